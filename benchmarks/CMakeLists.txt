@@ -1,0 +1,1 @@
+# Benchmark programs. They are built on request.

@@ -1,0 +1,27 @@
+# rondo_settings: the flags and include paths of every target in the project.
+set(CMAKE_C_STANDARD 11)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_C_VISIBILITY_PRESET hidden)
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+add_library(rondo_settings INTERFACE)
+target_include_directories(rondo_settings
+    INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+target_compile_definitions(rondo_settings
+    INTERFACE _GNU_SOURCE RONDO_VERSION="${PROJECT_VERSION}")
+
+# Functions in tables take their table's parameters whether they use them or not.
+set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
+             -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter)
+if(RONDO_WERROR)
+    list(APPEND warnings -Werror)
+endif()
+target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
+
+if(RONDO_SANITIZE)
+    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers}>")
+    target_link_options(rondo_settings INTERFACE "$<HOST_LINK:${sanitizers}>")
+endif()

@@ -1,0 +1,1 @@
+# librondo-cuda.so, the GPU back end.

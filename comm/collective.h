@@ -1,0 +1,43 @@
+/* Summing buckets of gradients over the ranks while backward runs. */
+#ifndef COMM_COLLECTIVE_H
+#define COMM_COLLECTIVE_H
+
+#include "core/device.h"
+#include "core/group.h"
+
+struct collective_options {
+    struct device *device;
+    rondo_group *group;    /* of two ranks or more */
+    int64_t bucket_floats; /* the most that one start brings */
+    int64_t bucket_count;  /* the most starts between two finishes */
+    enum dtype wire;       /* DTYPE_F32 or DTYPE_BF16 */
+    double timeout;        /* seconds that any wait for other ranks may last */
+};
+
+/* A transport's own struct begins with this one. */
+struct collective {
+    const struct collective_ops *ops;
+};
+
+/* Every rank starts the same buckets in the same order. Failures are RONDO_ERROR_COMM or _DEVICE,
+ * and leave only close to be called. */
+struct collective_ops {
+    const char *name;
+    int64_t default_bucket_bytes;
+    rondo_status (*open)(const struct collective_options *, struct collective **); /* collective */
+    /* Begins to sum `data` in place, once the work now on the compute stream is done. Never waits.
+     */
+    rondo_status (*start)(struct collective *, float *data, int64_t count);
+    /* Moves transfers along and reports their errors. Never waits. */
+    rondo_status (*poll)(struct collective *);
+    /* Orders later work on the compute stream after every started sum. Only a transport that works
+     * on the host waits here. */
+    rondo_status (*finish)(struct collective *);
+    /* `abandon`: sums may be stuck, so do not wait for them or for other ranks. */
+    void (*close)(struct collective *, bool abandon);
+};
+
+/* Over MPI, through staging memory for a GPU. A GPU back end lists its own under "collective". */
+extern const struct collective_ops mpi_collective;
+
+#endif

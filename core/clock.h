@@ -1,0 +1,14 @@
+#ifndef CORE_CLOCK_H
+#define CORE_CLOCK_H
+
+#include <time.h>
+
+/* Seconds on a clock that never steps back. */
+static inline double clock_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
+#endif

@@ -1,0 +1,16 @@
+#include "core/device.h"
+
+const void *device_find_kernels(const struct device *device, const char *name)
+{
+    for (const struct kernel_entry *entry = device->kernels; entry->name; entry++) {
+        if (strcmp(entry->name, name) == 0)
+            return entry->kernels;
+    }
+    return NULL;
+}
+
+rondo_status device_copy_now(struct device *device, void *to, const void *from, int64_t bytes)
+{
+    TRY(device->ops->copy(device, STREAM_COMPUTE, to, from, bytes));
+    return device->ops->synchronize(device, STREAM_COMPUTE);
+}

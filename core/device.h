@@ -1,0 +1,95 @@
+/* What the engine needs from a processor. Work is queued on streams and ordered by events. The CPU
+ * does each piece of work as it is queued, so one code path drives both kinds of device. */
+#ifndef CORE_DEVICE_H
+#define CORE_DEVICE_H
+
+#include "core/status.h"
+#include "core/tensor.h"
+
+#include <rondo/context.h>
+
+struct device;
+struct event;     /* a cudaEvent_t on a GPU */
+struct recording; /* captured work: a cudaGraphExec_t on a GPU */
+
+/* Work on different streams may overlap. */
+enum stream { STREAM_COMPUTE, STREAM_UPLOAD, STREAM_COMM, STREAM_COUNT };
+
+enum memory_kind {
+    MEMORY_DEVICE,
+    MEMORY_STAGING, /* host memory that copies reach without blocking: pinned, on a GPU */
+};
+
+struct device_ops {
+    /* Aligned to TENSOR_ALIGNMENT and not cleared. Fails with RONDO_ERROR_MEMORY when there is
+     * none. */
+    rondo_status (*allocate)(struct device *, enum memory_kind, int64_t bytes, void **memory);
+    void (*release)(struct device *, enum memory_kind, void *memory); /* accepts NULL */
+    rondo_status (*available_bytes)(struct device *, int64_t *bytes);
+
+    /* Between any two kinds of memory. */
+    rondo_status (*copy)(struct device *, enum stream, void *to, const void *from, int64_t bytes);
+    rondo_status (*zero)(struct device *, enum stream, void *memory, int64_t bytes);
+    rondo_status (*synchronize)(struct device *, enum stream);
+
+    /* An event that was never recorded counts as done. */
+    rondo_status (*event_create)(struct device *, struct event **event);
+    void (*event_destroy)(struct device *, struct event *event); /* accepts NULL */
+    rondo_status (*event_record)(struct device *, struct event *event, enum stream);
+    rondo_status (*event_query)(struct device *, struct event *event, bool *done);
+    rondo_status (*stream_wait)(struct device *, enum stream, struct event *event);
+
+    /* Between begin and end, work for the compute stream is kept and not run. NULL on the CPU. */
+    rondo_status (*capture_begin)(struct device *);
+    rondo_status (*capture_end)(struct device *, struct recording **recording);
+    rondo_status (*replay)(struct device *, struct recording *recording);
+    void (*recording_destroy)(struct device *, struct recording *recording);
+
+    /* Nested, named spans for a profiler. */
+    void (*range_begin)(const char *name);
+    void (*range_end)(void);
+
+    void (*close)(struct device *);
+};
+
+/* A back end's code for one job, under that job's name: a layer's struct layer_kernels, the struct
+ * optimizer_kernels under "optimizer", or a struct collective_ops under "collective". */
+struct kernel_entry {
+    const char *name;
+    const void *kernels;
+};
+
+/* A back end's own device struct begins with this one. */
+struct device {
+    const struct device_ops *ops;
+    const struct kernel_entry *kernels; /* ends with a NULL name */
+    rondo_device_kind kind;
+    enum dtype activations; /* DTYPE_F32 or DTYPE_BF16 */
+    int threads;
+    char name[96];
+    unsigned char uuid[16]; /* tells GPUs and MIG slices apart across processes */
+    bool partitioned;       /* a MIG slice, which NCCL does not support */
+    char forced_kernel[32]; /* a candidate to use wherever it applies, or "" */
+};
+
+/* What librondo-cuda.so exports, under the name rondo_cuda_module. */
+struct device_module {
+    const char *version; /* must be the library's, since these interfaces are private */
+    /* Opens GPU local_rank modulo those visible, and fills in all of struct device but `threads`
+     * and `forced_kernel`. With no driver or no GPU it fails with RONDO_ERROR_UNAVAILABLE. */
+    rondo_status (*open)(int local_rank, rondo_precision precision, struct device **device);
+};
+
+/* NULL if the back end has nothing under that name. */
+const void *device_find_kernels(const struct device *device, const char *name);
+
+/* Copies on the compute stream and waits for it: for set-up and saving, never within a step. */
+rondo_status device_copy_now(struct device *device, void *to, const void *from, int64_t bytes);
+
+rondo_status cpu_device_open(const char *isa, const struct kernel_entry *kernels,
+                             struct device **device);
+
+/* Loads librondo-cuda.so from beside this library, and opens a GPU with it. */
+rondo_status cuda_device_open(int local_rank, rondo_precision precision, struct device **device);
+
+#endif

@@ -1,0 +1,22 @@
+/* Writing files so that a crash or a full disk never leaves half of one under its real name. */
+#ifndef CORE_FILE_H
+#define CORE_FILE_H
+
+#include "core/status.h"
+
+#include <stdio.h>
+
+/* Makes a folder and its missing parents. */
+rondo_status make_folders(const char *path);
+
+/* A hidden name beside `path` to write under, to be released with free. */
+rondo_status file_draft_name(const char *path, char **draft);
+
+/* Syncs a closed draft and renames it to `path`. A draft that fails is removed. */
+rondo_status file_publish(const char *draft, const char *path);
+
+/* Replaces `path` with what `writer` writes. Errors of the stream are noticed here. */
+rondo_status file_replace(const char *path, rondo_status (*writer)(FILE *file, const void *content),
+                          const void *content);
+
+#endif

@@ -1,0 +1,129 @@
+#include "core/group.h"
+
+#include "core/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+int rondo_group_rank(const rondo_group *group)
+{
+    return group ? group->rank : 0;
+}
+
+int rondo_group_size(const rondo_group *group)
+{
+    return group ? group->size : 1;
+}
+
+int group_host(const rondo_group *group)
+{
+    return group ? group->host : 0;
+}
+
+int group_local_rank(const rondo_group *group)
+{
+    return group ? group->local_rank : 0;
+}
+
+int group_local_size(const rondo_group *group)
+{
+    return group ? group->local_size : 1;
+}
+
+void rondo_group_close(rondo_group *group)
+{
+    if (group)
+        group->ops->close(group);
+}
+
+rondo_status group_broadcast(rondo_group *group, void *data, int64_t bytes, int root)
+{
+    return group ? group->ops->broadcast(group, data, bytes, root) : RONDO_OK;
+}
+
+rondo_status group_gather(rondo_group *group, const void *mine, int64_t bytes, void **all)
+{
+    TRY(allocate_zeroed(all, rondo_group_size(group) * bytes, 1));
+    if (!group) {
+        memcpy(*all, mine, (size_t)bytes);
+        return RONDO_OK;
+    }
+    const rondo_status status = group->ops->gather(group, mine, bytes, *all);
+    if (status != RONDO_OK) {
+        free(*all);
+        *all = NULL;
+    }
+    return status;
+}
+
+rondo_status group_sum(rondo_group *group, double *values, int count)
+{
+    double *all = NULL;
+    TRY(group_gather(group, values, count * (int64_t)sizeof *values, (void **)&all));
+    for (int i = 0; i < count; i++) {
+        values[i] = 0;
+        for (int64_t rank = 0; rank < rondo_group_size(group); rank++)
+            values[i] += all[rank * count + i];
+    }
+    free(all);
+    return RONDO_OK;
+}
+
+rondo_status rondo_group_agree(rondo_group *group, rondo_status status)
+{
+    /* After a transport's failure the other ranks may never answer. */
+    if (rondo_group_size(group) == 1 || status == RONDO_ERROR_COMM)
+        return status;
+    rondo_status *all = NULL;
+    TRY(group_gather(group, &status, sizeof status, (void **)&all));
+    int first = 0, failures = 0;
+    for (int rank = group->size - 1; rank >= 0; rank--) {
+        if (all[rank] != RONDO_OK) {
+            first = rank;
+            failures++;
+        }
+    }
+    const rondo_status agreed = all[first];
+    free(all);
+    if (agreed == RONDO_OK)
+        return RONDO_OK;
+
+    char message[MESSAGE_BYTES] = "";
+    snprintf(message, sizeof message, "%s", rondo_error_message());
+    TRY(group_broadcast(group, message, sizeof message, first));
+    if (first == 0 || failures == group->size)
+        return rondo_fail(agreed, "%s", message);
+    return rondo_fail(agreed, "%s (on rank %d)", message, first);
+}
+
+static rondo_status compare_lines(const char *first, const char *mine, int rank)
+{
+    size_t line = 0, i = 0;
+    for (; first[i] == mine[i] && mine[i]; i++) {
+        if (mine[i] == '\n')
+            line = i + 1;
+    }
+    if (first[i] == mine[i])
+        return RONDO_OK;
+    first += line;
+    mine += line;
+    return FAIL(RONDO_ERROR_INPUT,
+                "the ranks disagree: rank 0 has %.*s, but rank %d has %.*s; give every rank the "
+                "same options and data",
+                (int)strcspn(first, "\n"), first, rank, (int)strcspn(mine, "\n"), mine);
+}
+
+rondo_status group_check_same(rondo_group *group, const char *text)
+{
+    int64_t bytes = (int64_t)strlen(text) + 1;
+    TRY(group_broadcast(group, &bytes, sizeof bytes, 0));
+    char *first = NULL;
+    TRY(ALLOCATE(&first, bytes));
+    snprintf(first, (size_t)bytes, "%s", text);
+    rondo_status status = group_broadcast(group, first, bytes, 0);
+    if (status == RONDO_OK)
+        status = compare_lines(first, text, rondo_group_rank(group));
+    free(first);
+    return rondo_group_agree(group, status);
+}

@@ -1,0 +1,51 @@
+/* Element types and shapes. Activations are dense NHWC on every device. */
+#ifndef CORE_TENSOR_H
+#define CORE_TENSOR_H
+
+#include <stdint.h>
+#include <string.h>
+
+/* Of every tensor that rondo lays out: cuBLAS assumes it, and it covers any CPU vector. */
+enum { TENSOR_ALIGNMENT = 256 };
+
+enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_U8, DTYPE_I32 };
+
+struct shape {
+    enum dtype type;
+    int64_t n, h, w, c;
+};
+
+static inline int64_t dtype_bytes(enum dtype type)
+{
+    return type == DTYPE_U8 ? 1 : type == DTYPE_BF16 ? 2 : 4;
+}
+
+static inline int64_t shape_sample_elements(struct shape shape)
+{
+    return shape.h * shape.w * shape.c;
+}
+
+static inline int64_t shape_bytes(struct shape shape)
+{
+    return shape.n * shape_sample_elements(shape) * dtype_bytes(shape.type);
+}
+
+static inline float bf16_to_float(uint16_t half)
+{
+    const uint32_t bits = (uint32_t)half << 16;
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+/* Rounds to nearest, ties to even, and keeps a NaN a NaN. */
+static inline uint16_t bf16_from_float(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    if ((bits & 0x7fffffffU) > 0x7f800000U)
+        return (uint16_t)(bits >> 16 | 0x40U);
+    return (uint16_t)((bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
+}
+
+#endif

@@ -1,0 +1,1 @@
+# Data sets, the loader and packing.

@@ -1,0 +1,67 @@
+/* A context is where a rank computes: its device, its threads and the group that it belongs to. */
+#ifndef RONDO_CONTEXT_H
+#define RONDO_CONTEXT_H
+
+#include <rondo/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rondo_context rondo_context;
+
+typedef enum rondo_device_kind {
+    RONDO_DEVICE_AUTO = 0, /* a GPU if there is one, else the CPU; the log says why */
+    RONDO_DEVICE_CPU = 1,
+    RONDO_DEVICE_CUDA = 2,
+} rondo_device_kind;
+
+/* Of activations. Master weights, gradients and statistics are always fp32. */
+typedef enum rondo_precision {
+    RONDO_PRECISION_AUTO = 0, /* bf16 on a GPU that has it, else fp32 */
+    RONDO_PRECISION_FP32 = 1,
+    RONDO_PRECISION_BF16 = 2,
+} rondo_precision;
+
+typedef struct rondo_context_options {
+    size_t size;
+    rondo_device_kind device;
+    rondo_precision precision;
+    int threads;      /* 0: this rank's share of the cores that it may run on */
+    bool cuda_graphs; /* replay compute from CUDA graphs */
+    const char *isa;  /* CPU kernels: "avx512", "avx2" or "portable"; NULL: the widest that runs */
+    const char *kernel; /* use this convolution kernel wherever it applies; NULL: the fastest */
+} rondo_context_options;
+
+#define RONDO_CONTEXT_OPTIONS_INIT                                                             \
+    {                                                                                          \
+        sizeof(rondo_context_options), RONDO_DEVICE_AUTO, RONDO_PRECISION_AUTO, 0, true, NULL, \
+            NULL                                                                               \
+    }
+
+/* Where one rank runs. */
+typedef struct rondo_placement {
+    char host[64];
+    char device[96]; /* such as "cpu (avx2)" or "cuda:1 NVIDIA H100" */
+    int threads;
+    int cores; /* that the rank may run on, whether or not it shares them */
+} rondo_placement;
+
+/* Collective. Ranks on one host take its GPUs in turn, and all must end up on one kind of device.
+ * The group must outlive the context. */
+RONDO_API rondo_status rondo_context_open(const rondo_context_options *options, rondo_group *group,
+                                          rondo_context **context);
+
+/* The options in force on this rank, with no AUTO and no 0 left. */
+RONDO_API const rondo_context_options *rondo_context_settings(const rondo_context *context);
+
+/* Any rank's placement, or NULL if there is no such rank. */
+RONDO_API const rondo_placement *rondo_context_placement(const rondo_context *context, int rank);
+
+/* Destroy the context's models first. */
+RONDO_API void rondo_context_close(rondo_context *context);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

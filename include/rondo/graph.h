@@ -1,0 +1,79 @@
+/* Describing a network. A graph is a list of layers, each reading earlier values and making one new
+ * one. Values are batches of height x width x channels, and the last one made is the output.
+ *
+ * The graph remembers its first error and ignores the calls after it, so code that builds one needs
+ * no check on each line: ask rondo_graph_status at the end. Names prefix the layers' tensors, as in
+ * "conv1.weight", and must be unique. Arithmetic and initial values are torchvision's. */
+#ifndef RONDO_GRAPH_H
+#define RONDO_GRAPH_H
+
+#include <rondo/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rondo_graph rondo_graph;
+typedef int32_t rondo_value; /* negative after an error */
+
+/* A sliding window; each pair is {height, width}. */
+typedef struct rondo_window {
+    int kernel[2];
+    int stride[2];
+    int padding[2];
+} rondo_window;
+
+#define RONDO_WINDOW(kernel, stride, padding)       \
+    {                                               \
+        {(kernel), (kernel)}, {(stride), (stride)}, \
+        {                                           \
+            (padding), (padding)                    \
+        }                                           \
+    }
+
+typedef struct rondo_conv_options {
+    size_t size;
+    int64_t channels; /* of the output */
+    rondo_window window;
+    bool bias;
+} rondo_conv_options;
+
+#define RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, padding)                           \
+    {                                                                                        \
+        sizeof(rondo_conv_options), (channels), RONDO_WINDOW(kernel, stride, padding), false \
+    }
+
+RONDO_API rondo_status rondo_graph_create(rondo_graph **graph);
+RONDO_API void rondo_graph_destroy(rondo_graph *graph);
+
+/* The graph's first error, which also becomes this thread's message. */
+RONDO_API rondo_status rondo_graph_status(const rondo_graph *graph);
+
+RONDO_API rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width,
+                                  int64_t channels);
+RONDO_API rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
+                                 const rondo_conv_options *options);
+RONDO_API rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x);
+RONDO_API rondo_value rondo_relu(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b);
+RONDO_API rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_window window);
+
+/* Padding counts as zeros in the average. */
+RONDO_API rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window window);
+RONDO_API rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x);
+
+/* With a bias. An image is flattened first, channel by channel, as PyTorch does. */
+RONDO_API rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_value x,
+                                   int64_t outputs);
+
+/* Appends a built-in network, such as "resnet50", and returns its logits. */
+RONDO_API rondo_value rondo_resnet(rondo_graph *graph, const char *model, rondo_value x,
+                                   int64_t classes);
+
+/* The built-in networks' names, from index 0; NULL past the last. */
+RONDO_API const char *rondo_resnet_name(int index);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

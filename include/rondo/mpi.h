@@ -1,0 +1,20 @@
+/* The one header of rondo that needs MPI's. The caller starts and ends MPI. */
+#ifndef RONDO_MPI_H
+#define RONDO_MPI_H
+
+#include <mpi.h>
+
+#include <rondo/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Collective over `communicator`, which is duplicated, so rondo's messages never meet the caller's.
+ * rondo calls MPI only from the threads that call rondo: MPI_THREAD_FUNNELED is enough. */
+RONDO_API rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,12 @@
+/* rondo: data-parallel training in C. This header brings in the whole API except rondo/mpi.h. */
+#ifndef RONDO_RONDO_H
+#define RONDO_RONDO_H
+
+#include <rondo/base.h>
+#include <rondo/context.h>
+#include <rondo/data.h>
+#include <rondo/graph.h>
+#include <rondo/model.h>
+#include <rondo/train.h>
+
+#endif

@@ -1,0 +1,109 @@
+/* Data-parallel training. docs/training.md defines the arithmetic of a run. */
+#ifndef RONDO_TRAIN_H
+#define RONDO_TRAIN_H
+
+#include <rondo/model.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rondo_trainer rondo_trainer;
+
+typedef enum rondo_optimizer { RONDO_OPTIMIZER_SGD = 0 } rondo_optimizer;
+typedef enum rondo_schedule {
+    RONDO_SCHEDULE_COSINE = 0,
+    RONDO_SCHEDULE_CONSTANT = 1
+} rondo_schedule;
+typedef enum rondo_last_batch {
+    RONDO_LAST_BATCH_DROP = 0,
+    RONDO_LAST_BATCH_KEEP = 1
+} rondo_last_batch;
+
+typedef struct rondo_train_options {
+    size_t size;
+    int64_t epochs;
+    int64_t steps;       /* if not 0, the run's length in place of `epochs` */
+    int64_t batch_size;  /* the global batch */
+    int64_t micro_batch; /* 0: batch_size / ranks, rounded up */
+    rondo_last_batch last_batch;
+    rondo_optimizer optimizer;
+    double lr, momentum, weight_decay;
+    rondo_schedule schedule;
+    int64_t warmup_steps; /* negative: 5% of the run, rounded down */
+    unsigned augment;     /* RONDO_AUGMENT_ bits */
+    uint64_t seed;        /* of the order and the augmentation */
+    bool shuffle;
+    int64_t bucket_bytes; /* of gradients in one all-reduce; 0: a size that suits the transport */
+    rondo_precision wire; /* of gradients between GPUs; AUTO is fp32 */
+    double timeout;       /* seconds that a step may wait for other ranks */
+} rondo_train_options;
+
+#define RONDO_TRAIN_OPTIONS_INIT                                                                \
+    {                                                                                           \
+        sizeof(rondo_train_options), 10, 0, 128, 0, RONDO_LAST_BATCH_DROP, RONDO_OPTIMIZER_SGD, \
+            0.1, 0.9, 5e-4, RONDO_SCHEDULE_COSINE, -1, 0, 0, true, 0, RONDO_PRECISION_AUTO, 600 \
+    }
+
+/* Owned by its trainer. Later versions may add fields at the end. */
+typedef struct rondo_trainer_info {
+    const rondo_train_options *options; /* in force: steps, micro_batch and warmup_steps are set */
+    int64_t steps_per_epoch;
+    int64_t memory_bytes;  /* on this rank's device */
+    const char *transport; /* of gradients: "none", "MPI" or "NCCL" */
+} rondo_trainer_info;
+
+/* The latest finished step. Owned by its trainer. Later versions may add fields at the end. */
+typedef struct rondo_progress {
+    int64_t step;  /* from 1; 0 before any has finished */
+    int64_t epoch; /* from 1 */
+    double loss;   /* the step's mean, before its update */
+    double lr;
+    int64_t images; /* in all finished steps, on all ranks */
+    double seconds; /* spent on those steps, without evaluation and saving */
+} rondo_progress;
+
+/* Collective. Plans and allocates all that a step needs, and starts reading. Ranks whose options
+ * differ are refused. The model and the data must outlive the trainer. */
+RONDO_API rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
+                                            const rondo_train_options *options,
+                                            rondo_trainer **trainer);
+
+RONDO_API const rondo_trainer_info *rondo_trainer_describe(const rondo_trainer *trainer);
+RONDO_API const rondo_progress *rondo_trainer_progress(const rondo_trainer *trainer);
+
+/* Collective. Starts the next step. On a GPU it returns while that step runs, so progress and
+ * errors arrive one step late. A step that is not finite changes no weight, nor does any after it.
+ */
+RONDO_API rondo_status rondo_trainer_step(rondo_trainer *trainer);
+
+/* Collective. Waits for every step that was started. */
+RONDO_API rondo_status rondo_trainer_wait(rondo_trainer *trainer);
+
+typedef struct rondo_run_options {
+    size_t size;
+    const char *folder;        /* made if missing; refused if it holds a run */
+    const char *config_json;   /* kept as config.json; may be NULL */
+    rondo_dataset *validation; /* scored after each epoch and at the end; may be NULL */
+    int64_t log_every;         /* steps between records in metrics.jsonl */
+    /* Called on every rank after each step, and with `scores` after each evaluation. */
+    void (*report)(const rondo_progress *progress, const rondo_scores *scores, void *user);
+    void *user;
+} rondo_run_options;
+
+#define RONDO_RUN_OPTIONS_INIT                                      \
+    {                                                               \
+        sizeof(rondo_run_options), NULL, NULL, NULL, 50, NULL, NULL \
+    }
+
+/* Collective. Takes all remaining steps, while rank 0 keeps the run folder: model.safetensors
+ * after each epoch and at the end, metrics.jsonl, config.json and status.json. */
+RONDO_API rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *options);
+
+/* Collective. */
+RONDO_API void rondo_trainer_destroy(rondo_trainer *trainer);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,134 @@
+/* Batch norm's definition and reference. */
+#include "layers/batch_norm/batch_norm.h"
+
+#include <math.h>
+
+void batch_norm_declare(struct layer *layer, int64_t channels)
+{
+    layer_declare(layer, vector_parameter("weight", PARAMETER_TRAINED, channels, 1));
+    layer_declare(layer, vector_parameter("bias", PARAMETER_TRAINED, channels, 0));
+    layer_declare(layer, vector_parameter("running_mean", PARAMETER_STATISTIC, channels, 0));
+    layer_declare(layer, vector_parameter("running_var", PARAMETER_STATISTIC, channels, 1));
+    layer_declare(
+        layer, (struct parameter_spec){.name = "num_batches_tracked", .role = PARAMETER_COUNTER});
+}
+
+static rondo_status describe(struct layer *layer)
+{
+    const struct tail *tail = &((const struct batch_norm_config *)layer->config)->tail;
+    layer->output = layer->inputs[0];
+    batch_norm_declare(layer, layer->output.c);
+    layer->uses_moments = layer->training;
+    layer->backward_reads_input[0] = true;
+    /* Without a residual, ReLU's mask is recomputed from x, which backward reads anyway. */
+    layer->backward_reads_output = tail->relu && tail->residual;
+    layer->gradient_in_place[0] = !tail->residual;
+    layer->gradient_in_place[1] = tail->residual;
+    return RONDO_OK;
+}
+
+static bool absorb(struct layer *layer, const struct layer *next)
+{
+    return tail_absorb(&((struct batch_norm_config *)layer->config)->tail, next);
+}
+
+struct channel {
+    int64_t stride, count; /* channel c is x[c + i * stride] for i < count */
+    double mean, variance, inverse_std, weight, bias;
+};
+
+static struct channel reference_channel(const struct layer *layer, const struct layer_call *call,
+                                        int64_t c)
+{
+    const double *x = call->inputs[0];
+    const struct shape shape = layer->output;
+    struct channel channel = {
+        .stride = shape.c,
+        .count = call->batch * shape.h * shape.w,
+        .weight = ((const double *)call->parameters[NORM_WEIGHT])[c],
+        .bias = ((const double *)call->parameters[NORM_BIAS])[c],
+    };
+    if (layer->training) {
+        for (int64_t i = 0; i < channel.count; i++)
+            channel.mean += x[c + i * shape.c] / (double)channel.count;
+        for (int64_t i = 0; i < channel.count; i++)
+            channel.variance += pow(x[c + i * shape.c] - channel.mean, 2) / (double)channel.count;
+    } else {
+        channel.mean = ((const double *)call->parameters[NORM_MEAN])[c];
+        channel.variance = ((const double *)call->parameters[NORM_VARIANCE])[c];
+    }
+    channel.inverse_std = 1 / sqrt(channel.variance + NORM_EPSILON);
+    return channel;
+}
+
+static double standardized(const struct channel *channel, const struct layer_call *call, int64_t at)
+{
+    return (((const double *)call->inputs[0])[at] - channel->mean) * channel->inverse_std;
+}
+
+static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct batch_norm_config *config = layer->config;
+    double *y = call->output;
+    for (int64_t c = 0; c < layer->output.c; c++) {
+        const struct channel channel = reference_channel(layer, call, c);
+        for (int64_t at = c; at < channel.count * channel.stride; at += channel.stride) {
+            const double value = standardized(&channel, call, at) * channel.weight + channel.bias;
+            y[at] = tail_reference(&config->tail, call, at, value);
+        }
+        if (layer->training) {
+            const double count = (double)channel.count, batch = (double)call->batch;
+            ((double *)call->sums[NORM_MEAN])[c] += batch * channel.mean;
+            ((double *)call->sums[NORM_VARIANCE])[c] +=
+                batch * channel.variance * count / fmax(count - 1, 1);
+        }
+    }
+    return RONDO_OK;
+}
+
+/* The output's gradient, passed back through the ReLU. */
+static double masked_gradient(const struct layer *layer, const struct layer_call *call,
+                              const struct channel *channel, int64_t at)
+{
+    const struct tail *tail = &((const struct batch_norm_config *)layer->config)->tail;
+    const double y = layer->backward_reads_output
+                         ? ((const double *)call->output)[at]
+                         : standardized(channel, call, at) * channel->weight + channel->bias;
+    return tail->relu && y <= 0 ? 0 : ((const double *)call->output_gradient)[at];
+}
+
+static rondo_status reference_backward(const struct layer *layer, const struct layer_call *call)
+{
+    for (int64_t c = 0; c < layer->output.c; c++) {
+        const struct channel channel = reference_channel(layer, call, c);
+        const int64_t end = channel.count * channel.stride;
+        double bias_gradient = 0, weight_gradient = 0;
+        for (int64_t at = c; at < end; at += channel.stride) {
+            const double gradient = masked_gradient(layer, call, &channel, at);
+            bias_gradient += gradient;
+            weight_gradient += gradient * standardized(&channel, call, at);
+        }
+        ((double *)call->sums[NORM_BIAS])[c] += bias_gradient;
+        ((double *)call->sums[NORM_WEIGHT])[c] += weight_gradient;
+        for (int64_t at = c; at < end; at += channel.stride) {
+            const double gradient = masked_gradient(layer, call, &channel, at);
+            const double through_moments =
+                (bias_gradient + standardized(&channel, call, at) * weight_gradient) /
+                (double)channel.count;
+            reference_store_gradient(
+                call, 0, at, channel.weight * channel.inverse_std * (gradient - through_moments));
+            reference_store_gradient(call, 1, at, gradient);
+        }
+    }
+    return RONDO_OK;
+}
+
+const struct layer_type batch_norm_layer = {
+    .name = "batch_norm",
+    .kernels = "batch_norm",
+    .config_bytes = sizeof(struct batch_norm_config),
+    .describe = describe,
+    .absorb = absorb,
+    .reference_forward = reference_forward,
+    .reference_backward = reference_backward,
+};

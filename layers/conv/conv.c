@@ -1,0 +1,121 @@
+/* Convolution's definition and reference. */
+#include "layers/conv/conv.h"
+
+#include "layers/batch_norm/batch_norm.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static rondo_status describe(struct layer *layer)
+{
+    const struct conv_config *config = layer->config;
+    const int64_t k = config->channels, c = layer->inputs[0].c;
+    if (k < 1)
+        return FAIL(RONDO_ERROR_INPUT, "it needs at least 1 output channel, not %" PRId64, k);
+    TRY(window_output(&config->window, layer->inputs[0], &layer->output));
+    layer->output.c = k;
+    layer->backward_reads_input[0] = true;
+
+    const int64_t taps = window_taps(&config->window);
+    const struct parameter_spec weight = {
+        .name = "weight",
+        .rank = 4,
+        .dims = {k, c, config->window.kernel[0], config->window.kernel[1]},
+        .taps = taps,
+        .init = INIT_NORMAL,
+        .init_scale = sqrt(2 / ((double)k * (double)taps)),
+    };
+    layer_declare(layer, weight);
+    if (config->bias) {
+        struct parameter_spec bias =
+            vector_parameter("bias", PARAMETER_TRAINED, k, 1 / sqrt((double)c * (double)taps));
+        bias.init = INIT_UNIFORM;
+        layer_declare(layer, bias);
+    }
+    if (config->norm)
+        batch_norm_declare(layer, k);
+    return RONDO_OK;
+}
+
+static bool absorb(struct layer *layer, const struct layer *next)
+{
+    struct conv_config *config = layer->config;
+    if (layer->training)
+        return false;
+    if (next->type != &batch_norm_layer)
+        return tail_absorb(&config->tail, next);
+    if (config->norm || config->tail.residual || config->tail.relu)
+        return false;
+    return config->norm = true;
+}
+
+static double reference_epilogue(const struct conv_config *config, const struct layer_call *call,
+                                 int64_t index, double sum)
+{
+    const int64_t k = index % config->channels;
+    if (config->bias)
+        sum += ((const double *)call->parameters[CONV_BIAS])[k];
+    if (config->norm) {
+        const void *const *norm = call->parameters + conv_first_norm_parameter(config);
+        const double *gamma = norm[NORM_WEIGHT], *beta = norm[NORM_BIAS];
+        const double *mean = norm[NORM_MEAN], *variance = norm[NORM_VARIANCE];
+        sum = (sum - mean[k]) / sqrt(variance[k] + NORM_EPSILON) * gamma[k] + beta[k];
+    }
+    return tail_reference(&config->tail, call, index, sum);
+}
+
+static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct conv_config *config = layer->config;
+    const struct shape in = layer->inputs[0], out = layer->output;
+    const int64_t taps = window_taps(&config->window);
+    const double *x = call->inputs[0], *w = call->parameters[CONV_WEIGHT];
+    double *y = call->output;
+    for (int64_t i = 0; i < call->batch * shape_sample_elements(out); i++) {
+        const int64_t pixel = i / out.c, k = i % out.c;
+        double sum = 0;
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const int64_t source = window_source(&config->window, in, out, pixel, tap);
+            for (int64_t c = 0; source >= 0 && c < in.c; c++)
+                sum += x[source * in.c + c] * w[(k * taps + tap) * in.c + c];
+        }
+        y[i] = reference_epilogue(config, call, i, sum);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status reference_backward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct conv_config *config = layer->config;
+    const struct shape in = layer->inputs[0], out = layer->output;
+    const int64_t taps = window_taps(&config->window);
+    const double *x = call->inputs[0], *w = call->parameters[CONV_WEIGHT];
+    const double *dy = call->output_gradient;
+    double *dx = call->input_gradients[0], *dw = call->sums[CONV_WEIGHT];
+    for (int64_t i = 0; i < call->batch * shape_sample_elements(in); i++)
+        reference_store_gradient(call, 0, i, 0);
+    for (int64_t i = 0; i < call->batch * shape_sample_elements(out); i++) {
+        const int64_t pixel = i / out.c, k = i % out.c;
+        if (config->bias)
+            ((double *)call->sums[CONV_BIAS])[k] += dy[i];
+        for (int64_t tap = 0; tap < taps; tap++) {
+            const int64_t source = window_source(&config->window, in, out, pixel, tap);
+            for (int64_t c = 0; source >= 0 && c < in.c; c++) {
+                dw[(k * taps + tap) * in.c + c] += dy[i] * x[source * in.c + c];
+                if (dx)
+                    dx[source * in.c + c] += dy[i] * w[(k * taps + tap) * in.c + c];
+            }
+        }
+    }
+    return RONDO_OK;
+}
+
+const struct layer_type conv_layer = {
+    .name = "conv",
+    .kernels = "conv",
+    .config_bytes = sizeof(struct conv_config),
+    .describe = describe,
+    .absorb = absorb,
+    .reference_forward = reference_forward,
+    .reference_backward = reference_backward,
+};

@@ -1,0 +1,29 @@
+/* Convolution: x [N,H,W,C] and weights [K,R,S,C] give y [N,P,Q,K].
+ *
+ * For inference it absorbs a batch norm, an add and a ReLU, which all become the epilogue
+ * y = tail(scale[k] * sum + shift[k]). */
+#ifndef LAYERS_CONV_CONV_H
+#define LAYERS_CONV_CONV_H
+
+#include "layers/tail.h"
+#include "layers/window.h"
+
+struct conv_config {
+    int64_t channels; /* K */
+    rondo_window window;
+    bool bias;
+    bool norm;        /* inference only */
+    struct tail tail; /* inference only */
+};
+
+/* The weights, the bias if any, then batch norm's parameters if any. */
+enum { CONV_WEIGHT, CONV_BIAS };
+
+static inline int conv_first_norm_parameter(const struct conv_config *config)
+{
+    return config->bias ? 2 : 1;
+}
+
+extern const struct layer_type conv_layer;
+
+#endif

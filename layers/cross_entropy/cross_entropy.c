@@ -1,0 +1,73 @@
+/* Softmax cross-entropy's definition and reference. */
+#include "layers/cross_entropy/cross_entropy.h"
+
+#include "layers/tail.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+static rondo_status describe(struct layer *layer)
+{
+    const struct shape logits = layer->inputs[0];
+    if (logits.h != 1 || logits.w != 1)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "logits must be 1x1 a class, not %" PRId64 "x%" PRId64
+                    "; end the network with a linear layer or global pooling",
+                    logits.h, logits.w);
+    layer->output = (struct shape){DTYPE_F32, logits.n, 1, 1, 1};
+    layer_declare(layer, vector_parameter("tally", PARAMETER_TALLY, TALLY_COUNT, 0));
+    layer->backward_reads_input[0] = layer->backward_reads_input[1] = true;
+    return RONDO_OK;
+}
+
+static double log_sum_exp(const double *logits, int64_t classes)
+{
+    double largest = logits[0], sum = 0;
+    for (int64_t k = 0; k < classes; k++)
+        largest = fmax(largest, logits[k]);
+    for (int64_t k = 0; k < classes; k++)
+        sum += exp(logits[k] - largest);
+    return largest + log(sum);
+}
+
+static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
+{
+    const int64_t classes = layer->inputs[0].c;
+    const int32_t *labels = call->inputs[1];
+    double *losses = call->output, *tally = call->sums[0];
+    for (int64_t n = 0; n < call->batch; n++) {
+        const double *logits = (const double *)call->inputs[0] + n * classes;
+        const double own = logits[labels[n]];
+        int64_t place = 0;
+        for (int64_t k = 0; k < classes; k++)
+            place += logits[k] > own || (logits[k] == own && k < labels[n]);
+        losses[n] = log_sum_exp(logits, classes) - own;
+        tally[TALLY_LOSS] += losses[n];
+        tally[TALLY_TOP1] += isfinite(losses[n]) && place < 1;
+        tally[TALLY_TOP5] += isfinite(losses[n]) && place < 5;
+    }
+    return RONDO_OK;
+}
+
+static rondo_status reference_backward(const struct layer *layer, const struct layer_call *call)
+{
+    const int64_t classes = layer->inputs[0].c;
+    const int32_t *labels = call->inputs[1];
+    const double *dy = call->output_gradient;
+    for (int64_t n = 0; n < call->batch; n++) {
+        const double *logits = (const double *)call->inputs[0] + n * classes;
+        const double total = log_sum_exp(logits, classes);
+        for (int64_t k = 0; k < classes; k++)
+            reference_store_gradient(call, 0, n * classes + k,
+                                     dy[n] * (exp(logits[k] - total) - (k == labels[n])));
+    }
+    return RONDO_OK;
+}
+
+const struct layer_type cross_entropy_layer = {
+    .name = "cross_entropy",
+    .kernels = "cross_entropy",
+    .describe = describe,
+    .reference_forward = reference_forward,
+    .reference_backward = reference_backward,
+};

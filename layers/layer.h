@@ -1,0 +1,140 @@
+/* The interface that every layer implements.
+ *
+ * A layer's *type* is its mathematics: shapes, parameters, what backward reads, what it can fuse
+ * with, and a double-precision reference. Its *kernels* are one back end's code for it. Layers own
+ * no tensors: they declare what they need, and each call is handed pointers. */
+#ifndef LAYERS_LAYER_H
+#define LAYERS_LAYER_H
+
+#include "core/device.h"
+
+enum { LAYER_MAX_INPUTS = 2, LAYER_MAX_PARAMETERS = 8 };
+
+/* Every parameter has an fp32 value and, beside it, a *sum* of the same shape. Layers only ever add
+ * to sums, so they gather over micro-batches; one all-reduce then gathers them over ranks. */
+enum parameter_role {
+    PARAMETER_TRAINED,   /* backward adds the gradient to its sum */
+    PARAMETER_STATISTIC, /* a training forward adds batch x the statistic to its sum */
+    PARAMETER_TALLY,     /* any forward adds to its sum; its value is unused, and it is not saved */
+    PARAMETER_CONSTANT,  /* set by the model, and not saved as a tensor */
+    PARAMETER_COUNTER,   /* a saved int64 count of steps, which kernels never see */
+};
+
+enum initializer { INIT_CONSTANT, INIT_NORMAL, INIT_UNIFORM };
+
+struct parameter_spec {
+    const char *name; /* follows the layer's name and a dot */
+    enum parameter_role role;
+    int rank;
+    int64_t dims[4]; /* PyTorch's */
+    /* Above 1, PyTorch's [dims[0]][channels][taps] is held as [dims[0]][taps][channels]. */
+    int64_t taps;
+    enum initializer init;
+    double init_scale; /* the constant, the standard deviation, or the bound */
+};
+
+struct layer {
+    /* Set by the graph. Shapes carry the largest batch that a call may bring. */
+    const struct layer_type *type;
+    const char *name;
+    void *config; /* the type's own struct */
+    bool training;
+    enum dtype activations;
+    int input_count;
+    struct shape inputs[LAYER_MAX_INPUTS];
+    bool needs_gradient[LAYER_MAX_INPUTS];
+    bool moments_wanted; /* the output's reader would use its moments */
+
+    /* Set by describe. */
+    struct shape output;
+    int parameter_count;
+    struct parameter_spec parameters[LAYER_MAX_PARAMETERS];
+    bool backward_reads_input[LAYER_MAX_INPUTS];
+    bool backward_reads_output;
+    /* Unless it accumulates, this input's gradient may be given the output gradient's memory. */
+    bool gradient_in_place[LAYER_MAX_INPUTS];
+    bool uses_moments; /* of inputs[0], if their producer gives them */
+
+    /* Set by prepare. */
+    struct device *device;
+    const struct layer_kernels *kernels;
+    const char *candidate;   /* the kernel chosen, where there is a choice */
+    void *plan;              /* the kernels' own host state, released with free */
+    int64_t workspace_bytes; /* scratch for the length of one call */
+    int64_t saved_bytes;     /* written by a training forward for its backward */
+    int64_t cache_bytes;     /* written by refresh, and kept */
+    bool gives_moments;
+};
+
+/* One call's operands, all in device memory. For a reference, every real number is a double. */
+struct layer_call {
+    int64_t batch; /* from 1 to the batch that was prepared */
+    const void *inputs[LAYER_MAX_INPUTS];
+    void *output;
+    const void *parameters[LAYER_MAX_PARAMETERS];
+    void *sums[LAYER_MAX_PARAMETERS];
+    void *workspace, *saved, *cache;
+
+    /* Moments are fp32 [2][channels]: the mean, then the biased variance, over batch and pixels. */
+    void *output_moments;      /* to fill, if gives_moments */
+    const void *input_moments; /* NULL if the layer must take them itself */
+
+    /* Backward only. Inputs and output that it did not say it reads are NULL. */
+    const void *output_gradient;
+    void *input_gradients[LAYER_MAX_INPUTS]; /* NULL unless needs_gradient */
+    bool accumulate[LAYER_MAX_INPUTS];       /* add to the input's gradient; else overwrite it */
+};
+
+typedef rondo_status layer_pass(const struct layer *layer, const struct layer_call *call);
+
+/* Passes queue their work on the compute stream. They allocate nothing and never wait, so they can
+ * be captured, and the same operands give the same bits on any number of threads. A NaN in an input
+ * reaches the output, so that divergence is seen. */
+struct layer_kernels {
+    const char *const *candidates;                /* optional: their names, ending with NULL */
+    rondo_status (*prepare)(struct layer *layer); /* optional */
+    layer_pass
+        *refresh; /* optional: derives the cache from the parameters, whenever they changed */
+    layer_pass *forward;
+    layer_pass *backward;
+    void (*release)(struct layer *layer); /* optional: for what `plan` points to */
+};
+
+struct layer_type {
+    const char *name;
+    const char *kernels; /* the name under which back ends list their code for it */
+    size_t config_bytes;
+    rondo_status (*describe)(struct layer *layer);
+    /* Optional. Takes over the work of `next`, the only reader of this layer's output, by changing
+     * the config, or returns false. Next's other inputs and its parameters are appended to these.
+     */
+    bool (*absorb)(struct layer *layer, const struct layer *next);
+    layer_pass *reference_forward;
+    layer_pass *reference_backward;
+};
+
+/* Starts a layer with its own copy of `config`. */
+rondo_status layer_init(struct layer *layer, const struct layer_type *type, const void *config);
+
+/* Checks the inputs and fills in the layer's description; repeat it after any change to them. */
+rondo_status layer_describe(struct layer *layer);
+
+rondo_status layer_prepare(struct layer *layer, struct device *device);
+void layer_destroy(struct layer *layer);
+
+/* For describe: declares the next parameter. */
+void layer_declare(struct layer *layer, struct parameter_spec spec);
+
+/* A parameter of one dimension that starts out as `value` everywhere. */
+struct parameter_spec vector_parameter(const char *name, enum parameter_role role, int64_t length,
+                                       double value);
+
+static inline int64_t parameter_elements(const struct parameter_spec *spec)
+{
+    int64_t elements = 1;
+    for (int i = 0; i < spec->rank; i++)
+        elements *= spec->dims[i];
+    return elements;
+}
+
+#endif

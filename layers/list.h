@@ -1,0 +1,16 @@
+/* The layers that have kernels of their own. Each back end defines one struct layer_kernels a row,
+ * NAME_cpu (once for each instruction set) and NAME_cuda, and builds its table from this list. */
+#ifndef LAYERS_LIST_H
+#define LAYERS_LIST_H
+
+#define FOR_EACH_LAYER(ROW) \
+    ROW(add)                \
+    ROW(avg_pool)           \
+    ROW(batch_norm)         \
+    ROW(conv)               \
+    ROW(cross_entropy)      \
+    ROW(max_pool)           \
+    ROW(normalize)          \
+    ROW(relu)
+
+#endif

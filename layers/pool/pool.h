@@ -1,0 +1,17 @@
+/* Max and average pooling. Both take a rondo_window as their config.
+ *
+ * Max pooling ignores padding, and sends a tie's gradient to the first tap, as PyTorch does.
+ * Average pooling counts padding as zeros. */
+#ifndef LAYERS_POOL_POOL_H
+#define LAYERS_POOL_POOL_H
+
+#include "layers/layer.h"
+#include "layers/window.h"
+
+/* Kernels remember each maximum's tap in a byte. */
+enum { MAX_POOL_MAX_TAPS = 256 };
+
+extern const struct layer_type max_pool_layer;
+extern const struct layer_type avg_pool_layer;
+
+#endif

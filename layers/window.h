@@ -1,0 +1,23 @@
+/* Sliding windows, shared by convolution and pooling. */
+#ifndef LAYERS_WINDOW_H
+#define LAYERS_WINDOW_H
+
+#include "core/status.h"
+#include "core/tensor.h"
+
+#include <rondo/graph.h>
+
+/* Checks the window against `input`, and gives the output's shape with the input's channels. */
+rondo_status window_output(const rondo_window *window, struct shape input, struct shape *output);
+
+static inline int64_t window_taps(const rondo_window *window)
+{
+    return (int64_t)window->kernel[0] * window->kernel[1];
+}
+
+/* The input pixel, counted over the whole batch, under tap `tap` of output pixel `pixel`; -1 in the
+ * padding. Slow and plain, for references. */
+int64_t window_source(const rondo_window *window, struct shape input, struct shape output,
+                      int64_t pixel, int64_t tap);
+
+#endif

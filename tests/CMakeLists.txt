@@ -1,0 +1,57 @@
+pkg_check_modules(CHECK IMPORTED_TARGET check)
+if(NOT CHECK_FOUND)
+    message(STATUS "Check was not found, so the tests are left out (Debian's package is check)")
+    return()
+endif()
+
+# Test programs hold the library's code, so they load the librondo-cuda.so that lies beside them:
+# the simulated one.
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+
+file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
+add_library(test_support STATIC ${support_sources})
+target_link_libraries(test_support PUBLIC rondo_internal PkgConfig::CHECK)
+
+# Lets Open MPI 4 and 5 start any number of ranks on this host, quickly, as any user.
+set(test_environment
+    OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+    OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
+    OMPI_MCA_hwloc_base_binding_policy=none PRTE_MCA_hwloc_default_binding_policy=none
+    OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct,tcp OMPI_MCA_ess_singleton_isolated=1
+    OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_odls_base_sigkill_timeout=0 OMP_WAIT_POLICY=passive
+    "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache"
+    "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0")
+
+# rondo_test_program(<name> <source>...): a Check program whose sources define test_suite().
+function(rondo_test_program name)
+    add_executable(${name} ${ARGN})
+    target_link_libraries(${name} PRIVATE test_support)
+    set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
+endfunction()
+
+# rondo_test(<name> [RANKS <count>...] [ENVIRONMENT <NAME=value>...] COMMAND <program> <argument>...)
+# With RANKS, one test under mpirun for each count.
+function(rondo_test name)
+    cmake_parse_arguments(arg "" "" "RANKS;ENVIRONMENT;COMMAND" ${ARGN})
+    set(names ${name})
+    if(arg_RANKS)
+        list(POP_FRONT arg_COMMAND program)
+        list(TRANSFORM arg_RANKS PREPEND ${name}.np OUTPUT_VARIABLE names)
+        list(APPEND arg_ENVIRONMENT RONDO_TEST_MPI=1)
+        foreach(ranks IN LISTS arg_RANKS)
+            add_test(NAME ${name}.np${ranks}
+                     COMMAND ${MPIEXEC_EXECUTABLE} ${MPIEXEC_NUMPROC_FLAG} ${ranks}
+                             $<TARGET_FILE:${program}> ${arg_COMMAND})
+        endforeach()
+    else()
+        add_test(NAME ${name} COMMAND ${arg_COMMAND})
+    endif()
+    set_tests_properties(${names} PROPERTIES
+        ENVIRONMENT "${test_environment};${arg_ENVIRONMENT}" TIMEOUT 600 SKIP_RETURN_CODE 77)
+endfunction()
+
+file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+foreach(suite IN LISTS suites)
+    cmake_path(GET suite PARENT_PATH folder)
+    add_subdirectory("${folder}")
+endforeach()
