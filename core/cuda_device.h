@@ -1,0 +1,51 @@
+/* A GPU as the CUDA back end's own code sees it, and the checks around CUDA's calls. */
+#ifndef CORE_CUDA_DEVICE_H
+#define CORE_CUDA_DEVICE_H
+
+#include <cublas_v2.h>
+#include <cuda_runtime_api.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#include "core/device.h"
+
+struct cuda_device {
+    struct device base;
+    int ordinal;
+    cudaStream_t streams[STREAM_COUNT];
+    /* Bound to the compute stream. fp32 is IEEE, never TF32, and partial sums stay in fp32. */
+    cublasHandle_t cublas;
+    void *cublas_workspace;
+    int capability;       /* 10 x major + minor: 80 for an A100 */
+    int multiprocessors;  /* SMs */
+    int max_shared_bytes; /* the most shared memory that one block can ask for */
+    char model[96];       /* such as "NVIDIA H100 80GB HBM3" */
+};
+
+static inline struct cuda_device *cuda_device_of(struct device *device)
+{
+    return (struct cuda_device *)device;
+}
+
+static inline cudaStream_t cuda_compute_stream(struct device *device)
+{
+    return cuda_device_of(device)->streams[STREAM_COMPUTE];
+}
+
+/* Each gives RONDO_OK, or a failure whose message names the call: TRY(CUDA_CALL(cudaMalloc(...))).
+ * A lack of memory is RONDO_ERROR_MEMORY, and anything else is RONDO_ERROR_DEVICE. */
+#define CUDA_CALL(call) cuda_status((call), #call)
+#define CUBLAS_CALL(call) cublas_status((call), #call)
+rondo_status cuda_status(cudaError_t error, const char *call);
+rondo_status cublas_status(cublasStatus_t error, const char *call);
+
+/* As struct device_module's open, for a back end with these kernels. */
+rondo_status cuda_device_create(int local_rank, rondo_precision precision,
+                                const struct kernel_entry *kernels, struct device **device);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,41 @@
+/* Launching kernels. The simulator compiles .cu files with the host compiler, so they use LAUNCH in
+ * place of <<<...>>>, and dynamic_shared in place of `extern __shared__`. All else is plain CUDA.
+ */
+#ifndef CORE_CUDA_LAUNCH_CUH
+#define CORE_CUDA_LAUNCH_CUH
+
+#include <cuda_bf16.h>
+#include <cuda_runtime.h>
+
+#include "core/cuda_device.h"
+
+/* A block may have this much shared memory without its kernel asking for more. */
+constexpr size_t DEFAULT_SHARED_BYTES = 48 << 10;
+
+/* As kernel<<<grid, block, shared_bytes, stream>>>(...), giving a rondo_status. A template with a
+ * comma goes in parentheses: TRY(LAUNCH((scale<float, 4>), blocks, 256, 0, stream, x, count)). */
+#define LAUNCH(kernel, grid, block, shared_bytes, stream, ...) \
+    cuda_launch(#kernel, kernel, grid, block, shared_bytes, stream, __VA_ARGS__)
+
+template <typename... Parameters, typename... Arguments>
+static rondo_status cuda_launch(const char *name, void (*kernel)(Parameters...), dim3 grid,
+                                dim3 block, size_t shared_bytes, cudaStream_t stream,
+                                Arguments... arguments)
+{
+    /* Static shared memory counts towards the default limit too, so ask well before it. */
+    if (shared_bytes > DEFAULT_SHARED_BYTES / 2)
+        TRY(CUDA_CALL(cudaFuncSetAttribute(
+            (const void *)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes)));
+    const cudaLaunchConfig_t config = {grid, block, shared_bytes, stream, nullptr, 0};
+    return cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), name);
+}
+
+extern __shared__ __align__(128) unsigned char dynamic_shared_bytes[];
+
+/* The block's `shared_bytes` of shared memory. */
+template <typename T> static __device__ __forceinline__ T *dynamic_shared()
+{
+    return reinterpret_cast<T *>(dynamic_shared_bytes);
+}
+
+#endif
