@@ -114,8 +114,9 @@ static rondo_status compare_lines(const char *first, const char *mine, int rank)
                 (int)strcspn(first, "\n"), first, rank, (int)strcspn(mine, "\n"), mine);
 }
 
-rondo_status group_check_same(rondo_group *group, const char *text)
+rondo_status rondo_group_check_same(rondo_group *group, const char *text)
 {
+    REQUIRE(text);
     int64_t bytes = (int64_t)strlen(text) + 1;
     TRY(group_broadcast(group, &bytes, sizeof bytes, 0));
     char *first = NULL;

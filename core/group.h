@@ -31,7 +31,4 @@ rondo_status group_gather(rondo_group *group, const void *mine, int64_t bytes, v
 /* Replaces each value with its sum over the ranks, taken in rank order. */
 rondo_status group_sum(rondo_group *group, double *values, int count);
 
-/* Fails, quoting the first line that differs, unless all ranks pass the same text. */
-rondo_status group_check_same(rondo_group *group, const char *text);
-
 #endif

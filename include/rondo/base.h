@@ -66,6 +66,9 @@ RONDO_API int rondo_group_size(const rondo_group *group);
  * message of the lowest rank that failed. */
 RONDO_API rondo_status rondo_group_agree(rondo_group *group, rondo_status status);
 
+/* Collective. Fails, quoting the first line that differs, unless all ranks pass the same text. */
+RONDO_API rondo_status rondo_group_check_same(rondo_group *group, const char *text);
+
 /* Collective. Close everything that uses the group first. */
 RONDO_API void rondo_group_close(rondo_group *group);
 
