@@ -1,0 +1,37 @@
+/* Commands. To add one, give it a file, a bit here, and a line in commands.c. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+#include "cli/session.h"
+
+enum {
+    COMMAND_TRAIN = 1 << 0,
+    COMMAND_EVAL = 1 << 1,
+    COMMAND_PACK = 1 << 2,
+    COMMAND_INSPECT = 1 << 3,
+    COMMAND_BENCH_STEP = 1 << 4,
+    COMMAND_BENCH_LOADER = 1 << 5,
+};
+
+struct command {
+    const char *name; /* one word, or two as in "bench step" */
+    unsigned bit;
+    const char *summary;     /* a short line for 'rondo --help' */
+    const char *usage;       /* what follows the name, one form a line */
+    const char *description; /* paragraphs for --help, one a line; indented lines are not wrapped */
+    int min_operands, max_operands;
+    /* Collective, with MPI started and the same options on every rank. It may fail on some ranks
+     * only: the job then ends without waiting long for the rest. */
+    rondo_status (*run)(struct session *session);
+};
+
+extern const struct command train_command, eval_command, bench_step_command;
+extern const struct command pack_command, inspect_command, bench_loader_command;
+
+/* In the order of --help, ended by NULL. */
+extern const struct command *const commands[];
+
+/* The command that the first words name, and how many words that took. */
+rondo_status command_find(int count, char **words, const struct command **command, int *used);
+
+#endif

@@ -1,0 +1,169 @@
+#include "cli/launch.h"
+
+#include "cli/console.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include <rondo/mpi.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
+
+/* How long a rank that has failed waits for the others. */
+static const double patience_seconds = 4;
+
+static int rank, ranks = 1;
+
+/* Kept for ending the job, so that those messages cannot meet an unfinished collective. */
+static MPI_Comm last_words = MPI_COMM_NULL;
+
+/* What Open MPI, PMIx, PMI and Slurm tell the processes that they start, the innermost first. */
+static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                             "SLURM_PROCID"};
+static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                             "SLURM_STEP_NUM_TASKS"};
+
+static const char *first_set(const char *const *variables, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (getenv(variables[i]))
+            return variables[i];
+    }
+    return NULL;
+}
+
+static int number_in(const char *variable)
+{
+    const char *value = variable ? getenv(variable) : NULL;
+    return value ? (int)strtol(value, NULL, 10) : 0;
+}
+
+int launch_claimed_rank(void)
+{
+    return number_in(first_set(rank_variables, COUNT(rank_variables)));
+}
+
+/* A process that runs alone has no use for Open MPI's helper daemon or its search for networks,
+ * which take most of a second. The settings last for MPI_Init only, so no child inherits them. */
+static void start_mpi(void)
+{
+    static const char *const alone[][2] = {{"OMPI_MCA_ess_singleton_isolated", "1"},
+                                           {"OMPI_MCA_pml", "ob1"},
+                                           {"OMPI_MCA_btl", "self"}};
+    const bool launched = first_set(rank_variables, COUNT(rank_variables));
+    bool ours[COUNT(alone)];
+    for (size_t i = 0; i < COUNT(alone); i++)
+        ours[i] = !launched && !getenv(alone[i][0]) && setenv(alone[i][0], alone[i][1], 0) == 0;
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    for (size_t i = 0; i < COUNT(alone); i++) {
+        if (ours[i])
+            unsetenv(alone[i][0]);
+    }
+}
+
+/* With a launcher that does not match the MPI library, every process is rank 0 of a world of 1, and
+ * each would train alone into the same folder. */
+static rondo_status check_launcher(void)
+{
+    const char *variable = first_set(size_variables, COUNT(size_variables));
+    if (ranks > 1 || number_in(variable) <= 1)
+        return RONDO_OK;
+    return REFUSE("%d tasks were launched (%s), but MPI sees only this one; use 'srun --mpi=pmix', "
+                  "or the mpirun of the MPI library that rondo was built with",
+                  number_in(variable), variable);
+}
+
+rondo_status launch_start(rondo_group **group)
+{
+    setenv("NCCL_ALGO", "ring", 0);
+    start_mpi();
+    MPI_Comm_dup(MPI_COMM_WORLD, &last_words);
+    MPI_Comm_rank(last_words, &rank);
+    MPI_Comm_size(last_words, &ranks);
+    TRY(check_launcher());
+    return rondo_group_open_mpi(MPI_COMM_WORLD, group);
+}
+
+bool launch_is_broken(rondo_status status)
+{
+    return status == RONDO_ERROR_COMM || status == RONDO_ERROR_DEVICE;
+}
+
+static int exit_status(rondo_status status)
+{
+    if (status == RONDO_OK)
+        return EXIT_SUCCESS;
+    const bool bad_input = status == RONDO_ERROR_INPUT || status == RONDO_ERROR_MEMORY ||
+                           status == RONDO_ERROR_UNAVAILABLE;
+    return bad_input ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
+}
+
+static void print_failure(bool with_place)
+{
+    char host[MPI_MAX_PROCESSOR_NAME] = "";
+    int length = 0;
+    MPI_Get_processor_name(host, &length);
+    if (with_place)
+        fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host, rondo_error_message());
+    else
+        fprintf(stderr, "rondo: error: %s\n", rondo_error_message());
+}
+
+static bool wait_until(MPI_Request *request, double deadline)
+{
+    for (;;) {
+        int done = 0;
+        MPI_Test(request, &done, MPI_STATUS_IGNORE);
+        if (done || seconds_now() > deadline)
+            return done;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+}
+
+/* Many ranks may have failed while one never comes. The first to give up tells the others, who
+ * leave the message to it. */
+static void abort_job(rondo_status status)
+{
+    MPI_Request request;
+    MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, last_words, &request);
+    if (!wait_until(&request, seconds_now() + 0.5 * log2(rank + 1))) {
+        print_failure(true);
+        for (int other = 0; other < ranks; other++) {
+            if (other != rank)
+                MPI_Isend(NULL, 0, MPI_BYTE, other, 0, last_words, &request);
+        }
+    }
+    MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+}
+
+rondo_status launch_settle(rondo_status status)
+{
+    const bool failed = status != RONDO_OK;
+    struct {
+        int rank, status;
+    } mine = {failed ? rank : INT_MAX, (int)status}, first = {0};
+    MPI_Request request;
+    MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, last_words, &request);
+    if (!wait_until(&request, failed ? seconds_now() + patience_seconds : INFINITY))
+        abort_job(status);
+    status = (rondo_status)first.status;
+    if (first.rank == rank)
+        print_failure(rank != 0 || (ranks > 1 && launch_is_broken(status)));
+    MPI_Barrier(last_words); /* no rank may end the job before that is said */
+    return status;
+}
+
+int launch_end(rondo_status status)
+{
+    if (ranks > 1 && launch_is_broken(status))
+        MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+    MPI_Comm_free(&last_words);
+    MPI_Finalize();
+    return exit_status(status);
+}

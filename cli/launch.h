@@ -1,0 +1,25 @@
+/* Starting and ending the job. This is the only part of the command that calls MPI. */
+#ifndef CLI_LAUNCH_H
+#define CLI_LAUNCH_H
+
+#include "cli/status.h"
+
+/* The rank that a launcher claims for this process, or 0. Only for --help and --version, which do
+ * not start MPI; everything else asks MPI. */
+int launch_claimed_rank(void);
+
+/* Starts MPI. Whether or not this fails, end with launch_settle and launch_end. */
+rondo_status launch_start(rondo_group **group);
+
+/* Waits for all ranks to end their command, prints the first failure once, and returns its status.
+ * Does not return if ranks that may be stuck in a collective have to be ended by force. */
+rondo_status launch_settle(rondo_status status);
+
+/* Whether a failure may have left devices or collectives in a state where clean-up would hang. */
+bool launch_is_broken(rondo_status status);
+
+/* Ends MPI, and returns the exit status. Print everything first: once a rank has exited with a
+ * failure, mpirun kills the rest. */
+int launch_end(rondo_status status);
+
+#endif

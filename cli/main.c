@@ -1,0 +1,75 @@
+#include "cli/arguments.h"
+#include "cli/help.h"
+#include "cli/launch.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+static bool has_argument(int argc, char **argv, const char *argument)
+{
+    for (int i = 1; i < argc && strcmp(argv[i], "--") != 0; i++) {
+        if (strcmp(argv[i], argument) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Answers --help and --version, which must work where MPI cannot start. */
+static bool answer_question(int argc, char **argv)
+{
+    const int skipped = argc > 1 && strcmp(argv[1], "help") == 0 ? 2 : 1;
+    if (skipped == 2 || has_argument(argc, argv, "--help") || has_argument(argc, argv, "-h")) {
+        const struct command *command = NULL;
+        int words = 0;
+        const bool named =
+            command_find(argc - skipped, argv + skipped, &command, &words) == RONDO_OK;
+        print_help(named ? command : NULL);
+        return true;
+    }
+    if (has_argument(argc, argv, "--version")) {
+        print_line("rondo %s", rondo_version());
+        return true;
+    }
+    return false;
+}
+
+static rondo_status read_request(int argc, char **argv, const struct command **command,
+                                 struct settings *settings)
+{
+    int words = 0;
+    TRY(command_find(argc - 1, argv + 1, command, &words));
+    return settings_parse(*command, argc - words, argv + words, settings);
+}
+
+static rondo_status run(int argc, char **argv, struct settings *settings, struct session *session)
+{
+    TRY(launch_start(&session->group));
+    /* Ranks may have been given different arguments, so a mistake may strike only some. */
+    const struct command *command = NULL;
+    const rondo_status status = read_request(argc, argv, &command, settings);
+    TRY(rondo_group_agree(session->group, status));
+    TRY(status);
+    console_open(rondo_group_rank(session->group), settings->progress, settings->verbose);
+    TRY(settings_check_same(command, session));
+    TRY(command->run(session));
+    return console_close();
+}
+
+int main(int argc, char **argv)
+{
+    console_open(launch_claimed_rank(), PROGRESS_NONE, false);
+    if (answer_question(argc, argv))
+        return console_close() == RONDO_OK ? EXIT_SUCCESS : EXIT_FAILURE;
+
+    /* Static, so that what cannot safely be closed is not reported as a leak. */
+    static struct settings settings;
+    static struct session session = {.settings = &settings};
+    settings = default_settings;
+    rondo_status status = run(argc, argv, &settings, &session);
+    progress_stop();
+    status = launch_settle(status);
+    if (!launch_is_broken(status))
+        session_close(&session);
+    settings_release(&settings);
+    return launch_end(status);
+}

@@ -1,0 +1,6 @@
+#include "cli/session.h"
+
+void session_close(struct session *session)
+{
+    rondo_group_close(session->group);
+}

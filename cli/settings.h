@@ -1,0 +1,46 @@
+/* What the user asked for. Each field is set by a row of the table in options.c. */
+#ifndef CLI_SETTINGS_H
+#define CLI_SETTINGS_H
+
+#include "cli/console.h"
+
+#include <jansson.h>
+
+#include <rondo/rondo.h>
+
+struct numbers {
+    const float *values;
+    int64_t count;
+};
+
+/* All 0 if not given. */
+struct shape {
+    int64_t height, width, channels;
+};
+
+struct settings {
+    const char *out, *config;
+    bool json, verbose;
+    enum progress_style progress;
+
+    rondo_dataset_options data, validation;
+    struct shape shape;
+    int64_t classes;
+
+    const char *model, *weights;
+    struct numbers mean, std;
+    rondo_context_options context;
+    rondo_train_options train;
+    int64_t log_every;
+    int64_t eval_batch;
+    int64_t timed_steps, untimed_steps;
+
+    /* Not options. */
+    const char **operands; /* the arguments that are not flags */
+    int operand_count;
+    json_t *given; /* the text of each option that a flag or the config file set, by name */
+};
+
+extern const struct settings default_settings;
+
+#endif
