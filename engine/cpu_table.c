@@ -1,4 +1,16 @@
 /* One instruction set's kernels, by name. */
-#include "core/device.h"
+#include "core/simd.h"
+#include "layers/layer.h"
+#include "layers/list.h"
+#include "optim/kernels.h"
 
-static const struct kernel_entry kernel_table[] __attribute__((used)) = {{NULL, NULL}};
+#define DECLARE(name) extern const struct layer_kernels PER_ISA(name##_cpu);
+#define ENTRY(name) {#name, &PER_ISA(name##_cpu)},
+
+FOR_EACH_LAYER(DECLARE)
+extern const struct optimizer_kernels PER_ISA(optimizer_cpu);
+
+const struct kernel_entry PER_ISA(kernel_table)[] = {
+    {"optimizer", &PER_ISA(optimizer_cpu)},
+    FOR_EACH_LAYER(ENTRY){NULL, NULL},
+};

@@ -12,6 +12,9 @@ file(GLOB support_sources CONFIGURE_DEPENDS support/*.c)
 add_library(test_support STATIC ${support_sources})
 target_link_libraries(test_support PUBLIC rondo_internal PkgConfig::CHECK)
 
+# The kernels at AVX-512's width, lowered by the compiler, so that any processor tests that width.
+rondo_add_cpu_kernels(wide LANES 16 FLAGS -O1 -Wno-psabi INTO test_support)
+
 # Lets Open MPI 4 and 5 start any number of ranks on this host, quickly, as any user.
 set(test_environment
     OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
@@ -48,6 +51,19 @@ function(rondo_test name)
     endif()
     set_tests_properties(${names} PROPERTIES
         ENVIRONMENT "${test_environment};${arg_ENVIRONMENT}" TIMEOUT 600 SKIP_RETURN_CODE 77)
+endfunction()
+
+# rondo_kernel_test(<name> <program>): runs the program on each back end; see support/devices.h.
+# It does not fork, since neither CUDA nor OpenMP survives that.
+function(rondo_kernel_test name program)
+    set(devices portable avx2 avx512 wide)
+    if(TARGET rondo-cuda)
+        list(APPEND devices cuda-fp32 cuda-bf16)
+    endif()
+    foreach(device IN LISTS devices)
+        rondo_test(${name}.${device} ENVIRONMENT RONDO_TEST_DEVICE=${device} CK_FORK=no
+                   COMMAND ${program})
+    endforeach()
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)

@@ -1,0 +1,95 @@
+/* The vector type that CPU kernels are written over. Files named cpu*.c are compiled once for each
+ * instruction set, with SIMD_ISA as its name and SIMD_LANES floats in a vector. */
+#ifndef CORE_SIMD_H
+#define CORE_SIMD_H
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Gives each compilation its own copy of an external name. */
+#define PER_ISA(name) PER_ISA_JOIN(name, SIMD_ISA)
+#define PER_ISA_JOIN(name, isa) PER_ISA_PASTE(name, isa)
+#define PER_ISA_PASTE(name, isa) name##_##isa
+
+/* For code whose loops must see their callers' constants. */
+#define SIMD_INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
+
+enum { LANES = SIMD_LANES, CACHE_LINE_FLOATS = 16 };
+
+typedef float vec __attribute__((vector_size(4 * SIMD_LANES)));
+typedef int32_t ivec __attribute__((vector_size(4 * SIMD_LANES))); /* comparisons give 0 or -1 */
+typedef float unaligned_vec __attribute__((vector_size(4 * SIMD_LANES), aligned(4)));
+
+SIMD_INLINE vec vec_splat(float value)
+{
+    return value - (vec){0}; /* x - 0 is x for every x, so this compiles to a broadcast */
+}
+
+SIMD_INLINE vec vec_load(const float *from)
+{
+    return *(const unaligned_vec *)from;
+}
+
+SIMD_INLINE void vec_store(float *to, vec value)
+{
+    *(unaligned_vec *)to = value;
+}
+
+/* The "part" forms touch only the first `left` floats when fewer than a vector are left. */
+SIMD_INLINE vec vec_load_part(const float *from, int64_t left)
+{
+    if (__builtin_expect(left >= LANES, 1))
+        return vec_load(from);
+    float lanes[LANES] = {0};
+    memcpy(lanes, from, (size_t)left * sizeof *lanes);
+    return vec_load(lanes);
+}
+
+SIMD_INLINE void vec_store_part(float *to, int64_t left, vec value)
+{
+    if (__builtin_expect(left >= LANES, 1)) {
+        vec_store(to, value);
+        return;
+    }
+    float lanes[LANES];
+    vec_store(lanes, value);
+    memcpy(to, lanes, (size_t)left * sizeof *lanes);
+}
+
+/* Stores, or adds to what is there. */
+SIMD_INLINE void vec_put_part(float *to, int64_t left, vec value, bool accumulate)
+{
+    vec_store_part(to, left, accumulate ? value + vec_load_part(to, left) : value);
+}
+
+SIMD_INLINE vec vec_select(ivec mask, vec yes, vec no)
+{
+    return (vec)(((ivec)yes & mask) | ((ivec)no & ~mask));
+}
+
+SIMD_INLINE vec vec_zero_where(ivec mask, vec value)
+{
+    return (vec)((ivec)value & ~mask);
+}
+
+/* Keeps a NaN, as a max instruction might not. */
+SIMD_INLINE vec vec_relu(vec value)
+{
+    return vec_zero_where(value < 0, value);
+}
+
+/* Calls step(arguments..., i, left) for each vector of [0, count). Whole vectors get a constant
+ * `left`, so an inlined step runs its part loads and stores without a test. */
+#define FOR_EACH_VECTOR(count, step, ...)                           \
+    do {                                                            \
+        const int64_t vector_end = (count);                         \
+        int64_t vector_at = 0;                                      \
+        for (; vector_at + LANES <= vector_end; vector_at += LANES) \
+            step(__VA_ARGS__, vector_at, LANES);                    \
+        if (vector_at < vector_end)                                 \
+            step(__VA_ARGS__, vector_at, vector_end - vector_at);   \
+    } while (0)
+
+#endif

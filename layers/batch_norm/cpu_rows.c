@@ -1,0 +1,112 @@
+#include "layers/batch_norm/cpu_rows.h"
+
+#include "core/numeric.h"
+#include "core/parallel.h"
+
+#include <math.h>
+
+void affine_from_moments(float *affine, int64_t channels, const void *const *norm,
+                         const float *mean, const float *variance)
+{
+    const float *weight = norm[NORM_WEIGHT], *bias = norm[NORM_BIAS];
+    for (int64_t c = 0; c < channels; c++) {
+        affine[AFFINE_CENTER * channels + c] = mean[c];
+        affine[AFFINE_SCALE * channels + c] = (float)(weight[c] / sqrt(variance[c] + NORM_EPSILON));
+        affine[AFFINE_SHIFT * channels + c] = bias[c];
+    }
+}
+
+SIMD_INLINE void apply_step(const float *affine, int64_t stride, struct tail tail, const float *x,
+                            const float *residual, float *y, int64_t c, int64_t left)
+{
+    vec value = affine_of(affine, stride, vec_load_part(x + c, left), c, left);
+    if (tail.residual)
+        value += vec_load_part(residual + c, left);
+    vec_store_part(y + c, left, tail.relu ? vec_relu(value) : value);
+}
+
+void affine_apply(const float *affine, struct tail tail, const float *x, const float *residual,
+                  float *y, struct block block)
+{
+    for (int64_t row = block.first_row; row < block.first_row + block.rows; row++) {
+        const int64_t at = row * block.stride + block.first_channel;
+        FOR_EACH_VECTOR(block.channels, apply_step, affine + block.first_channel, block.stride,
+                        tail, x + at, tail.residual ? residual + at : NULL, y + at);
+    }
+}
+
+SIMD_INLINE void sum_step(const float *x, int rows, int64_t stride, const float *pivot, float *sums,
+                          float *squares, int64_t c, int64_t left)
+{
+    const vec origin = vec_load_part(pivot + c, left);
+    vec sum = {0}, square = {0};
+    UNROLLED
+    for (int row = 0; row < rows; row++) {
+        const vec offset = vec_load_part(x + row * stride + c, left) - origin;
+        sum += offset;
+        square += offset * offset;
+    }
+    vec_put_part(sums + c, left, sum, true);
+    vec_put_part(squares + c, left, square, true);
+}
+
+/* Values are summed as offsets from the block's first row, so a large mean cancels no digits. */
+void moments_of_block(const float *x, struct block block, float *partial)
+{
+    const int64_t stride = block.stride;
+    const float *pivot = x + block.first_row * stride + block.first_channel;
+    partial += block.first_channel;
+    float *means = partial + PARTIAL_MEAN * stride, *squares = partial + PARTIAL_SQUARES * stride;
+    memset(means, 0, (size_t)block.channels * sizeof *means);
+    memset(squares, 0, (size_t)block.channels * sizeof *squares);
+
+    int64_t row = 0;
+    for (; row + ROW_GROUP <= block.rows; row += ROW_GROUP)
+        FOR_EACH_VECTOR(block.channels, sum_step, pivot + row * stride, ROW_GROUP, stride, pivot,
+                        means, squares);
+    for (; row < block.rows; row++)
+        FOR_EACH_VECTOR(block.channels, sum_step, pivot + row * stride, 1, stride, pivot, means,
+                        squares);
+
+    const float count = (float)block.rows;
+#pragma omp simd
+    for (int64_t c = 0; c < block.channels; c++) {
+        const float offset = means[c] / count;
+        partial[PARTIAL_COUNT * stride + c] = count;
+        squares[c] -= means[c] * offset;
+        means[c] = pivot[c] + offset;
+    }
+}
+
+enum { MERGE_CHANNELS = 64 };
+
+static void merge_channels(const float *partials, int64_t count, int64_t stride, int64_t width,
+                           float *moments)
+{
+    double total[MERGE_CHANNELS] = {0}, sum[MERGE_CHANNELS] = {0}, squares[MERGE_CHANNELS] = {0};
+    const float *pivot = partials + PARTIAL_MEAN * stride;
+    for (int64_t i = 0; i < count; i++) {
+        const float *partial = partials + i * PARTIAL_ROWS * stride;
+        for (int64_t c = 0; c < width; c++) {
+            const double rows = partial[PARTIAL_COUNT * stride + c];
+            const double offset = (double)partial[PARTIAL_MEAN * stride + c] - pivot[c];
+            total[c] += rows;
+            sum[c] += rows * offset;
+            squares[c] += partial[PARTIAL_SQUARES * stride + c] + rows * offset * offset;
+        }
+    }
+    for (int64_t c = 0; c < width; c++) {
+        const double offset = sum[c] / total[c], variance = squares[c] / total[c] - offset * offset;
+        moments[c] = (float)(pivot[c] + offset);
+        moments[stride + c] = variance < 0 ? 0 : (float)variance;
+    }
+}
+
+void moments_merge(const float *partials, int64_t count, int64_t channels, int threads,
+                   float *moments)
+{
+    PARALLEL_FOR(threads)
+    for (int64_t c = 0; c < channels; c += MERGE_CHANNELS)
+        merge_channels(partials + c, count, channels, min64(MERGE_CHANNELS, channels - c),
+                       moments + c);
+}

@@ -1,0 +1,105 @@
+#include "core/parallel.h"
+#include "core/simd.h"
+#include "layers/cross_entropy/cross_entropy.h"
+
+#include <math.h>
+
+/* exp(x) for x <= 0, to 2 units in the last place: x = n ln 2 + r, and exp(r) by its series. */
+SIMD_INLINE vec vec_exp_negative(vec x)
+{
+    const float round_by_adding = 0x1.8p23F, ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
+    const ivec underflows = x < -87;
+    x = vec_zero_where(underflows, x);
+    const vec shifted = x * (float)M_LOG2E + round_by_adding; /* holds n in its low bits */
+    const vec n = shifted - round_by_adding;
+    const vec r = x - n * ln2_high - n * ln2_low;
+    vec series = vec_splat(1);
+    UNROLLED
+    for (int term = 7; term >= 1; term--)
+        series = series * r * (1.0F / (float)term) + 1;
+    const vec power_of_two = (vec)((((ivec)shifted + 127) & 0xff) << 23);
+    return vec_zero_where(underflows, series * power_of_two);
+}
+
+struct softmax {
+    float largest, total; /* p[k] = exp(logit[k] - largest) / total */
+};
+
+static struct softmax softmax_of(const float *logits, int64_t classes)
+{
+    float largest = logits[0], total = 0;
+#pragma omp simd reduction(max : largest)
+    for (int64_t k = 0; k < classes; k++)
+        largest = logits[k] > largest ? logits[k] : largest;
+    for (int64_t k = 0; k < classes; k += LANES) {
+        const vec powers = vec_exp_negative(vec_load_part(logits + k, classes - k) - largest);
+        for (int lane = 0; lane < LANES && k + lane < classes; lane++)
+            total += powers[lane];
+    }
+    return (struct softmax){largest, total};
+}
+
+static int32_t place_of(const float *logits, int64_t classes, int32_t label)
+{
+    int32_t place = 0;
+    for (int64_t k = 0; k < classes; k++)
+        place += k < label ? logits[k] >= logits[label] : logits[k] > logits[label];
+    return place;
+}
+
+static rondo_status prepare(struct layer *layer)
+{
+    layer->workspace_bytes = layer->output.n * (int64_t)sizeof(int32_t);
+    return RONDO_OK;
+}
+
+static rondo_status forward(const struct layer *layer, const struct layer_call *call)
+{
+    const int64_t classes = layer->inputs[0].c;
+    const int32_t *labels = call->inputs[1];
+    float *losses = call->output, *tally = call->sums[0];
+    int32_t *places = call->workspace;
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t n = 0; n < call->batch; n++) {
+        const float *logits = (const float *)call->inputs[0] + n * classes;
+        const struct softmax softmax = softmax_of(logits, classes);
+        losses[n] = logf(softmax.total) + (softmax.largest - logits[labels[n]]);
+        places[n] = isfinite(losses[n]) ? place_of(logits, classes, labels[n]) : INT32_MAX;
+    }
+    double sums[TALLY_COUNT] = {0};
+    for (int64_t n = 0; n < call->batch; n++) {
+        sums[TALLY_LOSS] += losses[n];
+        sums[TALLY_TOP1] += places[n] < 1;
+        sums[TALLY_TOP5] += places[n] < 5;
+    }
+    for (int i = 0; i < TALLY_COUNT; i++)
+        tally[i] += (float)sums[i];
+    return RONDO_OK;
+}
+
+static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+{
+    const int64_t classes = layer->inputs[0].c;
+    const int32_t *labels = call->inputs[1];
+    const float *dy = call->output_gradient;
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t n = 0; n < call->batch; n++) {
+        const float *logits = (const float *)call->inputs[0] + n * classes;
+        float *dx = (float *)call->input_gradients[0] + n * classes;
+        const struct softmax softmax = softmax_of(logits, classes);
+        for (int64_t k = 0; k < classes; k += LANES) {
+            const vec powers =
+                vec_exp_negative(vec_load_part(logits + k, classes - k) - softmax.largest);
+            vec_put_part(dx + k, classes - k, powers * (dy[n] / softmax.total),
+                         call->accumulate[0]);
+        }
+        dx[labels[n]] -= dy[n];
+    }
+    return RONDO_OK;
+}
+
+const struct layer_kernels PER_ISA(cross_entropy_cpu) = {
+    .prepare = prepare,
+    .forward = forward,
+    .backward = backward,
+};

@@ -1,0 +1,124 @@
+/* Sizes fall below, at and above each vector width and tile, and across each kernel's blocks. */
+#include "tests/layers/cases.h"
+
+#include "core/numeric.h"
+#include "layers/add/add.h"
+#include "layers/batch_norm/batch_norm.h"
+#include "layers/cross_entropy/cross_entropy.h"
+#include "layers/linear/linear.h"
+#include "layers/normalize/normalize.h"
+#include "layers/pool/pool.h"
+#include "layers/relu/relu.h"
+
+// clang-format off
+#define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
+#define CONV(k, ...) &conv_layer, &(struct conv_config){.channels = (k), __VA_ARGS__}
+#define LINEAR(k, with_bias) &linear_layer, &(struct conv_config){.channels = (k), .bias = (with_bias)}
+#define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){{(add), (relu)}}
+#define POOL(type, kernel, stride, padding) &(type), &(rondo_window)RONDO_WINDOW(kernel, stride, padding)
+
+static const struct layer_case conv_cases[] = {
+    {"one of everything", CONV(1, SQUARE(1, 1, 0)), .input = {1, 1, 1, 1}},
+    {"1x1, odd channels", CONV(67, SQUARE(1, 1, 0)), .input = {3, 5, 7, 19}},
+    {"1x1, many pixels", CONV(24, SQUARE(1, 1, 0)), .input = {3, 27, 29, 16}},
+    {"1x1, deep", CONV(40, SQUARE(1, 1, 0)), .input = {2, 3, 5, 552}},
+    {"1x1, wide", CONV(552, SQUARE(1, 1, 0)), .input = {2, 5, 3, 40}},
+    {"1x1, stride 2", CONV(32, SQUARE(1, 2, 0)), .input = {3, 9, 8, 16}},
+    {"1x1, padded", CONV(5, SQUARE(1, 1, 2), .bias = true), .input = {2, 3, 4, 3}},
+    {"3x3, odd channels", CONV(17, SQUARE(3, 1, 1), .bias = true), .input = {3, 7, 5, 9}},
+    {"3x3, 16 channels", CONV(16, SQUARE(3, 1, 1)), .input = {5, 21, 23, 16}},
+    {"3x3, widening", CONV(80, SQUARE(3, 1, 1), .bias = true), .input = {3, 7, 9, 32}},
+    {"3x3, narrowing", CONV(16, SQUARE(3, 1, 0)), .input = {3, 10, 7, 48}},
+    {"3x3, full padding", CONV(16, SQUARE(3, 1, 2)), .input = {2, 4, 6, 16}},
+    {"3x3, one pixel", CONV(16, SQUARE(3, 1, 1)), .input = {3, 1, 1, 32}},
+    {"3x3, many channels", CONV(272, SQUARE(3, 1, 1)), .input = {2, 2, 3, 288}},
+    {"3x3, stride 2", CONV(32, SQUARE(3, 2, 1)), .input = {3, 15, 18, 16}},
+    {"3x3, stride 2, deep", CONV(72, SQUARE(3, 2, 1)), .input = {2, 6, 7, 72}},
+    {"small stem", CONV(16, SQUARE(3, 1, 1)), .input = {3, 13, 11, 1}},
+    {"large stem", CONV(64, SQUARE(7, 2, 3)), .input = {2, 23, 19, 3}},
+    {"stride past the kernel", CONV(7, SQUARE(2, 3, 0)), .input = {2, 10, 9, 5}},
+    {"oblong", CONV(9, .window = {{2, 5}, {1, 3}, {0, 2}}, .bias = true), .input = {2, 6, 11, 4}},
+    {"kernel of the input's size", CONV(6, SQUARE(3, 2, 0)), .input = {4, 3, 3, 5}},
+    {"inference", CONV(19, SQUARE(3, 2, 1)), .input = {2, 7, 6, 5}, .inference = true},
+    {"folded norm and ReLU", CONV(48, SQUARE(3, 1, 1), .norm = true, .tail = {false, true}),
+     .input = {3, 9, 10, 16}, .inference = true},
+    {"folded bias, norm, add and ReLU", CONV(21, SQUARE(1, 1, 0), .bias = true, .norm = true, .tail = {true, true}),
+     .input = {3, 5, 4, 13}, .second_input = true, .inference = true},
+    {"folded add, wide", CONV(144, SQUARE(3, 1, 1), .tail = {true, false}),
+     .input = {2, 5, 4, 16}, .second_input = true, .inference = true},
+};
+
+static const struct layer_case linear_cases[] = {
+    {"ten classes", LINEAR(10, true), .input = {17, 1, 1, 64}},
+    {"odd sizes", LINEAR(131, false), .input = {3, 1, 1, 77}},
+    {"flattening", LINEAR(5, true), .input = {4, 3, 2, 7}},
+    {"inference", LINEAR(33, true), .input = {7, 1, 1, 24}, .inference = true},
+};
+
+static const struct layer_case batch_norm_cases[] = {
+    {"plain, odd channels", NORM(false, false), .input = {3, 5, 3, 19}},
+    {"one channel", NORM(false, true), .input = {2, 9, 7, 1}},
+    {"ReLU, several blocks", NORM(false, true), .input = {3, 27, 29, 16}},
+    {"add", NORM(true, false), .input = {2, 3, 5, 24}, .second_input = true},
+    {"add and ReLU", NORM(true, true), .input = {3, 7, 7, 33}, .second_input = true},
+    {"add and ReLU, wide", NORM(true, true), .input = {3, 5, 5, 520}, .second_input = true},
+    {"a mean of 100 deviations", NORM(false, false), .input = {4, 19, 17, 16}, .offset = 100},
+    {"one value a channel", NORM(false, true), .input = {1, 1, 1, 8}},
+    {"inference", NORM(false, false), .input = {2, 3, 3, 16}, .inference = true},
+    {"inference, add and ReLU", NORM(true, true), .input = {3, 4, 5, 21}, .second_input = true, .inference = true},
+};
+
+static const struct layer_case relu_cases[] = {
+    {"less than a vector", &relu_layer, NULL, .input = {1, 1, 1, 3}},
+    {"whole vectors", &relu_layer, NULL, .input = {2, 4, 4, 16}},
+    {"ragged", &relu_layer, NULL, .input = {3, 17, 13, 7}},
+    {"exact zeros", &relu_layer, NULL, .input = {2, 5, 5, 5}, .ties = true},
+};
+
+static const struct layer_case add_cases[] = {
+    {"less than a vector", &add_layer, NULL, .input = {1, 1, 1, 3}, .second_input = true},
+    {"whole vectors", &add_layer, NULL, .input = {2, 4, 4, 16}, .second_input = true},
+    {"ragged", &add_layer, NULL, .input = {3, 17, 13, 7}, .second_input = true},
+};
+
+static const struct layer_case max_pool_cases[] = {
+    {"ResNet's", POOL(max_pool_layer, 3, 2, 1), .input = {2, 12, 9, 64}},
+    {"all negative, odd channels", POOL(max_pool_layer, 3, 2, 1), .input = {3, 7, 8, 19}, .offset = -9},
+    {"ties", POOL(max_pool_layer, 3, 1, 1), .input = {2, 5, 6, 8}, .ties = true},
+    {"leaving pixels out", POOL(max_pool_layer, 2, 3, 0), .input = {2, 9, 7, 3}},
+    {"oblong", &max_pool_layer, &(rondo_window){{2, 5}, {1, 2}, {1, 2}}, .input = {2, 4, 9, 17}},
+    {"the largest window", POOL(max_pool_layer, 16, 1, 0), .input = {2, 16, 17, 5}},
+    {"inference", POOL(max_pool_layer, 3, 2, 1), .input = {2, 6, 5, 24}, .inference = true},
+};
+
+static const struct layer_case avg_pool_cases[] = {
+    {"global", POOL(avg_pool_layer, 7, 1, 0), .input = {3, 7, 7, 72}},
+    {"padded, odd channels", POOL(avg_pool_layer, 3, 2, 1), .input = {2, 7, 8, 19}},
+    {"leaving pixels out", POOL(avg_pool_layer, 2, 3, 0), .input = {2, 9, 7, 3}},
+    {"oblong", &avg_pool_layer, &(rondo_window){{2, 5}, {1, 2}, {1, 2}}, .input = {2, 4, 9, 16}},
+};
+
+static const struct layer_case cross_entropy_cases[] = {
+    {"one class", &cross_entropy_layer, NULL, .input = {2, 1, 1, 1}},
+    {"fewer than five classes", &cross_entropy_layer, NULL, .input = {5, 1, 1, 3}},
+    {"ten classes", &cross_entropy_layer, NULL, .input = {70, 1, 1, 10}},
+    {"a thousand and one", &cross_entropy_layer, NULL, .input = {3, 1, 1, 1001}},
+    {"ties", &cross_entropy_layer, NULL, .input = {33, 1, 1, 17}, .ties = true},
+    {"logits that overflow exp", &cross_entropy_layer, NULL, .input = {9, 1, 1, 21}, .spread = 60},
+    {"logits that underflow exp", &cross_entropy_layer, NULL, .input = {9, 1, 1, 5}, .offset = -200},
+    {"inference", &cross_entropy_layer, NULL, .input = {19, 1, 1, 12}, .inference = true},
+};
+
+static const struct layer_case normalize_cases[] = {
+    {"grey bytes", &normalize_layer, NULL, .input = {3, 5, 7, 1}, .bytes = true},
+    {"colour bytes", &normalize_layer, NULL, .input = {2, 9, 23, 3}, .bytes = true},
+    {"floats", &normalize_layer, NULL, .input = {2, 4, 5, 13}},
+};
+
+#define TABLE(layer) {#layer, layer##_cases, COUNT_OF(layer##_cases)}
+const struct case_table case_tables[] = {
+    TABLE(conv), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
+    TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize),
+};
+// clang-format on
+const int case_table_count = COUNT_OF(case_tables);

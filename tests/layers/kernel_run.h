@@ -1,0 +1,12 @@
+/* Running a prepared layer's kernels on a device, as unkindly as the interface allows. */
+#ifndef TESTS_LAYERS_KERNEL_RUN_H
+#define TESTS_LAYERS_KERNEL_RUN_H
+
+#include "tests/layers/reference.h"
+
+/* Runs refresh, forward and any backward on the operands, and replaces the output, sums and input
+ * gradients with the results. Scratch starts as NaN, and a write past any buffer fails the test.
+ * Returns the output's moments if the layer gives them; release their values with free. */
+struct operand kernel_run(const struct layer *layer, struct usage usage, struct operands *operands);
+
+#endif

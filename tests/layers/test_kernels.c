@@ -1,0 +1,182 @@
+/* Every kernel and candidate of one back end, against the reference, over the case tables. */
+#include "core/numeric.h"
+#include "tests/layers/kernel_run.h"
+#include "tests/support/devices.h"
+#include "tests/support/test.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MAX_CANDIDATES = 16, MANY_THREADS = 3 };
+
+/* Errors are measured against a tensor's largest value. The fp32 bound is also the one that the
+ * docs state for Winograd; bf16's allows two roundings. */
+static const double FP32_BOUND = 1e-5, BF16_BOUND = 0x1p-7, FP32_FROM_BF16_BOUND = 0x1p-9;
+
+static const struct usage usages[] = {
+    {.in_place = true, .moments = true},
+    {.short_batch = true, .accumulate = true},
+    {.short_batch = true, .moments = true, .first_layer = true},
+};
+
+static struct device *device;
+
+static void open_device(void)
+{
+    device = test_device_open();
+}
+
+static void close_device(void)
+{
+    device->ops->close(device);
+}
+
+static void check_close(const struct layer *layer, const char *what, const struct operand *got,
+                        const struct operand *want, double bound)
+{
+    if (!got->values)
+        return;
+    double largest = 0;
+    for (int64_t i = 0; i < want->count; i++)
+        largest = fmax(largest, fabs(want->values[i]));
+    for (int64_t i = 0; i < want->count; i++) {
+        if (!(fabs(got->values[i] - want->values[i]) <= bound * largest))
+            ck_abort_msg("%s, %s, on %s %s: %s[%lld] is %.9g, not %.9g (the largest is %.3g)",
+                         layer->type->name, layer->name, device->name, device->forced_kernel, what,
+                         (long long)i, got->values[i], want->values[i], largest);
+    }
+}
+
+static double bound_for(const struct operand *operand)
+{
+    if (operand->type == DTYPE_BF16)
+        return BF16_BOUND;
+    return device->activations == DTYPE_BF16 ? FP32_FROM_BF16_BOUND : FP32_BOUND;
+}
+
+static void check_results(const struct layer *layer, const struct operands *got,
+                          const struct operands *want, bool exactly)
+{
+    const double scale = exactly ? 0 : 1;
+    check_close(layer, "output", &got->output, &want->output, scale * bound_for(&got->output));
+    for (int i = 0; i < layer->input_count; i++)
+        check_close(layer, i ? "residual gradient" : "input gradient", &got->input_gradients[i],
+                    &want->input_gradients[i], scale * bound_for(&got->input_gradients[i]));
+    for (int i = 0; i < layer->parameter_count; i++)
+        check_close(layer, layer->parameters[i].name, &got->sums[i], &want->sums[i],
+                    scale * bound_for(&got->sums[i]));
+}
+
+/* Returns false, having run nothing, if the forced candidate does not apply to this case. */
+static bool check_kernels(const struct layer_case *row, struct usage usage, int threads,
+                          const struct operands *want, bool exactly, struct operands *got)
+{
+    struct layer layer;
+    device->threads = threads;
+    case_layer(row, device->activations, usage, &layer);
+    ck_ok(layer_prepare(&layer, device));
+    const bool applies =
+        !device->forced_kernel[0] || strstr(layer.candidate, device->forced_kernel);
+    if (applies) {
+        *got = operands_make(row, &layer, usage);
+        const struct operand moments = kernel_run(&layer, usage, got);
+        check_results(&layer, got, want, exactly);
+        const struct operand true_moments = operand_moments(&want->output, layer.output.c);
+        check_close(&layer, "moments", &moments, &true_moments, bound_for(&got->output));
+        free(moments.values);
+        free(true_moments.values);
+    }
+    layer_destroy(&layer);
+    return applies;
+}
+
+static const char *const *candidates_of(const struct layer_type *type)
+{
+    static const char *const no_choice[] = {"", NULL};
+    const struct layer_kernels *kernels = device_find_kernels(device, type->kernels);
+    ck_assert_msg(kernels, "%s has no kernels for %s", device->name, type->name);
+    return kernels->candidates ? kernels->candidates : no_choice;
+}
+
+static void check_case(const struct layer_case *row, struct usage usage, int runs[MAX_CANDIDATES])
+{
+    struct layer layer;
+    case_layer(row, device->activations, usage, &layer);
+    struct operands want = operands_make(row, &layer, usage);
+    reference_run(&layer, usage, layer_has_backward(&layer), &want);
+    const char *const *candidates = candidates_of(row->type);
+    int ran = 0;
+    for (int i = 0; candidates[i]; i++) {
+        snprintf(device->forced_kernel, sizeof device->forced_kernel, "%s", candidates[i]);
+        struct operands got, threaded;
+        if (!check_kernels(row, usage, 1, &want, false, &got))
+            continue;
+        if (device->kind == RONDO_DEVICE_CPU) {
+            ck_assert(check_kernels(row, usage, MANY_THREADS, &got, true, &threaded));
+            operands_free(&threaded);
+        }
+        operands_free(&got);
+        runs[i]++;
+        ran++;
+    }
+    ck_assert_msg(ran > 0, "no candidate took %s, %s", row->type->name, row->name);
+    operands_free(&want);
+    layer_destroy(&layer);
+}
+
+START_TEST(kernels_match_the_reference)
+{
+    const struct case_table *table = &case_tables[_i];
+    int runs[MAX_CANDIDATES] = {0};
+    for (int i = 0; i < table->count; i++) {
+        for (int usage = 0; usage < COUNT_OF(usages); usage++)
+            check_case(&table->cases[i], usages[usage], runs);
+    }
+    /* A layer that borrows another's kernels need not reach all of their candidates. */
+    const struct layer_type *type = table->cases[0].type;
+    const char *const *candidates = candidates_of(type);
+    for (int i = 0; candidates[i] && strcmp(type->name, type->kernels) == 0; i++)
+        ck_assert_msg(runs[i] > 0, "no case of %s ran the candidate %s", table->name,
+                      candidates[i]);
+}
+END_TEST
+
+START_TEST(a_nan_reaches_the_output)
+{
+    const struct case_table *table = &case_tables[_i];
+    for (int i = 0; i < table->count; i++) {
+        const struct layer_case *row = &table->cases[i];
+        if (row->bytes || row->input.n * row->input.h * row->input.w * row->input.c > 2000)
+            continue;
+        struct layer layer;
+        device->threads = 1;
+        snprintf(device->forced_kernel, sizeof device->forced_kernel, "%s",
+                 candidates_of(row->type)[0]);
+        case_layer(row, device->activations, (struct usage){0}, &layer);
+        ck_ok(layer_prepare(&layer, device));
+        struct operands got = operands_make(row, &layer, (struct usage){0});
+        got.inputs[0].values[0] = NAN;
+        kernel_run(&layer, (struct usage){0}, &got);
+        bool found = false;
+        for (int64_t at = 0; at < got.output.count; at++)
+            found |= isnan(got.output.values[at]);
+        ck_assert_msg(found, "%s, %s: the NaN vanished", table->name, row->name);
+        operands_free(&got);
+        layer_destroy(&layer);
+    }
+}
+END_TEST
+
+/* One Check case a layer, so that CK_RUN_CASE=conv runs that layer alone. */
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("kernels");
+    for (int i = 0; i < case_table_count; i++) {
+        TCase *tests = test_case(suite, case_tables[i].name);
+        tcase_add_unchecked_fixture(tests, open_device, close_device);
+        tcase_add_loop_test(tests, kernels_match_the_reference, i, i + 1);
+        tcase_add_loop_test(tests, a_nan_reaches_the_output, i, i + 1);
+    }
+    return suite;
+}

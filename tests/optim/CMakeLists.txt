@@ -1,0 +1,2 @@
+rondo_test_program(test_optimizer test_optimizer.c)
+rondo_kernel_test(optim test_optimizer)
