@@ -1,1 +1,96 @@
-# librondo-cuda.so, the GPU back end.
+# librondo-cuda.so, the GPU back end. Where the CUDA and NCCL headers are found, this also sets
+# rondo_cuda_sources and defines rondo_cuda_headers, from which tests/sim builds the simulated one.
+set(RONDO_CUDA AUTO CACHE STRING
+    "The GPU back end: ON, OFF, AUTO (if CUDA and NCCL are found), or SIMULATED (for tests only)")
+set_property(CACHE RONDO_CUDA PROPERTY STRINGS AUTO ON OFF SIMULATED)
+
+set(architectures 80-real 90a-real 90-virtual) # PTX for 90a would not run on later chips
+if(DEFINED CMAKE_CUDA_ARCHITECTURES)
+    set(architectures ${CMAKE_CUDA_ARCHITECTURES})
+elseif(DEFINED ENV{CUDAARCHS})
+    set(architectures $ENV{CUDAARCHS})
+endif()
+set(RONDO_CUDA_ARCHITECTURES "${architectures}" CACHE STRING
+    "GPUs to build for, written like CMAKE_CUDA_ARCHITECTURES")
+
+set(RONDO_CUDA_MISSING "RONDO_CUDA=ON" CACHE INTERNAL "What the GPU back end lacks, if anything")
+if(NOT RONDO_CUDA)
+    message(STATUS "RONDO_CUDA is off, so rondo will run on the CPU only")
+    return()
+endif()
+
+function(rondo_leave_out_cuda missing remedy)
+    set(RONDO_CUDA_MISSING "${missing}" CACHE INTERNAL "")
+    set(cause "${missing} was not found: ${remedy}")
+    if(NOT RONDO_CUDA STREQUAL AUTO)
+        message(FATAL_ERROR "RONDO_CUDA is ${RONDO_CUDA}, but ${cause}.")
+    endif()
+    message(NOTICE "rondo will run on the CPU only, because ${cause}.")
+endfunction()
+
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_FOUND OR CUDAToolkit_VERSION VERSION_LESS 12 OR NOT TARGET CUDA::cublas)
+    rondo_leave_out_cuda("the CUDA toolkit (nvcc 12 or 13, with cuBLAS)"
+        "install it or load its module, and put nvcc on PATH or set CUDAToolkit_ROOT")
+    return()
+endif()
+
+# pip's NCCL has no unversioned name.
+set(nccl_hints ${NCCL_ROOT} ENV NCCL_ROOT ENV NCCL_HOME)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} ${CUDAToolkit_INCLUDE_DIRS}
+          PATH_SUFFIXES include)
+find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
+             HINTS ${nccl_hints} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
+if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+    rondo_leave_out_cuda("NCCL (libnccl-dev)"
+        "install it or load its module, or set NCCL_ROOT to its prefix")
+    return()
+endif()
+
+enable_language(CXX)
+
+set(folders core layers optim comm engine)
+rondo_find_sources(rondo_cuda_sources cuda ${folders})
+list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/cuda*.cu")
+file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS ${folders})
+list(APPEND rondo_cuda_sources ${kernel_sources})
+
+add_library(rondo_cuda_headers INTERFACE)
+target_include_directories(rondo_cuda_headers SYSTEM
+    INTERFACE "${NCCL_INCLUDE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
+target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIBS} m)
+
+# librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
+file(GLOB helper_sources core/memory.c core/file.c core/group.c layers/layer.c layers/window.c)
+add_library(rondo_cuda_helpers STATIC ${helper_sources})
+target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
+
+if(RONDO_CUDA STREQUAL SIMULATED)
+    return()
+endif()
+if(NOT CMAKE_CUDA_COMPILER AND NOT DEFINED ENV{CUDACXX})
+    set(CMAKE_CUDA_COMPILER "${CUDAToolkit_NVCC_EXECUTABLE}")
+endif()
+enable_language(CUDA)
+set(RONDO_CUDA_MISSING "" CACHE INTERNAL "")
+
+# rondo_use_cuda(<target>): compiles and links a target as the back end is.
+function(rondo_use_cuda target)
+    target_link_libraries(${target} PRIVATE rondo_cuda_headers CUDA::cublas)
+    set_target_properties(${target} PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
+                          CUDA_ARCHITECTURES "${RONDO_CUDA_ARCHITECTURES}")
+    set(flags -Xcompiler=-Wall,-Wextra,-Wno-unused-parameter -Xptxas=--warn-on-spills -lineinfo)
+    if(RONDO_WERROR)
+        list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error -Xcompiler=-Werror)
+    endif()
+    target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
+endfunction()
+
+add_library(rondo_cuda MODULE ${rondo_cuda_sources})
+rondo_use_cuda(rondo_cuda)
+target_link_libraries(rondo_cuda PRIVATE rondo_cuda_helpers rondo "${NCCL_LIBRARY}")
+set_target_properties(rondo_cuda PROPERTIES
+    OUTPUT_NAME rondo-cuda INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+message(STATUS "Building the GPU back end with CUDA ${CUDAToolkit_VERSION} for "
+               "${RONDO_CUDA_ARCHITECTURES}, and ${NCCL_LIBRARY}")

@@ -18,7 +18,7 @@ struct cuda_device {
     /* Bound to the compute stream. fp32 is IEEE, never TF32, and partial sums stay in fp32. */
     cublasHandle_t cublas;
     void *cublas_workspace;
-    int capability;       /* 10 x major + minor: 80 for an A100 */
+    int capability;       /* 10 x major + minor, of the code that runs here: 80 on an A100 */
     int multiprocessors;  /* SMs */
     int max_shared_bytes; /* the most shared memory that one block can ask for */
     char model[96];       /* such as "NVIDIA H100 80GB HBM3" */
@@ -40,6 +40,14 @@ static inline cudaStream_t cuda_compute_stream(struct device *device)
 #define CUBLAS_CALL(call) cublas_status((call), #call)
 rondo_status cuda_status(cudaError_t error, const char *call);
 rondo_status cublas_status(cublasStatus_t error, const char *call);
+
+/* Raises a kernel's limit on dynamic shared memory, if it is below `bytes`. */
+rondo_status cuda_allow_shared_bytes(const void *kernel, size_t bytes);
+
+/* The capability that the current GPU's share of this library's code was compiled for. */
+cudaError_t cuda_code_capability(int *capability);
+
+extern const struct device_ops cuda_device_ops;
 
 /* As struct device_module's open, for a back end with these kernels. */
 rondo_status cuda_device_create(int local_rank, rondo_precision precision,

@@ -9,9 +9,6 @@
 
 #include "core/cuda_device.h"
 
-/* A block may have this much shared memory without its kernel asking for more. */
-constexpr size_t DEFAULT_SHARED_BYTES = 48 << 10;
-
 /* As kernel<<<grid, block, shared_bytes, stream>>>(...), giving a rondo_status. A template with a
  * comma goes in parentheses: TRY(LAUNCH((scale<float, 4>), blocks, 256, 0, stream, x, count)). */
 #define LAUNCH(kernel, grid, block, shared_bytes, stream, ...) \
@@ -22,10 +19,8 @@ static rondo_status cuda_launch(const char *name, void (*kernel)(Parameters...),
                                 dim3 block, size_t shared_bytes, cudaStream_t stream,
                                 Arguments... arguments)
 {
-    /* Static shared memory counts towards the default limit too, so ask well before it. */
-    if (shared_bytes > DEFAULT_SHARED_BYTES / 2)
-        TRY(CUDA_CALL(cudaFuncSetAttribute(
-            (const void *)kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, (int)shared_bytes)));
+    if (shared_bytes > 0)
+        TRY(cuda_allow_shared_bytes((const void *)kernel, shared_bytes));
     const cudaLaunchConfig_t config = {grid, block, shared_bytes, stream, nullptr, 0};
     return cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), name);
 }

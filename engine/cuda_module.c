@@ -1,0 +1,24 @@
+/* The one symbol that librondo-cuda.so exports, and the back end's kernels by name. */
+#include "comm/cuda_nccl.h"
+#include "core/cuda_device.h"
+#include "layers/layer.h"
+#include "layers/list.h"
+#include "optim/kernels.h"
+
+#define DECLARE(name) extern const struct layer_kernels name##_cuda __attribute__((weak));
+FOR_EACH_LAYER(DECLARE)
+extern const struct optimizer_kernels optimizer_cuda __attribute__((weak));
+
+#define ENTRY(name) {#name, &name##_cuda},
+static const struct kernel_entry kernel_table[] = {
+    {"collective", &nccl_collective},
+    {"optimizer", &optimizer_cuda},
+    FOR_EACH_LAYER(ENTRY){NULL, NULL},
+};
+
+static rondo_status open_gpu(int local_rank, rondo_precision precision, struct device **device)
+{
+    return cuda_device_create(local_rank, precision, kernel_table, device);
+}
+
+RONDO_API const struct device_module rondo_cuda_module = {RONDO_VERSION, open_gpu};
