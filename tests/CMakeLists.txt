@@ -67,6 +67,8 @@ function(rondo_kernel_test name program)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS */CMakeLists.txt)
+list(PREPEND suites "${CMAKE_CURRENT_SOURCE_DIR}/sim/CMakeLists.txt") # others build on it
+list(REMOVE_DUPLICATES suites)
 foreach(suite IN LISTS suites)
     cmake_path(GET suite PARENT_PATH folder)
     add_subdirectory("${folder}")

@@ -1,0 +1,22 @@
+/* Shared memory: its bounds, races on it, and asynchronous copies into it. */
+#ifndef TESTS_SIM_SHARED_H
+#define TESTS_SIM_SHARED_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+void shared_begin_launch(size_t dynamic_bytes);
+void shared_begin_block(int threads);
+
+/* Accesses so far happen before all later ones of the block, or of one warp. */
+void shared_order_block(void);
+void shared_order_warp(int warp);
+
+bool shared_contains(const void *address);
+
+/* Check and note an access that the running thread is about to make. */
+void shared_read(const void *address, size_t bytes);
+void shared_write(const void *address, size_t bytes);
+void shared_atomic(const void *address, size_t bytes);
+
+#endif
