@@ -57,7 +57,7 @@ endfunction()
 # It does not fork, since neither CUDA nor OpenMP survives that.
 function(rondo_kernel_test name program)
     set(devices portable avx2 avx512 wide)
-    if(TARGET rondo-cuda)
+    if(TARGET rondo_cuda_sim)
         list(APPEND devices cuda-fp32 cuda-bf16)
     endif()
     foreach(device IN LISTS devices)
