@@ -97,6 +97,17 @@ void print_line(const char *format, ...)
     pthread_mutex_unlock(&console.lock);
 }
 
+void print_note(const char *format, ...)
+{
+    char note[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(note, sizeof note, format, arguments);
+    va_end(arguments);
+    if (console.rank == 0)
+        show_remark(RONDO_LOG_INFO, note, NULL);
+}
+
 rondo_status print_json(json_t *result)
 {
     char *text = format_json(result, JSON_COMPACT);

@@ -18,6 +18,9 @@ rondo_status console_close(void);
 /* One line of results. The newline is added. */
 void print_line(const char *format, ...) RONDO_PRINTF(1);
 
+/* One line on standard error about the job as a whole. What one rank sees goes to rondo_log. */
+void print_note(const char *format, ...) RONDO_PRINTF(1);
+
 /* The result of --json, on one line. Takes the reference; NULL, from a failed json_pack, fails. */
 rondo_status print_json(json_t *result);
 

@@ -7,9 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include <rondo/base.h>
-
-RONDO_PRINTF(1) static struct short_text short_text(const char *format, ...)
+struct short_text format_short(const char *format, ...)
 {
     struct short_text result;
     va_list arguments;
@@ -23,14 +21,14 @@ struct short_text format_count(int64_t count)
 {
     struct short_text tail = {""};
     for (; count >= 1000; count /= 1000)
-        tail = short_text(",%03d%s", (int)(count % 1000), tail.text);
-    return short_text("%" PRId64 "%s", count, tail.text);
+        tail = format_short(",%03d%s", (int)(count % 1000), tail.text);
+    return format_short("%" PRId64 "%s", count, tail.text);
 }
 
 struct short_text format_rate(double rate)
 {
     return rate >= 100 && rate < 1e18 ? format_count(llround(rate))
-                                      : short_text("%.*f", rate < 10 ? 2 : 1, rate);
+                                      : format_short("%.*f", rate < 10 ? 2 : 1, rate);
 }
 
 struct short_text format_memory(int64_t bytes)
@@ -39,20 +37,20 @@ struct short_text format_memory(int64_t bytes)
     int unit = 0;
     while (unit < 6 && bytes >> (10 * (unit + 1)) > 0)
         unit++;
-    return short_text("%.*f %s", unit > 0, ldexp((double)bytes, -10 * unit), units[unit]);
+    return format_short("%.*f %s", unit > 0, ldexp((double)bytes, -10 * unit), units[unit]);
 }
 
 struct short_text format_duration(double seconds)
 {
     const long long whole = llround(fmin(seconds, 1e15));
     if (whole < 3600)
-        return short_text("%lld:%02lld", whole / 60, whole % 60);
-    return short_text("%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60, whole % 60);
+        return format_short("%lld:%02lld", whole / 60, whole % 60);
+    return format_short("%lld:%02lld:%02lld", whole / 3600, whole / 60 % 60, whole % 60);
 }
 
 struct short_text format_shape(int64_t height, int64_t width, int64_t channels)
 {
-    return short_text("%" PRId64 "x%" PRId64 "x%" PRId64, height, width, channels);
+    return format_short("%" PRId64 "x%" PRId64 "x%" PRId64, height, width, channels);
 }
 
 const char *plural(int64_t count)
@@ -66,7 +64,7 @@ json_t *json_from_float(float value)
         return json_null();
     double shortest = 0;
     for (int digits = FLT_DIG; (float)shortest != value; digits++)
-        shortest = strtod(short_text("%.*g", digits, value).text, NULL);
+        shortest = strtod(format_short("%.*g", digits, value).text, NULL);
     return json_real(shortest);
 }
 
@@ -90,7 +88,7 @@ static bool write_scalar(const json_t *value, FILE *out)
         fprintf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
     } else if (json_is_real(value)) {
         const double real = json_real_value(value);
-        const bool brief = strtod(short_text("%.*g", DBL_DIG, real).text, NULL) == real;
+        const bool brief = strtod(format_short("%.*g", DBL_DIG, real).text, NULL) == real;
         fprintf(out, "%.*g", brief ? DBL_DIG : DBL_DECIMAL_DIG, real);
     } else if (json_is_boolean(value)) {
         fputs(json_is_true(value) ? "true" : "false", out);

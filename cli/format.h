@@ -3,13 +3,15 @@
 #define CLI_FORMAT_H
 
 #include <jansson.h>
-#include <stdint.h>
+
+#include <rondo/base.h>
 
 /* For printf("%s", format_count(n).text). */
 struct short_text {
     char text[64];
 };
 
+struct short_text format_short(const char *format, ...) RONDO_PRINTF(1);
 struct short_text format_count(int64_t count);     /* 1,281,167 */
 struct short_text format_rate(double rate);        /* 4.03, 11.1 or 7,010 */
 struct short_text format_memory(int64_t bytes);    /* 1.5 GiB */

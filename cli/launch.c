@@ -90,6 +90,12 @@ rondo_status launch_start(rondo_group **group)
     return rondo_group_open_mpi(MPI_COMM_WORLD, group);
 }
 
+double launch_largest(double value)
+{
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    return value;
+}
+
 bool launch_is_broken(rondo_status status)
 {
     return status == RONDO_ERROR_COMM || status == RONDO_ERROR_DEVICE;

@@ -11,6 +11,9 @@ int launch_claimed_rank(void);
 /* Starts MPI. Whether or not this fails, end with launch_settle and launch_end. */
 rondo_status launch_start(rondo_group **group);
 
+/* Collective. The largest of the ranks' values. */
+double launch_largest(double value);
+
 /* Waits for all ranks to end their command, prints the first failure once, and returns its status.
  * Does not return if ranks that may be stuck in a collective have to be ended by force. */
 rondo_status launch_settle(rondo_status status);
