@@ -1,1 +1,43 @@
 # Data sets, the loader and packing.
+
+set(HDF5_PREFER_PARALLEL OFF) # every rank reads its own samples, so MPI-IO has nothing to add
+find_package(HDF5 COMPONENTS C)
+rondo_require(HDF5_FOUND HDF5 libhdf5-dev)
+if(HDF5_VERSION VERSION_LESS 1.10.5)
+    message(FATAL_ERROR "rondo needs HDF5 1.10.5 or later, but found ${HDF5_VERSION}")
+endif()
+find_package(ZLIB)
+rondo_require(ZLIB_FOUND zlib zlib1g-dev)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/image/(jpeg|png)[^/]*$")
+
+# An imported target is known only in the folder that found it, so these go by their paths.
+function(rondo_data_uses include_dirs libraries)
+    target_include_directories(rondo_objects SYSTEM PUBLIC ${include_dirs})
+    target_link_libraries(rondo_objects PUBLIC ${libraries})
+endfunction()
+rondo_data_uses("${HDF5_C_INCLUDE_DIRS}" "${HDF5_C_LIBRARIES}")
+rondo_data_uses("${ZLIB_INCLUDE_DIRS}" "${ZLIB_LIBRARIES}")
+
+# Debian's libjpeg-dev is libjpeg-turbo; plain libjpeg cannot decode part of a photo.
+include(CheckLibraryExists)
+find_package(JPEG QUIET)
+if(JPEG_FOUND)
+    check_library_exists("${JPEG_LIBRARIES}" jpeg_crop_scanline "" JPEG_IS_TURBO)
+    set(JPEG_FOUND ${JPEG_IS_TURBO})
+endif()
+find_package(PNG QUIET)
+foreach(format JPEG PNG)
+    string(TOLOWER ${format} name)
+    if(${format}_FOUND)
+        list(APPEND sources image/${name}.c)
+        rondo_data_uses("${${format}_INCLUDE_DIRS}" "${${format}_LIBRARIES}")
+    else()
+        list(APPEND sources image/${name}_absent.c)
+        message(STATUS "${format} files are left out (Debian's package is lib${name}-dev)")
+    endif()
+    set_property(GLOBAL PROPERTY RONDO_HAS_${format} ${${format}_FOUND})
+endforeach()
+
+target_sources(rondo_objects PRIVATE ${sources})

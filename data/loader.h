@@ -16,6 +16,9 @@ struct loader_options {
     uint64_t seed;
     int threads; /* the cores that this rank may use */
     int depth;   /* the most requests that are ever submitted and not yet waited for */
+    /* [C], copied: the colour of erased pixels after scaling. The model's mean makes them 0 once
+     * normalised, as in torchvision's recipes. NULL: black. */
+    const float *erase_fill;
 };
 
 /* Samples `first` to `first + count - 1` of an epoch's order. What arrives depends on the seed, the
@@ -36,6 +39,9 @@ void loader_submit(struct loader *loader, struct loader_request request);
 
 /* Waits for the oldest request, and returns its status. */
 rondo_status loader_wait(struct loader *loader);
+
+/* The time that loader_wait has spent asleep. */
+double loader_seconds_waited(const struct loader *loader);
 
 /* Drops unfinished requests, and returns once no thread writes to their memory. Accepts NULL. */
 void loader_close(struct loader *loader);

@@ -1,0 +1,49 @@
+/* The inside of a data set, for data/ alone. */
+#ifndef DATA_DATASET_STATE_H
+#define DATA_DATASET_STATE_H
+
+#include "data/dataset.h"
+#include "data/store.h"
+
+enum dataset_text { DATASET_PATH, DATASET_LAYOUT, DATASET_STORAGE, DATASET_ADVICE, DATASET_TEXTS };
+
+struct rondo_dataset {
+    rondo_dataset_info info;
+    rondo_group *group;
+    struct store *store; /* NULL for synthetic data */
+    int64_t *members;    /* [samples] rising places in the store, or NULL for all of them */
+    bool in_order;
+    bool resizes; /* its images do not all have the size that the network sees */
+    int64_t *class_counts;
+    int32_t *model_classes; /* [classes]: the label that each class is given out as */
+    char *text[DATASET_TEXTS];
+};
+
+static inline struct image_shape dataset_shape(const rondo_dataset *dataset)
+{
+    const rondo_dataset_info *info = &dataset->info;
+    return (struct image_shape){info->height, info->width, info->channels, info->pixel_type};
+}
+
+/* rondo_dataset_open for reading once and in order, which needs no cache and no advice. */
+rondo_status dataset_open_in_order(const rondo_dataset_options *options, rondo_group *group,
+                                   rondo_dataset **dataset);
+
+/* Where a sample is stored. */
+struct place {
+    const struct shard *shard;
+    int64_t row;
+    int32_t class; /* from 0, among the data set's own */
+};
+struct place dataset_place(const rondo_dataset *dataset, int64_t sample);
+
+/* Settles the label base and the number of classes, and checks every label against them. */
+rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options);
+
+/* Counts the samples of each class, and gives classes out as themselves. */
+rondo_status dataset_count_classes(rondo_dataset *dataset);
+
+/* Puts layout, storage and advice into words, and has rank 0 log what the user should know. */
+rondo_status dataset_explain(rondo_dataset *dataset, const rondo_dataset_options *options);
+
+#endif

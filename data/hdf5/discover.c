@@ -1,0 +1,314 @@
+/* Each search starts from all arrays and narrows them down, by one test after another, until one is
+ * left. */
+#include "data/hdf5/discover.h"
+
+#include "core/memory.h"
+#include "data/hdf5/labels.h"
+#include "data/hdf5/words.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { FEWEST_IDENTIFIERS = 12 }; /* fewer distinct numbers may well be one sample a class */
+
+typedef bool (*array_test)(const struct search *search, const struct array *array);
+
+static void require(const struct search *search, struct selection *selection, array_test test)
+{
+    int64_t kept = 0;
+    for (int64_t i = 0; i < selection->count; i++) {
+        if (test(search, selection->items[i]))
+            selection->items[kept++] = selection->items[i];
+    }
+    selection->count = kept;
+}
+
+/* Like require, but keeps all if none passes. */
+static void prefer(const struct search *search, struct selection *selection, array_test test)
+{
+    const int64_t count = selection->count;
+    if (count > 1)
+        require(search, selection, test);
+    if (selection->count == 0)
+        selection->count = count;
+}
+
+static const struct array *find_any(const struct search *search, const struct catalog *catalog,
+                                    array_test test)
+{
+    for (int64_t i = 0; i < catalog->count; i++) {
+        if (test(search, &catalog->arrays[i]))
+            return &catalog->arrays[i];
+    }
+    return NULL;
+}
+
+static bool is_the_images(const struct search *search, const struct array *array)
+{
+    return strcmp(search->images_in->file, search->labels_in->file) == 0 &&
+           strcmp(array->path, search->images->path) == 0;
+}
+
+/* Not the images themselves, and not named for another split than they are. */
+static bool may_go_with_images(const struct search *search, const struct array *array)
+{
+    const enum split theirs = path_split(search->images->path), own = path_split(array->path);
+    return !is_the_images(search, array) &&
+           (search->labels_in->count == 1 || !theirs || !own || theirs == own);
+}
+
+static bool fits_as_labels(const struct search *search, const struct array *array)
+{
+    return may_go_with_images(search, array) && labels_fit(array, search->images->dims[0]);
+}
+
+static bool may_be_images(const struct search *search, const struct array *array)
+{
+    return array->kind == ARRAY_NUMBERS && array->rank >= 2 && array->rank <= 4 &&
+           (array->rank == 4 || array_row_elements(array) > 1);
+}
+
+static bool has_given_shape(const struct search *search, const struct array *array)
+{
+    const int64_t *shape = search->options->shape;
+    return array_row_elements(array) == shape[0] * shape[1] * shape[2];
+}
+
+/* Images that are shaped like labelled ones count too, since their own labels may be at fault. */
+static bool is_labelled(const struct search *search, const struct array *array)
+{
+    struct search trial = *search;
+    for (int64_t i = 0; i < search->images_in->count; i++) {
+        trial.images = &search->images_in->arrays[i];
+        if (trial.images->rank == array->rank &&
+            array_row_elements(trial.images) == array_row_elements(array) &&
+            find_any(&trial, search->labels_in, fits_as_labels))
+            return true;
+    }
+    return false;
+}
+
+static bool has_rows_and_columns(const struct search *search, const struct array *array)
+{
+    return array->rank > 2 && !labels_fit(array, array->dims[0]);
+}
+
+static bool is_not_named_labels(const struct search *search, const struct array *array)
+{
+    return !path_names_labels(array->path) && (array->rank > 2 || array->dims[0] != 1);
+}
+
+static bool has_wanted_split(const struct search *search, const struct array *array)
+{
+    const rondo_data_role role = search->options->role;
+    return role != RONDO_DATA_ANY &&
+           path_split(array->path) ==
+               (role == RONDO_DATA_TRAINING ? SPLIT_TRAIN : SPLIT_VALIDATION);
+}
+
+static bool can_validate(const struct search *search, const struct array *array)
+{
+    return search->options->role == RONDO_DATA_VALIDATION && path_split(array->path) == SPLIT_TEST;
+}
+
+static bool has_shard_name(const struct search *search, const struct array *array)
+{
+    return strcmp(array->path, "/images") == 0;
+}
+
+static rondo_status fail_for_absence(const struct catalog *catalog, const char *what,
+                                     const char *remedy)
+{
+    if (catalog->broken)
+        return FAIL(RONDO_ERROR_INPUT, "%s", catalog->broken);
+    struct selection all;
+    TRY(select_all(catalog, &all));
+    const struct array_text held = selection_text(all);
+    free(all.items);
+    return FAIL(RONDO_ERROR_INPUT, "%s has no %s: it holds %s; %s", catalog->file, what, held.text,
+                remedy);
+}
+
+rondo_status discover_images(struct search *search)
+{
+    static const array_test preferences[] = {
+        has_given_shape,  is_not_named_labels, is_labelled,    has_rows_and_columns,
+        has_wanted_split, can_validate,        has_shard_name, NULL,
+    };
+    const struct catalog *catalog = search->images_in;
+    struct selection left;
+    TRY(select_all(catalog, &left));
+    require(search, &left, may_be_images);
+    for (const array_test *test = preferences; *test; test++)
+        prefer(search, &left, *test);
+    rondo_status status = RONDO_OK;
+    if (left.count == 0)
+        status = fail_for_absence(
+            catalog, "images", "rondo reads numbers shaped [N,H,W,C], [N,C,H,W], [N,H,W] or [N,D]");
+    else if (left.count > 1)
+        status =
+            FAIL(RONDO_ERROR_INPUT,
+                 "%s holds several arrays that could be the images: %s; name one, as in %s:%s%s",
+                 catalog->file, selection_text(left).text, catalog->file, left.items[0]->path,
+                 left.items[0]->rank == 2 && !search->options->shape[0]
+                     ? ", and give --shape HxWxC for flat rows"
+                     : "");
+    else
+        search->images = left.items[0];
+    free(left.items);
+    return status;
+}
+
+static bool is_named_labels(const struct search *search, const struct array *array)
+{
+    return path_names_labels(array->path);
+}
+
+static bool is_named_and_near(const struct search *search, const struct array *array)
+{
+    return array->rank > 0 && path_names_labels(io_base_name(array->path)) &&
+           may_go_with_images(search, array) &&
+           paths_share_group(array->path, search->images->path);
+}
+
+static bool is_shard_labels(const struct search *search, const struct array *array)
+{
+    return path_ends_in(search->images->path, "images") && path_ends_in(array->path, "labels") &&
+           paths_share_group(array->path, search->images->path);
+}
+
+/* Its group has no other images for it to belong to. */
+static bool is_unclaimed(const struct search *search, const struct array *array)
+{
+    for (int64_t i = 0; i < search->labels_in->count; i++) {
+        const struct array *other = &search->labels_in->arrays[i];
+        if (paths_share_group(other->path, array->path) &&
+            !paths_share_group(other->path, search->images->path) &&
+            other->rank == search->images->rank &&
+            array_row_elements(other) == array_row_elements(search->images))
+            return false;
+    }
+    return true;
+}
+
+static int compare_labels(const void *a, const void *b)
+{
+    return *(const int32_t *)a - *(const int32_t *)b;
+}
+
+/* How many different class numbers the array holds, or 0 if it holds anything else. */
+static int64_t count_distinct(const struct search *search, const struct array *array)
+{
+    const int64_t samples = search->images->dims[0];
+    int32_t *labels = NULL;
+    bool one_hot = false;
+    int64_t distinct = 0;
+    if (ALLOCATE(&labels, samples) == RONDO_OK &&
+        H5_SCOPE(labels_read(search->labels_in, array, samples, labels, &one_hot)) == RONDO_OK) {
+        qsort(labels, (size_t)samples, sizeof *labels, compare_labels);
+        for (int64_t i = 0; i < samples; i++)
+            distinct += i == 0 || labels[i] != labels[i - 1];
+    }
+    free(labels);
+    return distinct;
+}
+
+static bool are_identifiers(int64_t distinct, int64_t samples)
+{
+    return distinct == samples && samples >= FEWEST_IDENTIFIERS;
+}
+
+static bool holds_classes(const struct search *search, const struct array *array)
+{
+    if (is_named_labels(search, array))
+        return true;
+    const int64_t distinct = count_distinct(search, array);
+    return distinct > 1 && !are_identifiers(distinct, search->images->dims[0]);
+}
+
+static bool is_mask(const struct search *search, const struct array *array)
+{
+    return may_go_with_images(search, array) && array->rank > 2 &&
+           array->dims[0] == search->images->dims[0] && !labels_fit(array, array->dims[0]);
+}
+
+static bool is_vector(const struct search *search, const struct array *array)
+{
+    return may_go_with_images(search, array) && array->kind == ARRAY_NUMBERS && array->rank == 1;
+}
+
+static rondo_status fail_for_misfit(const struct search *search, const struct array *array)
+{
+    const char *why = "their counts disagree; there must be one label for each image";
+    if (is_mask(search, array))
+        why = "that is a map for each image, as in segmentation; rondo trains classifiers, with "
+              "one class for each image";
+    else if (array->kind != ARRAY_NUMBERS)
+        why = "labels must be numbers; store class numbers, and the names in /classes";
+    else if (labels_fit(array, search->images->dims[search->images->rank - 1]))
+        why = "their counts disagree; there must be one label for each image, and the images' "
+              "first axis (in MATLAB, the last) must count them";
+    return FAIL(RONDO_ERROR_INPUT, "the images %s:%s do not fit the labels %s:%s: %s",
+                search->images_in->file, array_text(search->images).text, search->labels_in->file,
+                array_text(array).text, why);
+}
+
+static rondo_status fail_without_labels(const struct search *search)
+{
+    const struct array *misfit = find_any(search, search->labels_in, is_mask);
+    if (!misfit)
+        misfit = find_any(search, search->labels_in, is_vector);
+    if (misfit && !search->labels_in->broken)
+        return fail_for_misfit(search, misfit);
+    return fail_for_absence(search->labels_in, "labels for its images",
+                            search->options->role == RONDO_DATA_VALIDATION
+                                ? "if they are in another file, give --val-labels FILE:/path"
+                                : "if they are in another file, give --labels FILE:/path");
+}
+
+static rondo_status choose_labels(struct search *search, struct selection left)
+{
+    const struct catalog *catalog = search->labels_in;
+    const char *flag = labels_flag(search->options);
+    /* What is called the labels is never passed over for something that merely fits. */
+    const struct array *called = find_any(search, catalog, is_shard_labels);
+    if (!called && (left.count == 0 || !is_named_and_near(search, left.items[0])))
+        called = find_any(search, catalog, is_named_and_near);
+    if (called && !fits_as_labels(search, called))
+        return fail_for_misfit(search, called);
+    if (left.count == 0)
+        return fail_without_labels(search);
+    const struct array *first = left.items[0];
+    if (left.count > 1)
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "%s holds several arrays that could be the labels: %s; name one, as in %s %s:%s",
+            catalog->file, selection_text(left).text, flag, catalog->file, first->path);
+    if (catalog->count > 1 && !is_named_labels(search, first)) {
+        if (catalog->broken)
+            return FAIL(RONDO_ERROR_INPUT, "%s", catalog->broken);
+        if (are_identifiers(count_distinct(search, first), search->images->dims[0]))
+            return FAIL(RONDO_ERROR_INPUT,
+                        "%s has no labels: %s differs for every image, as identifiers do; name the "
+                        "labels with %s FILE:/path",
+                        catalog->file, array_text(first).text, flag);
+    }
+    search->labels = first;
+    return RONDO_OK;
+}
+
+rondo_status discover_labels(struct search *search)
+{
+    static const array_test preferences[] = {
+        is_shard_labels, is_named_and_near, is_unclaimed, holds_classes, is_named_labels, NULL,
+    };
+    struct selection left;
+    TRY(select_all(search->labels_in, &left));
+    require(search, &left, fits_as_labels);
+    for (const array_test *test = preferences; *test; test++)
+        prefer(search, &left, *test);
+    const rondo_status status = choose_labels(search, left);
+    free(left.items);
+    return status;
+}

@@ -1,0 +1,190 @@
+#include "data/hdf5/labels.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "data/classes.h"
+#include "data/hdf5/storage.h"
+#include "data/hdf5/words.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { BLOCK_VALUES = 1 << 20 };
+
+/* Axes of length 1 aside, an array of labels is [N], [N,K] or [K,N]. */
+struct label_shape {
+    int sample_axis; /* -1 if no axis fits */
+    int64_t width;   /* K, or 1 */
+    bool transposed;
+};
+
+static struct label_shape label_shape(const struct array *array, int64_t samples)
+{
+    int axes[MAX_AXES], count = 0;
+    for (int axis = 0; axis < array->rank; axis++) {
+        if (array->dims[axis] != 1 || (samples == 1 && axis == 0))
+            axes[count++] = axis;
+    }
+    struct label_shape shape = {-1, 1, false};
+    if (array->kind != ARRAY_NUMBERS || count < 1 || count > 2)
+        return shape;
+    const int first = axes[0], last = axes[count - 1];
+    shape.transposed = count == 2 && array->dims[last] == samples &&
+                       (array->matlab || array->dims[first] != samples);
+    if (count == 2)
+        shape.width = array->dims[shape.transposed ? first : last];
+    if (shape.width > 0 && shape.width <= MAX_CLASSES &&
+        (shape.transposed || array->dims[first] == samples))
+        shape.sample_axis = shape.transposed ? last : first;
+    return shape;
+}
+
+bool labels_fit(const struct array *array, int64_t samples)
+{
+    return label_shape(array, samples).sample_axis >= 0;
+}
+
+static rondo_status find_hot(const double *values, int64_t step, int64_t width, const char *name,
+                             int64_t row, int32_t *label)
+{
+    int64_t ones = 0;
+    for (int64_t k = 0; k < width; k++) {
+        const double value = values[k * step];
+        if (value != 0 && value != 1)
+            return FAIL(RONDO_ERROR_INPUT,
+                        "%s, row %" PRId64 ": %g is neither 0 nor 1, so these rows are not one-hot "
+                        "labels; rondo trains classifiers, with one class for each image",
+                        name, row, value);
+        if (value == 1) {
+            *label = (int32_t)k;
+            ones++;
+        }
+    }
+    if (ones != 1)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s, row %" PRId64 ": %" PRId64 " classes are marked, as in multi-label data; "
+                    "rondo trains classifiers, with one class for each image",
+                    name, row, ones);
+    return RONDO_OK;
+}
+
+struct label_reading {
+    const struct array *array;
+    struct label_shape shape;
+    hid_t dataset;
+    char name[MESSAGE_BYTES / 2];
+    double *values;
+};
+
+static rondo_status read_block(const struct label_reading *r, int64_t first, int64_t count,
+                               int32_t *labels)
+{
+    hsize_t start[MAX_AXES] = {0}, extent[MAX_AXES];
+    for (int axis = 0; axis < r->array->rank; axis++)
+        extent[axis] = (hsize_t)r->array->dims[axis];
+    start[r->shape.sample_axis] = (hsize_t)first;
+    extent[r->shape.sample_axis] = (hsize_t)count;
+    const hid_t memory = h5_hold(H5Screate_simple(r->array->rank, extent, NULL));
+    const hid_t space = h5_hold(H5Dget_space(r->dataset));
+    if (H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, extent, NULL) < 0 ||
+        H5Dread(r->dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, r->values) < 0)
+        return H5_FAIL(RONDO_ERROR_INPUT, "%s is damaged; copy or download it again", r->name);
+    const int64_t width = r->shape.width;
+    for (int64_t i = 0, row = first; i < count; i++, row++) {
+        if (width == 1)
+            TRY(label_from_number(r->values[i], r->name, row, &labels[row]));
+        else if (r->shape.transposed)
+            TRY(find_hot(r->values + i, count, width, r->name, row, &labels[row]));
+        else
+            TRY(find_hot(r->values + i * width, 1, width, r->name, row, &labels[row]));
+    }
+    return RONDO_OK;
+}
+
+rondo_status labels_read(const struct catalog *catalog, const struct array *array, int64_t samples,
+                         int32_t *labels, bool *one_hot)
+{
+    struct label_reading reading = {.array = array, .shape = label_shape(array, samples)};
+    snprintf(reading.name, sizeof reading.name, "%s:%s", catalog->file, array->path);
+    *one_hot = reading.shape.width > 1;
+    struct storage storage;
+    TRY(storage_open(catalog, array, &reading.dataset, &storage));
+    const int64_t block = min64(samples, max64(1, BLOCK_VALUES / reading.shape.width));
+    TRY(ALLOCATE(&reading.values, block * reading.shape.width));
+    rondo_status status = RONDO_OK;
+    for (int64_t first = 0; first < samples && status == RONDO_OK; first += block)
+        status = H5_SCOPE(read_block(&reading, first, min64(block, samples - first), labels));
+    free(reading.values);
+    return status;
+}
+
+static int64_t text_count(const struct array *array)
+{
+    const bool list = array->rank == 1 || (array->rank == 2 && array->dims[1] == 1);
+    return array->kind == ARRAY_TEXT && list ? array->dims[0] : 0;
+}
+
+/* The nearest list that is named for classes. One with an entry for each sample lists something
+ * else, unless it has the shards' own name; and two that are equally near name nothing. */
+static const struct array *find_class_names(const struct catalog *catalog,
+                                            const struct array *labels, int64_t samples)
+{
+    const struct array *best = NULL;
+    int64_t best_score = 0;
+    for (int64_t i = 0; i < catalog->count; i++) {
+        const struct array *array = &catalog->arrays[i];
+        const bool standard = path_ends_in(array->path, "classes");
+        if (text_count(array) == 0 || text_count(array) > MAX_CLASSES ||
+            !path_names_classes(array->path) || (text_count(array) == samples && !standard))
+            continue;
+        const int64_t depth = io_base_name(array->path) - array->path;
+        const int64_t score =
+            1 + standard + (path_is_around(array->path, labels->path) ? 2 * depth : 0);
+        if (score >= best_score)
+            best = score > best_score ? array : NULL;
+        best_score = max64(best_score, score);
+    }
+    return best;
+}
+
+static rondo_status add_names(const char *texts, size_t size, bool by_pointer, int64_t count,
+                              const char *source, struct names *names)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const char *text = by_pointer ? ((char *const *)texts)[i] : texts + (size_t)i * size;
+        TRY(class_name_check(text ? text : "", source));
+        TRY(names_add(names, "%s", text ? text : ""));
+    }
+    return RONDO_OK;
+}
+
+rondo_status class_names_read(const struct catalog *catalog, const struct array *labels,
+                              int64_t samples, struct names *names)
+{
+    const struct array *array = find_class_names(catalog, labels, samples);
+    if (!array)
+        return RONDO_OK;
+    hid_t dataset = H5I_INVALID_HID;
+    struct storage storage;
+    TRY(storage_open(catalog, array, &dataset, &storage));
+    const hid_t type = h5_hold(H5Tcopy(dataset));
+    const bool by_pointer = H5Tis_variable_str(type) > 0;
+    const size_t size = by_pointer ? sizeof(char *) : H5Tget_size(type) + 1;
+    if (!by_pointer) {
+        H5Tset_size(type, size);
+        H5Tset_strpad(type, H5T_STR_NULLTERM);
+    }
+    const int64_t count = text_count(array);
+    char *texts = NULL;
+    TRY(allocate_zeroed((void **)&texts, count, size));
+    const rondo_status status =
+        H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, texts) < 0
+            ? H5_FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged", catalog->file, array->path)
+            : add_names(texts, size, by_pointer, count, catalog->file, names);
+    for (int64_t i = 0; by_pointer && i < count; i++)
+        H5free_memory(((char **)texts)[i]);
+    free(texts);
+    return status;
+}

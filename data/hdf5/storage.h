@@ -1,0 +1,53 @@
+/* How an array is stored, and so how its rows are best read. */
+#ifndef DATA_HDF5_STORAGE_H
+#define DATA_HDF5_STORAGE_H
+
+#include "data/hdf5/catalog.h"
+#include "data/hdf5/filters.h"
+#include "data/image/convert.h"
+
+enum access {
+    ACCESS_PLAIN,   /* rows lie one after another in a file: pread, with no HDF5 */
+    ACCESS_CHUNKS,  /* HDF5 fetches the chunks, and the reading thread undoes their filters */
+    ACCESS_LIBRARY, /* H5Dread does everything, under the lock */
+};
+
+/* What reading an array involves, through any virtual datasets. */
+struct reach {
+    int64_t files;      /* other than its own, that HDF5 opens */
+    int64_t chunk_rows; /* the most that one chunk spans along the first axis; 0 without chunks */
+};
+
+struct storage {
+    enum access access;
+    struct number_type number; /* of the rows that reading gives */
+    int rank;
+    int64_t dims[MAX_AXES];
+    int64_t row_bytes;
+    int64_t offset;          /* of ACCESS_PLAIN's first row */
+    int64_t chunk[MAX_AXES]; /* zeros unless the array is chunked */
+    int64_t chunk_bytes;     /* before filtering */
+    struct pipeline pipeline;
+    bool is_virtual;
+    struct reach reach;
+};
+
+/* In an HDF5 scope. Fails unless all of the dataset was written and can be read, since HDF5 would
+ * fill the gaps with zeros. `name` is FILE:/path, for messages, and `depth` counts the virtual
+ * datasets that led here. Adds to *reach. */
+rondo_status storage_check_readable(hid_t dataset, const char *name, int depth,
+                                    struct reach *reach);
+
+/* In an HDF5 scope. Opens and checks a listed array. The identifier is held. */
+rondo_status storage_open(const struct catalog *catalog, const struct array *array, hid_t *dataset,
+                          struct storage *storage);
+
+/* The files that one data set may keep open: a share of this process's limit. */
+int64_t storage_file_allowance(void);
+
+/* Outside any HDF5 scope. Reads whole rows of an array whose access is not ACCESS_PLAIN. The
+ * message of a failure names no file. */
+rondo_status storage_read(const struct storage *storage, hid_t dataset, int64_t first,
+                          int64_t count, struct chunk *scratch, uint8_t *rows);
+
+#endif

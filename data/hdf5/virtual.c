@@ -1,0 +1,168 @@
+#include "data/hdf5/virtual.h"
+
+#include "core/memory.h"
+
+#include <inttypes.h>
+#include <limits.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { MAX_VIRTUAL_DEPTH = 4 };
+
+struct check {
+    hid_t creation;
+    const char *name;
+    char *file; /* that holds the virtual dataset */
+    int depth;
+    struct reach *reach;
+    uint64_t previous_source; /* the hash of its path */
+    double mapped;            /* elements */
+};
+
+static bool found_under(const char *folder, int length, const char *name, char path[PATH_MAX])
+{
+    return snprintf(path, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name) <
+               PATH_MAX &&
+           access(path, F_OK) == 0;
+}
+
+static bool found_under_prefixes(const char *origin, int origin_length, const char *name,
+                                 char path[PATH_MAX])
+{
+    static const char marker[] = "${ORIGIN}";
+    const char *prefixes = getenv("HDF5_VDS_PREFIX");
+    if (prefixes && strncmp(prefixes, marker, strlen(marker)) == 0) {
+        char folder[PATH_MAX];
+        snprintf(folder, sizeof folder, "%.*s./%s", origin_length, origin,
+                 prefixes + strlen(marker));
+        return found_under(folder, (int)strlen(folder), name, path);
+    }
+    for (const char *next = prefixes; next && *next; next += strspn(next, ":")) {
+        const int length = (int)strcspn(next, ":");
+        if (found_under(next, length, name, path))
+            return true;
+        next += length;
+    }
+    return false;
+}
+
+/* Looks where HDF5 does: at an absolute name as it is, and then by its last part, or by a relative
+ * name, under HDF5_VDS_PREFIX, beside the virtual file, and in the working folder. */
+static bool find_source(const char *file, const char *source, char path[PATH_MAX])
+{
+    if (strcmp(source, ".") == 0)
+        return found_under("", 0, file, path);
+    if (source[0] == '/' && found_under("", 0, source, path))
+        return true;
+    const char *name = source[0] == '/' ? io_base_name(source) : source;
+    const int folder_length = (int)(io_base_name(file) - file);
+    char real[PATH_MAX];
+    return found_under_prefixes(file, folder_length, name, path) ||
+           found_under(file, folder_length, name, path) || found_under("", 0, name, path) ||
+           (realpath(file, real) &&
+            found_under(real, (int)(io_base_name(real) - real), name, path));
+}
+
+/* Undoes the doubling of '%'. False for "%b", which stands for any number of files. */
+static bool unescape(char *name)
+{
+    char *out = name;
+    for (const char *in = name; *in; in++) {
+        if (*in == '%' && *++in != '%')
+            return false;
+        *out++ = *in;
+    }
+    *out = '\0';
+    return true;
+}
+
+/* A mapping of "all" of a source does not record that source's shape. */
+static bool source_is_whole(hid_t source, hid_t wanted, hssize_t elements)
+{
+    const hid_t space = h5_hold(H5Dget_space(source));
+    if (H5Sget_select_type(wanted) == H5S_SEL_ALL)
+        return H5Sget_simple_extent_npoints(space) == elements;
+    hsize_t dims[H5S_MAX_RANK], first[H5S_MAX_RANK], last[H5S_MAX_RANK];
+    const int rank = H5Sget_simple_extent_dims(space, dims, NULL);
+    if (rank != H5Sget_simple_extent_ndims(wanted) || H5Sget_select_bounds(wanted, first, last) < 0)
+        return false;
+    for (int axis = 0; axis < rank; axis++) {
+        if (last[axis] >= dims[axis])
+            return false;
+    }
+    return true;
+}
+
+static rondo_status check_source(struct check *check, size_t index, const char *path,
+                                 const char *inside, hssize_t elements)
+{
+    char name[MESSAGE_BYTES / 2];
+    snprintf(name, sizeof name, "%.700s:%.300s", path, inside);
+    hid_t file = H5I_INVALID_HID, source = H5I_INVALID_HID;
+    TRY(h5_open_file(path, &file));
+    TRY(h5_open_object(file, path, inside, &source));
+    if (!source_is_whole(source, h5_hold(H5Pget_virtual_srcspace(check->creation, index)),
+                         elements))
+        return FAIL(RONDO_ERROR_INPUT, "%s does not have the shape that is mapped from it", name);
+    return storage_check_readable(source, name, check->depth + 1, check->reach);
+}
+
+static rondo_status check_mapping(struct check *check, size_t index)
+{
+    char source[PATH_MAX] = "", inside[PATH_MAX] = "", path[PATH_MAX];
+    H5Pget_virtual_filename(check->creation, index, source, sizeof source - 1);
+    H5Pget_virtual_dsetname(check->creation, index, inside, sizeof inside - 1);
+    const hssize_t elements =
+        H5Sget_select_npoints(h5_hold(H5Pget_virtual_vspace(check->creation, index)));
+    if (elements < 0 || !unescape(source) || !unescape(inside))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is virtual with an open-ended mapping, so rondo cannot tell whether it is "
+                    "complete; give the folder of its source files instead",
+                    check->name);
+    if (elements == 0)
+        return RONDO_OK;
+    if (!find_source(check->file, source, path))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is virtual, and its source file %s is missing; put that file beside it, or "
+                    "set HDF5_VDS_PREFIX to its folder",
+                    check->name, source);
+    const rondo_status status = check_source(check, index, path, inside, elements);
+    if (status != RONDO_OK)
+        return rondo_fail(status, "%s is virtual, and a source is at fault: %s", check->name,
+                          rondo_error_message());
+    check->reach->files += hash_text(0, path) != check->previous_source;
+    check->previous_source = hash_text(0, path);
+    check->mapped += (double)elements;
+    return RONDO_OK;
+}
+
+static rondo_status check_mappings(struct check *check, hid_t dataset)
+{
+    size_t count = 0;
+    if (check->depth == MAX_VIRTUAL_DEPTH || H5Pget_virtual_count(check->creation, &count) < 0)
+        return FAIL(RONDO_ERROR_INPUT, "%s is virtual, and nested too deeply", check->name);
+    for (size_t i = 0; i < count; i++)
+        TRY(H5_SCOPE(check_mapping(check, i)));
+    if (check->mapped < (double)H5Sget_simple_extent_npoints(h5_hold(H5Dget_space(dataset))))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is virtual, and part of it has no source; map the rest, or shrink it",
+                    check->name);
+    if (check->reach->files > storage_file_allowance())
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is virtual over %" PRId64 " files, which HDF5 keeps open, and only %" PRId64
+                    " may be; raise ulimit -n, or give the folder of its source files instead",
+                    check->name, check->reach->files, storage_file_allowance());
+    return RONDO_OK;
+}
+
+rondo_status virtual_check_sources(hid_t dataset, hid_t creation, const char *name, int depth,
+                                   struct reach *reach)
+{
+    struct check check = {.creation = creation, .name = name, .depth = depth, .reach = reach};
+    TRY(h5_file_name(dataset, &check.file));
+    const rondo_status status = check_mappings(&check, dataset);
+    free(check.file);
+    return status;
+}

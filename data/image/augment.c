@@ -1,0 +1,154 @@
+#include "data/image/augment.h"
+
+#include "core/numeric.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { ATTEMPTS = 10 };
+
+static void centre_span(int64_t length, double scale, int64_t input, double *start, double *span)
+{
+    const double resized = floor((double)length * scale + 1e-6);
+    const double step = (double)length / resized;
+    *start = nearbyint((resized - (double)input) / 2) * step;
+    *span = (double)input * step;
+}
+
+struct box centre_box(struct image_shape image, struct image_shape input)
+{
+    const double scale = fmax(floor((double)input.height / 0.875) / (double)image.height,
+                              floor((double)input.width / 0.875) / (double)image.width);
+    struct box box;
+    centre_span(image.height, scale, input.height, &box.top, &box.height);
+    centre_span(image.width, scale, input.width, &box.left, &box.width);
+    return box;
+}
+
+static double uniform_between(struct random *random, double low, double high)
+{
+    return low + (high - low) * random_uniform(random);
+}
+
+struct box_limits {
+    double least_area, most_area;   /* as shares of the image */
+    double least_ratio, most_ratio; /* of width to height */
+    double slack;                   /* the pixels that must be left over along each side */
+};
+
+/* Draws whole-pixel boxes until one fits in the image, or gives up. */
+static bool draw_box(struct image_shape image, struct box_limits limits, struct random *random,
+                     struct box *box)
+{
+    const double height = (double)image.height, width = (double)image.width;
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        const double area =
+            height * width * uniform_between(random, limits.least_area, limits.most_area);
+        const double ratio =
+            exp(uniform_between(random, log(limits.least_ratio), log(limits.most_ratio)));
+        box->height = nearbyint(sqrt(area / ratio));
+        box->width = nearbyint(sqrt(area * ratio));
+        if (box->height < 1 || box->width < 1 || box->height + limits.slack > height ||
+            box->width + limits.slack > width)
+            continue;
+        box->top = (double)random_below(random, image.height - (int64_t)box->height + 1);
+        box->left = (double)random_below(random, image.width - (int64_t)box->width + 1);
+        return true;
+    }
+    return false;
+}
+
+struct box random_box(struct image_shape image, struct random *random)
+{
+    const struct box_limits limits = {0.08, 1, 3.0 / 4, 4.0 / 3, 0};
+    struct box box;
+    if (draw_box(image, limits, random, &box))
+        return box;
+    const double height = (double)image.height, width = (double)image.width;
+    box.height = fmin(height, nearbyint(width / limits.least_ratio));
+    box.width = fmin(width, nearbyint(height * limits.most_ratio));
+    box.top = floor((height - box.height) / 2);
+    box.left = floor((width - box.width) / 2);
+    return box;
+}
+
+/* Pixel (y, x) becomes the old (y + down, x + right), or black where that is outside. */
+static void shift(struct image image, int64_t down, int64_t right)
+{
+    const int64_t height = image.shape.height, pixel = image_pixel_bytes(image.shape);
+    const int64_t row_bytes = image.shape.width * pixel;
+    const int64_t gap = min64(llabs(right) * pixel, row_bytes);
+    for (int64_t i = 0; i < height; i++) {
+        const int64_t y = down > 0 ? i : height - 1 - i; /* read each row before it is written */
+        uint8_t *row = (uint8_t *)image.pixels + y * row_bytes;
+        if (y + down < 0 || y + down >= height) {
+            memset(row, 0, (size_t)row_bytes);
+            continue;
+        }
+        const uint8_t *source = row + down * row_bytes;
+        memmove(right > 0 ? row : row + gap, right > 0 ? source + gap : source,
+                (size_t)(row_bytes - gap));
+        memset(right > 0 ? row + row_bytes - gap : row, 0, (size_t)gap);
+    }
+}
+
+static inline __attribute__((always_inline)) void flip_pixels(struct image image, int64_t pixel)
+{
+    const int64_t row_bytes = image.shape.width * pixel;
+    for (int64_t y = 0; y < image.shape.height; y++) {
+        uint8_t *left = (uint8_t *)image.pixels + y * row_bytes, *right = left + row_bytes - pixel;
+        for (; left < right; left += pixel, right -= pixel) {
+            for (int64_t i = 0; i < pixel; i++) {
+                const uint8_t kept = left[i];
+                left[i] = right[i];
+                right[i] = kept;
+            }
+        }
+    }
+}
+
+/* Grey and RGB get loops of their own. */
+static void flip(struct image image)
+{
+    const int64_t pixel = image_pixel_bytes(image.shape);
+    if (pixel == 1)
+        flip_pixels(image, 1);
+    else if (pixel == 3)
+        flip_pixels(image, 3);
+    else
+        flip_pixels(image, pixel);
+}
+
+static void erase(struct image image, struct box box, const float *fill)
+{
+    const int64_t pixel = image_pixel_bytes(image.shape), row_bytes = image.shape.width * pixel;
+    uint8_t *corner =
+        (uint8_t *)image.pixels + (int64_t)box.top * row_bytes + (int64_t)box.left * pixel;
+    for (int64_t c = 0; c < image.shape.channels; c++) {
+        const float value = fill ? fill[c] : 0;
+        if (image.shape.type == RONDO_PIXEL_UINT8)
+            corner[c] = (uint8_t)lrintf(255 * fminf(fmaxf(value, 0), 1));
+        else
+            ((float *)corner)[c] = value;
+    }
+    for (int64_t x = 1; x < (int64_t)box.width; x++)
+        memcpy(corner + x * pixel, corner, (size_t)pixel);
+    for (int64_t y = 1; y < (int64_t)box.height; y++)
+        memcpy(corner + y * row_bytes, corner, (size_t)((int64_t)box.width * pixel));
+}
+
+void augment_image(struct image image, unsigned bits, const float *fill, struct random *random)
+{
+    if (bits & RONDO_AUGMENT_CROP) {
+        const int64_t down = random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING;
+        const int64_t right = random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING;
+        shift(image, down, right);
+    }
+    if (bits & RONDO_AUGMENT_FLIP && random_below(random, 2))
+        flip(image);
+    const struct box_limits erasing = {0.02, 0.33, 1 / 3.3, 1 / 0.3, 1};
+    struct box box;
+    if (bits & RONDO_AUGMENT_ERASE && random_below(random, 2) &&
+        draw_box(image.shape, erasing, random, &box))
+        erase(image, box, fill);
+}

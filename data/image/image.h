@@ -1,0 +1,57 @@
+/* Images in memory: rows of pixels with their channels together, of uint8 or float. */
+#ifndef DATA_IMAGE_IMAGE_H
+#define DATA_IMAGE_IMAGE_H
+
+#include "core/status.h"
+
+#include <rondo/data.h>
+
+/* Limits on one image, whether stored or asked for. */
+#define IMAGE_MAX_PIXELS ((int64_t)1 << 27)
+#define IMAGE_MAX_VALUES ((int64_t)1 << 29)
+
+struct image_shape {
+    int64_t height, width, channels;
+    rondo_pixel_type type;
+};
+
+struct image {
+    struct image_shape shape;
+    void *pixels;
+};
+
+static inline int64_t image_values(struct image_shape shape)
+{
+    return shape.height * shape.width * shape.channels;
+}
+
+static inline int64_t image_pixel_bytes(struct image_shape shape)
+{
+    return shape.channels * (shape.type == RONDO_PIXEL_UINT8 ? 1 : (int64_t)sizeof(float));
+}
+
+static inline int64_t image_bytes(struct image_shape shape)
+{
+    return shape.height * shape.width * image_pixel_bytes(shape);
+}
+
+static inline bool image_same_size(struct image_shape a, struct image_shape b)
+{
+    return a.height == b.height && a.width == b.width;
+}
+
+/* Fails, naming `name`, if the shape is empty or past a limit. */
+rondo_status image_check_shape(struct image_shape shape, const char *name);
+
+/* "28x28x1 uint8", for messages. */
+struct shape_text {
+    char text[80];
+};
+struct shape_text image_shape_text(struct image_shape shape);
+
+/* A rectangle of an image, in pixels. Pixel (y, x) covers y to y + 1 and x to x + 1. */
+struct box {
+    double top, left, height, width;
+};
+
+#endif

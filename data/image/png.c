@@ -1,0 +1,109 @@
+/* PNG, through libpng, which reports errors by a long jump to the function that called it. */
+#include "data/image/codec.h"
+
+#include <png.h>
+#include <string.h>
+
+struct reading {
+    struct photo_decoder *decoder;
+    int64_t at;
+    png_structp png;
+    png_infop info;
+};
+
+static void leave(png_structp png, const char *text)
+{
+    rondo_fail(RONDO_ERROR_INPUT, "the PNG is damaged or cut off (%s)", text);
+    png_longjmp(png, 1);
+}
+
+/* Warnings are about colour profiles and the like, which are not used. */
+static void ignore(png_structp png, const char *text)
+{
+}
+
+static void supply(png_structp png, png_bytep to, size_t count)
+{
+    struct reading *reading = png_get_io_ptr(png);
+    if ((int64_t)count > reading->decoder->bytes - reading->at)
+        png_error(png, "it ends too soon");
+    memcpy(to, reading->decoder->file + reading->at, count);
+    reading->at += (int64_t)count;
+}
+
+static void read_pixels(struct reading *reading, struct image image)
+{
+    png_structp png = reading->png;
+    png_set_expand(png);
+    png_set_scale_16(png);
+    png_set_strip_alpha(png);
+    if (image.shape.channels > reading->decoder->shape.channels)
+        png_set_gray_to_rgb(png);
+    if (image.shape.channels < reading->decoder->shape.channels)
+        png_set_rgb_to_gray_fixed(png, PNG_ERROR_ACTION_NONE, 29900, 58700);
+    const int passes = png_set_interlace_handling(png);
+    png_read_update_info(png, reading->info);
+    const int64_t row_bytes = image.shape.width * image.shape.channels;
+    if (png_get_rowbytes(png, reading->info) != (size_t)row_bytes)
+        png_error(png, "its rows have an unexpected size");
+    for (int64_t row = 0; row < passes * image.shape.height; row++)
+        png_read_row(png, (uint8_t *)image.pixels + row % image.shape.height * row_bytes, NULL);
+    png_read_end(png, NULL);
+}
+
+static rondo_status read_trapped(struct reading *reading, const struct image *image)
+{
+    if (setjmp(png_jmpbuf(reading->png)))
+        return RONDO_ERROR_INPUT;
+    png_set_read_fn(reading->png, reading, supply);
+    png_set_user_limits(reading->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* photo.c has its own */
+    png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_read_info(reading->png, reading->info);
+    const bool colour = png_get_color_type(reading->png, reading->info) & PNG_COLOR_MASK_COLOR;
+    reading->decoder->shape = (struct image_shape){
+        png_get_image_height(reading->png, reading->info),
+        png_get_image_width(reading->png, reading->info), colour ? 3 : 1, RONDO_PIXEL_UINT8};
+    if (image)
+        read_pixels(reading, *image);
+    return RONDO_OK;
+}
+
+/* Reads the header, and unless `image` is NULL, the pixels. */
+static rondo_status read_png(struct photo_decoder *decoder, const struct image *image)
+{
+    struct reading reading = {.decoder = decoder};
+    reading.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, leave, ignore);
+    reading.info = png_create_info_struct(reading.png);
+    const rondo_status status = reading.info ? read_trapped(&reading, image)
+                                             : FAIL(RONDO_ERROR_MEMORY, "out of memory for a PNG");
+    png_destroy_read_struct(&reading.png, &reading.info, NULL);
+    return status;
+}
+
+static rondo_status begin(struct photo_decoder *decoder)
+{
+    return read_png(decoder, NULL);
+}
+
+static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+                           struct box *box, struct image *decoded)
+{
+    decoded->shape = decoder->shape;
+    decoded->shape.channels = wanted.channels;
+    TRY(buffer_reserve(&decoder->pixels, image_bytes(decoded->shape)));
+    decoded->pixels = decoder->pixels.data;
+    return read_png(decoder, decoded);
+}
+
+static rondo_status encode(struct image image, FILE *out)
+{
+    png_image png = {.version = PNG_IMAGE_VERSION,
+                     .width = (png_uint_32)image.shape.width,
+                     .height = (png_uint_32)image.shape.height,
+                     .format = image.shape.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
+    if (!png_image_write_to_stdio(&png, out, 0, image.pixels, 0, NULL))
+        return FAIL(RONDO_ERROR_IO, "cannot write a PNG: %s", png.message);
+    return RONDO_OK;
+}
+
+const struct codec png_codec = {begin, decode, encode, NULL, NULL};

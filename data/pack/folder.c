@@ -1,0 +1,205 @@
+/* A folder with one folder of photos for each class. Rank 0 lists it, and tells the others. */
+#include "data/pack/source.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "data/classes.h"
+#include "data/dataset_state.h"
+#include "data/hdf5/words.h"
+#include "data/image/photo.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_NESTING = 16, SIZE_PROBES = 256 };
+
+struct folder_source {
+    struct source base;
+    char *root;
+    const char *out;     /* no class, even if it lies among them */
+    struct names photos; /* paths from the root, each beginning with its class */
+    int64_t strays;
+    char first_stray[PATH_MAX];
+};
+
+static int compare_class(const void *path, const void *item)
+{
+    const char *name = *(char *const *)item;
+    const size_t length = strcspn(path, "/");
+    const int order = strncmp(path, name, length);
+    return order ? order : -(name[length] != '\0');
+}
+
+static rondo_status read_photo(const struct source *source, int64_t sample,
+                               struct photo_file *photo)
+{
+    const struct folder_source *folder = (const struct folder_source *)source;
+    const struct names *classes = &source->class_names;
+    const char *path = folder->photos.items[sample];
+    char *const *class = bsearch(path, classes->items, (size_t)classes->count,
+                                 sizeof *classes->items, compare_class);
+    photo->label = (int32_t)(class - classes->items);
+    snprintf(photo->name, sizeof photo->name, "%s/%s", folder->root, path);
+    TRY(io_read_file(photo->name, PHOTO_MAX_BYTES, &photo->content, &photo->bytes.count));
+    photo->bytes.bytes = photo->content.data;
+    return RONDO_OK;
+}
+
+static void close_folder(struct source *source)
+{
+    struct folder_source *folder = (struct folder_source *)source;
+    names_free(&folder->photos);
+    free(folder->root);
+}
+
+/* A file named as any kind of image is meant as one, and is reported if it cannot be read. */
+static bool is_photo(const char *path)
+{
+    struct sniffed found;
+    return io_has_extension(path, ".jpg .jpeg .png .jpe .jfif .bmp .gif .webp .tif .tiff .heic "
+                                  ".avif .ppm .pgm") ||
+           (sniff_file(path, &found) == RONDO_OK &&
+            (found.kind == FILE_JPEG || found.kind == FILE_PNG));
+}
+
+/* What archivers and file servers leave behind. */
+static bool is_litter(const char *name)
+{
+    return strcmp(name, "__MACOSX") == 0 || strcmp(name, "@eaDir") == 0 ||
+           strcmp(name, "__pycache__") == 0 || strcmp(name, "lost+found") == 0;
+}
+
+static rondo_status join(char path[PATH_MAX], const char *folder, const char *name)
+{
+    if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX)
+        return FAIL(RONDO_ERROR_INPUT, "a path under %.200s is too long", folder);
+    return RONDO_OK;
+}
+
+static rondo_status add_file(struct folder_source *folder, const char *path, int depth)
+{
+    if (depth > 0 && is_photo(path))
+        return names_add(&folder->photos, "%s", path + strlen(folder->root) + 1);
+    if (folder->strays++ == 0)
+        snprintf(folder->first_stray, sizeof folder->first_stray, "%s", path);
+    return RONDO_OK;
+}
+
+static rondo_status walk(struct folder_source *folder, const char *path, int depth);
+
+static rondo_status walk_entries(struct folder_source *folder, const char *parent, int depth,
+                                 const struct names *files, const struct names *folders)
+{
+    if (depth == 1 && folders->count > 1 && path_is_only_split(parent))
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "%s holds splits, not classes; pack each by itself, as in: rondo pack %s --out DIR",
+            folder->root, parent);
+    char path[PATH_MAX];
+    for (int64_t i = 0; i < files->count; i++) {
+        TRY(join(path, parent, files->items[i]));
+        TRY(add_file(folder, path, depth));
+    }
+    for (int64_t i = 0; i < folders->count; i++) {
+        const char *name = folders->items[i];
+        TRY(join(path, parent, name));
+        if (is_litter(name) || io_same_file(path, folder->out))
+            continue;
+        if (depth == 0) {
+            TRY(class_name_check(name, parent));
+            TRY(names_add(&folder->base.class_names, "%s", name));
+        }
+        TRY(walk(folder, path, depth + 1));
+    }
+    return RONDO_OK;
+}
+
+static rondo_status walk(struct folder_source *folder, const char *path, int depth)
+{
+    if (depth > MAX_NESTING)
+        return FAIL(RONDO_ERROR_INPUT, "%s is nested over %d deep; remove the link that loops",
+                    path, MAX_NESTING);
+    struct names files = {0}, folders = {0};
+    rondo_status status = io_list(path, &files, &folders);
+    if (status == RONDO_OK)
+        status = walk_entries(folder, path, depth, &files, &folders);
+    names_free(&files);
+    names_free(&folders);
+    return status;
+}
+
+static int64_t typical_bytes(const struct folder_source *folder)
+{
+    const int64_t probes = min64(SIZE_PROBES, folder->photos.count);
+    int64_t total = 0;
+    for (int64_t i = 0; i < probes; i++) {
+        char path[PATH_MAX];
+        struct stat status;
+        const char *photo = folder->photos.items[share_begin(folder->photos.count, probes, i)];
+        if (join(path, folder->root, photo) == RONDO_OK && stat(path, &status) == 0)
+            total += min64(status.st_size, PHOTO_MAX_BYTES);
+    }
+    return total / max64(1, probes);
+}
+
+static rondo_status add_classes(struct names *classes, const char *path)
+{
+    rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
+    options.path = path;
+    rondo_dataset *dataset = NULL;
+    TRY(dataset_open_in_order(&options, NULL, &dataset));
+    const rondo_dataset_info *info = rondo_dataset_describe(dataset);
+    rondo_status status = RONDO_OK;
+    if (!info->class_names)
+        status = FAIL(RONDO_ERROR_INPUT, "--classes-from: %s names no classes", path);
+    for (int64_t k = 0; k < info->classes && status == RONDO_OK; k++)
+        status = names_add(classes, "%s", info->class_names[k]);
+    rondo_dataset_close(dataset);
+    names_sort_unique(classes);
+    return status;
+}
+
+static rondo_status list_photos(struct folder_source *folder, const rondo_pack_options *options)
+{
+    TRY(walk(folder, folder->root, 0));
+    if (folder->photos.count == 0)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s holds nothing to pack: it needs a folder of JPEG or PNG files for each "
+                    "class, or HDF5 files; IDX and CIFAR files are named one by one",
+                    folder->root);
+    if (folder->strays > 0)
+        rondo_log(RONDO_LOG_WARNING,
+                  "left out %" PRId64 " of the files, as not images in a class folder, such as %s",
+                  folder->strays, folder->first_stray);
+    folder->base.sample_bytes = typical_bytes(folder);
+    return options->classes_from ? add_classes(&folder->base.class_names, options->classes_from)
+                                 : RONDO_OK;
+}
+
+static rondo_status create(const rondo_pack_options *options, bool lists, struct source **source)
+{
+    struct folder_source *folder = NULL;
+    TRY(ALLOCATE(&folder, 1));
+    *source = &folder->base;
+    folder->base = (struct source){.read_photo = read_photo, .close = close_folder};
+    folder->out = options->out;
+    const char *root = options->inputs[0];
+    int length = (int)strlen(root);
+    while (length > 1 && root[length - 1] == '/')
+        length--;
+    TRY(format_text(&folder->root, "%.*s", length, root));
+    return lists ? list_photos(folder, options) : RONDO_OK;
+}
+
+rondo_status source_open_folder(const rondo_pack_options *options, rondo_group *group,
+                                struct source **source)
+{
+    TRY(rondo_group_agree(group, create(options, rondo_group_rank(group) == 0, source)));
+    struct folder_source *folder = (struct folder_source *)*source;
+    TRY(names_broadcast(&folder->photos, group, 0));
+    TRY(names_broadcast(&folder->base.class_names, group, 0));
+    folder->base.samples = folder->photos.count;
+    return group_broadcast(group, &folder->base.sample_bytes, sizeof(int64_t), 0);
+}

@@ -1,0 +1,76 @@
+/* Anything that training reads, as a source. Photos stay photos unless a size is asked for. */
+#include "data/pack/source.h"
+
+#include "core/memory.h"
+#include "data/dataset_state.h"
+#include "data/loader.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+struct hdf5_source {
+    struct source base;
+    rondo_dataset *dataset;
+    struct loader *loader;
+};
+
+static rondo_status read_pixels(struct source *source, int64_t first, int64_t count, void *pixels,
+                                int32_t *labels)
+{
+    struct loader *loader = ((struct hdf5_source *)source)->loader;
+    loader_submit(loader, (struct loader_request){0, first, count, pixels, labels});
+    return loader_wait(loader);
+}
+
+static rondo_status read_photo(const struct source *source, int64_t sample,
+                               struct photo_file *photo)
+{
+    const rondo_dataset *dataset = ((const struct hdf5_source *)source)->dataset;
+    const struct place place = dataset_place(dataset, sample);
+    snprintf(photo->name, sizeof photo->name, "%s, row %" PRId64, place.shard->text[SHARD_PATH],
+             place.row);
+    photo->label = place.class;
+    return store_read(dataset->store, &photo->reader, place.shard, place.row, NULL, &photo->bytes);
+}
+
+static void close_hdf5(struct source *source)
+{
+    struct hdf5_source *hdf5 = (struct hdf5_source *)source;
+    loader_close(hdf5->loader);
+    rondo_dataset_close(hdf5->dataset);
+}
+
+static rondo_status prepare(struct hdf5_source *hdf5, const rondo_pack_options *options)
+{
+    struct source *source = &hdf5->base;
+    const rondo_dataset_info *info = &hdf5->dataset->info;
+    source->samples = info->samples;
+    for (int64_t k = 0; info->class_names && k < info->classes; k++)
+        TRY(names_add(&source->class_names, "%s", info->class_names[k]));
+    if (store_index(hdf5->dataset->store)->shards[0].photos && !options->reading->height) {
+        source->read_photo = read_photo;
+        source->sample_bytes = info->file_bytes / info->samples;
+        return RONDO_OK;
+    }
+    source->read_pixels = read_pixels;
+    source->shape = dataset_shape(hdf5->dataset);
+    source->sample_bytes = image_bytes(source->shape);
+    const struct loader_options loading = {.threads = (int)options->threads, .depth = 1};
+    return loader_open(hdf5->dataset, &loading, &hdf5->loader);
+}
+
+rondo_status source_open_hdf5(const rondo_pack_options *options, rondo_group *group,
+                              struct source **source)
+{
+    struct hdf5_source *hdf5 = NULL;
+    const rondo_status allocated = ALLOCATE(&hdf5, 1);
+    if (allocated != RONDO_OK)
+        return rondo_group_agree(group, allocated);
+    *source = &hdf5->base;
+    hdf5->base.close = close_hdf5;
+    TRY(rondo_group_agree(group, RONDO_OK));
+    rondo_dataset_options reading = *options->reading;
+    reading.path = options->inputs[0];
+    TRY(dataset_open_in_order(&reading, group, &hdf5->dataset));
+    return rondo_group_agree(group, prepare(hdf5, options));
+}

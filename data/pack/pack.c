@@ -1,0 +1,233 @@
+/* Packing goes in rounds, in each of which every rank writes one shard. Between rounds the ranks
+ * meet, so a failure on one soon stops all. */
+#include "data/pack/job.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "data/sniff.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { SHARD_BYTES = 128 << 20, MOST_PHOTOS_A_SHARD = 8192, MAX_THREADS = 4096 };
+
+enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5 };
+
+static rondo_status classify_folder(const char *path, enum input_kind *kind)
+{
+    struct names files = {0}, folders = {0};
+    const rondo_status status = io_list(path, &files, &folders);
+    *kind = INPUT_FOLDER;
+    for (int64_t i = 0; i < files.count && folders.count < 2; i++) {
+        if (shard_has_hdf5_name(files.items[i]) || io_has_extension(files.items[i], ".mat .nc"))
+            *kind = INPUT_HDF5;
+    }
+    names_free(&files);
+    names_free(&folders);
+    return status;
+}
+
+static rondo_status classify(const rondo_pack_options *options, enum input_kind *kind)
+{
+    const char *path = options->inputs[0];
+    *kind = INPUT_HDF5;
+    if (io_is_folder(path))
+        return classify_folder(path, kind);
+    if ((access(path, F_OK) != 0 && options->input_count == 1) || shard_has_hdf5_name(path))
+        return RONDO_OK; /* perhaps FILE:/path; opening it says what is wrong */
+    struct sniffed found;
+    TRY(sniff_file(path, &found));
+    if (found.kind != FILE_HDF5)
+        *kind = io_has_extension(path, ".bin") && found.kind != FILE_IDX ? INPUT_CIFAR : INPUT_IDX;
+    if (*kind == INPUT_IDX && options->input_count == 1 && found.kind != FILE_IDX &&
+        found.kind != FILE_GZIP)
+        return sniff_refuse(path, "a folder, or an HDF5, IDX or CIFAR file", found);
+    return RONDO_OK;
+}
+
+/* An option that this kind of input would ignore is refused. */
+static rondo_status check_options_apply(const rondo_pack_options *options, enum input_kind kind)
+{
+    const rondo_dataset_options *reading = options->reading;
+    if (options->input_count > 1 && (kind == INPUT_FOLDER || kind == INPUT_HDF5))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is packed by itself, so %s is one input too many; labels in a second HDF5 "
+                    "file go with --labels",
+                    options->inputs[0], options->inputs[1]);
+    const char *flag = NULL;
+    if (kind != INPUT_HDF5)
+        flag = reading->labels           ? "--labels"
+               : reading->layout         ? "--layout"
+               : reading->shape[0]       ? "--shape"
+               : reading->height         ? "--size"
+               : reading->photo_shape[2] ? "--channels"
+                                         : NULL;
+    if (reading->label_base >= 0 && (kind == INPUT_FOLDER || kind == INPUT_CIFAR))
+        flag = "--label-base";
+    if (options->classes_from && kind != INPUT_FOLDER)
+        flag = "--classes-from";
+    if (flag)
+        return FAIL(RONDO_ERROR_INPUT, "%s does not apply to input such as %s; leave it out", flag,
+                    options->inputs[0]);
+    return RONDO_OK;
+}
+
+static rondo_status open_source(struct pack_job *job)
+{
+    static source_opener *const openers[] = {source_open_folder, source_open_idx, source_open_cifar,
+                                             source_open_hdf5};
+    const rondo_pack_options *options = job->options;
+    enum input_kind kind = INPUT_HDF5;
+    TRY(rondo_group_agree(job->group,
+                          rondo_group_rank(job->group) == 0 ? classify(options, &kind) : RONDO_OK));
+    TRY(group_broadcast(job->group, &kind, sizeof kind, 0));
+    TRY(rondo_group_agree(job->group, check_options_apply(options, kind)));
+    TRY(openers[kind](options, job->group, &job->source));
+    if (job->source->samples == 0)
+        return FAIL(RONDO_ERROR_INPUT, "%s holds no samples", options->inputs[0]);
+    if (options->max_side && !job->source->read_photo)
+        return FAIL(RONDO_ERROR_INPUT, "--max-side shrinks photos, but %s gives arrays of pixels",
+                    options->inputs[0]);
+    return RONDO_OK;
+}
+
+static int64_t count_shards(const struct pack_job *job)
+{
+    int64_t samples = max64(1, SHARD_BYTES / max64(1, job->source->sample_bytes));
+    if (job->source->read_photo) /* small photos take time, not bytes, and ranks share by shard */
+        samples = min64(samples, MOST_PHOTOS_A_SHARD);
+    return ceil_div(job->source->samples,
+                    job->options->shard_samples ? job->options->shard_samples : samples);
+}
+
+void pack_report(const struct pack_job *job, int64_t done)
+{
+    rondo_pack_progress progress = job->progress;
+    progress.samples += done * min64(rondo_group_size(job->group), job->shards - progress.shards);
+    if (job->options->report)
+        job->options->report(&progress, job->options->user);
+}
+
+static rondo_status fill_shard(struct pack_job *job, int64_t first, int64_t count,
+                               struct shard_content *content)
+{
+    struct source *source = job->source;
+    if (source->read_photo)
+        return pack_photos(job, first, count, content);
+    *content = (struct shard_content){.samples = count, .shape = source->shape};
+    TRY(allocate_zeroed((void **)&content->data, count, (size_t)source->sample_bytes));
+    TRY(ALLOCATE(&content->labels, count));
+    return source->read_pixels(source, first, count, content->data, content->labels);
+}
+
+static rondo_status pack_shard(struct pack_job *job, int64_t shard, int64_t *bytes)
+{
+    const int64_t first = share_begin(job->source->samples, job->shards, shard);
+    const int64_t end = share_begin(job->source->samples, job->shards, shard + 1);
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/%s", job->drafts, shard_name(shard, job->shards).text);
+    struct shard_content content = {0};
+    rondo_status status = fill_shard(job, first, end - first, &content);
+    if (status == RONDO_OK)
+        status = shard_write(path, &content, &job->source->class_names, bytes);
+    shard_content_free(&content);
+    return status;
+}
+
+/* Rank 0 names the photos that any rank skipped, since users see only its log. */
+static rondo_status report_skipped(struct pack_job *job)
+{
+    const int own = rondo_group_rank(job->group);
+    rondo_status status = RONDO_OK;
+    for (int rank = 0; rank < rondo_group_size(job->group) && status == RONDO_OK; rank++) {
+        struct names received = {0}, *skipped = rank == own ? &job->skipped : &received;
+        status = names_broadcast(skipped, job->group, rank);
+        for (int64_t i = 0; own == 0 && i < skipped->count; i++)
+            rondo_log(RONDO_LOG_WARNING, "skipped %s", skipped->items[i]);
+        names_free(skipped);
+    }
+    return status;
+}
+
+static rondo_status pack_round(struct pack_job *job)
+{
+    rondo_pack_progress *progress = &job->progress;
+    const int64_t shard = progress->shards + rondo_group_rank(job->group);
+    int64_t bytes = 0;
+    pack_report(job, 0);
+    TRY(rondo_group_agree(job->group,
+                          shard < job->shards ? pack_shard(job, shard, &bytes) : RONDO_OK));
+    double sums[] = {(double)bytes, (double)job->skipped.count};
+    TRY(group_sum(job->group, sums, COUNT_OF(sums)));
+    progress->bytes += (int64_t)sums[0];
+    progress->skipped += (int64_t)sums[1];
+    progress->shards = min64(job->shards, progress->shards + rondo_group_size(job->group));
+    progress->samples = share_begin(progress->total, job->shards, progress->shards);
+    return sums[1] > 0 ? report_skipped(job) : RONDO_OK;
+}
+
+static rondo_status pack_all(struct pack_job *job)
+{
+    const bool leads = rondo_group_rank(job->group) == 0;
+    TRY(rondo_group_agree(job->group, leads ? output_prepare(job) : RONDO_OK));
+    TRY(open_source(job));
+    job->shards = count_shards(job);
+    job->progress.total = job->source->samples;
+    while (job->progress.shards < job->shards)
+        TRY(pack_round(job));
+    if (job->progress.skipped == job->progress.total)
+        return FAIL(RONDO_ERROR_INPUT, "no image of %s can be read", job->options->inputs[0]);
+    TRY(rondo_group_agree(job->group, leads ? output_publish(job) : RONDO_OK));
+    pack_report(job, 0);
+    return RONDO_OK;
+}
+
+static rondo_status adopt(const rondo_pack_options *given, rondo_pack_options *options,
+                          rondo_dataset_options *reading, char **drafts)
+{
+    TRY(options_adopt(options, given, "rondo_pack_options"));
+    if (options->reading)
+        TRY(options_adopt(reading, options->reading, "rondo_dataset_options"));
+    options->reading = reading;
+    if (options->input_count < 1 || !options->inputs || !options->out || !options->out[0])
+        return FAIL(RONDO_ERROR_INPUT, "packing needs an input, and a folder for the shards");
+    if (options->shard_samples < 0 || options->max_side < 0 || options->threads < 1 ||
+        options->threads > MAX_THREADS)
+        return FAIL(RONDO_ERROR_INPUT, "--shard-samples, --max-side or --threads is out of range");
+    return format_text(drafts, "%s/.packing", options->out);
+}
+
+static rondo_status check_ranks_agree(const rondo_pack_options *options, rondo_group *group)
+{
+    char text[2 * MESSAGE_BYTES];
+    snprintf(text, sizeof text,
+             "%" PRId64 " inputs from %.1500s\n--out %.1500s\n--shard-samples %" PRId64
+             "\n--max-side %" PRId64,
+             options->input_count, options->inputs[0], options->out, options->shard_samples,
+             options->max_side);
+    return rondo_group_check_same(group, text);
+}
+
+rondo_status rondo_pack(const rondo_pack_options *given, rondo_group *group)
+{
+    rondo_pack_options options = RONDO_PACK_OPTIONS_INIT;
+    rondo_dataset_options reading = RONDO_DATASET_OPTIONS_INIT;
+    struct pack_job job = {.options = &options, .group = group};
+    rondo_status status = rondo_group_agree(group, adopt(given, &options, &reading, &job.drafts));
+    if (status == RONDO_OK)
+        status = check_ranks_agree(&options, group);
+    if (status == RONDO_OK)
+        status = pack_all(&job);
+    if (status != RONDO_OK && job.drafts && rondo_group_rank(group) == 0)
+        output_discard(&job);
+    if (job.source) {
+        job.source->close(job.source);
+        names_free(&job.source->class_names);
+    }
+    free(job.source);
+    free(job.drafts);
+    names_free(&job.skipped);
+    return status;
+}

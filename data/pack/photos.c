@@ -1,0 +1,151 @@
+/* A shard's photos. Each is decoded once here, so that none fails hours into training, and is
+ * stored as it came unless it has to shrink. */
+#include "data/pack/job.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "data/image/photo.h"
+
+#include <math.h>
+#include <omp.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct packed_photo {
+    char *file; /* or the message of a failure */
+    size_t bytes;
+    struct image_shape shape;
+    int32_t label;
+    rondo_status status;
+};
+
+struct photo_worker {
+    struct photo_file file;
+    struct photo_decoder decoder;
+    struct buffer shrunk;
+};
+
+static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
+                                 struct image_shape *shape, FILE *out)
+{
+    const struct stored_sample file = worker->file.bytes;
+    const struct box whole = {0, 0, (double)shape->height, (double)shape->width};
+    const double scale = (double)max_side / fmax(whole.height, whole.width);
+    TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
+    shape->height = max64(1, llround(whole.height * scale));
+    shape->width = max64(1, llround(whole.width * scale));
+    TRY(buffer_reserve(&worker->shrunk, image_bytes(*shape)));
+    const struct image image = {*shape, worker->shrunk.data};
+    TRY(photo_resize(&worker->decoder, whole, image));
+    return photo_encode(image, worker->decoder.kind, out);
+}
+
+static rondo_status write_photo(struct photo_worker *worker, int64_t max_side,
+                                struct image_shape *shape, FILE *out)
+{
+    const struct stored_sample file = worker->file.bytes;
+    TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
+    TRY(photo_verify(&worker->decoder));
+    if (max_side > 0 && max64(shape->height, shape->width) > max_side)
+        return write_shrunk(worker, max_side, shape, out);
+    fwrite(file.bytes, 1, (size_t)file.count, out);
+    return RONDO_OK;
+}
+
+static rondo_status pack_photo(const struct pack_job *job, struct photo_worker *worker,
+                               int64_t sample, struct packed_photo *photo)
+{
+    TRY(job->source->read_photo(job->source, sample, &worker->file));
+    photo->label = worker->file.label;
+    FILE *out = open_memstream(&photo->file, &photo->bytes);
+    const rondo_status status =
+        out ? write_photo(worker, job->options->max_side, &photo->shape, out) : RONDO_OK;
+    const bool short_of_memory = !out || ferror(out);
+    if ((out && fclose(out) != 0) || short_of_memory)
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", worker->file.name);
+    if (status != RONDO_OK)
+        return rondo_fail(status, "%s: %s", worker->file.name, rondo_error_message());
+    return RONDO_OK;
+}
+
+static bool is_skipped(const struct pack_job *job, const struct packed_photo *photo)
+{
+    return photo->status == RONDO_ERROR_INPUT && job->options->skip_unreadable;
+}
+
+static void pack_on_all_threads(const struct pack_job *job, int64_t first, int64_t count,
+                                struct packed_photo *photos)
+{
+    _Atomic int64_t next = 0;
+    atomic_bool failed = false;
+#pragma omp parallel num_threads((int)job->options->threads)
+    {
+        struct photo_worker worker = {0};
+        /* Photos are taken in order, so all that precede a failure are finished too. */
+        for (int64_t i; !failed && (i = next++) < count;) {
+            struct packed_photo *photo = &photos[i];
+            photo->status = pack_photo(job, &worker, first + i, photo);
+            if (photo->status != RONDO_OK) {
+                free(photo->file);
+                photo->file = strdup(rondo_error_message());
+                if (!is_skipped(job, photo))
+                    failed = true;
+            }
+            if (omp_get_thread_num() == 0)
+                pack_report(job, i);
+        }
+        store_reader_free(&worker.file.reader);
+        free(worker.file.content.data);
+        photo_decoder_free(&worker.decoder);
+        free(worker.shrunk.data);
+    }
+}
+
+static rondo_status note_failure(struct pack_job *job, const struct packed_photo *photo)
+{
+    const char *message = photo->file ? photo->file : "out of memory";
+    if (is_skipped(job, photo))
+        return names_add(&job->skipped, "%s", message);
+    return rondo_fail(photo->status, "%s%s", message,
+                      photo->status == RONDO_ERROR_INPUT
+                          ? "; to leave such files out, give --skip-unreadable"
+                          : "");
+}
+
+static rondo_status join_photos(struct pack_job *job, const struct packed_photo *photos,
+                                int64_t count, struct shard_content *content)
+{
+    int64_t total = 0;
+    for (int64_t i = 0; i < count; i++) {
+        if (photos[i].status != RONDO_OK)
+            TRY(note_failure(job, &photos[i]));
+        total += (int64_t)photos[i].bytes;
+    }
+    TRY(ALLOCATE(&content->data, total));
+    TRY(ALLOCATE(&content->offsets, count + 1));
+    TRY(ALLOCATE(&content->labels, count));
+    for (const struct packed_photo *photo = photos; photo < photos + count; photo++) {
+        if (photo->status != RONDO_OK || !photo->file)
+            continue;
+        const int64_t row = content->samples++;
+        memcpy(content->data + content->offsets[row], photo->file, photo->bytes);
+        content->offsets[row + 1] = content->offsets[row] + (int64_t)photo->bytes;
+        content->labels[row] = photo->label;
+        content->shape = row ? photo_common_shape(content->shape, photo->shape) : photo->shape;
+    }
+    return RONDO_OK;
+}
+
+rondo_status pack_photos(struct pack_job *job, int64_t first, int64_t count,
+                         struct shard_content *content)
+{
+    struct packed_photo *photos = NULL;
+    TRY(ALLOCATE(&photos, count));
+    pack_on_all_threads(job, first, count, photos);
+    const rondo_status status = join_photos(job, photos, count, content);
+    for (int64_t i = 0; i < count; i++)
+        free(photos[i].file);
+    free(photos);
+    return status;
+}

@@ -1,0 +1,22 @@
+/* One shard, gathered in memory and then written. docs/data.md defines the format. */
+#ifndef DATA_PACK_WRITER_H
+#define DATA_PACK_WRITER_H
+
+#include "data/image/image.h"
+#include "data/io.h"
+
+struct shard_content {
+    int64_t samples;
+    struct image_shape shape; /* photos of differing sizes have height and width 0 */
+    uint8_t *data;            /* pixels, or photos end to end */
+    int64_t *offsets;         /* [samples + 1] into the photos; NULL for pixels */
+    int32_t *labels;
+};
+
+/* Sets *bytes to the file's size. `class_names` may be empty. */
+rondo_status shard_write(const char *path, const struct shard_content *content,
+                         const struct names *class_names, int64_t *bytes);
+
+void shard_content_free(struct shard_content *content);
+
+#endif

@@ -1,0 +1,210 @@
+#include "data/shard.h"
+
+#include "core/memory.h"
+#include "data/hdf5/discover.h"
+#include "data/hdf5/labels.h"
+#include "data/hdf5/words.h"
+#include "data/image/photo.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static rondo_status locate_pixels(const struct catalog *catalog, const struct array *array,
+                                  hid_t dataset, struct shard *shard)
+{
+    char **file = &shard->text[SHARD_PIXEL_FILE];
+    TRY(format_text(&shard->text[SHARD_PIXEL_ARRAY], "%s", array->path));
+    TRY(h5_file_name(dataset, file));
+    const bool plain = shard->storage.access == ACCESS_PLAIN;
+    shard->self_contained =
+        plain || (!shard->storage.is_virtual && strcmp(*file, catalog->file) == 0);
+    if (!plain) { /* HDF5 follows the links again */
+        free(*file);
+        TRY(format_text(file, "%s", catalog->file));
+    }
+    int descriptor = -1;
+    struct stat status;
+    TRY(io_open(*file, &descriptor, &status));
+    close(descriptor);
+    shard->file_bytes = status.st_size;
+    if (plain && shard->storage.offset + array->dims[0] * shard->storage.row_bytes > status.st_size)
+        return FAIL(RONDO_ERROR_INPUT, "%s is cut off or damaged; copy or download it again",
+                    *file);
+    return RONDO_OK;
+}
+
+static rondo_status scan_labels(struct search *search, struct shard *shard, struct names *names)
+{
+    const struct catalog *catalog = search->labels_in;
+    if (shard->samples > SHARD_MAX_SAMPLES)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is past the limit of %" PRId64 " samples in a file; split it",
+                    search->images_in->file, SHARD_MAX_SAMPLES);
+    TRY(discover_labels(search));
+    TRY(format_text(&shard->text[SHARD_LABELS], "%s:%s", catalog->file, search->labels->path));
+    TRY(ALLOCATE(&shard->labels, shard->samples));
+    TRY(labels_read(catalog, search->labels, shard->samples, shard->labels, &shard->one_hot));
+    shard->matlab = search->labels->matlab;
+    TRY(class_names_read(catalog, search->labels, shard->samples, names));
+    if (names->count == 0 && search->images_in != catalog)
+        TRY(class_names_read(search->images_in, search->images, shard->samples, names));
+    for (int64_t i = 0; i < names->count; i++)
+        shard->class_names = hash_text(shard->class_names, names->items[i]) | 1;
+    return RONDO_OK;
+}
+
+static rondo_status describe_reading(const struct search *search, struct shard *shard)
+{
+    const bool apart = strcmp(search->images_in->file, search->labels_in->file) != 0;
+    const bool assumed =
+        search->images->rank == 2 && shard->shape.channels > 1 && !search->options->layout;
+    return format_text(&shard->text[SHARD_READING],
+                       "images %s as %s, %" PRId64 "x%" PRId64 "x%" PRId64 "%s; %slabels %s%s%s",
+                       array_text(search->images).text, layout_name(shard->layout),
+                       shard->shape.height, shard->shape.width, shard->shape.channels,
+                       assumed ? " (if a row holds one channel after another, give --layout nchw)"
+                               : "",
+                       shard->one_hot ? "one-hot " : "", apart ? search->labels_in->file : "",
+                       apart ? ":" : "", array_text(search->labels).text);
+}
+
+static rondo_status scan_arrays(struct search *search, struct shard *shard, struct names *names)
+{
+    const struct catalog *catalog = search->images_in;
+    TRY(discover_images(search));
+    shard->samples = search->images->dims[0];
+    hid_t dataset = H5I_INVALID_HID;
+    TRY(storage_open(catalog, search->images, &dataset, &shard->storage));
+    TRY(scan_labels(search, shard, names));
+    TRY(discover_layout(search, dataset, &shard->shape, &shard->layout));
+    shard->shape.type = number_pixel_type(shard->storage.number);
+    TRY(image_check_shape(shard->shape, catalog->file));
+    shard->standard = strcmp(search->images->path, "/images") == 0 && search->images->rank == 4 &&
+                      strcmp(search->labels->path, "/labels") == 0 &&
+                      shard->layout == RONDO_LAYOUT_NHWC && !shard->one_hot;
+    TRY(describe_reading(search, shard));
+    return locate_pixels(catalog, search->images, dataset, shard);
+}
+
+static rondo_status read_offsets(const struct catalog *catalog, const struct array *array,
+                                 int64_t total, struct shard *shard)
+{
+    hid_t dataset = H5I_INVALID_HID;
+    struct storage storage;
+    TRY(storage_open(catalog, array, &dataset, &storage));
+    TRY(ALLOCATE(&shard->offsets, shard->samples + 1));
+    bool sound =
+        H5Dread(dataset, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, shard->offsets) >= 0 &&
+        shard->offsets[0] == 0 && shard->offsets[shard->samples] == total;
+    for (int64_t i = 0; sound && i < shard->samples; i++)
+        sound = shard->offsets[i] < shard->offsets[i + 1] &&
+                shard->offsets[i + 1] - shard->offsets[i] <= PHOTO_MAX_BYTES;
+    if (!sound)
+        return FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged; copy or pack the data again",
+                    catalog->file, array->path);
+    return RONDO_OK;
+}
+
+static rondo_status scan_photos(struct search *search, const struct array *bytes,
+                                const struct array *offsets, struct shard *shard,
+                                struct names *names)
+{
+    const struct catalog *catalog = search->images_in;
+    search->images =
+        &(struct array){.path = bytes->path, .rank = 1, .dims = {offsets->dims[0] - 1}};
+    shard->samples = search->images->dims[0];
+    const rondo_status labelled = scan_labels(search, shard, names);
+    search->images = bytes;
+    TRY(labelled);
+    hid_t dataset = H5I_INVALID_HID;
+    TRY(storage_open(catalog, bytes, &dataset, &shard->storage));
+    shard->photos = shard->standard = true;
+    shard->shape = (struct image_shape){
+        h5_integer_attribute(dataset, "height", 0), h5_integer_attribute(dataset, "width", 0),
+        h5_integer_attribute(dataset, "channels", 3) == 1 ? 1 : 3, RONDO_PIXEL_UINT8};
+    if (shard->samples > 0 &&
+        (shard->storage.access != ACCESS_PLAIN || shard->storage.row_bytes != 1))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s:/photos is not contiguous uint8; restore that with h5repack -l CONTI",
+                    catalog->file);
+    TRY(read_offsets(catalog, offsets, bytes->dims[0], shard));
+    TRY(format_text(&shard->text[SHARD_READING], "JPEG or PNG files in /photos; labels %s",
+                    search->labels->path));
+    return locate_pixels(catalog, bytes, dataset, shard);
+}
+
+/* h5py makes [0] of an empty list, whatever the images would have been. */
+static bool is_empty_shard(const struct catalog *catalog)
+{
+    const struct array *images = catalog_find(catalog, "/images");
+    const struct array *labels = catalog_find(catalog, "/labels");
+    return images && labels && images->dims[0] == 0 && labels->dims[0] == 0 && images->rank > 0;
+}
+
+static rondo_status scan_catalogs(struct search *search, struct shard *shard, struct names *names)
+{
+    const struct catalog *catalog = search->images_in;
+    const int64_t format = h5_integer_attribute(catalog->root, "rondo_format", 0);
+    if (format > SHARD_FORMAT)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s has shard format %" PRId64 ", and this rondo reads up to %d; upgrade rondo",
+                    catalog->file, format, SHARD_FORMAT);
+    if (is_empty_shard(catalog))
+        return RONDO_OK;
+    const struct array *bytes = catalog_find(catalog, "/photos");
+    const struct array *offsets = catalog_find(catalog, "/offsets");
+    if (bytes && offsets && bytes->rank == 1 && offsets->rank == 1 && offsets->dims[0] > 0)
+        return scan_photos(search, bytes, offsets, shard, names);
+    TRY(scan_arrays(search, shard, names));
+    if (catalog->broken && !shard->standard)
+        rondo_log(RONDO_LOG_WARNING, "%s", catalog->broken);
+    return RONDO_OK;
+}
+
+static rondo_status list_arrays(const char *file, const char *inside, struct catalog *catalog)
+{
+    TRY(catalog_open(file, catalog));
+    return catalog_add(catalog, inside);
+}
+
+static rondo_status scan_file(struct location images, const struct location *labels,
+                              const rondo_dataset_options *options, struct shard *shard,
+                              struct names *class_names)
+{
+    struct catalog images_in = {0}, labels_in = {0};
+    struct search search = {.options = options, .images_in = &images_in, .labels_in = &images_in};
+    rondo_status status = list_arrays(images.file, images.inside, &images_in);
+    if (status == RONDO_OK && (labels || images.inside[1])) {
+        search.labels_in = &labels_in;
+        status = labels ? list_arrays(labels->file, labels->inside, &labels_in)
+                        : list_arrays(images.file, "/", &labels_in);
+    }
+    if (status == RONDO_OK)
+        status = scan_catalogs(&search, shard, class_names);
+    catalog_free(&images_in);
+    catalog_free(&labels_in);
+    return status;
+}
+
+rondo_status shard_scan(struct location images, const struct location *labels,
+                        const rondo_dataset_options *options, struct shard *shard,
+                        struct names *class_names)
+{
+    *shard = (struct shard){0};
+    TRY(H5_SCOPE(scan_file(images, labels, options, shard, class_names)));
+    for (int i = 0; i < SHARD_TEXTS; i++) {
+        if (!shard->text[i])
+            TRY(format_text(&shard->text[i], "%s", images.file));
+    }
+    return RONDO_OK;
+}
+
+void shard_free(struct shard *shard)
+{
+    for (int i = 0; i < SHARD_TEXTS; i++)
+        free(shard->text[i]);
+    free(shard->labels);
+    free(shard->offsets);
+}

@@ -1,0 +1,22 @@
+/* Telling what a file is from its first bytes, whatever its name says. */
+#ifndef DATA_SNIFF_H
+#define DATA_SNIFF_H
+
+#include "core/status.h"
+
+enum file_kind { FILE_OTHER, FILE_HDF5, FILE_JPEG, FILE_PNG, FILE_IDX, FILE_GZIP };
+
+struct sniffed {
+    enum file_kind kind;
+    const char *words; /* what it is, to follow "it is"; NULL for bytes that mean nothing to us */
+};
+
+struct sniffed sniff_bytes(const uint8_t *bytes, int64_t count);
+
+/* Fails if `path` is not a regular file that can be read. */
+rondo_status sniff_file(const char *path, struct sniffed *found);
+
+/* Fails with "<name> is not <wanted>: it is ...". */
+rondo_status sniff_refuse(const char *name, const char *wanted, struct sniffed found);
+
+#endif
