@@ -6,6 +6,9 @@
 #include <string.h>
 
 const struct command *const commands[] = {
+    &pack_command,
+    &inspect_command,
+    &bench_loader_command,
     NULL,
 };
 

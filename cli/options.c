@@ -5,6 +5,7 @@
 const struct settings default_settings = {
     .data = RONDO_DATASET_OPTIONS_INIT,
     .validation = RONDO_DATASET_OPTIONS_INIT,
+    .pack = RONDO_PACK_OPTIONS_INIT,
     .context = RONDO_CONTEXT_OPTIONS_INIT,
     .train = RONDO_TRAIN_OPTIONS_INIT,
     .log_every = 50,
@@ -15,13 +16,21 @@ enum {
     TRAINING = COMMAND_TRAIN | COMMAND_BENCH_STEP,
     MODELS = TRAINING | COMMAND_EVAL,
     READING = COMMAND_TRAIN | COMMAND_EVAL | COMMAND_BENCH_LOADER,
+    OPENING = READING | COMMAND_INSPECT | COMMAND_PACK,
+    DRAWING = COMMAND_BENCH_LOADER | COMMAND_INSPECT,
     ALL_COMMANDS = -1,
 };
 
 #define MANY 1e9 /* a bound on counts that keeps the product of two within 64 bits */
 
-static const struct choice augmentations[] = {
-    {"none", 0}, {"crop", RONDO_AUGMENT_CROP}, {"flip", RONDO_AUGMENT_FLIP}, {0}};
+static const struct choice augmentations[] = {{"none", 0},
+                                              {"crop", RONDO_AUGMENT_CROP},
+                                              {"flip", RONDO_AUGMENT_FLIP},
+                                              {"resized-crop", RONDO_AUGMENT_RESIZED_CROP},
+                                              {"erase", RONDO_AUGMENT_ERASE},
+                                              {0}};
+static const struct choice layouts[] = {
+    {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
 static const struct choice last_batches[] = {
     {"drop", RONDO_LAST_BATCH_DROP}, {"keep", RONDO_LAST_BATCH_KEEP}, {0}};
 static const struct choice optimizers[] = {{"sgd", RONDO_OPTIMIZER_SGD}, {0}};
@@ -47,7 +56,17 @@ const struct option_row option_table[] = {
     {"data", "PATH", "a folder of shards, one HDF5 file, or FILE:/path",
      FIELD(path_value, data.path), READING, .required = READING},
     {"val", "PATH", "validation data, scored after each epoch and at the end",
-     FIELD(path_value, validation.path), COMMAND_TRAIN},
+     FIELD(path_value, validation.path), COMMAND_TRAIN, .excludes = "val-split"},
+    {"val-split", "FRACTION", "hold out this share of the data for validation, chosen by --seed",
+     FIELD(real_value, val_split), COMMAND_TRAIN, .excludes = "val",
+     .limits = {0, 1, .above_min = true, .below_max = true}},
+    {"size", "N|HxW", "the network's input, to which images are resized",
+     FIELD(size_value, size), OPENING, .fallback = "their own, or 224 if they differ"},
+    {"channels", "1|3", "decode photos as grey or as RGB",
+     FIELD(integer_value, data.photo_shape[2]), OPENING, .limits = {1, 3},
+     .fallback = "1 if all are grey"},
+    {"samples", "N", "samples to read",
+     FIELD(integer_value, samples), COMMAND_BENCH_LOADER, .limits.min = 1, .fallback = "one epoch"},
     {"shape", "HxWxC", "the images' height, width and channels",
      FIELD(shape_value, shape), COMMAND_BENCH_STEP, .required = COMMAND_BENCH_STEP},
     {"classes", "K", "the number of classes",
@@ -60,12 +79,29 @@ const struct option_row option_table[] = {
      FIELD(numbers_value, std), COMMAND_TRAIN | COMMAND_EVAL, .limits.above_min = true,
      .fallback = "as for --mean"},
     {"augment", "LIST", "random changes to training images",
-     FIELD(set_value, train.augment), TRAINING | COMMAND_BENCH_LOADER,
+     FIELD(set_value, train.augment), TRAINING | DRAWING,
      .limits.choices = augmentations},
     {"seed", "N", "of the order, the augmentation and the initial weights",
-     FIELD(integer_value, train.seed), TRAINING | COMMAND_BENCH_LOADER},
+     FIELD(integer_value, train.seed), TRAINING | DRAWING},
     {"no-shuffle", NULL, "take samples in the order of the files",
-     FIELD(off_switch_value, train.shuffle), COMMAND_TRAIN | COMMAND_BENCH_LOADER},
+     FIELD(off_switch_value, train.shuffle), COMMAND_TRAIN | DRAWING},
+    {"cache", "BYTES", "memory on each rank for the unpacked chunks of compressed data",
+     FIELD(bytes_value, data.cache_bytes), READING | COMMAND_INSPECT,
+     .fallback = "1G, if memory allows", .per_rank = true},
+    {"stage", "DIR", "copy the data to this folder on each host's own disk, and read it there",
+     FIELD(path_value, data.stage), READING},
+
+    {.help = "Where a file's shapes do not say"},
+    {"labels", "FILE:/path", "the labels' array",
+     FIELD(path_value, data.labels), OPENING},
+    {"val-labels", "FILE:/path", "the same for --val",
+     FIELD(path_value, validation.labels), COMMAND_TRAIN},
+    {"layout", NULL, "the order of the images' axes; ncwh is MATLAB's",
+     FIELD(choice_value, data.layout), OPENING, .limits.choices = layouts},
+    {"shape", "HxWxC", "of images that are stored as flat rows",
+     FIELD(shape_value, shape), OPENING},
+    {"label-base", "0|1", "the first class's label",
+     FIELD(integer_value, data.label_base), OPENING, .limits = {0, 1}},
 
     {.help = "Model"},
     {"model", "NAME", "the network",
@@ -114,6 +150,23 @@ const struct option_row option_table[] = {
     {.help = "Output"},
     {"out", "RUN", "the run folder, which must not hold a run already",
      FIELD(path_value, out), COMMAND_TRAIN, .required = COMMAND_TRAIN},
+    {"out", "DIR", "the folder for the shards",
+     FIELD(path_value, out), COMMAND_PACK, .required = COMMAND_PACK},
+    {"overwrite", NULL, "replace the shards of an earlier pack, once the new ones are whole",
+     FIELD(switch_value, pack.overwrite), COMMAND_PACK},
+    {"shard-samples", "N", "the most samples in a shard",
+     FIELD(integer_value, pack.shard_samples), COMMAND_PACK, .limits = {1, MANY},
+     .fallback = "those that make about 128 MiB"},
+    {"max-side", "N", "shrink photos whose longer side has more pixels than this",
+     FIELD(integer_value, pack.max_side), COMMAND_PACK, .limits = {1, MANY}},
+    {"skip-unreadable", NULL, "leave out photos that cannot be read, and name them",
+     FIELD(switch_value, pack.skip_unreadable), COMMAND_PACK},
+    {"classes-from", "PATH", "add the classes of this packed data to the folder's own",
+     FIELD(path_value, pack.classes_from), COMMAND_PACK},
+    {"sheet", "FILE.png", "write a contact sheet of samples and their labels",
+     FIELD(path_value, sheet), COMMAND_INSPECT},
+    {"samples", "N", "samples on the sheet",
+     FIELD(integer_value, samples), COMMAND_INSPECT, .limits = {1, 1024}, .fallback = "64"},
     {"log-every", "N", "steps between records in metrics.jsonl",
      FIELD(integer_value, log_every), COMMAND_TRAIN, .limits = {1, MANY}},
 

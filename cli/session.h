@@ -12,6 +12,16 @@ struct session {
     rondo_dataset *data, *validation;
 };
 
+/* The data flags as the library's options. */
+rondo_dataset_options session_data_options(const struct session *session);
+rondo_draw_options session_draw_options(const struct session *session);
+
+/* Collective. Opens --data in this role, and sets `validation` from --val or --val-split. */
+rondo_status session_open_data(struct session *session, rondo_data_role role);
+
+/* Collective. --threads, or this rank's share of its cores, for commands that compute nothing. */
+rondo_status session_count_threads(const struct session *session, int64_t *threads);
+
 /* Collective. */
 void session_close(struct session *session);
 

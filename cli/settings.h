@@ -24,8 +24,11 @@ struct settings {
     enum progress_style progress;
 
     rondo_dataset_options data, validation;
-    struct shape shape;
-    int64_t classes;
+    struct shape shape, size;
+    int64_t classes, samples;
+    double val_split;
+    const char *sheet;
+    rondo_pack_options pack;
 
     const char *model, *weights;
     struct numbers mean, std;

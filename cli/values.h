@@ -35,6 +35,8 @@ extern const struct value_type int_value;        /* int; needs a max */
 extern const struct value_type real_value;       /* double, finite */
 extern const struct value_type numbers_value;    /* struct numbers, from "0.5,0.4" */
 extern const struct value_type shape_value;      /* struct shape, from "224x224x3" */
+extern const struct value_type size_value;       /* struct shape, from "224" or "192x256" */
+extern const struct value_type bytes_value;      /* int64_t, from "4096", "512M" or "2GiB" */
 extern const struct value_type text_value;       /* const char *, not empty */
 extern const struct value_type path_value;       /* the same, but each rank may have its own */
 extern const struct value_type name_value;       /* const char *, one of the choices' names */

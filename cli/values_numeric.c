@@ -9,6 +9,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { LARGEST_SIZE = 1 << 20 };
 
@@ -161,3 +162,42 @@ static json_t *shape_to_json(const struct value_limits *limits, const void *fiel
 }
 
 const struct value_type shape_value = {parse_shape, shape_to_json, NULL};
+
+static rondo_status parse_size(const struct value_limits *limits, const char *text, void *field)
+{
+    int64_t sizes[2];
+    const int count = read_sizes(text, sizes, 2);
+    if (count == 0)
+        return REFUSE(
+            "expected a side or height x width, such as 224 or 192x256, each from 1 to %d",
+            LARGEST_SIZE);
+    *(struct shape *)field = (struct shape){sizes[0], sizes[count - 1], 0};
+    return RONDO_OK;
+}
+
+static json_t *size_to_json(const struct value_limits *limits, const void *field)
+{
+    const struct shape *size = field;
+    return size->height ? json_sprintf("%dx%d", (int)size->height, (int)size->width) : NULL;
+}
+
+const struct value_type size_value = {parse_size, size_to_json, NULL};
+
+static rondo_status parse_bytes(const struct value_limits *limits, const char *text, void *field)
+{
+    static const char units[] = "KMGT";
+    double value = 0;
+    const char *end = read_real(text, &value);
+    end = end ? end + strspn(end, " ") : NULL;
+    const char *unit = end && *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        value = ldexp(value, 10 * (int)(unit - units + 1));
+        end += 1 + (end[1] == 'i');
+    }
+    if (!end || (*end && strcasecmp(end, "B") != 0) || value < 0 || value > 0x1p60)
+        return REFUSE("expected a number of bytes, such as 0, 512M or 2G");
+    *(int64_t *)field = (int64_t)value;
+    return RONDO_OK;
+}
+
+const struct value_type bytes_value = {parse_bytes, integer_to_json, NULL};

@@ -1,0 +1,60 @@
+/* The one place where data flags become the library's options. */
+#include "cli/session.h"
+
+rondo_dataset_options session_data_options(const struct session *session)
+{
+    const struct settings *settings = session->settings;
+    rondo_dataset_options options = settings->data;
+    options.shape[0] = settings->shape.height;
+    options.shape[1] = settings->shape.width;
+    options.shape[2] = settings->shape.channels;
+    options.height = settings->size.height;
+    options.width = settings->size.width;
+    return options;
+}
+
+/* Validation data is read as the training data turned out to be. */
+static rondo_status open_validation(struct session *session, rondo_dataset_options options)
+{
+    const rondo_dataset_info *training = rondo_dataset_describe(session->data);
+    options.path = session->settings->validation.path;
+    options.labels = session->settings->validation.labels;
+    options.role = RONDO_DATA_VALIDATION;
+    options.photo_shape[0] = training->height;
+    options.photo_shape[1] = training->width;
+    options.photo_shape[2] = training->channels;
+    return rondo_dataset_open(&options, session->group, &session->validation);
+}
+
+rondo_status session_open_data(struct session *session, rondo_data_role role)
+{
+    const struct settings *settings = session->settings;
+    if (settings->validation.labels && !settings->validation.path)
+        return REFUSE("--val-labels needs --val");
+    rondo_dataset_options options = session_data_options(session);
+    options.role = settings->val_split > 0 ? RONDO_DATA_TRAINING : role;
+    TRY(rondo_dataset_open(&options, session->group, &session->data));
+    if (settings->val_split > 0)
+        return rondo_dataset_split(session->data, settings->val_split, settings->train.seed,
+                                   &session->validation);
+    return settings->validation.path ? open_validation(session, options) : RONDO_OK;
+}
+
+rondo_draw_options session_draw_options(const struct session *session)
+{
+    const rondo_train_options *train = &session->settings->train;
+    rondo_draw_options options = RONDO_DRAW_OPTIONS_INIT;
+    options.batch_size = train->batch_size;
+    options.seed = train->seed;
+    options.augment = train->augment;
+    options.shuffle = train->shuffle;
+    if (session->settings->samples)
+        options.samples = session->settings->samples;
+    return options;
+}
+
+rondo_status session_count_threads(const struct session *session, int64_t *threads)
+{
+    *threads = session->settings->context.threads ? session->settings->context.threads : 1;
+    return RONDO_OK;
+}
