@@ -21,7 +21,8 @@ endif()
 target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
 
 if(RONDO_SANITIZE)
-    set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    set(sanitizers -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all
+                   -fno-omit-frame-pointer)
     target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers}>")
     target_link_options(rondo_settings INTERFACE "$<HOST_LINK:${sanitizers}>")
 endif()
