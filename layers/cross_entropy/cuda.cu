@@ -1,0 +1,117 @@
+/* Softmax cross-entropy on the GPU, one warp a sample. */
+#include "layers/cuda_pack.cuh"
+
+extern "C" {
+#include "layers/cross_entropy/cross_entropy.h"
+#include "layers/cuda_limits.h"
+#include "layers/cuda_reduce.h"
+}
+
+constexpr unsigned WHOLE_WARP = 0xffffffffU;
+
+template <typename T> static DEVICE T warp_sum(T value)
+{
+    for (int distance = WARP_THREADS / 2; distance > 0; distance /= 2)
+        value += __shfl_xor_sync(WHOLE_WARP, value, distance);
+    return value;
+}
+
+/* The probability of class k is exp(logits[k] - largest) / sum. */
+struct softmax {
+    float largest, sum;
+};
+
+template <typename Element>
+static DEVICE struct softmax warp_softmax(const Element *logits, int classes, int lane)
+{
+    float largest = -INFINITY, sum = 0;
+    for (int k = lane; k < classes; k += WARP_THREADS)
+        largest = fmaxf(largest, widen(logits[k])[0]);
+    for (int distance = WARP_THREADS / 2; distance > 0; distance /= 2)
+        largest = fmaxf(largest, __shfl_xor_sync(WHOLE_WARP, largest, distance));
+    for (int k = lane; k < classes; k += WARP_THREADS)
+        sum += expf(widen(logits[k])[0] - largest);
+    return {largest, warp_sum(sum)};
+}
+
+/* Leaves each sample's part of the tally in tallies[samples][TALLY_COUNT]. */
+template <typename Element>
+static __global__ void cross_entropy_forward(int64_t lanes, int classes, const Element *logits,
+                                             const int32_t *labels, float *losses, float *tallies)
+{
+    if (thread_item() >= lanes)
+        return;
+    const int64_t n = thread_item() / WARP_THREADS;
+    const int lane = (int)(threadIdx.x % WARP_THREADS), label = labels[n];
+    logits += n * classes;
+    const struct softmax softmax = warp_softmax(logits, classes, lane);
+    const float own = widen(logits[label])[0];
+    int place = 0;
+    for (int k = lane; k < classes; k += WARP_THREADS) {
+        const float other = widen(logits[k])[0];
+        place += other > own || (other == own && k < label);
+    }
+    place = warp_sum(place);
+    if (lane != 0)
+        return;
+    const float loss = softmax.largest - own + logf(softmax.sum);
+    const bool finite = fabsf(loss) < INFINITY;
+    losses[n] = tallies[n * TALLY_COUNT + TALLY_LOSS] = loss;
+    tallies[n * TALLY_COUNT + TALLY_TOP1] = finite && place < 1 ? 1 : 0;
+    tallies[n * TALLY_COUNT + TALLY_TOP5] = finite && place < 5 ? 1 : 0;
+}
+
+template <typename Element>
+static __global__ void cross_entropy_backward(int64_t lanes, int classes, const Element *logits,
+                                              const int32_t *labels, const float *dy, Element *dx,
+                                              bool accumulate)
+{
+    if (thread_item() >= lanes)
+        return;
+    const int64_t n = thread_item() / WARP_THREADS;
+    const int lane = (int)(threadIdx.x % WARP_THREADS), label = labels[n];
+    logits += n * classes;
+    const struct softmax softmax = warp_softmax(logits, classes, lane);
+    for (int k = lane; k < classes; k += WARP_THREADS) {
+        const float probability = expf(widen(logits[k])[0] - softmax.largest) / softmax.sum;
+        store_gradient(dx + n * classes + k, {{dy[n] * (probability - (k == label ? 1.F : 0.F))}},
+                       accumulate);
+    }
+}
+
+static rondo_status prepare(struct layer *layer)
+{
+    layer->workspace_bytes = layer->output.n * TALLY_COUNT * (int64_t)sizeof(float);
+    return cuda_check_counts(layer);
+}
+
+template <typename Element>
+static rondo_status forward_as(const struct layer *layer, const struct layer_call *call)
+{
+    float *tallies = (float *)call->workspace;
+    TRY(LAUNCH_ITEMS(cross_entropy_forward<Element>, layer->device, call->batch * WARP_THREADS,
+                     (int)layer->inputs[0].c, (const Element *)call->inputs[0],
+                     (const int32_t *)call->inputs[1], (float *)call->output, tallies));
+    return cuda_add_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0]);
+}
+
+template <typename Element>
+static rondo_status backward_as(const struct layer *layer, const struct layer_call *call)
+{
+    return LAUNCH_ITEMS(cross_entropy_backward<Element>, layer->device, call->batch * WARP_THREADS,
+                        (int)layer->inputs[0].c, (const Element *)call->inputs[0],
+                        (const int32_t *)call->inputs[1], (const float *)call->output_gradient,
+                        (Element *)call->input_gradients[0], call->accumulate[0]);
+}
+
+static rondo_status forward(const struct layer *layer, const struct layer_call *call)
+{
+    return FOR_ELEMENT(layer->inputs[0].type, forward_as)(layer, call);
+}
+
+static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+{
+    return FOR_ELEMENT(layer->inputs[0].type, backward_as)(layer, call);
+}
+
+extern "C" const struct layer_kernels cross_entropy_cuda = make_kernels(prepare, forward, backward);

@@ -1,0 +1,28 @@
+/* Sums over the pixels of each channel, in two stages and a fixed order: bands of rows leave
+ * partial results in a workspace, and a second kernel merges them. */
+#ifndef LAYERS_CUDA_REDUCE_H
+#define LAYERS_CUDA_REDUCE_H
+
+#include "layers/layer.h"
+
+/* Room for fp32 [bands][2][channels], for any batch up to the shape's. */
+int64_t cuda_reduce_workspace(struct device *device, struct shape shape);
+
+/* sums[channels] += the sum of x over its pixels. */
+rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, int64_t batch,
+                                   const void *x, void *workspace, float *sums);
+
+/* sums[columns] += the sum of the rows of partials[rows][columns]. */
+rondo_status cuda_add_rows(struct device *device, const float *partials, int64_t rows,
+                           int64_t columns, float *sums);
+
+/* Gives x's moments, as struct layer_call defines them. */
+rondo_status cuda_take_moments(struct device *device, struct shape shape, int64_t batch,
+                               const void *x, void *workspace, float *moments);
+
+/* Gives the moments of `pixels` pixels from those of each band of `band_pixels`, as
+ * store_band_moments left them. */
+rondo_status cuda_merge_moments(struct device *device, const float *partials, int64_t pixels,
+                                int64_t band_pixels, int64_t channels, float *moments);
+
+#endif

@@ -1,0 +1,143 @@
+/* Max and average pooling on the GPU. Forward sweeps the output's pixels, and backward the input's.
+ */
+#include "layers/cuda_window.cuh"
+
+/* The winning tap of each channel in a pack. */
+template <int N> struct alignas(N) taps {
+    uint8_t at[N];
+};
+
+template <typename Pack>
+static __global__ void __launch_bounds__(BLOCK_THREADS)
+    max_pool_forward(struct sweep sweep, struct cuda_window window, const Pack *__restrict__ x,
+                     Pack *y, taps<Pack::N> *winners)
+{
+    constexpr int N = Pack::N;
+    const struct share share = my_share(sweep);
+    for (int pixel = share.first; pixel < share.end; pixel += share.step) {
+        floats<N> best = {};
+        int best_tap[N] = {};
+        bool first = true;
+        for_each_tap(window, pixel, [&](int64_t source, int tap) {
+            const floats<N> value = widen(x[source * sweep.columns + share.column]);
+#pragma unroll
+            for (int i = 0; i < N; i++) {
+                if (first || value[i] > best[i] || value[i] != value[i]) {
+                    best[i] = value[i];
+                    best_tap[i] = tap;
+                }
+            }
+            first = false;
+        });
+        const int64_t at = (int64_t)pixel * sweep.columns + share.column;
+        y[at] = narrow<Pack>(best);
+        if (winners) {
+            taps<N> winner;
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                winner.at[i] = (uint8_t)best_tap[i];
+            winners[at] = winner;
+        }
+    }
+}
+
+template <typename Pack>
+static __global__ void __launch_bounds__(BLOCK_THREADS)
+    max_pool_backward(struct sweep sweep, struct cuda_window window, const Pack *__restrict__ dy,
+                      const taps<Pack::N> *__restrict__ winners, Pack *dx, bool accumulate)
+{
+    constexpr int N = Pack::N;
+    const struct share share = my_share(sweep);
+    for (int pixel = share.first; pixel < share.end; pixel += share.step) {
+        floats<N> sum = {};
+        for_each_cover(window, pixel, [&](int64_t output, int tap) {
+            const int64_t at = output * sweep.columns + share.column;
+            const taps<N> winner = winners[at];
+            const floats<N> gradient = widen(dy[at]);
+#pragma unroll
+            for (int i = 0; i < N; i++)
+                sum[i] += winner.at[i] == tap ? gradient[i] : 0;
+        });
+        store_gradient(dx + (int64_t)pixel * sweep.columns + share.column, sum, accumulate);
+    }
+}
+
+/* The two passes differ only in which pixels they gather. */
+template <typename Pack, bool BACKWARD>
+static __global__ void __launch_bounds__(BLOCK_THREADS)
+    avg_pool(struct sweep sweep, struct cuda_window window, const Pack *__restrict__ from, Pack *to,
+             bool accumulate)
+{
+    const struct share share = my_share(sweep);
+    const float each = 1 / (float)(window.y.kernel.value * window.x.kernel.value);
+    for (int pixel = share.first; pixel < share.end; pixel += share.step) {
+        floats<Pack::N> sum = {};
+        const auto add = [&](int64_t source, int) {
+            sum = sum + widen(from[source * sweep.columns + share.column]);
+        };
+        if constexpr (BACKWARD)
+            for_each_cover(window, pixel, add);
+        else
+            for_each_tap(window, pixel, add);
+#pragma unroll
+        for (int i = 0; i < Pack::N; i++)
+            sum[i] *= each;
+        store_gradient(to + (int64_t)pixel * sweep.columns + share.column, sum, accumulate);
+    }
+}
+
+static rondo_status prepare(struct layer *layer)
+{
+    return cuda_check_window(layer, (const rondo_window *)layer->config);
+}
+
+static struct cuda_window window_of(const struct layer *layer)
+{
+    return make_window((const rondo_window *)layer->config, layer->inputs[0], layer->output);
+}
+
+template <typename Pack>
+static struct sweep sweep_of(const struct layer *layer, struct shape shape, int64_t batch)
+{
+    return sweep_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Pack::N, 1);
+}
+
+template <typename Pack>
+static rondo_status max_forward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct sweep sweep = sweep_of<Pack>(layer, layer->output, call->batch);
+    return LAUNCH_SWEEP(max_pool_forward<Pack>, layer->device, sweep, window_of(layer),
+                        (const Pack *)call->inputs[0], (Pack *)call->output,
+                        (taps<Pack::N> *)(layer->training ? call->saved : nullptr));
+}
+
+template <typename Pack>
+static rondo_status max_backward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct sweep sweep = sweep_of<Pack>(layer, layer->inputs[0], call->batch);
+    return LAUNCH_SWEEP(max_pool_backward<Pack>, layer->device, sweep, window_of(layer),
+                        (const Pack *)call->output_gradient, (const taps<Pack::N> *)call->saved,
+                        (Pack *)call->input_gradients[0], call->accumulate[0]);
+}
+
+template <typename Pack>
+static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct sweep sweep = sweep_of<Pack>(layer, layer->output, call->batch);
+    return LAUNCH_SWEEP((avg_pool<Pack, false>), layer->device, sweep, window_of(layer),
+                        (const Pack *)call->inputs[0], (Pack *)call->output, false);
+}
+
+template <typename Pack>
+static rondo_status avg_backward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct sweep sweep = sweep_of<Pack>(layer, layer->inputs[0], call->batch);
+    return LAUNCH_SWEEP((avg_pool<Pack, true>), layer->device, sweep, window_of(layer),
+                        (const Pack *)call->output_gradient, (Pack *)call->input_gradients[0],
+                        call->accumulate[0]);
+}
+
+extern "C" const struct layer_kernels max_pool_cuda =
+    make_kernels(prepare, PASS_FOR_PACK(max_forward), PASS_FOR_PACK(max_backward));
+extern "C" const struct layer_kernels avg_pool_cuda =
+    make_kernels(prepare, PASS_FOR_PACK(avg_forward), PASS_FOR_PACK(avg_backward));
