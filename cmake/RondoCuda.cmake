@@ -61,7 +61,7 @@ target_include_directories(rondo_cuda_headers SYSTEM
 target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIBS} m)
 
 # librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
-file(GLOB helper_sources core/memory.c core/file.c core/group.c layers/layer.c layers/window.c)
+file(GLOB helper_sources core/device.c core/memory.c core/file.c core/group.c layers/layer.c layers/window.c)
 add_library(rondo_cuda_helpers STATIC ${helper_sources})
 target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
 

@@ -5,9 +5,9 @@
 #include "layers/list.h"
 #include "optim/kernels.h"
 
-#define DECLARE(name) extern const struct layer_kernels name##_cuda __attribute__((weak));
+#define DECLARE(name) extern const struct layer_kernels name##_cuda;
 FOR_EACH_LAYER(DECLARE)
-extern const struct optimizer_kernels optimizer_cuda __attribute__((weak));
+extern const struct optimizer_kernels optimizer_cuda;
 
 #define ENTRY(name) {#name, &name##_cuda},
 static const struct kernel_entry kernel_table[] = {

@@ -34,6 +34,14 @@ static const struct layer_case conv_cases[] = {
     {"3x3, many channels", CONV(272, SQUARE(3, 1, 1)), .input = {2, 2, 3, 288}},
     {"3x3, stride 2", CONV(32, SQUARE(3, 2, 1)), .input = {3, 15, 18, 16}},
     {"3x3, stride 2, deep", CONV(72, SQUARE(3, 2, 1)), .input = {2, 6, 7, 72}},
+    {"3x3, past the largest tile", CONV(136, SQUARE(3, 1, 1)), .input = {2, 11, 13, 136}},
+    {"1x1, long sums of pixels", CONV(72, SQUARE(1, 1, 0)), .input = {3, 19, 21, 72}},
+    {"1x1, a mean of many deviations", CONV(8, SQUARE(1, 1, 0)), .input = {3, 17, 19, 8}, .offset = 100},
+    {"7x7, patches in several pieces", CONV(8, SQUARE(7, 2, 3)), .input = {3, 61, 59, 16}},
+    {"nine stride classes", CONV(8, SQUARE(2, 3, 1)), .input = {2, 10, 8, 8}},
+    {"stride past the input", CONV(8, SQUARE(3, 4, 4)), .input = {2, 3, 2, 16}},
+    {"oblong, whole vectors", CONV(24, .window = {{16, 2}, {3, 1}, {5, 0}}), .input = {2, 13, 5, 8}},
+    {"oblong stem", CONV(8, .window = {{2, 5}, {1, 3}, {1, 4}}), .input = {2, 6, 11, 5}},
     {"small stem", CONV(16, SQUARE(3, 1, 1)), .input = {3, 13, 11, 1}},
     {"large stem", CONV(64, SQUARE(7, 2, 3)), .input = {2, 23, 19, 3}},
     {"stride past the kernel", CONV(7, SQUARE(2, 3, 0)), .input = {2, 10, 9, 5}},
@@ -44,6 +52,8 @@ static const struct layer_case conv_cases[] = {
      .input = {3, 9, 10, 16}, .inference = true},
     {"folded bias, norm, add and ReLU", CONV(21, SQUARE(1, 1, 0), .bias = true, .norm = true, .tail = {true, true}),
      .input = {3, 5, 4, 13}, .second_input = true, .inference = true},
+    {"folded everything, strided stem", CONV(72, SQUARE(3, 2, 1), .bias = true, .norm = true, .tail = {true, true}),
+     .input = {3, 21, 19, 3}, .second_input = true, .inference = true},
     {"folded add, wide", CONV(144, SQUARE(3, 1, 1), .tail = {true, false}),
      .input = {2, 5, 4, 16}, .second_input = true, .inference = true},
 };
@@ -51,6 +61,7 @@ static const struct layer_case conv_cases[] = {
 static const struct layer_case linear_cases[] = {
     {"ten classes", LINEAR(10, true), .input = {17, 1, 1, 64}},
     {"odd sizes", LINEAR(131, false), .input = {3, 1, 1, 77}},
+    {"whole vectors", LINEAR(40, true), .input = {5, 2, 3, 24}},
     {"flattening", LINEAR(5, true), .input = {4, 3, 2, 7}},
     {"inference", LINEAR(33, true), .input = {7, 1, 1, 24}, .inference = true},
 };

@@ -1,0 +1,76 @@
+/* The GPU has several ways to run each pass of a convolution. This is their common interface. */
+#ifndef LAYERS_CONV_CUDA_CANDIDATE_H
+#define LAYERS_CONV_CUDA_CANDIDATE_H
+
+#include "layers/conv/conv.h"
+#include "layers/cuda_limits.h"
+
+enum conv_pass { CONV_FORWARD, CONV_DGRAD, CONV_WGRAD, CONV_PASSES };
+
+/* All that a candidate's choice and workspace may depend on. */
+struct conv_problem {
+    struct device *device;
+    struct shape x, y; /* with the largest batch */
+    rondo_window window;
+    /* Forward's epilogue. Moments are only taken of a result that has no other step. */
+    bool affine;
+    struct tail tail;
+    bool moments;
+};
+
+/* All in device memory. Tensors have the activations' type unless they are said to be fp32. */
+struct conv_operands {
+    int64_t batch;
+    const void *x, *w, *dy; /* w is [K][R][S][C] */
+    void *result;           /* y, dx, or the fp32 sums that wgrad adds to */
+    const void *addend;     /* NULL; or forward's residual; or, for dgrad to accumulate, `result` */
+    const float *affine;    /* [2][K]: the scales, then the shifts */
+    float *moments;
+    void *workspace;
+};
+
+struct conv_candidate {
+    const char *name;
+    bool (*applies)(const struct conv_problem *, enum conv_pass);
+    int64_t (*workspace_bytes)(const struct conv_problem *, enum conv_pass);
+    rondo_status (*run[CONV_PASSES])(const struct conv_problem *, const struct conv_operands *);
+};
+
+/* The first is the plain one: it applies to everything, and the others are checked against it. */
+#define FOR_EACH_CONV_CANDIDATE(ROW) \
+    ROW(im2col)                      \
+    ROW(cublas)                      \
+    ROW(mma_256x128)                 \
+    ROW(mma_128x128)                 \
+    ROW(mma_128x64)                  \
+    ROW(mma_64x64)                   \
+    ROW(mma_128x32)
+
+#define DECLARE_CANDIDATE(name) extern const struct conv_candidate conv_##name;
+FOR_EACH_CONV_CANDIDATE(DECLARE_CANDIDATE)
+#undef DECLARE_CANDIDATE
+
+/* R x S x C: the values under one window, and in one filter. */
+static inline int64_t conv_patch(const struct conv_problem *problem)
+{
+    return window_taps(&problem->window) * problem->x.c;
+}
+
+static inline const char *conv_pass_name(enum conv_pass pass)
+{
+    return pass == CONV_FORWARD ? "forward" : pass == CONV_DGRAD ? "dgrad" : "wgrad";
+}
+
+/* Rounds fp32 weights to bf16. */
+rondo_status conv_round_weights(struct device *device, const float *from, int64_t count, void *to);
+
+/* Folds the bias and an absorbed batch norm into the [2][K] of struct conv_operands. */
+rondo_status conv_make_affine(const struct layer *layer, const struct layer_call *call,
+                              float *affine);
+
+/* Forward's epilogue as passes of its own over `result`, for candidates that cannot fuse it. */
+int64_t conv_epilogue_workspace(const struct conv_problem *problem);
+rondo_status conv_run_epilogue(const struct conv_problem *problem,
+                               const struct conv_operands *operands);
+
+#endif

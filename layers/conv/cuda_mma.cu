@@ -1,0 +1,234 @@
+/* The tensor-core candidates: which layers each tile takes, and how each pass is launched. */
+#include "layers/conv/cuda_mma_kernels.cuh"
+
+extern "C" {
+#include "layers/conv/cuda_fold.h"
+#include "layers/cuda_reduce.h"
+}
+
+constexpr int NARROWEST_TILE = 32;
+
+/* Whether a tensor's pixels can be counted in an int, and its packs in 32 bits. */
+static bool is_countable(struct shape shape)
+{
+    const double pixels = (double)shape.n * (double)shape.h * (double)shape.w;
+    return pixels <= CUDA_MAX_COUNT && pixels * (double)shape.c / PACK <= UINT32_MAX;
+}
+
+static bool mma_applies(const struct conv_problem *problem, enum conv_pass pass)
+{
+    const struct conv_problem folded = conv_folded(problem);
+    const rondo_window *window = &folded.window;
+    return problem->x.type == DTYPE_BF16 && cuda_device_of(problem->device)->capability >= 80 &&
+           problem->y.c % PACK == 0 && !(pass == CONV_DGRAD && conv_needs_fold(problem)) &&
+           window->kernel[0] <= MMA_MAX_KERNEL && window->kernel[1] <= MMA_MAX_KERNEL &&
+           is_countable(folded.x) && is_countable(folded.y) &&
+           (double)folded.y.c * (double)conv_patch(&folded) <= CUDA_MAX_COUNT;
+}
+
+/* A tile that would be half empty cannot beat a narrower one, so it is not tried. */
+template <typename Tile>
+static bool applies(const struct conv_problem *problem, enum conv_pass pass)
+{
+    const int64_t channels = pass == CONV_DGRAD ? problem->x.c : problem->y.c;
+    return mma_applies(problem, pass) && (Tile::N == NARROWEST_TILE || channels > Tile::N / 2) &&
+           Tile::SHARED_BYTES <= cuda_device_of(problem->device)->max_shared_bytes;
+}
+
+#define LAUNCH_TILES(kernel, problem, grid, arguments)            \
+    LAUNCH(kernel<Tile>, grid, Tile::THREADS, Tile::SHARED_BYTES, \
+           cuda_compute_stream((problem)->device), arguments)
+
+static struct patches input_patches(const struct conv_problem *folded,
+                                    const struct conv_operands *operands)
+{
+    return make_patches(operands->x, make_window(&folded->window, folded->x, folded->y),
+                        operands->batch, folded->x.c);
+}
+
+template <typename Tile>
+static rondo_status forward(const struct conv_problem *problem, const struct conv_operands *given)
+{
+    const struct conv_problem folded = conv_folded(problem);
+    struct conv_operands operands = *given;
+    TRY(conv_fold(problem, CONV_FORWARD, &operands));
+    const struct patches x = input_patches(&folded, &operands);
+    const int64_t filters = problem->y.c, tiles_across = ceil_div(filters, Tile::N);
+    const struct forward_arguments arguments = {
+        x,
+        {(const bf16x8 *)operands.w, (int)filters, x.packs},
+        make_divisor(tiles_across),
+        epilogue_of<bf16x8>(problem, &operands),
+        (bf16x8 *)operands.result,
+        problem->moments ? (float *)operands.workspace : nullptr,
+    };
+    TRY(LAUNCH_TILES(mma_forward, problem, (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across),
+                     arguments));
+    if (!problem->moments)
+        return RONDO_OK;
+    return cuda_merge_moments(problem->device, arguments.tile_moments, x.pixels, Tile::M, filters,
+                              operands.moments);
+}
+
+/* One axis of a stride class. */
+struct class_axis {
+    struct window_axis window; /* over dy */
+    int last_tap;
+};
+
+/* Input `first + i x stride` is reached by tap `nearest + j x stride` from output `reach + i - j`.
+ * Taken with j falling, those outputs are a window of stride 1. */
+static struct class_axis class_axis_of(const rondo_window *window, int axis, int64_t input,
+                                       int64_t output, int first)
+{
+    const int stride = window->stride[axis], padded = first + window->padding[axis];
+    const int nearest = padded % stride, reach = padded / stride;
+    const int taps = (int)ceil_div(max64(window->kernel[axis] - nearest, 0), stride);
+    return {make_axis(output, ceil_div(input - first, stride), taps, 1, taps - 1 - reach),
+            nearest + (taps - 1) * stride};
+}
+
+static struct stride_class stride_class_of(const struct conv_problem *problem,
+                                           const struct conv_operands *operands, int first_y,
+                                           int first_x)
+{
+    const rondo_window *window = &problem->window;
+    const struct class_axis y = class_axis_of(window, 0, problem->x.h, problem->y.h, first_y);
+    const struct class_axis x = class_axis_of(window, 1, problem->x.w, problem->y.w, first_x);
+    const struct patches dy =
+        make_patches(operands->dy, {y.window, x.window}, operands->batch, problem->y.c);
+    const uint32_t tap_packs = (uint32_t)(problem->x.c / PACK);
+    const uint32_t row_packs = tap_packs * window->kernel[1];
+    const struct filters w = {
+        (const bf16x8 *)operands->w,
+        make_divisor(problem->y.c),
+        x.window.kernel,
+        dy.packs * PACK,
+        (int)(conv_patch(problem) / PACK),
+        (int)tap_packs,
+        y.last_tap * row_packs + x.last_tap * tap_packs,
+        window->stride[0] * row_packs,
+        window->stride[1] * tap_packs,
+    };
+    return {dy, w, first_y, first_x};
+}
+
+template <typename Tile>
+static rondo_status launch_classes(const struct conv_problem *problem,
+                                   struct dgrad_arguments *arguments, int count)
+{
+    int64_t tiles_down = 0;
+    for (int i = 0; i < count; i++)
+        tiles_down = max64(tiles_down, ceil_div(arguments->classes[i].dy.pixels, Tile::M));
+    const int64_t tiles_across = ceil_div(problem->x.c, Tile::N);
+    arguments->class_count = make_divisor(count);
+    arguments->tiles_across = make_divisor(tiles_across);
+    return LAUNCH_TILES(mma_dgrad, problem, (unsigned)(tiles_down * count * tiles_across),
+                        *arguments);
+}
+
+template <typename Tile>
+static rondo_status dgrad(const struct conv_problem *problem, const struct conv_operands *operands)
+{
+    struct dgrad_arguments arguments = {};
+    arguments.height = (int)problem->x.h;
+    arguments.width = (int)problem->x.w;
+    arguments.stride_y = problem->window.stride[0];
+    arguments.stride_x = problem->window.stride[1];
+    arguments.dx = (bf16x8 *)operands->result;
+    arguments.addend = (const bf16x8 *)operands->addend;
+    int count = 0;
+    for (int y = 0; y < min64(arguments.stride_y, arguments.height); y++) {
+        for (int x = 0; x < min64(arguments.stride_x, arguments.width); x++) {
+            arguments.classes[count] = stride_class_of(problem, operands, y, x);
+            /* A class that no tap reaches gets zeros, and so has nothing to accumulate. */
+            count += arguments.classes[count].dy.packs > 0 || !operands->addend;
+            if (count == CLASSES_PER_LAUNCH) {
+                TRY(launch_classes<Tile>(problem, &arguments, count));
+                count = 0;
+            }
+        }
+    }
+    return count > 0 ? launch_classes<Tile>(problem, &arguments, count) : RONDO_OK;
+}
+
+template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *folded)
+{
+    return ceil_div(conv_patch(folded), Tile::M) * ceil_div(folded->y.c, Tile::N);
+}
+
+/* Blocks run in waves, and the last wave takes as long as any. This finds the number of slices with
+ * the least time in all, counting a block's start and its partial sums as a few more steps. */
+template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *folded)
+{
+    constexpr int64_t OVERHEAD_STEPS = 6, MOST_WAVES = 4;
+    const int64_t wave = (int64_t)Tile::BLOCKS * cuda_device_of(folded->device)->multiprocessors;
+    const int64_t tiles = wgrad_tiles<Tile>(folded);
+    const int64_t steps = ceil_div(shape_pixels(folded->y, folded->y.n), STEP);
+    int64_t best = 1, best_time = ceil_div(tiles, wave) * (steps + OVERHEAD_STEPS);
+    for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
+        /* Slices are no shorter than the pipeline. */
+        const int64_t slices = max64(min64(waves * wave / tiles, steps / STAGES), 1);
+        const int64_t time =
+            ceil_div(slices * tiles, wave) * (ceil_div(steps, slices) + OVERHEAD_STEPS);
+        if (time < best_time) {
+            best = slices;
+            best_time = time;
+        }
+    }
+    return best;
+}
+
+template <typename Tile>
+static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *given)
+{
+    const struct conv_problem folded = conv_folded(problem);
+    struct conv_operands operands = *given;
+    TRY(conv_fold(problem, CONV_WGRAD, &operands));
+    const struct patches x = input_patches(&folded, &operands);
+    const int64_t filters = problem->y.c, steps = ceil_div(x.pixels, STEP);
+    const int64_t slice_steps = ceil_div(steps, wgrad_slices<Tile>(&folded));
+    const int64_t slices = ceil_div(steps, slice_steps);
+    const struct wgrad_arguments arguments = {
+        x,
+        {(const bf16x8 *)operands.dy, x.pixels, (int)(filters / PACK)},
+        make_divisor(ceil_div(filters, Tile::N)),
+        (int)steps,
+        (int)slice_steps,
+        (float *)operands.workspace,
+    };
+    const dim3 grid((unsigned)wgrad_tiles<Tile>(&folded), (unsigned)slices);
+    TRY(LAUNCH_TILES(mma_wgrad, problem, grid, arguments));
+    float *sums = (float *)operands.result;
+    if (conv_needs_fold(problem))
+        return conv_add_unfolded(problem, arguments.partials, slices, sums);
+    return cuda_add_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem),
+                         sums);
+}
+
+template <typename Tile>
+static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pass pass)
+{
+    const struct conv_problem folded = conv_folded(problem);
+    const int64_t channel_bytes = problem->y.c * (int64_t)sizeof(float);
+    int64_t bytes = 0;
+    if (pass == CONV_WGRAD)
+        bytes = wgrad_slices<Tile>(&folded) * conv_patch(&folded) * channel_bytes;
+    else if (pass == CONV_FORWARD && problem->moments)
+        bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
+    return conv_fold_bytes(problem, pass) + bytes;
+}
+
+template <typename Tile> static constexpr struct conv_candidate candidate(const char *name)
+{
+    return {name, applies<Tile>, workspace_bytes<Tile>, {forward<Tile>, dgrad<Tile>, wgrad<Tile>}};
+}
+
+/* Warps of 64 x 64 load the least from shared memory for each product, and large tiles the least
+ * from L2. Small tiles are for narrow layers, and for layers too small to fill the GPU otherwise.
+ */
+const struct conv_candidate conv_mma_256x128 = candidate<tile<256, 128, 4, 2, 1>>("mma_256x128");
+const struct conv_candidate conv_mma_128x128 = candidate<tile<128, 128, 2, 2, 2>>("mma_128x128");
+const struct conv_candidate conv_mma_128x64 = candidate<tile<128, 64, 2, 2, 3>>("mma_128x64");
+const struct conv_candidate conv_mma_64x64 = candidate<tile<64, 64, 2, 2, 4>>("mma_64x64");
+const struct conv_candidate conv_mma_128x32 = candidate<tile<128, 32, 4, 1, 3>>("mma_128x32");

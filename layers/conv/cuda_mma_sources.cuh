@@ -1,0 +1,193 @@
+/* The operands of convolution's three products, as sources for multiply_tile.
+ *
+ *            M               N    K             A                       B
+ *   forward  output pixels   K    R x S x C     patch_rows of x         matrix_rows of w
+ *   dgrad    input pixels    C    R x S x K     patch_rows of dy        filter_taps of w
+ *   wgrad    R x S x C       K    output pixels patch_columns of x      matrix_columns of dy
+ *
+ * Channels are counted in packs of eight, and offsets are 32-bit counts of packs. Whatever lies in
+ * the padding or past an edge is copied as zeros. A source works out all it can when it is made,
+ * so that a copy costs a few instructions. */
+#ifndef LAYERS_CONV_CUDA_MMA_SOURCES_CUH
+#define LAYERS_CONV_CUDA_MMA_SOURCES_CUH
+
+#include "layers/conv/cuda_mma_tile.cuh"
+#include "layers/cuda_window.cuh"
+
+/* The rows and columns of a window each get half of a 32-bit mask. */
+constexpr int MMA_MAX_KERNEL = 16;
+
+/* The matrix that im2col would write: [pixels][packs]. */
+struct patches {
+    const bf16x8 *tensor;
+    struct cuda_window window;
+    struct divisor pixel_packs;
+    int pixels, packs;
+};
+
+static inline struct patches make_patches(const void *tensor, struct cuda_window window,
+                                          int64_t batch, int64_t channels)
+{
+    const int64_t pixels = batch * window.y.output.value * window.x.output.value;
+    const int64_t packs = channels / PACK * window.y.kernel.value * window.x.kernel.value;
+    return {(const bf16x8 *)tensor, window, make_divisor(channels / PACK), (int)pixels, (int)packs};
+}
+
+/* A column of the patches: its tap, and its distance in the tensor from the window's corner. */
+struct patch_column {
+    int r, s;
+    uint32_t offset;
+};
+
+static DEVICE struct patch_column locate_column(const struct patches &from, int pack)
+{
+    const struct division channel = divide(pack, from.pixel_packs);
+    const struct division tap = divide(channel.quotient, from.window.x.kernel);
+    const uint32_t pixel = input_pixel(from.window, 0, tap.quotient, tap.remainder);
+    return {tap.quotient, tap.remainder, pixel * from.pixel_packs.value + channel.remainder};
+}
+
+static DEVICE uint32_t corner_offset(const struct patches &from, const struct position &corner)
+{
+    return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pixel_packs.value;
+}
+
+/* Bit i is set if corner + i lies inside an input of this extent. */
+static DEVICE uint32_t taps_inside(int corner, int extent)
+{
+    const int begin = min(max(-corner, 0), MMA_MAX_KERNEL);
+    const int end = min(max(extent - corner, 0), MMA_MAX_KERNEL);
+    return ((1U << end) - 1) & ~((1U << begin) - 1);
+}
+
+/* Patches from pixel `first`, with K running through each patch. */
+template <typename Tile> struct patch_rows {
+    using Panel = panel<Tile::THREADS, Tile::M, true>;
+    const struct patches &from;
+    uint32_t corners[Panel::MY_ROWS], inside[Panel::MY_ROWS];
+
+    DEVICE patch_rows(const struct patches &matrix, int first) : from(matrix)
+    {
+#pragma unroll
+        for (int i = 0; i < Panel::MY_ROWS; i++) {
+            const int pixel = first + Panel::my_row(i);
+            const struct position corner = window_corner(from.window, min(pixel, from.pixels - 1));
+            const uint32_t rows = taps_inside(corner.y, from.window.y.input.value);
+            const uint32_t columns = taps_inside(corner.x, from.window.x.input.value);
+            corners[i] = corner_offset(from, corner);
+            inside[i] = pixel < from.pixels ? rows | columns << MMA_MAX_KERNEL : 0;
+        }
+    }
+
+    DEVICE void copy(bf16x8 *shared, int step) const
+    {
+        const int pack = step * STEP_PACKS + Panel::my_column(0);
+        const struct patch_column column = locate_column(from, min(pack, from.packs - 1));
+        const uint32_t tap = 1U << column.r | 1U << (MMA_MAX_KERNEL + column.s);
+#pragma unroll
+        for (int i = 0; i < Panel::MY_ROWS; i++)
+            Panel::copy(shared, i, 0, from.tensor, corners[i] + column.offset,
+                        pack < from.packs && (~inside[i] & tap) == 0);
+    }
+};
+
+/* Columns of the patches from value `first`, with K running through the pixels. */
+template <typename Tile> struct patch_columns {
+    using Panel = panel<Tile::THREADS, Tile::M, false>;
+    const struct patches &from;
+    struct patch_column columns[Panel::MY_COLUMNS];
+
+    /* Past the edge it repeats the last column, since those rows of the product are not stored. */
+    DEVICE patch_columns(const struct patches &matrix, int first) : from(matrix)
+    {
+#pragma unroll
+        for (int j = 0; j < Panel::MY_COLUMNS; j++)
+            columns[j] =
+                locate_column(from, min(first / PACK + Panel::my_column(j), from.packs - 1));
+    }
+
+    DEVICE void copy(bf16x8 *shared, int step) const
+    {
+#pragma unroll
+        for (int i = 0; i < Panel::MY_ROWS; i++) {
+            const int pixel = step * STEP + Panel::my_row(i);
+            const struct position corner = window_corner(from.window, pixel);
+            const uint32_t offset = corner_offset(from, corner);
+#pragma unroll
+            for (int j = 0; j < Panel::MY_COLUMNS; j++) {
+                const bool inside =
+                    inside_input(from.window, corner.y + columns[j].r, corner.x + columns[j].s);
+                Panel::copy(shared, i, j, from.tensor, offset + columns[j].offset,
+                            inside && pixel < from.pixels);
+            }
+        }
+    }
+};
+
+/* A dense [rows][packs]. */
+struct matrix {
+    const bf16x8 *tensor;
+    int rows, packs;
+};
+
+/* B from a dense matrix, from `first` of N. K runs along its rows, or else down its columns. */
+template <typename Tile, bool ALONG_K> struct dense_source {
+    using Panel = panel<Tile::THREADS, Tile::N, ALONG_K>;
+    const struct matrix &from;
+    int first;
+
+    DEVICE void copy(bf16x8 *shared, int step) const
+    {
+        const int top = ALONG_K ? first : step * STEP;
+        const int left = ALONG_K ? step * STEP_PACKS : first / PACK;
+#pragma unroll
+        for (int i = 0; i < Panel::MY_ROWS; i++) {
+#pragma unroll
+            for (int j = 0; j < Panel::MY_COLUMNS; j++) {
+                const int row = top + Panel::my_row(i), pack = left + Panel::my_column(j);
+                Panel::copy(shared, i, j, from.tensor, (uint32_t)row * from.packs + pack,
+                            row < from.rows && pack < from.packs);
+            }
+        }
+    }
+};
+
+template <typename Tile> using matrix_rows = dense_source<Tile, true>;
+template <typename Tile> using matrix_columns = dense_source<Tile, false>;
+
+/* Weights [K][R][S][C] as dgrad reads them: a grid of some of the taps, in reverse. Tap (r, s) of
+ * that grid lies at first - r x row_jump - s x column_jump in each filter. */
+struct filters {
+    const bf16x8 *tensor;
+    struct divisor count, grid_width;
+    int rows; /* taps of the grid x K */
+    int filter_packs, tap_packs;
+    uint32_t first, row_jump, column_jump;
+};
+
+/* Channels from `first`, with K running through the taps of the grid and then the filters. */
+template <typename Tile> struct filter_taps {
+    using Panel = panel<Tile::THREADS, Tile::N, false>;
+    const struct filters &from;
+    int first;
+
+    DEVICE void copy(bf16x8 *shared, int step) const
+    {
+#pragma unroll
+        for (int i = 0; i < Panel::MY_ROWS; i++) {
+            const int row = step * STEP + Panel::my_row(i);
+            const struct division filter = divide(row, from.count);
+            const struct division tap = divide(filter.quotient, from.grid_width);
+            const uint32_t offset = (uint32_t)filter.remainder * from.filter_packs + from.first -
+                                    tap.quotient * from.row_jump - tap.remainder * from.column_jump;
+#pragma unroll
+            for (int j = 0; j < Panel::MY_COLUMNS; j++) {
+                const int pack = first / PACK + Panel::my_column(j);
+                Panel::copy(shared, i, j, from.tensor, offset + pack,
+                            row < from.rows && pack < from.tap_packs);
+            }
+        }
+    }
+};
+
+#endif

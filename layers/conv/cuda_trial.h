@@ -1,0 +1,53 @@
+/* Running candidates on made-up operands of a layer's real size, to check and to time them.
+ *
+ * The operands are small whole numbers. Their sums are then exact in any order, so the comparison
+ * can be tight enough to notice one lost product among millions. */
+#ifndef LAYERS_CONV_CUDA_TRIAL_H
+#define LAYERS_CONV_CUDA_TRIAL_H
+
+#include "layers/conv/cuda_candidate.h"
+
+enum trial_buffer {
+    TRIAL_X,
+    TRIAL_W,
+    TRIAL_DY, /* or forward's residual */
+    TRIAL_AFFINE,
+    TRIAL_RESULT,
+    TRIAL_MOMENTS,
+    TRIAL_EXPECTED_RESULT,
+    TRIAL_EXPECTED_MOMENTS,
+    TRIAL_WORKSPACE,
+    TRIAL_VERDICT,
+    TRIAL_BUFFERS
+};
+
+struct conv_trial {
+    const struct conv_problem *problem;
+    enum conv_pass pass;
+    bool accumulate;
+    void *memory;
+    struct trial_tensor {
+        enum dtype type;
+        int64_t count; /* 0 if the pass has no use for it */
+        void *data;
+    } buffers[TRIAL_BUFFERS];
+};
+
+/* Makes operands and workspace for these candidates. After RONDO_ERROR_MEMORY nothing is held. */
+rondo_status conv_trial_open(struct conv_trial *trial, const struct conv_problem *problem,
+                             enum conv_pass pass, const struct conv_candidate *const *candidates,
+                             int count);
+void conv_trial_close(struct conv_trial *trial);
+
+/* Takes the plain candidate's results as the right ones, and says how dgrad is to run from now. */
+rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_candidate *plain,
+                               bool accumulate);
+
+/* A NaN on either side disagrees, and so does a result that was left unwritten. */
+rondo_status conv_trial_check(const struct conv_trial *trial,
+                              const struct conv_candidate *candidate, bool *agrees);
+
+/* Queues one run, for timing. */
+rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate);
+
+#endif
