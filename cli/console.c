@@ -157,7 +157,7 @@ static void show_progress(int64_t done, const char *label, const char *detail)
     if (console.style == PROGRESS_BAR) {
         draw_bar(fraction, label, tail);
         console.next_shown = now + redraw_seconds;
-    } else {
+    } else if (done > 0) {
         fprintf(stderr, "[%s] %s %s\n", format_duration(elapsed).text, label, tail);
         /* Often at first, when someone is watching; then a line a minute. */
         console.next_shown = now + fmin(fmax(elapsed / 4, 5), 60);
