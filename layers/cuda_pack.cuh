@@ -105,12 +105,21 @@ static DEVICE void store_gradient(Pack *to, const floats<Pack::N> &gradient, boo
 }
 
 /* The part of a per-channel fp32 vector that goes with pack `column` of each pixel. */
-template <int N> static DEVICE floats<N> load_channels(const float *vector, int column)
+template <int N> static DEVICE floats<N> load_channels(const float *vector, int64_t column)
 {
     floats<N> values;
+    if constexpr (N == 1) {
+        values[0] = vector[column];
+    } else {
 #pragma unroll
-    for (int i = 0; i < N; i++)
-        values[i] = vector[column * N + i];
+        for (int i = 0; i < N; i += 4) {
+            const float4 four = *(const float4 *)(vector + column * N + i);
+            values[i] = four.x;
+            values[i + 1] = four.y;
+            values[i + 2] = four.z;
+            values[i + 3] = four.w;
+        }
+    }
     return values;
 }
 

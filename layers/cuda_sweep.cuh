@@ -21,7 +21,7 @@ struct sweep {
 
 /* Rows that a thread loads before it uses the first, to keep enough bytes in flight. */
 constexpr int SWEEP_UNROLL = 4;
-constexpr int SWEEP_MAX_THREADS = 1024, SWEEP_BLOCKS_PER_SM = 24;
+constexpr int SWEEP_MAX_THREADS = 1024, SWEEP_BLOCKS_PER_SM = 12;
 
 static inline struct sweep sweep_of_blocks(int64_t rows, int64_t columns, int64_t lanes, int depth)
 {

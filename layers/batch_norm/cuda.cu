@@ -30,9 +30,10 @@ static DEVICE channel_norm<N> load_norm(const struct norm_vectors &vectors, int 
     channel_norm<N> constants = {load_channels<N>(vectors.mean, column),
                                  load_channels<N>(vectors.weight, column),
                                  load_channels<N>(vectors.bias, column)};
+    const floats<N> variance = load_channels<N>(vectors.variance, column);
 #pragma unroll
     for (int i = 0; i < N; i++)
-        constants.scale[i] *= inverse_std(vectors.variance[column * N + i]);
+        constants.scale[i] *= inverse_std(variance[i]);
     return constants;
 }
 

@@ -133,17 +133,13 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
     col2im(struct sweep sweep, struct cuda_window window, int first, int first_patch,
            const float *__restrict__ patches, Pack *dx, bool accumulate)
 {
-    struct alignas(Pack::N == 1 ? 4 : 16) wide_pack {
-        floats<Pack::N> values;
-    };
     const struct share share = my_share(sweep);
     const int taps = window.y.kernel.value * window.x.kernel.value;
     for (int pixel = first + share.first; pixel < first + share.end; pixel += share.step) {
         floats<Pack::N> sum = {};
         for_each_cover(window, pixel, [&](int64_t output, int tap) {
             const int64_t at = ((output - first_patch) * taps + tap) * sweep.columns + share.column;
-            const wide_pack part = ((const wide_pack *)patches)[at];
-            sum = sum + part.values;
+            sum = sum + load_channels<Pack::N>(patches, at);
         });
         store_gradient(dx + (int64_t)pixel * sweep.columns + share.column, sum, accumulate);
     }

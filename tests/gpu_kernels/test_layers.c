@@ -159,6 +159,64 @@ START_TEST(an_unknown_kernel_is_refused)
 }
 END_TEST
 
+enum { LARGE_SIDE = 4097, LARGE_CHANNELS = 72, CORNERS = 8 };
+
+// clang-format off
+/* Each reads only the four corners of two images, so the simulator has little to do. */
+#define LARGE_INPUT .input = {2, LARGE_SIDE, LARGE_SIDE, LARGE_CHANNELS}, .inference = true
+static const struct layer_case large_cases[] = {
+    {"im2col", CONV(LARGE_CHANNELS, 1, LARGE_SIDE - 1, 0, .bias = false), LARGE_INPUT},
+    {"mma_64x64", CONV(LARGE_CHANNELS, 1, LARGE_SIDE - 1, 0, .bias = false), LARGE_INPUT},
+    {"", &max_pool_layer, &(rondo_window)RONDO_WINDOW(1, LARGE_SIDE - 1, 0), LARGE_INPUT},
+    {"", &avg_pool_layer, &(rondo_window)RONDO_WINDOW(1, LARGE_SIDE - 1, 0), LARGE_INPUT},
+};
+// clang-format on
+
+static void *on_device(const void *host, int64_t bytes)
+{
+    void *memory = NULL;
+    ck_ok(device->ops->allocate(device, MEMORY_DEVICE, max64(bytes, 1), &memory));
+    if (host)
+        ck_ok(device_copy_now(device, memory, host, bytes));
+    return memory;
+}
+
+/* Every case copies the corners: the convolutions' weights are the identity. */
+START_TEST(offsets_pass_two_to_the_31)
+{
+    static uint16_t corners[CORNERS][LARGE_CHANNELS], got[CORNERS][LARGE_CHANNELS];
+    static uint16_t identity[LARGE_CHANNELS][LARGE_CHANNELS];
+    struct layer layer;
+    force(large_cases[_i].name);
+    case_layer(&large_cases[_i], DTYPE_BF16, (struct usage){0}, &layer);
+    ck_ok(layer_prepare(&layer, device));
+    ck_assert_int_gt(layer.inputs[0].n * shape_sample_elements(layer.inputs[0]), INT32_MAX);
+
+    uint16_t *x = on_device(NULL, shape_bytes(layer.inputs[0]));
+    for (int64_t i = 0; i < CORNERS; i++) {
+        for (int c = 0; c < LARGE_CHANNELS; c++) {
+            corners[i][c] = bf16_from_float((float)(1 + 16 * i + c));
+            identity[c][c] = bf16_from_float(1);
+        }
+        const int64_t row = i / 4 * LARGE_SIDE + i / 2 % 2 * (LARGE_SIDE - 1);
+        const int64_t pixel = row * LARGE_SIDE + i % 2 * (LARGE_SIDE - 1);
+        ck_ok(device_copy_now(device, x + pixel * LARGE_CHANNELS, corners[i], sizeof corners[i]));
+    }
+    const struct layer_call call = {.batch = 2,
+                                    .inputs = {x},
+                                    .output = on_device(NULL, sizeof got),
+                                    .cache = on_device(identity, sizeof identity),
+                                    .workspace = on_device(NULL, layer.workspace_bytes)};
+    ck_ok(layer.kernels->forward(&layer, &call));
+    ck_ok(device_copy_now(device, got, call.output, sizeof got));
+    ck_assert_mem_eq(got, corners, sizeof got);
+    void *buffers[] = {x, call.output, call.cache, call.workspace};
+    for (int i = 0; i < COUNT_OF(buffers); i++)
+        device->ops->release(device, MEMORY_DEVICE, buffers[i]);
+    layer_destroy(&layer);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("GPU layers");
@@ -170,5 +228,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, too_many_pixels_are_refused, 0, COUNT_OF(oversized_cases));
     tcase_add_test(tests, the_plain_workspace_does_not_grow_with_the_batch);
     tcase_add_test(tests, an_unknown_kernel_is_refused);
+    if (getenv("RONDO_TEST_LARGE")) /* takes 5 GB */
+        tcase_add_loop_test(tests, offsets_pass_two_to_the_31, 0, COUNT_OF(large_cases));
     return suite;
 }
