@@ -25,4 +25,11 @@ if(RONDO_SANITIZE)
                    -fno-omit-frame-pointer)
     target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C,CXX>:${sanitizers}>")
     target_link_options(rondo_settings INTERFACE "$<HOST_LINK:${sanitizers}>")
+    # Every program takes this, the rondo command included.
+    set(is_program "$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>")
+    add_library(rondo_mpi_leaks OBJECT "${PROJECT_SOURCE_DIR}/tests/support/sanitizer/mpi_leaks.c")
+    target_compile_options(rondo_mpi_leaks PRIVATE ${warnings})
+    target_link_libraries(rondo_mpi_leaks PRIVATE MPI::MPI_C)
+    target_link_libraries(rondo_settings
+        INTERFACE "$<${is_program}:$<TARGET_OBJECTS:rondo_mpi_leaks>;MPI::MPI_C>")
 endif()
