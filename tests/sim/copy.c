@@ -17,13 +17,13 @@ struct copy {
 static bool run_copy(void *arguments)
 {
     const struct copy *copy = arguments;
-    if (copy->from)
-        memory_copy_access(copy->from, copy->bytes, ACCESS_READ);
+    const void *from = copy->from ? copy->from : copy->snapshot;
+    memory_copy_access(from, copy->bytes, ACCESS_READ);
     memory_copy_access(copy->to, copy->bytes, ACCESS_WRITE);
-    if (copy->watched && memory_pinned_writes(copy->from) == copy->source_writes &&
-        memcmp(copy->from, copy->snapshot, copy->bytes) != 0)
+    if (copy->watched && memory_pinned_writes(from) == copy->source_writes &&
+        memcmp(from, copy->snapshot, copy->bytes) != 0)
         sim_fault("missing event: the host changed pinned memory that a copy had yet to read");
-    memcpy(copy->to, copy->from ? copy->from : copy->snapshot, copy->bytes);
+    memcpy(copy->to, from, copy->bytes);
     return true;
 }
 

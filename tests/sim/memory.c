@@ -20,14 +20,15 @@ struct allocation {
     size_t bytes;
     struct history *words;
     uint64_t writes;
-    struct allocation *next; /* of the pinned ones */
+    bool reachable, poisoned;
+    struct allocation *next; /* of the pinned ones, or of the exposed ones */
 };
 
 /* Device addresses are never reused, and a free page follows each allocation, so that a stale or
  * stray pointer finds nothing. */
 static char *arena;
 static size_t used_pages, allocated_bytes;
-static struct allocation *owners[PAGE_COUNT], *pinned;
+static struct allocation *owners[PAGE_COUNT], *pinned, *exposed;
 static struct sigaction earlier_handler;
 
 static size_t page_of(const void *address)
@@ -59,10 +60,28 @@ static void reserve_arena(void)
     sigaction(SIGSEGV, &handler, &earlier_handler);
 }
 
-void memory_expose(bool exposed)
+static void protect(struct allocation *allocation, bool reachable)
 {
-    if (arena && mprotect(arena, used_pages * PAGE_BYTES, exposed ? PROT_READ | PROT_WRITE : 0))
+    if (mprotect(allocation->begin, allocation->bytes, reachable ? PROT_READ | PROT_WRITE : 0) != 0)
         sim_fault("cannot change the protection of device memory");
+    allocation->reachable = reachable;
+}
+
+/* Only what the GPU touches is mapped, or ever filled: changing protection is slow. */
+static void expose(struct allocation *allocation)
+{
+    protect(allocation, true);
+    if (!allocation->poisoned)
+        memset(allocation->begin, POISON, allocation->bytes);
+    allocation->poisoned = true;
+    allocation->next = exposed;
+    exposed = allocation;
+}
+
+void memory_hide(void)
+{
+    for (; exposed; exposed = exposed->next)
+        protect(exposed, false);
 }
 
 static bool holds(const struct allocation *allocation, const void *address, size_t bytes)
@@ -113,6 +132,8 @@ static void note_access(struct allocation *owner, const void *address, size_t by
     if (!owner || !holds(owner, address, bytes))
         sim_fault("out of bounds: a %s of %zu bytes at %p is not within a live allocation",
                   access == ACCESS_READ ? "read" : "write", bytes, address);
+    if (!owner->reachable)
+        expose(owner);
     const size_t offset = (size_t)((const char *)address - owner->begin);
     const work_id me = running_work->id;
     const struct history *last = &owner->words[(offset + bytes - 1) / WORD_BYTES];
@@ -147,7 +168,7 @@ void memory_copy_access(const void *address, size_t bytes, enum access access)
 static struct allocation *new_allocation(char *begin, size_t bytes)
 {
     struct allocation *allocation = sim_new(sizeof *allocation);
-    allocation->begin = memset(begin, POISON, bytes);
+    allocation->begin = begin;
     allocation->bytes = bytes;
     allocation->words = sim_new((bytes / WORD_BYTES + 1) * sizeof *allocation->words);
     return allocation;
@@ -179,9 +200,7 @@ cudaError_t cudaMalloc(void **devPtr, size_t size)
         return cudaSuccess;
 
     char *begin = arena + used_pages * PAGE_BYTES;
-    mprotect(begin, size, PROT_READ | PROT_WRITE);
     struct allocation *allocation = new_allocation(begin, size);
-    mprotect(begin, size, PROT_NONE);
     for (size_t i = 0; i < pages_for(size); i++)
         owners[used_pages++] = allocation;
     used_pages++;
@@ -220,7 +239,8 @@ cudaError_t cudaHostAlloc(void **pHost, size_t size, unsigned flags)
     CUDA_TRY(capture_forbid());
     if (size > (size_t)PAGE_COUNT * PAGE_BYTES || posix_memalign(pHost, ALIGNMENT, size) != 0)
         return cudaErrorMemoryAllocation;
-    struct allocation *allocation = new_allocation(*pHost, size);
+    struct allocation *allocation = new_allocation(memset(*pHost, POISON, size), size);
+    allocation->reachable = true;
     allocation->next = pinned;
     pinned = allocation;
     return cudaSuccess;

@@ -17,8 +17,8 @@ enum place memory_place(const void *address);
 /* Whether a range lies within one allocation, or in pageable memory. */
 bool memory_fits(const void *address, size_t bytes);
 
-/* Device memory is mapped only while the GPU works, so that the host cannot touch it. */
-void memory_expose(bool exposed);
+/* Unmaps the device memory that accesses have mapped, so that the host cannot touch it. */
+void memory_hide(void);
 
 /* Checks and notes an access by the running work. For kernels it must be to device memory; copies
  * may touch any. */

@@ -87,12 +87,9 @@ static bool run_any(const struct clock *point)
 
 bool queue_advance(const struct clock *point)
 {
-    if (has_finished(point, -1))
-        return true;
-    memory_expose(true);
     while (run_any(point))
         continue;
-    memory_expose(false);
+    memory_hide();
     return has_finished(point, -1);
 }
 
