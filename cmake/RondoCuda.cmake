@@ -4,7 +4,7 @@ set(RONDO_CUDA AUTO CACHE STRING
     "The GPU back end: ON, OFF, AUTO (if CUDA and NCCL are found), or SIMULATED (for tests only)")
 set_property(CACHE RONDO_CUDA PROPERTY STRINGS AUTO ON OFF SIMULATED)
 
-set(architectures 80-real 90a-real 90-virtual) # PTX for 90a would not run on later chips
+set(architectures 80 90a-real) # later chips run the PTX of 80; that of 90a would not load
 if(DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(architectures ${CMAKE_CUDA_ARCHITECTURES})
 elseif(DEFINED ENV{CUDAARCHS})

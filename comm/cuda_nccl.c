@@ -181,7 +181,7 @@ static rondo_status open_nccl(const struct collective_options *options,
 }
 
 const struct collective_ops nccl_collective = {
-    .name = "nccl",
+    .name = "NCCL",
     .default_bucket_bytes = 25 << 20,
     .open = open_nccl,
     .start = start,

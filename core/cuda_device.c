@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { BF16_CAPABILITY = 80, HOPPER_CAPABILITY = 90 };
+enum { BF16_CAPABILITY = 80 };
 
 static rondo_status explain_driver(void)
 {
@@ -95,8 +95,8 @@ static rondo_status create_streams(struct cuda_device *gpu)
 
 static rondo_status create_cublas(struct cuda_device *gpu)
 {
-    /* The manual's advice. Without a workspace of ours, cuBLAS would allocate inside graphs. */
-    const int64_t bytes = gpu->capability >= HOPPER_CAPABILITY ? 32 << 20 : 4 << 20;
+    /* The size advised for Hopper. With no workspace of ours, cuBLAS allocates inside graphs. */
+    const int64_t bytes = 32 << 20;
     TRY(gpu->base.ops->allocate(&gpu->base, MEMORY_DEVICE, bytes, &gpu->cublas_workspace));
     TRY(CUBLAS_CALL(cublasCreate(&gpu->cublas)));
     /* In this order: setting the stream discards the workspace. */
