@@ -12,26 +12,32 @@ struct job {
     const rondo_dataset *dataset;
     struct sample_reader *reader;
     struct place place;
-    bool random_box;
+    unsigned augment; /* still to be applied */
     struct random random;
     struct image out;
 };
 
+static bool resizes(const struct job *job)
+{
+    return job->augment & RONDO_AUGMENT_RESIZED_CROP || job->dataset->resizes;
+}
+
 static struct box choose_box(struct job *job, struct image_shape image)
 {
-    if (job->random_box)
-        return random_box(image, &job->random);
-    if (job->dataset->resizes)
-        return centre_box(image, job->out.shape);
-    return (struct box){0, 0, (double)image.height, (double)image.width};
+    if (!resizes(job))
+        return whole_box(image);
+    struct box box = job->augment & RONDO_AUGMENT_RESIZED_CROP ? random_box(image, &job->random)
+                                                               : centre_box(image, job->out.shape);
+    box.mirrored = job->augment & RONDO_AUGMENT_FLIP && random_below(&job->random, 2);
+    job->augment &= ~(unsigned)RONDO_AUGMENT_FLIP; /* resizing flips at no cost */
+    return box;
 }
 
 static rondo_status read_array(struct job *job)
 {
     const struct shard *shard = job->place.shard;
     struct image whole = job->out;
-    const bool resizes = job->random_box || job->dataset->resizes;
-    if (resizes) {
+    if (resizes(job)) {
         TRY(buffer_reserve(&job->reader->whole, image_bytes(shard->shape)));
         whole = (struct image){shard->shape, job->reader->whole.data};
     }
@@ -46,7 +52,7 @@ static rondo_status read_array(struct job *job)
                     "%s:%s, row %" PRId64 ": a pixel is NaN, infinite or too large for float32; "
                     "replace such values, or leave the image out",
                     shard->text[SHARD_PATH], shard->text[SHARD_PIXEL_ARRAY], job->place.row);
-    if (!resizes)
+    if (!resizes(job))
         return RONDO_OK;
     return resize_image(whole, choose_box(job, whole.shape), job->out, &job->reader->scratch);
 }
@@ -88,7 +94,7 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
     struct job job = {
         .dataset = dataset,
         .reader = reader,
-        .random_box = view->augment & RONDO_AUGMENT_RESIZED_CROP,
+        .augment = view->augment,
         .random =
             random_stream(view->seed, RANDOM_AUGMENT, (uint64_t)view->epoch, (uint64_t)sample),
         .out = {dataset_shape(dataset), pixels},
@@ -101,7 +107,7 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         synthesise(sample, job.out);
     }
     *label = dataset->model_classes[job.place.class];
-    augment_image(job.out, view->augment, view->erase_fill, &job.random);
+    augment_image(job.out, job.augment, view->erase_fill, &job.random);
     return RONDO_OK;
 }
 

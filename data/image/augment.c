@@ -19,7 +19,7 @@ struct box centre_box(struct image_shape image, struct image_shape input)
 {
     const double scale = fmax(floor((double)input.height / 0.875) / (double)image.height,
                               floor((double)input.width / 0.875) / (double)image.width);
-    struct box box;
+    struct box box = {0};
     centre_span(image.height, scale, input.height, &box.top, &box.height);
     centre_span(image.width, scale, input.width, &box.left, &box.width);
     return box;
@@ -61,7 +61,7 @@ static bool draw_box(struct image_shape image, struct box_limits limits, struct 
 struct box random_box(struct image_shape image, struct random *random)
 {
     const struct box_limits limits = {0.08, 1, 3.0 / 4, 4.0 / 3, 0};
-    struct box box;
+    struct box box = {0};
     if (draw_box(image, limits, random, &box))
         return box;
     const double height = (double)image.height, width = (double)image.width;

@@ -52,6 +52,12 @@ struct shape_text image_shape_text(struct image_shape shape);
 /* A rectangle of an image, in pixels. Pixel (y, x) covers y to y + 1 and x to x + 1. */
 struct box {
     double top, left, height, width;
+    bool mirrored; /* seen from right to left */
 };
+
+static inline struct box whole_box(struct image_shape shape)
+{
+    return (struct box){0, 0, (double)shape.height, (double)shape.width, false};
+}
 
 #endif

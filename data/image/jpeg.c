@@ -111,8 +111,10 @@ static void choose_scale(struct jpeg_decompress_struct *state, struct image_shap
     state->scale_num = 1;
     state->scale_denom = spare >= 8 ? 8 : spare >= 4 ? 4 : spare >= 2 ? 2 : 1;
     const double scale = 1.0 / state->scale_denom;
-    *box =
-        (struct box){box->top * scale, box->left * scale, box->height * scale, box->width * scale};
+    box->top *= scale;
+    box->left *= scale;
+    box->height *= scale;
+    box->width *= scale;
 }
 
 static void read_rows(struct jpeg_decompress_struct *state, struct image image)

@@ -37,7 +37,7 @@ rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct 
     struct image decoded;
     TRY(codec_of(decoder->kind)->decode(decoder, out.shape, false, &box, &decoded));
     if (!image_same_size(decoded.shape, out.shape) || box.height != (double)out.shape.height ||
-        box.width != (double)out.shape.width)
+        box.width != (double)out.shape.width || box.mirrored)
         return resize_image(decoded, box, out, &decoder->scratch);
     memcpy(out.pixels, decoded.pixels, (size_t)image_bytes(out.shape));
     return RONDO_OK;
@@ -46,7 +46,7 @@ rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct 
 rondo_status photo_verify(struct photo_decoder *decoder)
 {
     const struct image_shape smallest = {1, 1, 1, RONDO_PIXEL_UINT8};
-    struct box box = {0, 0, (double)decoder->shape.height, (double)decoder->shape.width};
+    struct box box = whole_box(decoder->shape);
     struct image decoded;
     return codec_of(decoder->kind)->decode(decoder, smallest, true, &box, &decoded);
 }

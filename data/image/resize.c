@@ -24,7 +24,7 @@ struct filter {
 
 static double filter_radius(double length, int64_t outputs)
 {
-    return fmax(1, length / (double)outputs);
+    return fmax(1, fabs(length) / (double)outputs);
 }
 
 static int64_t filter_taps(double length, int64_t outputs, int64_t inputs)
@@ -32,6 +32,7 @@ static int64_t filter_taps(double length, int64_t outputs, int64_t inputs)
     return min64(inputs, (int64_t)ceil(2 * filter_radius(length, outputs)));
 }
 
+/* A negative length runs backwards from `start`. */
 static void fill_filter(struct filter filter, double start, double length, int64_t outputs,
                         int64_t inputs)
 {
@@ -69,24 +70,45 @@ struct box resize_footprint(struct image_shape from, struct box box, struct imag
     return box;
 }
 
-/* sums[count] = the weighted sum of `taps` rows that lie `stride` values apart. Rows go in pairs,
- * which halves the traffic through `sums`. */
-#define DEFINE_BLEND_ROWS(name, type)                                                            \
-    VECTORISED static void name(const type *restrict rows, int64_t stride, const float *weights, \
-                                int64_t taps, float *restrict sums, int64_t count)               \
-    {                                                                                            \
-        const float odd = taps % 2 ? weights[0] : 0;                                             \
-        for (int64_t i = 0; i < count; i++)                                                      \
-            sums[i] = odd * (float)rows[i];                                                      \
-        for (int64_t t = taps % 2; t < taps; t += 2) {                                           \
-            const type *upper = rows + t * stride, *lower = upper + stride;                      \
-            const float a = weights[t], b = weights[t + 1];                                      \
-            for (int64_t i = 0; i < count; i++)                                                  \
-                sums[i] += a * (float)upper[i] + b * (float)lower[i];                            \
-        }                                                                                        \
+static inline __attribute__((always_inline)) void
+add_uint8_rows(const uint8_t *restrict rows, int64_t stride, const float *restrict weights,
+               int64_t taps, bool first, float *restrict sums, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        float sum = weights[0] * (float)rows[i];
+        for (int64_t t = 1; t < taps; t++)
+            sum += weights[t] * (float)rows[t * stride + i];
+        sums[i] = first ? sum : sums[i] + sum;
     }
-DEFINE_BLEND_ROWS(blend_uint8_rows, uint8_t)
-DEFINE_BLEND_ROWS(blend_float_rows, float)
+}
+
+/* sums[count] = the weighted sum of `taps` rows that lie `stride` values apart. Photos are decoded
+ * at under twice the size wanted, so they have 2 to 4 taps, and those cases get loops of their own.
+ */
+VECTORISED static void blend_uint8_rows(const uint8_t *rows, int64_t stride, const float *weights,
+                                        int64_t taps, float *sums, int64_t count)
+{
+    if (taps == 2)
+        add_uint8_rows(rows, stride, weights, 2, true, sums, count);
+    else if (taps == 3)
+        add_uint8_rows(rows, stride, weights, 3, true, sums, count);
+    else if (taps == 4)
+        add_uint8_rows(rows, stride, weights, 4, true, sums, count);
+    else
+        for (int64_t t = 0; t < taps; t++)
+            add_uint8_rows(rows + t * stride, stride, weights + t, 1, t == 0, sums, count);
+}
+
+VECTORISED static void blend_float_rows(const float *restrict rows, int64_t stride,
+                                        const float *restrict weights, int64_t taps,
+                                        float *restrict sums, int64_t count)
+{
+    memset(sums, 0, (size_t)count * sizeof *sums);
+    for (int64_t t = 0; t < taps; t++) {
+        for (int64_t i = 0; i < count; i++)
+            sums[i] += weights[t] * rows[t * stride + i];
+    }
+}
 
 /* Works on LANES channels at once, so it reads and writes up to LANES - 1 values past the rows. */
 static inline __attribute__((always_inline)) void blend_pixels(const float *restrict row,
@@ -105,7 +127,6 @@ static inline __attribute__((always_inline)) void blend_pixels(const float *rest
     }
 }
 
-/* Photos are decoded at under twice the size wanted, so their cases get unrolled loops. */
 VECTORISED static void blend_columns(const float *row, struct filter filter, int64_t channels,
                                      float *out, int64_t width)
 {
@@ -153,7 +174,9 @@ static rondo_status plan(struct image_shape from, struct box box, struct image_s
     r->resized = r->blended + blended;
     memset(r->resized - LANES, 0, LANES * sizeof(float));
     fill_filter(r->down, box.top, box.height, to.height, from.height);
-    fill_filter(r->across, box.left - footprint.left, box.width, to.width, r->span);
+    const double left = box.left - footprint.left;
+    fill_filter(r->across, box.mirrored ? left + box.width : left,
+                box.mirrored ? -box.width : box.width, to.width, r->span);
     return RONDO_OK;
 }
 

@@ -30,7 +30,7 @@ static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
                                  struct image_shape *shape, FILE *out)
 {
     const struct stored_sample file = worker->file.bytes;
-    const struct box whole = {0, 0, (double)shape->height, (double)shape->width};
+    const struct box whole = whole_box(*shape);
     const double scale = (double)max_side / fmax(whole.height, whole.width);
     TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
     shape->height = max64(1, llround(whole.height * scale));
