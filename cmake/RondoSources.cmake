@@ -17,7 +17,10 @@ function(rondo_add_cpu_kernels isa)
     add_library(rondo_cpu_${isa} OBJECT ${sources})
     target_link_libraries(rondo_cpu_${isa} PRIVATE rondo_settings OpenMP::OpenMP_C)
     target_compile_definitions(rondo_cpu_${isa} PRIVATE SIMD_ISA=${isa} SIMD_LANES=${arg_LANES})
-    target_compile_options(rondo_cpu_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${arg_FLAGS})
+    target_compile_options(rondo_cpu_${isa} PRIVATE
+        -ffp-contract=fast -fno-math-errno ${arg_FLAGS}
+        # GCC would turn short copy loops into calls.
+        $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
     foreach(target IN LISTS arg_INTO)
         target_sources(${target} PRIVATE $<TARGET_OBJECTS:rondo_cpu_${isa}>)
     endforeach()

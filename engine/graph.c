@@ -1,0 +1,156 @@
+#include "engine/graph.h"
+
+#include "core/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+rondo_status rondo_graph_create(rondo_graph **graph)
+{
+    REQUIRE(graph);
+    return ALLOCATE(graph, 1);
+}
+
+static void node_destroy(struct node *node)
+{
+    free((char *)node->layer.name);
+    layer_destroy(&node->layer);
+}
+
+void rondo_graph_destroy(rondo_graph *graph)
+{
+    if (!graph)
+        return;
+    for (int i = 0; i < graph->node_count; i++)
+        node_destroy(&graph->nodes[i]);
+    free(graph->nodes);
+    free(graph);
+}
+
+rondo_status rondo_graph_status(const rondo_graph *graph)
+{
+    REQUIRE(graph);
+    return graph->status == RONDO_OK ? RONDO_OK : rondo_fail(graph->status, "%s", graph->message);
+}
+
+rondo_value graph_fail(rondo_graph *graph, rondo_status status)
+{
+    if (graph && graph->status == RONDO_OK) {
+        graph->status = status;
+        snprintf(graph->message, sizeof graph->message, "%s", rondo_error_message());
+    }
+    return -1;
+}
+
+struct shape graph_shape(const rondo_graph *graph, rondo_value value)
+{
+    const bool exists = graph && value >= 0 && value < graph->node_count;
+    return exists ? graph->nodes[value].layer.output : (struct shape){0};
+}
+
+/* Takes the node over if it was made, and destroys it otherwise. */
+static rondo_value append(rondo_graph *graph, struct node *node, rondo_status made)
+{
+    const rondo_status status = made == RONDO_OK ? GROW(&graph->nodes, graph->node_count) : made;
+    if (status != RONDO_OK) {
+        node_destroy(node);
+        return graph_fail(graph, status);
+    }
+    node->first_parameter = graph->parameter_count;
+    graph->parameter_count += node->layer.parameter_count;
+    graph->nodes[graph->node_count] = *node;
+    return graph->node_count++;
+}
+
+rondo_value graph_add_input(rondo_graph *graph, struct shape sample)
+{
+    if (!graph || graph->status != RONDO_OK)
+        return -1;
+    rondo_status status = RONDO_OK;
+    if (sample.h < 1 || sample.w < 1 || sample.c < 1 || sample.h > INT32_MAX ||
+        sample.w > INT32_MAX)
+        status = FAIL(RONDO_ERROR_INPUT, "an input cannot be %" PRId64 "x%" PRId64 "x%" PRId64,
+                      sample.h, sample.w, sample.c);
+    sample.n = 1;
+    return append(graph, &(struct node){.layer.output = sample}, status);
+}
+
+static rondo_status check_name(const rondo_graph *graph, const struct layer_type *type,
+                               const char *name)
+{
+    if (!name)
+        return FAIL(RONDO_ERROR_INPUT, "a %s layer needs a name", type->name);
+    for (int i = 0; name[0] && i < graph->node_count; i++) {
+        const struct layer *other = &graph->nodes[i].layer;
+        if (other->type && strcmp(other->name, name) == 0)
+            return FAIL(RONDO_ERROR_INPUT, "two layers are named %s", name);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status make_node(const rondo_graph *graph, const struct layer_type *type,
+                              const void *config, const char *name, int input_count,
+                              const rondo_value *inputs, struct node *node)
+{
+    struct layer *layer = &node->layer;
+    TRY(check_name(graph, type, name));
+    const rondo_status started = layer_init(layer, type, config);
+    layer->name = NULL;
+    TRY(started);
+    TRY(format_text((char **)&layer->name, "%s", name));
+    layer->input_count = input_count;
+    for (int i = 0; i < input_count; i++) {
+        node->inputs[i] = inputs[i];
+        layer->inputs[i] = graph_shape(graph, inputs[i]);
+        if (layer->inputs[i].n == 0)
+            return FAIL(RONDO_ERROR_INPUT,
+                        "the %s layer %s reads %d, which is not a value of this graph", type->name,
+                        name, (int)inputs[i]);
+    }
+    return layer_describe(layer);
+}
+
+rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,
+                            const char *name, int input_count, const rondo_value *inputs)
+{
+    if (!graph || graph->status != RONDO_OK)
+        return -1;
+    struct node node = {0};
+    return append(graph, &node, make_node(graph, type, config, name, input_count, inputs, &node));
+}
+
+static rondo_status check_fits(const rondo_graph *other, struct shape given)
+{
+    TRY(rondo_graph_status(other));
+    int inputs = 0;
+    for (int i = 0; i < other->node_count; i++)
+        inputs += !other->nodes[i].layer.type;
+    if (inputs != 1)
+        return FAIL(RONDO_ERROR_INPUT, "a model's graph needs one input, but this has %d", inputs);
+    const struct shape own = other->nodes[0].layer.output;
+    if (own.h != given.h || own.w != given.w || own.c != given.c)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the graph takes %" PRId64 "x%" PRId64 "x%" PRId64 ", but the data is %" PRId64
+                    "x%" PRId64 "x%" PRId64,
+                    own.h, own.w, own.c, given.h, given.w, given.c);
+    return RONDO_OK;
+}
+
+rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x)
+{
+    const rondo_status status = check_fits(other, graph_shape(graph, x));
+    if (status != RONDO_OK)
+        return graph_fail(graph, status);
+    const rondo_value shift = graph->node_count - 1; /* the other's input is its value 0 */
+    rondo_value last = x;
+    for (int i = 1; i < other->node_count; i++) {
+        const struct node *node = &other->nodes[i];
+        rondo_value inputs[LAYER_MAX_INPUTS];
+        for (int j = 0; j < LAYER_MAX_INPUTS; j++)
+            inputs[j] = node->inputs[j] == 0 ? x : node->inputs[j] + shift;
+        last = graph_add_layer(graph, node->layer.type, node->layer.config, node->layer.name,
+                               node->layer.input_count, inputs);
+    }
+    return last;
+}

@@ -1,0 +1,39 @@
+/* A graph: an append-only list of nodes, each of which makes one value from earlier ones. A value
+ * is its node's index, and the last node's value is the output. */
+#ifndef ENGINE_GRAPH_H
+#define ENGINE_GRAPH_H
+
+#include "layers/layer.h"
+
+#include <rondo/graph.h>
+
+struct node {
+    /* Described for one sample. An input's layer has no type, only an output shape. */
+    struct layer layer;
+    rondo_value inputs[LAYER_MAX_INPUTS];
+    int first_parameter; /* counted through the graph */
+};
+
+struct rondo_graph {
+    struct node *nodes;
+    int node_count, parameter_count;
+    rondo_status status; /* the first error */
+    char message[MESSAGE_BYTES];
+};
+
+rondo_value graph_add_input(rondo_graph *graph, struct shape sample);
+
+/* `name` may be "" for a layer with no tensor to save. */
+rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,
+                            const char *name, int input_count, const rondo_value *inputs);
+
+/* Appends a copy of `other`, whose one input becomes `x`, and returns the copy's output. */
+rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x);
+
+/* Records this thread's message as the graph's error unless it has one, and returns a bad value. */
+rondo_value graph_fail(rondo_graph *graph, rondo_status status);
+
+/* The shape of one sample of a value, or all zeros if there is no such value. */
+struct shape graph_shape(const rondo_graph *graph, rondo_value value);
+
+#endif
