@@ -14,3 +14,12 @@ rondo_status device_copy_now(struct device *device, void *to, const void *from, 
     TRY(device->ops->copy(device, STREAM_COMPUTE, to, from, bytes));
     return device->ops->synchronize(device, STREAM_COMPUTE);
 }
+
+void device_drain(struct device *device)
+{
+    struct kept_error earlier;
+    error_keep(&earlier, RONDO_ERROR_DEVICE);
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
+        device->ops->synchronize(device, stream);
+    error_restore(&earlier);
+}

@@ -86,6 +86,9 @@ const void *device_find_kernels(const struct device *device, const char *name);
 /* Copies on the compute stream and waits for it: for set-up and saving, never within a step. */
 rondo_status device_copy_now(struct device *device, void *to, const void *from, int64_t bytes);
 
+/* Waits for all streams before a clean-up, keeping the message of any failure that led to it. */
+void device_drain(struct device *device);
+
 rondo_status cpu_device_open(const char *isa, const struct kernel_entry *kernels,
                              struct device **device);
 

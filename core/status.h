@@ -23,6 +23,17 @@ enum { MESSAGE_BYTES = 2048 };
             return FAIL(RONDO_ERROR_INPUT, "%s: %s is NULL", __func__, #pointer); \
     } while (0)
 
+/* A failure set aside, with its message, while other calls are made or on another thread. */
+struct kept_error {
+    rondo_status status;
+    char message[MESSAGE_BYTES];
+};
+
+void error_keep(struct kept_error *error, rondo_status status);
+
+/* Returns the kept status, and makes a failure's message this thread's again. */
+rondo_status error_restore(const struct kept_error *error);
+
 /* Lays a caller's size-prefixed options, perhaps from an older header, over `defaults`. Options
  * structs only grow at the end, and a new field never goes into an older version's tail padding. */
 rondo_status options_adopt(void *defaults, const void *given, const char *type_name);

@@ -3,7 +3,6 @@
 #include "core/memory.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 rondo_status rondo_graph_create(rondo_graph **graph)
@@ -31,15 +30,13 @@ void rondo_graph_destroy(rondo_graph *graph)
 rondo_status rondo_graph_status(const rondo_graph *graph)
 {
     REQUIRE(graph);
-    return graph->status == RONDO_OK ? RONDO_OK : rondo_fail(graph->status, "%s", graph->message);
+    return error_restore(&graph->error);
 }
 
 rondo_value graph_fail(rondo_graph *graph, rondo_status status)
 {
-    if (graph && graph->status == RONDO_OK) {
-        graph->status = status;
-        snprintf(graph->message, sizeof graph->message, "%s", rondo_error_message());
-    }
+    if (graph && graph->error.status == RONDO_OK)
+        error_keep(&graph->error, status);
     return -1;
 }
 
@@ -65,7 +62,7 @@ static rondo_value append(rondo_graph *graph, struct node *node, rondo_status ma
 
 rondo_value graph_add_input(rondo_graph *graph, struct shape sample)
 {
-    if (!graph || graph->status != RONDO_OK)
+    if (!graph || graph->error.status != RONDO_OK)
         return -1;
     rondo_status status = RONDO_OK;
     if (sample.h < 1 || sample.w < 1 || sample.c < 1 || sample.h > INT32_MAX ||
@@ -114,7 +111,7 @@ static rondo_status make_node(const rondo_graph *graph, const struct layer_type 
 rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,
                             const char *name, int input_count, const rondo_value *inputs)
 {
-    if (!graph || graph->status != RONDO_OK)
+    if (!graph || graph->error.status != RONDO_OK)
         return -1;
     struct node node = {0};
     return append(graph, &node, make_node(graph, type, config, name, input_count, inputs, &node));

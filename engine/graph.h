@@ -17,8 +17,7 @@ struct node {
 struct rondo_graph {
     struct node *nodes;
     int node_count, parameter_count;
-    rondo_status status; /* the first error */
-    char message[MESSAGE_BYTES];
+    struct kept_error error; /* the first */
 };
 
 rondo_value graph_add_input(rondo_graph *graph, struct shape sample);

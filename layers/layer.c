@@ -8,7 +8,7 @@
 /* Far past any memory, and low enough that sums of thousands of such sizes fit in 64 bits. */
 static const double MAX_ELEMENTS = 0x1p46;
 
-static rondo_status name_layer_in_error(const struct layer *layer, rondo_status status)
+rondo_status layer_name_in_error(const struct layer *layer, rondo_status status)
 {
     if (status == RONDO_OK)
         return status;
@@ -55,7 +55,7 @@ static rondo_status describe(struct layer *layer)
 
 rondo_status layer_describe(struct layer *layer)
 {
-    return name_layer_in_error(layer, describe(layer));
+    return layer_name_in_error(layer, describe(layer));
 }
 
 static rondo_status prepare(struct layer *layer)
@@ -69,7 +69,7 @@ rondo_status layer_prepare(struct layer *layer, struct device *device)
 {
     layer->device = device;
     layer->kernels = device_find_kernels(device, layer->type->kernels);
-    return name_layer_in_error(layer, prepare(layer));
+    return layer_name_in_error(layer, prepare(layer));
 }
 
 void layer_destroy(struct layer *layer)

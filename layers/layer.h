@@ -122,6 +122,9 @@ rondo_status layer_describe(struct layer *layer);
 rondo_status layer_prepare(struct layer *layer, struct device *device);
 void layer_destroy(struct layer *layer);
 
+/* Returns `status`, having put the layer's name before the message if it is a failure. */
+rondo_status layer_name_in_error(const struct layer *layer, rondo_status status);
+
 /* For describe: declares the next parameter. */
 void layer_declare(struct layer *layer, struct parameter_spec spec);
 

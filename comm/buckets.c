@@ -1,0 +1,100 @@
+#include "comm/buckets.h"
+
+#include "core/clock.h"
+#include "core/numeric.h"
+
+#include <sched.h>
+
+enum { ALIGNED_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
+
+/* Nothing is left to hide the last bucket behind, so it is this much smaller than the others. */
+enum { LAST_BUCKET_DIVISOR = 8 };
+
+/* Buckets are cut from the end, so the first takes the remainder. */
+static int64_t bucket_end(const struct buckets *buckets, int64_t index)
+{
+    const int64_t later = buckets->count - 1 - index;
+    return later == 0 ? buckets->floats
+                      : max64(0, buckets->floats - buckets->last_floats -
+                                     (later - 1) * buckets->bucket_floats);
+}
+
+rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
+                          float *data, int64_t floats, struct buckets *buckets)
+{
+    *buckets = (struct buckets){
+        .device = options.device, .timeout = options.timeout, .data = data, .floats = floats};
+    if (rondo_group_size(options.group) == 1)
+        return RONDO_OK;
+    buckets->bucket_floats = round_up(options.bucket_floats, ALIGNED_FLOATS);
+    buckets->last_floats = round_up(buckets->bucket_floats / LAST_BUCKET_DIVISOR, ALIGNED_FLOATS);
+    buckets->count = 1 + ceil_div(max64(0, floats - buckets->last_floats), buckets->bucket_floats);
+    options.bucket_floats = min64(buckets->bucket_floats, floats);
+    options.bucket_count = buckets->count;
+    return transport->open(&options, &buckets->collective);
+}
+
+int64_t buckets_within(const struct buckets *buckets, int64_t floats)
+{
+    int64_t count = 0;
+    while (count < buckets->count && bucket_end(buckets, count) <= floats)
+        count++;
+    return count;
+}
+
+static rondo_status note(struct buckets *buckets, rondo_status status)
+{
+    buckets->broken |= status != RONDO_OK;
+    return status;
+}
+
+rondo_status buckets_offer(struct buckets *buckets, int64_t floats)
+{
+    struct collective *collective = buckets->collective;
+    if (!collective)
+        return RONDO_OK;
+    for (; buckets->started < buckets->count && bucket_end(buckets, buckets->started) <= floats;
+         buckets->started++) {
+        const int64_t begin = bucket_end(buckets, buckets->started - 1),
+                      end = bucket_end(buckets, buckets->started);
+        TRY(note(buckets, collective->ops->start(collective, buckets->data + begin, end - begin)));
+    }
+    return note(buckets, collective->ops->poll(collective));
+}
+
+rondo_status buckets_finish(struct buckets *buckets)
+{
+    if (!buckets->collective)
+        return RONDO_OK;
+    TRY(buckets_offer(buckets, buckets->floats));
+    buckets->started = 0;
+    return note(buckets, buckets->collective->ops->finish(buckets->collective));
+}
+
+rondo_status buckets_await(struct buckets *buckets, struct event *event)
+{
+    struct device *device = buckets->device;
+    const double start = clock_seconds();
+    for (;;) {
+        bool done = false;
+        TRY(note(buckets, device->ops->event_query(device, event, &done)));
+        if (done)
+            return RONDO_OK;
+        if (buckets->collective) {
+            TRY(note(buckets, buckets->collective->ops->poll(buckets->collective)));
+            if (clock_seconds() - start > buckets->timeout)
+                return note(buckets,
+                            FAIL(RONDO_ERROR_COMM,
+                                 "the sum over the ranks has not arrived within --timeout %g s",
+                                 buckets->timeout));
+        }
+        sched_yield(); /* to the loader's threads */
+    }
+}
+
+void buckets_close(struct buckets *buckets)
+{
+    if (buckets->collective)
+        buckets->collective->ops->close(buckets->collective, buckets->broken);
+    buckets->collective = NULL;
+}

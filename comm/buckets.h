@@ -1,0 +1,38 @@
+/* Cutting one flat array into buckets, and summing each over the ranks as soon as it is finished.
+ */
+#ifndef COMM_BUCKETS_H
+#define COMM_BUCKETS_H
+
+#include "comm/collective.h"
+
+/* With one rank there are no buckets and no collective, and every call here does nothing. */
+struct buckets {
+    struct device *device;
+    struct collective *collective;
+    double timeout;
+    float *data;
+    int64_t floats, bucket_floats, last_floats;
+    int64_t count, started;
+    bool broken; /* other ranks can no longer be waited for */
+};
+
+/* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. */
+rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
+                          float *data, int64_t floats, struct buckets *buckets);
+
+/* How many buckets lie wholly within the first `floats` floats. */
+int64_t buckets_within(const struct buckets *buckets, int64_t floats);
+
+/* Says that the work now on the compute stream finishes the first `floats` floats. Never waits. */
+rondo_status buckets_offer(struct buckets *buckets, int64_t floats);
+
+/* Offers the rest, and orders later work on the compute stream after all the sums. */
+rondo_status buckets_finish(struct buckets *buckets);
+
+/* Waits for an event that may lie behind a sum, so it watches for errors and keeps the deadline. */
+rondo_status buckets_await(struct buckets *buckets, struct event *event);
+
+/* Collective, unless the buckets are broken. */
+void buckets_close(struct buckets *buckets);
+
+#endif

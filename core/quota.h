@@ -1,0 +1,18 @@
+/* What Linux lets this process use. Control groups are how Slurm and containers set limits. */
+#ifndef CORE_QUOTA_H
+#define CORE_QUOTA_H
+
+#include <stdint.h>
+
+/* The number after `key` at the start of a line of a file in /proc or /sys; -1 if there is none. */
+int64_t kernel_number(const char *folder, const char *name, const char *key);
+
+/* Bytes that this process could still touch, if `ranks` processes on this host all took as much:
+ * the least that the host's available memory, the control groups and the address-space limit allow.
+ */
+int64_t host_memory_share(int ranks);
+
+/* The cores' worth of time that the control groups allow, rounded up; INT64_MAX without a quota. */
+int64_t host_core_quota(void);
+
+#endif

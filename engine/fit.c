@@ -1,0 +1,73 @@
+#include "engine/fit.h"
+
+#include "core/memory.h"
+#include "engine/feeder.h"
+
+#include <inttypes.h>
+
+/* Compiles for `batch` if it may fit. Tensors are sized first, because preparing a GPU's kernels
+ * runs them. A size past all memory comes back as INT64_MAX. */
+static rondo_status bytes_needed(const struct fit *fit, int64_t batch, int64_t available,
+                                 struct program *program, int64_t *needed)
+{
+    rondo_model *model = fit->model;
+    const struct program_options options = {fit->training, batch, feeder_pixel_type(fit->data)};
+    int64_t arena = 0, others = 0;
+    program_destroy(program);
+    rondo_status status =
+        program_tensor_bytes(model->context, model->graph, &model->parameters, options, &arena);
+    if (status == RONDO_OK)
+        others = fit->other_bytes + feeder_device_bytes(model->context->device, fit->data, batch);
+    if (status == RONDO_OK && arena + others <= available) {
+        status =
+            program_compile(model->context, model->graph, &model->parameters, options, program);
+        arena = program->arena_bytes;
+    }
+    *needed = status == RONDO_ERROR_MEMORY ? INT64_MAX : arena + others;
+    return status == RONDO_ERROR_MEMORY ? RONDO_OK : status;
+}
+
+static int64_t power_of_two_below(int64_t value)
+{
+    int64_t power = 1;
+    while (power < value - power)
+        power *= 2;
+    return value > 1 ? power : 0;
+}
+
+static rondo_status refuse(const struct fit *fit, int64_t needed, int64_t available,
+                           int64_t fitting)
+{
+    const rondo_model_info *info = &fit->model->info;
+    char remedy[128] = "not even one image fits, so choose a smaller --model or smaller images";
+    if (fitting > 0)
+        snprintf(remedy, sizeof remedy, "%s %" PRId64 " fits", fit->flag, fitting);
+    return FAIL(RONDO_ERROR_MEMORY,
+                "out of memory: %s on %" PRId64 " images of %" PRId64 "x%" PRId64 "x%" PRId64
+                " at a time needs %s%s, but %s has %s free for this rank; %s",
+                info->name, fit->batch, info->height, info->width, info->channels,
+                needed == INT64_MAX ? "more than " : "",
+                format_bytes(needed == INT64_MAX ? available : needed).text,
+                fit->model->context->device->name, format_bytes(available).text, remedy);
+}
+
+rondo_status fit_program(const struct fit *fit, struct program *program)
+{
+    int64_t available = 0, wanted = 0;
+    TRY(context_available_bytes(fit->model->context, &available));
+    TRY(bytes_needed(fit, fit->batch, available, program, &wanted));
+    if (wanted <= available)
+        return program_allocate(program);
+
+    /* A size that is named should still fit next time, so it leaves some room. */
+    const int64_t room = available - available / 16;
+    int64_t batch = power_of_two_below(fit->batch);
+    for (; batch > 0; batch /= 2) {
+        int64_t needed = 0;
+        TRY(bytes_needed(fit, batch, room, program, &needed));
+        if (needed <= room)
+            break;
+    }
+    return batch > 0 && !fit->flag ? program_allocate(program)
+                                   : refuse(fit, wanted, available, batch);
+}

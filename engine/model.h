@@ -1,0 +1,31 @@
+#ifndef ENGINE_MODEL_H
+#define ENGINE_MODEL_H
+
+#include "engine/parameters.h"
+
+#include <rondo/model.h>
+
+struct rondo_model {
+    rondo_context *context;
+    rondo_model_info info; /* its strings and arrays are the model's own */
+    /* The images, their normalisation, the network, the labels, and last the loss. */
+    rondo_graph *graph;
+    struct parameters parameters;
+};
+
+/* Where the loss adds its TALLY_ sums, in device memory. */
+static inline float *model_tally(const rondo_model *model)
+{
+    return model->parameters.sums + model->parameters.region[PARAMETER_TALLY];
+}
+
+/* Whether this parameter is one of the last layer's, the one that makes the logits. */
+bool model_head_owns(const rondo_model *model, int parameter);
+
+/* Collective. Checks that the model can take this data, and makes the labels the model's. */
+rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);
+
+/* Frees the strings and arrays of a description that owns them. */
+void model_info_free(rondo_model_info *info);
+
+#endif
