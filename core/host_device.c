@@ -2,6 +2,7 @@
 #include "core/device.h"
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "core/quota.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,7 +30,7 @@ static void release(struct device *device, enum memory_kind kind, void *memory)
 
 static rondo_status available_bytes(struct device *device, int64_t *bytes)
 {
-    *bytes = host_memory_available();
+    *bytes = host_memory_share(1);
     return RONDO_OK;
 }
 

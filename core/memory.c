@@ -1,7 +1,6 @@
 #include "core/memory.h"
 
 #include "core/numeric.h"
-#include "core/quota.h"
 
 #include <inttypes.h>
 #include <stdarg.h>
@@ -45,11 +44,6 @@ rondo_status format_text(char **text, const char *format, ...)
         return RONDO_OK;
     *text = NULL;
     return FAIL(RONDO_ERROR_MEMORY, "out of memory for a string");
-}
-
-int64_t host_memory_available(void)
-{
-    return host_memory_share(1);
 }
 
 struct byte_text format_bytes(int64_t bytes)

@@ -16,10 +16,6 @@ rondo_status grow_array(void **pointer, int64_t index, size_t size);
 /* Points *text at a new formatted string, to be released with free. */
 rondo_status format_text(char **text, const char *format, ...) RONDO_PRINTF(2);
 
-/* Bytes that this process could still touch: the least of the host's available memory, its control
- * groups' room, which is how Slurm and containers set limits, and its address-space limit. */
-int64_t host_memory_available(void);
-
 /* "1.5 GiB", for messages: printf("%s", format_bytes(n).text). */
 struct byte_text {
     char text[24];

@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "core/quota.h"
 #include "data/classes.h"
 #include "data/image/photo.h"
 #include "data/order.h"
@@ -30,7 +31,7 @@ static rondo_status check_options(rondo_dataset_options *options, const rondo_gr
                               "--size"));
     if (options->cache_bytes < 0)
         options->cache_bytes =
-            min64(DEFAULT_CACHE_BYTES, host_memory_available() / 4 / group_local_size(group));
+            min64(DEFAULT_CACHE_BYTES, host_memory_share(group_local_size(group)) / 4);
     return RONDO_OK;
 }
 

@@ -4,6 +4,7 @@
 #include "engine/feeder.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 /* Compiles for `batch` if it may fit. Tensors are sized first, because preparing a GPU's kernels
  * runs them. A size past all memory comes back as INT64_MAX. */

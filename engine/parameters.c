@@ -31,6 +31,10 @@ static void lay_out(struct parameters *parameters)
             item->offset = offset;
             offset += round_up(parameter_elements(&item->spec), TENSOR_ALIGNMENT / sizeof(float));
         }
+        if (role == PARAMETER_TALLY) {
+            parameters->gauges = offset;
+            offset += GAUGE_FLOATS;
+        }
         parameters->region[role + 1] = offset;
     }
 }

@@ -9,6 +9,8 @@
 #include "engine/context.h"
 #include "engine/graph.h"
 
+enum { GAUGE_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
+
 struct parameter {
     char *name; /* such as "layer1.0.bn1.weight" */
     struct parameter_spec spec;
@@ -21,6 +23,7 @@ struct parameters {
     struct parameter *items; /* in the graph's order */
     int item_count;
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
+    int64_t gauges; /* where the tallies' region has GAUGE_FLOATS for the trainer's own use */
     float *values, *sums;
     int64_t steps;   /* updates applied */
     int64_t version; /* rises whenever the values may have changed */

@@ -69,11 +69,13 @@ rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress
     const double seconds = progress->seconds - folder->logged.seconds;
     const double rate =
         seconds > 0 ? (double)(progress->images - folder->logged.images) / seconds : 0;
+    const double waited = progress->input_wait_seconds - folder->logged.input_wait_seconds;
     folder->logged = *progress;
-    return append_record(folder, json_pack("{s:s, s:I, s:I, s:f, s:f, s:f}", "event", "step",
-                                           "step", (json_int_t)progress->step, "epoch",
-                                           (json_int_t)progress->epoch, "loss", progress->loss,
-                                           "lr", progress->lr, "images_per_second", rate));
+    return append_record(folder,
+                         json_pack("{s:s, s:I, s:I, s:f, s:f, s:f, s:f}", "event", "step", "step",
+                                   (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch,
+                                   "loss", progress->loss, "lr", progress->lr, "images_per_second",
+                                   rate, "input_wait", seconds > 0 ? waited / seconds : 0));
 }
 
 rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,

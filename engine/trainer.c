@@ -6,7 +6,6 @@
 #include "engine/fit.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 static rondo_status check_ranks_agree(const rondo_trainer *trainer)
@@ -64,9 +63,8 @@ static rondo_status allocate_state(rondo_trainer *trainer, int64_t velocity_byte
     TRY(ops->zero(device, STREAM_COMPUTE, trainer->velocity, velocity_bytes));
     TRY(ops->allocate(device, MEMORY_DEVICE, sizeof *trainer->blocked, (void **)&trainer->blocked));
     TRY(ops->zero(device, STREAM_COMPUTE, trainer->blocked, sizeof *trainer->blocked));
-    TRY(ops->allocate(device, MEMORY_STAGING, sizeof *trainer->mailbox,
-                      (void **)&trainer->mailbox));
-    *trainer->mailbox = (struct trainer_mailbox){.not_a_number = NAN};
+    TRY(ops->allocate(device, MEMORY_STAGING, STEPS_IN_FLIGHT * sizeof *trainer->reports,
+                      (void **)&trainer->reports));
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
         TRY(ops->event_create(device, &trainer->reported[i]));
     return RONDO_OK;
@@ -94,7 +92,8 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         .loader = {.training = true,
                    .shuffle = options->shuffle,
                    .augment = options->augment,
-                   .seed = options->seed},
+                   .seed = options->seed,
+                   .erase_fill = trainer->model->info.mean},
         .batch = options->micro_batch,
         .next = trainer_next_request,
         .user = trainer,
@@ -217,7 +216,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     feeder_close(&trainer->feeder);
     device->ops->release(device, MEMORY_DEVICE, trainer->velocity);
     device->ops->release(device, MEMORY_DEVICE, trainer->blocked);
-    device->ops->release(device, MEMORY_STAGING, trainer->mailbox);
+    device->ops->release(device, MEMORY_STAGING, trainer->reports);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
         device->ops->event_destroy(device, trainer->reported[i]);
     free(trainer->cuts);

@@ -7,18 +7,20 @@
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/kernels.h"
 
-/* The host learns how a step ended from this, which the device writes in staging memory. */
+/* What each rank adds to a step's last bucket, so that all of them learn the totals. */
+struct gauges {
+    float failure;    /* NaN from a rank that cannot go on, which blocks the update everywhere */
+    float input_wait; /* seconds */
+};
+
+/* One step's exchange with the device, in staging memory. */
 struct step_report {
+    struct gauges own, total;
     float tally[TALLY_COUNT];
     int32_t blocked;
 };
 
 enum { STEPS_IN_FLIGHT = 2 };
-
-struct trainer_mailbox {
-    struct step_report reports[STEPS_IN_FLIGHT]; /* step s uses s % STEPS_IN_FLIGHT */
-    float not_a_number;
-};
 
 struct rondo_trainer {
     rondo_model *model;
@@ -38,14 +40,14 @@ struct rondo_trainer {
     } reading;
 
     const struct optimizer_kernels *optimizer;
-    float *velocity;  /* on the device, beside the trained values */
-    int32_t *blocked; /* on the device: set from the first step that is not finite */
-    struct trainer_mailbox *mailbox;
+    float *velocity;             /* on the device, beside the trained values */
+    int32_t *blocked;            /* on the device: set from the first step that is not finite */
+    struct step_report *reports; /* step s uses s % STEPS_IN_FLIGHT */
     struct event *reported[STEPS_IN_FLIGHT];
 
     int64_t started; /* steps; progress.step of them have finished */
     rondo_progress progress;
-    double busy_since;
+    double busy_since, input_waited;
     struct kept_error local_error; /* this rank's, until the ranks stop together */
     struct kept_error failure;     /* which ended the run */
 };

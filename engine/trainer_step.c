@@ -53,8 +53,24 @@ static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *
     return RONDO_OK;
 }
 
-/* A rank that cannot read its samples still joins the sums, with a loss of NaN. That blocks the
- * update on every rank and brings them all to the same stop, where they learn the real cause. */
+static float *device_gauges(const rondo_trainer *trainer)
+{
+    return trainer->model->parameters.sums + trainer->model->parameters.gauges;
+}
+
+static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)
+{
+    const double waited = loader_seconds_waited(trainer->feeder.loader);
+    struct gauges *own = &trainer->reports[step % STEPS_IN_FLIGHT].own;
+    own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
+    own->input_wait = (float)(waited - trainer->input_waited);
+    trainer->input_waited = waited;
+    return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_gauges(trainer), own,
+                                      sizeof *own);
+}
+
+/* A rank that cannot read its samples still joins the sums, with its failure gauge set. That brings
+ * all ranks to the same stop, where they learn the cause. */
 static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 {
     const int64_t count = own_micro_batches(trainer, step);
@@ -63,16 +79,16 @@ static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
         const rondo_status status = feeder_next(&trainer->feeder, &batch);
         if (status == RONDO_ERROR_DEVICE || status == RONDO_ERROR_COMM)
             return status;
-        if (status == RONDO_OK)
-            TRY(run_micro_batch(trainer, &batch, i + 1 == count));
-        else
+        if (status != RONDO_OK) {
             error_keep(&trainer->local_error, status);
+        } else if (i + 1 < count) {
+            TRY(run_micro_batch(trainer, &batch, false));
+        } else {
+            TRY(send_gauges(trainer, step));
+            return run_micro_batch(trainer, &batch, true);
+        }
     }
-    if (trainer->local_error.status == RONDO_OK)
-        return RONDO_OK;
-    return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE,
-                                      model_tally(trainer->model) + TALLY_LOSS,
-                                      &trainer->mailbox->not_a_number, sizeof(float));
+    return send_gauges(trainer, step);
 }
 
 static struct optimizer_slice slice_of(const rondo_trainer *trainer, enum parameter_role role,
@@ -110,11 +126,13 @@ static rondo_status update(rondo_trainer *trainer, int64_t step)
 static rondo_status send_report(rondo_trainer *trainer, int64_t step)
 {
     struct device *device = trainer->device;
-    struct step_report *report = &trainer->mailbox->reports[step % STEPS_IN_FLIGHT];
+    struct step_report *report = &trainer->reports[step % STEPS_IN_FLIGHT];
     float *tally = model_tally(trainer->model);
     TRY(device->ops->copy(device, STREAM_COMPUTE, report->tally, tally, sizeof report->tally));
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->blocked,
                           sizeof report->blocked));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, &report->total, device_gauges(trainer),
+                          sizeof report->total));
     TRY(device->ops->zero(device, STREAM_COMPUTE, tally, sizeof report->tally));
     return device->ops->event_record(device, trainer->reported[step % STEPS_IN_FLIGHT],
                                      STREAM_COMPUTE);
@@ -158,7 +176,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
     rondo_progress *progress = &trainer->progress;
     const int64_t step = progress->step + 1;
     const struct span batch = timetable_step(&trainer->timetable, step);
-    const struct step_report *report = &trainer->mailbox->reports[step % STEPS_IN_FLIGHT];
+    const struct step_report *report = &trainer->reports[step % STEPS_IN_FLIGHT];
     TRY(buckets_await(&trainer->buckets, trainer->reported[step % STEPS_IN_FLIGHT]));
     const double loss = report->tally[TALLY_LOSS] / (double)batch.count, now = clock_seconds();
     if (report->blocked)
@@ -170,6 +188,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
     progress->lr = schedule_rate(&trainer->options, step);
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
+    progress->input_wait_seconds += (double)report->total.input_wait / trainer->timetable.ranks;
     trainer->busy_since = now;
     return RONDO_OK;
 }

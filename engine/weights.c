@@ -108,6 +108,8 @@ rondo_status weights_open(const char *path, struct weights *weights)
         return parse_description(&weights->file, &weights->info);
     const struct stored_tensor *head = find_tensor(&weights->file, "fc.weight");
     weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
+    const struct stored_tensor *stem = find_tensor(&weights->file, "conv1.weight");
+    weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
     return RONDO_OK;
 }
 
@@ -117,15 +119,18 @@ void weights_close(struct weights *weights)
     model_info_free(&weights->info);
 }
 
-rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width)
+rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width,
+                                      int64_t *channels)
 {
     REQUIRE(path);
     REQUIRE(height);
     REQUIRE(width);
+    REQUIRE(channels);
     struct weights weights;
     const rondo_status status = weights_open(path, &weights);
     *height = weights.info.height;
     *width = weights.info.width;
+    *channels = weights.info.channels;
     weights_close(&weights);
     return status;
 }

@@ -53,9 +53,10 @@ RONDO_API const rondo_model_info *rondo_model_describe(const rondo_model *model)
  * refuses weights that are not finite. */
 RONDO_API rondo_status rondo_model_save(rondo_model *model, const char *path);
 
-/* The input size that a weights file was trained at; 0 x 0 if it does not say, as PyTorch's do not.
- */
-RONDO_API rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width);
+/* The input that a weights file was trained on. PyTorch's files give only the channels, and 0 for
+ * the height and width. */
+RONDO_API rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width,
+                                                int64_t *channels);
 
 typedef struct rondo_scores {
     int64_t samples;

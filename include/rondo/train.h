@@ -59,8 +59,9 @@ typedef struct rondo_progress {
     int64_t epoch; /* from 1 */
     double loss;   /* the step's mean, before its update */
     double lr;
-    int64_t images; /* in all finished steps, on all ranks */
-    double seconds; /* spent on those steps, without evaluation and saving */
+    int64_t images;            /* in all finished steps, on all ranks */
+    double seconds;            /* spent on those steps, without evaluation and saving */
+    double input_wait_seconds; /* of those, how long the ranks waited for their data, on average */
 } rondo_progress;
 
 /* Collective. Plans and allocates all that a step needs, and starts reading. Ranks whose options
