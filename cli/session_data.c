@@ -20,6 +20,7 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     options.path = session->settings->validation.path;
     options.labels = session->settings->validation.labels;
     options.role = RONDO_DATA_VALIDATION;
+    options.label_base = training->label_base;
     options.photo_shape[0] = training->height;
     options.photo_shape[1] = training->width;
     options.photo_shape[2] = training->channels;

@@ -29,12 +29,13 @@ static rondo_status locate(struct build *build)
         return RONDO_OK;
     if (!io_is_folder(file))
         return names_add(&build->paths, "%s", file);
-    TRY(shards_list(file, build->labels.file, &build->paths));
+    TRY(shards_list(file, &build->paths));
     if (labels && !build->labels_in_shards && build->paths.count > 1)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the labels %s are one file, but %s holds %" PRId64
-                    " shards; to name the labels inside each shard, give %s:/path",
-                    labels, file, build->paths.count, file);
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "the labels %s are one file, but %s holds %" PRId64
+            " shards; name one of them as the data, or give the labels inside each as %s:/path",
+            labels, file, build->paths.count, file);
     return RONDO_OK;
 }
 

@@ -29,10 +29,10 @@ static double value_at(struct image image, int64_t index)
 /* One from each of equal stretches of the data; at random, since data often repeats its classes. */
 static rondo_status read_pick(struct measurement *m, int64_t pick)
 {
-    const int64_t samples = m->dataset->info.samples, begin = share_begin(samples, m->images, pick);
+    const int64_t samples = m->dataset->info.samples;
     struct random random = random_stream(0, RANDOM_SPLIT, 1, (uint64_t)pick);
-    const int64_t sample =
-        begin + random_below(&random, share_begin(samples, m->images, pick + 1) - begin);
+    const int64_t spread = pick * (samples % m->images) + random_below(&random, samples);
+    const int64_t sample = pick * (samples / m->images) + spread / m->images;
     int32_t label = 0;
     return sample_read(m->dataset, &m->reader, sample, &(struct view){0}, m->image.pixels, &label);
 }

@@ -76,11 +76,12 @@ static rondo_status scan_arrays(struct search *search, struct shard *shard, stru
     TRY(discover_images(search));
     shard->samples = search->images->dims[0];
     hid_t dataset = H5I_INVALID_HID;
-    TRY(storage_open(catalog, search->images, &dataset, &shard->storage));
+    TRY(h5_open_object(catalog->root, catalog->file, search->images->path, &dataset));
     TRY(scan_labels(search, shard, names));
     TRY(discover_layout(search, dataset, &shard->shape, &shard->layout));
-    shard->shape.type = number_pixel_type(shard->storage.number);
     TRY(image_check_shape(shard->shape, catalog->file));
+    TRY(storage_open(catalog, search->images, &dataset, &shard->storage));
+    shard->shape.type = number_pixel_type(shard->storage.number);
     shard->standard = strcmp(search->images->path, "/images") == 0 && search->images->rank == 4 &&
                       strcmp(search->labels->path, "/labels") == 0 &&
                       shard->layout == RONDO_LAYOUT_NHWC && !shard->one_hot;

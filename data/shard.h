@@ -54,9 +54,9 @@ rondo_status shard_scan(struct location images, const struct location *labels,
 
 void shard_free(struct shard *shard);
 
-/* Adds the shards of a folder to `paths`, in name order, leaving out the file `except`, which may
- * be NULL. Fails if there are none, or if part of a pack is missing. */
-rondo_status shards_list(const char *folder, const char *except, struct names *paths);
+/* Adds the shards of a folder to `paths`, in name order. Fails if there are none, or if part of a
+ * pack is missing. */
+rondo_status shards_list(const char *folder, struct names *paths);
 
 bool shard_has_hdf5_name(const char *name);
 

@@ -113,8 +113,7 @@ static rondo_status consider_file(const char *path, bool any_named, struct names
     return RONDO_OK;
 }
 
-static rondo_status choose_files(const char *folder, const struct names *files, const char *except,
-                                 struct names *paths)
+static rondo_status choose_files(const char *folder, const struct names *files, struct names *paths)
 {
     TRY(check_pack_is_whole(folder, files));
     bool any_named = false;
@@ -123,20 +122,19 @@ static rondo_status choose_files(const char *folder, const struct names *files, 
     for (int64_t i = 0; i < files->count; i++) {
         char *path = NULL;
         TRY(format_text(&path, "%s/%s", folder, files->items[i]));
-        const rondo_status status =
-            except && io_same_file(path, except) ? RONDO_OK : consider_file(path, any_named, paths);
+        const rondo_status status = consider_file(path, any_named, paths);
         free(path);
         TRY(status);
     }
     return RONDO_OK;
 }
 
-rondo_status shards_list(const char *folder, const char *except, struct names *paths)
+rondo_status shards_list(const char *folder, struct names *paths)
 {
     struct names files = {0}, folders = {0};
     rondo_status status = io_list(folder, &files, &folders);
     if (status == RONDO_OK)
-        status = choose_files(folder, &files, except, paths);
+        status = choose_files(folder, &files, paths);
     if (status == RONDO_OK && paths->count == 0 && folders.count > 0)
         status = FAIL(RONDO_ERROR_INPUT,
                       "%s holds no HDF5 files, only folders such as %s; name the folder of the "

@@ -127,8 +127,12 @@ static rondo_status open_dataset(const struct shard *shard, hid_t *dataset)
     const char *path = shard->text[SHARD_PIXEL_FILE];
     hid_t file = H5I_INVALID_HID;
     TRY(h5_open_file(path, &file));
-    TRY(h5_open_object(file, path, shard->text[SHARD_PIXEL_ARRAY], dataset));
-    H5Iinc_ref(*dataset); /* so that it, and with it the file, outlives the scope */
+    hid_t held = H5I_INVALID_HID;
+    TRY(h5_open_object(file, path, shard->text[SHARD_PIXEL_ARRAY], &held));
+    if (shard->storage.is_virtual)
+        TRY(storage_check_readable(held, path, 0, &(struct reach){0}));
+    H5Iinc_ref(held); /* so that it, and with it the file, outlives the scope */
+    *dataset = held;
     return RONDO_OK;
 }
 

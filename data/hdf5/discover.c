@@ -96,7 +96,8 @@ static bool has_rows_and_columns(const struct search *search, const struct array
 
 static bool is_not_named_labels(const struct search *search, const struct array *array)
 {
-    return !path_names_labels(array->path) && (array->rank > 2 || array->dims[0] != 1);
+    return !path_names_labels(array->path) && !path_names_masks(array->path) &&
+           (array->rank > 2 || array->dims[0] != 1);
 }
 
 static bool has_wanted_split(const struct search *search, const struct array *array)

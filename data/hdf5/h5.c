@@ -114,6 +114,9 @@ static rondo_status fail_to_open(const char *path)
 
 rondo_status h5_open_file(const char *path, hid_t *file)
 {
+    struct stat status;
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) /* HDF5 would wait on a pipe */
+        return fail_to_open(path);
     filters_register();
     *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, file_access()));
     return *file < 0 ? fail_to_open(path) : RONDO_OK;

@@ -34,7 +34,8 @@ struct storage {
 
 /* In an HDF5 scope. Fails unless all of the dataset was written and can be read, since HDF5 would
  * fill the gaps with zeros. `name` is FILE:/path, for messages, and `depth` counts the virtual
- * datasets that led here. Adds to *reach. */
+ * datasets that led here. Adds to *reach. A virtual dataset is safe to read only through an
+ * identifier that has passed this. */
 rondo_status storage_check_readable(hid_t dataset, const char *name, int depth,
                                     struct reach *reach);
 

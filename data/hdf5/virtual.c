@@ -12,7 +12,7 @@
 enum { MAX_VIRTUAL_DEPTH = 4 };
 
 struct check {
-    hid_t creation;
+    hid_t dataset, creation;
     const char *name;
     char *file; /* that holds the virtual dataset */
     int depth;
@@ -95,6 +95,31 @@ static bool source_is_whole(hid_t source, hid_t wanted, hssize_t elements)
     return true;
 }
 
+/* HDF5 opens a source when it is first read, and keeps it. It locks the file whatever the virtual
+ * file was opened with, and takes a failure for a missing source; but it shares a file that is open
+ * already. So each file is read from once while it is open here. */
+static rondo_status attach_source(const struct check *check, size_t index)
+{
+    if (++check->reach->files > storage_file_allowance())
+        return FAIL(RONDO_ERROR_INPUT,
+                    "it is one more than the %" PRId64 " files that may be open together; raise "
+                    "ulimit -n, or give the folder of the source files instead",
+                    storage_file_allowance());
+    const hid_t mapped = h5_hold(H5Pget_virtual_vspace(check->creation, index));
+    hsize_t block[2 * H5S_MAX_RANK] = {0}, ones[H5S_MAX_RANK];
+    if (H5Sget_select_type(mapped) == H5S_SEL_HYPERSLABS)
+        H5Sget_select_hyper_blocklist(mapped, 0, 1, block);
+    for (int axis = 0; axis < H5S_MAX_RANK; axis++)
+        ones[axis] = 1;
+    const hid_t space = h5_hold(H5Dget_space(check->dataset));
+    const hid_t memory = h5_hold(H5Screate_simple(1, ones, NULL));
+    double value = 0;
+    if (H5Sselect_hyperslab(space, H5S_SELECT_SET, block, NULL, ones, NULL) < 0 ||
+        H5Dread(check->dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, &value) < 0)
+        return H5_FAIL(RONDO_ERROR_INPUT, "it cannot be read as numbers");
+    return RONDO_OK;
+}
+
 static rondo_status check_source(struct check *check, size_t index, const char *path,
                                  const char *inside, hssize_t elements)
 {
@@ -106,7 +131,12 @@ static rondo_status check_source(struct check *check, size_t index, const char *
     if (!source_is_whole(source, h5_hold(H5Pget_virtual_srcspace(check->creation, index)),
                          elements))
         return FAIL(RONDO_ERROR_INPUT, "%s does not have the shape that is mapped from it", name);
-    return storage_check_readable(source, name, check->depth + 1, check->reach);
+    TRY(storage_check_readable(source, name, check->depth + 1, check->reach));
+    if (hash_text(0, path) == check->previous_source)
+        return RONDO_OK;
+    check->previous_source = hash_text(0, path);
+    const rondo_status status = attach_source(check, index);
+    return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", name, rondo_error_message());
 }
 
 static rondo_status check_mapping(struct check *check, size_t index)
@@ -132,37 +162,31 @@ static rondo_status check_mapping(struct check *check, size_t index)
     if (status != RONDO_OK)
         return rondo_fail(status, "%s is virtual, and a source is at fault: %s", check->name,
                           rondo_error_message());
-    check->reach->files += hash_text(0, path) != check->previous_source;
-    check->previous_source = hash_text(0, path);
     check->mapped += (double)elements;
     return RONDO_OK;
 }
 
-static rondo_status check_mappings(struct check *check, hid_t dataset)
+static rondo_status check_mappings(struct check *check)
 {
     size_t count = 0;
     if (check->depth == MAX_VIRTUAL_DEPTH || H5Pget_virtual_count(check->creation, &count) < 0)
         return FAIL(RONDO_ERROR_INPUT, "%s is virtual, and nested too deeply", check->name);
     for (size_t i = 0; i < count; i++)
         TRY(H5_SCOPE(check_mapping(check, i)));
-    if (check->mapped < (double)H5Sget_simple_extent_npoints(h5_hold(H5Dget_space(dataset))))
+    if (check->mapped < (double)H5Sget_simple_extent_npoints(h5_hold(H5Dget_space(check->dataset))))
         return FAIL(RONDO_ERROR_INPUT,
                     "%s is virtual, and part of it has no source; map the rest, or shrink it",
                     check->name);
-    if (check->reach->files > storage_file_allowance())
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is virtual over %" PRId64 " files, which HDF5 keeps open, and only %" PRId64
-                    " may be; raise ulimit -n, or give the folder of its source files instead",
-                    check->name, check->reach->files, storage_file_allowance());
     return RONDO_OK;
 }
 
 rondo_status virtual_check_sources(hid_t dataset, hid_t creation, const char *name, int depth,
                                    struct reach *reach)
 {
-    struct check check = {.creation = creation, .name = name, .depth = depth, .reach = reach};
+    struct check check = {
+        .dataset = dataset, .creation = creation, .name = name, .depth = depth, .reach = reach};
     TRY(h5_file_name(dataset, &check.file));
-    const rondo_status status = check_mappings(&check, dataset);
+    const rondo_status status = check_mappings(&check);
     free(check.file);
     return status;
 }

@@ -68,6 +68,12 @@ bool path_names_labels(const char *path)
     return strcasestr(path, "label") || strcasestr(path, "target") || find_last(path, "y", true);
 }
 
+bool path_names_masks(const char *path)
+{
+    const char *name = io_base_name(path);
+    return strcasestr(name, "mask") || strcasestr(name, "segment") || find_last(name, "seg", true);
+}
+
 bool path_names_classes(const char *path)
 {
     const char *name = io_base_name(path);

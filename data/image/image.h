@@ -43,12 +43,6 @@ static inline bool image_same_size(struct image_shape a, struct image_shape b)
 /* Fails, naming `name`, if the shape is empty or past a limit. */
 rondo_status image_check_shape(struct image_shape shape, const char *name);
 
-/* "28x28x1 uint8", for messages. */
-struct shape_text {
-    char text[80];
-};
-struct shape_text image_shape_text(struct image_shape shape);
-
 /* A rectangle of an image, in pixels. Pixel (y, x) covers y to y + 1 and x to x + 1. */
 struct box {
     double top, left, height, width;
