@@ -4,28 +4,20 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "engine/fit.h"
+#include "optim/schedule.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 static rondo_status check_ranks_agree(const rondo_trainer *trainer)
 {
-    const rondo_train_options *o = &trainer->options;
-    char *text = NULL;
-    TRY(format_text(&text,
-                    "version %s\n%" PRId64 " samples\n--batch-size %" PRId64
-                    "\n--micro-batch %" PRId64 "\n--last-batch %s\n--steps %" PRId64
-                    "\n--lr %.15g\n--momentum %.15g\n--weight-decay %.15g\n--schedule number "
-                    "%d\n--warmup-steps %" PRId64 "\n--augment bits %u\n--seed %" PRIu64
-                    "\n%s\n--bucket-bytes %" PRId64 "\n--wire %s",
-                    rondo_version(), trainer->timetable.samples, o->batch_size, o->micro_batch,
-                    o->last_batch == RONDO_LAST_BATCH_KEEP ? "keep" : "drop", o->steps, o->lr,
-                    o->momentum, o->weight_decay, o->schedule, o->warmup_steps, o->augment, o->seed,
-                    o->shuffle ? "shuffling" : "--no-shuffle", o->bucket_bytes,
-                    o->wire == RONDO_PRECISION_BF16 ? "bf16" : "fp32"));
-    const rondo_status status = rondo_group_check_same(trainer->model->context->group, text);
-    free(text);
-    return status;
+    rondo_group *group = trainer->model->context->group;
+    char text[128];
+    snprintf(text, sizeof text, "version %s\n%" PRId64 " samples", rondo_version(),
+             trainer->timetable.samples);
+    TRY(rondo_group_check_same(group, text));
+    return definition_check_ranks(&trainer->options, group);
 }
 
 /* Batch norm over one value gives its bias whatever the image, and passes no gradient back. */
@@ -60,6 +52,8 @@ static rondo_status allocate_state(rondo_trainer *trainer, int64_t velocity_byte
     const struct device_ops *ops = device->ops;
     trainer->optimizer = device_find_kernels(device, "optimizer");
     TRY(ops->allocate(device, MEMORY_DEVICE, velocity_bytes, (void **)&trainer->velocity));
+    trainer->states[trainer->state_count++] = (struct trainer_state){
+        "velocity", trainer->velocity, velocity_bytes / (int64_t)sizeof(float)};
     TRY(ops->zero(device, STREAM_COMPUTE, trainer->velocity, velocity_bytes));
     TRY(ops->allocate(device, MEMORY_DEVICE, sizeof *trainer->blocked, (void **)&trainer->blocked));
     TRY(ops->zero(device, STREAM_COMPUTE, trainer->blocked, sizeof *trainer->blocked));
@@ -169,8 +163,7 @@ static rondo_status set_up(rondo_trainer *trainer, rondo_dataset *data,
     TRY(connect_ranks(trainer));
     if (context_is_root(context))
         timetable_warn_if_uneven(&trainer->timetable);
-    TRY(context_agree(context, cut_program(trainer)));
-    return feeder_prefetch(&trainer->feeder);
+    return context_agree(context, cut_program(trainer));
 }
 
 rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
@@ -190,6 +183,23 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
         *trainer = NULL;
     }
     return status;
+}
+
+rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)
+{
+    if (trainer->started != 0)
+        return FAIL(RONDO_ERROR_INPUT, "only a trainer that has taken no step can resume a run");
+    if (step < 0 || step > trainer->options.steps)
+        return FAIL(RONDO_ERROR_INPUT, "a run of %" PRId64 " steps has no step %" PRId64,
+                    trainer->options.steps, step);
+    if (step == 0)
+        return RONDO_OK;
+    const struct span batch = timetable_step(&trainer->timetable, step);
+    trainer->started = trainer->progress.step = step;
+    trainer->reading.step = step + 1;
+    trainer->progress.epoch = batch.epoch + 1;
+    trainer->progress.lr = schedule_rate(&trainer->options, step);
+    return RONDO_OK;
 }
 
 const rondo_trainer_info *rondo_trainer_describe(const rondo_trainer *trainer)

@@ -4,6 +4,7 @@
 #include "engine/feeder.h"
 #include "engine/model.h"
 #include "engine/timetable.h"
+#include "engine/trainer_definition.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/kernels.h"
 
@@ -11,6 +12,7 @@
 struct gauges {
     float failure;    /* NaN from a rank that cannot go on, which blocks the update everywhere */
     float input_wait; /* seconds */
+    float stop;       /* 1 from a rank that was asked to stop */
 };
 
 /* One step's exchange with the device, in staging memory. */
@@ -20,7 +22,16 @@ struct step_report {
     int32_t blocked;
 };
 
-enum { STEPS_IN_FLIGHT = 2 };
+/* An array that a run needs, beside the parameters, to go on. It is laid out like the first
+ * `floats` of the parameters' values, so it has an entry for each parameter whose offset is less.
+ */
+struct trainer_state {
+    const char *name; /* stored in checkpoints, so it never changes */
+    float *values;    /* on the device */
+    int64_t floats;
+};
+
+enum { STEPS_IN_FLIGHT = 2, TRAINER_MAX_STATES = 3 };
 
 struct rondo_trainer {
     rondo_model *model;
@@ -40,17 +51,25 @@ struct rondo_trainer {
     } reading;
 
     const struct optimizer_kernels *optimizer;
-    float *velocity;             /* on the device, beside the trained values */
+    float *velocity; /* on the device, beside the trained values */
+    struct trainer_state states[TRAINER_MAX_STATES];
+    int state_count;
     int32_t *blocked;            /* on the device: set from the first step that is not finite */
     struct step_report *reports; /* step s uses s % STEPS_IN_FLIGHT */
     struct event *reported[STEPS_IN_FLIGHT];
 
     int64_t started; /* steps; progress.step of them have finished */
     rondo_progress progress;
+    bool stop_asked;  /* set at any time, on any rank; the next step to start carries it */
+    bool stop_agreed; /* set on every rank, in the same call, once that step has finished */
     double busy_since, input_waited;
     struct kept_error local_error; /* this rank's, until the ranks stop together */
     struct kept_error failure;     /* which ended the run */
 };
+
+/* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
+ * their count of steps, and the states. Progress counts images and seconds from here. */
+rondo_status trainer_seek(rondo_trainer *trainer, int64_t step);
 
 /* Sets a request to the next micro-batch that this rank will need: the feeder's `next`. */
 bool trainer_next_request(void *trainer, struct loader_request *request);

@@ -64,6 +64,7 @@ static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)
     struct gauges *own = &trainer->reports[step % STEPS_IN_FLIGHT].own;
     own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
     own->input_wait = (float)(waited - trainer->input_waited);
+    own->stop = trainer->stop_asked;
     trainer->input_waited = waited;
     return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_gauges(trainer), own,
                                       sizeof *own);
@@ -189,6 +190,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
     progress->input_wait_seconds += (double)report->total.input_wait / trainer->timetable.ranks;
+    trainer->stop_agreed |= report->total.stop > 0;
     trainer->busy_since = now;
     return RONDO_OK;
 }

@@ -64,7 +64,7 @@ typedef struct rondo_progress {
     double input_wait_seconds; /* of those, how long the ranks waited for their data, on average */
 } rondo_progress;
 
-/* Collective. Plans and allocates all that a step needs, and starts reading. Ranks whose options
+/* Collective. Plans and allocates all that a step needs. Ranks whose options
  * differ are refused. The model and the data must outlive the trainer. */
 RONDO_API rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
                                             const rondo_train_options *options,
