@@ -105,7 +105,8 @@ const struct option_row option_table[] = {
 
     {.help = "Model"},
     {"model", "NAME", "the network",
-     FIELD(name_value, model), MODELS, .required = TRAINING, .fallback = "the weights' own"},
+     FIELD(name_value, model), MODELS, .required = COMMAND_BENCH_STEP,
+     .limits.names = rondo_resnet_name, .fallback = "the weights' own"},
     {"weights", "FILE", "a safetensors file, from rondo or from PyTorch",
      FIELD(path_value, weights), COMMAND_EVAL, .required = COMMAND_EVAL},
     {"init", "FILE", "start from the weights in this safetensors file",

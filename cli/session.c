@@ -2,6 +2,9 @@
 
 void session_close(struct session *session)
 {
+    rondo_trainer_destroy(session->trainer);
+    rondo_model_destroy(session->model);
+    rondo_context_close(session->context);
     rondo_dataset_close(session->data);
     rondo_dataset_close(session->validation);
     rondo_group_close(session->group);

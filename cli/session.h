@@ -10,6 +10,9 @@ struct session {
     const struct settings *settings;
     rondo_group *group;
     rondo_dataset *data, *validation;
+    rondo_context *context;
+    rondo_model *model;
+    rondo_trainer *trainer;
 };
 
 /* The data flags as the library's options. */

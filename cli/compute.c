@@ -1,0 +1,69 @@
+#include "cli/compute.h"
+
+#include "cli/placement.h"
+
+#include <stdlib.h>
+
+static rondo_status open_context(struct session *session)
+{
+    TRY(rondo_context_open(&session->settings->context, session->group, &session->context));
+    const int ranks = rondo_group_size(session->group);
+    rondo_placement *placements = calloc((size_t)ranks, sizeof *placements);
+    if (!placements)
+        return OUT_OF_MEMORY();
+    for (int rank = 0; rank < ranks; rank++)
+        placements[rank] = *rondo_context_placement(session->context, rank);
+    print_placements(placements, ranks);
+    free(placements);
+    return RONDO_OK;
+}
+
+rondo_status session_open_model(struct session *session, bool for_training)
+{
+    TRY(open_context(session));
+    const struct settings *settings = session->settings;
+    rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
+    options.name = settings->model;
+    options.weights = settings->weights;
+    options.seed = settings->train.seed;
+    options.data = session->data;
+    options.for_training = for_training;
+    options.mean = settings->mean.values;
+    options.mean_count = settings->mean.count;
+    options.std = settings->std.values;
+    options.std_count = settings->std.count;
+    TRY(rondo_model_create(session->context, &options, &session->model));
+
+    const rondo_model_info *model = rondo_model_describe(session->model);
+    const bool bf16 = rondo_context_settings(session->context)->precision == RONDO_PRECISION_BF16;
+    print_note("%s: %s parameters, %s images, %s classes, %s", model->name,
+               format_count(model->parameters).text,
+               format_shape(model->height, model->width, model->channels).text,
+               format_count(model->classes).text, bf16 ? "bf16" : "fp32");
+    return RONDO_OK;
+}
+
+rondo_status session_open_trainer(struct session *session, const rondo_train_options *options)
+{
+    TRY(rondo_trainer_create(session->model, session->data, options, &session->trainer));
+    const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);
+    const bool alone = rondo_group_size(session->group) == 1;
+    print_note("batch %s in micro-batches of %s, %s a rank%s%s",
+               format_count(trainer->options->batch_size).text,
+               format_count(trainer->options->micro_batch).text,
+               format_memory(trainer->memory_bytes).text, alone ? "" : ", gradients over ",
+               alone ? "" : trainer->transport);
+    return RONDO_OK;
+}
+
+struct short_text format_scores(const rondo_scores *scores)
+{
+    return format_short("loss %.5g  top-1 %.2f%%  top-5 %.2f%%", scores->loss, 100 * scores->top1,
+                        100 * scores->top5);
+}
+
+json_t *scores_to_json(const rondo_scores *scores)
+{
+    return json_pack("{sIsfsfsf}", "samples", (json_int_t)scores->samples, "loss", scores->loss,
+                     "top1", scores->top1, "top5", scores->top5);
+}

@@ -1,0 +1,18 @@
+/* What the commands that run a network share. */
+#ifndef CLI_COMPUTE_H
+#define CLI_COMPUTE_H
+
+#include "cli/format.h"
+#include "cli/session.h"
+
+/* Collective. Opens the context, makes a model for session->data, and logs both. */
+rondo_status session_open_model(struct session *session, bool for_training);
+
+/* Collective. Makes a trainer of that model, and logs how it shares out a step. */
+rondo_status session_open_trainer(struct session *session, const rondo_train_options *options);
+
+/* Such as "loss 0.3012  top-1 89.20%  top-5 99.85%". */
+struct short_text format_scores(const rondo_scores *scores);
+json_t *scores_to_json(const rondo_scores *scores);
+
+#endif
