@@ -24,8 +24,11 @@ rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
     const rondo_status status = options_adopt(&settings, options, "rondo_conv_options");
     if (status != RONDO_OK)
         return graph_fail(graph, status);
-    const struct conv_config config = {
-        .channels = settings.channels, .window = settings.window, .bias = settings.bias};
+    const struct conv_config config = {.channels = settings.channels,
+                                       .window = settings.window,
+                                       .bias = settings.bias,
+                                       .dilation = {settings.dilation[0], settings.dilation[1]},
+                                       .groups = settings.groups};
     return graph_add_layer(graph, &conv_layer, &config, required(name), 1, &x);
 }
 

@@ -36,11 +36,15 @@ typedef struct rondo_conv_options {
     int64_t channels; /* of the output */
     rondo_window window;
     bool bias;
+    int dilation[2]; /* the distance between taps */
+    int groups; /* each makes its own part of the output's channels from its own part of the input's
+                 */
 } rondo_conv_options;
 
-#define RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, padding)                           \
-    {                                                                                        \
-        sizeof(rondo_conv_options), (channels), RONDO_WINDOW(kernel, stride, padding), false \
+#define RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, padding)                            \
+    {                                                                                         \
+        sizeof(rondo_conv_options), (channels), RONDO_WINDOW(kernel, stride, padding), false, \
+            {1, 1}, 1                                                                         \
     }
 
 RONDO_API rondo_status rondo_graph_create(rondo_graph **graph);

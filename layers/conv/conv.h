@@ -1,4 +1,4 @@
-/* Convolution: x [N,H,W,C] and weights [K,R,S,C] give y [N,P,Q,K].
+/* Convolution: x [N,H,W,C] and weights [K,R,S,C/groups] give y [N,P,Q,K].
  *
  * For inference it absorbs a batch norm, an add and a ReLU, which all become the epilogue
  * y = tail(scale[k] * sum + shift[k]). */
@@ -12,8 +12,9 @@ struct conv_config {
     int64_t channels; /* K */
     rondo_window window;
     bool bias;
-    bool norm;        /* inference only */
-    struct tail tail; /* inference only */
+    int dilation[2], groups; /* describe turns 0 into 1 */
+    bool norm;               /* inference only */
+    struct tail tail;        /* inference only */
 };
 
 /* The weights, the bias if any, then batch norm's parameters if any. */

@@ -35,17 +35,38 @@ SIMD_INLINE void gather_pixel(const struct patches *p, const float *image, int64
     }
 }
 
+/* With dilation or groups, each tap is a run of its own. */
+static void gather_spaced_pixel(const struct patches *p, const float *image, int64_t top,
+                                int64_t left, int64_t first, int64_t count, float *to)
+{
+    memset(to, 0, (size_t)count * sizeof *to);
+    for (int64_t r = 0, at = 0; r < p->taps[0]; r++) {
+        for (int64_t s = 0; s < p->taps[1]; s++, at += p->channels) {
+            const int64_t h = top + r * p->dilation[0], w = left + s * p->dilation[1];
+            const int64_t begin = max64(at, first), end = min64(at + p->channels, first + count);
+            if (begin < end && h >= 0 && h < p->extent[0] && w >= 0 && w < p->extent[1])
+                copy_run(to + begin - first,
+                         image + (h * p->extent[1] + w) * p->pixel_floats + begin - at,
+                         end - begin);
+        }
+    }
+}
+
 void patches_gather(const struct patches *patches, struct block block, float *to)
 {
     const struct patches p = *patches;
-    const int64_t image_floats = p.extent[0] * p.extent[1] * p.channels;
+    const int64_t image_floats = p.extent[0] * p.extent[1] * p.pixel_floats;
+    const bool spaced = p.dilation[0] > 1 || p.dilation[1] > 1 || p.pixel_floats > p.channels;
     int64_t w = block.first_row % p.grid[1], h = block.first_row / p.grid[1] % p.grid[0];
     const float *image = p.source + block.first_row / (p.grid[0] * p.grid[1]) * image_floats;
     for (int64_t row = 0; row < block.rows; row++, to += block.stride) {
         if (block.channels % LANES != 0)
             vec_store(to + block.channels / LANES * LANES, (vec){0});
-        gather_pixel(&p, image, h * p.step[0] + p.origin[0], w * p.step[1] + p.origin[1],
-                     block.first_channel, block.channels, to);
+        const int64_t top = h * p.step[0] + p.origin[0], left = w * p.step[1] + p.origin[1];
+        if (spaced)
+            gather_spaced_pixel(patches, image, top, left, block.first_channel, block.channels, to);
+        else
+            gather_pixel(&p, image, top, left, block.first_channel, block.channels, to);
         if (++w < p.grid[1])
             continue;
         w = 0;

@@ -21,10 +21,12 @@
 /* The matrix with one row for each pixel of a grid, holding the source's [taps][channels] under
  * that pixel's window. It is never built whole. Pairs are {height, width}. */
 struct patches {
-    const float *source; /* [batch][extent][channels] */
+    const float *source; /* [batch][extent][pixel_floats] */
     int64_t batch, extent[2], channels;
+    int64_t pixel_floats; /* more than `channels` where those are one group's */
     int64_t grid[2];
-    int64_t taps[2], step[2], origin[2]; /* tap t of pixel g is at g * step + origin + t */
+    /* Tap t of pixel g is at g * step + origin + t * dilation. */
+    int64_t taps[2], step[2], origin[2], dilation[2];
 };
 
 static inline int64_t patches_rows(const struct patches *patches)
@@ -41,7 +43,16 @@ static inline int64_t patches_columns(const struct patches *patches)
 static inline bool patches_are_source(const struct patches *p)
 {
     return p->taps[0] * p->taps[1] * p->step[0] * p->step[1] == 1 && !p->origin[0] &&
-           !p->origin[1] && p->grid[0] == p->extent[0] && p->grid[1] == p->extent[1];
+           !p->origin[1] && p->grid[0] == p->extent[0] && p->grid[1] == p->extent[1] &&
+           p->pixel_floats == p->channels;
+}
+
+/* A plain matrix, or some of its columns, as patches. */
+static inline struct patches patches_of_matrix(const float *matrix, int64_t rows, int64_t columns,
+                                               int64_t stride)
+{
+    return (struct patches){matrix, rows,   {1, 1}, columns, stride,
+                            {1, 1}, {1, 1}, {1, 1}, {0, 0},  {1, 1}};
 }
 
 /* Copies a block of the matrix to rows of `block.stride` floats, padded with zeros to whole
@@ -92,8 +103,8 @@ struct correlation {
 /* The weights' gradient, dw [outputs][taps][channels] += dy^T x patches. */
 struct weight_gradient {
     struct patches patches;
-    const float *dy; /* [patches' rows][outputs] */
-    int64_t outputs;
+    const float *dy; /* [patches' rows][dy_stride] */
+    int64_t outputs, dy_stride;
     float *dw;
 };
 
@@ -118,7 +129,8 @@ struct conv_algorithm {
 
 extern const struct conv_algorithm direct_algorithm;
 
-/* Only for 3x3 taps, a step of 1, and channels and outputs in whole vectors. */
+/* Only for one group of undilated 3x3 taps, a step of 1, and channels and outputs in whole vectors.
+ */
 extern const struct conv_algorithm winograd_algorithm;
 
 /* The size of equal parts of `total`, of at most about `most`, in multiples of `unit`. */

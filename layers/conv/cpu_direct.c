@@ -173,12 +173,6 @@ static int64_t gradient_scratch(const struct weight_gradient *job, int threads)
     return threads * plan.thread_floats + (plan.splits - 1) * plan.dw_floats;
 }
 
-/* A [pixels][channels] matrix as patches, so that one routine copies blocks of both operands. */
-static struct patches as_patches(const float *matrix, int64_t pixels, int64_t channels)
-{
-    return (struct patches){matrix, 1, {1, pixels}, channels, {1, pixels}, {1, 1}, {1, 1}, {0, 0}};
-}
-
 static struct lookahead rows_after(const struct patches *patches, struct block block, int64_t end)
 {
     const int64_t first = block.first_row + block.rows;
@@ -199,7 +193,7 @@ static void gradient_item(const struct weight_gradient *job, const struct gradie
                   end = share_begin(pixels, plan->splits, split + 1);
     const int64_t step = even_part(end - begin, GRADIENT_DEPTH, 1);
 
-    const struct patches dy = as_patches(job->dy, pixels, job->outputs);
+    const struct patches dy = patches_of_matrix(job->dy, pixels, job->outputs, job->dy_stride);
     struct block dy_block = {0, 0, first_output, min64(plan->rows, job->outputs - first_output),
                              spread_stride(plan->rows)};
     struct block x_block = {0, 0, first_column, min64(plan->columns, columns - first_column),
