@@ -110,8 +110,8 @@ rondo_status feeder_next(struct feeder *feeder, struct batch *batch)
     const char *memory = feeder->slots[index % FEEDER_SLOTS].memory;
     if (uploads(device))
         TRY(upload(feeder, index, &memory));
-    *batch = (struct batch){{memory, memory + feeder->labels_at},
-                            feeder->slots[index % FEEDER_SLOTS].count};
+    *batch = (struct batch){.inputs = {memory, memory + feeder->labels_at},
+                            .count = feeder->slots[index % FEEDER_SLOTS].count};
     return feeder_prefetch(feeder);
 }
 

@@ -12,7 +12,8 @@ static rondo_status bytes_needed(const struct fit *fit, int64_t batch, int64_t a
                                  struct program *program, int64_t *needed)
 {
     rondo_model *model = fit->model;
-    const struct program_options options = {fit->training, batch, feeder_pixel_type(fit->data)};
+    const struct program_options options = {
+        .training = fit->training, .batch = batch, .pixels = feeder_pixel_type(fit->data)};
     int64_t arena = 0, others = 0;
     program_destroy(program);
     rondo_status status =

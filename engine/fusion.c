@@ -2,9 +2,11 @@
 
 static rondo_status count_readers(const rondo_graph *graph, struct operation *operations)
 {
+    for (int i = 0; i < graph_output_count(graph); i++)
+        operations[graph_output(graph, i)].readers++;
     for (int i = graph->node_count - 1; i >= 0; i--) {
         const struct node *node = &graph->nodes[i];
-        if (i < graph->node_count - 1 && operations[i].readers == 0 && node->layer.type)
+        if (operations[i].readers == 0 && node->layer.type)
             return FAIL(RONDO_ERROR_INPUT, "nothing reads the %s layer %s (value %d of the graph)",
                         node->layer.type->name, node->layer.name, i);
         for (int input = 0; input < node->layer.input_count; input++)
@@ -99,6 +101,8 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
             layer->output = node->layer.output;
             layer->output.n = options->batch;
             layer->output.type = i == 0 ? options->pixels : layer->output.type;
+            operations[i].has_gradient =
+                options->input_gradients && layer->output.type == DTYPE_F32;
             continue;
         }
         TRY(start_operation(node, options, &operations[i], operations));

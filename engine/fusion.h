@@ -11,14 +11,15 @@ struct operation {
     struct layer layer;
     rondo_value inputs[LAYER_MAX_INPUTS];
     int parameters[LAYER_MAX_PARAMETERS]; /* indices among the graph's */
-    int readers;
-    bool has_gradient; /* something that it depends on is trained */
+    int readers;                          /* an output has the caller as one */
+    bool has_gradient;                    /* something that it depends on is trained */
 };
 
 struct fusion_options {
     bool training;
     int64_t batch;
     enum dtype pixels, activations; /* pixels: of the graph's first input */
+    bool input_gradients;           /* of the inputs that are real numbers */
 };
 
 /* Fills `operations`, one for each node and all zero so far, with described layers. The caller

@@ -24,6 +24,7 @@ void rondo_graph_destroy(rondo_graph *graph)
     for (int i = 0; i < graph->node_count; i++)
         node_destroy(&graph->nodes[i]);
     free(graph->nodes);
+    free(graph->outputs);
     free(graph);
 }
 
@@ -96,6 +97,7 @@ static rondo_status make_node(const rondo_graph *graph, const struct layer_type 
     layer->name = NULL;
     TRY(started);
     TRY(format_text((char **)&layer->name, "%s", name));
+    layer->activations = graph->activations;
     layer->input_count = input_count;
     for (int i = 0; i < input_count; i++) {
         node->inputs[i] = inputs[i];
@@ -115,6 +117,27 @@ rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, c
         return -1;
     struct node node = {0};
     return append(graph, &node, make_node(graph, type, config, name, input_count, inputs, &node));
+}
+
+static rondo_status mark_output(rondo_graph *graph, rondo_value value)
+{
+    if (graph_shape(graph, value).n == 0)
+        return FAIL(RONDO_ERROR_INPUT, "the output %d is not a value of this graph", (int)value);
+    for (int i = 0; i < graph->output_count; i++) {
+        if (graph->outputs[i] == value)
+            return FAIL(RONDO_ERROR_INPUT, "value %d is an output already", (int)value);
+    }
+    TRY(GROW(&graph->outputs, graph->output_count));
+    graph->outputs[graph->output_count++] = value;
+    return RONDO_OK;
+}
+
+rondo_value rondo_output(rondo_graph *graph, rondo_value value)
+{
+    if (!graph || graph->error.status != RONDO_OK)
+        return -1;
+    const rondo_status status = mark_output(graph, value);
+    return status == RONDO_OK ? value : graph_fail(graph, status);
 }
 
 static rondo_status check_fits(const rondo_graph *other, struct shape given)

@@ -1,5 +1,5 @@
 /* A graph: an append-only list of nodes, each of which makes one value from earlier ones. A value
- * is its node's index, and the last node's value is the output. */
+ * is its node's index. */
 #ifndef ENGINE_GRAPH_H
 #define ENGINE_GRAPH_H
 
@@ -17,8 +17,22 @@ struct node {
 struct rondo_graph {
     struct node *nodes;
     int node_count, parameter_count;
+    rondo_value *outputs; /* those marked by rondo_output */
+    int output_count;
+    enum dtype activations;  /* fp32, unless the graph was made for one device */
     struct kept_error error; /* the first */
 };
+
+/* The outputs are the marked values, or else the last one. */
+static inline int graph_output_count(const rondo_graph *graph)
+{
+    return graph->output_count ? graph->output_count : 1;
+}
+
+static inline rondo_value graph_output(const rondo_graph *graph, int index)
+{
+    return graph->output_count ? graph->outputs[index] : graph->node_count - 1;
+}
 
 rondo_value graph_add_input(rondo_graph *graph, struct shape sample);
 

@@ -6,17 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { BUFFERS_FOR_EACH_OPERATION = 8 };
-
-/* The buffers that belong to one operation's value. */
-struct slots {
-    int value, gradient, moments, saved, cache;
-};
-
-struct compiler {
-    struct program *program;
-    struct slots *slots; /* [operations] */
-};
+enum { BUFFERS_FOR_EACH_OPERATION = 9 };
 
 /* Kernels that were never prepared, as when only sizes are wanted, have no passes. */
 static struct layer_kernels kernels_of(const struct layer *layer)
@@ -52,37 +42,35 @@ static int use(struct program *program, int buffer)
     return buffer;
 }
 
-static struct step *new_step(struct compiler *compiler, int index, layer_pass *pass)
+static struct step *new_step(struct program *program, int index, layer_pass *pass)
 {
-    struct program *program = compiler->program;
     struct step *step = &program->steps[program->step_count++];
     *step = (struct step){
         .operation = &program->operations[index],
         .pass = pass,
-        .inputs = {NO_BUFFER, NO_BUFFER},
         .output = NO_BUFFER,
         .workspace = new_buffer(program, program->operations[index].layer.workspace_bytes),
         .saved = NO_BUFFER,
-        .cache = compiler->slots[index].cache,
+        .cache = program->slots[index].cache,
         .input_moments = NO_BUFFER,
         .output_moments = NO_BUFFER,
         .output_gradient = NO_BUFFER,
-        .input_gradients = {NO_BUFFER, NO_BUFFER},
     };
+    for (int i = 0; i < LAYER_MAX_INPUTS; i++)
+        step->inputs[i] = step->input_gradients[i] = NO_BUFFER;
     return step;
 }
 
-static void add_forward(struct compiler *compiler, int index)
+static void add_forward(struct program *program, int index)
 {
-    struct program *program = compiler->program;
     const struct operation *operation = &program->operations[index];
     const struct layer *layer = &operation->layer;
-    struct slots *own = &compiler->slots[index];
-    struct step *step = new_step(compiler, index, kernels_of(layer).forward);
+    struct slots *own = &program->slots[index];
+    struct step *step = new_step(program, index, kernels_of(layer).forward);
     for (int i = 0; i < layer->input_count; i++)
-        step->inputs[i] = use(program, compiler->slots[operation->inputs[i]].value);
+        step->inputs[i] = use(program, program->slots[operation->inputs[i]].value);
     if (layer->uses_moments)
-        step->input_moments = use(program, compiler->slots[operation->inputs[0]].moments);
+        step->input_moments = use(program, program->slots[operation->inputs[0]].moments);
     step->output = own->value = new_buffer(program, shape_bytes(layer->output));
     step->saved = own->saved = new_buffer(program, layer->saved_bytes);
     if (layer->gives_moments)
@@ -91,19 +79,18 @@ static void add_forward(struct compiler *compiler, int index)
 }
 
 /* The first reader to run backward writes a value's gradient, and later ones add to it. */
-static void add_backward(struct compiler *compiler, int index)
+static void add_backward(struct program *program, int index)
 {
-    struct program *program = compiler->program;
     const struct operation *operation = &program->operations[index];
     const struct layer *layer = &operation->layer;
-    const struct slots *own = &compiler->slots[index];
-    struct step *step = new_step(compiler, index, kernels_of(layer).backward);
+    const struct slots *own = &program->slots[index];
+    struct step *step = new_step(program, index, kernels_of(layer).backward);
     step->output_gradient = use(program, own->gradient);
     step->saved = use(program, own->saved);
     if (layer->backward_reads_output)
         step->output = use(program, own->value);
     for (int i = 0; i < layer->input_count; i++) {
-        struct slots *source = &compiler->slots[operation->inputs[i]];
+        struct slots *source = &program->slots[operation->inputs[i]];
         if (layer->backward_reads_input[i])
             step->inputs[i] = use(program, source->value);
         if (!layer->needs_gradient[i])
@@ -118,33 +105,60 @@ static void add_backward(struct compiler *compiler, int index)
     }
 }
 
-static void add_steps(struct compiler *compiler)
+static bool is_input(const struct layer *layer)
 {
-    struct program *program = compiler->program;
-    const int count = program->operation_count;
+    return !layer->type && layer->output.n > 0;
+}
+
+static void add_forwards(struct program *program, const rondo_graph *graph)
+{
     int inputs = 0;
     program->buffer_count = PROGRAM_INPUTS; /* the caller's, so of no size here */
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < program->operation_count; i++) {
         const struct layer *layer = &program->operations[i].layer;
-        const bool is_input = !layer->type && layer->output.n > 0;
-        compiler->slots[i] = (struct slots){is_input ? inputs++ : NO_BUFFER, NO_BUFFER, NO_BUFFER,
-                                            NO_BUFFER, lasting_buffer(program, layer->cache_bytes)};
+        program->slots[i] = (struct slots){NO_BUFFER, NO_BUFFER, NO_BUFFER, NO_BUFFER,
+                                           lasting_buffer(program, layer->cache_bytes)};
+        if (is_input(layer))
+            program->slots[i].value = program->options.open
+                                          ? lasting_buffer(program, shape_bytes(layer->output))
+                                          : inputs++;
         if (kernels_of(layer).refresh)
-            new_step(compiler, i, layer->kernels->refresh);
+            new_step(program, i, layer->kernels->refresh);
     }
     program->forward_begin = program->step_count;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; i < program->operation_count; i++) {
         if (program->operations[i].layer.type)
-            add_forward(compiler, i);
+            add_forward(program, i);
     }
+    for (int i = 0; i < graph_output_count(graph); i++)
+        use(program, program->slots[graph_output(graph, i)].value);
     program->backward_begin = program->step_count;
-    const struct operation *last = &program->operations[count - 1];
-    program->seed =
-        lasting_buffer(program, last->has_gradient ? shape_bytes(last->layer.output) : 0);
-    compiler->slots[count - 1].gradient = program->seed;
-    for (int i = count - 1; i >= 0; i--) {
-        if (program->operations[i].has_gradient)
-            add_backward(compiler, i);
+}
+
+static int64_t gradient_bytes(const struct operation *operation)
+{
+    return operation->has_gradient ? shape_bytes(operation->layer.output) : 0;
+}
+
+static void add_backwards(struct program *program, const rondo_graph *graph)
+{
+    const int last = program->operation_count - 1;
+    program->seed = NO_BUFFER;
+    if (!program->options.open)
+        program->slots[last].gradient = program->seed =
+            lasting_buffer(program, gradient_bytes(&program->operations[last]));
+    for (int i = 0; program->options.open && i < graph_output_count(graph); i++) {
+        const rondo_value output = graph_output(graph, i);
+        program->slots[output].gradient =
+            new_buffer(program, gradient_bytes(&program->operations[output]));
+    }
+    for (int i = last; i >= 0; i--) {
+        if (program->operations[i].has_gradient && program->operations[i].layer.type)
+            add_backward(program, i);
+    }
+    for (int i = 0; i <= last; i++) {
+        if (is_input(&program->operations[i].layer))
+            use(program, program->slots[i].gradient);
     }
 }
 
@@ -178,19 +192,18 @@ static rondo_status fuse(const rondo_context *context, const rondo_graph *graph,
     TRY(ALLOCATE(&program->operations, graph->node_count));
     program->operation_count = graph->node_count;
     const struct fusion_options fusion = {options.training, options.batch, options.pixels,
-                                          device->activations};
+                                          device->activations, options.input_gradients};
     return fuse_graph(graph, &fusion, program->operations);
 }
 
-static rondo_status schedule(struct program *program)
+static rondo_status schedule(struct program *program, const rondo_graph *graph)
 {
     const int64_t count = program->operation_count;
-    struct compiler compiler = {.program = program};
     TRY(ALLOCATE(&program->steps, 3 * count));
     TRY(ALLOCATE(&program->buffers, BUFFERS_FOR_EACH_OPERATION * count + PROGRAM_INPUTS + 1));
-    TRY(ALLOCATE(&compiler.slots, count));
-    add_steps(&compiler);
-    free(compiler.slots);
+    TRY(ALLOCATE(&program->slots, count));
+    add_forwards(program, graph);
+    add_backwards(program, graph);
     mark_finished_sums(program);
     return plan_buffers(program->buffers, program->buffer_count, &program->arena_bytes);
 }
@@ -204,7 +217,7 @@ rondo_status program_compile(const rondo_context *context, const rondo_graph *gr
         if (program->operations[i].layer.type)
             TRY(layer_prepare(&program->operations[i].layer, program->device));
     }
-    return schedule(program);
+    return schedule(program, graph);
 }
 
 rondo_status program_tensor_bytes(const rondo_context *context, const rondo_graph *graph,
@@ -214,7 +227,7 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
     struct program program;
     rondo_status status = fuse(context, graph, parameters, options, &program);
     if (status == RONDO_OK)
-        status = schedule(&program);
+        status = schedule(&program, graph);
     *bytes = program.arena_bytes;
     program_destroy(&program);
     return status;
@@ -234,6 +247,7 @@ void program_destroy(struct program *program)
         layer_destroy(&program->operations[i].layer);
     free(program->replay_list);
     free(program->operations);
+    free(program->slots);
     free(program->steps);
     free(program->buffers);
     *program = (struct program){0};

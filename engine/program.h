@@ -2,8 +2,11 @@
  * operands, over memory that was planned ahead. It runs any batch up to the one it was compiled
  * for.
  *
- * The graph's inputs are the images and the labels. A training program seeds its output's gradient
- * with ones, so it adds the gradient of the *sum* of its outputs to the parameters' sums. */
+ * A model's inputs are the images and the labels, which each run is pointed at. Training seeds the
+ * last value's gradient with ones, so it adds the gradient of the *sum* of the losses to the
+ * parameters' sums. An *open* program has any inputs and no seed: its user fills the inputs'
+ * buffers before each forward, and those of the outputs' gradients before each backward. In both
+ * kinds, the outputs can be read between forward and backward. */
 #ifndef ENGINE_PROGRAM_H
 #define ENGINE_PROGRAM_H
 
@@ -29,12 +32,20 @@ struct program_options {
     bool training;
     int64_t batch;
     enum dtype pixels;
+    bool open;
+    bool input_gradients; /* of an open program, to be read after backward */
+};
+
+/* The buffers that belong to one operation's value. */
+struct slots {
+    int value, gradient, moments, saved, cache;
 };
 
 /* The operands of one run, in device memory. */
 struct batch {
     const void *inputs[PROGRAM_INPUTS]; /* images, labels */
     int64_t count;
+    struct draw draw;
 };
 
 /* Steps that were captured once, with one batch's operands, and can be replayed. */
@@ -49,6 +60,7 @@ struct program {
     struct parameters *parameters;
     struct program_options options;
     struct operation *operations;
+    struct slots *slots; /* [operations] */
     int operation_count;
 
     struct step *steps; /* the refreshes, then forward, then backward */
@@ -78,6 +90,9 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
                                   int64_t *bytes);
 
 rondo_status program_allocate(struct program *program);
+
+/* Where a buffer of the arena lies; NULL for NO_BUFFER. */
+void *program_address(const struct program *program, int buffer);
 
 /* Queues steps [first, end), which are forward's or backward's. Refreshes come first when the
  * parameters have changed. */

@@ -4,12 +4,15 @@
 
 #include <stdlib.h>
 
+void *program_address(const struct program *program, int buffer)
+{
+    return buffer == NO_BUFFER ? NULL : program->arena + program->buffers[buffer].offset;
+}
+
 static void *address(const struct program *program, const struct batch *batch, int buffer)
 {
-    if (buffer == NO_BUFFER)
-        return NULL;
-    return buffer < PROGRAM_INPUTS ? (void *)batch->inputs[buffer]
-                                   : program->arena + program->buffers[buffer].offset;
+    const bool given = buffer != NO_BUFFER && buffer < PROGRAM_INPUTS;
+    return given ? (void *)batch->inputs[buffer] : program_address(program, buffer);
 }
 
 rondo_status program_allocate(struct program *program)
@@ -38,6 +41,7 @@ static rondo_status run_step(const struct program *program, const struct step *s
     const struct layer *layer = &step->operation->layer;
     struct layer_call call = {
         .batch = batch->count,
+        .draw = batch->draw,
         .output = address(program, batch, step->output),
         .workspace = address(program, batch, step->workspace),
         .saved = address(program, batch, step->saved),
@@ -107,13 +111,29 @@ static rondo_status replay_steps(struct program *program, int first, int end,
     return device->ops->replay(device, replay->recording);
 }
 
+/* Replays the stretches between the steps that are never captured, and runs those directly. */
+static rondo_status replay_around(struct program *program, int first, int end,
+                                  const struct batch *batch)
+{
+    for (int i = first; i <= end; i++) {
+        if (i < end && !program->steps[i].operation->layer.never_captured)
+            continue;
+        if (first < i)
+            TRY(replay_steps(program, first, i, batch));
+        if (i < end)
+            TRY(run_step(program, &program->steps[i], batch));
+        first = i + 1;
+    }
+    return RONDO_OK;
+}
+
 static rondo_status queue(struct program *program, const char *phase, int first, int end,
                           const struct batch *batch)
 {
     if (first == end)
         return RONDO_OK;
     program->device->ops->range_begin(phase);
-    const rondo_status status = program->replays ? replay_steps(program, first, end, batch)
+    const rondo_status status = program->replays ? replay_around(program, first, end, batch)
                                                  : run_steps(program, first, end, batch);
     program->device->ops->range_end();
     return status;

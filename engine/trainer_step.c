@@ -80,6 +80,9 @@ static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
         const rondo_status status = feeder_next(&trainer->feeder, &batch);
         if (status == RONDO_ERROR_DEVICE || status == RONDO_ERROR_COMM)
             return status;
+        const struct span span = timetable_micro_batch(&trainer->timetable, step,
+                                                       first_micro_batch(trainer, step, 0) + i);
+        batch.draw = (struct draw){trainer->options.seed, step, span.first};
         if (status != RONDO_OK) {
             error_keep(&trainer->local_error, status);
         } else if (i + 1 < count) {

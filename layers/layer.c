@@ -68,7 +68,9 @@ static rondo_status prepare(struct layer *layer)
 rondo_status layer_prepare(struct layer *layer, struct device *device)
 {
     layer->device = device;
-    layer->kernels = device_find_kernels(device, layer->type->kernels);
+    const struct layer_type *type = layer->type;
+    layer->kernels =
+        type->own_kernels ? type->own_kernels : device_find_kernels(device, type->kernels);
     return layer_name_in_error(layer, prepare(layer));
 }
 

@@ -8,7 +8,7 @@
 
 #include "core/device.h"
 
-enum { LAYER_MAX_INPUTS = 2, LAYER_MAX_PARAMETERS = 8 };
+enum { LAYER_MAX_INPUTS = 4, LAYER_MAX_PARAMETERS = 8 };
 
 /* Every parameter has an fp32 value and, beside it, a *sum* of the same shape. Layers only ever add
  * to sums, so they gather over micro-batches; one all-reduce then gathers them over ranks. */
@@ -53,7 +53,8 @@ struct layer {
     bool backward_reads_output;
     /* Unless it accumulates, this input's gradient may be given the output gradient's memory. */
     bool gradient_in_place[LAYER_MAX_INPUTS];
-    bool uses_moments; /* of inputs[0], if their producer gives them */
+    bool uses_moments;   /* of inputs[0], if their producer gives them */
+    bool never_captured; /* its passes read call->draw, or may not be fit for a recording */
 
     /* Set by prepare. */
     struct device *device;
@@ -66,9 +67,16 @@ struct layer {
     bool gives_moments;
 };
 
+/* What a batch's random numbers depend on. Its sample i is sample first + i of the run's `step`. */
+struct draw {
+    uint64_t seed;
+    int64_t step, first;
+};
+
 /* One call's operands, all in device memory. For a reference, every real number is a double. */
 struct layer_call {
     int64_t batch; /* from 1 to the batch that was prepared */
+    struct draw draw;
     const void *inputs[LAYER_MAX_INPUTS];
     void *output;
     const void *parameters[LAYER_MAX_PARAMETERS];
@@ -103,7 +111,10 @@ struct layer_kernels {
 struct layer_type {
     const char *name;
     const char *kernels; /* the name under which back ends list their code for it */
+    const struct layer_kernels *own_kernels; /* or its code for every back end */
     size_t config_bytes;
+    /* Optional. The type in which it takes real inputs, if not the activations'. */
+    enum dtype (*input_type)(const struct layer *layer);
     rondo_status (*describe)(struct layer *layer);
     /* Optional. Takes over the work of `next`, the only reader of this layer's output, by changing
      * the config, or returns false. Next's other inputs and its parameters are appended to these.

@@ -1,5 +1,5 @@
 /* Describing a network. A graph is a list of layers, each reading earlier values and making one new
- * one. Values are batches of height x width x channels, and the last one made is the output.
+ * one. Values are batches of height x width x channels.
  *
  * The graph remembers its first error and ignores the calls after it, so code that builds one needs
  * no check on each line: ask rondo_graph_status at the end. Names prefix the layers' tensors, as in
@@ -55,6 +55,10 @@ RONDO_API rondo_status rondo_graph_status(const rondo_graph *graph);
 
 RONDO_API rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width,
                                   int64_t channels);
+
+/* Makes `value` the graph's next output. A graph that never calls this has one, its last value. */
+RONDO_API rondo_value rondo_output(rondo_graph *graph, rondo_value value);
+
 RONDO_API rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
                                  const rondo_conv_options *options);
 RONDO_API rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x);
