@@ -107,8 +107,8 @@ rondo_status config_write(const struct command *command, const struct settings *
     return *json ? RONDO_OK : OUT_OF_MEMORY();
 }
 
-/* One line for each thing that ranks must share, in the same order for the same command. Each rank
- * may have its own copy of a file, whose content the library compares. */
+/* One line for each thing that ranks must share, in the same order for the same command. Of a file,
+ * only its presence counts here: the library knows which files must match, and how. */
 static void describe(const struct command *command, const struct settings *settings, FILE *out)
 {
     fprintf(out, "rondo %s\nthe command '%s'\n%d arguments\n", rondo_version(), command->name,

@@ -38,7 +38,7 @@ extern const struct value_type shape_value;      /* struct shape, from "224x224x
 extern const struct value_type size_value;       /* struct shape, from "224" or "192x256" */
 extern const struct value_type bytes_value;      /* int64_t, from "4096", "512M" or "2GiB" */
 extern const struct value_type text_value;       /* const char *, not empty */
-extern const struct value_type path_value;       /* the same, but each rank may have its own */
+extern const struct value_type path_value;       /* the same, but ranks need only all have one */
 extern const struct value_type name_value;       /* const char *, one of the choices' names */
 extern const struct value_type choice_value;     /* an enum, one of the choices' values */
 extern const struct value_type set_value;        /* unsigned, the choices' bits, from "crop,flip" */

@@ -1,0 +1,17 @@
+# These run the real command, alone and under mpirun, as a user's shell would.
+set(cli "${PROJECT_SOURCE_DIR}/cli")
+
+add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/console.c ${cli}/format.c)
+target_link_libraries(uneven_failure PRIVATE rondo_internal)
+
+foreach(name bad_input launch recorded run_folder usage)
+    rondo_test_program(test_cli_${name} test_${name}.c shell.c)
+    target_link_libraries(test_cli_${name} PRIVATE test_shards)
+    add_dependencies(test_cli_${name} rondo_cli uneven_failure)
+    rondo_test(cli.${name} COMMAND test_cli_${name}
+        ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "UNEVEN_FAILURE=$<TARGET_FILE:uneven_failure>"
+                    "MPIEXEC=${MPIEXEC_EXECUTABLE}" "SOURCE=${PROJECT_SOURCE_DIR}")
+endforeach()
+
+rondo_test_program(test_cli_display test_display.c ${cli}/placement.c ${cli}/format.c)
+rondo_test(cli.display COMMAND test_cli_display)

@@ -1,0 +1,174 @@
+/* Three steps with uneven micro-batches, against PyTorch's in float64. benchmarks/record_case.py
+ * wrote recorded.json, from the same formulas. The weights files are written and read here by
+ * hand, so that rondo's own code is not its judge. */
+#include "tests/cli/shell.h"
+
+#include "core/memory.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { PIXELS = 0, WEIGHTS = 1000, DIRECTIONS = 2000 };  /* streams; each tensor adds its index */
+enum { NAME, SHAPE, CENTRE, SPREAD, LENGTH, COMPONENT }; /* columns of a tensor's row */
+
+/* Relative to a loss, and to the length of a tensor's update. */
+static const double loss_tolerance = 1e-5, update_tolerance = 5e-4;
+
+/* Multiples of 1/128 in [-1, 1). */
+static double next_noise(uint64_t *state)
+{
+    *state = *state * 6364136223846793005U + 1442695040888963407U;
+    return (double)(*state >> 56) / 128 - 1;
+}
+
+static double cell(const json_t *row, size_t column)
+{
+    return json_number_value(json_array_get(row, column));
+}
+
+static int64_t elements(const json_t *shape)
+{
+    int64_t count = 1;
+    for (size_t axis = 0; axis < json_array_size(shape); axis++)
+        count *= (int64_t)cell(shape, axis);
+    return count;
+}
+
+static const char *name_of(const json_t *row)
+{
+    return json_string_value(json_array_get(row, NAME));
+}
+
+static float next_initial(const json_t *row, uint64_t *state)
+{
+    return (float)(cell(row, CENTRE) + cell(row, SPREAD) * next_noise(state));
+}
+
+static void write_data(const json_t *record)
+{
+    const json_t *shape = json_object_get(record, "images");
+    struct test_shard shard = {.samples = (int64_t)cell(shape, 0),
+                               .height = (int64_t)cell(shape, 1),
+                               .width = (int64_t)cell(shape, 2),
+                               .channels = (int64_t)cell(shape, 3)};
+    uint8_t *images = NULL;
+    int32_t *labels = NULL;
+    ck_ok(ALLOCATE(&images, elements(shape)));
+    ck_ok(ALLOCATE(&labels, shard.samples));
+    uint64_t state = PIXELS;
+    for (int64_t i = 0; i < elements(shape); i++)
+        images[i] = (uint8_t)((next_noise(&state) + 1) * 128);
+    for (int i = 0; i < shard.samples; i++)
+        labels[i] = i % (int)number_at(record, "classes");
+    shard.images = images;
+    shard.labels = labels;
+    ck_ok(test_shard_write("./data.h5", &shard));
+    free(images);
+    free(labels);
+}
+
+static void write_weights(const json_t *tensors)
+{
+    json_t *header = json_object();
+    json_int_t end = 0;
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const json_t *row = json_array_get(tensors, i);
+        json_t *shape = json_array_get(row, SHAPE);
+        const json_int_t start = end;
+        end += elements(shape) * (json_int_t)sizeof(float);
+        json_object_set_new(
+            header, name_of(row),
+            json_pack("{ss sO s[II]}", "dtype", "F32", "shape", shape, "data_offsets", start, end));
+    }
+    FILE *file = fopen("start.safetensors", "wb");
+    ck_assert_ptr_nonnull(file);
+    fwrite(&(uint64_t){json_dumpb(header, NULL, 0, 0)}, sizeof(uint64_t), 1, file);
+    json_dumpf(header, file, 0);
+    json_decref(header);
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const json_t *row = json_array_get(tensors, i);
+        uint64_t state = WEIGHTS + i;
+        for (int64_t left = elements(json_array_get(row, SHAPE)); left > 0; left--)
+            fwrite(&(float){next_initial(row, &state)}, sizeof(float), 1, file);
+    }
+    ck_assert_int_eq(fclose(file), 0);
+}
+
+/* The file stands at the tensor's first value. */
+static void check_update(FILE *file, const json_t *row, size_t index)
+{
+    uint64_t weights = WEIGHTS + index, directions = DIRECTIONS + index;
+    double squares = 0, component = 0;
+    for (int64_t left = elements(json_array_get(row, SHAPE)); left > 0; left--) {
+        float value = NAN;
+        if (fread(&value, sizeof value, 1, file) != 1)
+            ck_abort_msg("the file ends inside %s", name_of(row));
+        const double update = (double)value - next_initial(row, &weights);
+        squares += update * update;
+        component += update * next_noise(&directions);
+    }
+    const double allowed = update_tolerance * cell(row, LENGTH);
+    ck_assert_msg(fabs(sqrt(squares) - cell(row, LENGTH)) <= allowed &&
+                      fabs(component - cell(row, COMPONENT)) <= allowed,
+                  "%s moved by %.8g with component %.8g, not %.8g and %.8g", name_of(row),
+                  sqrt(squares), component, cell(row, LENGTH), cell(row, COMPONENT));
+}
+
+static void check_weights(const json_t *tensors)
+{
+    FILE *file = fopen("run/model.safetensors", "rb");
+    uint64_t header_bytes = 0;
+    ck_assert(file && fread(&header_bytes, sizeof header_bytes, 1, file) == 1);
+    json_t *header = json_loadf(file, JSON_DISABLE_EOF_CHECK, NULL);
+    ck_assert_uint_gt(json_array_size(tensors), 0);
+    for (size_t i = 0; i < json_array_size(tensors); i++) {
+        const json_t *row = json_array_get(tensors, i);
+        const json_t *entry = json_object_get(header, name_of(row));
+        ck_assert_msg(json_equal(json_object_get(entry, "shape"), json_array_get(row, SHAPE)),
+                      "%s is missing or misshapen", name_of(row));
+        const long offset = (long)cell(json_object_get(entry, "data_offsets"), 0);
+        ck_assert_int_eq(fseek(file, (long)(sizeof header_bytes + header_bytes) + offset, SEEK_SET),
+                         0);
+        check_update(file, row, i);
+    }
+    json_decref(header);
+    fclose(file);
+}
+
+static void check_close(double value, double expected)
+{
+    ck_assert_double_eq_tol(value, expected, loss_tolerance * expected);
+}
+
+START_TEST(training_follows_pytorch)
+{
+    succeeds(shell("cp \"$SOURCE/tests/cli/recorded.json\" ."));
+    const json_t *record = read_json("recorded.json");
+    write_data(record);
+    write_weights(json_object_get(record, "tensors"));
+    ck_assert_int_eq(json_dump_file(json_object_get(record, "options"), "options.json", 0), 0);
+    succeeds(shell("%s" RONDO "train --device cpu --config options.json --data data.h5 "
+                   "--val data.h5 --init start.safetensors --out run",
+                   on_ranks(_i)));
+
+    const json_t *losses = json_object_get(record, "losses"), *steps = read_records("run", "step");
+    ck_assert_uint_eq(json_array_size(steps), json_array_size(losses));
+    for (size_t i = 0; i < json_array_size(losses); i++)
+        check_close(number_at(json_array_get(steps, i), "loss"), cell(losses, i));
+    check_weights(json_object_get(record, "tensors"));
+
+    const json_t *scores = json_array_get(read_records("run", "eval"), 0);
+    static const char *const keys[] = {"samples", "loss", "top1", "top5"};
+    for (int i = 0; i < COUNT(keys); i++)
+        check_close(number_at(scores, keys[i]),
+                    number_at(json_object_get(record, "scores"), keys[i]));
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("recorded");
+    tcase_add_loop_test(shell_case(suite), training_follows_pytorch, 1, 4);
+    return suite;
+}
