@@ -56,6 +56,11 @@ rondo_draw_options session_draw_options(const struct session *session)
 
 rondo_status session_count_threads(const struct session *session, int64_t *threads)
 {
-    *threads = session->settings->context.threads ? session->settings->context.threads : 1;
+    rondo_context_options options = session->settings->context;
+    options.device = RONDO_DEVICE_CPU;
+    rondo_context *context = NULL;
+    TRY(rondo_context_open(&options, session->group, &context));
+    *threads = rondo_context_settings(context)->threads;
+    rondo_context_close(context);
     return RONDO_OK;
 }

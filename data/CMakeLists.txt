@@ -3,8 +3,8 @@
 set(HDF5_PREFER_PARALLEL OFF) # every rank reads its own samples, so MPI-IO has nothing to add
 find_package(HDF5 COMPONENTS C)
 rondo_require(HDF5_FOUND HDF5 libhdf5-dev)
-if(HDF5_VERSION VERSION_LESS 1.10.5)
-    message(FATAL_ERROR "rondo needs HDF5 1.10.5 or later, but found ${HDF5_VERSION}")
+if(HDF5_VERSION VERSION_LESS 1.10.7)
+    message(FATAL_ERROR "rondo needs HDF5 1.10.7 or later, but found ${HDF5_VERSION}")
 endif()
 find_package(ZLIB)
 rondo_require(ZLIB_FOUND zlib zlib1g-dev)

@@ -36,7 +36,7 @@ static void write_storage(FILE *out, const struct shard *shard)
 {
     const struct storage *storage = &shard->storage;
     if (storage->is_virtual) {
-        fprintf(out, "virtual, from %" PRId64 " files", storage->reach.files);
+        fprintf(out, "virtual, from %" PRId64 " sources", storage->reach.sources);
     } else if (!storage->chunk[0]) {
         fputs("contiguous", out);
     } else {

@@ -3,7 +3,7 @@
 #include "core/memory.h"
 #include "data/hdf5/discover.h"
 #include "data/hdf5/labels.h"
-#include "data/hdf5/words.h"
+#include "data/hdf5/virtual.h"
 #include "data/image/photo.h"
 
 #include <inttypes.h>
@@ -96,9 +96,8 @@ static rondo_status read_offsets(const struct catalog *catalog, const struct arr
     struct storage storage;
     TRY(storage_open(catalog, array, &dataset, &storage));
     TRY(ALLOCATE(&shard->offsets, shard->samples + 1));
-    bool sound =
-        H5Dread(dataset, H5T_NATIVE_INT64, H5S_ALL, H5S_ALL, H5P_DEFAULT, shard->offsets) >= 0 &&
-        shard->offsets[0] == 0 && shard->offsets[shard->samples] == total;
+    TRY(values_read_once(dataset, catalog->file, H5T_NATIVE_INT64, NULL, NULL, shard->offsets));
+    bool sound = shard->offsets[0] == 0 && shard->offsets[shard->samples] == total;
     for (int64_t i = 0; sound && i < shard->samples; i++)
         sound = shard->offsets[i] < shard->offsets[i + 1] &&
                 shard->offsets[i + 1] - shard->offsets[i] <= PHOTO_MAX_BYTES;

@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "data/hdf5/virtual.h"
 
 #include <inttypes.h>
 #include <pthread.h>
@@ -20,7 +21,7 @@ enum {
 struct handle {
     const struct shard *shard;
     int descriptor;
-    hid_t dataset;
+    struct values *values;
 };
 
 struct shard_state {
@@ -85,8 +86,8 @@ static void handle_close(struct handle *handle)
 {
     if (handle && handle->descriptor >= 0)
         close(handle->descriptor);
-    if (handle && handle->dataset >= 0)
-        H5_SCOPE((h5_hold(handle->dataset), RONDO_OK));
+    if (handle && handle->values)
+        H5_SCOPE((values_close(handle->values), RONDO_OK));
     free(handle);
 }
 
@@ -122,18 +123,13 @@ static bool spend(_Atomic int64_t *left, int64_t amount)
     return before >= amount;
 }
 
-static rondo_status open_dataset(const struct shard *shard, hid_t *dataset)
+static rondo_status open_dataset(const struct shard *shard, struct values **values)
 {
     const char *path = shard->text[SHARD_PIXEL_FILE];
-    hid_t file = H5I_INVALID_HID;
+    hid_t file = H5I_INVALID_HID, dataset = H5I_INVALID_HID;
     TRY(h5_open_file(path, &file));
-    hid_t held = H5I_INVALID_HID;
-    TRY(h5_open_object(file, path, shard->text[SHARD_PIXEL_ARRAY], &held));
-    if (shard->storage.is_virtual)
-        TRY(storage_check_readable(held, path, 0, &(struct reach){0}));
-    H5Iinc_ref(held); /* so that it, and with it the file, outlives the scope */
-    *dataset = held;
-    return RONDO_OK;
+    TRY(h5_open_object(file, path, shard->text[SHARD_PIXEL_ARRAY], &dataset));
+    return values_open(dataset, shard->text[SHARD_PIXEL_ARRAY], values);
 }
 
 static rondo_status handle_open(struct shard_state *state, struct handle *handle)
@@ -153,7 +149,16 @@ static rondo_status handle_open(struct shard_state *state, struct handle *handle
         return RONDO_OK;
     close(handle->descriptor);
     handle->descriptor = -1;
-    return H5_SCOPE(open_dataset(shard, &handle->dataset));
+    return H5_SCOPE(open_dataset(shard, &handle->values));
+}
+
+/* In files of the allowance. */
+static int64_t handle_cost(const struct store *store, const struct storage *storage)
+{
+    if (storage->access == ACCESS_PLAIN)
+        return 1;
+    const int64_t datasets = 1 + min64(storage->reach.sources, virtual_open_sources());
+    return datasets * max64(1, store->file_allowance / MAX_HDF5_HANDLES);
 }
 
 static rondo_status find_handle(struct store *store, struct store_reader *reader,
@@ -168,17 +173,14 @@ static rondo_status find_handle(struct store *store, struct store_reader *reader
 
     handle_close(reader->handle);
     TRY(ALLOCATE(&reader->handle, 1));
-    *reader->handle = (struct handle){shard, -1, H5I_INVALID_HID};
+    *reader->handle = (struct handle){shard, -1, NULL};
     const rondo_status status = handle_open(state, reader->handle);
     if (status != RONDO_OK) {
         reader->handle->shard = NULL;
         return status;
     }
     *found = reader->handle;
-    const int64_t cost =
-        shard->storage.access == ACCESS_PLAIN
-            ? 1
-            : max64(1 + shard->storage.reach.files, store->file_allowance / MAX_HDF5_HANDLES);
+    const int64_t cost = handle_cost(store, &shard->storage);
     if (!spend(&store->files_left, cost))
         return RONDO_OK;
     if (atomic_compare_exchange_strong(&state->handle, &(struct handle *){NULL}, reader->handle))
@@ -195,12 +197,10 @@ static rondo_status read_block(struct store *store, struct store_reader *reader,
     const struct handle *handle = NULL;
     TRY(find_handle(store, reader, shard, &handle));
     const rondo_status status =
-        storage_read(&shard->storage, handle->dataset, first, count, &reader->chunk, rows);
+        storage_read(&shard->storage, handle->values, first, count, &reader->chunk, rows);
     if (status != RONDO_ERROR_INPUT)
         return status;
-    return FAIL(RONDO_ERROR_INPUT,
-                "%s:%s is damaged in rows %" PRId64 " to %" PRId64
-                ": %s; copy or download it again",
+    return FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged in rows %" PRId64 " to %" PRId64 ": %s",
                 shard->text[SHARD_PIXEL_FILE], shard->text[SHARD_PIXEL_ARRAY], first,
                 first + count - 1, rondo_error_message());
 }

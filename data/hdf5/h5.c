@@ -89,7 +89,7 @@ void h5_explain(rondo_status status, const char *format, ...)
 static hid_t file_access(void)
 {
     const hid_t access = h5_hold(H5Pcreate(H5P_FILE_ACCESS));
-#if H5_VERSION_GE(1, 12, 1) || (H5_VERSION_GE(1, 10, 7) && H5_VERS_MINOR == 10)
+#if !H5_VERSION_GE(1, 12, 0) || H5_VERSION_GE(1, 12, 1) /* 1.12.0 alone lacks this */
     H5Pset_file_locking(access, false, true);
 #endif
     return access;

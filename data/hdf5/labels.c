@@ -3,7 +3,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "data/classes.h"
-#include "data/hdf5/storage.h"
+#include "data/hdf5/virtual.h"
 #include "data/hdf5/words.h"
 
 #include <inttypes.h>
@@ -86,11 +86,7 @@ static rondo_status read_block(const struct label_reading *r, int64_t first, int
         extent[axis] = (hsize_t)r->array->dims[axis];
     start[r->shape.sample_axis] = (hsize_t)first;
     extent[r->shape.sample_axis] = (hsize_t)count;
-    const hid_t memory = h5_hold(H5Screate_simple(r->array->rank, extent, NULL));
-    const hid_t space = h5_hold(H5Dget_space(r->dataset));
-    if (H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, extent, NULL) < 0 ||
-        H5Dread(r->dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, r->values) < 0)
-        return H5_FAIL(RONDO_ERROR_INPUT, "%s is damaged; copy or download it again", r->name);
+    TRY(values_read_once(r->dataset, r->name, H5T_NATIVE_DOUBLE, start, extent, r->values));
     const int64_t width = r->shape.width;
     for (int64_t i = 0, row = first; i < count; i++, row++) {
         if (width == 1)
@@ -179,10 +175,9 @@ rondo_status class_names_read(const struct catalog *catalog, const struct array 
     const int64_t count = text_count(array);
     char *texts = NULL;
     TRY(allocate_zeroed((void **)&texts, count, size));
-    const rondo_status status =
-        H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, texts) < 0
-            ? H5_FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged", catalog->file, array->path)
-            : add_names(texts, size, by_pointer, count, catalog->file, names);
+    rondo_status status = values_read_once(dataset, catalog->file, type, NULL, NULL, texts);
+    if (status == RONDO_OK)
+        status = add_names(texts, size, by_pointer, count, catalog->file, names);
     for (int64_t i = 0; by_pointer && i < count; i++)
         H5free_memory(((char **)texts)[i]);
     free(texts);

@@ -2,24 +2,20 @@
 #include "data/hdf5/storage.h"
 
 #include "core/numeric.h"
+#include "data/hdf5/virtual.h"
 
 #include <string.h>
 
-static rondo_status read_with_library(const struct storage *storage, hid_t dataset, int64_t first,
-                                      int64_t count, uint8_t *rows)
+static rondo_status read_with_library(const struct storage *storage, struct values *values,
+                                      int64_t first, int64_t count, uint8_t *rows)
 {
     hsize_t start[MAX_AXES] = {(hsize_t)first}, extent[MAX_AXES] = {(hsize_t)count};
     for (int axis = 1; axis < storage->rank; axis++)
         extent[axis] = (hsize_t)storage->dims[axis];
     const struct number_type number = storage->number;
     const bool as_floats = number.kind == NUMBER_FLOAT && number.bytes == 4 && !number.swapped;
-    const hid_t type = as_floats ? H5T_NATIVE_FLOAT : h5_hold(H5Dget_type(dataset));
-    const hid_t memory = h5_hold(H5Screate_simple(storage->rank, extent, NULL));
-    const hid_t space = h5_hold(H5Dget_space(dataset));
-    if (H5Sselect_hyperslab(space, H5S_SELECT_SET, start, NULL, extent, NULL) < 0 ||
-        H5Dread(dataset, type, memory, space, H5P_DEFAULT, rows) < 0)
-        return H5_FAIL(RONDO_ERROR_INPUT, "its values cannot be read");
-    return RONDO_OK;
+    const hid_t type = as_floats ? H5T_NATIVE_FLOAT : h5_hold(H5Dget_type(values->dataset));
+    return values_read(values, type, start, extent, rows);
 }
 
 static rondo_status fetch_chunk(hid_t dataset, const hsize_t *corner, int64_t whole_bytes,
@@ -101,16 +97,16 @@ static void next_corner(const struct storage *storage, hsize_t *corner)
     }
 }
 
-rondo_status storage_read(const struct storage *storage, hid_t dataset, int64_t first,
+rondo_status storage_read(const struct storage *storage, struct values *values, int64_t first,
                           int64_t count, struct chunk *scratch, uint8_t *rows)
 {
     if (storage->access == ACCESS_LIBRARY)
-        return H5_SCOPE(read_with_library(storage, dataset, first, count, rows));
+        return H5_SCOPE(read_with_library(storage, values, first, count, rows));
     const int64_t whole_bytes = storage->chunk_bytes;
     hsize_t corner[MAX_AXES] = {(hsize_t)(first - first % storage->chunk[0])};
     for (; corner[0] < (hsize_t)(first + count); next_corner(storage, corner)) {
         uint32_t skipped = 0;
-        TRY(H5_SCOPE(fetch_chunk(dataset, corner, whole_bytes, &skipped, scratch)));
+        TRY(H5_SCOPE(fetch_chunk(values->dataset, corner, whole_bytes, &skipped, scratch)));
         TRY(pipeline_undo(&storage->pipeline, skipped, storage->number.bytes, whole_bytes,
                           scratch));
         scatter_chunk(storage, corner, first, count, scratch->data.data, rows);

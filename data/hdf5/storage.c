@@ -79,7 +79,7 @@ rondo_status storage_check_readable(hid_t dataset, const char *name, int depth, 
     if (H5Sget_simple_extent_npoints(h5_hold(H5Dget_space(dataset))) == 0)
         return RONDO_OK;
     if (layout == H5D_VIRTUAL)
-        return virtual_check_sources(dataset, creation, name, depth, reach);
+        return virtual_check_sources(dataset, name, depth, reach);
     if (H5Pget_external_count(creation) > 0)
         return FAIL(RONDO_ERROR_INPUT,
                     "%s keeps its values in raw files outside HDF5, where a gap would read as "

@@ -6,6 +6,8 @@
 #include "data/hdf5/filters.h"
 #include "data/image/convert.h"
 
+struct values;
+
 enum access {
     ACCESS_PLAIN,   /* rows lie one after another in a file: pread, with no HDF5 */
     ACCESS_CHUNKS,  /* HDF5 fetches the chunks, and the reading thread undoes their filters */
@@ -14,7 +16,7 @@ enum access {
 
 /* What reading an array involves, through any virtual datasets. */
 struct reach {
-    int64_t files;      /* other than its own, that HDF5 opens */
+    int64_t sources;    /* of virtual datasets */
     int64_t chunk_rows; /* the most that one chunk spans along the first axis; 0 without chunks */
 };
 
@@ -34,8 +36,7 @@ struct storage {
 
 /* In an HDF5 scope. Fails unless all of the dataset was written and can be read, since HDF5 would
  * fill the gaps with zeros. `name` is FILE:/path, for messages, and `depth` counts the virtual
- * datasets that led here. Adds to *reach. A virtual dataset is safe to read only through an
- * identifier that has passed this. */
+ * datasets that led here. Adds to *reach. */
 rondo_status storage_check_readable(hid_t dataset, const char *name, int depth,
                                     struct reach *reach);
 
@@ -48,7 +49,7 @@ int64_t storage_file_allowance(void);
 
 /* Outside any HDF5 scope. Reads whole rows of an array whose access is not ACCESS_PLAIN. The
  * message of a failure names no file. */
-rondo_status storage_read(const struct storage *storage, hid_t dataset, int64_t first,
+rondo_status storage_read(const struct storage *storage, struct values *values, int64_t first,
                           int64_t count, struct chunk *scratch, uint8_t *rows);
 
 #endif

@@ -1,81 +1,87 @@
 #include "data/hdf5/virtual.h"
 
 #include "core/memory.h"
+#include "core/numeric.h"
+#include "data/hdf5/virtual_path.h"
 
-#include <inttypes.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
-enum { MAX_VIRTUAL_DEPTH = 4 };
+enum { MAX_VIRTUAL_DEPTH = 4, MOST_OPEN_SOURCES = 128 };
 
-struct check {
-    hid_t dataset, creation;
-    const char *name;
-    char *file; /* that holds the virtual dataset */
-    int depth;
-    struct reach *reach;
-    uint64_t previous_source; /* the hash of its path */
-    double mapped;            /* elements */
+struct mapping {
+    char *file, *inside;         /* of its source, as the mapping spells them */
+    hid_t given, taken;          /* selections in the virtual dataset, and in the source */
+    hsize_t first_row, last_row; /* of `given` */
+    struct values *source;       /* NULL while it is closed */
 };
 
-static bool found_under(const char *folder, int length, const char *name, char path[PATH_MAX])
+int64_t virtual_open_sources(void)
 {
-    return snprintf(path, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name) <
-               PATH_MAX &&
-           access(path, F_OK) == 0;
+    return min64(MOST_OPEN_SOURCES, storage_file_allowance() / 2);
 }
 
-static bool found_under_prefixes(const char *origin, int origin_length, const char *name,
-                                 char path[PATH_MAX])
+static rondo_status add_mapping(struct values *values, hid_t creation, size_t index)
 {
-    static const char marker[] = "${ORIGIN}";
-    const char *prefixes = getenv("HDF5_VDS_PREFIX");
-    if (prefixes && strncmp(prefixes, marker, strlen(marker)) == 0) {
-        char folder[PATH_MAX];
-        snprintf(folder, sizeof folder, "%.*s./%s", origin_length, origin,
-                 prefixes + strlen(marker));
-        return found_under(folder, (int)strlen(folder), name, path);
-    }
-    for (const char *next = prefixes; next && *next; next += strspn(next, ":")) {
-        const int length = (int)strcspn(next, ":");
-        if (found_under(next, length, name, path))
-            return true;
-        next += length;
-    }
-    return false;
+    char file[PATH_MAX] = "", inside[PATH_MAX] = "";
+    H5Pget_virtual_filename(creation, index, file, sizeof file - 1);
+    H5Pget_virtual_dsetname(creation, index, inside, sizeof inside - 1);
+    const hid_t given = h5_hold(H5Pget_virtual_vspace(creation, index));
+    const hssize_t elements = H5Sget_select_npoints(given);
+    if (elements < 0 || !virtual_unescape(file) || !virtual_unescape(inside))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is virtual with an open-ended mapping, so rondo cannot tell whether it is "
+                    "complete; give the folder of its source files instead",
+                    values->name);
+    if (elements == 0)
+        return RONDO_OK;
+    hsize_t first[H5S_MAX_RANK] = {0}, last[H5S_MAX_RANK] = {0};
+    H5Sget_select_bounds(given, first, last);
+    TRY(GROW(&values->mappings, values->mapping_count));
+    struct mapping *mapping = &values->mappings[values->mapping_count++];
+    *mapping = (struct mapping){.given = H5Scopy(given),
+                                .taken = H5Pget_virtual_srcspace(creation, index),
+                                .first_row = first[0],
+                                .last_row = last[0]};
+    TRY(format_text(&mapping->file, "%s", file));
+    return format_text(&mapping->inside, "%s", inside);
 }
 
-/* Looks where HDF5 does: at an absolute name as it is, and then by its last part, or by a relative
- * name, under HDF5_VDS_PREFIX, beside the virtual file, and in the working folder. */
-static bool find_source(const char *file, const char *source, char path[PATH_MAX])
+rondo_status values_open(hid_t dataset, const char *name, struct values **result)
 {
-    if (strcmp(source, ".") == 0)
-        return found_under("", 0, file, path);
-    if (source[0] == '/' && found_under("", 0, source, path))
-        return true;
-    const char *name = source[0] == '/' ? io_base_name(source) : source;
-    const int folder_length = (int)(io_base_name(file) - file);
-    char real[PATH_MAX];
-    return found_under_prefixes(file, folder_length, name, path) ||
-           found_under(file, folder_length, name, path) || found_under("", 0, name, path) ||
-           (realpath(file, real) &&
-            found_under(real, (int)(io_base_name(real) - real), name, path));
+    TRY(ALLOCATE(result, 1));
+    struct values *values = *result;
+    values->dataset = dataset;
+    H5Iinc_ref(dataset);
+    TRY(format_text(&values->name, "%s", name));
+    const hid_t creation = h5_hold(H5Dget_create_plist(dataset));
+    values->is_virtual = H5Pget_layout(creation) == H5D_VIRTUAL;
+    size_t count = 0;
+    if (values->is_virtual && H5Pget_virtual_count(creation, &count) < 0)
+        return H5_FAIL(RONDO_ERROR_INPUT, "%s is damaged", name);
+    for (size_t i = 0; i < count; i++)
+        TRY(H5_SCOPE(add_mapping(values, creation, i)));
+    return RONDO_OK;
 }
 
-/* Undoes the doubling of '%'. False for "%b", which stands for any number of files. */
-static bool unescape(char *name)
+/* NOLINTBEGIN(misc-no-recursion): a source may be virtual too, as deep as checking allows. */
+
+void values_close(struct values *values)
 {
-    char *out = name;
-    for (const char *in = name; *in; in++) {
-        if (*in == '%' && *++in != '%')
-            return false;
-        *out++ = *in;
+    if (!values)
+        return;
+    for (int64_t i = 0; i < values->mapping_count; i++) {
+        struct mapping *mapping = &values->mappings[i];
+        values_close(mapping->source);
+        H5Sclose(mapping->given);
+        H5Sclose(mapping->taken);
+        free(mapping->file);
+        free(mapping->inside);
     }
-    *out = '\0';
-    return true;
+    H5Idec_ref(values->dataset);
+    free(values->mappings);
+    free(values->name);
+    free(values);
 }
 
 /* A mapping of "all" of a source does not record that source's shape. */
@@ -95,98 +101,137 @@ static bool source_is_whole(hid_t source, hid_t wanted, hssize_t elements)
     return true;
 }
 
-/* HDF5 opens a source when it is first read, and keeps it. It locks the file whatever the virtual
- * file was opened with, and takes a failure for a missing source; but it shares a file that is open
- * already. So each file is read from once while it is open here. */
-static rondo_status attach_source(const struct check *check, size_t index)
+static rondo_status open_source(const struct values *values, const struct mapping *mapping,
+                                struct values **source)
 {
-    if (++check->reach->files > storage_file_allowance())
+    char *own_file = NULL, path[PATH_MAX], name[MESSAGE_BYTES / 2];
+    TRY(h5_file_name(values->dataset, &own_file));
+    const bool found = virtual_find_source(own_file, mapping->file, path);
+    free(own_file);
+    if (!found)
         return FAIL(RONDO_ERROR_INPUT,
-                    "it is one more than the %" PRId64 " files that may be open together; raise "
-                    "ulimit -n, or give the folder of the source files instead",
-                    storage_file_allowance());
-    const hid_t mapped = h5_hold(H5Pget_virtual_vspace(check->creation, index));
-    hsize_t block[2 * H5S_MAX_RANK] = {0}, ones[H5S_MAX_RANK];
-    if (H5Sget_select_type(mapped) == H5S_SEL_HYPERSLABS)
-        H5Sget_select_hyper_blocklist(mapped, 0, 1, block);
-    for (int axis = 0; axis < H5S_MAX_RANK; axis++)
-        ones[axis] = 1;
-    const hid_t space = h5_hold(H5Dget_space(check->dataset));
-    const hid_t memory = h5_hold(H5Screate_simple(1, ones, NULL));
-    double value = 0;
-    if (H5Sselect_hyperslab(space, H5S_SELECT_SET, block, NULL, ones, NULL) < 0 ||
-        H5Dread(check->dataset, H5T_NATIVE_DOUBLE, memory, space, H5P_DEFAULT, &value) < 0)
-        return H5_FAIL(RONDO_ERROR_INPUT, "it cannot be read as numbers");
-    return RONDO_OK;
-}
-
-static rondo_status check_source(struct check *check, size_t index, const char *path,
-                                 const char *inside, hssize_t elements)
-{
-    char name[MESSAGE_BYTES / 2];
-    snprintf(name, sizeof name, "%.700s:%.300s", path, inside);
-    hid_t file = H5I_INVALID_HID, source = H5I_INVALID_HID;
+                    "its source file %s is missing; put that file beside it, or set "
+                    "HDF5_VDS_PREFIX to its folder",
+                    mapping->file);
+    snprintf(name, sizeof name, "%.700s:%.300s", path, mapping->inside);
+    hid_t file = H5I_INVALID_HID, dataset = H5I_INVALID_HID;
     TRY(h5_open_file(path, &file));
-    TRY(h5_open_object(file, path, inside, &source));
-    if (!source_is_whole(source, h5_hold(H5Pget_virtual_srcspace(check->creation, index)),
-                         elements))
+    TRY(h5_open_object(file, path, mapping->inside, &dataset));
+    if (!source_is_whole(dataset, mapping->taken, H5Sget_select_npoints(mapping->given)) ||
+        H5Sextent_copy(mapping->taken, h5_hold(H5Dget_space(dataset))) < 0)
         return FAIL(RONDO_ERROR_INPUT, "%s does not have the shape that is mapped from it", name);
-    TRY(storage_check_readable(source, name, check->depth + 1, check->reach));
-    if (hash_text(0, path) == check->previous_source)
-        return RONDO_OK;
-    check->previous_source = hash_text(0, path);
-    const rondo_status status = attach_source(check, index);
-    return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", name, rondo_error_message());
+    return values_open(dataset, name, source);
 }
 
-static rondo_status check_mapping(struct check *check, size_t index)
+static rondo_status read_selection(struct values *values, hid_t type, hid_t memory, hid_t wanted,
+                                   void *out);
+
+static rondo_status read_mapping(struct values *values, struct mapping *mapping, hid_t type,
+                                 hid_t memory, hid_t wanted, void *out)
 {
-    char source[PATH_MAX] = "", inside[PATH_MAX] = "", path[PATH_MAX];
-    H5Pget_virtual_filename(check->creation, index, source, sizeof source - 1);
-    H5Pget_virtual_dsetname(check->creation, index, inside, sizeof inside - 1);
-    const hssize_t elements =
-        H5Sget_select_npoints(h5_hold(H5Pget_virtual_vspace(check->creation, index)));
-    if (elements < 0 || !unescape(source) || !unescape(inside))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is virtual with an open-ended mapping, so rondo cannot tell whether it is "
-                    "complete; give the folder of its source files instead",
-                    check->name);
-    if (elements == 0)
+    const hid_t to = h5_hold(H5Sselect_project_intersection(wanted, memory, mapping->given));
+    if (H5Sget_select_npoints(to) == 0)
         return RONDO_OK;
-    if (!find_source(check->file, source, path))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is virtual, and its source file %s is missing; put that file beside it, or "
-                    "set HDF5_VDS_PREFIX to its folder",
-                    check->name, source);
-    const rondo_status status = check_source(check, index, path, inside, elements);
-    if (status != RONDO_OK)
-        return rondo_fail(status, "%s is virtual, and a source is at fault: %s", check->name,
-                          rondo_error_message());
-    check->mapped += (double)elements;
+    struct values *source = mapping->source;
+    rondo_status status = source ? RONDO_OK : open_source(values, mapping, &source);
+    if (status == RONDO_OK) {
+        const hid_t from =
+            h5_hold(H5Sselect_project_intersection(mapping->given, mapping->taken, wanted));
+        status = read_selection(source, type, to, from, out);
+    }
+    if (status == RONDO_OK && !mapping->source && values->open_sources < virtual_open_sources()) {
+        mapping->source = source;
+        values->open_sources++;
+    }
+    if (source != mapping->source)
+        values_close(source);
+    return status;
+}
+
+static rondo_status read_selection(struct values *values, hid_t type, hid_t memory, hid_t wanted,
+                                   void *out)
+{
+    hsize_t first[H5S_MAX_RANK] = {0}, last[H5S_MAX_RANK] = {0};
+    if (values->is_virtual ? H5Sget_select_bounds(wanted, first, last) < 0
+                           : H5Dread(values->dataset, type, memory, wanted, H5P_DEFAULT, out) < 0)
+        return H5_FAIL(RONDO_ERROR_INPUT, "the values of %s cannot be read", values->name);
+    for (int64_t i = 0; i < values->mapping_count; i++) {
+        struct mapping *mapping = &values->mappings[i];
+        if (mapping->first_row <= last[0] && mapping->last_row >= first[0])
+            TRY(H5_SCOPE(read_mapping(values, mapping, type, memory, wanted, out)));
+    }
     return RONDO_OK;
 }
 
-static rondo_status check_mappings(struct check *check)
+/* NOLINTEND(misc-no-recursion) */
+
+rondo_status values_read(struct values *values, hid_t type, const hsize_t *start,
+                         const hsize_t *extent, void *out)
 {
-    size_t count = 0;
-    if (check->depth == MAX_VIRTUAL_DEPTH || H5Pget_virtual_count(check->creation, &count) < 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s is virtual, and nested too deeply", check->name);
-    for (size_t i = 0; i < count; i++)
-        TRY(H5_SCOPE(check_mapping(check, i)));
-    if (check->mapped < (double)H5Sget_simple_extent_npoints(h5_hold(H5Dget_space(check->dataset))))
+    const hid_t wanted = h5_hold(H5Dget_space(values->dataset));
+    const hid_t memory =
+        h5_hold(start ? H5Screate_simple(H5Sget_simple_extent_ndims(wanted), extent, NULL)
+                      : H5Scopy(wanted));
+    if (start && H5Sselect_hyperslab(wanted, H5S_SELECT_SET, start, NULL, extent, NULL) < 0)
+        return H5_FAIL(RONDO_ERROR_INPUT, "the values of %s cannot be read", values->name);
+    return read_selection(values, type, memory, wanted, out);
+}
+
+rondo_status values_read_once(hid_t dataset, const char *name, hid_t type, const hsize_t *start,
+                              const hsize_t *extent, void *out)
+{
+    struct values *values = NULL;
+    rondo_status status = values_open(dataset, name, &values);
+    if (status == RONDO_OK)
+        status = values_read(values, type, start, extent, out);
+    values_close(values);
+    return status;
+}
+
+static rondo_status check_source(const struct values *values, const struct mapping *mapping,
+                                 int depth, struct reach *reach)
+{
+    struct values *source = NULL;
+    rondo_status status = open_source(values, mapping, &source);
+    if (status == RONDO_OK)
+        status = storage_check_readable(source->dataset, source->name, depth + 1, reach);
+    values_close(source);
+    if (status != RONDO_OK)
+        return rondo_fail(status, "%s is virtual, and %s", values->name, rondo_error_message());
+    reach->sources++;
+    return RONDO_OK;
+}
+
+static rondo_status check_mappings(const struct values *values, int depth, struct reach *reach)
+{
+    if (depth == MAX_VIRTUAL_DEPTH)
+        return FAIL(RONDO_ERROR_INPUT, "%s is virtual over %d deep", values->name, depth);
+    const hid_t rest = h5_hold(H5Dget_space(values->dataset));
+    hsize_t start[H5S_MAX_RANK] = {0}, dims[H5S_MAX_RANK];
+    H5Sget_simple_extent_dims(rest, dims, NULL);
+    H5Sselect_hyperslab(rest, H5S_SELECT_SET, start, NULL, dims, NULL);
+    for (int64_t i = 0; i < values->mapping_count; i++) {
+        const hid_t given = values->mappings[i].given;
+        TRY(H5_SCOPE(check_source(values, &values->mappings[i], depth, reach)));
+        /* Mappings may overlap, so their sizes would not tell whether they cover the whole. */
+        if (H5Sget_select_type(given) == H5S_SEL_ALL)
+            H5Sselect_none(rest);
+        else
+            H5Smodify_select(rest, H5S_SELECT_NOTB, given);
+    }
+    if (H5Sget_select_npoints(rest) != 0)
         return FAIL(RONDO_ERROR_INPUT,
                     "%s is virtual, and part of it has no source; map the rest, or shrink it",
-                    check->name);
+                    values->name);
     return RONDO_OK;
 }
 
-rondo_status virtual_check_sources(hid_t dataset, hid_t creation, const char *name, int depth,
-                                   struct reach *reach)
+rondo_status virtual_check_sources(hid_t dataset, const char *name, int depth, struct reach *reach)
 {
-    struct check check = {
-        .dataset = dataset, .creation = creation, .name = name, .depth = depth, .reach = reach};
-    TRY(h5_file_name(dataset, &check.file));
-    const rondo_status status = check_mappings(&check);
-    free(check.file);
+    struct values *values = NULL;
+    rondo_status status = values_open(dataset, name, &values);
+    if (status == RONDO_OK)
+        status = check_mappings(values, depth, reach);
+    values_close(values);
     return status;
 }

@@ -57,9 +57,17 @@ static void write_chunked(const char *path, int64_t first, int64_t count, int64_
     free(labels);
 }
 
+static struct rlimit limit_files(void)
+{
+    struct rlimit before;
+    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &before), 0);
+    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){128, before.rlim_max}), 0);
+    return before;
+}
+
 START_TEST(more_shards_than_file_handles_are_read)
 {
-    enum { SHARDS = 300, HANDLES = 128 };
+    enum { SHARDS = 300 };
     for (int64_t i = 0; i < SHARDS; i++) {
         const char *path = test_path("many/%03d.h5", (int)i);
         if (i % 2)
@@ -67,9 +75,7 @@ START_TEST(more_shards_than_file_handles_are_read)
         else
             write_numbered(path, 3 * i, 3);
     }
-    struct rlimit before;
-    ck_assert_int_eq(getrlimit(RLIMIT_NOFILE, &before), 0);
-    ck_assert_int_eq(setrlimit(RLIMIT_NOFILE, &(struct rlimit){HANDLES, before.rlim_max}), 0);
+    const struct rlimit before = limit_files();
     rondo_dataset_options options = options_for(test_path("many"));
     options.cache_bytes = 0;
     files_opened = 0;
@@ -80,6 +86,35 @@ START_TEST(more_shards_than_file_handles_are_read)
     for (int64_t i = 0; i < epoch.samples; i++)
         ck_assert_int_eq(epoch.labels[i], image_number(epoch.images + i * IMAGE_VALUES) % 10);
     epoch_free(epoch);
+    rondo_dataset_close(dataset);
+    setrlimit(RLIMIT_NOFILE, &before);
+}
+END_TEST
+
+START_TEST(more_virtual_sources_than_file_handles_are_read)
+{
+    enum { SOURCES = 140 };
+    const char *sources[SOURCES + 1] = {0}, *path = test_path("virtual.h5");
+    double values[IMAGE_VALUES], labels[SOURCES];
+    for (int i = 0; i < SOURCES; i++) {
+        for (int value = 0; value < IMAGE_VALUES; value++)
+            values[value] = numbered_pixel(i, value);
+        labels[i] = i % 10;
+        sources[i] = test_path("sources/%d.h5", i);
+        put_array(sources[i],
+                  (struct test_array){"/part", "u1", .dims = {1, HEIGHT, WIDTH, CHANNELS},
+                                      .values = values});
+    }
+    put_virtual(path,
+                (struct test_array){"/images", "u1", .dims = {SOURCES, HEIGHT, WIDTH, CHANNELS}}, 1,
+                sources);
+    put_array(test_path("labels.h5"),
+              (struct test_array){"/part", "i4", .dims = {SOURCES}, .values = labels});
+    put_virtual(path, (struct test_array){"/labels", "i8", .dims = {SOURCES}}, SOURCES,
+                LIST("labels.h5"));
+    const struct rlimit before = limit_files();
+    rondo_dataset *dataset = open_data(path);
+    expect_numbered(dataset, SOURCES);
     rondo_dataset_close(dataset);
     setrlimit(RLIMIT_NOFILE, &before);
 }
@@ -196,6 +231,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("scale");
     TCase *tests = test_case(suite, "scale");
     tcase_add_test(tests, more_shards_than_file_handles_are_read);
+    tcase_add_test(tests, more_virtual_sources_than_file_handles_are_read);
     tcase_add_test(tests, chunks_across_rows_are_unpacked_once_or_warned_of);
     tcase_add_test(tests, threads_unpack_side_by_side_while_a_file_is_written);
     tcase_add_test(tests, staged_copies_are_read_reused_and_renewed);
