@@ -61,8 +61,8 @@ target_include_directories(rondo_cuda_headers SYSTEM
 target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIBS} m)
 
 # librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
-file(GLOB helper_sources core/device.c core/memory.c core/file.c core/group.c layers/layer.c layers/window.c)
-add_library(rondo_cuda_helpers STATIC ${helper_sources})
+add_library(rondo_cuda_helpers STATIC core/device.c core/file.c core/group.c core/kept_error.c
+            core/memory.c layers/layer.c layers/window.c)
 target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
 
 if(RONDO_CUDA STREQUAL SIMULATED)
@@ -89,6 +89,7 @@ endfunction()
 add_library(rondo_cuda MODULE ${rondo_cuda_sources})
 rondo_use_cuda(rondo_cuda)
 target_link_libraries(rondo_cuda PRIVATE rondo_cuda_helpers rondo "${NCCL_LIBRARY}")
+target_link_options(rondo_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(rondo_cuda PROPERTIES
     OUTPUT_NAME rondo-cuda INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
 install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")

@@ -48,11 +48,13 @@ static cudaStream_t stream_of(struct device *device, enum stream stream)
     return cuda_device_of(device)->streams[stream];
 }
 
+/* Holds some back for what NCCL, graphs and lazily loaded kernels allocate after planning. */
 static rondo_status available_bytes(struct device *device, int64_t *bytes)
 {
     size_t available = 0, total = 0;
     TRY(CUDA_CALL(cudaMemGetInfo(&available, &total)));
-    *bytes = (int64_t)available;
+    const int64_t reserve = min64((int64_t)total / 16, 1 << 30);
+    *bytes = max64(0, (int64_t)available - reserve);
     return RONDO_OK;
 }
 
@@ -69,12 +71,12 @@ static rondo_status allocate(struct device *device, enum memory_kind kind, int64
     if (kind == MEMORY_STAGING)
         return FAIL(RONDO_ERROR_MEMORY, "out of pinned host memory for %s",
                     format_bytes(bytes).text);
-    int64_t available = 0;
-    TRY(available_bytes(device, &available));
+    size_t available = 0, total = 0;
+    TRY(CUDA_CALL(cudaMemGetInfo(&available, &total)));
     return FAIL(RONDO_ERROR_MEMORY,
                 "out of GPU memory on %s: %s is needed and %s is free; nvidia-smi shows whether "
                 "other programs hold some",
-                device->name, format_bytes(bytes).text, format_bytes(available).text);
+                device->name, format_bytes(bytes).text, format_bytes((int64_t)available).text);
 }
 
 static void release(struct device *device, enum memory_kind kind, void *memory)

@@ -29,17 +29,6 @@ rondo_status rondo_fail(rondo_status status, const char *format, ...)
     return status;
 }
 
-void error_keep(struct kept_error *error, rondo_status status)
-{
-    error->status = status;
-    snprintf(error->message, sizeof error->message, "%s", last_message);
-}
-
-rondo_status error_restore(const struct kept_error *error)
-{
-    return error->status == RONDO_OK ? RONDO_OK : rondo_fail(error->status, "%s", error->message);
-}
-
 void rondo_set_log_callback(rondo_log_callback callback, void *user)
 {
     log_callback = callback;

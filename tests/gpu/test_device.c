@@ -83,6 +83,9 @@ START_TEST(running_out_of_memory_gives_both_sizes)
     setenv("RONDO_SIM_MEMORY_MIB", "40", 1);
     struct device *gpu = open_gpu(0, RONDO_PRECISION_AUTO);
     void *memory = NULL;
+    int64_t available = 0;
+    ck_ok(gpu->ops->available_bytes(gpu, &available));
+    ck_assert_int_eq(available, (8 << 20) - (40 << 20) / 16); /* the rest is for NCCL and graphs */
     ck_fails(gpu->ops->allocate(gpu, MEMORY_DEVICE, 9 << 20, &memory), RONDO_ERROR_MEMORY,
              "9.0 MiB is needed and 8.0 MiB is free");
     ck_ok(gpu->ops->allocate(gpu, MEMORY_DEVICE, 8 << 20, &memory));

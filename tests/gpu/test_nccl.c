@@ -120,13 +120,9 @@ END_TEST
 
 START_TEST(one_ranks_lack_of_memory_stops_all)
 {
-    void *rest = NULL;
-    int64_t available = 0;
-    setenv("RONDO_SIM_MEMORY_MIB", "33", 1);
-    ck_ok(gpu->ops->available_bytes(gpu, &available));
-    ck_ok(gpu->ops->allocate(gpu, MEMORY_DEVICE, rank == 1 ? available : 1, &rest));
+    if (rank == 1)
+        setenv("RONDO_SIM_MEMORY_MIB", "32", 1); /* which cuBLAS's workspace has taken */
     ck_fails(open_nccl(DTYPE_BF16, 120), RONDO_ERROR_MEMORY, "(on rank 1)");
-    gpu->ops->release(gpu, MEMORY_DEVICE, rest);
     unsetenv("RONDO_SIM_MEMORY_MIB");
 }
 END_TEST

@@ -41,6 +41,10 @@ rondo_simulate(rondo_cuda_sim ${rondo_cuda_sources})
 target_link_libraries(rondo_cuda_sim PRIVATE rondo_cuda_helpers)
 # Its calls must reach the doubles even if a CUDA-aware MPI has loaded the real libraries.
 target_link_options(rondo_cuda_sim PRIVATE LINKER:-Bsymbolic)
+# A missing double or helper fails the link. Only these come from the program.
+set(imports rondo_fail rondo_error_message rondo_log)
+list(TRANSFORM imports PREPEND LINKER:--ignore-unresolved-symbol=)
+target_link_options(rondo_cuda_sim PRIVATE LINKER:--no-undefined ${imports})
 set_target_properties(rondo_cuda_sim PROPERTIES
     OUTPUT_NAME rondo-cuda LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(test_support rondo_cuda_sim)

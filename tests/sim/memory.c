@@ -182,7 +182,7 @@ static size_t pages_for(size_t bytes)
 cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 {
     *total = (size_t)sim_setting("MEMORY_MIB", 2048) << 20;
-    *free = *total - allocated_bytes;
+    *free = *total > allocated_bytes ? *total - allocated_bytes : 0;
     return cudaSuccess;
 }
 

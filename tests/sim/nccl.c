@@ -102,6 +102,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
         return refuse(NULL, ncclInvalidArgument, "the simulator needs a non-blocking config");
     if (rank != world_rank || nranks != world_size)
         return refuse(NULL, ncclInvalidArgument, "the simulator needs the ranks of MPI_COMM_WORLD");
+    const char *algorithm = getenv("NCCL_ALGO");
+    if (getenv("NCCL_DEBUG") && rank == 0)
+        printf("NCCL INFO NCCL_ALGO is %s\n", algorithm ? algorithm : "not set");
     *comm = sim_new(sizeof **comm);
     **comm = (struct ncclComm){.rank = rank, .size = nranks, .connecting = true};
     MPI_Comm_dup(MPI_COMM_WORLD, &(*comm)->mpi);
