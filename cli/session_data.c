@@ -27,6 +27,20 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     return rondo_dataset_open(&options, session->group, &session->validation);
 }
 
+/* Photos are decoded with the weights' channels, and for scoring, at the weights' size too. */
+static rondo_status follow_weights(const char *weights, rondo_dataset_options *options)
+{
+    int64_t height = 0, width = 0, channels = 0;
+    TRY(rondo_weights_input_size(weights, &height, &width, &channels));
+    if (options->role != RONDO_DATA_TRAINING) {
+        options->photo_shape[0] = height;
+        options->photo_shape[1] = width;
+    }
+    if (!options->photo_shape[2])
+        options->photo_shape[2] = channels;
+    return RONDO_OK;
+}
+
 rondo_status session_open_data(struct session *session, rondo_data_role role)
 {
     const struct settings *settings = session->settings;
@@ -34,6 +48,8 @@ rondo_status session_open_data(struct session *session, rondo_data_role role)
         return REFUSE("--val-labels needs --val");
     rondo_dataset_options options = session_data_options(session);
     options.role = settings->val_split > 0 ? RONDO_DATA_TRAINING : role;
+    if (settings->weights)
+        TRY(rondo_group_agree(session->group, follow_weights(settings->weights, &options)));
     TRY(rondo_dataset_open(&options, session->group, &session->data));
     if (settings->val_split > 0)
         return rondo_dataset_split(session->data, settings->val_split, settings->train.seed,
