@@ -44,10 +44,10 @@ static rondo_status complete(struct nccl *nccl, ncclResult_t state, const char *
 {
     const double since = clock_seconds();
     while (state == ncclInProgress) {
-        TRY(check_deadline(nccl, since, doing));
+        sched_yield();
         TRY(nccl_status(ncclCommGetAsyncError(nccl->comm, &state), doing));
         if (state == ncclInProgress)
-            sched_yield();
+            TRY(check_deadline(nccl, since, doing));
     }
     return nccl_status(state, doing);
 }

@@ -19,6 +19,21 @@ rondo_test(gpu.device COMMAND test_gpu_device)
 rondo_test_program(test_gpu_nccl test_nccl.c)
 rondo_test(gpu.nccl RANKS 3 COMMAND test_gpu_nccl)
 
+add_library(test_patterns STATIC patterns.c)
+target_link_libraries(test_patterns PUBLIC test_shards)
+add_executable(make_patterns make_patterns.c)
+target_link_libraries(make_patterns PRIVATE test_patterns)
+
+rondo_test_program(test_gpu_training test_training.c)
+target_link_libraries(test_gpu_training PRIVATE test_patterns)
+rondo_test(gpu.training RANKS 2 COMMAND test_gpu_training)
+
+rondo_test_program(test_gpu_command test_command.c ../cli/shell.c)
+target_link_libraries(test_gpu_command PRIVATE test_patterns)
+add_dependencies(test_gpu_command rondo-sim)
+rondo_test(gpu.command COMMAND test_gpu_command
+    ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+
 if(TARGET rondo_cuda)
     add_subdirectory(hardware)
 endif()

@@ -126,8 +126,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
         sim_fault("a NCCL communicator is used after its end");
     if (comm->calls_sent < comm->calls)
         queue_advance(&comm->last_call);
-    *asyncError = comm->error == ncclSuccess && in_progress(comm) ? ncclInProgress : comm->error;
     comm->connecting = false;
+    *asyncError = comm->error == ncclSuccess && in_progress(comm) ? ncclInProgress : comm->error;
     return ncclSuccess;
 }
 

@@ -1,0 +1,156 @@
+/* The command on simulated GPUs, as a user would start it. Here ./rondo is rondo-sim. */
+#include "engine/safetensors.h"
+#include "tests/cli/shell.h"
+#include "tests/gpu/patterns.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#define TWO_STEPS                                                                          \
+    MPIRUN "-n 2 " RONDO "train --data patterns.h5 --model resnet8 --batch-size 16 --steps 2 " \
+           "--threads 1 "
+#define BRIEFLY \
+    RONDO "train --data train --model resnet8 --batch-size 4 --steps 2 --threads 1 --out run "
+#define IN_FP32 "--precision fp32 --kernel im2col "
+
+static double *read_tensor(const struct safetensors *file, int64_t index)
+{
+    double *values = NULL;
+    ck_ok(safetensors_read(file, &file->tensors[index], &values));
+    return values;
+}
+
+/* Holds each tensor's distance from the CPU's to a fraction of the way that the CPU's has moved. */
+static void check_weights(double most)
+{
+    struct safetensors gpu, cpu, start;
+    ck_ok(safetensors_open("gpu/model.safetensors", &gpu));
+    ck_ok(safetensors_open("cpu/model.safetensors", &cpu));
+    ck_ok(safetensors_open("start/model.safetensors", &start));
+    ck_assert_int_eq(gpu.count, cpu.count);
+    for (int64_t i = 0; i < cpu.count; i++) {
+        const char *name = cpu.tensors[i].name;
+        const bool statistic = strstr(name, "running") || strstr(name, "tracked");
+        double *got = read_tensor(&gpu, i), *wanted = read_tensor(&cpu, i);
+        double *first = read_tensor(&start, i), error = 0, moved = 0;
+        for (int64_t j = 0; j < cpu.tensors[i].elements; j++) {
+            error += pow(got[j] - wanted[j], 2);
+            moved += pow(wanted[j] - (statistic ? 0 : first[j]), 2);
+        }
+        ck_assert_msg(sqrt(error / moved) <= most, "%s is off by %g", name, sqrt(error / moved));
+        free(got);
+        free(wanted);
+        free(first);
+    }
+    safetensors_close(&gpu);
+    safetensors_close(&cpu);
+    safetensors_close(&start);
+}
+
+/* One ReLU that rounding flips moves a gradient by half a percent, even in fp32. */
+START_TEST(two_ranks_follow_the_cpu)
+{
+    static const struct {
+        const char *precision;
+        double loss, weights;
+    } tolerances[] = {{"fp32", 1e-5, 2e-2}, {"bf16", 2e-3, 0.25}};
+    ck_ok(patterns_write("./patterns.h5", 16, 20, 24, 1));
+    succeeds(shell(TWO_STEPS "--device cpu --isa portable --out cpu"));
+    succeeds(shell(TWO_STEPS "--device cpu --isa portable --lr 1e-20 --out start"));
+    const struct outcome *outcome = succeeds(
+        shell(TWO_STEPS "--device cuda --precision %s --out gpu", tolerances[_i].precision));
+    ck_contains(outcome->err, "cuda:0 Simulated");
+    ck_contains(outcome->err, "cuda:1 Simulated");
+
+    const json_t *got = read_records("gpu", "step"), *wanted = read_records("cpu", "step");
+    for (size_t step = 0; step < 2; step++) {
+        const double loss = number_at(json_array_get(wanted, step), "loss");
+        ck_assert_double_eq_tol(number_at(json_array_get(got, step), "loss"), loss,
+                                loss * tolerances[_i].loss);
+    }
+    check_weights(tolerances[_i].weights);
+}
+END_TEST
+
+START_TEST(a_shared_gpu_is_seen_before_nccl_starts)
+{
+    const struct outcome *outcome =
+        succeeds(shell("RONDO_SIM_GPUS=1 NCCL_DEBUG=INFO " MPIRUN "-n 2 " BRIEFLY IN_FP32));
+    ck_assert_int_eq(occurrences(outcome->err, "ranks share a GPU"), 1);
+    ck_assert_int_eq(occurrences(outcome->out, "NCCL INFO"), 0);
+}
+END_TEST
+
+START_TEST(the_ring_is_the_default_and_the_user_may_choose)
+{
+    const struct outcome *outcome = succeeds(
+        shell("env %s NCCL_DEBUG=INFO " MPIRUN "-n 2 " BRIEFLY IN_FP32,
+              _i ? "NCCL_ALGO=Tree" : "-u NCCL_ALGO"));
+    ck_contains(outcome->out, _i ? "NCCL_ALGO is Tree" : "NCCL_ALGO is ring");
+}
+END_TEST
+
+START_TEST(a_missing_driver_is_explained)
+{
+    check_failure(shell("RONDO_SIM_DRIVER=0 " BRIEFLY "--device cuda"), 2, "no NVIDIA driver");
+    ck_contains(succeeds(shell("RONDO_SIM_DRIVER=0 " BRIEFLY))->err,
+                "using the CPU: this host has no NVIDIA driver");
+}
+END_TEST
+
+START_TEST(mixed_devices_are_refused)
+{
+    check_failure(shell(MPIRUN "-n 1 " BRIEFLY ": -n 1 env RONDO_SIM_GPUS=0 " BRIEFLY), 2,
+                  "rank 0 has a GPU in bf16, but rank 1 has only the CPU");
+    check_failure(shell(MPIRUN "-n 1 " BRIEFLY ": -n 1 env RONDO_SIM_CAPABILITY=70 " BRIEFLY), 2,
+                  "rank 1 has a GPU in fp32");
+}
+END_TEST
+
+START_TEST(a_gpu_without_bf16_trains_in_fp32)
+{
+    succeeds(shell("RONDO_SIM_CAPABILITY=70 " BRIEFLY "--device cuda"));
+    ck_assert_str_eq(string_at(read_json("run/config.json"), "precision"), "fp32");
+}
+END_TEST
+
+START_TEST(a_micro_batch_that_does_not_fit_names_one_that_does)
+{
+    ck_ok(patterns_write("./large.h5", 64, 20, 24, 1));
+#define LARGE "RONDO_SIM_MEMORY_MIB=48 " BRIEFLY IN_FP32 "--data large.h5 --batch-size 64 --steps 1 "
+    const struct outcome *outcome = shell(LARGE);
+    check_failure(outcome, 2, "--micro-batch");
+    const char *advice = strrchr(outcome->err, '-');
+    const long fitting = strtol(advice + strcspn(advice, " "), NULL, 10);
+    succeeds(shell(LARGE "--micro-batch %ld", fitting));
+}
+END_TEST
+
+START_TEST(a_lost_rank_ends_the_job)
+{
+    static const struct {
+        const char *fault;
+        int timeout;
+        const char *message;
+    } losses[] = {{"STALLS", 2, "--timeout"}, {"FAILS", 600, "remote process exited"}};
+#define WAITING BRIEFLY IN_FP32 "--timeout %d "
+    check_failure(shell(MPIRUN "-n 1 " WAITING ": -n 1 env RONDO_SIM_NCCL_%s_AT=2 " WAITING,
+                        losses[_i].timeout, losses[_i].fault, losses[_i].timeout),
+                  1, losses[_i].message);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("gpu command");
+    TCase *tests = shell_case(suite);
+    tcase_add_loop_test(tests, two_ranks_follow_the_cpu, 0, 2);
+    tcase_add_test(tests, a_shared_gpu_is_seen_before_nccl_starts);
+    tcase_add_loop_test(tests, the_ring_is_the_default_and_the_user_may_choose, 0, 2);
+    tcase_add_test(tests, a_missing_driver_is_explained);
+    tcase_add_test(tests, mixed_devices_are_refused);
+    tcase_add_test(tests, a_gpu_without_bf16_trains_in_fp32);
+    tcase_add_test(tests, a_micro_batch_that_does_not_fit_names_one_that_does);
+    tcase_add_loop_test(tests, a_lost_rank_ends_the_job, 0, 2);
+    return suite;
+}
