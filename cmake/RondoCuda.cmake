@@ -42,6 +42,8 @@ find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} ${CUDAToolkit_INCLUDE_DIRS
 find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
              HINTS ${nccl_hints} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
 if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+    unset(NCCL_INCLUDE_DIR CACHE) # so that the next try takes both from one place
+    unset(NCCL_LIBRARY CACHE)
     rondo_leave_out_cuda("NCCL (libnccl-dev)"
         "install it or load its module, or set NCCL_ROOT to its prefix")
     return()
