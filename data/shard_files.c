@@ -2,6 +2,7 @@
 #include "data/shard.h"
 
 #include "core/memory.h"
+#include "data/hdf5/words.h"
 #include "data/sniff.h"
 
 #include <errno.h>
@@ -129,6 +130,20 @@ static rondo_status choose_files(const char *folder, const struct names *files, 
     return RONDO_OK;
 }
 
+static void warn_of_mixed_splits(const struct names *paths)
+{
+    const char *training = NULL, *other = NULL;
+    for (int64_t i = 0; i < paths->count; i++) {
+        const enum split split = path_split(io_base_name(paths->items[i]));
+        if (split != SPLIT_NONE)
+            *(split == SPLIT_TRAIN ? &training : &other) = paths->items[i];
+    }
+    if (training && other)
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s and %s are read as one data set; to keep them apart, name one file", training,
+                  other);
+}
+
 rondo_status shards_list(const char *folder, struct names *paths)
 {
     struct names files = {0}, folders = {0};
@@ -142,6 +157,7 @@ rondo_status shards_list(const char *folder, struct names *paths)
                       folder, folders.items[0], folder);
     else if (status == RONDO_OK && paths->count == 0)
         status = FAIL(RONDO_ERROR_INPUT, "%s holds no HDF5 files; rondo pack makes them", folder);
+    warn_of_mixed_splits(paths);
     names_free(&files);
     names_free(&folders);
     return status;

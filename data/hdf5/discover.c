@@ -10,7 +10,10 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEWEST_IDENTIFIERS = 12 }; /* fewer distinct numbers may well be one sample a class */
+enum {
+    FEWEST_IDENTIFIERS = 12, /* fewer distinct numbers may well be one sample a class */
+    MOST_LISTED = 12,
+};
 
 typedef bool (*array_test)(const struct search *search, const struct array *array);
 
@@ -147,6 +150,11 @@ rondo_status discover_images(struct search *search)
     if (left.count == 0)
         status = fail_for_absence(
             catalog, "images", "rondo reads numbers shaped [N,H,W,C], [N,C,H,W], [N,H,W] or [N,D]");
+    else if (left.count > MOST_LISTED && left.items[0]->rank < 4)
+        status = FAIL(RONDO_ERROR_INPUT,
+                      "%s holds %" PRId64 " arrays such as %s; if each is one image, stack them in "
+                      "one array, and otherwise name one as FILE:/path",
+                      catalog->file, left.count, array_text(left.items[0]).text);
     else if (left.count > 1)
         status =
             FAIL(RONDO_ERROR_INPUT,

@@ -95,6 +95,15 @@ static hid_t file_access(void)
     return access;
 }
 
+static bool is_too_new(struct cause cause)
+{
+    return strstr(cause.text, "bad version number") || strstr(cause.text, "superblock version");
+}
+
+static const char too_new[] =
+    "is damaged, or needs a later HDF5 than this rondo was built with; if "
+    "h5py wrote it, write it again without libver='latest'";
+
 static rondo_status fail_to_open(const char *path)
 {
     const struct cause cause = latest_cause();
@@ -107,7 +116,9 @@ static rondo_status fail_to_open(const char *path)
         why = "is cut off; copy or download it again";
     else if (strstr(cause.text, "open for write"))
         why = "is being written, or its writer died; wait for it, or run h5clear -s on it";
-    else if (strstr(cause.text, "lock"))
+    else if (is_too_new(cause))
+        why = too_new;
+    else if (strstr(cause.text, " lock"))
         why = "cannot be locked; set HDF5_USE_FILE_LOCKING=FALSE";
     return FAIL(RONDO_ERROR_INPUT, "%s %s (HDF5: %s)", path, why, cause.text);
 }
@@ -136,8 +147,11 @@ static rondo_status fail_to_follow(hid_t location, const char *file, const char 
         return FAIL(RONDO_ERROR_INPUT,
                     "%s:%s links to %s:%s, which is missing or damaged; put that file beside it",
                     file, name, target, inside);
-    return FAIL(RONDO_ERROR_INPUT, "%s:%s is %s (HDF5: %s)", file, name,
-                link.type == H5L_TYPE_SOFT ? "a link to nothing" : "damaged", cause.text);
+    return FAIL(RONDO_ERROR_INPUT, "%s:%s %s (HDF5: %s)", file, name,
+                link.type == H5L_TYPE_SOFT ? "is a link to nothing"
+                : is_too_new(cause)        ? too_new
+                                           : "is damaged",
+                cause.text);
 }
 
 rondo_status h5_open_object(hid_t location, const char *file, const char *name, hid_t *object)

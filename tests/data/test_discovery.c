@@ -160,6 +160,15 @@ START_TEST(paths_apply_to_every_shard_of_a_folder)
 }
 END_TEST
 
+START_TEST(a_folder_of_several_splits_is_warned_of)
+{
+    write_numbered(test_path("both/test.h5"), 0, 2);
+    write_numbered(test_path("both/train.h5"), 2, 2);
+    rondo_dataset_close(open_data(test_path("both")));
+    ck_contains(test_take_log(), "test.h5 are read as one data set");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("discovery");
@@ -167,5 +176,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, arrays_are_chosen_or_asked_for, 0, COUNT_OF(scenarios));
     tcase_add_test(tests, class_names_are_told_from_other_text);
     tcase_add_test(tests, paths_apply_to_every_shard_of_a_folder);
+    tcase_add_test(tests, a_folder_of_several_splits_is_warned_of);
     return suite;
 }
