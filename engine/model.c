@@ -123,10 +123,9 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     return RONDO_OK;
 }
 
-bool model_head_owns(const rondo_model *model, int parameter)
+static bool head_owns(const rondo_model *model, int parameter)
 {
-    const rondo_graph *graph = model->graph;
-    const struct node *head = &graph->nodes[graph->nodes[graph->node_count - 1].inputs[0]];
+    const struct node *head = &model->graph->nodes[model_logits(model)];
     return parameter >= head->first_parameter &&
            parameter < head->first_parameter + head->layer.parameter_count;
 }
@@ -214,7 +213,7 @@ static rondo_status fill_values(rondo_model *model, const struct sources *source
     const bool loading = sources->options.weights;
     PARALLEL_FOR_DYNAMIC(model->context->device->threads)
     for (int i = 0; i < parameters->item_count; i++) {
-        if (host && (!loading || model_head_owns(model, i)))
+        if (host && (!loading || head_owns(model, i)))
             parameter_initialize(&parameters->items[i], sources->options.seed, host);
     }
     if (host) {

@@ -19,8 +19,11 @@ static inline float *model_tally(const rondo_model *model)
     return model->parameters.sums + model->parameters.region[PARAMETER_TALLY];
 }
 
-/* Whether this parameter is one of the last layer's, the one that makes the logits. */
-bool model_head_owns(const rondo_model *model, int parameter);
+/* The value that the loss reads. The layer that makes it is the model's head. */
+static inline rondo_value model_logits(const rondo_model *model)
+{
+    return model->graph->nodes[model->graph->node_count - 1].inputs[0];
+}
 
 /* Collective. Checks that the model can take this data, and makes the labels the model's. */
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);

@@ -2,38 +2,13 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "engine/state_dict.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 enum { FORMAT_VERSION = 1 };
 static const char VERSION_KEY[] = "rondo_format";
-
-/* DistributedDataParallel and torch.compile each put a prefix before every name. */
-static const char *bare_name(const char *name)
-{
-    static const char *const prefixes[] = {"module.", "_orig_mod.", "module."};
-    for (int i = 0; i < COUNT_OF(prefixes); i++) {
-        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
-            name += strlen(prefixes[i]);
-    }
-    return name;
-}
-
-static bool names_match(const char *stored, const char *wanted)
-{
-    return strcmp(stored, wanted) == 0 || strcmp(bare_name(stored), wanted) == 0;
-}
-
-static const struct stored_tensor *find_tensor(const struct safetensors *file, const char *name)
-{
-    for (int64_t i = 0; i < file->count; i++) {
-        if (names_match(file->tensors[i].name, name))
-            return &file->tensors[i];
-    }
-    return NULL;
-}
 
 /* Metadata holds only strings, so its lists are JSON text. */
 static json_t *metadata_list(const struct safetensors *file, const char *key)
@@ -106,9 +81,9 @@ rondo_status weights_open(const char *path, struct weights *weights)
                     path, version);
     if (version)
         return parse_description(&weights->file, &weights->info);
-    const struct stored_tensor *head = find_tensor(&weights->file, "fc.weight");
+    const struct stored_tensor *head = state_dict_find(&weights->file, "fc.weight");
     weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
-    const struct stored_tensor *stem = find_tensor(&weights->file, "conv1.weight");
+    const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
     weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
     return RONDO_OK;
 }
@@ -135,83 +110,18 @@ rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t
     return status;
 }
 
-struct shape_text {
-    char text[SAFETENSORS_MAX_RANK * 24];
-};
-
-static struct shape_text format_shape(const int64_t *dims, int rank)
-{
-    struct shape_text shape = {""};
-    for (int i = 0; i < rank; i++) {
-        const size_t used = strlen(shape.text);
-        snprintf(shape.text + used, sizeof shape.text - used, "%s%" PRId64, i ? ", " : "", dims[i]);
-    }
-    return shape;
-}
-
-static rondo_status read_parameter(const struct safetensors *file, const rondo_model *model,
-                                   struct parameter *parameter, float *host)
-{
-    const struct parameter_spec *spec = &parameter->spec;
-    const struct stored_tensor *tensor = find_tensor(file, parameter->name);
-    const bool counter = spec->role == PARAMETER_COUNTER;
-    if (!tensor) /* early torchvision files have no counters */
-        return counter
-                   ? RONDO_OK
-                   : FAIL(RONDO_ERROR_INPUT, "%s has no tensor %s, which %s needs; check --model",
-                          file->path, parameter->name, model->info.name);
-    if (tensor->rank != spec->rank ||
-        memcmp(tensor->dims, spec->dims, (size_t)spec->rank * sizeof *spec->dims) != 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s: the tensor %s is [%s], but %s on this data needs [%s]; check --model and "
-                    "the data's channels",
-                    file->path, parameter->name, format_shape(tensor->dims, tensor->rank).text,
-                    model->info.name, format_shape(spec->dims, spec->rank).text);
-    if (!host && !counter)
-        return RONDO_OK;
-
-    double *values = NULL;
-    TRY(safetensors_read(file, tensor, &values));
-    bool valid = true;
-    for (int64_t i = 0; valid && i < tensor->elements; i++) {
-        valid = fabs(values[i]) <= (counter ? 0x1p53 : 0x1.fffffep127);
-        if (valid && counter)
-            parameter->count = (int64_t)values[i];
-        else if (valid)
-            host[parameter_position(parameter, i)] = (float)values[i];
-    }
-    free(values);
-    return valid ? RONDO_OK
-                 : FAIL(RONDO_ERROR_INPUT, "%s: the tensor %s holds a number that is not finite",
-                        file->path, parameter->name);
-}
-
-static rondo_status check_nothing_is_left(const struct safetensors *file, const rondo_model *model)
-{
-    const struct parameters *parameters = &model->parameters;
-    for (int64_t i = 0; i < file->count; i++) {
-        bool wanted = false;
-        for (int j = 0; !wanted && j < parameters->item_count; j++)
-            wanted = parameter_is_saved(&parameters->items[j]) &&
-                     names_match(file->tensors[i].name, parameters->items[j].name);
-        if (!wanted)
-            return FAIL(RONDO_ERROR_INPUT, "%s has a tensor %s, which %s does not; check --model",
-                        file->path, file->tensors[i].name, model->info.name);
-    }
-    return RONDO_OK;
-}
-
 rondo_status weights_read(const struct weights *weights, rondo_model *model, bool new_head,
                           float *host)
 {
-    if (host)
-        TRY(safetensors_verify(&weights->file));
-    for (int i = 0; i < model->parameters.item_count; i++) {
-        struct parameter *parameter = &model->parameters.items[i];
-        if (parameter_is_saved(parameter) && !(new_head && model_head_owns(model, i)))
-            TRY(read_parameter(&weights->file, model, parameter, host));
-    }
-    return check_nothing_is_left(&weights->file, model);
+    const struct node *head = &model->graph->nodes[model_logits(model)];
+    const struct recipient recipient = {
+        .parameters = &model->parameters,
+        .name = model->info.name,
+        .remedy = "check --model and the data's channels",
+        .fresh_first = head->first_parameter,
+        .fresh_count = new_head ? head->layer.parameter_count : 0,
+    };
+    return state_dict_read(&weights->file, &recipient, host);
 }
 
 /* Takes `list`, and returns its JSON text as a JSON string. Nine digits keep a float exactly. */
@@ -256,71 +166,12 @@ static json_t *make_metadata(const rondo_model_info *info)
     return metadata;
 }
 
-/* A model's tensors in PyTorch's layouts. */
-struct state_dict {
-    struct stored_tensor *tensors;
-    int64_t count;
-    float *floats;     /* each tensor at its parameter's offset */
-    int64_t *counters; /* by parameter */
-};
-
-static rondo_status add_tensor(struct state_dict *dict, const struct parameters *parameters,
-                               int index, const float *host, int64_t steps)
-{
-    const struct parameter *parameter = &parameters->items[index];
-    struct stored_tensor *tensor = &dict->tensors[dict->count++];
-    *tensor = (struct stored_tensor){.name = parameter->name, .rank = parameter->spec.rank};
-    memcpy(tensor->dims, parameter->spec.dims, sizeof parameter->spec.dims);
-    if (parameter->spec.role == PARAMETER_COUNTER) {
-        dict->counters[index] = parameter->count + steps;
-        tensor->type = "I64";
-        tensor->data = &dict->counters[index];
-        return RONDO_OK;
-    }
-    float *values = dict->floats + parameter->offset;
-    tensor->type = "F32";
-    tensor->data = values;
-    const int64_t count = parameter_elements(&parameter->spec);
-    for (int64_t i = 0; i < count; i++) {
-        values[i] = host[parameter_position(parameter, i)];
-        if (!isfinite(values[i]))
-            return FAIL(RONDO_ERROR_DIVERGED,
-                        "%s is not finite after step %" PRId64
-                        ", so the weights were not saved; try a smaller --lr",
-                        parameter->name, steps);
-    }
-    return RONDO_OK;
-}
-
-static rondo_status fill_state_dict(struct state_dict *dict, const struct parameters *parameters,
-                                    const float *host, int64_t steps)
-{
-    TRY(ALLOCATE(&dict->tensors, parameters->item_count));
-    TRY(ALLOCATE(&dict->counters, parameters->item_count));
-    TRY(ALLOCATE(&dict->floats, parameters_floats(parameters)));
-    for (int counters = 1; counters >= 0; counters--) { /* the wider type goes first */
-        for (int i = 0; i < parameters->item_count; i++) {
-            const struct parameter *parameter = &parameters->items[i];
-            if (parameter_is_saved(parameter) &&
-                (parameter->spec.role == PARAMETER_COUNTER) == counters)
-                TRY(add_tensor(dict, parameters, i, host, steps));
-        }
-    }
-    return RONDO_OK;
-}
-
 rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
                            const char *path)
 {
-    struct state_dict dict = {0};
     json_t *metadata = make_metadata(&model->info);
-    rondo_status status = fill_state_dict(&dict, &model->parameters, host, steps);
-    if (status == RONDO_OK)
-        status = safetensors_write(path, dict.tensors, dict.count, metadata);
+    const rondo_status status = state_dict_write(&model->parameters, host, steps, metadata, path);
     json_decref(metadata);
-    free(dict.tensors);
-    free(dict.counters);
-    free(dict.floats);
     return status;
 }
 
