@@ -11,6 +11,7 @@ enum {
     COMMAND_INSPECT = 1 << 3,
     COMMAND_BENCH_STEP = 1 << 4,
     COMMAND_BENCH_LOADER = 1 << 5,
+    COMMAND_DOCTOR = 1 << 6,
 };
 
 struct command {
@@ -27,6 +28,7 @@ struct command {
 
 extern const struct command train_command, eval_command, bench_step_command;
 extern const struct command pack_command, inspect_command, bench_loader_command;
+extern const struct command doctor_command;
 
 /* In the order of --help, ended by NULL. */
 extern const struct command *const commands[];

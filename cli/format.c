@@ -68,6 +68,12 @@ json_t *json_from_float(float value)
     return json_real(shortest);
 }
 
+json_t *json_from_text(const char *text)
+{
+    json_t *string = json_string(text);
+    return string ? string : json_null();
+}
+
 char *format_json(const json_t *value, size_t flags)
 {
     char *text = json_dumps(value, flags | JSON_ENCODE_ANY | JSON_REAL_PRECISION(DBL_DIG));

@@ -24,6 +24,9 @@ const char *plural(int64_t count);
 /* The shortest decimal that reads back as this float, or null if it is not finite. */
 json_t *json_from_float(float value);
 
+/* A string, or null if the text is not UTF-8, as a file's name need not be. */
+json_t *json_from_text(const char *text);
+
 /* json_dumps, without needless digits: 0.1 stays 0.1. Release it with free. */
 char *format_json(const json_t *value, size_t flags);
 

@@ -2,6 +2,7 @@
 
 void session_close(struct session *session)
 {
+    rondo_checkup_close(session->checkup);
     rondo_trainer_destroy(session->trainer);
     rondo_model_destroy(session->model);
     rondo_context_close(session->context);

@@ -13,6 +13,7 @@ struct session {
     rondo_context *context;
     rondo_model *model;
     rondo_trainer *trainer;
+    rondo_checkup *checkup;
 };
 
 /* The data flags as the library's options. */

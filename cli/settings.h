@@ -37,6 +37,7 @@ struct settings {
     int64_t log_every;
     int64_t eval_batch;
     int64_t timed_steps, untimed_steps;
+    rondo_checkup_options checkup;
 
     /* Not options. */
     const char **operands; /* the arguments that are not flags */

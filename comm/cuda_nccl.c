@@ -180,6 +180,13 @@ static rondo_status open_nccl(const struct collective_options *options,
     return status;
 }
 
+int nccl_version(void)
+{
+    int version = 0;
+    ncclGetVersion(&version);
+    return version;
+}
+
 const struct collective_ops nccl_collective = {
     .name = "NCCL",
     .default_bucket_bytes = 25 << 20,

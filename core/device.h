@@ -53,7 +53,7 @@ struct device_ops {
 };
 
 /* A back end's code for one job, under that job's name: a layer's struct layer_kernels, the struct
- * optimizer_kernels under "optimizer", or a struct collective_ops under "collective". */
+ * optimizer_kernels under "optimizer", a struct collective_ops under "collective", and so on. */
 struct kernel_entry {
     const char *name;
     const void *kernels;

@@ -35,6 +35,12 @@ rondo_status context_agree(const rondo_context *context, rondo_status status)
     return status == RONDO_ERROR_DEVICE ? status : rondo_group_agree(context->group, status);
 }
 
+const struct collective_ops *context_transport(const rondo_context *context)
+{
+    return context->gpus_are_exclusive ? device_find_kernels(context->device, "collective")
+                                       : &mpi_collective;
+}
+
 rondo_status context_available_bytes(const rondo_context *context, int64_t *bytes)
 {
     struct device *device = context->device;

@@ -1,8 +1,7 @@
 #ifndef ENGINE_CONTEXT_H
 #define ENGINE_CONTEXT_H
 
-#include "core/device.h"
-#include "core/group.h"
+#include "comm/collective.h"
 
 struct rondo_context {
     rondo_group *group;
@@ -20,6 +19,9 @@ rondo_status context_available_bytes(const rondo_context *context, int64_t *byte
 /* As rondo_group_agree, except that a failed device, whose rank may be out of step with the others,
  * does not wait for them. */
 rondo_status context_agree(const rondo_context *context, rondo_status status);
+
+/* What sums gradients over the ranks. */
+const struct collective_ops *context_transport(const rondo_context *context);
 
 /* Whether this rank speaks for all of them in the log. */
 bool context_is_root(const rondo_context *context);

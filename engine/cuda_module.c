@@ -1,6 +1,7 @@
 /* The one symbol that librondo-cuda.so exports, and the back end's kernels by name. */
 #include "comm/cuda_nccl.h"
 #include "core/cuda_device.h"
+#include "engine/doctor/inventory.h"
 #include "layers/layer.h"
 #include "layers/list.h"
 #include "optim/kernels.h"
@@ -12,6 +13,7 @@ extern const struct optimizer_kernels optimizer_cuda;
 #define ENTRY(name) {#name, &name##_cuda},
 static const struct kernel_entry kernel_table[] = {
     {"collective", &nccl_collective},
+    {"inventory", &inventory_cuda},
     {"optimizer", &optimizer_cuda},
     FOR_EACH_LAYER(ENTRY){NULL, NULL},
 };

@@ -100,11 +100,9 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
 {
     const rondo_context *context = trainer->model->context;
     const struct parameters *parameters = &trainer->model->parameters;
-    const struct collective_ops *transport = &mpi_collective;
-    if (context->gpus_are_exclusive)
-        transport = device_find_kernels(trainer->device, "collective");
-    else if (trainer->device->kind == RONDO_DEVICE_CUDA && rondo_group_size(context->group) > 1 &&
-             context_is_root(context))
+    const struct collective_ops *transport = context_transport(context);
+    if (!context->gpus_are_exclusive && trainer->device->kind == RONDO_DEVICE_CUDA &&
+        rondo_group_size(context->group) > 1 && context_is_root(context))
         rondo_log(RONDO_LOG_WARNING,
                   "ranks share a GPU or use MIG slices, which NCCL does not support, so gradients "
                   "go through host "

@@ -5,6 +5,7 @@
 #include <rondo/base.h>
 #include <rondo/context.h>
 #include <rondo/data.h>
+#include <rondo/doctor.h>
 #include <rondo/graph.h>
 #include <rondo/model.h>
 #include <rondo/train.h>

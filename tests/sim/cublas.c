@@ -202,6 +202,14 @@ cublasStatus_t cublasSetMathMode(cublasHandle_t handle, cublasMath_t mode)
                : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
+cublasStatus_t cublasGetProperty(libraryPropertyType type, int *value)
+{
+    *value = type == MAJOR_VERSION   ? CUBLAS_VER_MAJOR
+             : type == MINOR_VERSION ? CUBLAS_VER_MINOR
+                                     : CUBLAS_VER_PATCH;
+    return CUBLAS_STATUS_SUCCESS;
+}
+
 const char *cublasGetStatusString(cublasStatus_t status)
 {
     return status == CUBLAS_STATUS_INVALID_VALUE

@@ -64,6 +64,12 @@ const char *ncclGetErrorString(ncclResult_t result)
     return result == ncclInvalidUsage ? "invalid usage" : "invalid argument";
 }
 
+ncclResult_t ncclGetVersion(int *version)
+{
+    *version = NCCL_VERSION_CODE;
+    return ncclSuccess;
+}
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 {
     *uniqueId = (ncclUniqueId){0};
