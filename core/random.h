@@ -5,6 +5,13 @@
 #include <math.h>
 #include <stdint.h>
 
+/* For what GPU kernels call too. */
+#ifdef __CUDACC__
+#define HOST_AND_DEVICE __host__ __device__
+#else
+#define HOST_AND_DEVICE
+#endif
+
 /* Keeps the streams of one seed apart. The values define runs, so they never change. */
 enum random_purpose {
     RANDOM_WEIGHTS = 1,
@@ -12,6 +19,7 @@ enum random_purpose {
     RANDOM_AUGMENT = 3,
     RANDOM_SYNTHETIC = 4,
     RANDOM_SPLIT = 5,
+    RANDOM_DROPOUT = 16,
 };
 
 struct random {
@@ -19,7 +27,7 @@ struct random {
 };
 
 /* SplitMix64's finaliser: a bijection in which every input bit reaches every output bit. */
-static inline uint64_t random_mix(uint64_t x)
+static inline HOST_AND_DEVICE uint64_t random_mix(uint64_t x)
 {
     x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
     x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
@@ -29,6 +37,12 @@ static inline uint64_t random_mix(uint64_t x)
 static inline uint64_t random_next(struct random *random)
 {
     return random_mix(random->state += 0x9e3779b97f4a7c15U);
+}
+
+/* What random_next would give after `index` earlier calls. */
+static inline HOST_AND_DEVICE uint64_t random_at(struct random random, uint64_t index)
+{
+    return random_mix(random.state + (index + 1) * 0x9e3779b97f4a7c15U);
 }
 
 /* The stream for one thing, such as (seed, RANDOM_AUGMENT, epoch, sample). */

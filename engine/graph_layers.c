@@ -2,9 +2,14 @@
 #include "engine/graph.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/concatenate/concatenate.h"
+#include "layers/dropout/dropout.h"
+#include "layers/flatten/flatten.h"
 #include "layers/linear/linear.h"
+#include "layers/mse/mse.h"
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
+#include "layers/sigmoid/sigmoid.h"
 
 /* A layer with tensors must have a name to save them under. */
 static const char *required(const char *name)
@@ -41,6 +46,37 @@ rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x
 rondo_value rondo_relu(rondo_graph *graph, rondo_value x)
 {
     return graph_add_layer(graph, &relu_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x)
+{
+    return graph_add_layer(graph, &sigmoid_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_silu(rondo_graph *graph, rondo_value x)
+{
+    return graph_add_layer(graph, &silu_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_dropout(rondo_graph *graph, rondo_value x, double probability)
+{
+    const struct dropout_config config = {probability, graph ? (uint64_t)graph->node_count : 0};
+    return graph_add_layer(graph, &dropout_layer, &config, "", 1, &x);
+}
+
+rondo_value rondo_flatten(rondo_graph *graph, rondo_value x)
+{
+    return graph_add_layer(graph, &flatten_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_concatenate(rondo_graph *graph, rondo_value a, rondo_value b)
+{
+    return graph_add_layer(graph, &concatenate_layer, NULL, "", 2, (const rondo_value[]){a, b});
+}
+
+rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target)
+{
+    return graph_add_layer(graph, &mse_layer, NULL, "", 2, (const rondo_value[]){x, target});
 }
 
 rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b)

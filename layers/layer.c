@@ -3,6 +3,7 @@
 #include "core/memory.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Far past any memory, and low enough that sums of thousands of such sizes fit in 64 bits. */
@@ -81,6 +82,23 @@ void layer_destroy(struct layer *layer)
     free(layer->plan);
     free(layer->config);
     *layer = (struct layer){0};
+}
+
+struct sample_text format_sample(struct shape shape)
+{
+    struct sample_text result;
+    snprintf(result.text, sizeof result.text, "%" PRId64 "x%" PRId64 "x%" PRId64, shape.h, shape.w,
+             shape.c);
+    return result;
+}
+
+rondo_status layer_check_inputs_alike(const struct layer *layer)
+{
+    const struct shape a = layer->inputs[0], b = layer->inputs[1];
+    if (a.h != b.h || a.w != b.w || a.c != b.c)
+        return FAIL(RONDO_ERROR_INPUT, "its inputs differ in shape: %s and %s",
+                    format_sample(a).text, format_sample(b).text);
+    return RONDO_OK;
 }
 
 void layer_declare(struct layer *layer, struct parameter_spec spec)

@@ -136,6 +136,21 @@ void layer_destroy(struct layer *layer);
 /* Returns `status`, having put the layer's name before the message if it is a failure. */
 rondo_status layer_name_in_error(const struct layer *layer, rondo_status status);
 
+/* "28x28x1", for messages: printf("%s", format_sample(shape).text). */
+struct sample_text {
+    char text[64];
+};
+struct sample_text format_sample(struct shape shape);
+
+/* For describe: fails unless the first two inputs have one shape. */
+rondo_status layer_check_inputs_alike(const struct layer *layer);
+
+/* The type in which a layer takes real inputs. */
+static inline enum dtype layer_input_type(const struct layer *layer)
+{
+    return layer->type->input_type ? layer->type->input_type(layer) : layer->activations;
+}
+
 /* For describe: declares the next parameter. */
 void layer_declare(struct layer *layer, struct parameter_spec spec);
 

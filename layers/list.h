@@ -7,10 +7,17 @@
     ROW(add)                \
     ROW(avg_pool)           \
     ROW(batch_norm)         \
+    ROW(concatenate)        \
     ROW(conv)               \
+    ROW(convert)            \
     ROW(cross_entropy)      \
+    ROW(dropout)            \
+    ROW(flatten)            \
     ROW(max_pool)           \
+    ROW(mse)                \
     ROW(normalize)          \
-    ROW(relu)
+    ROW(relu)               \
+    ROW(sigmoid)            \
+    ROW(silu)
 
 #endif

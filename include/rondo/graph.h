@@ -63,6 +63,8 @@ RONDO_API rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_val
                                  const rondo_conv_options *options);
 RONDO_API rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x);
 RONDO_API rondo_value rondo_relu(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_silu(rondo_graph *graph, rondo_value x);
 RONDO_API rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b);
 RONDO_API rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_window window);
 
@@ -70,9 +72,22 @@ RONDO_API rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_wi
 RONDO_API rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window window);
 RONDO_API rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x);
 
+/* Training zeroes each number with this probability, and divides the others by 1 - probability.
+ * The choice depends on the seed, the step, the sample and the layer's place in the graph alone. */
+RONDO_API rondo_value rondo_dropout(rondo_graph *graph, rondo_value x, double probability);
+
+/* Gives 1 x 1 x all of a sample's numbers, channel by channel, as PyTorch does. */
+RONDO_API rondo_value rondo_flatten(rondo_graph *graph, rondo_value x);
+
+/* Each pixel gets the channels of `a`, then those of `b`. */
+RONDO_API rondo_value rondo_concatenate(rondo_graph *graph, rondo_value a, rondo_value b);
+
 /* With a bias. An image is flattened first, channel by channel, as PyTorch does. */
 RONDO_API rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_value x,
                                    int64_t outputs);
+
+/* One number a sample: its mean of (x - target)^2. */
+RONDO_API rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target);
 
 /* Appends a built-in network, such as "resnet50", and returns its logits. */
 RONDO_API rondo_value rondo_resnet(rondo_graph *graph, const char *model, rondo_value x,

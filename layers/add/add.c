@@ -3,17 +3,10 @@
 
 #include "layers/tail.h"
 
-#include <inttypes.h>
-
 static rondo_status describe(struct layer *layer)
 {
-    const struct shape a = layer->inputs[0], b = layer->inputs[1];
-    if (a.h != b.h || a.w != b.w || a.c != b.c)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "its inputs differ in shape: %" PRId64 "x%" PRId64 "x%" PRId64 " and %" PRId64
-                    "x%" PRId64 "x%" PRId64,
-                    a.h, a.w, a.c, b.h, b.w, b.c);
-    layer->output = a;
+    TRY(layer_check_inputs_alike(layer));
+    layer->output = layer->inputs[0];
     return RONDO_OK;
 }
 

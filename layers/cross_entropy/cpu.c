@@ -4,23 +4,6 @@
 
 #include <math.h>
 
-/* exp(x) for x <= 0, to 2 units in the last place: x = n ln 2 + r, and exp(r) by its series. */
-SIMD_INLINE vec vec_exp_negative(vec x)
-{
-    const float round_by_adding = 0x1.8p23F, ln2_high = 0x1.62e4p-1F, ln2_low = 0x1.7f7d1cp-20F;
-    const ivec underflows = x < -87;
-    x = vec_zero_where(underflows, x);
-    const vec shifted = x * (float)M_LOG2E + round_by_adding; /* holds n in its low bits */
-    const vec n = shifted - round_by_adding;
-    const vec r = x - n * ln2_high - n * ln2_low;
-    vec series = vec_splat(1);
-    UNROLLED
-    for (int term = 7; term >= 1; term--)
-        series = series * r * (1.0F / (float)term) + 1;
-    const vec power_of_two = (vec)((((ivec)shifted + 127) & 0xff) << 23);
-    return vec_zero_where(underflows, series * power_of_two);
-}
-
 struct softmax {
     float largest, total; /* p[k] = exp(logit[k] - largest) / total */
 };

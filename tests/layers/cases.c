@@ -4,11 +4,17 @@
 #include "core/numeric.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/concatenate/concatenate.h"
+#include "layers/convert/convert.h"
 #include "layers/cross_entropy/cross_entropy.h"
+#include "layers/dropout/dropout.h"
+#include "layers/flatten/flatten.h"
 #include "layers/linear/linear.h"
+#include "layers/mse/mse.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
+#include "layers/sigmoid/sigmoid.h"
 
 // clang-format off
 #define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
@@ -138,10 +144,52 @@ static const struct layer_case normalize_cases[] = {
     {"floats", &normalize_layer, NULL, .input = {2, 4, 5, 13}},
 };
 
+static const struct layer_case sigmoid_cases[] = {
+    {"whole vectors", &sigmoid_layer, NULL, .input = {2, 4, 4, 16}, .spread = 3},
+    {"ragged, past exp's range", &sigmoid_layer, NULL, .input = {3, 7, 5, 7}, .spread = 60},
+    {"far in the lower tail", &sigmoid_layer, NULL, .input = {2, 1, 1, 3}, .offset = -30},
+};
+
+static const struct layer_case silu_cases[] = {
+    {"whole vectors", &silu_layer, NULL, .input = {2, 4, 4, 16}, .spread = 3},
+    {"ragged, past exp's range", &silu_layer, NULL, .input = {3, 7, 5, 7}, .spread = 60},
+};
+
+#define DROPOUT(probability) &dropout_layer, &(struct dropout_config){(probability), 7}
+static const struct layer_case dropout_cases[] = {
+    {"whole vectors", DROPOUT(0.5), .input = {3, 4, 4, 16}},
+    {"ragged", DROPOUT(0.9), .input = {3, 7, 5, 7}},
+    {"nothing dropped", DROPOUT(0), .input = {1, 1, 1, 3}},
+    {"inference", DROPOUT(0.5), .input = {2, 3, 3, 5}, .inference = true},
+};
+
+static const struct layer_case flatten_cases[] = {
+    {"an image", &flatten_layer, NULL, .input = {3, 5, 4, 19}},
+    {"flat already", &flatten_layer, NULL, .input = {2, 1, 1, 16}},
+};
+
+static const struct layer_case concatenate_cases[] = {
+    {"whole vectors", &concatenate_layer, NULL, .input = {3, 3, 4, 16}, .second_channels = 40},
+    {"only the sum is whole vectors", &concatenate_layer, NULL, .input = {3, 5, 3, 13}, .second_channels = 3},
+    {"only the first is whole vectors", &concatenate_layer, NULL, .input = {2, 1, 1, 32}, .second_channels = 1},
+};
+
+static const struct layer_case mse_cases[] = {
+    {"one number a sample", &mse_layer, NULL, .input = {5, 1, 1, 1}, .second_channels = 1},
+    {"ragged", &mse_layer, NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
+    {"more than a block", &mse_layer, NULL, .input = {2, 23, 25, 8}, .second_channels = 8},
+};
+
+static const struct layer_case convert_cases[] = {
+    {"to fp32", &convert_layer, &(struct convert_config){true}, .input = {3, 7, 5, 9}},
+    {"from fp32", &convert_layer, &(struct convert_config){false}, .input = {3, 7, 5, 9}},
+};
+
 #define TABLE(layer) {#layer, layer##_cases, COUNT_OF(layer##_cases)}
 const struct case_table case_tables[] = {
     TABLE(conv), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
-    TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize),
+    TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
+    TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(mse), TABLE(convert),
 };
 // clang-format on
 const int case_table_count = COUNT_OF(case_tables);

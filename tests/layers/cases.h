@@ -12,7 +12,8 @@ struct layer_case {
     struct {
         int64_t n, h, w, c;
     } input;
-    bool second_input; /* of the output's shape; a loss always has its labels */
+    bool second_input;       /* of the output's shape; a loss always has its labels */
+    int64_t second_channels; /* or else of the first's height and width, with these channels */
     bool inference;
     bool bytes;    /* the input is uint8 */
     bool ties;     /* inputs are whole numbers, so that many are equal */

@@ -26,7 +26,7 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
     layer->activations = activations;
     layer->moments_wanted = usage.moments && layer->training;
     const enum dtype pixels = row->bytes ? DTYPE_U8 : DTYPE_F32;
-    const enum dtype type = row->type->reference_backward ? activations : pixels;
+    const enum dtype type = row->type->reference_backward ? layer_input_type(layer) : pixels;
     layer->inputs[0] = (struct shape){type, row->input.n, row->input.h, row->input.w, row->input.c};
     layer->inputs[1] = layer->inputs[0];
     layer->input_count = 1;
@@ -36,6 +36,8 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
         layer->inputs[layer->input_count++] = (struct shape){DTYPE_I32, row->input.n, 1, 1, 1};
     else if (row->second_input)
         layer->inputs[layer->input_count++] = layer->output;
+    else if (row->second_channels)
+        layer->inputs[layer->input_count++].c = row->second_channels;
     for (int i = 0; i < layer->input_count; i++)
         layer->needs_gradient[i] = layer_has_backward(layer) && is_real(layer->inputs[i].type);
     if (usage.first_layer && layer->parameter_count > 0 &&

@@ -1,0 +1,46 @@
+/* Concatenation on the GPU: one launch for each input. */
+#include "layers/cuda_pack.cuh"
+
+#include <numeric>
+
+/* Copies rows of `columns` packs between two matrices, each with its own row length. */
+template <typename Pack>
+static __global__ void copy_columns(int64_t packs, int64_t columns, const Pack *from,
+                                    int64_t from_row, Pack *to, int64_t to_row, bool accumulate)
+{
+    const int64_t at = thread_item(), row = at / columns, column = at % columns;
+    if (at < packs)
+        store_gradient(to + row * to_row + column, widen(from[row * from_row + column]),
+                       accumulate);
+}
+
+template <typename Pack>
+static rondo_status copy_inputs(const struct layer *layer, const struct layer_call *call,
+                                bool backward)
+{
+    const int64_t joined = layer->output.c / Pack::N;
+    for (int i = 0; i < 2; i++) {
+        const int64_t columns = layer->inputs[i].c / Pack::N, first = i * (joined - columns);
+        const int64_t packs = call->batch * shape_sample_elements(layer->inputs[i]) / Pack::N;
+        if (!backward)
+            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device, packs, columns,
+                             (const Pack *)call->inputs[i], columns, (Pack *)call->output + first,
+                             joined, false));
+        else if (call->input_gradients[i])
+            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device, packs, columns,
+                             (const Pack *)call->output_gradient + first, joined,
+                             (Pack *)call->input_gradients[i], columns, call->accumulate[i]));
+    }
+    return RONDO_OK;
+}
+
+template <bool BACKWARD>
+static rondo_status pass(const struct layer *layer, const struct layer_call *call)
+{
+    struct shape common = layer->output; /* a pack must divide both inputs */
+    common.c = std::gcd(layer->inputs[0].c, layer->inputs[1].c);
+    return FOR_PACK(common, copy_inputs)(layer, call, BACKWARD);
+}
+
+extern "C" const struct layer_kernels concatenate_cuda =
+    make_kernels(nullptr, pass<false>, pass<true>);

@@ -1,0 +1,31 @@
+#include "core/parallel.h"
+#include "core/simd.h"
+#include "layers/dropout/dropout.h"
+
+static rondo_status apply_mask(const struct layer *layer, const struct layer_call *call,
+                               const float *from, float *to, bool accumulate)
+{
+    const struct dropout_mask mask = dropout_mask_of(layer, call);
+    const int64_t count = call->batch * shape_sample_elements(layer->output);
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t i = 0; i < count; i += LANES) {
+        vec factors = vec_splat(1);
+        for (int lane = 0; mask.threshold > 0 && lane < LANES; lane++)
+            factors[lane] = dropout_factor(mask, i + lane);
+        vec_put_part(to + i, count - i, factors * vec_load_part(from + i, count - i), accumulate);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status forward(const struct layer *layer, const struct layer_call *call)
+{
+    return apply_mask(layer, call, call->inputs[0], call->output, false);
+}
+
+static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+{
+    return apply_mask(layer, call, call->output_gradient, call->input_gradients[0],
+                      call->accumulate[0]);
+}
+
+const struct layer_kernels PER_ISA(dropout_cpu) = {.forward = forward, .backward = backward};

@@ -1,0 +1,43 @@
+/* Dropout: training zeroes each number with a probability, and scales the others so that the mean
+ * stays. The mask is never stored: both passes draw it from the seed, the step and the sample. */
+#ifndef LAYERS_DROPOUT_DROPOUT_H
+#define LAYERS_DROPOUT_DROPOUT_H
+
+#include "core/random.h"
+#include "layers/layer.h"
+
+struct dropout_config {
+    double probability;
+    uint64_t salt; /* keeps the masks of different layers apart */
+};
+
+/* One call's mask. Element i is kept if random_at(stream, first + i) is at least `threshold`. */
+struct dropout_mask {
+    struct random stream;
+    uint64_t first, threshold;
+    float scale;
+};
+
+static inline struct dropout_mask dropout_mask_of(const struct layer *layer,
+                                                  const struct layer_call *call)
+{
+    const struct dropout_config *config = (const struct dropout_config *)layer->config;
+    const double probability = layer->training ? config->probability : 0;
+    const struct dropout_mask mask = {
+        random_stream(call->draw.seed, RANDOM_DROPOUT, (uint64_t)call->draw.step, config->salt),
+        (uint64_t)call->draw.first * (uint64_t)shape_sample_elements(layer->output),
+        (uint64_t)(probability * 0x1p64),
+        (float)(1 / (1 - probability)),
+    };
+    return mask;
+}
+
+/* What element i is multiplied by. A dropped NaN stays a NaN. */
+static inline HOST_AND_DEVICE float dropout_factor(struct dropout_mask mask, int64_t i)
+{
+    return random_at(mask.stream, mask.first + (uint64_t)i) >= mask.threshold ? mask.scale : 0;
+}
+
+extern const struct layer_type dropout_layer;
+
+#endif

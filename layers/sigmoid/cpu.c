@@ -1,0 +1,48 @@
+#include "core/parallel.h"
+#include "core/simd.h"
+#include "layers/sigmoid/sigmoid.h"
+
+struct sigmoid {
+    vec value, slope;
+};
+
+/* From exp(-|x|), which cannot overflow. */
+SIMD_INLINE struct sigmoid sigmoid_of(vec x)
+{
+    const vec small = vec_exp_negative(vec_select(x < 0, x, -x)), upper = 1 / (1 + small);
+    return (struct sigmoid){vec_select(x < 0, small * upper, upper), small * upper * upper};
+}
+
+static rondo_status forward(const struct layer *layer, const struct layer_call *call)
+{
+    const int64_t count = call->batch * shape_sample_elements(layer->output);
+    const bool silu = layer->type == &silu_layer;
+    const float *inputs = call->inputs[0];
+    float *y = call->output;
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t i = 0; i < count; i += LANES) {
+        const vec x = vec_load_part(inputs + i, count - i), value = sigmoid_of(x).value;
+        vec_store_part(y + i, count - i, silu ? x * value : value);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+{
+    const int64_t count = call->batch * shape_sample_elements(layer->output);
+    const bool silu = layer->type == &silu_layer;
+    const float *inputs = call->inputs[0], *dy = call->output_gradient;
+    float *dx = call->input_gradients[0];
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t i = 0; i < count; i += LANES) {
+        const int64_t left = count - i;
+        const vec x = vec_load_part(inputs + i, left);
+        const struct sigmoid s = sigmoid_of(x);
+        const vec slope = silu ? s.value + x * s.slope : s.slope;
+        vec_put_part(dx + i, left, slope * vec_load_part(dy + i, left), call->accumulate[0]);
+    }
+    return RONDO_OK;
+}
+
+const struct layer_kernels PER_ISA(sigmoid_cpu) = {.forward = forward, .backward = backward};
+const struct layer_kernels PER_ISA(silu_cpu) = {.forward = forward, .backward = backward};
