@@ -2,17 +2,29 @@
 
 #include "core/parallel.h"
 
+/* Covers a run of up to twice `piece` floats, and at least `piece`, with two copies. */
+SIMD_INLINE void copy_both_ends(float *to, const float *from, int64_t count, int64_t piece)
+{
+    memcpy(to, from, (size_t)piece * sizeof *to);
+    memcpy(to + count - piece, from + count - piece, (size_t)piece * sizeof *to);
+}
+
 /* Runs here are short, and a call to memcpy for each would cost as much as the copy. */
 SIMD_INLINE void copy_run(float *to, const float *from, int64_t count)
 {
-    if (count < LANES) {
-        for (int64_t i = 0; i < count; i++)
-            to[i] = from[i];
-        return;
+    if (count >= LANES) {
+        for (int64_t i = 0; i < count - LANES; i += LANES)
+            vec_store(to + i, vec_load(from + i));
+        vec_store(to + count - LANES, vec_load(from + count - LANES));
+    } else if (count >= 8) {
+        copy_both_ends(to, from, count, 8);
+    } else if (count >= 4) {
+        copy_both_ends(to, from, count, 4);
+    } else if (count >= 2) {
+        copy_both_ends(to, from, count, 2);
+    } else {
+        *to = *from;
     }
-    for (int64_t i = 0; i < count - LANES; i += LANES)
-        vec_store(to + i, vec_load(from + i));
-    vec_store(to + count - LANES, vec_load(from + count - LANES));
 }
 
 /* One row of a window is one run of the source. Clips each to the image and to the block. */
@@ -33,6 +45,20 @@ SIMD_INLINE void gather_pixel(const struct patches *p, const float *image, int64
                      image + ((top + r) * pitch + left * p->channels + begin - r * run),
                      end - begin);
     }
+}
+
+/* Most windows lie inside the image and are wanted whole, which needs no clipping. */
+SIMD_INLINE bool gather_whole_pixel(const struct patches *p, const float *image, int64_t top,
+                                    int64_t left, int64_t count, float *to)
+{
+    const int64_t run = p->taps[1] * p->channels, pitch = p->extent[1] * p->channels;
+    if (count != p->taps[0] * run || top < 0 || left < 0 || top + p->taps[0] > p->extent[0] ||
+        left + p->taps[1] > p->extent[1])
+        return false;
+    const float *from = image + top * pitch + left * p->channels;
+    for (int64_t r = 0; r < p->taps[0]; r++)
+        copy_run(to + r * run, from + r * pitch, run);
+    return true;
 }
 
 /* With dilation or groups, each tap is a run of its own. */
@@ -65,7 +91,7 @@ void patches_gather(const struct patches *patches, struct block block, float *to
         const int64_t top = h * p.step[0] + p.origin[0], left = w * p.step[1] + p.origin[1];
         if (spaced)
             gather_spaced_pixel(patches, image, top, left, block.first_channel, block.channels, to);
-        else
+        else if (!gather_whole_pixel(&p, image, top, left, block.channels, to))
             gather_pixel(&p, image, top, left, block.first_channel, block.channels, to);
         if (++w < p.grid[1])
             continue;

@@ -65,12 +65,14 @@ static void scatter_block(const struct correlation *job, struct block block, con
                           int64_t from_row)
 {
     const int64_t *grid = job->patches.grid;
-    for (int64_t row = 0; row < block.rows; row++) {
-        const int64_t pixel = block.first_row + row, line = pixel / grid[1];
+    for (int64_t row = 0; row < block.rows;) {
+        const int64_t line = (block.first_row + row) / grid[1],
+                      first = (block.first_row + row) % grid[1];
         float *to = job->result + line / grid[0] * job->image_step +
-                    line % grid[0] * job->result_step[0] + pixel % grid[1] * job->result_step[1] +
-                    block.first_channel;
-        FOR_EACH_VECTOR(block.channels, scatter_step, to, from + row * from_row, job->accumulate);
+                    line % grid[0] * job->result_step[0] + block.first_channel;
+        for (int64_t w = first; w < grid[1] && row < block.rows; w++, row++)
+            FOR_EACH_VECTOR(block.channels, scatter_step, to + w * job->result_step[1],
+                            from + row * from_row, job->accumulate);
     }
 }
 

@@ -39,73 +39,73 @@ SIMD_INLINE void tile(const struct gemm *g, int rows, int vectors, const float *
     const int64_t a_row = g->a_row, a_depth = g->a_depth, b_depth = g->b_depth, c_row = g->c_row;
     vec sums[TILE_ROWS][TILE_VECTORS];
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int64_t i = 0; i < rows; i++) {
         UNROLLED
-        for (int j = 0; j < vectors; j++) {
+        for (int64_t j = 0; j < vectors; j++) {
             sums[i][j] = (vec){0};
             if (j * LANES % CACHE_LINE_FLOATS == 0)
                 __builtin_prefetch(c + i * c_row + j * LANES, 1);
         }
     }
+    int64_t steps = g->depth;
 #pragma GCC unroll 2
-    for (int64_t p = g->depth; p > 0; p--, a += a_depth, b += b_depth) {
+    do {
         vec across[TILE_VECTORS];
         UNROLLED
-        for (int j = 0; j < vectors; j++)
+        for (int64_t j = 0; j < vectors; j++)
             across[j] = vec_load(b + j * LANES);
         UNROLLED
-        for (int i = 0; i < rows; i++) {
+        for (int64_t i = 0; i < rows; i++) {
             const vec down = vec_splat(a[i * a_row]);
             UNROLLED
-            for (int j = 0; j < vectors; j++)
+            for (int64_t j = 0; j < vectors; j++)
                 sums[i][j] += down * across[j];
         }
-    }
+        a += a_depth;
+        b += b_depth;
+    } while (--steps > 0);
     const bool accumulate = g->accumulate;
     UNROLLED
-    for (int i = 0; i < rows; i++) {
+    for (int64_t i = 0; i < rows; i++, c += c_row) {
         UNROLLED
-        for (int j = 0; j < vectors; j++)
-            vec_put_part(c + i * c_row + j * LANES, LANES, sums[i][j], accumulate);
+        for (int64_t j = 0; j < vectors; j++)
+            vec_put_part(c + j * LANES, LANES, sums[i][j], accumulate);
     }
 }
 
-/* The columns after the last whole panel. A ragged last vector goes through `edge`, so that no
- * tile has a partial store, which would push its sums out of the registers. */
-SIMD_INLINE void narrow_tile(const struct gemm *g, int rows, int64_t columns, const float *a,
-                             const float *b, float *c)
+/* One function for each size of tile. Apart, each has all the registers to itself; inlined in the
+ * loops below, their addresses spill. Sizes wider than this instruction set's are never called. */
+typedef void tile_function(const struct gemm *g, const float *a, const float *b, float *c);
+
+#define DEFINE_TILE(rows, vectors)                                                            \
+    static void tile_##rows##x##vectors(const struct gemm *g, const float *a, const float *b, \
+                                        float *c)                                             \
+    {                                                                                         \
+        if ((vectors) <= TILE_VECTORS)                                                        \
+            tile(g, rows, vectors, a, b, c);                                                  \
+    }
+#define NAME_TILE(rows, vectors) [(rows)-1][(vectors)-1] = tile_##rows##x##vectors,
+#define EACH_WIDTH(DO, rows) DO(rows, 1) DO(rows, 2) DO(rows, 3) DO(rows, 4)
+#define EACH_TILE(DO) \
+    EACH_WIDTH(DO, 1) \
+    EACH_WIDTH(DO, 2) EACH_WIDTH(DO, 3) EACH_WIDTH(DO, 4) EACH_WIDTH(DO, 5) EACH_WIDTH(DO, 6)
+
+EACH_TILE(DEFINE_TILE)
+static tile_function *const tiles[TILE_ROWS][4] = {EACH_TILE(NAME_TILE)};
+
+/* Columns that end inside a vector go through `edge`, so that no tile has a partial store. */
+static void ragged_tile(const struct gemm *g, int64_t rows, int64_t columns, const float *a,
+                        const float *b, float *c)
 {
     float edge[TILE_ROWS * PANEL];
-    struct gemm into = *g;
-    const bool ragged = columns % LANES != 0;
-    if (ragged) {
-        into.c_row = PANEL;
-        into.accumulate = false;
-    }
-    UNROLLED
-    for (int vectors = 1; vectors <= TILE_VECTORS; vectors++) {
-        if (ceil_div(columns, LANES) == vectors)
-            tile(&into, rows, vectors, a, b, ragged ? edge : c);
-    }
-    for (int64_t i = 0; ragged && i < rows; i++) {
-        for (int64_t j = 0; j < columns; j++)
-            c[i * g->c_row + j] = edge[i * PANEL + j] + (g->accumulate ? c[i * g->c_row + j] : 0);
-    }
-}
-
-SIMD_INLINE void band(const struct gemm *g, int rows, int64_t first_row, struct walk *walk,
-                      int64_t lines)
-{
-    const float *a = g->a + first_row * g->a_row, *b = g->b;
-    float *c = g->c + first_row * g->c_row;
-    int64_t columns = g->columns;
-    for (; columns >= PANEL; columns -= PANEL, b += g->b_panel, c += PANEL) {
-        walk_ahead(walk, lines);
-        tile(g, rows, TILE_VECTORS, a, b, c);
-    }
-    if (columns > 0) {
-        walk_ahead(walk, lines);
-        narrow_tile(g, rows, columns, a, b, c);
+    struct gemm into_edge = *g;
+    into_edge.c_row = PANEL;
+    into_edge.accumulate = false;
+    tiles[rows - 1][columns / LANES](&into_edge, a, b, edge);
+    for (int64_t i = 0; i < rows; i++) {
+        for (int64_t j = 0; j < columns; j += LANES)
+            vec_put_part(c + i * g->c_row + j, columns - j, vec_load(edge + i * PANEL + j),
+                         g->accumulate);
     }
 }
 
@@ -117,21 +117,25 @@ static int64_t lines_for_each_tile(const struct gemm *g)
     return lines ? ceil_div(lines, ceil_div(g->rows, TILE_ROWS) * ceil_div(g->columns, PANEL)) : 0;
 }
 
-void gemm_run(const struct gemm *gemm)
+void gemm_run(const struct gemm *g)
 {
-    const struct gemm g = *gemm;
-    struct walk walk = {NULL, NULL, gemm->next[0].rows, gemm->next,
-                        &gemm->next[COUNT_OF(g.next) - 1]};
-    const int64_t lines = lines_for_each_tile(gemm);
-    for (int64_t row = 0; row < g.rows;) {
+    struct walk walk = {NULL, NULL, g->next[0].rows, g->next, &g->next[COUNT_OF(g->next) - 1]};
+    const int64_t lines = lines_for_each_tile(g);
+    for (int64_t row = 0, rows = 0; row < g->rows; row += rows) {
         /* Fewer than four rows leave the arithmetic units idle, so 7 or 8 go as 4 and the rest. */
-        const int64_t left = g.rows - row;
-        const int64_t height = left == 7 || left == 8 ? 4 : min64(left, TILE_ROWS);
-        UNROLLED
-        for (int rows = TILE_ROWS; rows >= 1; rows--) {
-            if (height == rows)
-                band(&g, rows, row, &walk, lines);
+        const int64_t left = g->rows - row;
+        rows = left == 7 || left == 8 ? 4 : min64(left, TILE_ROWS);
+        const float *a = g->a + row * g->a_row, *b = g->b;
+        float *c = g->c + row * g->c_row;
+        for (int64_t columns = g->columns; columns > 0;
+             columns -= PANEL, b += g->b_panel, c += PANEL) {
+            walk_ahead(&walk, lines);
+            if (columns >= PANEL)
+                tiles[rows - 1][TILE_VECTORS - 1](g, a, b, c);
+            else if (columns % LANES == 0)
+                tiles[rows - 1][columns / LANES - 1](g, a, b, c);
+            else
+                ragged_tile(g, rows, columns, a, b, c);
         }
-        row += height;
     }
 }

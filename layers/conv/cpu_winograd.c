@@ -6,11 +6,10 @@
 
 enum {
     BLOCK_TILES = 64,
-    NARROW_TILES = 64,
-    WIDE_CHANNELS = 64, /* from here, a block outgrows the second-level cache */
+    PADDED_CHANNELS = 64, /* from here, a column of unpadded rows would crowd a few cache sets */
+    WIDE_CHANNELS = 128,  /* from here, a block is far larger than the second-level cache */
     SHARED_FILTER_FLOATS = POINTS * 256 * 256, /* the largest transformed filter made whole */
     SLAB_OUTPUTS = 64,
-    GRADIENT_TILES = 64,
     GRADIENT_CHANNELS = 128, /* each way, in a block of dw */
     SPLIT_TILES = 256,       /* enough work to pay for transforming a copy of dw */
 };
@@ -21,12 +20,12 @@ struct tiling {
     int64_t block_rows;
 };
 
-static struct tiling tiling_of(const struct patches *patches, int64_t block_tiles)
+static struct tiling tiling_of(const struct patches *patches)
 {
     struct tiling tiling = {ceil_div(patches->grid[0], OUTPUT_SIDE),
                             ceil_div(patches->grid[1], OUTPUT_SIDE), 0, 0};
     tiling.rows = patches->batch * tiling.down;
-    tiling.block_rows = min64(tiling.rows, max64(1, block_tiles / tiling.across));
+    tiling.block_rows = min64(tiling.rows, max64(1, BLOCK_TILES / tiling.across));
     return tiling;
 }
 
@@ -38,11 +37,46 @@ static struct tile_rows block_of(const struct tiling *tiling, int64_t first, int
                               first_channel, channels};
 }
 
-/* Wide rows are padded, or a column of them would crowd a few cache sets. */
 static struct points points_of(float *data, int64_t rows, int64_t columns)
 {
-    const int64_t row_step = columns < WIDE_CHANNELS ? columns : spread_stride(columns);
+    const int64_t row_step = columns < PADDED_CHANNELS ? columns : spread_stride(columns);
     return (struct points){data, spread_stride(rows * row_step), row_step};
+}
+
+/* The part of an image [batch][extent][channels] under one block of tile rows, from `first`. */
+static struct lookahead under_block(const float *image, const int64_t extent[2], int64_t channels,
+                                    const struct tiling *tiling, int64_t first)
+{
+    int64_t at[2];
+    for (int i = 0; i < 2; i++) {
+        const int64_t row = min64(first + i * tiling->block_rows, tiling->rows);
+        at[i] =
+            (row / tiling->down * extent[0] + min64(extent[0], row % tiling->down * OUTPUT_SIDE)) *
+            extent[1] * channels;
+    }
+    return (struct lookahead){image + at[0], 1, at[1] - at[0], 0};
+}
+
+/* One product for each point, from the first point's and the operands' steps between points. Wide
+ * operands lie outside the cache, so each product fetches the next one's. Narrow ones leave it time
+ * to fetch a part of the `images` that the transforms touch next. */
+static void multiply_points(struct gemm gemm, const int64_t step[3], bool wide,
+                            const struct lookahead images[2])
+{
+    for (int64_t point = 0; point < POINTS;
+         point++, gemm.a += step[0], gemm.b += step[1], gemm.c += step[2]) {
+        const float *operands[] = {gemm.a, gemm.b};
+        const int64_t floats[] = {
+            max64(gemm.rows * gemm.a_row, gemm.depth * gemm.a_depth),
+            max64(ceil_div(gemm.columns, PANEL) * gemm.b_panel, gemm.depth * gemm.b_depth)};
+        for (int i = 0; i < 2; i++) {
+            const int64_t part = images[i].floats / POINTS;
+            gemm.next[i] =
+                wide ? (struct lookahead){operands[i] + step[i], point + 1 < POINTS, floats[i], 0}
+                     : (struct lookahead){images[i].data + point * part, 1, part, 0};
+        }
+        gemm_run(&gemm);
+    }
 }
 
 /* How a correlation is cut. Its outputs are made a *slab* at a time. A filter whose points would
@@ -61,8 +95,7 @@ struct plan {
 static struct plan plan_of(const struct correlation *job)
 {
     struct plan plan = {
-        .tiling = tiling_of(&job->patches,
-                            job->filter.channels < WIDE_CHANNELS ? NARROW_TILES : BLOCK_TILES),
+        .tiling = tiling_of(&job->patches),
         .channels = job->filter.channels,
         .outputs = job->filter.outputs,
         .width = packed_width(job->filter.outputs),
@@ -148,13 +181,20 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
     tiles.data = scratch + plan->strip_at - POINTS * tiles.point_step;
     tiles_from_source(&job->patches, rows, tiles, scratch + plan->strip_at);
 
+    const struct patches *x = &job->patches;
+    const struct lookahead images[] = {
+        under_block(job->result, x->grid, plan->outputs, tiling, rows.first),
+        under_block(x->source, x->extent, x->channels, tiling, rows.first + rows.count)};
     const int64_t begin = first_pixel(job, tiling, rows.first);
     const int64_t pixels = first_pixel(job, tiling, rows.first + rows.count) - begin;
     for (rows.first_channel = first_output; rows.first_channel < end_output;
          rows.first_channel += plan->slab) {
         rows.channels = min64(plan->slab, end_output - rows.first_channel);
         const float *filter = slab_filter(job, plan, prepared, rows, scratch + plan->filter_at);
-        struct gemm gemm = {
+        const struct gemm gemm = {
+            .a = tiles.data,
+            .b = filter,
+            .c = products.data,
             .rows = rows.count * rows.across,
             .columns = rows.channels,
             .depth = plan->channels,
@@ -164,17 +204,8 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
             .b_depth = plan->width,
             .c_row = products.row_step,
         };
-        for (int64_t point = 0; point < POINTS; point++) {
-            gemm.a = tiles.data + point * tiles.point_step;
-            gemm.b = filter + point * plan->filter_step;
-            gemm.c = products.data + point * products.point_step;
-            const int64_t more = point + 1 < POINTS && plan->channels >= WIDE_CHANNELS;
-            gemm.next[0] = (struct lookahead){gemm.b + plan->filter_step, more,
-                                              packed_floats(gemm.depth, gemm.columns), 0};
-            gemm.next[1] =
-                (struct lookahead){gemm.a + tiles.point_step, more, gemm.rows * gemm.a_row, 0};
-            gemm_run(&gemm);
-        }
+        multiply_points(gemm, (int64_t[]){tiles.point_step, plan->filter_step, products.point_step},
+                        plan->channels >= WIDE_CHANNELS, images);
         tiles_to_result(job, rows, products, scratch + plan->strip_at);
         epilogue_run(
             &job->epilogue, job->result,
@@ -210,7 +241,7 @@ struct gradient_plan {
 static struct gradient_plan plan_gradient(const struct weight_gradient *job)
 {
     struct gradient_plan plan = {
-        .tiling = tiling_of(&job->patches, GRADIENT_TILES),
+        .tiling = tiling_of(&job->patches),
         .outputs = even_part(job->outputs, GRADIENT_CHANNELS, LANES),
         .channels = even_part(job->patches.channels, GRADIENT_CHANNELS, LANES),
         .dw_floats = job->outputs * patches_columns(&job->patches),
@@ -258,7 +289,10 @@ static void gradient_item(const struct weight_gradient *job, const struct gradie
         const struct tile_rows rows = block_of(&tiling, row, end, first_channel, channels);
         tiles_from_source(&job->patches, rows, x, strip);
         tiles_from_gradient(job, block_of(&tiling, row, end, first_output, outputs), dy, strip);
-        struct gemm gemm = {
+        const struct gemm gemm = {
+            .a = dy.data,
+            .b = x.data,
+            .c = sums.data,
             .rows = outputs,
             .columns = channels,
             .depth = rows.count * rows.across,
@@ -269,17 +303,12 @@ static void gradient_item(const struct weight_gradient *job, const struct gradie
             .c_row = sums.row_step,
             .accumulate = row > begin,
         };
-        for (int64_t point = 0; point < POINTS; point++) {
-            gemm.a = dy.data + point * dy.point_step;
-            gemm.b = x.data + point * x.point_step;
-            gemm.c = sums.data + point * sums.point_step;
-            const int64_t more = point + 1 < POINTS && channels >= WIDE_CHANNELS;
-            gemm.next[0] =
-                (struct lookahead){gemm.b + x.point_step, more, gemm.depth * x.row_step, 0};
-            gemm.next[1] =
-                (struct lookahead){gemm.a + dy.point_step, more, gemm.depth * dy.row_step, 0};
-            gemm_run(&gemm);
-        }
+        const struct lookahead images[] = {
+            under_block(job->patches.source, job->patches.extent, all_channels, &tiling,
+                        row + rows.count),
+            under_block(job->dy, job->patches.grid, job->outputs, &tiling, row + rows.count)};
+        multiply_points(gemm, (int64_t[]){dy.point_step, x.point_step, sums.point_step},
+                        max64(all_channels, job->outputs) >= WIDE_CHANNELS, images);
     }
     float *dw = (split == 0 ? job->dw : copies + (split - 1) * plan->dw_floats) + first_channel;
     for (int64_t k = 0; k < outputs; k++)
