@@ -121,10 +121,9 @@ static rondo_status launch_classes(const struct conv_problem *problem,
     for (int i = 0; i < count; i++)
         tiles_down = max64(tiles_down, ceil_div(arguments->classes[i].dy.pixels, Tile::M));
     const int64_t tiles_across = ceil_div(problem->x.c, Tile::N);
-    arguments->class_count = make_divisor(count);
     arguments->tiles_across = make_divisor(tiles_across);
-    return LAUNCH_TILES(mma_dgrad, problem, (unsigned)(tiles_down * count * tiles_across),
-                        *arguments);
+    const dim3 grid((unsigned)(tiles_down * tiles_across), (unsigned)count);
+    return LAUNCH_TILES(mma_dgrad, problem, grid, *arguments);
 }
 
 template <typename Tile>

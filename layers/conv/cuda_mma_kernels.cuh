@@ -142,12 +142,12 @@ struct stride_class {
     int first_y, first_x;
 };
 
-/* All the classes of a stride of 2 go in one launch. */
+/* All the classes of a stride of 2 go in one launch, one for each blockIdx.y. */
 constexpr int CLASSES_PER_LAUNCH = 4;
 
 struct dgrad_arguments {
     struct stride_class classes[CLASSES_PER_LAUNCH];
-    struct divisor class_count, tiles_across;
+    struct divisor tiles_across;
     int height, width, stride_y, stride_x;
     bf16x8 *dx;
     const bf16x8 *addend;
@@ -157,10 +157,9 @@ template <typename Tile>
 static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     mma_dgrad(const struct dgrad_arguments arguments)
 {
-    const struct division across = divide((int)blockIdx.x, arguments.tiles_across);
-    const struct division down = divide(across.quotient, arguments.class_count);
-    const struct stride_class &mine = arguments.classes[down.remainder];
-    const int top = down.quotient * Tile::M, left = across.remainder * Tile::N;
+    const struct division place = divide((int)blockIdx.x, arguments.tiles_across);
+    const struct stride_class &mine = arguments.classes[blockIdx.y];
+    const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
     if (top >= mine.dy.pixels)
         return;
     typename Tile::sums sums = {};

@@ -14,8 +14,8 @@
 #include "layers/conv/cuda_mma_tile.cuh"
 #include "layers/cuda_window.cuh"
 
-/* The rows and columns of a window each get half of a 32-bit mask. */
-constexpr int MMA_MAX_KERNEL = 16;
+/* Each row or column of a window gets one byte of a 64-bit mask. */
+constexpr int MMA_MAX_KERNEL = 8;
 
 /* The matrix that im2col would write: [pixels][packs]. */
 struct patches {
@@ -52,30 +52,32 @@ static DEVICE uint32_t corner_offset(const struct patches &from, const struct po
     return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pixel_packs.value;
 }
 
-/* Bit i is set if corner + i lies inside an input of this extent. */
-static DEVICE uint32_t taps_inside(int corner, int extent)
+/* Byte i is 1 if corner + i lies inside an input of this extent. */
+static DEVICE uint64_t taps_inside(int corner, int extent)
 {
-    const int begin = min(max(-corner, 0), MMA_MAX_KERNEL);
-    const int end = min(max(extent - corner, 0), MMA_MAX_KERNEL);
-    return ((1U << end) - 1) & ~((1U << begin) - 1);
+    constexpr uint64_t ONES = 0x0101010101010101;
+    const int before = max(-corner, 0), after = max(corner + MMA_MAX_KERNEL - extent, 0);
+    return before + after < MMA_MAX_KERNEL ? ONES >> 8 * (before + after) << 8 * before : 0;
 }
 
 /* Patches from pixel `first`, with K running through each patch. */
 template <typename Tile> struct patch_rows {
     using Panel = panel<Tile::THREADS, Tile::M, true>;
+    static_assert(Panel::MY_ROWS <= 8, "each of a thread's pixels gets one bit of a byte");
     const struct patches &from;
-    uint32_t corners[Panel::MY_ROWS], inside[Panel::MY_ROWS];
+    uint32_t corners[Panel::MY_ROWS];
+    uint64_t rows_inside = 0, columns_inside = 0;
 
     DEVICE patch_rows(const struct patches &matrix, int first) : from(matrix)
     {
 #pragma unroll
         for (int i = 0; i < Panel::MY_ROWS; i++) {
-            const int pixel = first + Panel::my_row(i);
-            const struct position corner = window_corner(from.window, min(pixel, from.pixels - 1));
-            const uint32_t rows = taps_inside(corner.y, from.window.y.input.value);
-            const uint32_t columns = taps_inside(corner.x, from.window.x.input.value);
+            /* Past the edge it repeats the last pixel, since those rows are not stored. */
+            const int pixel = min(first + Panel::my_row(i), from.pixels - 1);
+            const struct position corner = window_corner(from.window, pixel);
             corners[i] = corner_offset(from, corner);
-            inside[i] = pixel < from.pixels ? rows | columns << MMA_MAX_KERNEL : 0;
+            rows_inside |= taps_inside(corner.y, from.window.y.input.value) << i;
+            columns_inside |= taps_inside(corner.x, from.window.x.input.value) << i;
         }
     }
 
@@ -83,11 +85,13 @@ template <typename Tile> struct patch_rows {
     {
         const int pack = step * STEP_PACKS + Panel::my_column(0);
         const struct patch_column column = locate_column(from, min(pack, from.packs - 1));
-        const uint32_t tap = 1U << column.r | 1U << (MMA_MAX_KERNEL + column.s);
+        const uint32_t inside =
+            pack < from.packs
+                ? (uint32_t)(rows_inside >> 8 * column.r & columns_inside >> 8 * column.s)
+                : 0;
 #pragma unroll
         for (int i = 0; i < Panel::MY_ROWS; i++)
-            Panel::copy(shared, i, 0, from.tensor, corners[i] + column.offset,
-                        pack < from.packs && (~inside[i] & tap) == 0);
+            Panel::copy(shared, i, 0, from.tensor, corners[i] + column.offset, inside >> i & 1);
     }
 };
 
@@ -138,15 +142,16 @@ template <typename Tile, bool ALONG_K> struct dense_source {
 
     DEVICE void copy(bf16x8 *shared, int step) const
     {
-        const int top = ALONG_K ? first : step * STEP;
-        const int left = ALONG_K ? step * STEP_PACKS : first / PACK;
+        const int row = (ALONG_K ? first : step * STEP) + Panel::my_row(0);
 #pragma unroll
-        for (int i = 0; i < Panel::MY_ROWS; i++) {
+        for (int j = 0; j < Panel::MY_COLUMNS; j++) {
+            const int pack = (ALONG_K ? step * STEP_PACKS : first / PACK) + Panel::my_column(j);
+            const int rows_left = pack < from.packs ? from.rows - row : 0;
+            uint32_t offset = (uint32_t)row * from.packs + pack;
 #pragma unroll
-            for (int j = 0; j < Panel::MY_COLUMNS; j++) {
-                const int row = top + Panel::my_row(i), pack = left + Panel::my_column(j);
-                Panel::copy(shared, i, j, from.tensor, (uint32_t)row * from.packs + pack,
-                            row < from.rows && pack < from.packs);
+            for (int i = 0; i < Panel::MY_ROWS; i++) {
+                Panel::copy(shared, i, j, from.tensor, offset, i * Panel::ROW_JUMP < rows_left);
+                offset += (uint32_t)from.packs * Panel::ROW_JUMP;
             }
         }
     }

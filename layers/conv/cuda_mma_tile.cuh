@@ -64,12 +64,12 @@ template <int THREADS, int EXTENT, bool ALONG_K_> struct panel {
         return row * COLUMNS + (column ^ (COLUMNS == 4 ? row >> 1 & 3 : row & 7));
     }
 
-    /* Starts to copy tensor[offset], or zeros, to this thread's pack (i, j). */
+    /* Starts to copy tensor[offset] to this thread's pack (i, j); or zeros, with any offset. */
     static DEVICE void copy(bf16x8 *shared, int i, int j, const bf16x8 *tensor, uint32_t offset,
                             bool valid)
     {
         const int to = place(my_row(0), my_column(0)) + i * ROW_JUMP * COLUMNS + j * COLUMN_JUMP;
-        cp_async<sizeof(bf16x8)>(shared + to, tensor + (valid ? offset : 0), valid);
+        cp_async<sizeof(bf16x8)>(shared + to, tensor + offset, valid);
     }
 
     /* The row that this lane gives ldmatrix for the fragment at `origin` of M or N, and 0 of K. mma
@@ -112,69 +112,96 @@ static DEVICE void multiply_fragments(typename Tile::sums &sums, const fragments
     }
 }
 
-/* Adds steps `begin` to `end` of the product to `sums`. A source has a `Panel` type, and a
- * copy(shared, step) that starts this thread's share of a step. On return no copy is in flight, but
- * other warps may still be reading shared memory. */
+/* A block's way through the steps. A source has a `Panel` type, and a copy(shared, step) that
+ * starts this thread's share of a step. */
+template <typename Tile, typename A, typename B> struct pipeline {
+    static constexpr int B_PLACE = Tile::M * STEP_PACKS, SLICES = STEP / FRAGMENT;
+    const A &a;
+    const B &b;
+    const int a_first = A::Panel::template fragment_place<true>(Tile::warp_m());
+    const int b_first = B::Panel::template fragment_place<false>(Tile::warp_n());
+    int stage = 0, free_stage = STAGES - 1;
+    fragments<Tile> slices[2] = {};
+
+    static DEVICE bf16x8 *memory_of(int index)
+    {
+        return dynamic_shared<bf16x8>() + index * Tile::STAGE_PACKS;
+    }
+
+    DEVICE void load_slice(int k)
+    {
+#pragma unroll
+        for (int m = 0; m < Tile::WARP_M / FRAGMENT; m++)
+            A::Panel::load(slices[k % 2].a[m], memory_of(stage), a_first, m, k);
+#pragma unroll
+        for (int n = 0; n < Tile::WARP_N / FRAGMENT; n++)
+            B::Panel::load(slices[k % 2].b[n], memory_of(stage) + B_PLACE, b_first, n, k);
+    }
+
+    /* Every step commits a group, even an empty one, so that counting groups counts steps. */
+    DEVICE void await_stage()
+    {
+        cp_async_wait<STAGES - 2>();
+        __syncthreads();
+        load_slice(0);
+    }
+
+    DEVICE void fill(int begin, int end)
+    {
+#pragma unroll 1
+        for (int i = 0; i < STAGES - 1; i++) {
+            if (begin + i < end) {
+                a.copy(memory_of(i), begin + i);
+                b.copy(memory_of(i) + B_PLACE, begin + i);
+            }
+            cp_async_commit();
+        }
+        await_stage();
+    }
+
+    /* Each slice is loaded while the one before it is multiplied, also across steps. So a step's
+     * barrier comes after its last load, and frees its stage for the next step to refill.
+     *
+     * A step that refills has no branch, which lets the compiler put the copies' arithmetic in the
+     * gaps between the products. */
+    template <bool REFILL> DEVICE void run_step(typename Tile::sums &sums, int step, int end)
+    {
+#pragma unroll
+        for (int k = 0; k < SLICES; k++) {
+            if (k + 1 < SLICES) {
+                load_slice(k + 1);
+            } else if (REFILL || step + 1 < end) {
+                cp_async_commit();
+                free_stage = stage;
+                stage = stage + 1 < STAGES ? stage + 1 : 0;
+                await_stage();
+            }
+            if (REFILL && k == 0)
+                a.copy(memory_of(free_stage), step + STAGES - 1);
+            if (REFILL && k == 1)
+                b.copy(memory_of(free_stage) + B_PLACE, step + STAGES - 1);
+            multiply_fragments<Tile>(sums, slices[k % 2]);
+        }
+    }
+};
+
+/* Adds steps `begin` to `end` of the product to `sums`. On return no copy is in flight, but other
+ * warps may still be reading shared memory. */
 template <typename Tile, typename A, typename B>
 static DEVICE void multiply_tile(typename Tile::sums &sums, const A &a, const B &b, int begin,
                                  int end)
 {
-    constexpr int B_PLACE = Tile::M * STEP_PACKS, SLICES = STEP / FRAGMENT;
-    bf16x8 *const shared = dynamic_shared<bf16x8>();
-    const int a_first = A::Panel::template fragment_place<true>(Tile::warp_m());
-    const int b_first = B::Panel::template fragment_place<false>(Tile::warp_n());
-
-    /* Commits even when there is nothing to copy, so that counting groups counts steps. */
-    const auto start_step = [&](int step, int stage) {
-        if (step < end) {
-            a.copy(shared + stage * Tile::STAGE_PACKS, step);
-            b.copy(shared + stage * Tile::STAGE_PACKS + B_PLACE, step);
-        }
-        cp_async_commit();
-    };
-    const auto await_step = [] {
-        cp_async_wait<STAGES - 2>();
-        __syncthreads();
-    };
-    const auto load_slice = [&](fragments<Tile> &to, int stage, int k) {
-        const bf16x8 *from = shared + stage * Tile::STAGE_PACKS;
-#pragma unroll
-        for (int m = 0; m < Tile::WARP_M / FRAGMENT; m++)
-            A::Panel::load(to.a[m], from, a_first, m, k);
-#pragma unroll
-        for (int n = 0; n < Tile::WARP_N / FRAGMENT; n++)
-            B::Panel::load(to.b[n], from + B_PLACE, b_first, n, k);
-    };
-
     if (begin >= end)
         return;
+    pipeline<Tile, A, B> pipe = {a, b};
+    pipe.fill(begin, end);
+    int step = begin;
 #pragma unroll 1
-    for (int stage = 0; stage < STAGES - 1; stage++)
-        start_step(begin + stage, stage);
-    await_step();
-
-    /* Each slice is loaded while the one before it is multiplied, also across steps. So a step's
-     * barrier comes after its last load, and frees its stage for the next step to refill. */
-    fragments<Tile> slices[2];
-    int stage = 0, free_stage = STAGES - 1;
-    load_slice(slices[0], stage, 0);
+    for (; step + STAGES - 1 < end; step++)
+        pipe.template run_step<true>(sums, step, end);
 #pragma unroll 1
-    for (int step = begin; step < end; step++) {
-#pragma unroll
-        for (int k = 0; k < SLICES; k++) {
-            if (k + 1 < SLICES) {
-                load_slice(slices[(k + 1) % 2], stage, k + 1);
-            } else if (step + 1 < end) {
-                await_step();
-                free_stage = stage;
-                stage = stage + 1 < STAGES ? stage + 1 : 0;
-                load_slice(slices[0], stage, 0);
-            }
-            multiply_fragments<Tile>(sums, slices[k % 2]);
-            if (k == 0)
-                start_step(step + STAGES - 1, free_stage);
-        }
-    }
+    for (; step < end; step++)
+        pipe.template run_step<false>(sums, step, end);
 }
 
 #endif
