@@ -32,7 +32,7 @@ struct loader_request {
 
 /* Local, as is everything here. Several loaders may share a data set. */
 rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *options,
-                         struct loader **loader);
+                         struct loader **result);
 
 /* Queues a request and returns at once. */
 void loader_submit(struct loader *loader, struct loader_request request);

@@ -13,7 +13,7 @@ struct store;
 struct handle;
 
 /* Takes over the index, even if it fails. */
-rondo_status store_create(struct index index, int64_t cache_bytes, struct store **store);
+rondo_status store_create(struct index index, int64_t cache_bytes, struct store **result);
 struct store *store_share(struct store *store);
 void store_release(struct store *store); /* accepts NULL */
 

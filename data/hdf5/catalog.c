@@ -91,6 +91,7 @@ static herr_t keep_name(hid_t group, const char *name, const H5L_info_t *link, v
 
 static rondo_status visit(struct walk *walk, const char *path, int depth);
 
+/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
 static rondo_status visit_children(struct walk *walk, hid_t group, const char *path, int depth)
 {
     struct names names = {0};
@@ -127,6 +128,7 @@ static rondo_status first_sight(struct walk *walk, hid_t object, bool *first)
     return RONDO_OK;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
 static rondo_status visit(struct walk *walk, const char *path, int depth)
 {
     struct catalog *catalog = walk->catalog;

@@ -104,7 +104,7 @@ rondo_status storage_read(const struct storage *storage, struct values *values, 
         return H5_SCOPE(read_with_library(storage, values, first, count, rows));
     const int64_t whole_bytes = storage->chunk_bytes;
     hsize_t corner[MAX_AXES] = {(hsize_t)(first - first % storage->chunk[0])};
-    for (; corner[0] < (hsize_t)(first + count); next_corner(storage, corner)) {
+    for (; (int64_t)corner[0] < first + count; next_corner(storage, corner)) {
         uint32_t skipped = 0;
         TRY(H5_SCOPE(fetch_chunk(values->dataset, corner, whole_bytes, &skipped, scratch)));
         TRY(pipeline_undo(&storage->pipeline, skipped, storage->number.bytes, whole_bytes,

@@ -17,7 +17,7 @@ struct values {
 };
 
 /* Close the result even after a failure. */
-rondo_status values_open(hid_t dataset, const char *name, struct values **values);
+rondo_status values_open(hid_t dataset, const char *name, struct values **result);
 void values_close(struct values *values); /* accepts NULL */
 
 /* Reads a box of the dataset, as `type`, into dense memory. */

@@ -89,6 +89,7 @@ static rondo_status add_file(struct folder_source *folder, const char *path, int
 
 static rondo_status walk(struct folder_source *folder, const char *path, int depth);
 
+/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
 static rondo_status walk_entries(struct folder_source *folder, const char *parent, int depth,
                                  const struct names *files, const struct names *folders)
 {
@@ -116,6 +117,7 @@ static rondo_status walk_entries(struct folder_source *folder, const char *paren
     return RONDO_OK;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
 static rondo_status walk(struct folder_source *folder, const char *path, int depth)
 {
     if (depth > MAX_NESTING)

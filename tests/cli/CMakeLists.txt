@@ -4,7 +4,7 @@ set(cli "${PROJECT_SOURCE_DIR}/cli")
 add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/console.c ${cli}/format.c)
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
-foreach(name bad_input launch recorded run_folder usage)
+foreach(name bad_input data launch recorded run_folder usage)
     rondo_test_program(test_cli_${name} test_${name}.c shell.c)
     target_link_libraries(test_cli_${name} PRIVATE test_shards)
     add_dependencies(test_cli_${name} rondo_cli uneven_failure)
