@@ -28,10 +28,17 @@ struct idx_source {
     struct buffer stored;
 };
 
-static rondo_status fail_to_read(const struct idx_file *file)
+/* Ask after every read: zlib meets a fault while reading ahead, and 1.3 forgets it at the next. */
+static int latest_error(const struct idx_file *file)
 {
     int error = Z_OK;
     gzerror(file->stream, &error);
+    return error;
+}
+
+static rondo_status fail_to_read(const struct idx_file *file)
+{
+    const int error = latest_error(file);
     return FAIL(RONDO_ERROR_INPUT, "%s is %s; copy or download it again", file->path,
                 error == Z_OK || error == Z_BUF_ERROR ? "cut off" : "damaged");
 }
@@ -40,7 +47,8 @@ static rondo_status read_exactly(const struct idx_file *file, void *to, int64_t 
 {
     for (int64_t done = 0; done < bytes; done += MAX_READ) {
         const int wanted = (int)min64(MAX_READ, bytes - done);
-        if (gzread(file->stream, (uint8_t *)to + done, (unsigned)wanted) != wanted)
+        if (gzread(file->stream, (uint8_t *)to + done, (unsigned)wanted) != wanted ||
+            latest_error(file) != Z_OK)
             return fail_to_read(file);
     }
     return RONDO_OK;
@@ -55,7 +63,7 @@ static rondo_status read_header(struct idx_file *file)
     }; /* from the code 0x08 */
     uint8_t head[512];
     const int got = gzread(file->stream, head, sizeof head);
-    if (got < 0 || (got < 4 && !gzdirect(file->stream)))
+    if (got < 0 || latest_error(file) != Z_OK)
         return fail_to_read(file);
     const struct sniffed found = sniff_bytes(head, got);
     if (found.kind != FILE_IDX)
@@ -108,9 +116,7 @@ static rondo_status check_end(const struct idx_file *file)
                     "%s is longer than its header says, so one of the two is damaged; copy or "
                     "download it again",
                     file->path);
-    int error = Z_OK;
-    gzerror(file->stream, &error);
-    return error == Z_OK ? RONDO_OK : fail_to_read(file);
+    return latest_error(file) == Z_OK ? RONDO_OK : fail_to_read(file);
 }
 
 static rondo_status read_label(const struct idx_source *idx, int64_t row, int32_t *label)
