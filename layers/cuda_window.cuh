@@ -33,7 +33,7 @@ static DEVICE struct division divide(int number, const struct divisor &by)
 }
 
 struct window_axis {
-    struct divisor input, output, kernel, stride;
+    struct divisor input, output, kernel, stride, dilation;
     int padding;
 };
 
@@ -42,17 +42,20 @@ struct cuda_window {
 };
 
 static inline struct window_axis make_axis(int64_t input, int64_t output, int64_t kernel,
-                                           int64_t stride, int64_t padding)
+                                           int64_t stride, int64_t dilation, int64_t padding)
 {
-    return {make_divisor(input), make_divisor(output), make_divisor(kernel), make_divisor(stride),
-            (int)padding};
+    return {make_divisor(input),  make_divisor(output),   make_divisor(kernel),
+            make_divisor(stride), make_divisor(dilation), (int)padding};
 }
 
-static inline struct cuda_window make_window(const rondo_window *window, struct shape input,
-                                             struct shape output)
+constexpr int NO_DILATION[2] = {1, 1};
+
+static inline struct cuda_window make_window(const rondo_window *window, const int dilation[2],
+                                             struct shape input, struct shape output)
 {
-    return {make_axis(input.h, output.h, window->kernel[0], window->stride[0], window->padding[0]),
-            make_axis(input.w, output.w, window->kernel[1], window->stride[1], window->padding[1])};
+    const int *kernel = window->kernel, *stride = window->stride, *padding = window->padding;
+    return {make_axis(input.h, output.h, kernel[0], stride[0], dilation[0], padding[0]),
+            make_axis(input.w, output.w, kernel[1], stride[1], dilation[1], padding[1])};
 }
 
 struct position {
@@ -86,19 +89,50 @@ static DEVICE uint32_t input_pixel(const struct cuda_window &window, int n, int 
     return ((uint32_t)n * window.y.input.value + y) * window.x.input.value + x;
 }
 
+struct tap_range {
+    int begin, end;
+};
+
+/* The taps along one axis that miss the padding. If there are none, end <= begin. */
+static DEVICE struct tap_range taps_inside(const struct window_axis &axis, int corner)
+{
+    const auto taps_before = [&](int edge) {
+        return divide(max(edge - corner, 0) + (axis.dilation.value - 1), axis.dilation).quotient;
+    };
+    return {taps_before(0), min(taps_before(axis.input.value), axis.kernel.value)};
+}
+
 /* Calls visit(input pixel, tap) for each tap of an output pixel that misses the padding. */
 template <typename Visit>
 static DEVICE void for_each_tap(const struct cuda_window &window, int output_pixel, Visit visit)
 {
     const struct position corner = window_corner(window, output_pixel);
-    const int r_end = min(window.y.kernel.value, window.y.input.value - corner.y);
-    const int s_end = min(window.x.kernel.value, window.x.input.value - corner.x);
+    const struct tap_range rows = taps_inside(window.y, corner.y);
+    const struct tap_range columns = taps_inside(window.x, corner.x);
 #pragma unroll 1
-    for (int r = max(0, -corner.y); r < r_end; r++) {
+    for (int r = rows.begin; r < rows.end; r++) {
+        const int y = corner.y + r * window.y.dilation.value;
 #pragma unroll 3
-        for (int s = max(0, -corner.x); s < s_end; s++)
-            visit((int64_t)input_pixel(window, corner.n, corner.y + r, corner.x + s),
-                  r * window.x.kernel.value + s);
+        for (int s = columns.begin; s < columns.end; s++) {
+            const int x = corner.x + s * window.x.dilation.value;
+            visit((int64_t)input_pixel(window, corner.n, y, x), r * window.x.kernel.value + s);
+        }
+    }
+}
+
+/* Calls visit(output, tap) for each output along one axis that has a tap on `input`. */
+template <typename Visit>
+static DEVICE void for_each_reader(const struct window_axis &axis, int input, Visit visit)
+{
+    const int padded = input + axis.padding;
+    const int last = min(divide(padded, axis.stride).quotient, axis.output.value - 1);
+#pragma unroll 1
+    for (int output = last; output >= 0; output--) {
+        const struct division tap = divide(padded - output * axis.stride.value, axis.dilation);
+        if (tap.quotient >= axis.kernel.value)
+            break;
+        if (tap.remainder == 0)
+            visit(output, tap.quotient);
     }
 }
 
@@ -107,18 +141,33 @@ static DEVICE void for_each_tap(const struct cuda_window &window, int output_pix
 template <typename Visit>
 static DEVICE void for_each_cover(const struct cuda_window &window, int pixel, Visit visit)
 {
-    const struct window_axis &y = window.y, &x = window.x;
-    const struct position at = locate(pixel, y.input, x.input);
-    const int row = at.y + y.padding, column = at.x + x.padding;
-    const int last_p = min(divide(row, y.stride).quotient, y.output.value - 1);
-    const int last_q = min(divide(column, x.stride).quotient, x.output.value - 1);
-#pragma unroll 1
-    for (int p = last_p; p >= 0 && row - p * y.stride.value < y.kernel.value; p--) {
-#pragma unroll 1
-        for (int q = last_q; q >= 0 && column - q * x.stride.value < x.kernel.value; q--)
-            visit((int64_t)((at.n * y.output.value + p) * x.output.value + q),
-                  (row - p * y.stride.value) * x.kernel.value + column - q * x.stride.value);
-    }
+    const struct position at = locate(pixel, window.y.input, window.x.input);
+    for_each_reader(window.y, at.y, [&](int p, int r) {
+        for_each_reader(window.x, at.x, [&](int q, int s) {
+            visit((int64_t)((at.n * window.y.output.value + p) * window.x.output.value + q),
+                  r * window.x.kernel.value + s);
+        });
+    });
+}
+
+/* The rows and columns from a window's corner to one of its taps. */
+static DEVICE struct position tap_distance(const struct cuda_window &window, int tap)
+{
+    const struct division at = divide(tap, window.x.kernel);
+    return {0, at.quotient * window.y.dilation.value, at.remainder * window.x.dilation.value};
+}
+
+/* Pack `column` of the input pixel at `distance` from an output pixel's corner, or zeros. */
+template <typename Pack>
+static DEVICE Pack load_under_tap(const struct cuda_window &window, int output_pixel,
+                                  struct position distance, const Pack *input, int columns,
+                                  int column)
+{
+    const struct position corner = window_corner(window, output_pixel);
+    const int y = corner.y + distance.y, x = corner.x + distance.x;
+    if (!inside_input(window, y, x))
+        return {};
+    return input[(int64_t)input_pixel(window, corner.n, y, x) * columns + column];
 }
 
 #endif

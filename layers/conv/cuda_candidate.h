@@ -12,6 +12,8 @@ struct conv_problem {
     struct device *device;
     struct shape x, y; /* with the largest batch */
     rondo_window window;
+    int dilation[2]; /* 1 along an axis with a single tap */
+    int groups;
     /* Forward's epilogue. Moments are only taken of a result that has no other step. */
     bool affine;
     struct tail tail;
@@ -21,7 +23,7 @@ struct conv_problem {
 /* All in device memory. Tensors have the activations' type unless they are said to be fp32. */
 struct conv_operands {
     int64_t batch;
-    const void *x, *w, *dy; /* w is [K][R][S][C] */
+    const void *x, *w, *dy; /* w is [K][R][S][C / groups] */
     void *result;           /* y, dx, or the fp32 sums that wgrad adds to */
     const void *addend;     /* NULL; or forward's residual; or, for dgrad to accumulate, `result` */
     const float *affine;    /* [2][K]: the scales, then the shifts */
@@ -40,6 +42,7 @@ struct conv_candidate {
 #define FOR_EACH_CONV_CANDIDATE(ROW) \
     ROW(im2col)                      \
     ROW(cublas)                      \
+    ROW(depthwise)                   \
     ROW(mma_256x128)                 \
     ROW(mma_128x128)                 \
     ROW(mma_128x64)                  \
@@ -50,10 +53,10 @@ struct conv_candidate {
 FOR_EACH_CONV_CANDIDATE(DECLARE_CANDIDATE)
 #undef DECLARE_CANDIDATE
 
-/* R x S x C: the values under one window, and in one filter. */
+/* R x S x C / groups: the values in one filter, and those of its group under one window. */
 static inline int64_t conv_patch(const struct conv_problem *problem)
 {
-    return window_taps(&problem->window) * problem->x.c;
+    return window_taps(&problem->window) * (problem->x.c / problem->groups);
 }
 
 static inline const char *conv_pass_name(enum conv_pass pass)
@@ -69,7 +72,7 @@ rondo_status conv_make_affine(const struct layer *layer, const struct layer_call
                               float *affine);
 
 /* Forward's epilogue as passes of its own over `result`, for candidates that cannot fuse it. */
-int64_t conv_epilogue_workspace(const struct conv_problem *problem);
+int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass);
 rondo_status conv_run_epilogue(const struct conv_problem *problem,
                                const struct conv_operands *operands);
 

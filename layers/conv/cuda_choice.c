@@ -24,11 +24,12 @@ static struct choice_key key_of(const struct conv_problem *problem, enum conv_pa
     snprintf(key.model, sizeof key.model, "%s", cuda_device_of(problem->device)->model);
     snprintf(key.job, sizeof key.job,
              "%s-%s-%" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 "-to%" PRId64
-             "-kernel%dx%d-stride%dx%d-pad%dx%d%s%s%s%s",
+             "-kernel%dx%d-stride%dx%d-pad%dx%d"
+             "-dilation%dx%d-groups%d%s%s%s%s",
              conv_pass_name(pass), x.type == DTYPE_BF16 ? "bf16" : "fp32", x.n, x.h, x.w, x.c,
              problem->y.c, window->kernel[0], window->kernel[1], window->stride[0],
-             window->stride[1], window->padding[0], window->padding[1],
-             forward && problem->affine ? "-affine" : "",
+             window->stride[1], window->padding[0], window->padding[1], problem->dilation[0],
+             problem->dilation[1], problem->groups, forward && problem->affine ? "-affine" : "",
              forward && problem->tail.residual ? "-add" : "",
              forward && problem->tail.relu ? "-relu" : "",
              forward && problem->moments ? "-moments" : "");

@@ -87,9 +87,10 @@ static rondo_status finish_output(const struct conv_problem *problem,
                         epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
 }
 
-int64_t conv_epilogue_workspace(const struct conv_problem *problem)
+int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass)
 {
-    return problem->moments ? cuda_reduce_workspace(problem->device, problem->y) : 0;
+    const bool moments = pass == CONV_FORWARD && problem->moments;
+    return moments ? cuda_reduce_workspace(problem->device, problem->y) : 0;
 }
 
 rondo_status conv_run_epilogue(const struct conv_problem *problem,

@@ -15,12 +15,22 @@ static bool is_countable(struct shape shape)
     return pixels <= CUDA_MAX_COUNT && pixels * (double)shape.c / PACK <= UINT32_MAX;
 }
 
+/* Folding needs taps that lie side by side, and stride classes need that or a stride of 1. */
+static bool takes_window(const struct conv_problem *problem, enum conv_pass pass)
+{
+    const int *stride = problem->window.stride, *dilation = problem->dilation;
+    if (pass != CONV_DGRAD)
+        return !conv_needs_fold(problem) || dilation[1] == 1;
+    return !conv_needs_fold(problem) && (stride[0] == 1 || dilation[0] == 1) &&
+           (stride[1] == 1 || dilation[1] == 1);
+}
+
 static bool mma_applies(const struct conv_problem *problem, enum conv_pass pass)
 {
     const struct conv_problem folded = conv_folded(problem);
     const rondo_window *window = &folded.window;
     return problem->x.type == DTYPE_BF16 && cuda_device_of(problem->device)->capability >= 80 &&
-           problem->y.c % PACK == 0 && !(pass == CONV_DGRAD && conv_needs_fold(problem)) &&
+           problem->y.c % PACK == 0 && problem->groups == 1 && takes_window(problem, pass) &&
            window->kernel[0] <= MMA_MAX_KERNEL && window->kernel[1] <= MMA_MAX_KERNEL &&
            is_countable(folded.x) && is_countable(folded.y) &&
            (double)folded.y.c * (double)conv_patch(&folded) <= CUDA_MAX_COUNT;
@@ -42,7 +52,8 @@ static bool applies(const struct conv_problem *problem, enum conv_pass pass)
 static struct patches input_patches(const struct conv_problem *folded,
                                     const struct conv_operands *operands)
 {
-    return make_patches(operands->x, make_window(&folded->window, folded->x, folded->y),
+    return make_patches(operands->x,
+                        make_window(&folded->window, folded->dilation, folded->x, folded->y),
                         operands->batch, folded->x.c);
 }
 
@@ -77,14 +88,15 @@ struct class_axis {
 };
 
 /* Input `first + i x stride` is reached by tap `nearest + j x stride` from output `reach + i - j`.
- * Taken with j falling, those outputs are a window of stride 1. */
+ * Taken with j falling, those outputs are a window of stride 1, which any dilation spreads. */
 static struct class_axis class_axis_of(const rondo_window *window, int axis, int64_t input,
-                                       int64_t output, int first)
+                                       int64_t output, int dilation, int first)
 {
     const int stride = window->stride[axis], padded = first + window->padding[axis];
     const int nearest = padded % stride, reach = padded / stride;
     const int taps = (int)ceil_div(max64(window->kernel[axis] - nearest, 0), stride);
-    return {make_axis(output, ceil_div(input - first, stride), taps, 1, taps - 1 - reach),
+    return {make_axis(output, ceil_div(input - first, stride), taps, 1, dilation,
+                      (taps - 1) * dilation - reach),
             nearest + (taps - 1) * stride};
 }
 
@@ -93,8 +105,10 @@ static struct stride_class stride_class_of(const struct conv_problem *problem,
                                            int first_x)
 {
     const rondo_window *window = &problem->window;
-    const struct class_axis y = class_axis_of(window, 0, problem->x.h, problem->y.h, first_y);
-    const struct class_axis x = class_axis_of(window, 1, problem->x.w, problem->y.w, first_x);
+    const struct class_axis y =
+        class_axis_of(window, 0, problem->x.h, problem->y.h, problem->dilation[0], first_y);
+    const struct class_axis x =
+        class_axis_of(window, 1, problem->x.w, problem->y.w, problem->dilation[1], first_x);
     const struct patches dy =
         make_patches(operands->dy, {y.window, x.window}, operands->batch, problem->y.c);
     const uint32_t tap_packs = (uint32_t)(problem->x.c / PACK);

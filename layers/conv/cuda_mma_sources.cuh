@@ -43,7 +43,8 @@ static DEVICE struct patch_column locate_column(const struct patches &from, int 
 {
     const struct division channel = divide(pack, from.pixel_packs);
     const struct division tap = divide(channel.quotient, from.window.x.kernel);
-    const uint32_t pixel = input_pixel(from.window, 0, tap.quotient, tap.remainder);
+    const uint32_t pixel = input_pixel(from.window, 0, tap.quotient * from.window.y.dilation.value,
+                                       tap.remainder * from.window.x.dilation.value);
     return {tap.quotient, tap.remainder, pixel * from.pixel_packs.value + channel.remainder};
 }
 
@@ -52,12 +53,13 @@ static DEVICE uint32_t corner_offset(const struct patches &from, const struct po
     return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pixel_packs.value;
 }
 
-/* Byte i is 1 if corner + i lies inside an input of this extent. */
-static DEVICE uint64_t taps_inside(int corner, int extent)
+/* Byte i is 1 if tap i along the axis misses the padding. */
+static DEVICE uint64_t mask_inside(const struct window_axis &axis, int corner)
 {
     constexpr uint64_t ONES = 0x0101010101010101;
-    const int before = max(-corner, 0), after = max(corner + MMA_MAX_KERNEL - extent, 0);
-    return before + after < MMA_MAX_KERNEL ? ONES >> 8 * (before + after) << 8 * before : 0;
+    const struct tap_range taps = taps_inside(axis, corner);
+    const int count = taps.end - taps.begin;
+    return count > 0 ? ONES >> 8 * (MMA_MAX_KERNEL - count) << 8 * taps.begin : 0;
 }
 
 /* Patches from pixel `first`, with K running through each patch. */
@@ -76,8 +78,8 @@ template <typename Tile> struct patch_rows {
             const int pixel = min(first + Panel::my_row(i), from.pixels - 1);
             const struct position corner = window_corner(from.window, pixel);
             corners[i] = corner_offset(from, corner);
-            rows_inside |= taps_inside(corner.y, from.window.y.input.value) << i;
-            columns_inside |= taps_inside(corner.x, from.window.x.input.value) << i;
+            rows_inside |= mask_inside(from.window.y, corner.y) << i;
+            columns_inside |= mask_inside(from.window.x, corner.x) << i;
         }
     }
 
@@ -119,8 +121,9 @@ template <typename Tile> struct patch_columns {
             const uint32_t offset = corner_offset(from, corner);
 #pragma unroll
             for (int j = 0; j < Panel::MY_COLUMNS; j++) {
-                const bool inside =
-                    inside_input(from.window, corner.y + columns[j].r, corner.x + columns[j].s);
+                const int y = corner.y + columns[j].r * from.window.y.dilation.value;
+                const int x = corner.x + columns[j].s * from.window.x.dilation.value;
+                const bool inside = inside_input(from.window, y, x);
                 Panel::copy(shared, i, j, from.tensor, offset + columns[j].offset,
                             inside && pixel < from.pixels);
             }

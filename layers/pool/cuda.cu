@@ -93,7 +93,8 @@ static rondo_status prepare(struct layer *layer)
 
 static struct cuda_window window_of(const struct layer *layer)
 {
-    return make_window((const rondo_window *)layer->config, layer->inputs[0], layer->output);
+    return make_window((const rondo_window *)layer->config, NO_DILATION, layer->inputs[0],
+                       layer->output);
 }
 
 template <typename Pack>

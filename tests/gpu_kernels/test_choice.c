@@ -13,7 +13,8 @@
 enum { PIXELS = 4 * 9 * 9, CHANNELS = 24, VALUES = PIXELS * CHANNELS, SIDE = 32 };
 enum { A_NUMBER = 0x3f, A_NAN = 0xff }; /* when every byte of a bf16 or an fp32 is this */
 
-static const char JOB[] = "forward-bf16-4x9x9x24-to24-kernel1x1-stride1x1-pad0x0-moments";
+static const char JOB[] =
+    "forward-bf16-4x9x9x24-to24-kernel1x1-stride1x1-pad0x0-dilation1x1-groups1-moments";
 
 static struct device *device;
 static struct conv_problem problem;
@@ -135,7 +136,9 @@ static void open_device(void)
     static const struct kernel_entry no_kernels[] = {{NULL, NULL}};
     ck_ok(cuda_device_create(0, RONDO_PRECISION_BF16, no_kernels, &device));
     const struct shape shape = {DTYPE_BF16, 4, 9, 9, CHANNELS};
-    problem = (struct conv_problem){device, shape, shape, RONDO_WINDOW(1, 1, 0), .moments = true};
+    problem = (struct conv_problem){
+        device,      shape,          shape, RONDO_WINDOW(1, 1, 0), .dilation = {1, 1},
+        .groups = 1, .moments = true};
     set_model("Model A/1");
     cache = test_path("cache-%d", (int)getpid());
     setenv("XDG_CACHE_HOME", cache, 1);

@@ -105,6 +105,8 @@ static const struct layer_case tried_cases[] = {
      .second_input = true, .inference = true},
     {"strided", CONV(72, 3, 2, 1, .bias = false), .input = {2, 7, 6, 72}},
     {"stem", CONV(16, 7, 2, 3, .bias = true), .input = {2, 13, 11, 3}},
+    {"dilated", CONV(16, 3, 1, 2, .dilation = {2, 2}), .input = {2, 7, 6, 16}},
+    {"depthwise", CONV(16, 3, 2, 1, .groups = 16), .input = {2, 7, 6, 16}},
 };
 
 static const struct layer_case oversized_cases[] = {
@@ -123,7 +125,7 @@ START_TEST(the_real_candidates_pass_their_check)
     case_layer(&tried_cases[_i], DTYPE_BF16, (struct usage){.moments = true}, &layer);
     ck_ok(layer_prepare(&layer, device));
     const char *log = test_take_log();
-    ck_contains(log, "mma_128x32 takes");
+    ck_contains(log, strcmp(layer.name, "depthwise") == 0 ? "depthwise takes" : "mma_128x32 takes");
     ck_assert_msg(!strstr(log, "disagrees"), "%s", log);
     layer_destroy(&layer);
 }
@@ -154,7 +156,7 @@ START_TEST(an_unknown_kernel_is_refused)
     struct layer layer;
     force("mma");
     case_layer(&tried_cases[0], DTYPE_BF16, (struct usage){0}, &layer);
-    ck_fails(layer_prepare(&layer, device), RONDO_ERROR_INPUT, "one of these: im2col cublas mma_");
+    ck_fails(layer_prepare(&layer, device), RONDO_ERROR_INPUT, "one of these: im2col cublas");
     layer_destroy(&layer);
 }
 END_TEST

@@ -162,6 +162,26 @@ cublasStatus_t cublasGemmEx(cublasHandle_t handle, cublasOperation_t transa,
                            beta, C, Ctype, ldc, computeType, algo);
 }
 
+cublasStatus_t cublasGemmStridedBatchedEx(cublasHandle_t handle, cublasOperation_t transa,
+                                          cublasOperation_t transb, int m, int n, int k,
+                                          const void *alpha, const void *A, cudaDataType Atype,
+                                          int lda, long long strideA, const void *B,
+                                          cudaDataType Btype, int ldb, long long strideB,
+                                          const void *beta, void *C, cudaDataType Ctype, int ldc,
+                                          long long strideC, int batchCount,
+                                          cublasComputeType_t computeType, cublasGemmAlgo_t algo)
+{
+    const int64_t factor_bytes = element_bytes(&(struct matrix){.type = Atype});
+    const int64_t result_bytes = element_bytes(&(struct matrix){.type = Ctype});
+    cublasStatus_t status = batchCount < 0 ? CUBLAS_STATUS_INVALID_VALUE : CUBLAS_STATUS_SUCCESS;
+    for (int i = 0; i < batchCount && status == CUBLAS_STATUS_SUCCESS; i++)
+        status = cublasGemmEx_64(
+            handle, transa, transb, m, n, k, alpha, (const char *)A + i * strideA * factor_bytes,
+            Atype, lda, (const char *)B + i * strideB * factor_bytes, Btype, ldb, beta,
+            (char *)C + i * strideC * result_bytes, Ctype, ldc, computeType, algo);
+    return status;
+}
+
 cublasStatus_t cublasCreate(cublasHandle_t *handle)
 {
     if (capture_forbid() != cudaSuccess)
