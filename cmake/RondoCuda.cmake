@@ -81,6 +81,10 @@ function(rondo_use_cuda target)
     target_link_libraries(${target} PRIVATE rondo_cuda_headers CUDA::cublas)
     set_target_properties(${target} PROPERTIES CUDA_STANDARD 17 CUDA_VISIBILITY_PRESET hidden
                           CUDA_ARCHITECTURES "${RONDO_CUDA_ARCHITECTURES}")
+    # CMake leaves the toolkit's folder out of run paths, though the loader may not know it.
+    cmake_path(GET CUDA_cublas_LIBRARY PARENT_PATH cublas_folder)
+    set_target_properties(${target} PROPERTIES BUILD_RPATH "${cublas_folder}"
+                          INSTALL_RPATH "$ORIGIN;${cublas_folder}" INSTALL_RPATH_USE_LINK_PATH ON)
     set(flags -Xcompiler=-Wall,-Wextra,-Wno-unused-parameter -Xptxas=--warn-on-spills -lineinfo)
     if(RONDO_WERROR)
         list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error -Xcompiler=-Werror)
@@ -92,8 +96,7 @@ add_library(rondo_cuda MODULE ${rondo_cuda_sources})
 rondo_use_cuda(rondo_cuda)
 target_link_libraries(rondo_cuda PRIVATE rondo_cuda_helpers rondo "${NCCL_LIBRARY}")
 target_link_options(rondo_cuda PRIVATE LINKER:--no-undefined)
-set_target_properties(rondo_cuda PROPERTIES
-    OUTPUT_NAME rondo-cuda INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+set_target_properties(rondo_cuda PROPERTIES OUTPUT_NAME rondo-cuda)
 install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 message(STATUS "Building the GPU back end with CUDA ${CUDAToolkit_VERSION} for "
                "${RONDO_CUDA_ARCHITECTURES}, and ${NCCL_LIBRARY}")
