@@ -26,6 +26,7 @@ rondo_status session_open_model(struct session *session, bool for_training)
     options.name = settings->model;
     options.weights = settings->weights;
     options.seed = settings->train.seed;
+    options.zero_init_residual = settings->zero_init_residual;
     options.data = session->data;
     options.for_training = for_training;
     options.mean = settings->mean.values;
@@ -45,7 +46,10 @@ rondo_status session_open_model(struct session *session, bool for_training)
 
 rondo_status session_open_trainer(struct session *session, const rondo_train_options *options)
 {
-    TRY(rondo_trainer_create(session->model, session->data, options, &session->trainer));
+    rondo_train_options whole = *options;
+    whole.milestones = session->settings->milestones.values;
+    whole.milestone_count = session->settings->milestones.count;
+    TRY(rondo_trainer_create(session->model, session->data, &whole, &session->trainer));
     const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);
     const bool alone = rondo_group_size(session->group) == 1;
     print_note("batch %s in micro-batches of %s, %s a rank%s%s",

@@ -30,14 +30,22 @@ static const struct choice augmentations[] = {{"none", 0},
                                               {"flip", RONDO_AUGMENT_FLIP},
                                               {"resized-crop", RONDO_AUGMENT_RESIZED_CROP},
                                               {"erase", RONDO_AUGMENT_ERASE},
+                                              {"mixup", RONDO_AUGMENT_MIXUP},
+                                              {"cutmix", RONDO_AUGMENT_CUTMIX},
                                               {0}};
 static const struct choice layouts[] = {
     {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
 static const struct choice last_batches[] = {
     {"drop", RONDO_LAST_BATCH_DROP}, {"keep", RONDO_LAST_BATCH_KEEP}, {0}};
-static const struct choice optimizers[] = {{"sgd", RONDO_OPTIMIZER_SGD}, {0}};
-static const struct choice schedules[] = {
-    {"cosine", RONDO_SCHEDULE_COSINE}, {"constant", RONDO_SCHEDULE_CONSTANT}, {0}};
+static const struct choice optimizers[] = {{"sgd", RONDO_OPTIMIZER_SGD},
+                                           {"adamw", RONDO_OPTIMIZER_ADAMW},
+                                           {"lars", RONDO_OPTIMIZER_LARS},
+                                           {0}};
+static const struct choice schedules[] = {{"cosine", RONDO_SCHEDULE_COSINE},
+                                          {"constant", RONDO_SCHEDULE_CONSTANT},
+                                          {"step", RONDO_SCHEDULE_STEP},
+                                          {"poly", RONDO_SCHEDULE_POLY},
+                                          {0}};
 static const struct choice devices[] = {
     {"auto", RONDO_DEVICE_AUTO}, {"cpu", RONDO_DEVICE_CPU}, {"cuda", RONDO_DEVICE_CUDA}, {0}};
 static const struct choice precisions[] = {
@@ -133,24 +141,53 @@ const struct option_row option_table[] = {
      .fallback = "a size that fits"},
     {"micro-batch", "N", "samples computed at a time, and over which batch norm takes statistics",
      FIELD(integer_value, train.micro_batch), TRAINING, .limits = {1, MANY},
-     .fallback = "batch / ranks, rounded up"},
+     .fallback = "batch / ranks, rounded up; 32 with --reproducible or --balance"},
     {"last-batch", NULL, "what becomes of an epoch's short tail",
      FIELD(choice_value, train.last_batch), COMMAND_TRAIN, .limits.choices = last_batches},
 
     {.help = "Optimiser"},
-    {"optimizer", NULL, "the update rule, with PyTorch's arithmetic",
+    {"optimizer", NULL, "the update rule; sgd and adamw have PyTorch's arithmetic",
      FIELD(choice_value, train.optimizer), TRAINING, .limits.choices = optimizers},
     {"lr", "X", "the learning rate after warm-up",
      FIELD(real_value, train.lr), TRAINING},
-    {"momentum", "X", "SGD's momentum",
+    {"momentum", "X", "of SGD and LARS",
      FIELD(real_value, train.momentum), TRAINING, .limits = {0, 1, .below_max = true}},
+    {"nesterov", NULL, "give SGD Nesterov's momentum",
+     FIELD(switch_value, train.nesterov), TRAINING},
     {"weight-decay", "X", "applies to every parameter",
      FIELD(real_value, train.weight_decay), TRAINING},
+    {"no-decay-norm-bias", NULL, "spare batch norms and biases the decay, and LARS's own rates",
+     FIELD(off_switch_value, train.decay_norm_bias), TRAINING},
+    {"trust-coefficient", "X", "scales the rate that LARS gives each tensor",
+     FIELD(real_value, train.trust_coefficient), TRAINING, .limits.above_min = true},
+    {"clip-norm", "X", "scale the gradients down to this norm, where theirs is larger; 0 is off",
+     FIELD(real_value, train.clip_norm), TRAINING},
     {"schedule", NULL, "of the learning rate after warm-up",
      FIELD(choice_value, train.schedule), COMMAND_TRAIN, .limits.choices = schedules},
     {"warmup-steps", "N", "steps over which the rate rises to --lr",
      FIELD(integer_value, train.warmup_steps), COMMAND_TRAIN, .limits = {0, MANY},
      .fallback = "5% of the run"},
+    {"milestones", "EPOCH,...", "epochs after which --schedule step lowers the rate",
+     FIELD(numbers_value, milestones), COMMAND_TRAIN, .limits.above_min = true,
+     .fallback = "one and two thirds of the run"},
+    {"lr-gamma", "X", "what --schedule step multiplies the rate by at each milestone",
+     FIELD(real_value, train.lr_gamma), COMMAND_TRAIN, .limits = {0, 1}},
+    {"poly-power", "X", "the exponent of --schedule poly",
+     FIELD(real_value, train.poly_power), COMMAND_TRAIN},
+
+    {.help = "Recipe"},
+    {"label-smoothing", "X", "the share of each training label that is spread over all classes",
+     FIELD(real_value, train.label_smoothing), TRAINING, .limits = {0, 1}},
+    {"mixup-alpha", "X", "--augment mixup draws its weight from Beta(X, X)",
+     FIELD(real_value, train.mixup_alpha), TRAINING, .limits.above_min = true},
+    {"cutmix-alpha", "X", "--augment cutmix draws its area from Beta(X, X)",
+     FIELD(real_value, train.cutmix_alpha), TRAINING, .limits.above_min = true},
+    {"ema", "DECAY", "also score and save a moving average of the weights, such as 0.999; 0 is off",
+     FIELD(real_value, train.ema), TRAINING, .limits = {0, 1, .below_max = true}},
+    {"zero-init-residual", NULL, "start the last batch norm of each block with a weight of 0",
+     FIELD(switch_value, zero_init_residual), COMMAND_TRAIN},
+    {"sync-bn", NULL, "take batch norm's statistics over the whole global batch",
+     FIELD(switch_value, train.sync_bn), TRAINING},
 
     {.help = "Output"},
     {"out", "RUN", "the run folder, which must not hold a run already",
@@ -193,6 +230,10 @@ const struct option_row option_table[] = {
      FIELD(off_switch_value, context.cuda_graphs), MODELS, .per_rank = true},
 
     {.help = "Communication"},
+    {"reproducible", NULL, "give the same bits on any number of ranks and threads",
+     FIELD(switch_value, train.reproducible), TRAINING},
+    {"balance", NULL, "move micro-batches from slow ranks to fast ones",
+     FIELD(switch_value, train.balance), TRAINING},
     {"wire", NULL, "the precision of gradients between GPUs",
      FIELD(choice_value, train.wire), TRAINING, .limits.choices = precisions, .fallback = "fp32"},
     {"bucket-bytes", "N", "bytes of gradients in one all-reduce",

@@ -34,6 +34,8 @@ struct settings {
     struct numbers mean, std;
     rondo_context_options context;
     rondo_train_options train;
+    struct numbers milestones;
+    bool zero_init_residual;
     int64_t log_every;
     int64_t eval_batch;
     int64_t timed_steps, untimed_steps;

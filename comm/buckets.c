@@ -20,10 +20,13 @@ static int64_t bucket_end(const struct buckets *buckets, int64_t index)
 }
 
 rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
-                          float *data, int64_t floats, struct buckets *buckets)
+                          void *data, int64_t floats, struct buckets *buckets)
 {
-    *buckets = (struct buckets){
-        .device = options.device, .timeout = options.timeout, .data = data, .floats = floats};
+    *buckets = (struct buckets){.device = options.device,
+                                .timeout = options.timeout,
+                                .data = data,
+                                .wire = options.wire,
+                                .floats = floats};
     if (rondo_group_size(options.group) == 1)
         return RONDO_OK;
     buckets->bucket_floats = round_up(options.bucket_floats, ALIGNED_FLOATS);
@@ -57,7 +60,11 @@ rondo_status buckets_offer(struct buckets *buckets, int64_t floats)
          buckets->started++) {
         const int64_t begin = bucket_end(buckets, buckets->started - 1),
                       end = bucket_end(buckets, buckets->started);
-        TRY(note(buckets, collective->ops->start(collective, buckets->data + begin, end - begin)));
+        /* The last bucket brings the loss and the statistics, which bf16 would blur. */
+        const bool spared = end == buckets->floats && buckets->wire == DTYPE_BF16;
+        void *data = (char *)buckets->data + begin * summed_bytes(buckets->wire);
+        TRY(note(buckets, collective->ops->start(collective, data, end - begin,
+                                                 spared ? DTYPE_F32 : buckets->wire)));
     }
     return note(buckets, collective->ops->poll(collective));
 }
@@ -69,6 +76,18 @@ rondo_status buckets_finish(struct buckets *buckets)
     TRY(buckets_offer(buckets, buckets->floats));
     buckets->started = 0;
     return note(buckets, buckets->collective->ops->finish(buckets->collective));
+}
+
+rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats)
+{
+    struct collective *collective = buckets->collective;
+    const int64_t most = min64(buckets->bucket_floats, buckets->floats);
+    for (int64_t done = 0; collective && done < floats; done += most) {
+        TRY(note(buckets, collective->ops->start(collective, data + done,
+                                                 min64(most, floats - done), DTYPE_F32)));
+        TRY(note(buckets, collective->ops->finish(collective)));
+    }
+    return RONDO_OK;
 }
 
 rondo_status buckets_await(struct buckets *buckets, struct event *event)

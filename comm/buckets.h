@@ -10,15 +10,16 @@ struct buckets {
     struct device *device;
     struct collective *collective;
     double timeout;
-    float *data;
-    int64_t floats, bucket_floats, last_floats;
+    void *data;
+    enum dtype wire;
+    int64_t floats, bucket_floats, last_floats; /* they count int64_t values too */
     int64_t count, started;
     bool broken; /* other ranks can no longer be waited for */
 };
 
 /* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. */
 rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
-                          float *data, int64_t floats, struct buckets *buckets);
+                          void *data, int64_t floats, struct buckets *buckets);
 
 /* How many buckets lie wholly within the first `floats` floats. */
 int64_t buckets_within(const struct buckets *buckets, int64_t floats);
@@ -28,6 +29,10 @@ rondo_status buckets_offer(struct buckets *buckets, int64_t floats);
 
 /* Offers the rest, and orders later work on the compute stream after all the sums. */
 rondo_status buckets_finish(struct buckets *buckets);
+
+/* Sums another array of floats, and orders later work on the compute stream after that. No bucket
+ * may have been offered since the last finish. */
+rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats);
 
 /* Waits for an event that may lie behind a sum, so it watches for errors and keeps the deadline. */
 rondo_status buckets_await(struct buckets *buckets, struct event *event);

@@ -8,11 +8,17 @@
 struct collective_options {
     struct device *device;
     rondo_group *group;    /* of two ranks or more */
-    int64_t bucket_floats; /* the most that one start brings */
+    int64_t bucket_floats; /* the most values that one start brings */
     int64_t bucket_count;  /* the most starts between two finishes */
-    enum dtype wire;       /* DTYPE_F32 or DTYPE_BF16 */
+    enum dtype wire;       /* of buckets: DTYPE_F32, DTYPE_BF16 or DTYPE_I64 */
     double timeout;        /* seconds that any wait for other ranks may last */
 };
+
+/* The size in memory of a value that travels as `wire`. */
+static inline int64_t summed_bytes(enum dtype wire)
+{
+    return dtype_bytes(wire == DTYPE_BF16 ? DTYPE_F32 : wire);
+}
 
 /* A transport's own struct begins with this one. */
 struct collective {
@@ -26,8 +32,8 @@ struct collective_ops {
     int64_t default_bucket_bytes;
     rondo_status (*open)(const struct collective_options *, struct collective **); /* collective */
     /* Begins to sum `data` in place, once the work now on the compute stream is done. Never waits.
-     */
-    rondo_status (*start)(struct collective *, float *data, int64_t count);
+     * `wire` is the options' or DTYPE_F32. The values are int64_t for DTYPE_I64, else floats. */
+    rondo_status (*start)(struct collective *, void *data, int64_t count, enum dtype wire);
     /* Moves transfers along and reports their errors. Never waits. */
     rondo_status (*poll)(struct collective *);
     /* Orders later work on the compute stream after every started sum. Only a transport that works

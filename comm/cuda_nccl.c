@@ -73,20 +73,23 @@ static rondo_status watch_sums(struct nccl *nccl)
 
 static const char summing[] = "summing gradients";
 
-static rondo_status start(struct collective *collective, float *data, int64_t count)
+static rondo_status start(struct collective *collective, void *data, int64_t count, enum dtype wire)
 {
     struct nccl *nccl = (struct nccl *)collective;
     if (count == 0)
         return RONDO_OK;
     cudaStream_t stream = cuda_device_of(nccl->options.device)->streams[STREAM_COMM];
     TRY(order_streams(nccl, STREAM_COMPUTE, STREAM_COMM));
-    if (nccl->wire)
+    const bool narrows = wire == DTYPE_BF16;
+    if (narrows)
         TRY(wire_narrow(stream, nccl->wire, data, count));
-    void *sent = nccl->wire ? (void *)nccl->wire : data;
-    const ncclDataType_t type = nccl->wire ? ncclBfloat16 : ncclFloat32;
+    void *sent = narrows ? (void *)nccl->wire : data;
+    const ncclDataType_t type = narrows             ? ncclBfloat16
+                                : wire == DTYPE_I64 ? ncclInt64
+                                                    : ncclFloat32;
     TRY(complete(nccl, ncclAllReduce(sent, sent, (size_t)count, type, ncclSum, nccl->comm, stream),
                  summing));
-    if (nccl->wire)
+    if (narrows)
         TRY(wire_widen(stream, data, nccl->wire, count));
     nccl->unwatched = true;
     return watch_sums(nccl);

@@ -12,15 +12,16 @@
 enum { SLOT_COUNT = 2 };
 
 struct bucket {
-    float *data;
+    void *data;
     int64_t count;
+    enum dtype type;
     struct event *written; /* on the compute stream */
 };
 
 /* Bucket b uses slot b % SLOT_COUNT. */
 struct slot {
-    float *outgoing; /* NULL where MPI can read the device's memory */
-    float *incoming;
+    void *outgoing; /* NULL where MPI can read the device's memory */
+    void *incoming;
     struct event *ready; /* the last sum has left `incoming`, and `outgoing` is filled */
     MPI_Request request;
 };
@@ -41,7 +42,7 @@ static rondo_status stage(struct mpi_collective *self, const struct bucket *buck
     TRY(device->ops->stream_wait(device, STREAM_COMM, bucket->written));
     if (slot->outgoing)
         TRY(device->ops->copy(device, STREAM_COMM, slot->outgoing, bucket->data,
-                              bucket->count * (int64_t)sizeof(float)));
+                              bucket->count * dtype_bytes(bucket->type)));
     return device->ops->event_record(device, slot->ready, STREAM_COMM);
 }
 
@@ -60,8 +61,9 @@ static rondo_status send_what_is_ready(struct mpi_collective *self)
             break;
         // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): poll completes it with MPI_Test
         TRY(MPI_CALL(MPI_Iallreduce, slot->outgoing ? slot->outgoing : bucket->data, slot->incoming,
-                     (int)bucket->count, MPI_FLOAT, MPI_SUM,
-                     ((struct mpi_group *)self->options.group)->communicator, &slot->request));
+                     (int)bucket->count, bucket->type == DTYPE_I64 ? MPI_INT64_T : MPI_FLOAT,
+                     MPI_SUM, ((struct mpi_group *)self->options.group)->communicator,
+                     &slot->request));
     }
     return RONDO_OK;
 }
@@ -81,17 +83,18 @@ static rondo_status poll_buckets(struct collective *collective)
         if (!done)
             return RONDO_OK;
         TRY(device->ops->copy(device, STREAM_COMM, bucket->data, slot->incoming,
-                              bucket->count * (int64_t)sizeof(float)));
+                              bucket->count * dtype_bytes(bucket->type)));
     }
 }
 
-static rondo_status start(struct collective *collective, float *data, int64_t count)
+static rondo_status start(struct collective *collective, void *data, int64_t count, enum dtype wire)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
     struct bucket *bucket = &self->buckets[self->started++];
     bucket->data = data;
     bucket->count = count;
+    bucket->type = wire;
     TRY(device->ops->event_record(device, bucket->written, STREAM_COMPUTE));
     return poll_buckets(collective);
 }
@@ -137,16 +140,16 @@ static void close_collective(struct collective *collective, bool abandon)
 static rondo_status allocate(struct mpi_collective *self)
 {
     struct device *device = self->options.device;
-    const int64_t bytes = self->options.bucket_floats * (int64_t)sizeof(float);
-    if (self->options.wire != DTYPE_F32)
+    const int64_t bytes = self->options.bucket_floats * summed_bytes(self->options.wire);
+    if (self->options.wire == DTYPE_BF16)
         return FAIL(RONDO_ERROR_INPUT, "--wire bf16 needs NCCL, and so a whole GPU for each rank");
     TRY(ALLOCATE(&self->buckets, self->options.bucket_count));
     for (int64_t i = 0; i < self->options.bucket_count; i++)
         TRY(device->ops->event_create(device, &self->buckets[i].written));
     for (struct slot *slot = self->slots; slot < self->slots + SLOT_COUNT; slot++) {
         if (device->kind != RONDO_DEVICE_CPU)
-            TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&slot->outgoing));
-        TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&slot->incoming));
+            TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, &slot->outgoing));
+        TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, &slot->incoming));
         TRY(device->ops->event_create(device, &slot->ready));
     }
     return device->ops->event_create(device, &self->all_back);

@@ -112,6 +112,23 @@ static rondo_status event_create(struct device *device, struct event **event)
     return RONDO_OK;
 }
 
+static rondo_status stamp_create(struct device *device, struct event **stamp)
+{
+    cudaEvent_t created = NULL;
+    TRY(CUDA_CALL(cudaEventCreate(&created)));
+    *stamp = (struct event *)created;
+    return RONDO_OK;
+}
+
+static rondo_status seconds_between(struct device *device, struct event *first,
+                                    struct event *second, double *seconds)
+{
+    float milliseconds = 0;
+    TRY(CUDA_CALL(cudaEventElapsedTime(&milliseconds, (cudaEvent_t)first, (cudaEvent_t)second)));
+    *seconds = milliseconds / 1e3;
+    return RONDO_OK;
+}
+
 static void event_destroy(struct device *device, struct event *event)
 {
     if (event)
@@ -196,6 +213,8 @@ const struct device_ops cuda_device_ops = {
     .zero = zero,
     .synchronize = synchronize,
     .event_create = event_create,
+    .stamp_create = stamp_create,
+    .seconds_between = seconds_between,
     .event_destroy = event_destroy,
     .event_record = event_record,
     .event_query = event_query,

@@ -9,6 +9,12 @@ const void *device_find_kernels(const struct device *device, const char *name)
     return NULL;
 }
 
+rondo_status device_allocate_zeroed(struct device *device, void **pointer, int64_t bytes)
+{
+    TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, pointer));
+    return device->ops->zero(device, STREAM_COMPUTE, *pointer, bytes);
+}
+
 rondo_status device_copy_now(struct device *device, void *to, const void *from, int64_t bytes)
 {
     TRY(device->ops->copy(device, STREAM_COMPUTE, to, from, bytes));

@@ -38,6 +38,10 @@ struct device_ops {
     rondo_status (*event_record)(struct device *, struct event *event, enum stream);
     rondo_status (*event_query)(struct device *, struct event *event, bool *done);
     rondo_status (*stream_wait)(struct device *, enum stream, struct event *event);
+    /* A stamp is an event that also notes the time, which can be read once it is done. */
+    rondo_status (*stamp_create)(struct device *, struct event **stamp);
+    rondo_status (*seconds_between)(struct device *, struct event *first, struct event *second,
+                                    double *seconds);
 
     /* Between begin and end, work for the compute stream is kept and not run. NULL on the CPU. */
     rondo_status (*capture_begin)(struct device *);
@@ -70,6 +74,7 @@ struct device {
     unsigned char uuid[16]; /* tells GPUs and MIG slices apart across processes */
     bool partitioned;       /* a MIG slice, which NCCL does not support */
     char forced_kernel[32]; /* a candidate to use wherever it applies, or "" */
+    bool by_shape_alone;    /* no kernel is chosen by timing it */
 };
 
 /* What librondo-cuda.so exports, under the name rondo_cuda_module. */
@@ -82,6 +87,11 @@ struct device_module {
 
 /* NULL if the back end has nothing under that name. */
 const void *device_find_kernels(const struct device *device, const char *name);
+
+/* As ALLOCATE, in device memory. The zeros are queued on the compute stream. */
+#define DEVICE_ALLOCATE(device, pointer, count) \
+    device_allocate_zeroed((device), (void **)(pointer), (count) * (int64_t)sizeof **(pointer))
+rondo_status device_allocate_zeroed(struct device *device, void **pointer, int64_t bytes);
 
 /* Copies on the compute stream and waits for it: for set-up and saving, never within a step. */
 rondo_status device_copy_now(struct device *device, void *to, const void *from, int64_t bytes);

@@ -1,4 +1,5 @@
 /* The CPU as a device: all memory is the host's, and work is done by the time it is queued. */
+#include "core/clock.h"
 #include "core/device.h"
 #include "core/memory.h"
 #include "core/numeric.h"
@@ -52,6 +53,23 @@ static rondo_status synchronize(struct device *device, enum stream stream)
     return RONDO_OK;
 }
 
+/* A stamp. Work is done as it is queued, so other events have nothing to hold, and are NULL. */
+struct event {
+    double seconds;
+};
+
+static rondo_status stamp_create(struct device *device, struct event **stamp)
+{
+    return ALLOCATE(stamp, 1);
+}
+
+static rondo_status seconds_between(struct device *device, struct event *first,
+                                    struct event *second, double *seconds)
+{
+    *seconds = second->seconds - first->seconds;
+    return RONDO_OK;
+}
+
 static rondo_status event_create(struct device *device, struct event **event)
 {
     *event = NULL;
@@ -60,10 +78,13 @@ static rondo_status event_create(struct device *device, struct event **event)
 
 static void event_destroy(struct device *device, struct event *event)
 {
+    free(event);
 }
 
 static rondo_status event_record(struct device *device, struct event *event, enum stream stream)
 {
+    if (event)
+        event->seconds = clock_seconds();
     return RONDO_OK;
 }
 
@@ -99,6 +120,8 @@ static const struct device_ops host_ops = {
     .zero = zero,
     .synchronize = synchronize,
     .event_create = event_create,
+    .stamp_create = stamp_create,
+    .seconds_between = seconds_between,
     .event_destroy = event_destroy,
     .event_record = event_record,
     .event_query = event_query,

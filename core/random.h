@@ -19,6 +19,7 @@ enum random_purpose {
     RANDOM_AUGMENT = 3,
     RANDOM_SYNTHETIC = 4,
     RANDOM_SPLIT = 5,
+    RANDOM_MIXING = 6,
     RANDOM_DROPOUT = 16,
 };
 

@@ -8,7 +8,7 @@
 /* Of every tensor that rondo lays out: cuBLAS assumes it, and it covers any CPU vector. */
 enum { TENSOR_ALIGNMENT = 256 };
 
-enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_U8, DTYPE_I32 };
+enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_U8, DTYPE_I32, DTYPE_I64 };
 
 struct shape {
     enum dtype type;
@@ -17,7 +17,7 @@ struct shape {
 
 static inline int64_t dtype_bytes(enum dtype type)
 {
-    return type == DTYPE_U8 ? 1 : type == DTYPE_BF16 ? 2 : 4;
+    return type == DTYPE_U8 ? 1 : type == DTYPE_BF16 ? 2 : type == DTYPE_I64 ? 8 : 4;
 }
 
 static inline int64_t shape_sample_elements(struct shape shape)

@@ -146,6 +146,10 @@ rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *op
                          struct loader **result)
 {
     *result = NULL;
+    if (options->augment & (RONDO_AUGMENT_MIXUP | RONDO_AUGMENT_CUTMIX))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "mixup and cutmix pair the samples of a micro-batch, so only "
+                    "training applies them; leave them out of --augment here");
     if (options->augment & ~(unsigned)AUGMENT_KNOWN)
         return FAIL(RONDO_ERROR_INPUT, "the augmentation bits 0x%x are not ones that rondo knows",
                     options->augment & ~(unsigned)AUGMENT_KNOWN);

@@ -1,6 +1,8 @@
 #include "engine/feeder.h"
 
 #include "core/numeric.h"
+#include "engine/mixing.h"
+#include "layers/cross_entropy/cross_entropy.h"
 
 enum dtype feeder_pixel_type(const rondo_dataset *data)
 {
@@ -21,7 +23,7 @@ static int64_t labels_at(const rondo_dataset *data, int64_t batch)
 
 static int64_t buffer_bytes(const rondo_dataset *data, int64_t batch)
 {
-    return labels_at(data, batch) + batch * (int64_t)sizeof(int32_t);
+    return labels_at(data, batch) + batch * (int64_t)sizeof(struct mixed_label);
 }
 
 static bool uploads(const struct device *device)
@@ -40,6 +42,7 @@ rondo_status feeder_open(const struct feeder_options *options, struct feeder *fe
     *feeder = (struct feeder){
         .options = *options,
         .sample_bytes = sample_bytes(options->data),
+        .label_bytes = options->mixing ? sizeof(struct mixed_label) : sizeof(int32_t),
         .labels_at = labels_at(options->data, options->batch),
     };
     const int64_t bytes = buffer_bytes(options->data, options->batch);
@@ -62,8 +65,7 @@ rondo_status feeder_prefetch(struct feeder *feeder)
 {
     const struct feeder_options *options = &feeder->options;
     struct buckets alone = {.device = options->device};
-    for (; feeder->requested < feeder->delivered + FEEDER_SLOTS - FEEDER_HELD;
-         feeder->requested++) {
+    for (; feeder->requested < feeder->delivered + FEEDER_AHEAD; feeder->requested++) {
         const int64_t slot = feeder->requested % FEEDER_SLOTS;
         struct loader_request request = {0};
         if (!options->next(options->user, &request))
@@ -72,7 +74,7 @@ rondo_status feeder_prefetch(struct feeder *feeder)
                           feeder->slots[slot].uploaded));
         request.images = feeder->slots[slot].memory;
         request.labels = (int32_t *)(feeder->slots[slot].memory + feeder->labels_at);
-        feeder->slots[slot].count = request.count;
+        feeder->slots[slot].request = request;
         loader_submit(feeder->loader, request);
     }
     return RONDO_OK;
@@ -82,7 +84,7 @@ static rondo_status upload(struct feeder *feeder, int64_t index, const char **me
 {
     struct device *device = feeder->options.device;
     const struct device_ops *ops = device->ops;
-    const int64_t slot = index % FEEDER_SLOTS, count = feeder->slots[slot].count;
+    const int64_t slot = index % FEEDER_SLOTS, count = feeder->slots[slot].request.count;
     const char *from = feeder->slots[slot].memory;
     char *to = feeder->resident[index % FEEDER_DEVICE_BUFFERS].memory;
     /* All work on the batch before is queued by now. */
@@ -92,7 +94,7 @@ static rondo_status upload(struct feeder *feeder, int64_t index, const char **me
                          feeder->resident[index % FEEDER_DEVICE_BUFFERS].consumed));
     TRY(ops->copy(device, STREAM_UPLOAD, to, from, count * feeder->sample_bytes));
     TRY(ops->copy(device, STREAM_UPLOAD, to + feeder->labels_at, from + feeder->labels_at,
-                  count * (int64_t)sizeof(int32_t)));
+                  count * feeder->label_bytes));
     TRY(ops->event_record(device, feeder->slots[slot].uploaded, STREAM_UPLOAD));
     *memory = to;
     return ops->stream_wait(device, STREAM_COMPUTE, feeder->slots[slot].uploaded);
@@ -107,12 +109,27 @@ rondo_status feeder_next(struct feeder *feeder, struct batch *batch)
     device->ops->range_end();
     const int64_t index = feeder->delivered++;
     TRY(status);
+    const struct loader_request *request = &feeder->slots[index % FEEDER_SLOTS].request;
+    if (feeder->options.mixing)
+        mix_request(feeder->options.mixing, rondo_dataset_describe(feeder->options.data),
+                    device->threads, request);
     const char *memory = feeder->slots[index % FEEDER_SLOTS].memory;
     if (uploads(device))
         TRY(upload(feeder, index, &memory));
-    *batch = (struct batch){.inputs = {memory, memory + feeder->labels_at},
-                            .count = feeder->slots[index % FEEDER_SLOTS].count};
+    *batch =
+        (struct batch){.inputs = {memory, memory + feeder->labels_at}, .count = request->count};
     return feeder_prefetch(feeder);
+}
+
+struct batch feeder_part(const struct feeder *feeder, const struct batch *batch, int64_t first,
+                         int64_t count)
+{
+    struct batch part = *batch;
+    part.inputs[0] = (const char *)batch->inputs[0] + first * feeder->sample_bytes;
+    part.inputs[1] = (const char *)batch->inputs[1] + first * feeder->label_bytes;
+    part.count = min64(count, batch->count - first);
+    part.draw.first += first;
+    return part;
 }
 
 void feeder_close(struct feeder *feeder)

@@ -10,9 +10,12 @@
 #include "data/loader.h"
 #include "engine/program.h"
 
+#include <rondo/train.h>
+
 enum {
     FEEDER_SLOTS = 5,
     FEEDER_HELD = 2, /* slots that may still be in use: this batch's and the one's before */
+    FEEDER_AHEAD = FEEDER_SLOTS - FEEDER_HELD,
     FEEDER_DEVICE_BUFFERS = 2,
 };
 
@@ -25,16 +28,17 @@ struct feeder_options {
      */
     bool (*next)(void *user, struct loader_request *request);
     void *user;
+    const rondo_train_options *mixing; /* that ask for mixup or cutmix, or NULL */
     struct buckets *buckets; /* whose sums an upload may have to wait behind; may be NULL */
 };
 
 struct feeder {
     struct feeder_options options;
     struct loader *loader;
-    int64_t sample_bytes, labels_at; /* a buffer holds the images, then the labels */
+    int64_t sample_bytes, label_bytes, labels_at; /* a buffer holds the images, then the labels */
     struct {
         char *memory;
-        int64_t count;
+        struct loader_request request;
         struct event *uploaded;
     } slots[FEEDER_SLOTS];
     struct {
@@ -57,6 +61,10 @@ rondo_status feeder_prefetch(struct feeder *feeder);
 
 /* The next batch, for work that is queued on the compute stream before the next call. */
 rondo_status feeder_next(struct feeder *feeder, struct batch *batch);
+
+/* At most `count` samples of a batch, from its sample `first` on. */
+struct batch feeder_part(const struct feeder *feeder, const struct batch *batch, int64_t first,
+                         int64_t count);
 
 /* The device must be done with the batches. */
 void feeder_close(struct feeder *feeder);

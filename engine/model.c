@@ -5,6 +5,8 @@
 #include "core/parallel.h"
 #include "data/dataset.h"
 #include "engine/weights.h"
+#include "layers/add/add.h"
+#include "layers/batch_norm/batch_norm.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/normalize/normalize.h"
 
@@ -130,6 +132,17 @@ static bool head_owns(const rondo_model *model, int parameter)
            parameter < head->first_parameter + head->layer.parameter_count;
 }
 
+/* Makes each residual block start out as its shortcut alone. */
+static void zero_residual_branches(rondo_model *model)
+{
+    const rondo_graph *graph = model->graph;
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const struct node *branch = &graph->nodes[node->inputs[0]];
+        if (node->layer.type == &add_layer && branch->layer.type == &batch_norm_layer)
+            model->parameters.items[branch->first_parameter + NORM_WEIGHT].spec.init_scale = 0;
+    }
+}
+
 static rondo_status start(rondo_model *model, const rondo_model_options *options,
                           struct sources *sources)
 {
@@ -144,6 +157,8 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
     TRY(ALLOCATE((float **)&model->info.std, model->info.channels));
     TRY(build_graph(model, sources->options.graph));
     TRY(parameters_create(model->context, model->graph, &model->parameters));
+    if (sources->options.zero_init_residual)
+        zero_residual_branches(model);
     for (int i = 0; i < model->parameters.item_count; i++) {
         const struct parameter_spec *spec = &model->parameters.items[i].spec;
         model->info.parameters += spec->role == PARAMETER_TRAINED ? parameter_elements(spec) : 0;

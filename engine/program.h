@@ -46,6 +46,7 @@ struct batch {
     const void *inputs[PROGRAM_INPUTS]; /* images, labels */
     int64_t count;
     struct draw draw;
+    const struct layer_shares *shares; /* for a program that does not replay; usually NULL */
 };
 
 /* Steps that were captured once, with one batch's operands, and can be replayed. */

@@ -42,6 +42,7 @@ static rondo_status run_step(const struct program *program, const struct step *s
     struct layer_call call = {
         .batch = batch->count,
         .draw = batch->draw,
+        .shares = batch->shares,
         .output = address(program, batch, step->output),
         .workspace = address(program, batch, step->workspace),
         .saved = address(program, batch, step->saved),

@@ -1,57 +1,35 @@
 #include "engine/timetable.h"
 
+#include "core/memory.h"
 #include "core/numeric.h"
+#include "engine/trainer_options.h"
 
-#include <float.h>
 #include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
 
-static const int64_t MAX_STEPS = INT64_C(1000000000000);
-static const int64_t MAX_BATCH = 1 << 24; /* fp32 sums count samples exactly this far */
-static const int64_t MIN_BUCKET_BYTES = 1024, MAX_BUCKET_BYTES = 1 << 30;
+/* The default where a run must not depend on the ranks, or needs pieces to move among them. */
+enum { SMALL_MICRO_BATCH = 32 };
 
-static rondo_status check_count(const char *flag, int64_t value, int64_t least, int64_t most)
+static int64_t even_first(const struct timetable *timetable, int64_t step, int rank)
 {
-    if (value < least || value > most)
-        return FAIL(RONDO_ERROR_INPUT, "%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64,
-                    flag, least, most, value);
-    return RONDO_OK;
+    return share_begin(timetable_micro_batches(timetable, step), timetable->ranks, rank);
 }
 
-static rondo_status check_amount(const char *flag, double value, double most)
+static rondo_status start_even(struct timetable *timetable)
 {
-    if (!(value >= 0 && value <= most))
-        return FAIL(RONDO_ERROR_INPUT, "%s must be from 0 to %g, not %g", flag, most, value);
-    return RONDO_OK;
-}
-
-static rondo_status check_options(const rondo_train_options *options)
-{
-    if (options->steps == 0)
-        TRY(check_count("--epochs", options->epochs, 1, MAX_STEPS));
-    else
-        TRY(check_count("--steps", options->steps, 1, MAX_STEPS));
-    TRY(check_count("--batch-size", options->batch_size, 1, MAX_BATCH));
-    if (options->micro_batch != 0)
-        TRY(check_count("--micro-batch", options->micro_batch, 1, MAX_BATCH));
-    if (options->bucket_bytes != 0)
-        TRY(check_count("--bucket-bytes", options->bucket_bytes, MIN_BUCKET_BYTES,
-                        MAX_BUCKET_BYTES));
-    TRY(check_count("--last-batch", options->last_batch, 0, RONDO_LAST_BATCH_KEEP));
-    TRY(check_count("--optimizer", options->optimizer, 0, RONDO_OPTIMIZER_SGD));
-    TRY(check_count("--schedule", options->schedule, 0, RONDO_SCHEDULE_CONSTANT));
-    TRY(check_count("--wire", options->wire, 0, RONDO_PRECISION_BF16));
-    TRY(check_amount("--lr", options->lr, FLT_MAX));
-    TRY(check_amount("--momentum", options->momentum, 1));
-    TRY(check_amount("--weight-decay", options->weight_decay, FLT_MAX));
-    if (!(options->timeout > 0))
-        return FAIL(RONDO_ERROR_INPUT, "--timeout must be above 0, not %g", options->timeout);
+    TRY(ALLOCATE(&timetable->earlier_firsts, timetable->ranks + 1));
+    TRY(ALLOCATE(&timetable->firsts, timetable->ranks + 1));
+    for (int rank = 0; rank <= timetable->ranks; rank++)
+        timetable->firsts[rank] = even_first(timetable, 1, rank);
     return RONDO_OK;
 }
 
 rondo_status timetable_make(rondo_train_options *options, const rondo_dataset_info *data, int ranks,
                             struct timetable *timetable)
 {
-    TRY(check_options(options));
+    *timetable = (struct timetable){0};
+    TRY(train_options_check(options));
     if (options->batch_size > data->samples)
         return FAIL(RONDO_ERROR_INPUT,
                     "--batch-size %" PRId64 " is larger than the %" PRId64
@@ -66,13 +44,26 @@ rondo_status timetable_make(rondo_train_options *options, const rondo_dataset_in
     }
     options->epochs = ceil_div(options->steps, per_epoch);
     if (options->micro_batch == 0)
-        options->micro_batch = ceil_div(options->batch_size, ranks);
+        options->micro_batch = options->reproducible || options->balance
+                                   ? SMALL_MICRO_BATCH
+                                   : ceil_div(options->batch_size, ranks);
     options->micro_batch = min64(options->micro_batch, options->batch_size);
     if (options->warmup_steps < 0)
         options->warmup_steps = options->steps / 20;
-    *timetable = (struct timetable){data->samples, options->batch_size, options->micro_batch,
-                                    per_epoch,     options->steps,      ranks};
-    return RONDO_OK;
+    *timetable = (struct timetable){.samples = data->samples,
+                                    .batch_size = options->batch_size,
+                                    .micro_batch = options->micro_batch,
+                                    .steps_per_epoch = per_epoch,
+                                    .steps = options->steps,
+                                    .ranks = ranks};
+    const bool can_move = ranks > 1 && timetable_micro_batches(timetable, 1) > ranks;
+    return options->balance && can_move ? start_even(timetable) : RONDO_OK;
+}
+
+void timetable_destroy(struct timetable *timetable)
+{
+    free(timetable->earlier_firsts);
+    free(timetable->firsts);
 }
 
 struct span timetable_step(const struct timetable *timetable, int64_t step)
@@ -97,7 +88,35 @@ struct span timetable_micro_batch(const struct timetable *timetable, int64_t ste
 
 int64_t timetable_first_of_rank(const struct timetable *timetable, int64_t step, int rank)
 {
-    return share_begin(timetable_micro_batches(timetable, step), timetable->ranks, rank);
+    if (!timetable->firsts || timetable_step(timetable, step).count < timetable->batch_size)
+        return even_first(timetable, step, rank);
+    return (step < timetable->shared_from ? timetable->earlier_firsts : timetable->firsts)[rank];
+}
+
+struct span timetable_share(const struct timetable *timetable, int64_t step, int rank)
+{
+    const struct span batch = timetable_step(timetable, step);
+    const int64_t micro = timetable->micro_batch;
+    const int64_t begin =
+        min64(batch.count, timetable_first_of_rank(timetable, step, rank) * micro);
+    const int64_t end =
+        min64(batch.count, timetable_first_of_rank(timetable, step, rank + 1) * micro);
+    return (struct span){batch.epoch, batch.first + begin, end - begin};
+}
+
+int64_t timetable_full_share(const struct timetable *timetable, int rank)
+{
+    return timetable->firsts ? timetable->firsts[rank + 1] - timetable->firsts[rank]
+                             : even_first(timetable, 1, rank + 1) - even_first(timetable, 1, rank);
+}
+
+void timetable_reshare(struct timetable *timetable, int64_t from, const int64_t *shares)
+{
+    memcpy(timetable->earlier_firsts, timetable->firsts,
+           (size_t)(timetable->ranks + 1) * sizeof *timetable->firsts);
+    for (int rank = 0; rank < timetable->ranks; rank++)
+        timetable->firsts[rank + 1] = timetable->firsts[rank] + shares[rank];
+    timetable->shared_from = from;
 }
 
 static int64_t last_micro_batch(const struct timetable *timetable, int64_t step)

@@ -1,19 +1,28 @@
 #ifndef ENGINE_TRAINER_H
 #define ENGINE_TRAINER_H
 
+#include "engine/balance.h"
 #include "engine/feeder.h"
 #include "engine/model.h"
 #include "engine/timetable.h"
 #include "engine/trainer_definition.h"
+#include "engine/trainer_options.h"
+#include "engine/updater.h"
 #include "layers/cross_entropy/cross_entropy.h"
-#include "optim/kernels.h"
+#include "optim/fixed_point.h"
+#include "optim/schedule.h"
+
+enum { TIMED_RANKS = 48 };
 
 /* What each rank adds to a step's last bucket, so that all of them learn the totals. */
 struct gauges {
     float failure;    /* NaN from a rank that cannot go on, which blocks the update everywhere */
     float input_wait; /* seconds */
     float stop;       /* 1 from a rank that was asked to stop */
+    /* A step's compute time on each of a run of ranks. The runs take turns, a step each. */
+    float compute_seconds[TIMED_RANKS];
 };
+_Static_assert(sizeof(struct gauges) <= GAUGE_FLOATS * sizeof(float), "raise GAUGE_FLOATS");
 
 /* One step's exchange with the device, in staging memory. */
 struct step_report {
@@ -37,26 +46,34 @@ struct rondo_trainer {
     rondo_model *model;
     struct device *device;
     rondo_train_options options;
+    float milestones[MAX_MILESTONES];
     rondo_trainer_info info;
     struct timetable timetable;
 
-    struct program program;
+    struct program *programs; /* one; with --sync-bn, one for each micro-batch of this rank */
+    int64_t program_count;
+    float *share_table; /* on the device, for struct layer_shares */
+    struct fixed_point fixed;
+    struct balance balance; /* open if the timetable's shares can move */
     struct feeder feeder;
     struct buckets buckets;
     int *cuts; /* the program's steps at which each piece of a micro-batch ends */
     int cut_count;
     struct {
-        int64_t step,
-            taken; /* the feeder has asked for `taken` of this rank's micro-batches of `step` */
+        int64_t step, taken; /* the feeder has asked for so many samples of this rank's share */
     } reading;
 
-    const struct optimizer_kernels *optimizer;
-    float *velocity; /* on the device, beside the trained values */
+    struct updater updater;
+    bool average_swapped;
     struct trainer_state states[TRAINER_MAX_STATES];
     int state_count;
-    int32_t *blocked;            /* on the device: set from the first step that is not finite */
     struct step_report *reports; /* step s uses s % STEPS_IN_FLIGHT */
     struct event *reported[STEPS_IN_FLIGHT];
+    struct {
+        struct event *begin, *end; /* stamps */
+        double seconds;            /* between them, in the step that had them before */
+    } computing[STEPS_IN_FLIGHT];
+    double *compute_seconds; /* [ranks] */
 
     int64_t started; /* steps; progress.step of them have finished */
     rondo_progress progress;
@@ -67,9 +84,17 @@ struct rondo_trainer {
     struct kept_error failure;     /* which ended the run */
 };
 
+static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
+{
+    return schedule_rate(&trainer->options, trainer->timetable.steps_per_epoch, step);
+}
+
 /* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
  * their count of steps, and the states. Progress counts images and seconds from here. */
 rondo_status trainer_seek(rondo_trainer *trainer, int64_t step);
+
+/* Queues this rank's micro-batches of a step, and offers buckets as the last one finishes them. */
+rondo_status trainer_add_share(rondo_trainer *trainer, int64_t step);
 
 /* Sets a request to the next micro-batch that this rank will need: the feeder's `next`. */
 bool trainer_next_request(void *trainer, struct loader_request *request);

@@ -8,9 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { LINE_BYTES = 128 };
+enum { LINE_BYTES = 320 };
 
-enum kind { COUNT, SEED, REAL, CHOICE, BITS, SWITCH, OFF_SWITCH, LENGTH };
+enum kind { COUNT, SEED, REAL, CHOICE, BITS, SWITCH, OFF_SWITCH, LENGTH, MILESTONES };
 
 struct row {
     const char *flag;
@@ -27,19 +27,34 @@ struct row {
 /* Checkpoints store these words and rely on the defaults, so neither ever changes. An option comes
  * before those whose defaults follow from it, so that the first difference is the user's own. */
 static const struct row rows[] = {
+    {ROW("--reproducible", SWITCH, reproducible)},
+    {ROW("--balance", SWITCH, balance), .may_change = true},
     {ROW("--batch-size", COUNT, batch_size)},
     {ROW("--micro-batch", COUNT, micro_batch)},
     {ROW("--last-batch", CHOICE, last_batch), NAMES("drop", "keep")},
     {ROW("--steps", LENGTH, steps)},
-    {ROW("--optimizer", CHOICE, optimizer), NAMES("sgd")},
+    {ROW("--optimizer", CHOICE, optimizer), NAMES("sgd", "adamw", "lars")},
     {ROW("--lr", REAL, lr)},
     {ROW("--momentum", REAL, momentum)},
     {ROW("--weight-decay", REAL, weight_decay)},
-    {ROW("--schedule", CHOICE, schedule), NAMES("cosine", "constant")},
+    {ROW("--schedule", CHOICE, schedule), NAMES("cosine", "constant", "step", "poly")},
     {ROW("--warmup-steps", COUNT, warmup_steps)},
-    {ROW("--augment", BITS, augment), NAMES("crop", "flip", "resized-crop", "erase")},
+    {ROW("--augment", BITS, augment),
+     NAMES("crop", "flip", "resized-crop", "erase", "mixup", "cutmix")},
     {ROW("--seed", SEED, seed)},
     {ROW("--no-shuffle", OFF_SWITCH, shuffle)},
+    {ROW("--sync-bn", SWITCH, sync_bn)},
+    {ROW("--nesterov", SWITCH, nesterov)},
+    {ROW("--no-decay-norm-bias", OFF_SWITCH, decay_norm_bias)},
+    {ROW("--trust-coefficient", REAL, trust_coefficient)},
+    {ROW("--clip-norm", REAL, clip_norm)},
+    {ROW("--milestones", MILESTONES, milestones)},
+    {ROW("--lr-gamma", REAL, lr_gamma)},
+    {ROW("--poly-power", REAL, poly_power)},
+    {ROW("--label-smoothing", REAL, label_smoothing)},
+    {ROW("--mixup-alpha", REAL, mixup_alpha)},
+    {ROW("--cutmix-alpha", REAL, cutmix_alpha)},
+    {ROW("--ema", REAL, ema)},
     {ROW("--bucket-bytes", COUNT, bucket_bytes), .may_change = true},
     {ROW("--wire", CHOICE, wire), NAMES("fp32", "fp32", "bf16"), .may_change = true},
 };
@@ -98,6 +113,11 @@ static struct line format_row(const struct row *row, const rondo_train_options *
     case SWITCH:
     case OFF_SWITCH:
         APPEND(line, "%s%s", *(const bool *)field == (row->kind == SWITCH) ? "" : "no ", row->flag);
+        break;
+    case MILESTONES:
+        APPEND(line, "%s%s", options->milestone_count ? "" : "no ", row->flag);
+        for (int64_t i = 0; i < options->milestone_count; i++)
+            APPEND(line, "%c%.7g", i ? ',' : ' ', options->milestones[i]);
         break;
     case LENGTH:
         APPEND(line, "--steps %" PRId64 " (--epochs %" PRId64 ")", options->steps, options->epochs);

@@ -1,56 +1,16 @@
 /* One training step. It only queues work: the device decides whether the update is safe, and the
  * host reads that decision later, at the same point on every rank. */
 #include "core/clock.h"
+#include "core/numeric.h"
 #include "engine/trainer.h"
-#include "optim/schedule.h"
 
 #include <inttypes.h>
 #include <math.h>
 
-static const float STATISTICS_MOMENTUM = 0.1F;
-
-static int64_t first_micro_batch(const rondo_trainer *trainer, int64_t step, int ranks_later)
+/* The first of the ranks whose compute times a step's gauges carry. */
+static int first_timed_rank(const rondo_trainer *trainer, int64_t step)
 {
-    return timetable_first_of_rank(&trainer->timetable, step,
-                                   rondo_group_rank(trainer->model->context->group) + ranks_later);
-}
-
-static int64_t own_micro_batches(const rondo_trainer *trainer, int64_t step)
-{
-    return first_micro_batch(trainer, step, 1) - first_micro_batch(trainer, step, 0);
-}
-
-bool trainer_next_request(void *user, struct loader_request *request)
-{
-    rondo_trainer *trainer = user;
-    if (own_micro_batches(trainer, 1) == 0) /* no step has more than the first */
-        return false;
-    for (; trainer->reading.step <= trainer->options.steps;
-         trainer->reading.step++, trainer->reading.taken = 0) {
-        const int64_t step = trainer->reading.step;
-        if (trainer->reading.taken == own_micro_batches(trainer, step))
-            continue;
-        const struct span span =
-            timetable_micro_batch(&trainer->timetable, step,
-                                  first_micro_batch(trainer, step, 0) + trainer->reading.taken++);
-        *request =
-            (struct loader_request){.epoch = span.epoch, .first = span.first, .count = span.count};
-        return true;
-    }
-    return false;
-}
-
-static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *batch, bool last)
-{
-    struct program *program = &trainer->program;
-    int first = program->forward_begin;
-    for (int i = 0; i < trainer->cut_count; first = trainer->cuts[i++]) {
-        TRY(program_run(program, first, trainer->cuts[i], batch));
-        if (last)
-            TRY(buckets_offer(&trainer->buckets,
-                              program->steps[trainer->cuts[i] - 1].floats_finished));
-    }
-    return RONDO_OK;
+    return (int)(step % ceil_div(trainer->timetable.ranks, TIMED_RANKS)) * TIMED_RANKS;
 }
 
 static float *device_gauges(const rondo_trainer *trainer)
@@ -62,69 +22,32 @@ static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)
 {
     const double waited = loader_seconds_waited(trainer->feeder.loader);
     struct gauges *own = &trainer->reports[step % STEPS_IN_FLIGHT].own;
+    *own = (struct gauges){0};
     own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
     own->input_wait = (float)(waited - trainer->input_waited);
     own->stop = trainer->stop_asked;
+    const int place =
+        rondo_group_rank(trainer->model->context->group) - first_timed_rank(trainer, step);
+    if (place >= 0 && place < TIMED_RANKS)
+        own->compute_seconds[place] = (float)trainer->computing[step % STEPS_IN_FLIGHT].seconds;
     trainer->input_waited = waited;
     return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_gauges(trainer), own,
                                       sizeof *own);
 }
 
-/* A rank that cannot read its samples still joins the sums, with its failure gauge set. That brings
- * all ranks to the same stop, where they learn the cause. */
 static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 {
-    const int64_t count = own_micro_batches(trainer, step);
-    for (int64_t i = 0; i < count && trainer->local_error.status == RONDO_OK; i++) {
-        struct batch batch;
-        const rondo_status status = feeder_next(&trainer->feeder, &batch);
-        if (status == RONDO_ERROR_DEVICE || status == RONDO_ERROR_COMM)
-            return status;
-        const struct span span = timetable_micro_batch(&trainer->timetable, step,
-                                                       first_micro_batch(trainer, step, 0) + i);
-        batch.draw = (struct draw){trainer->options.seed, step, span.first};
-        if (status != RONDO_OK) {
-            error_keep(&trainer->local_error, status);
-        } else if (i + 1 < count) {
-            TRY(run_micro_batch(trainer, &batch, false));
-        } else {
-            TRY(send_gauges(trainer, step));
-            return run_micro_batch(trainer, &batch, true);
-        }
-    }
-    return send_gauges(trainer, step);
-}
-
-static struct optimizer_slice slice_of(const rondo_trainer *trainer, enum parameter_role role,
-                                       int64_t step)
-{
-    const struct parameters *parameters = &trainer->model->parameters;
-    const int64_t begin = parameters->region[role];
-    return (struct optimizer_slice){
-        .values = parameters->values + begin,
-        .sums = parameters->sums + begin,
-        .count = parameters->region[role + 1] - begin,
-        .scale = 1 / (float)timetable_step(&trainer->timetable, step).count,
-        .blocked = trainer->blocked,
-    };
+    struct device *device = trainer->device;
+    const int64_t slot = step % STEPS_IN_FLIGHT;
+    TRY(device->ops->event_record(device, trainer->computing[slot].begin, STREAM_COMPUTE));
+    TRY(trainer_add_share(trainer, step));
+    return device->ops->event_record(device, trainer->computing[slot].end, STREAM_COMPUTE);
 }
 
 static rondo_status update(rondo_trainer *trainer, int64_t step)
 {
-    struct device *device = trainer->device;
-    struct parameters *parameters = &trainer->model->parameters;
-    const rondo_train_options *options = &trainer->options;
-    const struct optimizer_slice trained = slice_of(trainer, PARAMETER_TRAINED, step);
-    const struct optimizer_slice statistics = slice_of(trainer, PARAMETER_STATISTIC, step);
-    const struct sgd_settings sgd = {(float)schedule_rate(options, step), (float)options->momentum,
-                                     (float)options->weight_decay};
-    parameters->version++;
-    TRY(trainer->optimizer->check_finite(device, parameters->sums,
-                                         parameters->region[PARAMETER_CONSTANT], trainer->blocked));
-    TRY(trainer->optimizer->sgd(device, &trained, trainer->velocity, sgd));
-    return statistics.count
-               ? trainer->optimizer->move_statistics(device, &statistics, STATISTICS_MOMENTUM)
-               : RONDO_OK;
+    return updater_step(&trainer->updater, step, trainer_rate(trainer, step),
+                        timetable_step(&trainer->timetable, step).count);
 }
 
 static rondo_status send_report(rondo_trainer *trainer, int64_t step)
@@ -133,7 +56,7 @@ static rondo_status send_report(rondo_trainer *trainer, int64_t step)
     struct step_report *report = &trainer->reports[step % STEPS_IN_FLIGHT];
     float *tally = model_tally(trainer->model);
     TRY(device->ops->copy(device, STREAM_COMPUTE, report->tally, tally, sizeof report->tally));
-    TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->blocked,
+    TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->updater.blocked,
                           sizeof report->blocked));
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->total, device_gauges(trainer),
                           sizeof report->total));
@@ -153,7 +76,12 @@ static rondo_status in_range(const char *name, rondo_status (*phase)(rondo_train
 
 static rondo_status join_gradients(rondo_trainer *trainer, int64_t step)
 {
-    return buckets_finish(&trainer->buckets);
+    const struct fixed_point *fixed = trainer->options.reproducible ? &trainer->fixed : NULL;
+    TRY(send_gauges(trainer, step));
+    if (fixed)
+        TRY(fixed_point_add(fixed, trainer->model->parameters.gauges, fixed->count, 1));
+    TRY(buckets_finish(&trainer->buckets));
+    return fixed ? fixed_point_finish(fixed) : RONDO_OK;
 }
 
 static rondo_status queue_step(rondo_trainer *trainer, int64_t step)
@@ -169,10 +97,36 @@ static rondo_status stop_together(rondo_trainer *trainer, int64_t step, double l
     TRY(buckets_await(&trainer->buckets, trainer->reported[trainer->started % STEPS_IN_FLIGHT]));
     TRY(rondo_group_agree(trainer->model->context->group, error_restore(&trainer->local_error)));
     return FAIL(RONDO_ERROR_DIVERGED,
-                "%s is not finite at step %" PRId64
+                "%s is not finite%s at step %" PRId64
                 ", so its update was not applied; try a smaller --lr or more --warmup-steps, and "
                 "check the images for NaN and huge values",
-                isfinite(loss) ? "a gradient" : "the loss", step);
+                trainer->options.reproducible ? "the loss, a gradient or a statistic"
+                : isfinite(loss)              ? "a gradient"
+                                              : "the loss",
+                trainer->options.reproducible
+                    ? ", or is too large for the fixed point of --reproducible,"
+                    : "",
+                step);
+}
+
+/* A step's time is known once it has finished, so the next step with its slot carries it. */
+static rondo_status share_times(rondo_trainer *trainer, int64_t step, const struct gauges *total)
+{
+    struct timetable *timetable = &trainer->timetable;
+    const int first = first_timed_rank(trainer, step);
+    for (int rank = first; rank < timetable->ranks && rank < first + TIMED_RANKS; rank++) {
+        trainer->compute_seconds[rank] = total->compute_seconds[rank - first];
+        if (timetable->firsts)
+            balance_note(&trainer->balance, timetable, step - STEPS_IN_FLIGHT, rank,
+                         trainer->compute_seconds[rank]);
+    }
+    if (timetable->firsts)
+        balance_decide(&trainer->balance, timetable, step + STEPS_IN_FLIGHT - 1,
+                       context_is_root(trainer->model->context));
+    const int64_t slot = step % STEPS_IN_FLIGHT;
+    return trainer->device->ops->seconds_between(trainer->device, trainer->computing[slot].begin,
+                                                 trainer->computing[slot].end,
+                                                 &trainer->computing[slot].seconds);
 }
 
 static rondo_status finish_step(rondo_trainer *trainer)
@@ -189,13 +143,13 @@ static rondo_status finish_step(rondo_trainer *trainer)
     progress->step = step;
     progress->epoch = batch.epoch + 1;
     progress->loss = loss;
-    progress->lr = schedule_rate(&trainer->options, step);
+    progress->lr = trainer_rate(trainer, step);
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
     progress->input_wait_seconds += (double)report->total.input_wait / trainer->timetable.ranks;
     trainer->stop_agreed |= report->total.stop > 0;
     trainer->busy_since = now;
-    return RONDO_OK;
+    return share_times(trainer, step, &report->total);
 }
 
 /* The first failure ends the run, and every later call repeats it. */
@@ -224,6 +178,9 @@ rondo_status rondo_trainer_step(rondo_trainer *trainer)
     if (trainer->started == trainer->options.steps)
         return FAIL(RONDO_ERROR_INPUT, "the run has taken all of its %" PRId64 " steps",
                     trainer->started);
+    if (trainer->average_swapped)
+        return FAIL(RONDO_ERROR_INPUT, "the model holds the moving average; call "
+                                       "rondo_trainer_swap_average again before the next step");
     if (trainer->started == trainer->progress.step)
         trainer->busy_since = clock_seconds();
     const int64_t step = ++trainer->started;
@@ -237,4 +194,14 @@ rondo_status rondo_trainer_wait(rondo_trainer *trainer)
     REQUIRE(trainer);
     TRY(error_restore(&trainer->failure));
     return finish_all_but(trainer, 0);
+}
+
+rondo_status rondo_trainer_swap_average(rondo_trainer *trainer)
+{
+    REQUIRE(trainer);
+    if (!trainer->updater.average)
+        return FAIL(RONDO_ERROR_INPUT, "this trainer keeps no moving average; set --ema");
+    TRY(rondo_trainer_wait(trainer));
+    trainer->average_swapped = !trainer->average_swapped;
+    return updater_swap_average(&trainer->updater);
 }

@@ -23,7 +23,8 @@ rondo_status layer_init(struct layer *layer, const struct layer_type *type, cons
     if (type->config_bytes == 0)
         return RONDO_OK;
     TRY(allocate_zeroed(&layer->config, 1, type->config_bytes));
-    memcpy(layer->config, config, type->config_bytes);
+    if (config)
+        memcpy(layer->config, config, type->config_bytes);
     return RONDO_OK;
 }
 

@@ -73,6 +73,16 @@ struct draw {
     int64_t step, first;
 };
 
+/* Lets a layer that uses moments treat several calls, on any ranks, as one batch. Each pass is then
+ * made twice. The first time it measures: it writes its own row of the table, and backward also
+ * adds the parameters' gradients. The second time, all rows are there, and it does the rest. */
+struct layer_shares {
+    bool measuring;
+    float *table; /* [count][2][channels] of means over each call's samples */
+    int64_t count, index;
+    int64_t each, samples; /* in each call but the last, and in all */
+};
+
 /* One call's operands, all in device memory. For a reference, every real number is a double. */
 struct layer_call {
     int64_t batch; /* from 1 to the batch that was prepared */
@@ -84,8 +94,9 @@ struct layer_call {
     void *workspace, *saved, *cache;
 
     /* Moments are fp32 [2][channels]: the mean, then the biased variance, over batch and pixels. */
-    void *output_moments;      /* to fill, if gives_moments */
-    const void *input_moments; /* NULL if the layer must take them itself */
+    void *output_moments;              /* to fill, if gives_moments */
+    const void *input_moments;         /* NULL if the layer must take them itself */
+    const struct layer_shares *shares; /* NULL if the call stands alone, as for any reference */
 
     /* Backward only. Inputs and output that it did not say it reads are NULL. */
     const void *output_gradient;
@@ -124,7 +135,7 @@ struct layer_type {
     layer_pass *reference_backward;
 };
 
-/* Starts a layer with its own copy of `config`. */
+/* Starts a layer with its own copy of `config`, for which NULL stands for all zeros. */
 rondo_status layer_init(struct layer *layer, const struct layer_type *type, const void *config);
 
 /* Checks the inputs and fills in the layer's description; repeat it after any change to them. */

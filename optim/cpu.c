@@ -1,7 +1,15 @@
-/* The optimiser's CPU kernels. Slices are whole vectors. */
+/* The optimiser's CPU kernels. */
 #include "core/parallel.h"
 #include "core/simd.h"
-#include "optim/kernels.h"
+
+#define RULE SIMD_INLINE
+#include "optim/rules.h"
+
+/* Waking the threads takes longer than a short slice does. */
+static int threads_for(const struct device *device, int64_t count)
+{
+    return count > ELEMENTWISE_BLOCK ? device->threads : 1;
+}
 
 static rondo_status check_finite(struct device *device, const float *sums, int64_t count,
                                  int32_t *blocked)
@@ -18,39 +26,112 @@ static rondo_status check_finite(struct device *device, const float *sums, int64
     return RONDO_OK;
 }
 
-static rondo_status discard_sums(const struct optimizer_slice *slice)
+static double sum_squares(const float *x, int32_t count)
 {
-    memset(slice->sums, 0, (size_t)slice->count * sizeof *slice->sums);
-    return RONDO_OK;
+    double sum = 0;
+#pragma omp simd reduction(+ : sum)
+    for (int32_t i = 0; i < count; i++)
+        sum += (double)x[i] * x[i];
+    return sum;
 }
 
-static rondo_status sgd(struct device *device, const struct optimizer_slice *slice, float *velocity,
-                        struct sgd_settings settings)
+static rondo_status measure(struct device *device, const struct optimizer_arrays *arrays,
+                            struct update_settings settings)
 {
-    if (*slice->blocked)
-        return discard_sums(slice);
-    const struct optimizer_slice s = *slice;
     PARALLEL_FOR(device->threads)
-    for (int64_t i = 0; i < s.count; i += LANES) {
-        const vec value = vec_load(s.values + i);
-        const vec gradient = vec_load(s.sums + i) * s.scale + value * settings.weight_decay;
-        const vec speed = vec_load(velocity + i) * settings.momentum + gradient;
-        vec_store(velocity + i, speed);
-        vec_store(s.values + i, value - speed * settings.lr);
-        vec_store(s.sums + i, vec_splat(0));
+    for (int32_t i = 0; i < arrays->chunk_count; i++) {
+        const struct optimizer_chunk chunk = arrays->chunks[i];
+        arrays->squares[i] = (struct squares){
+            sum_squares(arrays->sums + chunk.begin, chunk.count) * settings.scale * settings.scale,
+            sum_squares(arrays->values + chunk.begin, chunk.count)};
+    }
+    double all = 0;
+    for (int32_t i = 0; i < arrays->chunk_count; i++)
+        all += arrays->squares[i].gradient;
+    for (int32_t i = 0; i < arrays->tensor_count; i++)
+        set_factors(&arrays->tensors[i], arrays->squares, all, settings);
+    return RONDO_OK;
+}
+
+SIMD_INLINE void update_value(rondo_optimizer rule, const struct optimizer_arrays *arrays,
+                              int64_t at, const struct optimizer_tensor *tensor,
+                              const struct update_settings *settings)
+{
+    const bool has_second = rule == RONDO_OPTIMIZER_ADAMW;
+    struct moving x = {arrays->values[at], arrays->first[at], has_second ? arrays->second[at] : 0};
+    x = apply_rule(rule, x, arrays->sums[at], *tensor, *settings);
+    arrays->values[at] = x.value;
+    arrays->first[at] = x.first;
+    if (has_second)
+        arrays->second[at] = x.second;
+}
+
+SIMD_INLINE void update_by(rondo_optimizer rule, struct optimizer_arrays arrays,
+                           struct optimizer_chunk chunk, struct update_settings settings)
+{
+    const struct optimizer_tensor tensor = arrays.tensors[chunk.tensor];
+#pragma omp simd
+    for (int64_t i = chunk.begin; i < chunk.begin + chunk.count; i++)
+        update_value(rule, &arrays, i, &tensor, &settings);
+}
+
+static void update_chunk(const struct optimizer_arrays *arrays, struct optimizer_chunk chunk,
+                         struct update_settings settings)
+{
+    if (settings.rule == RONDO_OPTIMIZER_ADAMW)
+        update_by(RONDO_OPTIMIZER_ADAMW, *arrays, chunk, settings);
+    else if (settings.rule == RONDO_OPTIMIZER_LARS)
+        update_by(RONDO_OPTIMIZER_LARS, *arrays, chunk, settings);
+    else
+        update_by(RONDO_OPTIMIZER_SGD, *arrays, chunk, settings);
+}
+
+static rondo_status update(struct device *device, const struct optimizer_arrays *arrays,
+                           struct update_settings settings)
+{
+    PARALLEL_FOR(device->threads)
+    for (int32_t i = 0; i < arrays->chunk_count; i++) {
+        const struct optimizer_chunk chunk = arrays->chunks[i];
+        if (!*arrays->blocked)
+            update_chunk(arrays, chunk, settings);
+        memset(arrays->sums + chunk.begin, 0, (size_t)chunk.count * sizeof *arrays->sums);
     }
     return RONDO_OK;
 }
 
-static rondo_status move_statistics(struct device *device, const struct optimizer_slice *slice,
-                                    float momentum)
+static rondo_status average(struct device *device, struct average job)
 {
-    for (int64_t i = 0; i < slice->count && !*slice->blocked; i += LANES) {
-        const vec value = vec_load(slice->values + i);
-        const vec target = vec_load(slice->sums + i) * slice->scale;
-        vec_store(slice->values + i, value + (target - value) * momentum);
+    if (*job.blocked)
+        return RONDO_OK;
+    PARALLEL_FOR(threads_for(device, job.count))
+    for (int64_t line = 0; line < job.count; line += CACHE_LINE_FLOATS) {
+#pragma omp simd
+        for (int64_t i = line; i < line + CACHE_LINE_FLOATS; i++)
+            job.values[i] = apply_average(job.values[i], job.sources[i], job);
     }
-    return discard_sums(slice);
+    return RONDO_OK;
 }
 
-const struct optimizer_kernels PER_ISA(optimizer_cpu) = {check_finite, sgd, move_statistics};
+static rondo_status fix(struct device *device, struct fixed_slice slice, float limit)
+{
+    int spoiled = 0;
+#pragma omp parallel for num_threads(threads_for(device, slice.count)) firstprivate(slice, limit) \
+    reduction(|                                                                                   \
+              : spoiled)
+    for (int64_t i = 0; i < slice.count; i++)
+        spoiled |= !fix_sum(slice, i, limit);
+    *slice.spoiled |= spoiled;
+    return RONDO_OK;
+}
+
+static rondo_status unfix(struct device *device, struct fixed_slice slice)
+{
+    const bool spoiled = *slice.spoiled != 0;
+#pragma omp parallel for num_threads(threads_for(device, slice.count)) firstprivate(slice)
+    for (int64_t i = 0; i < slice.count; i++)
+        unfix_total(slice, i, spoiled);
+    return RONDO_OK;
+}
+
+const struct optimizer_kernels PER_ISA(optimizer_cpu) = {check_finite, measure, update,
+                                                         average,      fix,     unfix};

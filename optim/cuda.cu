@@ -1,78 +1,146 @@
-/* The optimiser's kernels on the GPU. A slice is whole 256-byte lines, so a thread takes a float4.
- */
+/* The optimiser's kernels on the GPU. A chunk is one block's, and a thread moves float4s. */
 #include "core/cuda_launch.cuh"
+
+#define RULE static __device__ __forceinline__
 
 extern "C" {
 #include "core/numeric.h"
 #include "optim/kernels.h"
 }
+#include "optim/rules.h"
 
 constexpr int THREADS = 256, VALUES_PER_THREAD = 4, VALUES_PER_BLOCK = THREADS * VALUES_PER_THREAD;
 
-/* Launches kernel(...) over `count` values. */
-#define LAUNCH_OVER(kernel, device, count, ...)                                             \
-    ((count) == 0 ? RONDO_OK                                                                \
-                  : LAUNCH(kernel, (unsigned)ceil_div(count, VALUES_PER_BLOCK), THREADS, 0, \
-                           cuda_compute_stream(device), __VA_ARGS__))
+#define LAUNCH_BLOCKS(kernel, device, blocks, ...)                                               \
+    ((blocks) == 0 ? RONDO_OK                                                                    \
+                   : LAUNCH(kernel, (unsigned)(blocks), THREADS, 0, cuda_compute_stream(device), \
+                            __VA_ARGS__))
+
+/* For a kernel that calls for_each_value. */
+#define LAUNCH_OVER(kernel, device, count, ...) \
+    LAUNCH_BLOCKS(kernel, device, ceil_div(count, VALUES_PER_BLOCK), __VA_ARGS__)
+
+template <typename Use> RULE void for_each_value(int64_t count, Use use)
+{
+#pragma unroll
+    for (int i = 0; i < VALUES_PER_THREAD; i++) {
+        const int64_t at = (int64_t)blockIdx.x * VALUES_PER_BLOCK + i * THREADS + threadIdx.x;
+        if (at < count)
+            use(at);
+    }
+}
+
+/* Calls use(index) for this thread's float4s of its block's chunk. */
+template <typename Use> RULE void for_each_four(const struct optimizer_chunk &chunk, Use use)
+{
+    for (int i = (int)threadIdx.x; i < chunk.count / 4; i += THREADS)
+        use(chunk.begin / 4 + i);
+}
+
+/* Every thread of the block calls it, and gets the sum. */
+RULE double sum_over_block(double own)
+{
+    __shared__ double sums[THREADS];
+    __syncthreads();
+    sums[threadIdx.x] = own;
+    for (unsigned half = THREADS / 2; half > 0; half /= 2) {
+        __syncthreads();
+        if (threadIdx.x < half)
+            sums[threadIdx.x] += sums[threadIdx.x + half];
+    }
+    __syncthreads();
+    return sums[0];
+}
 
 static __global__ void flag_non_finite(const float *__restrict__ sums, int64_t count,
                                        int32_t *blocked)
 {
     bool finite = true;
-#pragma unroll
-    for (int i = 0; i < VALUES_PER_THREAD; i++) {
-        const int64_t at = (int64_t)blockIdx.x * VALUES_PER_BLOCK + i * THREADS + threadIdx.x;
-        finite &= fabsf(at < count ? sums[at] : 0) < INFINITY;
-    }
+    for_each_value(count, [&](int64_t at) { finite &= fabsf(sums[at]) < INFINITY; });
     if (!finite)
         atomicOr(blocked, 1);
 }
 
-/* Clears this thread's sums. Unless the slice is blocked, also gives their means and its index. */
-static __device__ __forceinline__ bool take_means(const struct optimizer_slice &slice, int64_t *at,
-                                                  float4 *means)
+RULE double sum_squares(float4 x)
 {
-    *at = (int64_t)blockIdx.x * THREADS + threadIdx.x;
-    if (*at * VALUES_PER_THREAD >= slice.count)
-        return false;
-    const bool blocked = *slice.blocked != 0;
-    const float4 sums = ((float4 *)slice.sums)[*at];
-    ((float4 *)slice.sums)[*at] = {0, 0, 0, 0};
-    *means = {sums.x * slice.scale, sums.y * slice.scale, sums.z * slice.scale,
-              sums.w * slice.scale};
-    return !blocked;
+    return (double)x.x * x.x + (double)x.y * x.y + (double)x.z * x.z + (double)x.w * x.w;
 }
 
-static __global__ void sgd_update(struct optimizer_slice slice, float4 *velocities,
-                                  struct sgd_settings settings)
+static __global__ void square_chunks(struct optimizer_arrays arrays, double scale)
 {
-    int64_t at;
-    float4 gradients;
-    if (!take_means(slice, &at, &gradients))
-        return;
-    float4 values = ((float4 *)slice.values)[at], speeds = velocities[at];
-    const auto update = [&](float &value, float &velocity, float gradient) {
-        velocity = settings.momentum * velocity + (gradient + settings.weight_decay * value);
-        value -= settings.lr * velocity;
+    double gradient = 0, value = 0;
+    for_each_four(arrays.chunks[blockIdx.x], [&](int64_t at) {
+        gradient += sum_squares(((const float4 *)arrays.sums)[at]);
+        value += sum_squares(((const float4 *)arrays.values)[at]);
+    });
+    gradient = sum_over_block(gradient);
+    value = sum_over_block(value);
+    if (threadIdx.x == 0)
+        arrays.squares[blockIdx.x] = {gradient * scale * scale, value};
+}
+
+/* One block. */
+static __global__ void find_factors(struct optimizer_arrays arrays, struct update_settings settings)
+{
+    double all = 0;
+    for (int i = (int)threadIdx.x; i < arrays.chunk_count; i += THREADS)
+        all += arrays.squares[i].gradient;
+    all = sum_over_block(all);
+    for (int i = (int)threadIdx.x; i < arrays.tensor_count; i += THREADS)
+        set_factors(&arrays.tensors[i], arrays.squares, all, settings);
+}
+
+static __global__ void update_chunks(struct optimizer_arrays arrays,
+                                     struct update_settings settings)
+{
+    const struct optimizer_chunk chunk = arrays.chunks[blockIdx.x];
+    const struct optimizer_tensor tensor = arrays.tensors[chunk.tensor];
+    const bool blocked = *arrays.blocked != 0;
+    const auto move = [&](float &value, float &first, float &second, float sum) {
+        const struct moving moved =
+            apply_rule(settings.rule, {value, first, second}, sum, tensor, settings);
+        value = moved.value;
+        first = moved.first;
+        second = moved.second;
     };
-    update(values.x, speeds.x, gradients.x);
-    update(values.y, speeds.y, gradients.y);
-    update(values.z, speeds.z, gradients.z);
-    update(values.w, speeds.w, gradients.w);
-    ((float4 *)slice.values)[at] = values;
-    velocities[at] = speeds;
+    for_each_four(chunk, [&](int64_t at) {
+        const float4 sums = ((float4 *)arrays.sums)[at];
+        float4 values = ((float4 *)arrays.values)[at], first = ((float4 *)arrays.first)[at];
+        float4 second = arrays.second ? ((float4 *)arrays.second)[at] : float4{};
+        ((float4 *)arrays.sums)[at] = {};
+        if (blocked)
+            return;
+        move(values.x, first.x, second.x, sums.x);
+        move(values.y, first.y, second.y, sums.y);
+        move(values.z, first.z, second.z, sums.z);
+        move(values.w, first.w, second.w, sums.w);
+        ((float4 *)arrays.values)[at] = values;
+        ((float4 *)arrays.first)[at] = first;
+        if (arrays.second)
+            ((float4 *)arrays.second)[at] = second;
+    });
 }
 
-static __global__ void statistics_update(struct optimizer_slice slice, float momentum)
+static __global__ void average_values(struct average job)
 {
-    int64_t at;
-    float4 means;
-    if (!take_means(slice, &at, &means))
-        return;
-    const float4 old = ((float4 *)slice.values)[at];
-    ((float4 *)slice.values)[at] = {
-        old.x + momentum * (means.x - old.x), old.y + momentum * (means.y - old.y),
-        old.z + momentum * (means.z - old.z), old.w + momentum * (means.w - old.w)};
+    if (*job.blocked == 0)
+        for_each_value(job.count, [&](int64_t at) {
+            job.values[at] = apply_average(job.values[at], job.sources[at], job);
+        });
+}
+
+static __global__ void fix_sums(struct fixed_slice slice, float limit)
+{
+    bool in_range = true;
+    for_each_value(slice.count, [&](int64_t at) { in_range &= fix_sum(slice, at, limit); });
+    if (!in_range)
+        atomicOr((unsigned long long *)slice.spoiled, 1ULL);
+}
+
+static __global__ void unfix_totals(struct fixed_slice slice)
+{
+    const bool spoiled = *slice.spoiled != 0;
+    for_each_value(slice.count, [&](int64_t at) { unfix_total(slice, at, spoiled); });
 }
 
 static rondo_status check_finite(struct device *device, const float *sums, int64_t count,
@@ -81,16 +149,33 @@ static rondo_status check_finite(struct device *device, const float *sums, int64
     return LAUNCH_OVER(flag_non_finite, device, count, sums, count, blocked);
 }
 
-static rondo_status sgd(struct device *device, const struct optimizer_slice *slice, float *velocity,
-                        struct sgd_settings settings)
+static rondo_status measure(struct device *device, const struct optimizer_arrays *arrays,
+                            struct update_settings settings)
 {
-    return LAUNCH_OVER(sgd_update, device, slice->count, *slice, (float4 *)velocity, settings);
+    TRY(LAUNCH_BLOCKS(square_chunks, device, arrays->chunk_count, *arrays, (double)settings.scale));
+    return LAUNCH_BLOCKS(find_factors, device, 1, *arrays, settings);
 }
 
-static rondo_status move_statistics(struct device *device, const struct optimizer_slice *slice,
-                                    float momentum)
+static rondo_status update(struct device *device, const struct optimizer_arrays *arrays,
+                           struct update_settings settings)
 {
-    return LAUNCH_OVER(statistics_update, device, slice->count, *slice, momentum);
+    return LAUNCH_BLOCKS(update_chunks, device, arrays->chunk_count, *arrays, settings);
 }
 
-extern "C" const struct optimizer_kernels optimizer_cuda = {check_finite, sgd, move_statistics};
+static rondo_status move_average(struct device *device, struct average job)
+{
+    return LAUNCH_OVER(average_values, device, job.count, job);
+}
+
+static rondo_status fix(struct device *device, struct fixed_slice slice, float limit)
+{
+    return LAUNCH_OVER(fix_sums, device, slice.count, slice, limit);
+}
+
+static rondo_status unfix(struct device *device, struct fixed_slice slice)
+{
+    return LAUNCH_OVER(unfix_totals, device, slice.count, slice);
+}
+
+extern "C" const struct optimizer_kernels optimizer_cuda = {check_finite, measure, update,
+                                                            move_average, fix,     unfix};

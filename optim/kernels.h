@@ -1,34 +1,92 @@
-/* The end of a step, over flat fp32 arrays in device memory. Each back end lists one struct
- * optimizer_kernels under "optimizer". All work is queued on the compute stream. */
+/* The end of a step, over flat arrays in device memory. Each back end lists one struct
+ * optimizer_kernels under "optimizer". All work is queued on the compute stream, and is cut up by
+ * shape alone, so it gives the same bits on any number of threads. */
 #ifndef OPTIM_KERNELS_H
 #define OPTIM_KERNELS_H
 
 #include "core/device.h"
 
-/* A slice of the parameters. It is aligned to TENSOR_ALIGNMENT, and so is its size in bytes. */
-struct optimizer_slice {
-    float *values;
-    float *sums; /* over the global batch; an update leaves them zero */
-    int64_t count;
-    float scale;            /* 1 / the global batch's size: turns a sum into a mean */
-    const int32_t *blocked; /* while *blocked is set, an update changes nothing but the sums */
+#include <rondo/train.h>
+
+/* PyTorch's. */
+#define ADAM_BETA1 0.9
+#define ADAM_BETA2 0.999
+#define ADAM_EPSILON 1e-8
+
+enum { CHUNK_FLOATS = 8192 };
+
+/* One thread's or block's part of a tensor: whole lines of TENSOR_ALIGNMENT bytes. */
+struct optimizer_chunk {
+    int64_t begin;
+    int32_t count, tensor;
 };
 
-struct sgd_settings {
-    float lr, momentum, weight_decay;
+struct optimizer_tensor {
+    int32_t first_chunk, end_chunk;
+    float weight_decay;
+    bool adapts;       /* LARS sets its rate */
+    float clip, trust; /* factors of its gradient and of its rate: 1, until `measure` sets them */
+};
+
+/* Sums of squares. */
+struct squares {
+    double gradient, value;
+};
+
+struct optimizer_arrays {
+    float *values;
+    float *sums;            /* of gradients over the global batch; an update leaves them zero */
+    float *first, *second;  /* the velocity and NULL, or AdamW's moments */
+    const int32_t *blocked; /* while *blocked is set, an update changes nothing but the sums */
+    struct optimizer_chunk *chunks;
+    struct squares *squares; /* scratch, one a chunk */
+    struct optimizer_tensor *tensors;
+    int32_t chunk_count, tensor_count;
+};
+
+struct update_settings {
+    rondo_optimizer rule;
+    bool nesterov;
+    float scale; /* 1 / the global batch's size: turns a sum into a mean */
+    float lr, momentum;
+    float clip_norm; /* 0: none */
+    float trust_coefficient;
+    float first_correction, second_correction; /* AdamW's 1 - beta1^t and sqrt(1 - beta2^t) */
+};
+
+/* value += weight * (source * scale - value), unless *blocked is set. Both arrays are whole lines.
+ */
+struct average {
+    float *values;
+    const float *sources;
+    int64_t count;
+    float scale, weight;
+    const int32_t *blocked;
+};
+
+/* Sums beside their fixed-point totals. */
+struct fixed_slice {
+    float *sums;
+    int64_t *totals;
+    int64_t count;
+    float scale;      /* a power of two: the total that stands for a sum of 1 */
+    int64_t *spoiled; /* not 0 once a sum has been out of range */
 };
 
 struct optimizer_kernels {
     /* Sets *blocked to 1 if a sum is NaN or infinite. Never clears it. */
     rondo_status (*check_finite)(struct device *, const float *sums, int64_t count,
                                  int32_t *blocked);
-    /* velocity = momentum * velocity + (sum * scale + weight_decay * value); value -= lr * velocity
-     */
-    rondo_status (*sgd)(struct device *, const struct optimizer_slice *, float *velocity,
-                        struct sgd_settings);
-    /* value += momentum * (sum * scale - value) */
-    rondo_status (*move_statistics)(struct device *, const struct optimizer_slice *,
-                                    float momentum);
+    /* Sets each tensor's clip and trust from the norms. */
+    rondo_status (*measure)(struct device *, const struct optimizer_arrays *,
+                            struct update_settings);
+    rondo_status (*update)(struct device *, const struct optimizer_arrays *,
+                           struct update_settings);
+    rondo_status (*average)(struct device *, struct average);
+    /* Moves the sums into the totals. One that is NaN, or past `limit` once scaled, spoils them. */
+    rondo_status (*fix)(struct device *, struct fixed_slice, float limit);
+    /* Moves the totals into the sums, which all become NaN if the totals are spoiled. */
+    rondo_status (*unfix)(struct device *, struct fixed_slice);
 };
 
 #endif

@@ -21,6 +21,9 @@ enum {
     RONDO_AUGMENT_FLIP = 1 << 1,         /* left to right, half of the time */
     RONDO_AUGMENT_RESIZED_CROP = 1 << 2, /* 8% to 100% of the image, resized to the input */
     RONDO_AUGMENT_ERASE = 1 << 3,        /* 2% to 33% of the input, half of the time */
+    /* These two pair the samples of a micro-batch, so only a trainer applies them. */
+    RONDO_AUGMENT_MIXUP = 1 << 4,
+    RONDO_AUGMENT_CUTMIX = 1 << 5,
 };
 
 /* The order of a stored image's axes. */

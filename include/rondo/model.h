@@ -25,11 +25,13 @@ typedef struct rondo_model_options {
     int64_t mean_count;
     const float *std;
     int64_t std_count;
+    bool zero_init_residual; /* a batch norm that is the first operand of an add starts with weight
+                                0 */
 } rondo_model_options;
 
-#define RONDO_MODEL_OPTIONS_INIT                                                       \
-    {                                                                                  \
-        sizeof(rondo_model_options), NULL, NULL, NULL, 0, NULL, true, NULL, 0, NULL, 0 \
+#define RONDO_MODEL_OPTIONS_INIT                                                              \
+    {                                                                                         \
+        sizeof(rondo_model_options), NULL, NULL, NULL, 0, NULL, true, NULL, 0, NULL, 0, false \
     }
 
 /* Owned by its model. Later versions may add fields at the end. */

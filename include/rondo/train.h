@@ -10,10 +10,16 @@ extern "C" {
 
 typedef struct rondo_trainer rondo_trainer;
 
-typedef enum rondo_optimizer { RONDO_OPTIMIZER_SGD = 0 } rondo_optimizer;
+typedef enum rondo_optimizer {
+    RONDO_OPTIMIZER_SGD = 0,
+    RONDO_OPTIMIZER_ADAMW = 1,
+    RONDO_OPTIMIZER_LARS = 2
+} rondo_optimizer;
 typedef enum rondo_schedule {
     RONDO_SCHEDULE_COSINE = 0,
-    RONDO_SCHEDULE_CONSTANT = 1
+    RONDO_SCHEDULE_CONSTANT = 1,
+    RONDO_SCHEDULE_STEP = 2,
+    RONDO_SCHEDULE_POLY = 3
 } rondo_schedule;
 typedef enum rondo_last_batch {
     RONDO_LAST_BATCH_DROP = 0,
@@ -25,7 +31,7 @@ typedef struct rondo_train_options {
     int64_t epochs;
     int64_t steps;       /* if not 0, the run's length in place of `epochs` */
     int64_t batch_size;  /* the global batch */
-    int64_t micro_batch; /* 0: batch_size / ranks, rounded up */
+    int64_t micro_batch; /* 0: batch_size / ranks, rounded up; 32 if reproducible or balanced */
     rondo_last_batch last_batch;
     rondo_optimizer optimizer;
     double lr, momentum, weight_decay;
@@ -37,12 +43,29 @@ typedef struct rondo_train_options {
     int64_t bucket_bytes; /* of gradients in one all-reduce; 0: a size that suits the transport */
     rondo_precision wire; /* of gradients between GPUs; AUTO is fp32 */
     double timeout;       /* seconds that a step may wait for other ranks */
+
+    /* docs/recipes.md defines the rest. */
+    bool reproducible;    /* the same bits on any number of ranks and threads */
+    bool balance;         /* move micro-batches from slow ranks to fast ones */
+    bool sync_bn;         /* batch norm takes its statistics from the global batch */
+    bool nesterov;        /* SGD's */
+    bool decay_norm_bias; /* false: tensors of one dimension get no decay, and no rate from LARS */
+    double trust_coefficient; /* LARS's */
+    double clip_norm;         /* of all gradients together; 0: none */
+    const float *milestones;  /* epochs after which the step schedule's rate drops; copied */
+    int64_t milestone_count;  /* at most 16; 0: drop after one and two thirds of the run */
+    double lr_gamma;          /* the factor of each drop */
+    double poly_power;
+    double label_smoothing;
+    double mixup_alpha, cutmix_alpha;
+    double ema; /* the decay, each step, of a moving average of the weights; 0: none */
 } rondo_train_options;
 
-#define RONDO_TRAIN_OPTIONS_INIT                                                                \
-    {                                                                                           \
-        sizeof(rondo_train_options), 10, 0, 128, 0, RONDO_LAST_BATCH_DROP, RONDO_OPTIMIZER_SGD, \
-            0.1, 0.9, 5e-4, RONDO_SCHEDULE_COSINE, -1, 0, 0, true, 0, RONDO_PRECISION_AUTO, 600 \
+#define RONDO_TRAIN_OPTIONS_INIT                                                                 \
+    {                                                                                            \
+        sizeof(rondo_train_options), 10, 0, 128, 0, RONDO_LAST_BATCH_DROP, RONDO_OPTIMIZER_SGD,  \
+            0.1, 0.9, 5e-4, RONDO_SCHEDULE_COSINE, -1, 0, 0, true, 0, RONDO_PRECISION_AUTO, 600, \
+            false, false, false, false, true, 0.001, 0, NULL, 0, 0.1, 2, 0, 0.2, 1, 0            \
     }
 
 /* Owned by its trainer. Later versions may add fields at the end. */
@@ -62,6 +85,9 @@ typedef struct rondo_progress {
     int64_t images;            /* in all finished steps, on all ranks */
     double seconds;            /* spent on those steps, without evaluation and saving */
     double input_wait_seconds; /* of those, how long the ranks waited for their data, on average */
+    /* [ranks]: how long each took over its share of a recent step, without the wait for the others;
+     * 0 until that is known. */
+    const double *compute_seconds;
 } rondo_progress;
 
 /* Collective. Plans and allocates all that a step needs. Ranks whose options
@@ -80,6 +106,10 @@ RONDO_API rondo_status rondo_trainer_step(rondo_trainer *trainer);
 
 /* Collective. Waits for every step that was started. */
 RONDO_API rondo_status rondo_trainer_wait(rondo_trainer *trainer);
+
+/* Collective. Exchanges the model's weights with their moving average, so that the average can be
+ * scored and saved. Exchange them back before the next step. Needs the option `ema`. */
+RONDO_API rondo_status rondo_trainer_swap_average(rondo_trainer *trainer);
 
 typedef struct rondo_run_options {
     size_t size;

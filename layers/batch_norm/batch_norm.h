@@ -6,6 +6,7 @@
 #ifndef LAYERS_BATCH_NORM_BATCH_NORM_H
 #define LAYERS_BATCH_NORM_BATCH_NORM_H
 
+#include "core/random.h"
 #include "layers/tail.h"
 
 #define NORM_EPSILON 1e-5
@@ -18,6 +19,36 @@ enum { NORM_WEIGHT, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_STEPS };
 
 /* Declares the parameters above, for batch norm itself or a layer that absorbed one. */
 void batch_norm_declare(struct layer *layer, int64_t channels);
+
+/* The values in a channel over which a call's moments are taken. */
+static inline int64_t batch_norm_values(const struct layer *layer, const struct layer_call *call)
+{
+    return (call->shares ? call->shares->samples : call->batch) * layer->output.h * layer->output.w;
+}
+
+static inline float *batch_norm_own_row(const struct layer *layer, const struct layer_call *call)
+{
+    return call->shares->table + call->shares->index * 2 * layer->output.c;
+}
+
+/* Sets channel c of joined[2][channels] to the mean of the table's rows, weighted by their samples.
+ * If they are `moments`, the spread of their means adds to the variance. */
+static inline HOST_AND_DEVICE void batch_norm_join(struct layer_shares shares, int64_t channels,
+                                                   int64_t c, bool moments, float *joined)
+{
+    const double pivot = shares.table[c];
+    double first = 0, second = 0;
+    for (int64_t i = 0; i < shares.count; i++) {
+        const float *row = shares.table + i * 2 * channels;
+        const int64_t samples =
+            i + 1 < shares.count ? shares.each : shares.samples - i * shares.each;
+        const double weight = (double)samples / (double)shares.samples, offset = row[c] - pivot;
+        first += weight * offset;
+        second += weight * (row[channels + c] + (moments ? offset * offset : 0));
+    }
+    joined[c] = (float)(pivot + first);
+    joined[channels + c] = (float)(moments ? second - first * first : second);
+}
 
 extern const struct layer_type batch_norm_layer;
 

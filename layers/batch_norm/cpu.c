@@ -76,12 +76,22 @@ static void take_moments(const struct layer *layer, const struct layer_call *cal
     moments_merge(partials, blocks, channels, layer->device->threads, moments);
 }
 
+static void join_shares(const struct layer *layer, const struct layer_call *call, bool moments,
+                        float *joined)
+{
+    for (int64_t c = 0; c < layer->output.c; c++)
+        batch_norm_join(*call->shares, layer->output.c, c, moments, joined);
+}
+
 static void learn_statistics(const struct layer *layer, const struct layer_call *call)
 {
-    const int64_t channels = layer->output.c, count = row_count(layer, call->batch);
+    const int64_t channels = layer->output.c, count = batch_norm_values(layer, call);
     float *saved = call->saved;
     float *mean = saved + SAVED_MEAN * channels, *variance = saved + SAVED_VARIANCE * channels;
-    take_moments(layer, call, mean);
+    if (call->shares)
+        join_shares(layer, call, true, mean);
+    else
+        take_moments(layer, call, mean);
     affine_from_moments(saved, channels, call->parameters, mean, variance);
 
     const float batch = (float)call->batch;
@@ -95,6 +105,10 @@ static void learn_statistics(const struct layer *layer, const struct layer_call 
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
+    if (call->shares && call->shares->measuring) {
+        take_moments(layer, call, batch_norm_own_row(layer, call));
+        return RONDO_OK;
+    }
     if (layer->training)
         learn_statistics(layer, call);
     const float *affine = layer->training ? call->saved : call->cache;
@@ -196,6 +210,20 @@ static void gradient_block(struct gradients g, struct block block, const float *
         FOR_EACH_VECTOR(g.channels, gradient_step, &g, row, joined);
 }
 
+/* Leaves mean_g and the slope at the start of the workspace. */
+static void sum_gradients(const struct layer *layer, const struct layer_call *call,
+                          struct gradients g)
+{
+    const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
+    float *sums = call->workspace;
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t i = 0; i < blocks; i++)
+        sum_block(g, block_at(layer, call->batch, i), sums + i * SUM_ROWS * channels);
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t c = 0; c < channels; c += CACHE_LINE_FLOATS)
+        join_sums(layer, call, c, min64(CACHE_LINE_FLOATS, channels - c));
+}
+
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
@@ -212,12 +240,14 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
         .add_to_dx = call->accumulate[0],
         .add_to_residual = call->accumulate[1],
     };
-    PARALLEL_FOR(layer->device->threads)
-    for (int64_t i = 0; i < blocks; i++)
-        sum_block(g, block_at(layer, call->batch, i), sums + i * SUM_ROWS * channels);
-    PARALLEL_FOR(layer->device->threads)
-    for (int64_t c = 0; c < channels; c += CACHE_LINE_FLOATS)
-        join_sums(layer, call, c, min64(CACHE_LINE_FLOATS, channels - c));
+    if (call->shares && !call->shares->measuring)
+        join_shares(layer, call, false, sums);
+    else
+        sum_gradients(layer, call, g);
+    if (call->shares && call->shares->measuring) {
+        memcpy(batch_norm_own_row(layer, call), sums, SUM_ROWS * (size_t)channels * sizeof *sums);
+        return RONDO_OK;
+    }
     if (!g.dx)
         return RONDO_OK;
 

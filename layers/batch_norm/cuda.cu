@@ -213,6 +213,13 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         });
 }
 
+static __global__ void batch_norm_join_shares(int64_t channels, struct layer_shares shares,
+                                              bool moments, float *joined)
+{
+    if (thread_item() < channels)
+        batch_norm_join(shares, channels, thread_item(), moments, joined);
+}
+
 /* The workspace holds one [2][channels], for the moments or the line, and then the partial sums. */
 static int64_t pair_bytes(const struct layer *layer)
 {
@@ -250,6 +257,32 @@ static struct tail tail_of(const struct layer *layer)
     return ((const struct batch_norm_config *)layer->config)->tail;
 }
 
+/* Into the start of the workspace. */
+static rondo_status join_shares(const struct layer *layer, const struct layer_call *call,
+                                bool moments)
+{
+    return LAUNCH_ITEMS(batch_norm_join_shares, layer->device, layer->output.c, *call->shares,
+                        moments, (float *)call->workspace);
+}
+
+/* The moments of the call's own samples: its producer's, or else at the start of the workspace. */
+static rondo_status own_moments(const struct layer *layer, const struct layer_call *call,
+                                const float **moments)
+{
+    *moments = (const float *)(call->input_moments ? call->input_moments : call->workspace);
+    return call->input_moments
+               ? RONDO_OK
+               : cuda_take_moments(layer->device, layer->output, call->batch, call->inputs[0],
+                                   partials_of(layer, call), (float *)call->workspace);
+}
+
+static rondo_status fill_own_row(const struct layer *layer, const struct layer_call *call,
+                                 const float *row)
+{
+    return layer->device->ops->copy(layer->device, STREAM_COMPUTE, batch_norm_own_row(layer, call),
+                                    row, 2 * layer->output.c * (int64_t)sizeof(float));
+}
+
 template <typename Pack>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
@@ -257,11 +290,13 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const float *moments = nullptr;
     struct statistics statistics = {};
     if (layer->training) {
-        moments = (const float *)(call->input_moments ? call->input_moments : call->workspace);
-        if (!call->input_moments)
-            TRY(cuda_take_moments(layer->device, layer->output, call->batch, call->inputs[0],
-                                  partials_of(layer, call), (float *)call->workspace));
-        const double unbias = (double)pixels / (double)max64(pixels - 1, 1);
+        moments = (const float *)call->workspace;
+        const bool joins = call->shares && !call->shares->measuring;
+        TRY(joins ? join_shares(layer, call, true) : own_moments(layer, call, &moments));
+        if (call->shares && !joins)
+            return fill_own_row(layer, call, moments);
+        const int64_t values = batch_norm_values(layer, call);
+        const double unbias = (double)values / (double)max64(values - 1, 1);
         statistics = {(float *)call->saved, (float *)call->sums[NORM_MEAN],
                       (float *)call->sums[NORM_VARIANCE], (float)call->batch,
                       (float)((double)call->batch * unbias)};
@@ -287,10 +322,16 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
 
     const struct sweep sweep = sweep_in_bands(device, pixels, layer->output.c / Pack::N);
     const struct sweep merge = sweep_whole_columns(sweep.bands, layer->output.c);
-    TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, device, sweep, vectors, inputs, partials));
-    TRY(LAUNCH_SWEEP(batch_norm_merge_bands, device, merge, partials, vectors.variance,
-                     (float)pixels, (float *)call->sums[NORM_WEIGHT],
-                     (float *)call->sums[NORM_BIAS], line));
+    if (call->shares && !call->shares->measuring) {
+        TRY(join_shares(layer, call, false));
+    } else {
+        TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, device, sweep, vectors, inputs, partials));
+        TRY(LAUNCH_SWEEP(batch_norm_merge_bands, device, merge, partials, vectors.variance,
+                         (float)pixels, (float *)call->sums[NORM_WEIGHT],
+                         (float *)call->sums[NORM_BIAS], line));
+        if (call->shares)
+            return fill_own_row(layer, call, line);
+    }
     return LAUNCH_SWEEP(batch_norm_backward<Pack>, device, sweep, vectors, inputs, line,
                         (Pack *)call->input_gradients[0], call->accumulate[0],
                         (Pack *)call->input_gradients[1], call->accumulate[1]);

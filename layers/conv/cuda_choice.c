@@ -1,6 +1,7 @@
 #include "layers/conv/cuda_choice.h"
 
 #include "core/cuda_device.h"
+#include "core/numeric.h"
 #include "layers/conv/cuda_choice_cache.h"
 #include "layers/conv/cuda_timing.h"
 
@@ -25,14 +26,15 @@ static struct choice_key key_of(const struct conv_problem *problem, enum conv_pa
     snprintf(key.job, sizeof key.job,
              "%s-%s-%" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 "-to%" PRId64
              "-kernel%dx%d-stride%dx%d-pad%dx%d"
-             "-dilation%dx%d-groups%d%s%s%s%s",
+             "-dilation%dx%d-groups%d%s%s%s%s%s",
              conv_pass_name(pass), x.type == DTYPE_BF16 ? "bf16" : "fp32", x.n, x.h, x.w, x.c,
              problem->y.c, window->kernel[0], window->kernel[1], window->stride[0],
              window->stride[1], window->padding[0], window->padding[1], problem->dilation[0],
              problem->dilation[1], problem->groups, forward && problem->affine ? "-affine" : "",
              forward && problem->tail.residual ? "-add" : "",
              forward && problem->tail.relu ? "-relu" : "",
-             forward && problem->moments ? "-moments" : "");
+             forward && problem->moments ? "-moments" : "",
+             problem->device->by_shape_alone ? "-by-shape" : "");
     return key;
 }
 
@@ -76,11 +78,16 @@ static rondo_status drop_wrong(struct conv_trial *trial, const struct choice_key
 }
 
 static rondo_status find_fastest_right(struct conv_trial *trial, const struct choice_key *key,
-                                       struct field field, const struct conv_candidate **chosen)
+                                       struct field field, bool by_shape_alone,
+                                       const struct conv_candidate **chosen)
 {
     if (trial->pass == CONV_DGRAD)
         TRY(drop_wrong(trial, key, true, &field));
     TRY(drop_wrong(trial, key, false, &field));
+    if (by_shape_alone) {
+        *chosen = field.at[field.count - 1];
+        return RONDO_OK;
+    }
     double best = INFINITY;
     for (int i = 0; i < field.count; i++) {
         double seconds = 0;
@@ -109,11 +116,23 @@ static rondo_status choose_by_trial(const struct conv_problem *problem, enum con
         return RONDO_OK;
     }
     if (status == RONDO_OK)
-        status = find_fastest_right(&trial, key, *field, chosen);
+        status = find_fastest_right(&trial, key, *field, problem->device->by_shape_alone, chosen);
     conv_trial_close(&trial);
     if (status == RONDO_OK)
         choice_remember(key, (*chosen)->name);
     return status;
+}
+
+/* Keeps the plain candidate, and the one that is likeliest to be fast. */
+static void narrow_by_shape(struct field *field)
+{
+    static const char *const preferred[] = {"depthwise", "mma_128x128", "mma_128x64", "mma_128x32",
+                                            "cublas"};
+    const struct conv_candidate *found = NULL;
+    for (int i = 0; i < COUNT_OF(preferred) && !found; i++)
+        found = find(field, preferred[i]);
+    field->at[1] = found;
+    field->count = found ? 2 : 1;
 }
 
 rondo_status conv_choose(const struct conv_problem *problem, enum conv_pass pass,
@@ -126,10 +145,13 @@ rondo_status conv_choose(const struct conv_problem *problem, enum conv_pass pass
             field.at[field.count++] = candidates[i];
     }
     const char *forced = problem->device->forced_kernel;
+    const bool by_shape = problem->device->by_shape_alone && !forced[0];
+    if (by_shape)
+        narrow_by_shape(&field);
     const struct choice_key key = key_of(problem, pass);
     const struct conv_candidate *known =
         find(&field, forced[0] ? forced : choice_recall(&key).text);
-    *chosen = known ? known : candidates[0];
+    *chosen = known ? known : by_shape ? field.at[field.count - 1] : candidates[0];
     if (known || forced[0] || field.count < 2)
         return RONDO_OK;
     return choose_by_trial(problem, pass, &key, &field, chosen);

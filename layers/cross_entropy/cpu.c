@@ -30,6 +30,16 @@ static int32_t place_of(const float *logits, int64_t classes, int32_t label)
     return place;
 }
 
+/* How far below the largest logit the target's mean logit lies. */
+static float shortfall(const float *logits, int64_t classes, float largest, struct target target)
+{
+    float sum = 0;
+    for (int64_t k = 0; target.each != 0 && k < classes; k++)
+        sum += largest - logits[k];
+    return target.each * sum + target.first_weight * (largest - logits[target.first]) +
+           target.second_weight * (largest - logits[target.second]);
+}
+
 static rondo_status prepare(struct layer *layer)
 {
     layer->workspace_bytes = layer->output.n * (int64_t)sizeof(int32_t);
@@ -39,15 +49,16 @@ static rondo_status prepare(struct layer *layer)
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
-    const int32_t *labels = call->inputs[1];
+    const struct cross_entropy_config *config = layer->config;
     float *losses = call->output, *tally = call->sums[0];
     int32_t *places = call->workspace;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t n = 0; n < call->batch; n++) {
         const float *logits = (const float *)call->inputs[0] + n * classes;
         const struct softmax softmax = softmax_of(logits, classes);
-        losses[n] = logf(softmax.total) + (softmax.largest - logits[labels[n]]);
-        places[n] = isfinite(losses[n]) ? place_of(logits, classes, labels[n]) : INT32_MAX;
+        const struct target target = target_of(*config, call->inputs[1], n, classes);
+        losses[n] = logf(softmax.total) + shortfall(logits, classes, softmax.largest, target);
+        places[n] = isfinite(losses[n]) ? place_of(logits, classes, target.first) : INT32_MAX;
     }
     double sums[TALLY_COUNT] = {0};
     for (int64_t n = 0; n < call->batch; n++) {
@@ -63,20 +74,23 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
-    const int32_t *labels = call->inputs[1];
+    const struct cross_entropy_config *config = layer->config;
     const float *dy = call->output_gradient;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t n = 0; n < call->batch; n++) {
         const float *logits = (const float *)call->inputs[0] + n * classes;
         float *dx = (float *)call->input_gradients[0] + n * classes;
         const struct softmax softmax = softmax_of(logits, classes);
+        const struct target target = target_of(*config, call->inputs[1], n, classes);
         for (int64_t k = 0; k < classes; k += LANES) {
             const vec powers =
                 vec_exp_negative(vec_load_part(logits + k, classes - k) - softmax.largest);
-            vec_put_part(dx + k, classes - k, powers * (dy[n] / softmax.total),
+            vec_put_part(dx + k, classes - k,
+                         powers * (dy[n] / softmax.total) - dy[n] * target.each,
                          call->accumulate[0]);
         }
-        dx[labels[n]] -= dy[n];
+        dx[target.first] -= dy[n] * target.first_weight;
+        dx[target.second] -= dy[n] * target.second_weight;
     }
     return RONDO_OK;
 }

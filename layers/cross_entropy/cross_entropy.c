@@ -30,18 +30,27 @@ static double log_sum_exp(const double *logits, int64_t classes)
     return largest + log(sum);
 }
 
+static struct target reference_target(const struct layer *layer, const struct layer_call *call,
+                                      int64_t n)
+{
+    return target_of(*(const struct cross_entropy_config *)layer->config, call->inputs[1], n,
+                     layer->inputs[0].c);
+}
+
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
-    const int32_t *labels = call->inputs[1];
     double *losses = call->output, *tally = call->sums[0];
     for (int64_t n = 0; n < call->batch; n++) {
         const double *logits = (const double *)call->inputs[0] + n * classes;
-        const double own = logits[labels[n]];
+        const struct target target = reference_target(layer, call, n);
+        const double own = logits[target.first], total = log_sum_exp(logits, classes);
         int64_t place = 0;
-        for (int64_t k = 0; k < classes; k++)
-            place += logits[k] > own || (logits[k] == own && k < labels[n]);
-        losses[n] = log_sum_exp(logits, classes) - own;
+        losses[n] = 0;
+        for (int64_t k = 0; k < classes; k++) {
+            place += logits[k] > own || (logits[k] == own && k < target.first);
+            losses[n] += target_at(target, k) == 0 ? 0 : target_at(target, k) * (total - logits[k]);
+        }
         tally[TALLY_LOSS] += losses[n];
         tally[TALLY_TOP1] += isfinite(losses[n]) && place < 1;
         tally[TALLY_TOP5] += isfinite(losses[n]) && place < 5;
@@ -52,14 +61,14 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
 static rondo_status reference_backward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
-    const int32_t *labels = call->inputs[1];
     const double *dy = call->output_gradient;
     for (int64_t n = 0; n < call->batch; n++) {
         const double *logits = (const double *)call->inputs[0] + n * classes;
+        const struct target target = reference_target(layer, call, n);
         const double total = log_sum_exp(logits, classes);
         for (int64_t k = 0; k < classes; k++)
             reference_store_gradient(call, 0, n * classes + k,
-                                     dy[n] * (exp(logits[k] - total) - (k == labels[n])));
+                                     dy[n] * (exp(logits[k] - total) - target_at(target, k)));
     }
     return RONDO_OK;
 }
@@ -67,6 +76,7 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 const struct layer_type cross_entropy_layer = {
     .name = "cross_entropy",
     .kernels = "cross_entropy",
+    .config_bytes = sizeof(struct cross_entropy_config),
     .describe = describe,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,

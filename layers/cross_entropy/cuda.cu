@@ -37,24 +37,30 @@ static DEVICE struct softmax warp_softmax(const Element *logits, int classes, in
 /* Leaves each sample's part of the tally in tallies[samples][TALLY_COUNT]. */
 template <typename Element>
 static __global__ void cross_entropy_forward(int64_t lanes, int classes, const Element *logits,
-                                             const int32_t *labels, float *losses, float *tallies)
+                                             struct cross_entropy_config config, const void *labels,
+                                             float *losses, float *tallies)
 {
     if (thread_item() >= lanes)
         return;
     const int64_t n = thread_item() / WARP_THREADS;
-    const int lane = (int)(threadIdx.x % WARP_THREADS), label = labels[n];
+    const int lane = (int)(threadIdx.x % WARP_THREADS);
+    const struct target target = target_of(config, labels, n, classes);
     logits += n * classes;
     const struct softmax softmax = warp_softmax(logits, classes, lane);
-    const float own = widen(logits[label])[0];
+    const float own = widen(logits[target.first])[0];
+    float shortfall = 0; /* of the target's mean logit, below the largest */
     int place = 0;
     for (int k = lane; k < classes; k += WARP_THREADS) {
         const float other = widen(logits[k])[0];
-        place += other > own || (other == own && k < label);
+        place += other > own || (other == own && k < target.first);
+        if (target_at(target, k) != 0)
+            shortfall += target_at(target, k) * (softmax.largest - other);
     }
     place = warp_sum(place);
+    shortfall = warp_sum(shortfall);
     if (lane != 0)
         return;
-    const float loss = softmax.largest - own + logf(softmax.sum);
+    const float loss = shortfall + logf(softmax.sum);
     const bool finite = fabsf(loss) < INFINITY;
     losses[n] = tallies[n * TALLY_COUNT + TALLY_LOSS] = loss;
     tallies[n * TALLY_COUNT + TALLY_TOP1] = finite && place < 1 ? 1 : 0;
@@ -63,18 +69,20 @@ static __global__ void cross_entropy_forward(int64_t lanes, int classes, const E
 
 template <typename Element>
 static __global__ void cross_entropy_backward(int64_t lanes, int classes, const Element *logits,
-                                              const int32_t *labels, const float *dy, Element *dx,
+                                              struct cross_entropy_config config,
+                                              const void *labels, const float *dy, Element *dx,
                                               bool accumulate)
 {
     if (thread_item() >= lanes)
         return;
     const int64_t n = thread_item() / WARP_THREADS;
-    const int lane = (int)(threadIdx.x % WARP_THREADS), label = labels[n];
+    const int lane = (int)(threadIdx.x % WARP_THREADS);
+    const struct target target = target_of(config, labels, n, classes);
     logits += n * classes;
     const struct softmax softmax = warp_softmax(logits, classes, lane);
     for (int k = lane; k < classes; k += WARP_THREADS) {
         const float probability = expf(widen(logits[k])[0] - softmax.largest) / softmax.sum;
-        store_gradient(dx + n * classes + k, {{dy[n] * (probability - (k == label ? 1.F : 0.F))}},
+        store_gradient(dx + n * classes + k, {{dy[n] * (probability - target_at(target, k))}},
                        accumulate);
     }
 }
@@ -91,7 +99,8 @@ static rondo_status forward_as(const struct layer *layer, const struct layer_cal
     float *tallies = (float *)call->workspace;
     TRY(LAUNCH_ITEMS(cross_entropy_forward<Element>, layer->device, call->batch * WARP_THREADS,
                      (int)layer->inputs[0].c, (const Element *)call->inputs[0],
-                     (const int32_t *)call->inputs[1], (float *)call->output, tallies));
+                     *(const struct cross_entropy_config *)layer->config, call->inputs[1],
+                     (float *)call->output, tallies));
     return cuda_add_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0]);
 }
 
@@ -100,8 +109,9 @@ static rondo_status backward_as(const struct layer *layer, const struct layer_ca
 {
     return LAUNCH_ITEMS(cross_entropy_backward<Element>, layer->device, call->batch * WARP_THREADS,
                         (int)layer->inputs[0].c, (const Element *)call->inputs[0],
-                        (const int32_t *)call->inputs[1], (const float *)call->output_gradient,
-                        (Element *)call->input_gradients[0], call->accumulate[0]);
+                        *(const struct cross_entropy_config *)layer->config, call->inputs[1],
+                        (const float *)call->output_gradient, (Element *)call->input_gradients[0],
+                        call->accumulate[0]);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)

@@ -104,9 +104,10 @@ END_TEST
 
 static struct collective_ops faulty;
 
-static rondo_status start_short(struct collective *collective, float *data, int64_t count)
+static rondo_status start_short(struct collective *collective, void *data, int64_t count,
+                                enum dtype wire)
 {
-    return mpi_collective.start(collective, data, count - 1);
+    return mpi_collective.start(collective, data, count - 1, wire);
 }
 
 static rondo_status open_faulty(const struct collective_options *options,

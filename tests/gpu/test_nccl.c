@@ -31,9 +31,12 @@ static void close_gpu(void)
     gpu->ops->close(gpu);
 }
 
+static enum dtype opened_wire;
+
 static rondo_status open_nccl(enum dtype wire, double timeout)
 {
     const struct collective_options options = {gpu, test_group(), BUCKET_FLOATS, 3, wire, timeout};
+    opened_wire = wire;
     return nccl->open(&options, &collective);
 }
 
@@ -42,7 +45,8 @@ static rondo_status reduce(int64_t count)
 {
     TRY(gpu->ops->copy(gpu, STREAM_COMPUTE, sums, staging, FLOATS * sizeof *sums));
     for (int64_t first = 0; first < count; first += BUCKET_FLOATS)
-        TRY(nccl->start(collective, sums + first, min64(BUCKET_FLOATS, count - first)));
+        TRY(nccl->start(collective, sums + first, min64(BUCKET_FLOATS, count - first),
+                        opened_wire));
     TRY(nccl->finish(collective));
     TRY(gpu->ops->copy(gpu, STREAM_COMPUTE, staging, sums, FLOATS * sizeof *sums));
 

@@ -1,106 +1,266 @@
-/* One back end's optimiser kernels, against their formulas in double precision. */
+/* One back end's optimisers and fixed point, against their formulas in double precision. */
 #include "core/numeric.h"
 #include "core/random.h"
-#include "optim/kernels.h"
+#include "optim/fixed_point.h"
+#include "optim/optimizer.h"
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
 
-enum { COUNT = 64 * 37 };
+enum { COUNT = 64 * 140, SAMPLES = 7, STEPS = 5, LINE = 64 };
+
+/* A matrix of two chunks, a bias that starts at zero, and a norm's weight, each with a gap after.
+ */
+static const struct trained_tensor tensors[] = {
+    {0, 64 * 135 - 5, false}, {64 * 135, 70, true}, {64 * 137, 129, true}};
 
 /* Laid out as one block, so that it goes to the device and back in one copy. */
 struct arrays {
-    float values[COUNT], sums[COUNT], velocity[COUNT];
+    float values[COUNT], sums[COUNT];
     int32_t blocked;
 };
 
-static const struct sgd_settings settings = {.lr = 0.3F, .momentum = 0.9F, .weight_decay = 0.01F};
-static const float scale = 1.0F / 7;
+struct ideal {
+    double values[COUNT], gradients[COUNT], first[COUNT], second[COUNT];
+};
 
 static struct device *device;
-static const struct optimizer_kernels *kernels;
-static struct arrays before, after, *resident;
+static struct arrays host, *resident;
+static struct ideal ideal;
+static struct optimizer optimizer;
+static rondo_train_options options;
+static struct random numbers;
 
 static void set_up(void)
 {
     device = test_device_open();
     device->threads = 3;
-    kernels = device_find_kernels(device, "optimizer");
-    ck_ok(device->ops->allocate(device, MEMORY_DEVICE, sizeof *resident, (void **)&resident));
-    struct random random = {1};
-    before.blocked = 0;
-    for (int i = 0; i < COUNT; i++) {
-        before.values[i] = (float)random_normal(&random);
-        before.sums[i] = (float)random_normal(&random);
-        before.velocity[i] = (float)random_normal(&random);
+    ck_ok(DEVICE_ALLOCATE(device, &resident, 1));
+    options = (rondo_train_options)RONDO_TRAIN_OPTIONS_INIT;
+    options.weight_decay = 0.05;
+    numbers = (struct random){1};
+    memset(&host, 0, sizeof host);
+    memset(&ideal, 0, sizeof ideal);
+    for (int t = 0; t < COUNT_OF(tensors); t += 2) {
+        for (int64_t i = tensors[t].begin; i < tensors[t].begin + tensors[t].count; i++)
+            ideal.values[i] = host.values[i] = (float)random_normal(&numbers);
     }
 }
 
 static void tear_down(void)
 {
+    optimizer_close(&optimizer);
     device->ops->release(device, MEMORY_DEVICE, resident);
     device->ops->close(device);
 }
 
-static void update(bool statistics)
+static void open_optimizer(void)
 {
-    const struct optimizer_slice slice = {resident->values, resident->sums, COUNT, scale,
-                                          &resident->blocked};
-    ck_ok(device_copy_now(device, resident, &before, sizeof before));
-    ck_ok(kernels->check_finite(device, resident->sums, COUNT, &resident->blocked));
-    ck_ok(statistics ? kernels->move_statistics(device, &slice, 0.1F)
-                     : kernels->sgd(device, &slice, resident->velocity, settings));
-    ck_ok(device_copy_now(device, &after, resident, sizeof after));
-    for (int i = 0; i < COUNT; i++)
-        ck_assert_float_eq(after.sums[i], 0);
+    const struct optimizer_subject subject = {
+        resident->values, resident->sums, COUNT, &resident->blocked, tensors, COUNT_OF(tensors)};
+    ck_ok(optimizer_open(device, &options, &subject, &optimizer));
 }
 
-START_TEST(sgd_follows_its_formula)
+static void draw_gradients(double size)
 {
-    update(false);
-    ck_assert_int_eq(after.blocked, 0);
+    for (int t = 0; t < COUNT_OF(tensors); t++) {
+        for (int64_t i = tensors[t].begin; i < tensors[t].begin + tensors[t].count; i++) {
+            host.sums[i] = (float)(size * random_normal(&numbers));
+            ideal.gradients[i] = (double)host.sums[i] / SAMPLES;
+        }
+    }
+}
+
+static void take_step(int64_t step, double lr)
+{
+    ck_ok(device_copy_now(device, resident, &host, sizeof host));
+    ck_ok(optimizer.kernels->check_finite(device, resident->sums, COUNT, &resident->blocked));
+    ck_ok(optimizer_step(&optimizer, step, lr, SAMPLES));
+    ck_ok(device_copy_now(device, &host, resident, sizeof host));
     for (int i = 0; i < COUNT; i++) {
-        const double value = before.values[i];
-        const double gradient = before.sums[i] / 7.0 + settings.weight_decay * value;
-        const double velocity = (double)settings.momentum * before.velocity[i] + gradient;
-        ck_assert_double_eq_tol(after.velocity[i], velocity, 1e-6);
-        ck_assert_double_eq_tol(after.values[i], value - settings.lr * velocity, 1e-6);
+        if (host.sums[i] != 0)
+            ck_abort_msg("sum %d is left at %g", i, host.sums[i]);
     }
 }
-END_TEST
 
-START_TEST(statistics_move_toward_the_mean)
+static double norm(const double *x, int64_t count)
 {
-    update(true);
+    double sum = 0;
+    for (int64_t i = 0; i < count; i++)
+        sum += x[i] * x[i];
+    return sqrt(sum);
+}
+
+static void ideal_update(struct trained_tensor tensor, int64_t step, double lr)
+{
+    const bool spared = tensor.norm_or_bias && !options.decay_norm_bias;
+    const double decay = spared ? 0 : options.weight_decay, momentum = options.momentum;
+    double *w = ideal.values + tensor.begin, *g = ideal.gradients + tensor.begin;
+    double *m = ideal.first + tensor.begin, *v = ideal.second + tensor.begin;
+    const double w_norm = norm(w, tensor.count), g_norm = norm(g, tensor.count);
+    const double trust =
+        spared || w_norm == 0 ? 1 : options.trust_coefficient * w_norm / (g_norm + decay * w_norm);
+    for (int64_t i = 0; i < tensor.count; i++) {
+        const double decayed = g[i] + decay * w[i];
+        if (options.optimizer == RONDO_OPTIMIZER_SGD) {
+            m[i] = momentum * m[i] + decayed;
+            w[i] -= lr * (options.nesterov ? decayed + momentum * m[i] : m[i]);
+        } else if (options.optimizer == RONDO_OPTIMIZER_LARS) {
+            m[i] = momentum * m[i] + lr * trust * decayed;
+            w[i] -= m[i];
+        } else {
+            m[i] = 0.9 * m[i] + 0.1 * g[i];
+            v[i] = 0.999 * v[i] + 0.001 * g[i] * g[i];
+            w[i] -= lr * decay * w[i] + lr * m[i] / (1 - pow(0.9, (double)step)) /
+                                            (sqrt(v[i] / (1 - pow(0.999, (double)step))) + 1e-8);
+        }
+    }
+}
+
+static void ideal_step(int64_t step, double lr)
+{
+    const double clip = options.clip_norm > 0
+                            ? fmin(1, options.clip_norm / (norm(ideal.gradients, COUNT) + 1e-6))
+                            : 1;
     for (int i = 0; i < COUNT; i++)
-        ck_assert_double_eq_tol(after.values[i], 0.9 * before.values[i] + 0.1 * before.sums[i] / 7,
-                                1e-6);
+        ideal.gradients[i] *= clip;
+    for (int t = 0; t < COUNT_OF(tensors); t++)
+        ideal_update(tensors[t], step, lr);
 }
-END_TEST
 
-static void check_nothing_moves(void)
+static void check_values(double bound)
 {
-    for (int statistics = 0; statistics < 2; statistics++) {
-        update(statistics);
-        ck_assert_int_eq(after.blocked, 1);
-        for (int i = 0; i < COUNT; i++)
-            ck_assert(after.values[i] == before.values[i] &&
-                      after.velocity[i] == before.velocity[i]);
+    for (int i = 0; i < COUNT; i++) {
+        if (!(fabs(host.values[i] - ideal.values[i]) <= bound))
+            ck_abort_msg("value %d is %.9g, not %.9g", i, host.values[i], ideal.values[i]);
     }
 }
 
-START_TEST(one_sum_that_is_not_finite_blocks_the_update)
+/* Each rule by itself, and with every other option. The gradients' norm grows from 13 to 67. */
+START_TEST(each_rule_follows_its_formula)
+{
+    options.optimizer = (rondo_optimizer)(_i % 3);
+    options.trust_coefficient = 0.05;
+    if (_i >= 3) {
+        options.nesterov = true;
+        options.decay_norm_bias = false;
+        options.clip_norm = 30;
+    }
+    open_optimizer();
+    for (int64_t step = 1; step <= STEPS; step++) {
+        draw_gradients((double)step);
+        take_step(step, 0.3 / (double)step);
+        ideal_step(step, 0.3 / (double)step);
+        check_values(3e-6);
+    }
+}
+END_TEST
+
+START_TEST(a_sum_that_is_not_finite_blocks_this_update_and_the_next)
 {
     const int places[] = {0, COUNT / 2 + 3, COUNT - 1};
     const float values[] = {NAN, INFINITY, -INFINITY};
-    before.sums[places[_i]] = values[_i];
-    check_nothing_moves();
+    options.optimizer = (rondo_optimizer)_i;
+    open_optimizer();
+    for (int64_t step = 1; step <= 2; step++) {
+        draw_gradients(1);
+        host.sums[places[_i]] = step == 1 ? values[_i] : 0;
+        take_step(step, 0.1);
+        ck_assert_int_eq(host.blocked, 1);
+        check_values(0);
+    }
 }
 END_TEST
 
-START_TEST(a_block_outlasts_its_cause)
+START_TEST(an_average_moves_toward_its_source_unless_blocked)
 {
-    before.blocked = 1;
-    check_nothing_moves();
+    open_optimizer();
+    draw_gradients(1);
+    host.blocked = _i;
+    ck_ok(device_copy_now(device, resident, &host, sizeof host));
+    ck_ok(optimizer.kernels->average(device,
+                                     (struct average){resident->values, resident->sums, COUNT,
+                                                      1.0F / SAMPLES, 0.1F, &resident->blocked}));
+    ck_ok(device_copy_now(device, &host, resident, sizeof host));
+    for (int i = 0; !host.blocked && i < COUNT; i++)
+        ideal.values[i] = 0.9 * ideal.values[i] + 0.1 * ideal.gradients[i];
+    check_values(1e-6);
+}
+END_TEST
+
+static const int64_t ends[FIXED_RANGES] = {COUNT, COUNT, COUNT};
+
+static void add_fixed(const struct fixed_point *fixed, const int64_t samples)
+{
+    ck_ok(device_copy_now(device, resident, &host, sizeof host));
+    ck_ok(fixed_point_add(fixed, 0, fixed->count, samples));
+}
+
+static void finish_fixed(const struct fixed_point *fixed)
+{
+    ck_ok(fixed_point_finish(fixed));
+    ck_ok(device_copy_now(device, &host, resident, sizeof host));
+}
+
+START_TEST(fixed_point_keeps_a_small_sum_beside_large_ones)
+{
+    const float orders[][3] = {{3e6F, 0x1p-30F, -3e6F}, {0x1p-30F, -3e6F, 3e6F}};
+    struct fixed_point fixed;
+    ck_ok(fixed_point_open(device, resident->sums, ends, 3, &fixed));
+    for (int order = 0; order < 2; order++) {
+        for (int i = 0; i < 3; i++) {
+            host.sums[0] = host.sums[COUNT - 1] = orders[order][i];
+            add_fixed(&fixed, 1);
+        }
+        finish_fixed(&fixed);
+        ck_assert(host.sums[0] == 0x1p-30F && host.sums[COUNT - 1] == 0x1p-30F);
+    }
+    fixed_point_close(&fixed);
+}
+END_TEST
+
+/* The first line holds gradients, and the second statistics. */
+START_TEST(fixed_point_holds_its_stated_range_and_no_more)
+{
+    const struct {
+        int place;
+        float mean;
+        bool fits;
+    } cases[] = {{5, 0x1p22F, true},        {5, -0x1p22F, true}, {5, 0x1.001p22F, false},
+                 {LINE + 5, 0x1p32F, true}, {5, NAN, false},     {LINE + 5, -0x1.001p32F, false},
+                 {5, INFINITY, false},      {5, 1, true}};
+    struct fixed_point fixed;
+    ck_ok(fixed_point_open(device, resident->sums, (const int64_t[]){LINE, 2 * LINE, 3 * LINE}, 32,
+                           &fixed));
+    for (int i = 0; i < COUNT_OF(cases); i++) {
+        memset(host.sums, 0, sizeof host.sums);
+        host.sums[cases[i].place] = 16 * cases[i].mean;
+        add_fixed(&fixed, 16);
+        add_fixed(&fixed, 16);
+        finish_fixed(&fixed);
+        ck_assert(cases[i].fits ? host.sums[cases[i].place] == 32 * cases[i].mean
+                                : isnan(host.sums[0]));
+    }
+    fixed_point_close(&fixed);
+}
+END_TEST
+
+/* AdamW makes a step of about lr from a gradient of any size down to its epsilon. */
+START_TEST(adamw_does_not_feel_the_fixed_point)
+{
+    options.optimizer = RONDO_OPTIMIZER_ADAMW;
+    open_optimizer();
+    struct fixed_point fixed;
+    ck_ok(fixed_point_open(device, resident->sums, ends, SAMPLES, &fixed));
+    const double lr = 0.1;
+    for (int64_t step = 1; step <= STEPS; step++) {
+        draw_gradients(pow(10, -6 - 2 * _i));
+        add_fixed(&fixed, SAMPLES);
+        finish_fixed(&fixed);
+        take_step(step, lr);
+        ideal_step(step, lr);
+    }
+    check_values(STEPS * lr * 1e-4);
+    fixed_point_close(&fixed);
 }
 END_TEST
 
@@ -109,9 +269,11 @@ Suite *test_suite(void)
     Suite *suite = suite_create("optimizer");
     TCase *tests = test_case(suite, "kernels");
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, sgd_follows_its_formula);
-    tcase_add_test(tests, statistics_move_toward_the_mean);
-    tcase_add_loop_test(tests, one_sum_that_is_not_finite_blocks_the_update, 0, 3);
-    tcase_add_test(tests, a_block_outlasts_its_cause);
+    tcase_add_loop_test(tests, each_rule_follows_its_formula, 0, 6);
+    tcase_add_loop_test(tests, a_sum_that_is_not_finite_blocks_this_update_and_the_next, 0, 3);
+    tcase_add_loop_test(tests, an_average_moves_toward_its_source_unless_blocked, 0, 2);
+    tcase_add_test(tests, fixed_point_keeps_a_small_sum_beside_large_ones);
+    tcase_add_test(tests, fixed_point_holds_its_stated_range_and_no_more);
+    tcase_add_loop_test(tests, adamw_does_not_feel_the_fixed_point, 0, 3);
     return suite;
 }

@@ -139,7 +139,9 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
 
 static size_t bytes_of(const struct call *call)
 {
-    return (size_t)call->count * (call->type == ncclFloat32 ? sizeof(float) : sizeof(uint16_t));
+    return (size_t)call->count * (call->type == ncclInt64     ? sizeof(int64_t)
+                                  : call->type == ncclFloat32 ? sizeof(float)
+                                                              : sizeof(uint16_t));
 }
 
 static void send_values(struct all_reduce *sum)
@@ -159,6 +161,18 @@ static void send_values(struct all_reduce *sum)
                   comm->mpi, &requests[1]);
         MPI_Isend(&sum->call, sizeof sum->call, MPI_BYTE, rank, TAG_CALL, comm->mpi, &requests[2]);
         MPI_Isend(mine, (int)bytes, MPI_BYTE, rank, TAG_VALUES, comm->mpi, &requests[3]);
+    }
+}
+
+static void add_integers(const struct all_reduce *sum)
+{
+    const int64_t count = sum->call.count;
+    memory_access(sum->to, bytes_of(&sum->call), ACCESS_WRITE);
+    for (int64_t i = 0; i < count; i++) {
+        int64_t total = 0;
+        for (int64_t rank = 0; rank < sum->comm->size; rank++)
+            total += ((const int64_t *)sum->values)[rank * count + i];
+        ((int64_t *)sum->to)[i] = total;
     }
 }
 
@@ -217,7 +231,10 @@ static bool run_all_reduce(void *arguments)
     }
     if (comm->error != ncclSuccess || !sum->requests || !has_arrived(sum))
         return false;
-    add_values(sum);
+    if (sum->call.type == ncclInt64)
+        add_integers(sum);
+    else
+        add_values(sum);
     free(sum->calls);
     free(sum->values);
     free(sum->requests);
@@ -229,8 +246,9 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
                            ncclDataType_t datatype, ncclRedOp_t op, ncclComm_t comm,
                            cudaStream_t stream)
 {
-    if (!comm || !stream || op != ncclSum || (datatype != ncclFloat32 && datatype != ncclBfloat16))
-        return refuse(NULL, ncclInvalidArgument, "the simulator sums fp32 and bf16 only");
+    if (!comm || !stream || op != ncclSum ||
+        (datatype != ncclFloat32 && datatype != ncclBfloat16 && datatype != ncclInt64))
+        return refuse(NULL, ncclInvalidArgument, "the simulator sums fp32, bf16 and int64 only");
     if (comm->error != ncclSuccess)
         return comm->error;
     if (in_progress(comm) || comm->finalized || comm->aborted)
