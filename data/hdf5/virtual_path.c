@@ -9,9 +9,13 @@
 
 static bool found_under(const char *folder, int length, const char *name, char path[PATH_MAX])
 {
-    return snprintf(path, PATH_MAX, "%.*s%s%s", length, folder, length ? "/" : "", name) <
-               PATH_MAX &&
-           access(path, F_OK) == 0;
+    char tried[PATH_MAX];
+    const int used =
+        snprintf(tried, sizeof tried, "%.*s%s%s", length, folder, length ? "/" : "", name);
+    if (used >= PATH_MAX || access(tried, F_OK) != 0)
+        return false;
+    memcpy(path, tried, (size_t)used + 1);
+    return true;
 }
 
 static bool found_under_prefixes(const char *origin, int origin_length, const char *name,
