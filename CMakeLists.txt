@@ -17,12 +17,13 @@ include(RondoSources)
 
 # All of the library's code. Tests link it directly, to reach what librondo hides.
 rondo_find_sources(library_sources "" core layers optim comm engine)
-list(FILTER library_sources EXCLUDE REGEX "/(cpu|cuda)[^/]*$")
+list(FILTER library_sources EXCLUDE REGEX "/(cpu|cuda|engine/onnx/)[^/]*$")
 add_library(rondo_objects OBJECT ${library_sources})
 target_link_libraries(rondo_objects
     PUBLIC rondo_settings MPI::MPI_C OpenMP::OpenMP_C PkgConfig::JANSSON Threads::Threads
            ${CMAKE_DL_LIBS} m)
 add_subdirectory(data)
+include(RondoOnnx)
 
 add_library(rondo_internal STATIC)
 add_library(rondo SHARED)

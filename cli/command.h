@@ -12,6 +12,8 @@ enum {
     COMMAND_BENCH_STEP = 1 << 4,
     COMMAND_BENCH_LOADER = 1 << 5,
     COMMAND_DOCTOR = 1 << 6,
+    COMMAND_PREDICT = 1 << 7,
+    COMMAND_EXPORT = 1 << 8,
 };
 
 struct command {
@@ -28,7 +30,7 @@ struct command {
 
 extern const struct command train_command, eval_command, bench_step_command;
 extern const struct command pack_command, inspect_command, bench_loader_command;
-extern const struct command doctor_command;
+extern const struct command doctor_command, predict_command, export_command;
 
 /* In the order of --help, ended by NULL. */
 extern const struct command *const commands[];

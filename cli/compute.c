@@ -1,5 +1,6 @@
 #include "cli/compute.h"
 
+#include "cli/class_names.h"
 #include "cli/placement.h"
 
 #include <stdlib.h>
@@ -18,9 +19,24 @@ static rondo_status open_context(struct session *session)
     return RONDO_OK;
 }
 
+static rondo_status create_model(struct session *session, rondo_model_options options)
+{
+    const char *path = session->settings->class_names;
+    struct class_names names = {0};
+    rondo_status status =
+        rondo_group_agree(session->group, path ? class_names_read(path, &names) : RONDO_OK);
+    options.class_names = (const char *const *)names.items;
+    options.class_name_count = names.count;
+    if (status == RONDO_OK)
+        status = rondo_model_create(session->context, &options, &session->model);
+    class_names_release(&names);
+    return status;
+}
+
 rondo_status session_open_model(struct session *session, bool for_training)
 {
-    TRY(open_context(session));
+    if (!session->context)
+        TRY(open_context(session));
     const struct settings *settings = session->settings;
     rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
     options.name = settings->model;
@@ -33,7 +49,9 @@ rondo_status session_open_model(struct session *session, bool for_training)
     options.mean_count = settings->mean.count;
     options.std = settings->std.values;
     options.std_count = settings->std.count;
-    TRY(rondo_model_create(session->context, &options, &session->model));
+    options.height = settings->size.height;
+    options.width = settings->size.width;
+    TRY(create_model(session, options));
 
     const rondo_model_info *model = rondo_model_describe(session->model);
     const bool bf16 = rondo_context_settings(session->context)->precision == RONDO_PRECISION_BF16;

@@ -5,7 +5,8 @@
 #include "cli/format.h"
 #include "cli/session.h"
 
-/* Collective. Opens the context, makes a model for session->data, and logs both. */
+/* Collective. Opens the context unless it is open, makes a model for session->data, which may be
+ * NULL, and logs both. */
 rondo_status session_open_model(struct session *session, bool for_training);
 
 /* Collective. Makes a trainer of that model, and logs how it shares out a step. */

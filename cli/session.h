@@ -9,6 +9,7 @@
 struct session {
     const struct settings *settings;
     rondo_group *group;
+    bool ignores_labels; /* set by a command before it opens its data */
     rondo_dataset *data, *validation;
     rondo_context *context;
     rondo_model *model;
@@ -22,6 +23,9 @@ rondo_draw_options session_draw_options(const struct session *session);
 
 /* Collective. Opens --data in this role, and sets `validation` from --val or --val-split. */
 rondo_status session_open_data(struct session *session, rondo_data_role role);
+
+/* Collective. Opens the operands, as photos for the network of --weights. */
+rondo_status session_open_photos(struct session *session);
 
 /* Collective. --threads, or this rank's share of its cores, for commands that compute nothing. */
 rondo_status session_count_threads(const struct session *session, int64_t *threads);

@@ -10,6 +10,7 @@ rondo_dataset_options session_data_options(const struct session *session)
     options.shape[2] = settings->shape.channels;
     options.height = settings->size.height;
     options.width = settings->size.width;
+    options.unlabelled = session->ignores_labels;
     return options;
 }
 
@@ -55,6 +56,18 @@ rondo_status session_open_data(struct session *session, rondo_data_role role)
         return rondo_dataset_split(session->data, settings->val_split, settings->train.seed,
                                    &session->validation);
     return settings->validation.path ? open_validation(session, options) : RONDO_OK;
+}
+
+rondo_status session_open_photos(struct session *session)
+{
+    const struct settings *settings = session->settings;
+    rondo_dataset_options options = session_data_options(session);
+    TRY(rondo_group_agree(session->group, follow_weights(settings->weights, &options)));
+    const int64_t *shape = options.photo_shape;
+    return rondo_dataset_open_photos(settings->operands, settings->operand_count,
+                                     options.height ? options.height : shape[0],
+                                     options.width ? options.width : shape[1],
+                                     shape[2] ? shape[2] : 3, session->group, &session->data);
 }
 
 rondo_draw_options session_draw_options(const struct session *session)

@@ -30,7 +30,7 @@ struct settings {
     const char *sheet;
     rondo_pack_options pack;
 
-    const char *model, *weights;
+    const char *model, *weights, *class_names;
     struct numbers mean, std;
     rondo_context_options context;
     rondo_train_options train;
@@ -40,6 +40,7 @@ struct settings {
     int64_t eval_batch;
     int64_t timed_steps, untimed_steps;
     rondo_checkup_options checkup;
+    rondo_predict_options predict;
 
     /* Not options. */
     const char **operands; /* the arguments that are not flags */

@@ -50,6 +50,24 @@ rondo_status file_draft_name(const char *path, char **draft)
     return format_text(draft, "%.*s.%s.%d.part", (int)(name - path), path, name, (int)getpid());
 }
 
+rondo_status file_check_writable(const char *path)
+{
+    struct stat existing;
+    if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
+        return FAIL(RONDO_ERROR_INPUT, "%s is not a file; name the file to write", path);
+    char *draft = NULL;
+    TRY(file_draft_name(path, &draft));
+    const int descriptor = open(draft, O_WRONLY | O_CREAT | O_CLOEXEC, 0666), error = errno;
+    if (descriptor >= 0) {
+        close(descriptor);
+        unlink(draft);
+    }
+    free(draft);
+    return descriptor >= 0 ? RONDO_OK
+                           : FAIL(RONDO_ERROR_INPUT, "cannot write %s: %s; check its folder", path,
+                                  strerror(error));
+}
+
 rondo_status file_publish(const char *draft, const char *path)
 {
     const int descriptor = open(draft, O_WRONLY | O_CLOEXEC);

@@ -12,6 +12,9 @@ rondo_status make_folders(const char *path);
 /* A hidden name beside `path` to write under, to be released with free. */
 rondo_status file_draft_name(const char *path, char **draft);
 
+/* Tries a draft, so that a mistyped path is refused as bad input before any long work. */
+rondo_status file_check_writable(const char *path);
+
 /* Syncs a closed draft and renames it to `path`. A draft that fails is removed. */
 rondo_status file_publish(const char *draft, const char *path);
 

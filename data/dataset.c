@@ -12,7 +12,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DEFAULT_PHOTO_SIDE = 224, DEFAULT_CACHE_BYTES = 1 << 30 };
+enum { DEFAULT_CACHE_BYTES = 1 << 30 };
 
 static rondo_status check_options(rondo_dataset_options *options, const rondo_group *group)
 {
@@ -105,6 +105,7 @@ static rondo_status assemble(struct index index, const rondo_dataset_options *op
     dataset->in_order = in_order;
     dataset->info.samples = index.samples;
     dataset->info.files = index.files;
+    dataset->info.unlabelled = options->unlabelled;
     for (int64_t i = 0; i < index.count; i++)
         dataset->info.file_bytes += index.shards[i].file_bytes;
     TRY(store_create(index, in_order ? 0 : options->cache_bytes, &dataset->store));
@@ -117,7 +118,7 @@ static rondo_status assemble(struct index index, const rondo_dataset_options *op
     return RONDO_OK;
 }
 
-static rondo_status keep_unless_failed(rondo_status status, rondo_dataset **dataset)
+rondo_status dataset_keep_unless_failed(rondo_status status, rondo_dataset **dataset)
 {
     if (status != RONDO_OK) {
         rondo_dataset_close(*dataset);
@@ -142,7 +143,7 @@ static rondo_status open_dataset(const rondo_dataset_options *given, bool in_ord
         index_free(&index);
         return status;
     }
-    return keep_unless_failed(
+    return dataset_keep_unless_failed(
         rondo_group_agree(group, assemble(index, &options, in_order, group, dataset)), dataset);
 }
 
@@ -159,13 +160,10 @@ rondo_status dataset_open_in_order(const rondo_dataset_options *options, rondo_g
     return open_dataset(options, true, group, dataset);
 }
 
-static rondo_status make_synthetic(rondo_dataset_info info, rondo_dataset **result)
+rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words)
 {
-    TRY(ALLOCATE(result, 1));
-    rondo_dataset *dataset = *result;
-    dataset->info = info;
     for (int i = 0; i < DATASET_TEXTS; i++)
-        TRY(format_text(&dataset->text[i], "%s", i == DATASET_ADVICE ? "" : "synthetic data"));
+        TRY(format_text(&dataset->text[i], "%s", i == DATASET_ADVICE ? "" : words));
     publish_texts(dataset);
     return dataset_count_classes(dataset);
 }
@@ -184,7 +182,9 @@ rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t wi
                                      .width = width,
                                      .channels = channels,
                                      .classes = classes};
-    return keep_unless_failed(make_synthetic(info, dataset), dataset);
+    TRY(ALLOCATE(dataset, 1));
+    (*dataset)->info = info;
+    return dataset_keep_unless_failed(dataset_describe_as(*dataset, "synthetic data"), dataset);
 }
 
 static rondo_status deal_members(rondo_dataset *dataset, uint64_t seed, rondo_dataset *part)
@@ -241,7 +241,7 @@ rondo_status rondo_dataset_split(rondo_dataset *dataset, double fraction, uint64
     char text[96];
     snprintf(text, sizeof text, "--val-split %.17g\n--seed %" PRIu64, fraction, seed);
     TRY(rondo_group_check_same(dataset->group, text));
-    return keep_unless_failed(
+    return dataset_keep_unless_failed(
         rondo_group_agree(dataset->group, split(dataset, fraction, seed, held_out)), held_out);
 }
 
@@ -251,6 +251,12 @@ struct place dataset_place(const rondo_dataset *dataset, int64_t sample)
     const struct shard *shard = index_find(store_index(dataset->store), member);
     const int64_t row = member - shard->first;
     return (struct place){shard, row, shard->labels[row] - (int32_t)dataset->info.label_base};
+}
+
+int32_t dataset_label(const rondo_dataset *dataset, int64_t sample)
+{
+    return dataset->model_classes
+        [dataset->store ? dataset_place(dataset, sample).class : sample % dataset->info.classes];
 }
 
 const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset)
@@ -265,6 +271,7 @@ void rondo_dataset_close(rondo_dataset *dataset)
     store_release(dataset->store);
     for (int i = 0; i < DATASET_TEXTS; i++)
         free(dataset->text[i]);
+    names_free(&dataset->photo_files);
     free(dataset->members);
     free(dataset->class_counts);
     free(dataset->model_classes);

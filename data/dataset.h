@@ -12,4 +12,7 @@
 rondo_status dataset_match_classes(rondo_dataset *dataset, int64_t classes,
                                    const char *const *names);
 
+/* The label that the loader gives out with a sample. */
+int32_t dataset_label(const rondo_dataset *dataset, int64_t sample);
+
 #endif

@@ -159,6 +159,9 @@ static rondo_status check_mapped(const rondo_dataset *dataset, int64_t classes, 
 static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const char *const *names)
 {
     const rondo_dataset_info *info = &dataset->info;
+    if (info->unlabelled)
+        return FAIL(RONDO_ERROR_INPUT, "%s: data without labels serves only for prediction",
+                    info->path);
     const bool by_name = names && info->class_names;
     int32_t *map = NULL;
     TRY(ALLOCATE(&map, info->classes));

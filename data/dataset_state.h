@@ -3,15 +3,19 @@
 #define DATA_DATASET_STATE_H
 
 #include "data/dataset.h"
+#include "data/image/photo.h"
 #include "data/store.h"
+
+enum { DEFAULT_PHOTO_SIDE = 224 };
 
 enum dataset_text { DATASET_PATH, DATASET_LAYOUT, DATASET_STORAGE, DATASET_ADVICE, DATASET_TEXTS };
 
 struct rondo_dataset {
     rondo_dataset_info info;
     rondo_group *group;
-    struct store *store; /* NULL for synthetic data */
-    int64_t *members;    /* [samples] rising places in the store, or NULL for all of them */
+    struct store *store;      /* NULL for synthetic data and for photo files */
+    struct names photo_files; /* if its samples are files of their own */
+    int64_t *members;         /* [samples] rising places in the store, or NULL for all of them */
     bool in_order;
     bool resizes; /* its images do not all have the size that the network sees */
     int64_t *class_counts;
@@ -28,6 +32,16 @@ static inline struct image_shape dataset_shape(const rondo_dataset *dataset)
 /* rondo_dataset_open for reading once and in order, which needs no cache and no advice. */
 rondo_status dataset_open_in_order(const rondo_dataset_options *options, rondo_group *group,
                                    rondo_dataset **dataset);
+
+/* Finishes a data set that has no store, and whose `info` has its numbers. */
+rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words);
+
+/* Returns `status`, having closed the data set if that is a failure. */
+rondo_status dataset_keep_unless_failed(rondo_status status, rondo_dataset **dataset);
+
+/* photo_begin for a file, which is read into `file`. */
+rondo_status photo_file_begin(const char *path, struct buffer *file, struct photo_decoder *decoder,
+                              struct image_shape *shape);
 
 /* Where a sample is stored. */
 struct place {

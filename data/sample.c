@@ -77,6 +77,19 @@ static rondo_status read_photo(struct job *job)
                       job->place.row, rondo_error_message());
 }
 
+/* Each file is treated by itself, so that what it gives does not depend on the others. */
+static rondo_status read_photo_file(struct job *job, const char *path)
+{
+    struct photo_decoder *decoder = &job->reader->decoder;
+    struct image_shape shape;
+    TRY(photo_file_begin(path, &job->reader->whole, decoder, &shape));
+    const struct box box = image_same_size(shape, job->out.shape)
+                               ? whole_box(shape)
+                               : centre_box(shape, job->out.shape);
+    const rondo_status status = photo_resize(decoder, box, job->out);
+    return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
+}
+
 static void synthesise(int64_t sample, struct image image)
 {
     struct random random = random_stream(0, RANDOM_SYNTHETIC, (uint64_t)sample, 0);
@@ -102,11 +115,12 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
     if (dataset->store) {
         job.place = dataset_place(dataset, sample);
         TRY(job.place.shard->photos ? read_photo(&job) : read_array(&job));
+    } else if (dataset->photo_files.count > 0) {
+        TRY(read_photo_file(&job, dataset->photo_files.items[sample]));
     } else {
-        job.place.class = (int32_t)(sample % dataset->info.classes);
         synthesise(sample, job.out);
     }
-    *label = dataset->model_classes[job.place.class];
+    *label = dataset_label(dataset, sample);
     augment_image(job.out, job.augment, view->erase_fill, &job.random);
     return RONDO_OK;
 }

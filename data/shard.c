@@ -42,9 +42,11 @@ static rondo_status scan_labels(struct search *search, struct shard *shard, stru
         return FAIL(RONDO_ERROR_INPUT,
                     "%s is past the limit of %" PRId64 " samples in a file; split it",
                     search->images_in->file, SHARD_MAX_SAMPLES);
+    TRY(ALLOCATE(&shard->labels, shard->samples));
+    if (search->options->unlabelled)
+        return RONDO_OK;
     TRY(discover_labels(search));
     TRY(format_text(&shard->text[SHARD_LABELS], "%s:%s", catalog->file, search->labels->path));
-    TRY(ALLOCATE(&shard->labels, shard->samples));
     TRY(labels_read(catalog, search->labels, shard->samples, shard->labels, &shard->one_hot));
     shard->matlab = search->labels->matlab;
     TRY(class_names_read(catalog, search->labels, shard->samples, names));
@@ -60,14 +62,14 @@ static rondo_status describe_reading(const struct search *search, struct shard *
     const bool apart = strcmp(search->images_in->file, search->labels_in->file) != 0;
     const bool assumed =
         search->images->rank == 2 && shard->shape.channels > 1 && !search->options->layout;
-    return format_text(&shard->text[SHARD_READING],
-                       "images %s as %s, %" PRId64 "x%" PRId64 "x%" PRId64 "%s; %slabels %s%s%s",
-                       array_text(search->images).text, layout_name(shard->layout),
-                       shard->shape.height, shard->shape.width, shard->shape.channels,
-                       assumed ? " (if a row holds one channel after another, give --layout nchw)"
-                               : "",
-                       shard->one_hot ? "one-hot " : "", apart ? search->labels_in->file : "",
-                       apart ? ":" : "", array_text(search->labels).text);
+    return format_text(
+        &shard->text[SHARD_READING],
+        "images %s as %s, %" PRId64 "x%" PRId64 "x%" PRId64 "%s; %slabels %s%s%s",
+        array_text(search->images).text, layout_name(shard->layout), shard->shape.height,
+        shard->shape.width, shard->shape.channels,
+        assumed ? " (if a row holds one channel after another, give --layout nchw)" : "",
+        shard->one_hot ? "one-hot " : "", apart ? search->labels_in->file : "", apart ? ":" : "",
+        search->labels ? array_text(search->labels).text : "not used");
 }
 
 static rondo_status scan_arrays(struct search *search, struct shard *shard, struct names *names)
@@ -83,7 +85,7 @@ static rondo_status scan_arrays(struct search *search, struct shard *shard, stru
     TRY(storage_open(catalog, search->images, &dataset, &shard->storage));
     shard->shape.type = number_pixel_type(shard->storage.number);
     shard->standard = strcmp(search->images->path, "/images") == 0 && search->images->rank == 4 &&
-                      strcmp(search->labels->path, "/labels") == 0 &&
+                      (!search->labels || strcmp(search->labels->path, "/labels") == 0) &&
                       shard->layout == RONDO_LAYOUT_NHWC && !shard->one_hot;
     TRY(describe_reading(search, shard));
     return locate_pixels(catalog, search->images, dataset, shard);
@@ -131,7 +133,7 @@ static rondo_status scan_photos(struct search *search, const struct array *bytes
                     catalog->file);
     TRY(read_offsets(catalog, offsets, bytes->dims[0], shard));
     TRY(format_text(&shard->text[SHARD_READING], "JPEG or PNG files in /photos; labels %s",
-                    search->labels->path));
+                    search->labels ? search->labels->path : "not used"));
     return locate_pixels(catalog, bytes, dataset, shard);
 }
 

@@ -1,19 +1,13 @@
-/* Scoring a model on every sample of a data set, exactly once, across the ranks. */
+/* Scoring a model on a labelled data set. The scores have the same bits on any number of ranks. */
 #ifndef ENGINE_EVALUATOR_H
 #define ENGINE_EVALUATOR_H
 
-#include "engine/feeder.h"
-#include "engine/model.h"
+#include "engine/scan.h"
 
-/* The data is cut into batches whatever the number of ranks, and each rank takes whole batches. So
- * nothing is padded, and the scores have the same bits on any number of ranks. */
 struct evaluator {
     rondo_model *model;
-    struct program program;
-    struct feeder feeder;
-    int64_t samples, batch;
-    int64_t first, end, next; /* this rank's batches, and the next to read */
-    float *tallies;           /* [end - first][TALLY_COUNT], in staging memory */
+    struct scan scan;
+    int32_t *guesses; /* if the caller sets it, receives the top class of this rank's samples */
 };
 
 /* Collective. `batch` is as for rondo_evaluate. Close it also after a failure. */

@@ -13,16 +13,16 @@ static rondo_status bytes_needed(const struct fit *fit, int64_t batch, int64_t a
 {
     rondo_model *model = fit->model;
     const struct program_options options = {
-        .training = fit->training, .batch = batch, .pixels = feeder_pixel_type(fit->data)};
-    int64_t arena = 0, others = 0;
+        .training = fit->training, .batch = batch, .pixels = model_pixel_type(model)};
+    const rondo_graph graph = fit->training ? *model->graph : model_network(model);
+    int64_t arena = 0, others = fit->other_bytes;
     program_destroy(program);
     rondo_status status =
-        program_tensor_bytes(model->context, model->graph, &model->parameters, options, &arena);
-    if (status == RONDO_OK)
-        others = fit->other_bytes + feeder_device_bytes(model->context->device, fit->data, batch);
+        program_tensor_bytes(model->context, &graph, &model->parameters, options, &arena);
+    if (status == RONDO_OK && fit->data)
+        others += feeder_device_bytes(model->context->device, fit->data, batch);
     if (status == RONDO_OK && arena + others <= available) {
-        status =
-            program_compile(model->context, model->graph, &model->parameters, options, program);
+        status = program_compile(model->context, &graph, &model->parameters, options, program);
         arena = program->arena_bytes;
     }
     *needed = status == RONDO_ERROR_MEMORY ? INT64_MAX : arena + others;

@@ -7,8 +7,8 @@
 
 struct fit {
     rondo_model *model;
-    const rondo_dataset *data;
-    bool training;
+    const rondo_dataset *data; /* that a feeder will bring; may be NULL */
+    bool training;             /* if not, the program ends at the logits */
     int64_t batch;
     int64_t other_bytes; /* that the caller will allocate besides the program and a feeder */
     const char *flag;    /* that sets the batch, for the refusal; NULL: shrink the batch instead */

@@ -4,106 +4,16 @@
 #include "core/memory.h"
 #include "core/parallel.h"
 #include "data/dataset.h"
-#include "engine/weights.h"
+#include "engine/model_sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/normalize/normalize.h"
 
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 
 enum { IMAGES_NODE, NORMALIZE_NODE };
-
-/* What rondo_model_create works from. */
-struct sources {
-    rondo_model_options options;
-    const rondo_dataset_info *data;
-    struct weights weights; /* all zeros without a file */
-    bool new_head;
-};
-
-void model_info_free(rondo_model_info *info)
-{
-    for (int64_t i = 0; info->class_names && i < info->classes; i++)
-        free((char *)info->class_names[i]);
-    free((char **)info->class_names);
-    free((char *)info->name);
-    free((float *)info->mean);
-    free((float *)info->std);
-    *info = (rondo_model_info){0};
-}
-
-static rondo_status copy_class_names(rondo_model_info *info, const char *const *from)
-{
-    char **names = NULL;
-    TRY(ALLOCATE(&names, info->classes));
-    info->class_names = (const char *const *)names;
-    for (int64_t i = 0; i < info->classes; i++)
-        TRY(format_text(&names[i], "%s", from[i]));
-    return RONDO_OK;
-}
-
-/* Training learns the data's classes, and anything else keeps those of the weights. */
-static rondo_status choose_classes(rondo_model *model, struct sources *sources)
-{
-    const rondo_model_info *stored = &sources->weights.info;
-    const rondo_dataset_info *data = sources->data;
-    const bool from_data = sources->options.for_training || stored->classes == 0;
-    model->info.classes = from_data ? data->classes : stored->classes;
-    sources->new_head = stored->classes != 0 && stored->classes != model->info.classes;
-    if (sources->new_head && context_is_root(model->context))
-        rondo_log(RONDO_LOG_WARNING,
-                  "%s has %" PRId64 " classes and the data has %" PRId64
-                  ", so the last layer starts afresh",
-                  sources->options.weights, stored->classes, data->classes);
-    const char *const *names = sources->new_head ? NULL : stored->class_names;
-    if (from_data && data->class_names)
-        names = data->class_names;
-    return names ? copy_class_names(&model->info, names) : RONDO_OK;
-}
-
-static rondo_status describe(rondo_model *model, struct sources *sources)
-{
-    const rondo_model_options *options = &sources->options;
-    const rondo_model_info *stored = &sources->weights.info;
-    const rondo_dataset_info *data = sources->data;
-    rondo_model_info *info = &model->info;
-    const char *name = options->name    ? options->name
-                       : stored->name   ? stored->name
-                       : options->graph ? "custom"
-                                        : NULL;
-    if (!name && options->weights)
-        return FAIL(
-            RONDO_ERROR_INPUT,
-            "%s does not name its network; weights from PyTorch need --model, --mean and --std",
-            options->weights);
-    if (!name)
-        return FAIL(RONDO_ERROR_INPUT, "no network was chosen; pass --model");
-    if (stored->channels && stored->channels != data->channels)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s takes images of %" PRId64 " channels, but those in %s have %" PRId64,
-                    options->weights, stored->channels, data->path, data->channels);
-    if (stored->height && (stored->height != data->height || stored->width != data->width) &&
-        context_is_root(model->context))
-        rondo_log(RONDO_LOG_WARNING,
-                  "%s was trained on %" PRId64 "x%" PRId64 " images, but those in %s are %" PRId64
-                  "x%" PRId64,
-                  options->weights, stored->height, stored->width, data->path, data->height,
-                  data->width);
-    if (stored->name && stored->pixel_type != data->pixel_type && context_is_root(model->context))
-        rondo_log(RONDO_LOG_WARNING,
-                  "%s and %s differ in pixel type: uint8 is divided by 255 and floats are not, so "
-                  "check --mean and --std",
-                  options->weights, data->path);
-    info->height = data->height;
-    info->width = data->width;
-    info->channels = data->channels;
-    info->pixel_type = data->pixel_type;
-    TRY(format_text((char **)&info->name, "%s", name));
-    return choose_classes(model, sources);
-}
 
 static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
 {
@@ -147,14 +57,9 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
                           struct sources *sources)
 {
     TRY(options_adopt(&sources->options, options, "rondo_model_options"));
-    if (!sources->options.data)
-        return FAIL(RONDO_ERROR_INPUT, "rondo_model_options.data is NULL");
-    sources->data = rondo_dataset_describe(sources->options.data);
     if (sources->options.weights)
         TRY(weights_open(sources->options.weights, &sources->weights));
-    TRY(describe(model, sources));
-    TRY(ALLOCATE((float **)&model->info.mean, model->info.channels));
-    TRY(ALLOCATE((float **)&model->info.std, model->info.channels));
+    TRY(model_describe(model, sources));
     TRY(build_graph(model, sources->options.graph));
     TRY(parameters_create(model->context, model->graph, &model->parameters));
     if (sources->options.zero_init_residual)
@@ -164,61 +69,6 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
         model->info.parameters += spec->role == PARAMETER_TRAINED ? parameter_elements(spec) : 0;
     }
     return RONDO_OK;
-}
-
-/* The caller's values win over the stored ones. With neither, `values` is left as it is. */
-static rondo_status choose_channel_values(const char *flag, const float *given, int64_t count,
-                                          const float *stored, int64_t channels, float *values)
-{
-    if (given && count != 1 && count != channels)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has %" PRId64 " values, but the images have %" PRId64
-                    " channel%s; give one value, or one a channel",
-                    flag, count, channels, channels == 1 ? "" : "s");
-    for (int64_t c = 0; (given || stored) && c < channels; c++)
-        values[c] = given ? given[c % count] : stored[c];
-    return RONDO_OK;
-}
-
-static rondo_status settle_normalization(rondo_model *model, const struct sources *sources)
-{
-    const rondo_model_options *options = &sources->options;
-    const rondo_model_info *info = &model->info, *stored = &sources->weights.info;
-    TRY(choose_channel_values("--mean", options->mean, options->mean_count, stored->mean,
-                              info->channels, (float *)info->mean));
-    TRY(choose_channel_values("--std", options->std, options->std_count, stored->std,
-                              info->channels, (float *)info->std));
-    for (int64_t c = 0; c < info->channels; c++) {
-        if (!isfinite(info->mean[c]) || !isnormal(info->std[c]) || info->std[c] < 0)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "--mean must be finite and --std above 0, but channel %" PRId64
-                        " has mean %g and std %g",
-                        c, info->mean[c], info->std[c]);
-    }
-    return RONDO_OK;
-}
-
-static rondo_status choose_normalization(rondo_model *model, const struct sources *sources)
-{
-    const rondo_model_options *options = &sources->options;
-    const bool known = sources->weights.info.mean || (options->mean && options->std);
-    char *summary = NULL;
-    TRY(format_text(&summary, "the model %s\n%" PRId64 " parameters\n%s\n%s", model->info.name,
-                    model->info.parameters,
-                    known ? "a given mean and std" : "no given mean and std",
-                    options->for_training ? "a model to train" : "a model to score"));
-    const rondo_status same = rondo_group_check_same(model->context->group, summary);
-    free(summary);
-    TRY(same);
-    if (!known && !options->for_training)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s does not say how its input was normalised; pass the --mean and --std that "
-                    "it was trained with",
-                    options->weights ? options->weights : "the model");
-    if (!known)
-        TRY(rondo_dataset_measure(options->data, (float *)model->info.mean,
-                                  (float *)model->info.std));
-    return context_agree(model->context, settle_normalization(model, sources));
 }
 
 /* Only rank 0 has `host`. The others only check the file, and take its counters. */
@@ -269,7 +119,7 @@ rondo_status rondo_model_create(rondo_context *context, const rondo_model_option
     struct sources sources = {.options = RONDO_MODEL_OPTIONS_INIT};
     rondo_status status = context_agree(context, start(*model, options, &sources));
     if (status == RONDO_OK)
-        status = choose_normalization(*model, &sources);
+        status = model_choose_normalization(*model, &sources);
     if (status == RONDO_OK)
         status = set_values(*model, &sources);
     weights_close(&sources.weights);
@@ -280,8 +130,10 @@ rondo_status rondo_model_create(rondo_context *context, const rondo_model_option
     return status;
 }
 
-static rondo_status check_shape(const rondo_model_info *info, const rondo_dataset_info *data)
+rondo_status model_check_images(const rondo_model *model, const rondo_dataset *dataset)
 {
+    const rondo_model_info *info = &model->info;
+    const rondo_dataset_info *data = rondo_dataset_describe(dataset);
     if (data->samples == 0)
         return FAIL(RONDO_ERROR_INPUT, "%s has no samples", data->path);
     if (data->height != info->height || data->width != info->width ||
@@ -295,15 +147,14 @@ static rondo_status check_shape(const rondo_model_info *info, const rondo_datase
     if (data->pixel_type != info->pixel_type)
         return FAIL(RONDO_ERROR_INPUT,
                     "the pixels in %s are %s, unlike the model's; uint8 is divided by 255 and "
-                    "floats are not, so store "
-                    "training and validation data alike",
+                    "floats are not, so store training and validation data alike",
                     data->path, data->pixel_type == RONDO_PIXEL_UINT8 ? "uint8" : "not uint8");
     return RONDO_OK;
 }
 
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data)
 {
-    TRY(context_agree(model->context, check_shape(&model->info, rondo_dataset_describe(data))));
+    TRY(context_agree(model->context, model_check_images(model, data)));
     return dataset_match_classes(data, model->info.classes, model->info.class_names);
 }
 

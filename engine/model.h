@@ -25,6 +25,22 @@ static inline rondo_value model_logits(const rondo_model *model)
     return model->graph->nodes[model->graph->node_count - 1].inputs[0];
 }
 
+/* A view of the graph that ends at the logits. It owns nothing. */
+static inline rondo_graph model_network(const rondo_model *model)
+{
+    rondo_graph network = *model->graph;
+    network.node_count = model_logits(model) + 1;
+    return network;
+}
+
+static inline enum dtype model_pixel_type(const rondo_model *model)
+{
+    return model->info.pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
+}
+
+/* Checks that the model can take the data's images. */
+rondo_status model_check_images(const rondo_model *model, const rondo_dataset *data);
+
 /* Collective. Checks that the model can take this data, and makes the labels the model's. */
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);
 

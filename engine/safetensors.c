@@ -14,7 +14,10 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "safetensors files are little-endian");
 
-enum { MAX_HEADER_BYTES = 100000000 }; /* the format's own limit */
+enum {
+    MAX_HEADER_BYTES = 100000000, /* the format's own limit */
+    MAX_TENSORS = 1 << 16,        /* resnet152 has 932 */
+};
 
 static const char METADATA[] = "__metadata__", CHECKSUM[] = "rondo_checksum";
 
@@ -170,6 +173,9 @@ static int by_position(const void *left, const void *right)
 
 static rondo_status list_tensors(struct safetensors *file, int64_t data_bytes)
 {
+    if (json_object_size(file->header) > MAX_TENSORS)
+        return FAIL(RONDO_ERROR_INPUT, "%s is past the limit of %d tensors", file->path,
+                    MAX_TENSORS);
     TRY(ALLOCATE(&file->tensors, (int64_t)json_object_size(file->header)));
     const char *name = NULL;
     json_t *entry = NULL;

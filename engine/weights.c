@@ -142,13 +142,12 @@ static json_t *floats_as_string(const float *values, int64_t count)
     return list_as_string(list);
 }
 
-static json_t *make_metadata(const rondo_model_info *info)
+json_t *weights_describe(const rondo_model_info *info)
 {
     json_t *shape = json_pack("[III]", (json_int_t)info->height, (json_int_t)info->width,
                               (json_int_t)info->channels);
-    json_t *metadata = json_pack("{s:s, s:o, s:s, s:o, s:s, s:o, s:o, s:o}", "format", "pt",
-                                 VERSION_KEY, json_sprintf("%d", FORMAT_VERSION), "model",
-                                 info->name, "input_shape", list_as_string(shape), "pixel_type",
+    json_t *metadata = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o}", "model", info->name,
+                                 "input_shape", list_as_string(shape), "pixel_type",
                                  info->pixel_type == RONDO_PIXEL_FLOAT ? "float" : "uint8", "mean",
                                  floats_as_string(info->mean, info->channels), "std",
                                  floats_as_string(info->std, info->channels), "classes",
@@ -169,8 +168,14 @@ static json_t *make_metadata(const rondo_model_info *info)
 rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
                            const char *path)
 {
-    json_t *metadata = make_metadata(&model->info);
-    const rondo_status status = state_dict_write(&model->parameters, host, steps, metadata, path);
+    json_t *metadata =
+        json_pack("{s:s, s:o}", "format", "pt", VERSION_KEY, json_sprintf("%d", FORMAT_VERSION));
+    const rondo_status status =
+        json_object_update_new(metadata, weights_describe(&model->info)) == 0
+            ? state_dict_write(&model->parameters, host, steps, metadata, path)
+            : FAIL(RONDO_ERROR_IO,
+                   "cannot describe the model in %s: memory ran out, or its name is not UTF-8",
+                   path);
     json_decref(metadata);
     return status;
 }

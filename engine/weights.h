@@ -21,6 +21,9 @@ void weights_close(struct weights *weights);
 rondo_status weights_read(const struct weights *weights, rondo_model *model, bool new_head,
                           float *host);
 
+/* What a file says of its model, as a new object of strings; NULL if that cannot be made. */
+json_t *weights_describe(const rondo_model_info *info);
+
 /* Writes the model with these flat values, after this many updates. Touches no device. */
 rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
                            const char *path);

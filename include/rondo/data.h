@@ -56,12 +56,13 @@ typedef struct rondo_dataset_options {
     int64_t photo_shape[3];
     int64_t cache_bytes; /* of decompressed chunks on each rank; -1: 1 GiB, if memory allows */
     const char *stage;   /* a folder on each host's own disk to copy the files to; may be NULL */
+    bool unlabelled;     /* look for no labels, so that the data serves only for prediction */
 } rondo_dataset_options;
 
 #define RONDO_DATASET_OPTIONS_INIT                                                               \
     {                                                                                            \
         sizeof(rondo_dataset_options), NULL, NULL, RONDO_DATA_ANY, RONDO_LAYOUT_AUTO, {0, 0, 0}, \
-            -1, 0, 0, {0, 0, 0}, -1, NULL                                                        \
+            -1, 0, 0, {0, 0, 0}, -1, NULL, false                                                 \
     }
 
 /* Owned by its data set. Later versions may add fields at the end. */
@@ -78,11 +79,19 @@ typedef struct rondo_dataset_info {
     const char *layout;  /* in words: where the images and labels are, and how they are read */
     const char *storage; /* in words: contiguous, or the chunks and their filters */
     const char *advice;  /* how this data could be read faster */
+    bool unlabelled;     /* every sample then stands as class 0 of 1 */
 } rondo_dataset_info;
 
 /* Collective. Checks every shard's shape and every label. The group must outlive the data set. */
 RONDO_API rondo_status rondo_dataset_open(const rondo_dataset_options *options, rondo_group *group,
                                           rondo_dataset **dataset);
+
+/* Collective. JPEG or PNG files, without labels. One that is not height x width is resized and
+ * cropped as for evaluation. With both 0, the size is 224x224, or the files' own if they all share
+ * a smaller one. The group must outlive the data set. */
+RONDO_API rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count,
+                                                 int64_t height, int64_t width, int64_t channels,
+                                                 rondo_group *group, rondo_dataset **dataset);
 
 /* Random uint8 images and labels from memory, in any number, for benchmarks. */
 RONDO_API rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t width,

@@ -19,19 +19,24 @@ typedef struct rondo_model_options {
     const rondo_graph *graph; /* a network of the caller's, with one input and logits as output */
     const char *weights;      /* a safetensors file; NULL: initial values drawn from `seed` */
     uint64_t seed;
-    rondo_dataset *data; /* required: gives the input's shape and type, and the classes */
-    bool for_training;   /* `data` is the training set, so a mean and std may be measured on it */
-    const float *mean;   /* one value, or one a channel */
+    rondo_dataset
+        *data;         /* gives the input's shape and type, and the classes; NULL: the weights do */
+    bool for_training; /* `data` is the training set, so a mean and std may be measured on it */
+    const float *mean; /* one value, or one a channel */
     int64_t mean_count;
     const float *std;
     int64_t std_count;
-    bool zero_init_residual; /* a batch norm that is the first operand of an add starts with weight
-                                0 */
+    /* A batch norm that is the first operand of an add starts with weight 0. */
+    bool zero_init_residual;
+    const char *const *class_names; /* one for each class, in UTF-8; may be NULL */
+    int64_t class_name_count;
+    int64_t height, width; /* of the input, without `data`; 0: the graph's, the weights' or 224 */
 } rondo_model_options;
 
-#define RONDO_MODEL_OPTIONS_INIT                                                              \
-    {                                                                                         \
-        sizeof(rondo_model_options), NULL, NULL, NULL, 0, NULL, true, NULL, 0, NULL, 0, false \
+#define RONDO_MODEL_OPTIONS_INIT                                                               \
+    {                                                                                          \
+        sizeof(rondo_model_options), NULL, NULL, NULL, 0, NULL, true, NULL, 0, NULL, 0, false, \
+            NULL, 0, 0, 0                                                                      \
     }
 
 /* Owned by its model. Later versions may add fields at the end. */
@@ -59,6 +64,11 @@ RONDO_API rondo_status rondo_model_save(rondo_model *model, const char *path);
  * the height and width. */
 RONDO_API rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width,
                                                 int64_t *channels);
+
+/* Collective; rank 0 writes. Replaces `path` with an ONNX model (opset 13) from `images`, float32
+ * [N,C,H,W] and scaled but not normalised, to `logits`. A custom layer is refused, and a build
+ * without protobuf-c fails with RONDO_ERROR_UNAVAILABLE. */
+RONDO_API rondo_status rondo_model_export(rondo_model *model, const char *path);
 
 typedef struct rondo_scores {
     int64_t samples;

@@ -8,6 +8,7 @@
 #include <rondo/doctor.h>
 #include <rondo/graph.h>
 #include <rondo/model.h>
+#include <rondo/predict.h>
 #include <rondo/train.h>
 
 #endif

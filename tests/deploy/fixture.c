@@ -68,3 +68,62 @@ void write_file(const char *path, const void *bytes, size_t count)
     FILE *file = fopen(path, "wb");
     ck_assert(file && fwrite(bytes, 1, count, file) == count && fclose(file) == 0);
 }
+
+uint8_t *read_file(const char *path, int64_t *bytes)
+{
+    struct buffer content = {0};
+    ck_ok(io_read_file(path, INT32_MAX, &content, bytes));
+    return content.data;
+}
+
+void bench_open(struct bench *bench, rondo_group *group, rondo_precision precision,
+                const char *data)
+{
+    *bench = (struct bench){0};
+    rondo_context_options options = context_options();
+    options.precision = precision;
+    ck_ok(rondo_context_open(&options, group, &bench->context));
+    rondo_dataset_options reading = RONDO_DATASET_OPTIONS_INIT;
+    reading.path = data;
+    ck_ok(rondo_dataset_open(&reading, group, &bench->data));
+    ck_ok(rondo_graph_create(&bench->graph));
+}
+
+void bench_close(struct bench *bench)
+{
+    rondo_model_destroy(bench->model);
+    rondo_graph_destroy(bench->graph);
+    rondo_dataset_close(bench->data);
+    rondo_context_close(bench->context);
+    *bench = (struct bench){0};
+}
+
+rondo_model_options bench_model_options(const struct bench *bench)
+{
+    static const float mean = 0.25F, std = 0.5F;
+    rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
+    options.graph = bench->graph;
+    options.data = bench->data;
+    options.mean = &mean;
+    options.std = &std;
+    options.mean_count = options.std_count = 1;
+    return options;
+}
+
+float *logits_of(rondo_model *model, int64_t count, int64_t batch)
+{
+    const rondo_model_info *info = rondo_model_describe(model);
+    const int64_t values = count * info->height * info->width * info->channels;
+    uint8_t *pixels = NULL;
+    float *logits = NULL;
+    ck_ok(ALLOCATE(&pixels, values));
+    ck_ok(ALLOCATE(&logits, count * info->classes));
+    for (int64_t i = 0; i < values; i++)
+        pixels[i] = pixel_at(i);
+    rondo_predictor *predictor = NULL;
+    ck_ok(rondo_predictor_create(model, batch, &predictor));
+    ck_ok(rondo_predictor_run(predictor, pixels, count, logits));
+    rondo_predictor_destroy(predictor);
+    free(pixels);
+    return logits;
+}

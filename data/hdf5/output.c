@@ -1,0 +1,60 @@
+#include "data/hdf5/output.h"
+
+#include "core/file.h"
+#include "data/io.h"
+
+#include <stdlib.h>
+
+hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
+                     const void *values)
+{
+    const hid_t creation = h5_hold(H5Pcreate(H5P_DATASET_CREATE));
+    H5Pset_obj_track_times(creation, false);
+    const hid_t space = h5_hold(H5Screate_simple(rank, dims, NULL));
+    const hid_t dataset =
+        h5_hold(H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT));
+    if (dims[0] > 0 && H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
+        return H5I_INVALID_HID;
+    return dataset;
+}
+
+static rondo_status fail_to_build(const char *path)
+{
+    return H5_FAIL(RONDO_ERROR_MEMORY, "cannot build %s in memory", path);
+}
+
+static rondo_status build(const char *path, h5_filler *fill, const void *content,
+                          struct buffer *image)
+{
+    const hid_t access = h5_hold(H5Pcreate(H5P_FILE_ACCESS));
+    H5Pset_fapl_core(access, 1 << 20, false);
+    H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V110); /* for any reader */
+    const hid_t file = h5_hold(H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
+    if (file < 0)
+        return fail_to_build(path);
+    TRY(H5_SCOPE(fill(file, content)));
+    const ssize_t bytes =
+        H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, NULL, 0);
+    if (bytes < 0)
+        return fail_to_build(path);
+    TRY(buffer_reserve(image, bytes));
+    return H5Fget_file_image(file, image->data, (size_t)bytes) < 0 ? fail_to_build(path) : RONDO_OK;
+}
+
+static rondo_status write_image(FILE *file, const void *content)
+{
+    const struct buffer *image = content;
+    fwrite(image->data, 1, (size_t)image->capacity, file);
+    return RONDO_OK;
+}
+
+rondo_status h5_write_file(const char *path, h5_filler *fill, const void *content, int64_t *bytes)
+{
+    struct buffer image = {0};
+    rondo_status status = H5_SCOPE(build(path, fill, content, &image));
+    if (status == RONDO_OK)
+        status = file_replace(path, write_image, &image);
+    *bytes = image.capacity;
+    free(image.data);
+    return status;
+}

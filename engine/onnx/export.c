@@ -1,0 +1,314 @@
+/* Translating a model's layers into operators that TensorRT lists. Nothing is folded, so the
+ * constants are the weights file's tensors under their own names. */
+#include "core/file.h"
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "engine/onnx/builder.h"
+#include "engine/weights.h"
+#include "layers/add/add.h"
+#include "layers/batch_norm/batch_norm.h"
+#include "layers/concatenate/concatenate.h"
+#include "layers/convert/convert.h"
+#include "layers/dropout/dropout.h"
+#include "layers/flatten/flatten.h"
+#include "layers/linear/linear.h"
+#include "layers/mse/mse.h"
+#include "layers/normalize/normalize.h"
+#include "layers/pool/pool.h"
+#include "layers/relu/relu.h"
+#include "layers/sigmoid/sigmoid.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+/* rondo's values all have four axes. In ONNX, one of 1x1 pixels may also be a matrix. */
+struct value {
+    const char *name;
+    bool is_matrix; /* [N,C] and not [N,C,H,W] */
+};
+
+struct translation {
+    const rondo_model *model;
+    float *host; /* the parameters' values */
+    struct onnx *onnx;
+    struct value *values;    /* [the graph's nodes] */
+    const struct node *node; /* in hand */
+};
+
+#define EMIT(t, operation, ...) \
+    onnx_node((t)->onnx, (t)->node->layer.name, operation, (const char *const[]){__VA_ARGS__, NULL})
+
+static struct value input(const struct translation *t, int index)
+{
+    return t->values[t->node->inputs[index]];
+}
+
+static const char *as_matrix(struct translation *t, struct value value)
+{
+    return value.is_matrix ? value.name : EMIT(t, "Flatten", value.name);
+}
+
+static const char *input_as_image(struct translation *t, int index)
+{
+    const struct value value = input(t, index);
+    const int64_t shape[] = {-1, t->node->layer.inputs[index].c, 1, 1};
+    return value.is_matrix ? EMIT(t, "Reshape", value.name, onnx_integers(t->onnx, 4, shape))
+                           : value.name;
+}
+
+/* Gives both inputs one form, and returns whether that is a matrix. */
+static bool input_pair(struct translation *t, const char *names[2])
+{
+    const bool matrices = input(t, 0).is_matrix && input(t, 1).is_matrix;
+    for (int i = 0; i < 2; i++)
+        names[i] = matrices ? input(t, i).name : input_as_image(t, i);
+    return matrices;
+}
+
+static const struct parameter *parameter_of(const struct translation *t, int index)
+{
+    return &t->model->parameters.items[t->node->first_parameter + index];
+}
+
+static const char *shaped_constant(struct translation *t, int index, const char *name, int rank,
+                                   const int64_t *dims)
+{
+    const struct parameter *parameter = parameter_of(t, index);
+    const int64_t count = parameter_elements(&parameter->spec);
+    float *elements = onnx_floats(t->onnx, name, rank, dims);
+    for (int64_t i = 0; elements && i < count; i++)
+        elements[i] = t->host[parameter_position(parameter, i)];
+    return name;
+}
+
+static const char *constant(struct translation *t, int index)
+{
+    const struct parameter *parameter = parameter_of(t, index);
+    return shaped_constant(t, index, parameter->name, parameter->spec.rank, parameter->spec.dims);
+}
+
+static void set_pair(struct translation *t, const char *name, const int pair[2])
+{
+    onnx_set_integers(t->onnx, name, 2, (const int64_t[]){pair[0], pair[1]});
+}
+
+static void set_window(struct translation *t, const rondo_window *window)
+{
+    const int *pad = window->padding;
+    set_pair(t, "kernel_shape", window->kernel);
+    set_pair(t, "strides", window->stride);
+    onnx_set_integers(t->onnx, "pads", 4, (const int64_t[]){pad[0], pad[1], pad[0], pad[1]});
+}
+
+static struct value translate_normalize(struct translation *t)
+{
+    const int64_t dims[] = {1, t->node->layer.output.c, 1, 1};
+    const char *centred =
+        EMIT(t, "Sub", input(t, 0).name, shaped_constant(t, NORMALIZE_MEAN, "mean", 4, dims));
+    return (struct value){
+        EMIT(t, "Div", centred, shaped_constant(t, NORMALIZE_STD, "std", 4, dims)), false};
+}
+
+static struct value translate_conv(struct translation *t)
+{
+    const struct conv_config *config = t->node->layer.config;
+    const char *x = input_as_image(t, 0), *weight = constant(t, CONV_WEIGHT);
+    const char *y = EMIT(t, "Conv", x, weight, config->bias ? constant(t, CONV_BIAS) : NULL);
+    set_window(t, &config->window);
+    set_pair(t, "dilations", config->dilation);
+    onnx_set_integer(t->onnx, "group", config->groups);
+    return (struct value){y, false};
+}
+
+static struct value translate_linear(struct translation *t)
+{
+    const struct conv_config *config = t->node->layer.config;
+    const char *x = as_matrix(t, input(t, 0)), *weight = constant(t, CONV_WEIGHT);
+    const char *y = EMIT(t, "Gemm", x, weight, config->bias ? constant(t, CONV_BIAS) : NULL);
+    onnx_set_integer(t->onnx, "transB", 1);
+    return (struct value){y, true};
+}
+
+static struct value translate_batch_norm(struct translation *t)
+{
+    const char *x = input_as_image(t, 0), *weight = constant(t, NORM_WEIGHT),
+               *bias = constant(t, NORM_BIAS), *mean = constant(t, NORM_MEAN),
+               *variance = constant(t, NORM_VARIANCE);
+    const char *y = EMIT(t, "BatchNormalization", x, weight, bias, mean, variance);
+    onnx_set_real(t->onnx, "epsilon", (float)NORM_EPSILON);
+    return (struct value){y, false};
+}
+
+static struct value translate_max_pool(struct translation *t)
+{
+    const char *y = EMIT(t, "MaxPool", input_as_image(t, 0));
+    set_window(t, t->node->layer.config);
+    return (struct value){y, false};
+}
+
+static struct value translate_avg_pool(struct translation *t)
+{
+    const rondo_window *window = t->node->layer.config;
+    const struct shape in = t->node->layer.inputs[0];
+    const bool global = window->kernel[0] == in.h && window->kernel[1] == in.w &&
+                        window->padding[0] == 0 && window->padding[1] == 0;
+    const char *y = EMIT(t, global ? "GlobalAveragePool" : "AveragePool", input_as_image(t, 0));
+    if (!global) {
+        set_window(t, window);
+        onnx_set_integer(t->onnx, "count_include_pad", 1);
+    }
+    return (struct value){y, false};
+}
+
+static struct value translate_relu(struct translation *t)
+{
+    return (struct value){EMIT(t, "Relu", input(t, 0).name), input(t, 0).is_matrix};
+}
+
+static struct value translate_sigmoid(struct translation *t)
+{
+    return (struct value){EMIT(t, "Sigmoid", input(t, 0).name), input(t, 0).is_matrix};
+}
+
+static struct value translate_silu(struct translation *t)
+{
+    const struct value gate = translate_sigmoid(t);
+    return (struct value){EMIT(t, "Mul", input(t, 0).name, gate.name), gate.is_matrix};
+}
+
+static struct value translate_add(struct translation *t)
+{
+    const char *pair[2];
+    const bool matrices = input_pair(t, pair);
+    return (struct value){EMIT(t, "Add", pair[0], pair[1]), matrices};
+}
+
+static struct value translate_concatenate(struct translation *t)
+{
+    const char *pair[2];
+    const bool matrices = input_pair(t, pair);
+    const char *y = EMIT(t, "Concat", pair[0], pair[1]);
+    onnx_set_integer(t->onnx, "axis", 1);
+    return (struct value){y, matrices};
+}
+
+static struct value translate_mse(struct translation *t)
+{
+    const char *pair[2];
+    const bool matrices = input_pair(t, pair);
+    const char *errors = as_matrix(t, (struct value){EMIT(t, "Sub", pair[0], pair[1]), matrices});
+    const char *y = EMIT(t, "ReduceMean", EMIT(t, "Mul", errors, errors));
+    onnx_set_integers(t->onnx, "axes", 1, &(int64_t){1});
+    return (struct value){y, true};
+}
+
+static struct value translate_flatten(struct translation *t)
+{
+    return (struct value){as_matrix(t, input(t, 0)), true};
+}
+
+static struct value pass_through(struct translation *t)
+{
+    return input(t, 0);
+}
+
+static const struct {
+    const struct layer_type *type;
+    struct value (*translate)(struct translation *t);
+} translators[] = {
+    {&add_layer, translate_add},
+    {&avg_pool_layer, translate_avg_pool},
+    {&batch_norm_layer, translate_batch_norm},
+    {&concatenate_layer, translate_concatenate},
+    {&conv_layer, translate_conv},
+    {&convert_layer, pass_through},
+    {&dropout_layer, pass_through},
+    {&flatten_layer, translate_flatten},
+    {&linear_layer, translate_linear},
+    {&max_pool_layer, translate_max_pool},
+    {&mse_layer, translate_mse},
+    {&normalize_layer, translate_normalize},
+    {&relu_layer, translate_relu},
+    {&sigmoid_layer, translate_sigmoid},
+    {&silu_layer, translate_silu},
+};
+
+static rondo_status check_finite(const struct translation *t)
+{
+    for (int i = 0; i < t->node->layer.parameter_count; i++) {
+        const struct parameter *parameter = parameter_of(t, i);
+        const int64_t count =
+            parameter->spec.role == PARAMETER_COUNTER ? 0 : parameter_elements(&parameter->spec);
+        for (int64_t j = 0; j < count; j++) {
+            if (!isfinite(t->host[parameter->offset + j]))
+                return FAIL(RONDO_ERROR_DIVERGED, "%s is not finite, so the model was not exported",
+                            parameter->name);
+        }
+    }
+    return RONDO_OK;
+}
+
+static rondo_status translate_node(struct translation *t, struct value *value)
+{
+    const struct layer *layer = &t->node->layer;
+    TRY(check_finite(t));
+    for (int i = 0; i < COUNT_OF(translators); i++) {
+        if (translators[i].type == layer->type) {
+            *value = translators[i].translate(t);
+            return RONDO_OK;
+        }
+    }
+    return FAIL(
+        RONDO_ERROR_INPUT,
+        "ONNX has no operator for the %s layer %s; build it from rondo's own layers, or run "
+        "the model with rondo_predictor_run",
+        layer->type->name, layer->name);
+}
+
+static rondo_status translate(struct translation *t, json_t *description)
+{
+    const rondo_model_info *info = &t->model->info;
+    const rondo_value logits = model_logits(t->model);
+    if (!description)
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for the model's description");
+    TRY(parameters_download(&t->model->parameters, &t->host));
+    TRY(ALLOCATE(&t->values, logits + 1));
+    TRY(onnx_create(info->name, &t->onnx));
+    const char *key = NULL;
+    json_t *text = NULL;
+    json_object_foreach(description, key, text)
+        onnx_property(t->onnx, key, json_string_value(text));
+
+    t->values[0].name = "images";
+    onnx_input(t->onnx, "images", 3, (const int64_t[]){info->channels, info->height, info->width});
+    for (rondo_value value = 1; value <= logits; value++) {
+        t->node = &t->model->graph->nodes[value];
+        TRY(translate_node(t, &t->values[value]));
+    }
+    as_matrix(t, t->values[logits]);
+    onnx_output(t->onnx, "logits", info->classes);
+    return RONDO_OK;
+}
+
+static rondo_status export_here(const rondo_model *model, const char *path)
+{
+    TRY(file_check_writable(path));
+    struct translation translation = {.model = model};
+    json_t *description = weights_describe(&model->info);
+    rondo_status status = translate(&translation, description);
+    if (status == RONDO_OK)
+        status = onnx_write(translation.onnx, path);
+    onnx_destroy(translation.onnx);
+    json_decref(description);
+    free(translation.values);
+    free(translation.host);
+    return status;
+}
+
+rondo_status rondo_model_export(rondo_model *model, const char *path)
+{
+    REQUIRE(model);
+    REQUIRE(path);
+    return context_agree(model->context,
+                         context_is_root(model->context) ? export_here(model, path) : RONDO_OK);
+}
