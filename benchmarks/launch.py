@@ -27,8 +27,16 @@ def mpirun(ranks: int, threads: int = 1) -> list[str]:
 
 
 def flags(**options: object) -> list[str]:
-    """flags(batch_size=8) is ["--batch-size=8"]."""
-    return [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
+    """flags(batch_size=8) is ["--batch-size=8"], and flags(sync_bn=True) is ["--sync-bn"]."""
+    return [
+        f"--{name.replace('_', '-')}{'' if value is True else f'={value}'}"
+        for name, value in options.items()
+    ]
+
+
+def step_records(run: Path) -> list[dict[str, Any]]:
+    records = map(json.loads, (run / "metrics.jsonl").read_text().splitlines())
+    return [record for record in records if record["event"] == "step"]
 
 
 def run_json(command: Sequence[object]) -> dict[str, Any]:

@@ -41,7 +41,9 @@ class Outcome:
     weights: Tensors
 
 
-def accumulate(model: nn.Module, images: torch.Tensor, labels: torch.Tensor, size: int) -> float:
+def accumulate(
+    model: nn.Module, images: torch.Tensor, labels: torch.Tensor, size: int, smoothing: float = 0
+) -> float:
     """Leaves one global batch's gradient and running statistics in the model; returns its loss.
 
     Each micro-batch moves the statistics from where the step found them. Their weighted mean is
@@ -55,7 +57,7 @@ def accumulate(model: nn.Module, images: torch.Tensor, labels: torch.Tensor, siz
         for tensor, value in before.items():
             tensor.copy_(value)
         share = len(y) / len(labels)
-        loss = nn.functional.cross_entropy(model(x), y) * share
+        loss = nn.functional.cross_entropy(model(x), y, label_smoothing=smoothing) * share
         loss.backward()
         total += loss.item()
         for tensor in statistics:
