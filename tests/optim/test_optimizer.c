@@ -11,7 +11,7 @@ enum { COUNT = 64 * 140, SAMPLES = 7, STEPS = 5, LINE = 64 };
 /* A matrix of two chunks, a bias that starts at zero, and a norm's weight, each with a gap after.
  */
 static const struct trained_tensor tensors[] = {
-    {0, 64 * 135 - 5, false}, {64 * 135, 70, true}, {64 * 137, 129, true}};
+    {0, 8635, false}, {8640, 70, true}, {8768, 129, true}};
 
 /* Laid out as one block, so that it goes to the device and back in one copy. */
 struct arrays {
@@ -229,7 +229,7 @@ START_TEST(fixed_point_holds_its_stated_range_and_no_more)
                  {LINE + 5, 0x1p32F, true}, {5, NAN, false},     {LINE + 5, -0x1.001p32F, false},
                  {5, INFINITY, false},      {5, 1, true}};
     struct fixed_point fixed;
-    ck_ok(fixed_point_open(device, resident->sums, (const int64_t[]){LINE, 2 * LINE, 3 * LINE}, 32,
+    ck_ok(fixed_point_open(device, resident->sums, (const int64_t[]){LINE, LINE + LINE, COUNT}, 32,
                            &fixed));
     for (int i = 0; i < COUNT_OF(cases); i++) {
         memset(host.sums, 0, sizeof host.sums);

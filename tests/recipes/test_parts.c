@@ -127,7 +127,8 @@ START_TEST(schedules_follow_their_formulas)
     check_rate(31, 0.01);
     check_rate(61, 0.001);
     check_rate(90, 0.001);
-    options.milestones = (const float[]){2, 2.3F};
+    static const float milestones[] = {2, 2.3F};
+    options.milestones = milestones;
     options.milestone_count = 2;
     options.lr_gamma = 0.5;
     check_rate(20, 0.1);
@@ -202,7 +203,8 @@ START_TEST(a_stored_definition_names_what_has_changed)
     options.nesterov = true;
     options.balance = true;
     options.augment = RONDO_AUGMENT_FLIP | RONDO_AUGMENT_CUTMIX;
-    options.milestones = (const float[]){2.3F, 30};
+    static const float milestones[] = {2.3F, 30};
+    options.milestones = milestones;
     options.milestone_count = 2;
     char *stored = NULL;
     ck_ok(definition_write(&options, &stored));
@@ -226,7 +228,8 @@ END_TEST
 
 START_TEST(bad_options_are_refused_and_idle_ones_named)
 {
-    options.milestones = (const float[]){30, 30};
+    static const float milestones[] = {30, 30};
+    options.milestones = milestones;
     options.milestone_count = 2;
     ck_fails(train_options_check(&options), RONDO_ERROR_INPUT, "rising order");
     options.milestone_count = MAX_MILESTONES + 1;

@@ -174,7 +174,7 @@ struct outcome trial_finish(struct trial *trial)
 {
     struct outcome outcome = {0};
     const rondo_trainer *trainer = trial->trainer;
-    if (is_first_rank()) {
+    if (trainer && is_first_rank()) {
         memcpy(outcome.losses, trial->losses, sizeof outcome.losses);
         outcome.steps = trainer->progress.step;
         outcome.floats = parameters_floats(&trial->model->parameters);
