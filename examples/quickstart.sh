@@ -30,7 +30,7 @@ gpu_advice=
 if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then
     lacking=$(sed -n 's/^RONDO_CUDA_MISSING:[A-Z]*=//p' build/CMakeCache.txt)
     if [[ $lacking ]]; then
-        gpu_advice="This machine has a GPU, but lacks $lacking. Install that and run this again."
+        gpu_advice="There is a GPU, but the build lacks $lacking. Add it, and run this again."
         say "$gpu_advice Training will use the CPU."
     else
         targets+=(rondo_cuda)
