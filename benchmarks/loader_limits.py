@@ -17,6 +17,7 @@ from typing import Any
 
 import h5py
 import numpy as np
+
 from launch import add_rondo_option, flags, run_json
 
 CORES = sorted(os.sched_getaffinity(0))
