@@ -37,8 +37,8 @@ static rondo_status open_data(rondo_dataset **data)
     rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
     options.path = test_path("data.h5");
     const bool writes = rondo_group_rank(test_group()) == 0 && access(options.path, F_OK) != 0;
-    TRY(rondo_group_agree(test_group(),
-                          writes ? patterns_write(options.path, SAMPLES, SIDE, SIDE, 1) : RONDO_OK));
+    TRY(rondo_group_agree(
+        test_group(), writes ? patterns_write(options.path, SAMPLES, SIDE, SIDE, 1) : RONDO_OK));
     return rondo_dataset_open(&options, test_group(), data);
 }
 
@@ -137,7 +137,8 @@ static const struct tolerance fp32_tolerance = {1e-4, 1e-4, 1e-3};
 static const struct tolerance bf16_wire_tolerance = {2e-2, 1e-2, 5e-2};
 static const struct tolerance bf16_tolerance = {2e-2, 1e-2, 0.25};
 
-static void check_close(const struct result *got, const struct result *wanted, struct tolerance most)
+static void check_close(const struct result *got, const struct result *wanted,
+                        struct tolerance most)
 {
     for (int step = 0; step < STEPS; step++)
         ck_assert_double_le(fabs(got->losses[step] / wanted->losses[step] - 1), most.loss);
@@ -255,7 +256,8 @@ START_TEST(a_step_that_is_not_finite_changes_no_weight)
     ck_fails(take_steps(session.trainer, (double[STEPS]){0}), RONDO_ERROR_DIVERGED,
              "a gradient is not finite at step 1");
     ck_ok(parameters_download(parameters, &after));
-    ck_assert(memcmp((void *)before, (void *)after, (size_t)parameters_floats(parameters) * 4) == 0);
+    ck_assert(memcmp((void *)before, (void *)after, (size_t)parameters_floats(parameters) * 4) ==
+              0);
     free(before);
     free(after);
     end(&session);
