@@ -171,7 +171,7 @@ START_TEST(a_pixel_that_is_not_finite_is_named)
 {
     double values[8 * 25] = {0};
     values[5 * 25 + 24] = _i ? 1e300 : NAN;
-    values[7 * 25] = INFINITY;
+    values[7L * 25] = INFINITY;
     const char *path = with_labels(test_path("nan%d.h5", _i));
     put_array(path, (struct test_array){"/images", _i ? "f8" : "f2", .dims = {8, 5, 5},
                                         .values = values});

@@ -58,7 +58,7 @@ START_TEST(classes_are_matched_by_name)
     for (int again = 0; again < 2; again++) {
         ck_ok(dataset_match_classes(dataset, 4, LIST("ant", "émeu", "bee", "cat")));
         const struct epoch epoch = read_in_order(dataset);
-        ck_assert_mem_eq(epoch.labels, ((int32_t[]){3, 1, 1, 3}), 4 * sizeof(int32_t));
+        ck_assert(memcmp(epoch.labels, ((int32_t[]){3, 1, 1, 3}), 4 * sizeof(int32_t)) == 0);
         epoch_free(epoch);
     }
     ck_fails(dataset_match_classes(dataset, 3, LIST("cat", "dog", "elk")), RONDO_ERROR_INPUT,
@@ -75,7 +75,7 @@ START_TEST(a_repeated_name_matches_only_in_its_place)
     rondo_dataset *dataset = open_data(path);
     ck_ok(dataset_match_classes(dataset, 3, names));
     const struct epoch epoch = read_in_order(dataset);
-    ck_assert_mem_eq(epoch.labels, ((int32_t[]){2, 1, 0}), 3 * sizeof(int32_t));
+    ck_assert(memcmp(epoch.labels, ((int32_t[]){2, 1, 0}), 3 * sizeof(int32_t)) == 0);
     ck_fails(dataset_match_classes(dataset, 3, LIST("crane", "crane", "crow")), RONDO_ERROR_INPUT,
              "crane");
     epoch_free(epoch);

@@ -11,6 +11,7 @@ enum { N = 24, H = 9, W = 6, CLASSES = 4, MOST_CHANNELS = 13, NO_LOCKS = 524 };
 static bool locks_fail;
 
 /* Takes the place of the C library's for HDF5 too, to stand for a file system without locks. */
+/* NOLINTNEXTLINE(readability-inconsistent-declaration-parameter-name) */
 RONDO_API int flock(int descriptor, int operation)
 {
     errno = NO_LOCKS;
@@ -96,7 +97,7 @@ static double pixel(const struct variant *variant, int64_t n, int64_t y, int64_t
 
 static int32_t label_of(int64_t n)
 {
-    return (int32_t)(n * n % 7 % CLASSES + (n == 5) * 3);
+    return (int32_t)(n * n % 7 % CLASSES + (n == 5 ? 3 : 0));
 }
 
 static struct test_array lay_out_images(const struct variant *variant, int64_t channels)

@@ -89,7 +89,7 @@ START_TEST(idx_floats_keep_their_values)
     ck_ok(rondo_pack(&options, test_group()));
     rondo_dataset *dataset = open_data(options.out);
     const struct epoch epoch = read_in_order(dataset);
-    ck_assert_mem_eq(epoch.images, ((float[]){1.5F, -10}), 8);
+    ck_assert(memcmp(epoch.images, ((float[]){1.5F, -10}), 8) == 0);
     ck_assert_int_eq(epoch.labels[0], 257);
     epoch_free(epoch);
     rondo_dataset_close(dataset);

@@ -16,12 +16,12 @@ static atomic_int files_opened, chunks_inflated, inflating;
 static atomic_bool await_overlap, overlapped;
 
 /* These two take the place of the libraries' functions, count, and pass the call on. */
-RONDO_API hid_t H5Fopen(const char *name, unsigned flags, hid_t access)
+RONDO_API hid_t H5Fopen(const char *filename, unsigned flags, hid_t fapl_id)
 {
     hid_t (*real)(const char *, unsigned, hid_t) = NULL;
     *(void **)&real = dlsym(RTLD_NEXT, "H5Fopen");
     files_opened++;
-    return real(name, flags, access);
+    return real(filename, flags, fapl_id);
 }
 
 RONDO_API int uncompress(Bytef *out, uLongf *room, const Bytef *in, uLong bytes)
