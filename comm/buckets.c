@@ -23,6 +23,7 @@ rondo_status buckets_open(const struct collective_ops *transport, struct collect
                           void *data, int64_t floats, struct buckets *buckets)
 {
     *buckets = (struct buckets){.device = options.device,
+                                .group = options.group,
                                 .timeout = options.timeout,
                                 .data = data,
                                 .wire = options.wire,
@@ -101,11 +102,7 @@ rondo_status buckets_await(struct buckets *buckets, struct event *event)
             return RONDO_OK;
         if (buckets->collective) {
             TRY(note(buckets, buckets->collective->ops->poll(buckets->collective)));
-            if (clock_seconds() - start > buckets->timeout)
-                return note(buckets,
-                            FAIL(RONDO_ERROR_COMM,
-                                 "the sum over the ranks has not arrived within --timeout %g s",
-                                 buckets->timeout));
+            TRY(note(buckets, group_keep_waiting(buckets->group, start, buckets->timeout)));
         }
         sched_yield(); /* to the loader's threads */
     }

@@ -8,6 +8,7 @@
 /* With one rank there are no buckets and no collective, and every call here does nothing. */
 struct buckets {
     struct device *device;
+    rondo_group *group;
     struct collective *collective;
     double timeout;
     void *data;

@@ -31,12 +31,11 @@ static rondo_status nccl_status(ncclResult_t result, const char *doing)
 
 static rondo_status check_deadline(const struct nccl *nccl, double since, const char *doing)
 {
-    if (clock_seconds() - since <= nccl->options.timeout)
-        return RONDO_OK;
-    return FAIL(RONDO_ERROR_COMM,
-                "rank %d waited %g s for the others while %s through NCCL: a rank has died or "
-                "stalled; if it is only slow, raise --timeout",
-                rondo_group_rank(nccl->options.group), nccl->options.timeout, doing);
+    const rondo_status status =
+        group_keep_waiting(nccl->options.group, since, nccl->options.timeout);
+    return status == RONDO_OK
+               ? status
+               : FAIL(status, "while %s through NCCL: %s", doing, rondo_error_message());
 }
 
 /* Sees a call through. Until then its work may not be in the stream, so nothing may follow it. */

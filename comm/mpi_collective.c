@@ -103,12 +103,8 @@ static rondo_status finish(struct collective *collective)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    const double deadline = clock_seconds() + self->options.timeout;
-    while (self->returned < self->started) {
-        if (clock_seconds() > deadline)
-            return FAIL(RONDO_ERROR_COMM,
-                        "another rank has not sent its gradients within --timeout %g s",
-                        self->options.timeout);
+    for (const double since = clock_seconds(); self->returned < self->started;) {
+        TRY(group_keep_waiting(self->options.group, since, self->options.timeout));
         TRY(poll_buckets(collective));
     }
     self->started = self->staged = self->sent = self->returned = 0;

@@ -1,11 +1,16 @@
 #include "comm/mpi_group.h"
 
+#include "core/clock.h"
 #include "core/memory.h"
 #include "core/numeric.h"
 
 #include <inttypes.h>
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
+
+enum { PIECE_BYTES = 4 << 20 }; /* of a broadcast */
 
 rondo_status mpi_check(int result, const char *call)
 {
@@ -17,37 +22,86 @@ rondo_status mpi_check(int result, const char *call)
     return FAIL(RONDO_ERROR_COMM, "%s failed: %s", call, reason);
 }
 
-static MPI_Comm communicator_of(rondo_group *group)
+static rondo_status begin_exchange(struct mpi_group *self, int64_t bytes)
 {
-    return ((struct mpi_group *)group)->communicator;
+    TRY(error_restore(&self->failure));
+    if (self->transit && bytes <= self->transit_bytes)
+        return RONDO_OK;
+    free(self->transit);
+    self->transit = NULL;
+    self->transit_bytes = bytes;
+    return ALLOCATE(&self->transit, max64(1, bytes));
+}
+
+static rondo_status complete(rondo_group *group, MPI_Request *request)
+{
+    for (const double since = clock_seconds();;) {
+        int done = 0;
+        TRY(MPI_CALL(MPI_Test, request, &done, MPI_STATUS_IGNORE));
+        if (done)
+            return RONDO_OK;
+        TRY(group_keep_waiting(group, since, group->timeout));
+    }
 }
 
 static rondo_status broadcast(rondo_group *group, void *data, int64_t bytes, int root)
 {
-    const int64_t piece = 1 << 30; /* MPI counts are ints */
-    for (int64_t done = 0; done < bytes; done += piece)
-        TRY(MPI_CALL(MPI_Bcast, (char *)data + done, (int)min64(piece, bytes - done), MPI_BYTE,
-                     root, communicator_of(group)));
+    struct mpi_group *self = (struct mpi_group *)group;
+    TRY(begin_exchange(self, min64(bytes, PIECE_BYTES)));
+    for (int64_t done = 0; done < bytes; done += PIECE_BYTES) {
+        const size_t count = (size_t)min64(PIECE_BYTES, bytes - done);
+        if (group->rank == root)
+            memcpy(self->transit, (char *)data + done, count);
+        MPI_Request request;
+        TRY(MPI_CALL(MPI_Ibcast, self->transit, (int)count, MPI_BYTE, root, self->communicator,
+                     &request));
+        TRY(complete(group, &request));
+        if (group->rank != root)
+            memcpy((char *)data + done, self->transit, count);
+    }
     return RONDO_OK;
 }
 
 static rondo_status gather(rondo_group *group, const void *mine, int64_t bytes, void *all)
 {
+    struct mpi_group *self = (struct mpi_group *)group;
     if (bytes > INT_MAX)
         return FAIL(RONDO_ERROR_MEMORY, "cannot gather %" PRId64 " bytes from each rank", bytes);
-    return MPI_CALL(MPI_Allgather, mine, (int)bytes, MPI_BYTE, all, (int)bytes, MPI_BYTE,
-                    communicator_of(group));
+    if (bytes == 0)
+        return RONDO_OK;
+    TRY(begin_exchange(self, bytes * group->size));
+    memcpy(self->transit + bytes * group->rank, mine, (size_t)bytes);
+    MPI_Request request;
+    TRY(MPI_CALL(MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, self->transit, (int)bytes, MPI_BYTE,
+                 self->communicator, &request));
+    TRY(complete(group, &request));
+    memcpy(all, self->transit, (size_t)(bytes * group->size));
+    return RONDO_OK;
 }
 
 static void close_group(rondo_group *group)
 {
     struct mpi_group *self = (struct mpi_group *)group;
+    if (self->failure.status != RONDO_OK) /* MPI still holds parts of it */
+        return;
     if (self->communicator != MPI_COMM_NULL)
         MPI_Comm_free(&self->communicator);
+    free(self->hosts);
+    free(self->transit);
     free(self);
 }
 
-static const struct group_ops mpi_ops = {broadcast, gather, close_group};
+static const struct group_ops mpi_ops = {broadcast, gather, mpi_keep_waiting, close_group};
+
+static rondo_status learn_hosts(struct mpi_group *self)
+{
+    char name[MPI_MAX_PROCESSOR_NAME] = "";
+    int length = 0;
+    TRY(MPI_CALL(MPI_Get_processor_name, name, &length));
+    TRY(ALLOCATE(&self->hosts, self->base.size));
+    return MPI_CALL(MPI_Allgather, name, sizeof name, MPI_CHAR, self->hosts, sizeof name, MPI_CHAR,
+                    self->communicator);
+}
 
 static rondo_status find_place_on_host(rondo_group *group, MPI_Comm host)
 {
@@ -63,6 +117,7 @@ static rondo_status join(struct mpi_group *self, MPI_Comm parent)
     TRY(MPI_CALL(MPI_Comm_set_errhandler, self->communicator, MPI_ERRORS_RETURN));
     TRY(MPI_CALL(MPI_Comm_rank, self->communicator, &self->base.rank));
     TRY(MPI_CALL(MPI_Comm_size, self->communicator, &self->base.size));
+    TRY(learn_hosts(self));
     MPI_Comm host;
     TRY(MPI_CALL(MPI_Comm_split_type, self->communicator, MPI_COMM_TYPE_SHARED, self->base.rank,
                  MPI_INFO_NULL, &host));
@@ -84,7 +139,8 @@ rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group)
                     "and MPI_Finalize");
     struct mpi_group *self = NULL;
     TRY(ALLOCATE(&self, 1));
-    *self = (struct mpi_group){.base.ops = &mpi_ops, .communicator = MPI_COMM_NULL};
+    *self =
+        (struct mpi_group){.base = {&mpi_ops, .timeout = INFINITY}, .communicator = MPI_COMM_NULL};
     const rondo_status status = join(self, communicator);
     if (status == RONDO_OK)
         *group = &self->base;

@@ -37,6 +37,23 @@ void rondo_group_close(rondo_group *group)
         group->ops->close(group);
 }
 
+rondo_status rondo_group_set_timeout(rondo_group *group, double seconds)
+{
+    if (!(seconds > 0))
+        return FAIL(RONDO_ERROR_INPUT, "--timeout must be above 0, not %g", seconds);
+    if (group)
+        group->timeout = seconds;
+    return RONDO_OK;
+}
+
+rondo_status group_keep_waiting(rondo_group *group, double since, double timeout)
+{
+    if (rondo_group_size(group) == 1)
+        return RONDO_OK;
+    pulse_beat(&group->waiting);
+    return group->ops->keep_waiting(group, since, timeout);
+}
+
 rondo_status group_broadcast(rondo_group *group, void *data, int64_t bytes, int root)
 {
     return group ? group->ops->broadcast(group, data, bytes, root) : RONDO_OK;

@@ -4,11 +4,13 @@
 #ifndef CORE_GROUP_H
 #define CORE_GROUP_H
 
+#include "core/pulse.h"
 #include "core/status.h"
 
 struct group_ops {
     rondo_status (*broadcast)(rondo_group *group, void *data, int64_t bytes, int root);
     rondo_status (*gather)(rondo_group *group, const void *mine, int64_t bytes, void *all);
+    rondo_status (*keep_waiting)(rondo_group *group, double since, double timeout);
     void (*close)(rondo_group *group);
 };
 
@@ -17,11 +19,18 @@ struct rondo_group {
     int rank, size;
     int host;                   /* the lowest rank on this host, which stands for it */
     int local_rank, local_size; /* among the ranks on this host */
+    double timeout;             /* seconds that an exchange may wait; infinite at first */
+    struct pulse waiting;       /* beats while this rank polls for the others */
 };
 
 int group_host(const rondo_group *group);
 int group_local_rank(const rondo_group *group);
 int group_local_size(const rondo_group *group);
+
+/* For each turn of any loop that waits for other ranks, and has done so `since` then. Fails with
+ * RONDO_ERROR_COMM, naming the late ranks, shortly before `timeout` has passed here or on any other
+ * rank. Every later exchange then fails at once. Local. */
+rondo_status group_keep_waiting(rondo_group *group, double since, double timeout);
 
 rondo_status group_broadcast(rondo_group *group, void *data, int64_t bytes, int root);
 

@@ -62,6 +62,11 @@ typedef struct rondo_group rondo_group;
 RONDO_API int rondo_group_rank(const rondo_group *group);
 RONDO_API int rondo_group_size(const rondo_group *group);
 
+/* Makes every later collective call fail with RONDO_ERROR_COMM, naming the late ranks and their
+ * hosts, rather than wait longer than this for them. After that, end the job with MPI_Abort. A
+ * group starts with INFINITY. */
+RONDO_API rondo_status rondo_group_set_timeout(rondo_group *group, double seconds);
+
 /* Collective. Returns RONDO_OK if every rank passed it. Otherwise every rank gets the status and
  * message of the lowest rank that failed. */
 RONDO_API rondo_status rondo_group_agree(rondo_group *group, rondo_status status);

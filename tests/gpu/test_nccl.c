@@ -5,6 +5,8 @@
 
 #include <stdlib.h>
 
+#include <rondo/mpi.h>
+
 enum { BUCKET_FLOATS = 2500, FLOATS = 2 * BUCKET_FLOATS + 37 };
 
 static struct device *gpu;
@@ -86,10 +88,13 @@ END_TEST
 /* The last bucket's stall is found by poll; an earlier one's by the start that follows it. */
 START_TEST(a_stalled_rank_reaches_the_deadline)
 {
-    ck_ok(open_nccl(DTYPE_BF16, 0.2));
+    static rondo_group *spent[2]; /* a group is of no more use after a timeout */
+    ck_ok(rondo_group_open_mpi(MPI_COMM_WORLD, &spent[_i]));
+    const struct collective_options options = {gpu, spent[_i], BUCKET_FLOATS, 3, DTYPE_BF16, 0.2};
+    ck_ok(nccl->open(&options, &collective));
     if (rank == 1)
         setenv("RONDO_SIM_NCCL_STALLS_AT", _i ? "3" : "1", 1);
-    ck_fails(reduce(FLOATS), RONDO_ERROR_COMM, "waited 0.2 s for the others");
+    ck_fails(reduce(FLOATS), RONDO_ERROR_COMM, "within --timeout 0.2 s");
     unsetenv("RONDO_SIM_NCCL_STALLS_AT");
     nccl->close(collective, true);
 }
