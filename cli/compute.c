@@ -33,6 +33,14 @@ static rondo_status create_model(struct session *session, rondo_model_options op
     return status;
 }
 
+static struct numbers or_recalled(const struct session *session, struct numbers given,
+                                  const float *recalled)
+{
+    return given.values || session->recalled.micro_batch == 0
+               ? given
+               : (struct numbers){recalled, rondo_dataset_describe(session->data)->channels};
+}
+
 rondo_status session_open_model(struct session *session, bool for_training)
 {
     if (!session->context)
@@ -45,10 +53,12 @@ rondo_status session_open_model(struct session *session, bool for_training)
     options.zero_init_residual = settings->zero_init_residual;
     options.data = session->data;
     options.for_training = for_training;
-    options.mean = settings->mean.values;
-    options.mean_count = settings->mean.count;
-    options.std = settings->std.values;
-    options.std_count = settings->std.count;
+    const struct numbers mean = or_recalled(session, settings->mean, session->recalled.mean);
+    const struct numbers std = or_recalled(session, settings->std, session->recalled.std);
+    options.mean = mean.values;
+    options.mean_count = mean.count;
+    options.std = std.values;
+    options.std_count = std.count;
     options.height = settings->size.height;
     options.width = settings->size.width;
     TRY(create_model(session, options));

@@ -25,7 +25,7 @@ static struct {
     int output_error; /* errno of the first result that was lost */
 
     bool bar_drawn;
-    int64_t total;
+    int64_t total, skipped;
     double started, next_shown;
 } console = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -151,9 +151,11 @@ static void show_progress(int64_t done, const char *label, const char *detail)
 {
     const double now = seconds_now(), elapsed = now - console.started;
     const double fraction = console.total > 0 ? (double)done / (double)console.total : 0;
+    const double timed = (double)(done - console.skipped);
     char tail[256];
     snprintf(tail, sizeof tail, "%3d%%  %s  %s left", (int)(100 * fraction), detail,
-             fraction > 0 ? format_duration(elapsed / fraction - elapsed).text : "?");
+             timed > 0 ? format_duration(elapsed / timed * (double)(console.total - done)).text
+                       : "?");
     if (console.style == PROGRESS_BAR) {
         draw_bar(fraction, label, tail);
         console.next_shown = now + redraw_seconds;
@@ -168,8 +170,16 @@ void progress_start(int64_t total)
 {
     pthread_mutex_lock(&console.lock);
     console.total = total;
+    console.skipped = 0;
     console.started = seconds_now();
     console.next_shown = 0;
+    pthread_mutex_unlock(&console.lock);
+}
+
+void progress_skip(int64_t parts)
+{
+    pthread_mutex_lock(&console.lock);
+    console.skipped = parts;
     pthread_mutex_unlock(&console.lock);
 }
 

@@ -27,6 +27,9 @@ rondo_status print_json(json_t *result);
 /* Starts the clock of a piece of work that has `total` parts. */
 void progress_start(int64_t total);
 
+/* Says that so many of the parts were done before the clock started. */
+void progress_skip(int64_t parts);
+
 /* Shows "LABEL [bar] 42%  DETAIL  1:05 left", or now and then a line. Cheap enough for each part.
  */
 void progress_update(int64_t done, const char *label, const char *detail_format, ...)

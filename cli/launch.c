@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include "cli/console.h"
+#include "cli/stop.h"
 
 #include <limits.h>
 #include <math.h>
@@ -12,10 +13,13 @@
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
-enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2 };
+enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 
 /* How long a rank that has failed waits for the others. */
 static const double patience_seconds = 4;
+
+/* How long an orderly way out may take, when it may be stuck behind a dead disk or link. */
+static const double grace_seconds = 0.5;
 
 static int rank, ranks = 1;
 
@@ -105,6 +109,8 @@ static int exit_status(rondo_status status)
 {
     if (status == RONDO_OK)
         return EXIT_SUCCESS;
+    if (status == RONDO_INTERRUPTED)
+        return EXIT_STOPPED;
     const bool bad_input = status == RONDO_ERROR_INPUT || status == RONDO_ERROR_MEMORY ||
                            status == RONDO_ERROR_UNAVAILABLE;
     return bad_input ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
@@ -119,6 +125,19 @@ static void print_failure(bool with_place)
         fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host, rondo_error_message());
     else
         fprintf(stderr, "rondo: error: %s\n", rondo_error_message());
+}
+
+void launch_give_up(const char *message)
+{
+    stop_by_force(grace_seconds, EXIT_RUN_FAILED);
+    progress_stop();
+    fprintf(stderr, "rondo: error: %s\n", message);
+}
+
+static void abort_mpi(rondo_status status)
+{
+    stop_by_force(grace_seconds, exit_status(status));
+    MPI_Abort(MPI_COMM_WORLD, exit_status(status));
 }
 
 static bool wait_until(MPI_Request *request, double deadline)
@@ -145,12 +164,14 @@ static void abort_job(rondo_status status)
                 MPI_Isend(NULL, 0, MPI_BYTE, other, 0, last_words, &request);
         }
     }
-    MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+    abort_mpi(status);
 }
 
 rondo_status launch_settle(rondo_status status)
 {
-    const bool failed = status != RONDO_OK;
+    if (status == RONDO_ERROR_COMM && ranks > 1) /* some rank has been waited for already */
+        abort_job(status);
+    const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
     struct {
         int rank, status;
     } mine = {failed ? rank : INT_MAX, (int)status}, first = {0};
@@ -158,7 +179,8 @@ rondo_status launch_settle(rondo_status status)
     MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, last_words, &request);
     if (!wait_until(&request, failed ? seconds_now() + patience_seconds : INFINITY))
         abort_job(status);
-    status = (rondo_status)first.status;
+    if (first.rank != INT_MAX)
+        status = (rondo_status)first.status;
     if (first.rank == rank)
         print_failure(rank != 0 || (ranks > 1 && launch_is_broken(status)));
     MPI_Barrier(last_words); /* no rank may end the job before that is said */
@@ -168,7 +190,7 @@ rondo_status launch_settle(rondo_status status)
 int launch_end(rondo_status status)
 {
     if (ranks > 1 && launch_is_broken(status))
-        MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+        abort_mpi(status);
     MPI_Comm_free(&last_words);
     MPI_Finalize();
     return exit_status(status);

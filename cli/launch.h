@@ -18,6 +18,10 @@ double launch_largest(double value);
  * Does not return if ranks that may be stuck in a collective have to be ended by force. */
 rondo_status launch_settle(rondo_status status);
 
+/* For a rank whose main thread is stuck: prints the failure, and ends the process a moment later.
+ */
+void launch_give_up(const char *message);
+
 /* Whether a failure may have left devices or collectives in a state where clean-up would hang. */
 bool launch_is_broken(rondo_status status);
 

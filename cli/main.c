@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 #include "cli/help.h"
 #include "cli/launch.h"
+#include "cli/stop.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -41,8 +42,18 @@ static rondo_status read_request(int argc, char **argv, const struct command **c
     return settings_parse(*command, argc - words, argv + words, settings);
 }
 
+/* Before MPI starts, which takes long enough for a signal to arrive. */
+static void listen_if_wanted(int argc, char **argv)
+{
+    const struct command *command = NULL;
+    int words = 0;
+    if (command_find(argc - 1, argv + 1, &command, &words) == RONDO_OK && command->stops_on_signal)
+        stop_listen();
+}
+
 static rondo_status run(int argc, char **argv, struct settings *settings, struct session *session)
 {
+    listen_if_wanted(argc, argv);
     TRY(launch_start(&session->group));
     /* Ranks may have been given different arguments, so a mistake may strike only some. */
     const struct command *command = NULL;

@@ -10,7 +10,7 @@ const struct settings default_settings = {
     .train = RONDO_TRAIN_OPTIONS_INIT,
     .checkup = RONDO_CHECKUP_OPTIONS_INIT,
     .predict = RONDO_PREDICT_OPTIONS_INIT,
-    .log_every = 50,
+    .run = RONDO_RUN_OPTIONS_INIT,
     .untimed_steps = 3,
 };
 
@@ -198,7 +198,7 @@ const struct option_row option_table[] = {
      FIELD(switch_value, train.sync_bn), TRAINING},
 
     {.help = "Output"},
-    {"out", "RUN", "the run folder, which must not hold a run already",
+    {"out", "RUN", "the run folder; one that holds a run needs --resume",
      FIELD(path_value, out), COMMAND_TRAIN, .required = COMMAND_TRAIN},
     {"out", "DIR", "the folder for the shards",
      FIELD(path_value, out), COMMAND_PACK, .required = COMMAND_PACK},
@@ -224,7 +224,20 @@ const struct option_row option_table[] = {
     {"samples", "N", "samples on the sheet",
      FIELD(integer_value, samples), COMMAND_INSPECT, .limits = {1, 1024}, .fallback = "64"},
     {"log-every", "N", "steps between records in metrics.jsonl",
-     FIELD(integer_value, log_every), COMMAND_TRAIN, .limits = {1, MANY}},
+     FIELD(integer_value, run.log_every), COMMAND_TRAIN, .limits = {1, MANY}},
+
+    {.help = "Stopping and resuming"},
+    {"resume", NULL, "continue the run in --out if it has a checkpoint, else start it",
+     FIELD(switch_value, run.resume), COMMAND_TRAIN},
+    {"checkpoint-every", "N", "steps between checkpoints; one is also written at any stop",
+     FIELD(integer_value, run.checkpoint_every), COMMAND_TRAIN, .limits = {1, MANY},
+     .fallback = "each epoch, and every 10 minutes"},
+    {"keep-checkpoints", "N", "how many of the newest to keep",
+     FIELD(integer_value, run.keep_checkpoints), COMMAND_TRAIN, .limits = {2, MANY}},
+    {"stop-after", "N", "stop after this step; the schedule stays that of the whole run",
+     FIELD(integer_value, run.stop_after), COMMAND_TRAIN, .limits = {1, MANY}},
+    {"max-time", "SECONDS", "stop, with a checkpoint, before this much time has passed",
+     FIELD(real_value, run.max_seconds), COMMAND_TRAIN, .limits.above_min = true},
 
     {.help = "Device"},
     {"device", NULL, "auto takes a GPU if there is one",
@@ -253,7 +266,7 @@ const struct option_row option_table[] = {
     {"bucket-bytes", "N", "bytes of gradients in one all-reduce",
      FIELD(integer_value, train.bucket_bytes), TRAINING, .limits.min = 4,
      .fallback = "a size that suits the transport"},
-    {"timeout", "SECONDS", "end the job when a step waits this long for another rank",
+    {"timeout", "SECONDS", "end the job, naming the late rank, when a step stalls this long",
      FIELD(real_value, train.timeout), TRAINING, .limits.above_min = true},
     {"timeout", "SECONDS", "give up when the all-reduce waits this long for another rank",
      FIELD(real_value, checkup.timeout), COMMAND_DOCTOR, .limits.above_min = true},

@@ -1,8 +1,12 @@
 #include "cli/session.h"
 
+#include <stdlib.h>
+
 void session_close(struct session *session)
 {
     rondo_checkup_close(session->checkup);
+    free(session->recalled.mean);
+    free(session->recalled.std);
     rondo_trainer_destroy(session->trainer);
     rondo_model_destroy(session->model);
     rondo_context_close(session->context);

@@ -6,6 +6,12 @@
 #include "cli/settings.h"
 #include "cli/status.h"
 
+/* What a resumed run keeps unless a flag says otherwise; see rondo_run_recall. */
+struct recalled {
+    float *mean, *std;
+    int64_t micro_batch; /* 0: there is nothing to keep */
+};
+
 struct session {
     const struct settings *settings;
     rondo_group *group;
@@ -14,6 +20,7 @@ struct session {
     rondo_context *context;
     rondo_model *model;
     rondo_trainer *trainer;
+    struct recalled recalled;
     rondo_checkup *checkup;
 };
 

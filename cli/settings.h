@@ -36,7 +36,7 @@ struct settings {
     rondo_train_options train;
     struct numbers milestones;
     bool zero_init_residual;
-    int64_t log_every;
+    rondo_run_options run;
     int64_t eval_batch;
     int64_t timed_steps, untimed_steps;
     rondo_checkup_options checkup;

@@ -1,7 +1,10 @@
 #include "cli/arguments.h"
 #include "cli/compute.h"
+#include "cli/launch.h"
+#include "cli/stop.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* The share of the running averages that each step keeps: they span about 20 steps. */
@@ -13,6 +16,7 @@ static const double starved_share = 0.1, starved_seconds = 20;
 struct watcher {
     const char *advice; /* on reading the data faster; NULL once given */
     int64_t steps, epochs;
+    int64_t taken; /* steps, by this job */
     rondo_progress latest;
     double loss, images, seconds; /* decaying sums; the loss is weighted by images */
     rondo_scores scores;          /* the latest; no samples before the first */
@@ -20,7 +24,7 @@ struct watcher {
 
 static double input_wait_share(const rondo_progress *progress)
 {
-    return progress->input_wait_seconds / progress->seconds;
+    return progress->seconds > 0 ? progress->input_wait_seconds / progress->seconds : 0;
 }
 
 static void advise_if_starved(struct watcher *watcher, const rondo_progress *progress)
@@ -47,6 +51,8 @@ static void watch(const rondo_progress *progress, const rondo_scores *scores, vo
     const double images = (double)(progress->images - watcher->latest.images);
     if (images == 0) /* a GPU has yet to finish a step */
         return;
+    if (watcher->taken++ == 0)
+        progress_skip(progress->step - 1);
     watcher->loss = memory * watcher->loss + images * progress->loss;
     watcher->images = memory * watcher->images + images;
     watcher->seconds = memory * watcher->seconds + progress->seconds - watcher->latest.seconds;
@@ -75,16 +81,29 @@ static struct settings settings_in_force(const struct session *session)
     return settings;
 }
 
+static const char *stop_reason(void *user)
+{
+    return stop_signal_name();
+}
+
+static void give_up(const char *message, void *user)
+{
+    launch_give_up(message);
+}
+
 static rondo_status run_steps(struct session *session, struct watcher *watcher)
 {
     const struct settings settings = settings_in_force(session);
     char *config = NULL;
     TRY(config_write(&train_command, &settings, &config));
-    rondo_run_options options = RONDO_RUN_OPTIONS_INIT;
+    rondo_run_options options = settings.run;
     options.folder = settings.out;
     options.config_json = config;
     options.validation = session->validation;
-    options.log_every = settings.log_every;
+    if (options.max_seconds > 0) /* counted from the start of the process */
+        options.max_seconds = fmax(1e-9, options.max_seconds - stop_seconds_passed());
+    options.stop_reason = stop_reason;
+    options.stalled = give_up;
     options.report = watch;
     options.user = watcher;
     progress_start(watcher->steps);
@@ -97,7 +116,8 @@ static rondo_status print_result(const struct session *session, const struct wat
                                  double seconds)
 {
     const rondo_progress *progress = rondo_trainer_progress(session->trainer);
-    const double rate = (double)progress->images / progress->seconds;
+    const double rate = progress->images ? (double)progress->images / progress->seconds : 0;
+    const int64_t steps = watcher->taken;
     if (session->settings->json) {
         json_t *result = json_pack("{sIsfsfsfsf}", "step", (json_int_t)progress->step, "loss",
                                    progress->loss, "seconds", seconds, "images_per_second", rate,
@@ -106,11 +126,35 @@ static rondo_status print_result(const struct session *session, const struct wat
             json_object_set_new(result, "eval", scores_to_json(&watcher->scores));
         return print_json(result);
     }
+    if (steps == 0)
+        return RONDO_OK;
     print_line("%s step%s in %s, %s images/s, %.0f%% waiting for input; the run is in %s",
-               format_count(progress->step).text, plural(progress->step),
-               format_duration(seconds).text, format_rate(rate).text,
-               100 * input_wait_share(progress), session->settings->out);
+               format_count(steps).text, plural(steps), format_duration(seconds).text,
+               format_rate(rate).text, 100 * input_wait_share(progress), session->settings->out);
     return RONDO_OK;
+}
+
+static rondo_status recall_run(struct session *session)
+{
+    const int64_t channels = rondo_dataset_describe(session->data)->channels;
+    struct recalled *recalled = &session->recalled;
+    recalled->mean = calloc((size_t)channels, sizeof(float));
+    recalled->std = calloc((size_t)channels, sizeof(float));
+    if (!recalled->mean || !recalled->std)
+        return OUT_OF_MEMORY();
+    return rondo_run_recall(session->settings->out, session->group, channels, recalled->mean,
+                            recalled->std, &recalled->micro_batch);
+}
+
+static rondo_status open_trainer(struct session *session)
+{
+    if (session->settings->run.resume)
+        TRY(recall_run(session));
+    TRY(session_open_model(session, true));
+    rondo_train_options options = session->settings->train;
+    if (options.micro_batch == 0)
+        options.micro_batch = session->recalled.micro_batch;
+    return session_open_trainer(session, &options);
 }
 
 static rondo_status train(struct session *session)
@@ -118,9 +162,12 @@ static rondo_status train(struct session *session)
     const struct settings *settings = session->settings;
     if (!settings->model && !settings->weights)
         return REFUSE("'rondo train' needs --model NAME: the network, such as resnet18");
+    /* While one rank copies the data to its host, the others may wait for any length of time. */
+    TRY(rondo_group_set_timeout(session->group,
+                                settings->data.stage ? INFINITY : settings->train.timeout));
     TRY(session_open_data(session, RONDO_DATA_TRAINING));
-    TRY(session_open_model(session, true));
-    TRY(session_open_trainer(session, &settings->train));
+    TRY(rondo_group_set_timeout(session->group, settings->train.timeout));
+    TRY(open_trainer(session));
 
     const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);
     const int64_t steps = trainer->options->steps;
@@ -132,8 +179,13 @@ static rondo_status train(struct session *session)
                format_count(trainer->steps_per_epoch).text, plural(trainer->steps_per_epoch),
                format_count(steps).text);
     const double started = seconds_now();
-    TRY(run_steps(session, &watcher));
-    return print_result(session, &watcher, seconds_now() - started);
+    const rondo_status status = run_steps(session, &watcher);
+    if (status == RONDO_INTERRUPTED)
+        print_note("%s", rondo_error_message());
+    else
+        TRY(status);
+    TRY(print_result(session, &watcher, seconds_now() - started));
+    return status;
 }
 
 const struct command train_command = {
@@ -147,5 +199,6 @@ const struct command train_command = {
         "data. With the same --micro-batch, any number of ranks does the same arithmetic.\n"
         "  mpirun -np 8 rondo train --data shards/train --val shards/val \\\n"
         "      --model resnet20 --augment crop,flip --epochs 30 --out runs/a",
+    .stops_on_signal = true,
     .run = train,
 };

@@ -3,6 +3,7 @@
 #ifndef CORE_DEVICE_H
 #define CORE_DEVICE_H
 
+#include "core/pulse.h"
 #include "core/status.h"
 #include "core/tensor.h"
 
@@ -75,6 +76,7 @@ struct device {
     bool partitioned;       /* a MIG slice, which NCCL does not support */
     char forced_kernel[32]; /* a candidate to use wherever it applies, or "" */
     bool by_shape_alone;    /* no kernel is chosen by timing it */
+    struct pulse pulse;     /* beats with each batch that it is given */
 };
 
 /* What librondo-cuda.so exports, under the name rondo_cuda_module. */

@@ -2,8 +2,10 @@
 
 #include "core/memory.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -66,6 +68,27 @@ rondo_status file_check_writable(const char *path)
     return descriptor >= 0 ? RONDO_OK
                            : FAIL(RONDO_ERROR_INPUT, "cannot write %s: %s; check its folder", path,
                                   strerror(error));
+}
+
+void file_remove_drafts(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return;
+    for (const struct dirent *entry; (entry = readdir(listing));) {
+        if (fnmatch(".*.[0-9]*.part", entry->d_name, 0) == 0)
+            unlinkat(dirfd(listing), entry->d_name, 0);
+    }
+    closedir(listing);
+}
+
+rondo_status file_set_aside(const char *path, const char *suffix)
+{
+    char *aside = NULL;
+    TRY(format_text(&aside, "%s.%s", path, suffix));
+    const rondo_status status = rename(path, aside) == 0 ? RONDO_OK : fail_to_write(aside);
+    free(aside);
+    return status;
 }
 
 rondo_status file_publish(const char *draft, const char *path)

@@ -15,6 +15,12 @@ rondo_status file_draft_name(const char *path, char **draft);
 /* Tries a draft, so that a mistyped path is refused as bad input before any long work. */
 rondo_status file_check_writable(const char *path);
 
+/* Removes the drafts in a folder, for when no process that made them is left. */
+void file_remove_drafts(const char *folder);
+
+/* Renames a file to PATH.SUFFIX. */
+rondo_status file_set_aside(const char *path, const char *suffix);
+
 /* Syncs a closed draft and renames it to `path`. A draft that fails is removed. */
 rondo_status file_publish(const char *draft, const char *path);
 

@@ -15,4 +15,14 @@ rondo_status dataset_match_classes(rondo_dataset *dataset, int64_t classes,
 /* The label that the loader gives out with a sample. */
 int32_t dataset_label(const rondo_dataset *dataset, int64_t sample);
 
+/* In words, such as "60000 samples of 28x28x1 in 10 classes, content 0123456789abcdef". */
+struct fingerprint {
+    char text[160];
+};
+
+/* Collective. Covers every label, and every image of small data or a fixed sample of large data. It
+ * does not depend on paths, on how the samples are sharded and stored, or on the ranks. Fails if
+ * the ranks see different data. */
+rondo_status dataset_fingerprint(const rondo_dataset *dataset, struct fingerprint *result);
+
 #endif

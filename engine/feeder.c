@@ -107,6 +107,7 @@ rondo_status feeder_next(struct feeder *feeder, struct batch *batch)
     device->ops->range_begin("input");
     const rondo_status status = loader_wait(feeder->loader);
     device->ops->range_end();
+    pulse_beat(&device->pulse);
     const int64_t index = feeder->delivered++;
     TRY(status);
     const struct loader_request *request = &feeder->slots[index % FEEDER_SLOTS].request;

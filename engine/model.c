@@ -59,6 +59,8 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
     TRY(options_adopt(&sources->options, options, "rondo_model_options"));
     if (sources->options.weights)
         TRY(weights_open(sources->options.weights, &sources->weights));
+    model->has_given_weights = sources->options.weights;
+    model->zero_init_residual = sources->options.zero_init_residual;
     TRY(model_describe(model, sources));
     TRY(build_graph(model, sources->options.graph));
     TRY(parameters_create(model->context, model->graph, &model->parameters));

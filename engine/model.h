@@ -11,6 +11,8 @@ struct rondo_model {
     /* The images, their normalisation, the network, the labels, and last the loss. */
     rondo_graph *graph;
     struct parameters parameters;
+    bool has_given_weights; /* from a file, not drawn from a seed */
+    bool zero_init_residual;
 };
 
 /* Where the loss adds its TALLY_ sums, in device memory. */

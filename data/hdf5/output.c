@@ -1,7 +1,7 @@
 #include "data/hdf5/output.h"
 
 #include "core/file.h"
-#include "data/io.h"
+#include "core/memory.h"
 
 #include <stdlib.h>
 
@@ -23,38 +23,50 @@ static rondo_status fail_to_build(const char *path)
     return H5_FAIL(RONDO_ERROR_MEMORY, "cannot build %s in memory", path);
 }
 
-static rondo_status build(const char *path, h5_filler *fill, const void *content,
-                          struct buffer *image)
+rondo_status h5_image_begin(const char *path, hid_t *file)
 {
     const hid_t access = h5_hold(H5Pcreate(H5P_FILE_ACCESS));
     H5Pset_fapl_core(access, 1 << 20, false);
     H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V110); /* for any reader */
-    const hid_t file = h5_hold(H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
-    if (file < 0)
-        return fail_to_build(path);
-    TRY(H5_SCOPE(fill(file, content)));
+    *file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
+    return *file < 0 ? fail_to_build(path) : RONDO_OK;
+}
+
+rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, struct h5_image *image)
+{
+    h5_hold(file);
+    TRY(status);
     const ssize_t bytes =
         H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, NULL, 0);
     if (bytes < 0)
         return fail_to_build(path);
-    TRY(buffer_reserve(image, bytes));
+    TRY(ALLOCATE(&image->data, bytes));
+    image->bytes = bytes;
     return H5Fget_file_image(file, image->data, (size_t)bytes) < 0 ? fail_to_build(path) : RONDO_OK;
+}
+
+static rondo_status build(const char *path, h5_filler *fill, const void *content,
+                          struct h5_image *image)
+{
+    hid_t file = H5I_INVALID_HID;
+    TRY(h5_image_begin(path, &file));
+    return h5_image_end(path, file, H5_SCOPE(fill(file, content)), image);
 }
 
 static rondo_status write_image(FILE *file, const void *content)
 {
-    const struct buffer *image = content;
-    fwrite(image->data, 1, (size_t)image->capacity, file);
+    const struct h5_image *image = content;
+    fwrite(image->data, 1, (size_t)image->bytes, file);
     return RONDO_OK;
 }
 
 rondo_status h5_write_file(const char *path, h5_filler *fill, const void *content, int64_t *bytes)
 {
-    struct buffer image = {0};
+    struct h5_image image = {0};
     rondo_status status = H5_SCOPE(build(path, fill, content, &image));
     if (status == RONDO_OK)
         status = file_replace(path, write_image, &image);
-    *bytes = image.capacity;
+    *bytes = image.bytes;
     free(image.data);
     return status;
 }

@@ -30,6 +30,7 @@ typedef enum rondo_status {
     RONDO_ERROR_DEVICE = 5,      /* the GPU or one of its libraries failed */
     RONDO_ERROR_COMM = 6,        /* MPI or NCCL failed, or a rank stopped answering */
     RONDO_ERROR_DIVERGED = 7,    /* a loss, gradient or weight is not finite */
+    RONDO_INTERRUPTED = 8,       /* a run was asked to stop early, and saved a checkpoint */
 } rondo_status;
 
 /* The library's version, as "major.minor.patch". */

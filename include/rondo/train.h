@@ -113,22 +113,43 @@ RONDO_API rondo_status rondo_trainer_swap_average(rondo_trainer *trainer);
 
 typedef struct rondo_run_options {
     size_t size;
-    const char *folder;        /* made if missing; refused if it holds a run */
+    const char *folder;        /* made if missing; without `resume`, refused if it holds a run */
     const char *config_json;   /* kept as config.json; may be NULL */
     rondo_dataset *validation; /* scored after each epoch and at the end; may be NULL */
     int64_t log_every;         /* steps between records in metrics.jsonl */
     /* Called on every rank after each step, and with `scores` after each evaluation. */
     void (*report)(const rondo_progress *progress, const rondo_scores *scores, void *user);
     void *user;
+
+    bool resume;              /* go on from the folder's newest checkpoint, if it has one */
+    int64_t checkpoint_every; /* steps; 0: after each epoch, and every `checkpoint_seconds` */
+    double checkpoint_seconds;
+    int64_t keep_checkpoints; /* the newest so many; at least 2 */
+    int64_t stop_after;       /* a step to stop after; 0: none */
+    double max_seconds;       /* stop before so many have passed since this call; 0: no limit */
+    /* Asked before each step. Any answer but NULL, on any rank, stops the run and is recorded as
+     * the reason. It may read a flag that a signal handler sets. */
+    const char *(*stop_reason)(void *user);
+    /* Called from another thread if this rank gets nowhere for the trainer's timeout. It cannot be
+     * rescued, so have the process end, a moment later if status.json is to say why. */
+    void (*stalled)(const char *message, void *user);
 } rondo_run_options;
 
-#define RONDO_RUN_OPTIONS_INIT                                      \
-    {                                                               \
-        sizeof(rondo_run_options), NULL, NULL, NULL, 50, NULL, NULL \
+#define RONDO_RUN_OPTIONS_INIT                                                                     \
+    {                                                                                              \
+        sizeof(rondo_run_options), NULL, NULL, NULL, 50, NULL, NULL, false, 0, 600, 2, 0, 0, NULL, \
+            NULL                                                                                   \
     }
 
-/* Collective. Takes all remaining steps, while rank 0 keeps the run folder: model.safetensors
- * after each epoch and at the end, metrics.jsonl, config.json and status.json. */
+/* Collective. What a resumed run must keep, though it was measured or depends on the ranks: fetch
+ * it before making the model and the trainer. `mean` and `std` have room for `channels` values. If
+ * the folder has no checkpoint for such images, *micro_batch becomes 0 and they are not set. */
+RONDO_API rondo_status rondo_run_recall(const char *folder, rondo_group *group, int64_t channels,
+                                        float *mean, float *std, int64_t *micro_batch);
+
+/* Collective. Takes the remaining steps, while rank 0 keeps the run folder and its checkpoints; see
+ * docs/checkpoints.md. A resume needs a trainer that has taken no step. Returns RONDO_INTERRUPTED,
+ * with everything saved, if `stop_reason` or `max_seconds` ended it early. */
 RONDO_API rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *options);
 
 /* Collective. */

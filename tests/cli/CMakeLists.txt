@@ -1,10 +1,10 @@
 # These run the real command, alone and under mpirun, as a user's shell would.
 set(cli "${PROJECT_SOURCE_DIR}/cli")
 
-add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/console.c ${cli}/format.c)
+add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/stop.c ${cli}/console.c ${cli}/format.c)
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
-foreach(name bad_input data launch recorded run_folder usage)
+foreach(name bad_input data launch recorded run_folder survival usage)
     rondo_test_program(test_cli_${name} test_${name}.c shell.c)
     target_link_libraries(test_cli_${name} PRIVATE test_shards)
     add_dependencies(test_cli_${name} rondo_cli uneven_failure)

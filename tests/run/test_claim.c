@@ -1,0 +1,121 @@
+/* Claims on a run folder, on file systems whose locks work, are missing, or lie. */
+#include "core/clock.h"
+#include "core/file.h"
+#include "engine/run_claim.h"
+#include "tests/support/test.h"
+
+#include <errno.h>
+#include <signal.h>
+#include <sys/file.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+static const double LEASE = 0.6;
+
+static enum { LOCKS_WORK, LOCKS_ARE_MISSING, LOCKS_STAY_ON_ANOTHER_HOST, LOCK_KINDS } locks;
+static bool on_other_host;
+
+/* Replaces the C library's, for the code under test. */
+int flock(int fd, int operation)
+{
+    if (locks == LOCKS_ARE_MISSING || on_other_host) {
+        errno = ENOSYS;
+        return -1;
+    }
+    return (int)syscall(SYS_flock, fd, operation);
+}
+
+static const char *new_folder(const char *name, int kind)
+{
+    const char *folder = test_path("%s-%d", name, kind);
+    ck_ok(make_folders(folder));
+    locks = kind;
+    return folder;
+}
+
+/* Another job, which holds the folder until it is killed, or exits with 0 on losing it. */
+static pid_t start_owner(const char *folder)
+{
+    int ready[2];
+    ck_assert(pipe(ready) == 0);
+    const pid_t child = fork();
+    if (child == 0) {
+        struct claim claim;
+        on_other_host = locks == LOCKS_STAY_ON_ANOTHER_HOST;
+        if (claim_take(folder, LEASE / 4, &claim) != RONDO_OK || write(ready[1], "!", 1) != 1)
+            _exit(1);
+        while (claim_check(&claim) == RONDO_OK)
+            clock_sleep(0.01);
+        claim_release(&claim);
+        _exit(0);
+    }
+    close(ready[1]);
+    char sign = 0;
+    ck_assert(read(ready[0], &sign, 1) == 1);
+    close(ready[0]);
+    return child;
+}
+
+START_TEST(a_live_job_keeps_its_folder_and_a_dead_one_does_not)
+{
+    const char *folder = new_folder("live", _i);
+    const pid_t owner = start_owner(folder);
+    struct claim claim;
+    const rondo_status status = claim_take(folder, 4 * LEASE, &claim);
+    claim_release(&claim);
+    kill(owner, SIGKILL);
+    int ending = 0;
+    ck_assert(waitpid(owner, &ending, 0) == owner && WIFSIGNALED(ending));
+    ck_fails(status, RONDO_ERROR_INPUT, "is in use by a live job (process ");
+
+    test_take_log();
+    ck_ok(claim_take(folder, LEASE, &claim));
+    ck_assert_int_eq(strstr(test_take_log(), "watching") != NULL, locks != LOCKS_WORK);
+    ck_ok(claim_check(&claim));
+    claim_release(&claim);
+    ck_assert_msg(rmdir(folder) == 0, "the claim left a file behind");
+}
+END_TEST
+
+START_TEST(a_frozen_job_that_lost_its_folder_finds_out)
+{
+    const char *folder = new_folder("frozen", LOCKS_ARE_MISSING);
+    const pid_t owner = start_owner(folder);
+    int ending = 0;
+    ck_assert(kill(owner, SIGSTOP) == 0 && waitpid(owner, &ending, WUNTRACED) == owner);
+    struct claim claim;
+    const rondo_status status = claim_take(folder, LEASE, &claim);
+    kill(owner, status == RONDO_OK ? SIGCONT : SIGKILL);
+    ck_ok(status);
+    ck_assert(waitpid(owner, &ending, 0) == owner && ending == 0);
+    ck_ok(claim_check(&claim));
+    claim_release(&claim);
+}
+END_TEST
+
+/* Some file servers keep a dead host's lock until that host is back. */
+START_TEST(a_dead_hosts_lock_does_not_block)
+{
+    const char *folder = new_folder("stale", LOCKS_WORK);
+    FILE *stale = fopen(test_path("stale-0/.claim"), "w");
+    ck_assert(stale && flock(fileno(stale), LOCK_EX) == 0);
+    fputs("process 7 on elsewhere\nanother-boot\n12\n", stale);
+    fflush(stale);
+    struct claim claim;
+    ck_ok(claim_take(folder, LEASE, &claim));
+    ck_contains(test_take_log(), "process 7 on elsewhere");
+    claim_release(&claim);
+    fclose(stale);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("claim");
+    TCase *tests = test_case(suite, "claim");
+    tcase_add_loop_test(tests, a_live_job_keeps_its_folder_and_a_dead_one_does_not, 0, LOCK_KINDS);
+    tcase_add_test(tests, a_frozen_job_that_lost_its_folder_finds_out);
+    tcase_add_test(tests, a_dead_hosts_lock_does_not_block);
+    return suite;
+}
