@@ -89,7 +89,8 @@ START_TEST(idx_floats_keep_their_values)
     ck_ok(rondo_pack(&options, test_group()));
     rondo_dataset *dataset = open_data(options.out);
     const struct epoch epoch = read_in_order(dataset);
-    ck_assert(memcmp(epoch.images, ((float[]){1.5F, -10}), 8) == 0);
+    const float *values = (const float *)epoch.images;
+    ck_assert(values[0] == 1.5F && values[1] == -10);
     ck_assert_int_eq(epoch.labels[0], 257);
     epoch_free(epoch);
     rondo_dataset_close(dataset);
