@@ -20,34 +20,6 @@ static rondo_status check_ranks_agree(const rondo_trainer *trainer)
     return definition_check_ranks(&trainer->options, group);
 }
 
-/* Batch norm over one value gives its bias whatever the image, and passes no gradient back. */
-static rondo_status check_lone_values(const rondo_trainer *trainer)
-{
-    const struct program *program = &trainer->programs[0];
-    const bool whole = trainer->options.sync_bn;
-    struct timetable normalised = trainer->timetable;
-    normalised.micro_batch = whole ? normalised.batch_size : normalised.micro_batch;
-    for (int i = 0; timetable_shortest(&normalised) == 1 && i < program->operation_count; i++) {
-        const struct layer *layer = &program->operations[i].layer;
-        if (!layer->uses_moments || layer->inputs[0].h * layer->inputs[0].w > 1)
-            continue;
-        if (normalised.micro_batch == 1)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "with a micro-batch of 1, batch norm %s would see one value a channel, and "
-                        "nothing before it could learn; "
-                        "choose a %s of 2 or more",
-                        layer->name, whole ? "--batch-size" : "--micro-batch");
-        if (context_is_root(trainer->model->context))
-            rondo_log(RONDO_LOG_WARNING,
-                      "a step's last micro-batch can hold 1 sample, which gives batch norm %s one "
-                      "value a channel and a variance "
-                      "of 0; another --batch-size or --micro-batch avoids that",
-                      layer->name);
-        break;
-    }
-    return RONDO_OK;
-}
-
 static void list_state(rondo_trainer *trainer, const char *name, float *values, int64_t floats)
 {
     if (values)
@@ -156,7 +128,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     /* It stays set, so that the model's scores have the same bits too. */
     trainer->device->by_shape_alone |= options->reproducible;
     TRY(compile_programs(trainer, data));
-    TRY(check_lone_values(trainer));
+    TRY(trainer_check_lone_values(trainer));
     TRY(open_sums(trainer));
     TRY(open_reports(trainer));
     const struct feeder_options input = {
@@ -240,18 +212,6 @@ static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
     return RONDO_OK;
 }
 
-static void advise(const rondo_trainer *trainer)
-{
-    const struct timetable *timetable = &trainer->timetable;
-    train_options_warn_if_unused(&trainer->options);
-    timetable_warn_if_uneven(timetable);
-    if (trainer->options.balance && !timetable->firsts && timetable->ranks > 1)
-        rondo_log(RONDO_LOG_WARNING,
-                  "--balance has nothing to move, with %" PRId64
-                  " micro-batches a step on %d ranks; choose a smaller --micro-batch",
-                  timetable_micro_batches(timetable, 1), timetable->ranks);
-}
-
 static rondo_status set_up(rondo_trainer *trainer, rondo_dataset *data,
                            const rondo_train_options *options)
 {
@@ -262,7 +222,7 @@ static rondo_status set_up(rondo_trainer *trainer, rondo_dataset *data,
     TRY(context_agree(context, prepare(trainer, data)));
     TRY(connect_ranks(trainer));
     if (context_is_root(context))
-        advise(trainer);
+        trainer_advise(trainer);
     return context_agree(context, cut_program(trainer));
 }
 

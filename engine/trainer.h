@@ -93,6 +93,12 @@ static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
  * their count of steps, and the states. Progress counts images and seconds from here. */
 rondo_status trainer_seek(rondo_trainer *trainer, int64_t step);
 
+/* Refuses, or warns of, micro-batches that give a batch norm one value a channel. */
+rondo_status trainer_check_lone_values(const rondo_trainer *trainer);
+
+/* Logs the warnings about a run that are the same for all ranks. */
+void trainer_advise(const rondo_trainer *trainer);
+
 /* Queues this rank's micro-batches of a step, and offers buckets as the last one finishes them. */
 rondo_status trainer_add_share(rondo_trainer *trainer, int64_t step);
 

@@ -225,6 +225,21 @@ START_TEST(options_that_cannot_hold_are_refused)
 }
 END_TEST
 
+START_TEST(processors_of_two_kinds_get_a_warning)
+{
+    struct trial trial;
+    const struct setup setup = on_ranks(reproducible(WITH_LARS, 1), 3, 1);
+    test_take_log();
+    if (trial_open(&setup, &trial)) {
+        ck_assert_ptr_null(strstr(test_take_log(), "cannot hold"));
+        memcpy(trial.context->placements[2].device, "cpu (other)", sizeof "cpu (other)");
+        trainer_advise(trial.trainer);
+        ck_contains(test_take_log(), "rank 2 has cpu (other), which may round differently");
+    }
+    trial_close(&trial);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("recipes");
@@ -238,6 +253,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_rank_learns_each_ranks_time_and_a_stop, 0, 2);
     tcase_add_loop_test(tests, synchronised_ranks_equal_one_with_the_whole_batch, 0, 3);
     tcase_add_test(tests, options_that_cannot_hold_are_refused);
+    tcase_add_test(tests, processors_of_two_kinds_get_a_warning);
     add_formula_tests(suite);
     return suite;
 }
