@@ -108,7 +108,7 @@ const struct option_row option_table[] = {
 
     {.help = "Where a file's shapes do not say"},
     {"labels", "FILE:/path", "the labels' array",
-     FIELD(path_value, data.labels), OPENING},
+     FIELD(path_value, data.labels), OPENING & ~COMMAND_PREDICT},
     {"val-labels", "FILE:/path", "the same for --val",
      FIELD(path_value, validation.labels), COMMAND_TRAIN},
     {"layout", NULL, "the order of the images' axes; ncwh is MATLAB's",
@@ -116,7 +116,7 @@ const struct option_row option_table[] = {
     {"shape", "HxWxC", "of images that are stored as flat rows",
      FIELD(shape_value, shape), OPENING},
     {"label-base", "0|1", "the first class's label",
-     FIELD(integer_value, data.label_base), OPENING, .limits = {0, 1}},
+     FIELD(integer_value, data.label_base), OPENING & ~COMMAND_PREDICT, .limits = {0, 1}},
 
     {.help = "Model"},
     {"model", "NAME", "the network",

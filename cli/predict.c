@@ -63,8 +63,8 @@ static rondo_status list_as_json(struct listing *listing, const rondo_prediction
 static rondo_status list_prediction(const rondo_prediction *prediction, void *user)
 {
     struct listing *listing = user;
-    progress_update(prediction->sample + 1, "predict", "%s images",
-                    format_count(prediction->sample + 1).text);
+    progress_update(prediction->sample + 1, "predict", "%s image%s",
+                    format_count(prediction->sample + 1).text, plural(prediction->sample + 1));
     if (prediction->count == 0)
         return RONDO_OK;
     return listing->settings->json ? list_as_json(listing, prediction)

@@ -9,6 +9,7 @@ if(NOT (RONDO_ONNX AND PROTOBUF_C_FOUND AND PROTOC_C))
     message(STATUS "ONNX export is left out (it needs RONDO_ONNX, and Debian's packages "
                    "libprotobuf-c-dev and protobuf-c-compiler)")
     target_sources(rondo_objects PRIVATE "${onnx}/export_absent.c")
+    add_custom_target(rondo_generated)
     return()
 endif()
 
@@ -18,6 +19,8 @@ file(MAKE_DIRECTORY "${generated}")
 add_custom_command(OUTPUT "${generated}/onnx.pb-c.c" "${generated}/onnx.pb-c.h"
     COMMAND "${PROTOC_C}" "--proto_path=${onnx}" "--c_out=${generated}" "${onnx}/onnx.proto"
     DEPENDS "${onnx}/onnx.proto" VERBATIM)
+add_custom_target(rondo_generated DEPENDS "${generated}/onnx.pb-c.h") # for linters
+add_dependencies(rondo_objects rondo_generated)
 set_source_files_properties("${generated}/onnx.pb-c.c" PROPERTIES COMPILE_OPTIONS -w)
 target_sources(rondo_objects
     PRIVATE "${onnx}/builder.c" "${onnx}/export.c" "${generated}/onnx.pb-c.c")

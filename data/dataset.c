@@ -23,6 +23,10 @@ static rondo_status check_options(rondo_dataset_options *options, const rondo_gr
         return FAIL(RONDO_ERROR_INPUT, "the data's layout or role is not one that rondo knows");
     if (options->label_base < -1 || options->label_base > 1)
         return FAIL(RONDO_ERROR_INPUT, "--label-base must be 0 or 1");
+    if (options->unlabelled) {
+        options->labels = NULL;
+        options->label_base = 0;
+    }
     const int64_t *shape = options->shape;
     if (shape[0] || shape[1] || shape[2])
         TRY(image_check_shape((struct image_shape){shape[0], shape[1], shape[2], 0}, "--shape"));

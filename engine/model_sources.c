@@ -40,7 +40,12 @@ static void choose_head(const rondo_model *model, struct sources *sources)
     const int64_t stored = sources->weights.info.classes, classes = model->info.classes;
     const bool headless = options->weights && stored == 0 && !options->graph;
     sources->new_head = options->for_training && (stored ? stored != classes : headless);
-    if (sources->new_head && context_is_root(model->context))
+    if (!sources->new_head || !context_is_root(model->context))
+        return;
+    if (headless)
+        rondo_log(RONDO_LOG_WARNING, "%s has no fc.weight, so the last layer starts afresh",
+                  options->weights);
+    else
         rondo_log(RONDO_LOG_WARNING,
                   "%s has %" PRId64 " classes and the data has %" PRId64
                   ", so the last layer starts afresh",

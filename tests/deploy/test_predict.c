@@ -160,6 +160,7 @@ START_TEST(data_without_labels_is_predicted_but_not_scored)
     rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
     options.path = test_path("unlabelled.h5");
     options.unlabelled = true;
+    options.label_base = 1;
     int64_t bytes = 0;
     if (is_root())
         ck_ok(h5_write_file(options.path, write_only_images, NULL, &bytes));

@@ -271,6 +271,38 @@ START_TEST(fine_tuning_replaces_only_the_head)
 }
 END_TEST
 
+START_TEST(a_backbone_gets_a_head_only_for_training)
+{
+    rondo_model_options options = bench_model_options(&bench);
+    options.graph = NULL;
+    options.name = "resnet8";
+    ck_ok(create(&options));
+    struct parameters body = bench.model->parameters;
+    while (strcmp(body.items[body.item_count - 1].name, "fc.bias") != 0)
+        body.item_count--;
+    body.item_count -= 2;
+    options.weights = test_path("backbone.safetensors");
+    json_t *metadata = json_object();
+    ck_ok(state_dict_write(&body, body.values, 0, metadata, options.weights));
+    json_decref(metadata);
+    ck_ok(create(&options));
+    ck_contains(test_take_log(), "has no fc.weight, so the last layer starts afresh");
+    options.for_training = false;
+    ck_fails(create(&options), RONDO_ERROR_INPUT, "has no tensor fc.weight");
+}
+END_TEST
+
+/* A cast to float16 turns a long run's count of steps into infinity. */
+START_TEST(an_overflowed_counter_is_forgiven)
+{
+    struct file file = make_file("F32", "", ENTRIES);
+    *strstr(file.header, "I64") = 'F';
+    memcpy(file.data + 128, &(double){INFINITY}, sizeof(double));
+    ck_ok(load(store(&file)));
+    check_logits();
+}
+END_TEST
+
 static int64_t mutate(uint8_t *bytes, int64_t size, struct random *random)
 {
     static const char tokens[] = "0123456789-,:[]{}\"\\.eE";
@@ -341,6 +373,8 @@ Suite *test_suite(void)
     if (!on_gpu()) {
         tcase_add_loop_test(tests, a_bad_header_is_refused_by_name, 0, COUNT_OF(damage));
         tcase_add_test(tests, bad_data_is_refused_by_name);
+        tcase_add_test(tests, a_backbone_gets_a_head_only_for_training);
+        tcase_add_test(tests, an_overflowed_counter_is_forgiven);
         tcase_add_test(tests, fuzzed_files_are_refused_or_harmless);
     }
     return suite;
