@@ -1,0 +1,89 @@
+# shellcheck shell=bash
+# What the scripts in this folder share. RONDO names the program; the default is build/rondo.
+
+project=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
+RONDO=$(realpath "${RONDO:-$project/build/rondo}")
+export RONDO PATH=$PATH:/usr/sbin:/sbin
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1 OMPI_MCA_mpi_yield_when_idle=1
+
+# Small, so that a step takes milliseconds, and with every kind of state that a resume must restore.
+# shellcheck disable=SC2034 # for the scripts that source this
+recipe=(--data train --val val --model resnet8 --device "${DEVICE:-cpu}" --threads 1 --reproducible
+    --batch-size 16 --micro-batch 4 --augment 'crop,flip' --lr 0.01 --ema 0.9 --log-every 1)
+
+skip() {
+    echo "skipped: $*"
+    exit 77
+}
+
+fail() {
+    echo "FAILED: $*" >&2
+    tail -n 20 ./*.log >&2
+    exit 1
+}
+
+# need PACKAGE PROGRAM...
+need() {
+    local program
+    for program in "${@:2}"; do
+        command -v "$program" >/dev/null || skip "$program is missing; Debian's package is $1"
+    done
+}
+
+# Starts the calling script again with its own network, host name, /run and processes. Nothing
+# outside can reach what it starts, and all of that ends with it.
+enter_namespaces() {
+    if [[ ${IN_NAMESPACES:-} ]]; then
+        mount -t tmpfs tmpfs /run
+        ip link set lo up
+        return
+    fi
+    ((EUID == 0)) || skip "only root can make network namespaces"
+    need iproute2 ip
+    local unshare=(unshare --net --uts --ipc --mount --pid --mount-proc --kill-child)
+    "${unshare[@]}" true || skip "this system does not allow new namespaces"
+    IN_NAMESPACES=1 exec "${unshare[@]}" "$0" "$@"
+}
+
+# pack NAME COUNT: 8x8 images in 4 classes, the same every time. COUNT is below 256.
+pack() {
+    local i count pixels='' labels=''
+    printf -v count '\\0\\0\\0\\x%02x' "$2"
+    for ((i = 0; i < $2 * 64; i++)); do pixels+=$(((i * i + i / 64 % 4 * i) % 251 % 10)); done
+    for ((i = 0; i < $2; i++)); do labels+="\\x0$((i % 4))"; done
+    printf '%b' "\\0\\0\\x08\\x03$count\\0\\0\\0\\x08\\0\\0\\0\\x08" "$pixels" >images.idx
+    printf '%b' "\\0\\0\\x08\\x01$count$labels" >labels.idx
+    "$RONDO" pack images.idx labels.idx --out "$1" >pack.log 2>&1 || fail "cannot pack $1"
+}
+
+# Moves to a folder that is removed at exit, and holds the data sets train and val.
+enter_scratch() {
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    cd "$scratch" || exit
+    pack train 64
+    pack val 128
+}
+
+# await SECONDS COMMAND...: until the command succeeds.
+await() {
+    local deadline=$((SECONDS + $1))
+    until "${@:2}"; do
+        ((SECONDS < deadline)) || fail "waited $1 s for: ${*:2}"
+        sleep 0.02
+    done
+}
+
+# The records of a run, without what depends on the clock.
+records() {
+    sed 's/,"images_per_second".*//' "$1/metrics.jsonl"
+}
+
+# check_same_bits RUN RUN
+check_same_bits() {
+    local file
+    for file in model.safetensors model-ema.safetensors best.safetensors; do
+        cmp "$1/$file" "$2/$file" || fail "$1 and $2 have different weights"
+    done
+    diff <(records "$1") <(records "$2") || fail "$1 and $2 have different records"
+}

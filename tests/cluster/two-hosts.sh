@@ -1,0 +1,76 @@
+#!/usr/bin/env bash
+# Trains over TCP across two hosts that are made of network namespaces, cuts the link between them,
+# checks that every rank ends within --timeout, and resumes. Needs root.
+set -euo pipefail
+# shellcheck source=tests/cluster/common.sh
+source "$(dirname "$0")/common.sh"
+enter_namespaces "$@"
+timeout=8
+train=("$RONDO" train "${recipe[@]}" --steps 1000000 --warmup-steps 10 --resume)
+
+# The script itself runs on alpha.
+wire_hosts() {
+    hostname alpha
+    ip netns add beta
+    ip link add to-beta type veth peer name to-alpha netns beta
+    ip address add 10.0.0.1/24 dev to-beta
+    ip -n beta address add 10.0.0.2/24 dev to-alpha
+    ip link set to-beta up
+    ip -n beta link set to-alpha up
+    ip -n beta link set lo up
+    cat >agent <<'END'
+#!/bin/sh
+# Stands in for ssh.
+shift
+exec ip netns exec beta unshare --uts sh -c "hostname beta; $*"
+END
+    chmod +x agent
+}
+
+# start ARGUMENT...: leaves each rank's process id in pid.RANK.
+start() {
+    rm -f pid.*
+    # shellcheck disable=SC2016 # for each rank to expand
+    OMPI_MCA_plm_rsh_agent=$PWD/agent PRTE_MCA_plm_ssh_agent=$PWD/agent \
+        mpirun --host 10.0.0.1,10.0.0.2 --mca pml ob1 --mca btl tcp,self --bind-to none \
+        sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - \
+        "${train[@]}" --out run "$@" </dev/null >run.log 2>&1 &
+    job=$!
+}
+
+# A process that nobody has waited for yet has ended too.
+has_ended() {
+    ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
+}
+
+milliseconds() {
+    echo $((${EPOCHREALTIME/[.,]/} / 1000))
+}
+
+enter_scratch
+wire_hosts
+start --timeout $timeout
+await 60 compgen -G 'run/checkpoints/step-*' >/dev/null
+grep -q beta run.log || fail "no rank is on beta"
+
+ip link set to-beta down
+cut=$(milliseconds)
+for rank in 0 1; do
+    await 60 has_ended "$(<pid.$rank)"
+    took=$(($(milliseconds) - cut))
+    echo "rank $rank had ended $took ms after the cut, with --timeout $timeout"
+    ((took <= timeout * 1000)) || fail "rank $rank was late"
+done
+grep -E 'step [0-9]+: .*rank 1 on beta' run.log || fail "the lost rank was not named"
+grep -q '"state":"failed"' run/status.json || fail "status.json does not say that the run failed"
+
+# mpirun itself waits for its daemon on beta until TCP gives up, or the link is back.
+ip link set to-beta up
+if wait "$job"; then fail "mpirun reported success"; fi
+
+last_step=$(($(grep -c '"event":"step"' run/metrics.jsonl) + 10))
+start --stop-after "$last_step"
+wait "$job" || fail "the resume failed"
+"${train[@]}" --out alone --stop-after "$last_step" >alone.log 2>&1 || fail "the lone run failed"
+check_same_bits run alone
+echo "resumed on both hosts, to the bits of one unbroken process after $last_step steps"
