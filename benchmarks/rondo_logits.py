@@ -3,14 +3,14 @@
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import h5py
+import numpy as np
 
 from launch import flags, run_json
 
 
-def predict_logits(rondo: Path, model_flags: Sequence[object], images: Any) -> Any:
+def predict_logits(rondo: Path, model_flags: Sequence[object], images: np.ndarray) -> np.ndarray:
     """Takes uint8 [N,H,W,C] and gives float32 [N,K], computed in fp32."""
     with tempfile.TemporaryDirectory() as scratch:
         data, logits = Path(scratch, "images.h5"), Path(scratch, "logits.h5")
@@ -19,4 +19,4 @@ def predict_logits(rondo: Path, model_flags: Sequence[object], images: Any) -> A
         options = flags(data=data, layout="nhwc", logits=logits, precision="fp32", top=0)
         run_json([rondo, "predict", *model_flags, *options, "--json"])
         with h5py.File(logits) as file:
-            return file["logits"][:]
+            return np.array(file["logits"])

@@ -9,7 +9,7 @@
 
 struct onnx;
 
-rondo_status onnx_create(const char *graph_name, struct onnx **onnx);
+rondo_status onnx_create(const char *graph_name, struct onnx **result);
 void onnx_destroy(struct onnx *onnx);
 
 void onnx_property(struct onnx *onnx, const char *key, const char *value);

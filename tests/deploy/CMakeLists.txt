@@ -18,6 +18,8 @@ endfunction()
 deploy_test(doctor RANKS 3)
 deploy_test(predict RANKS 3)
 deploy_test(weights)
+target_compile_definitions(test_weights
+    PRIVATE FORMAT_1="${CMAKE_CURRENT_SOURCE_DIR}/format-1.safetensors")
 if(rondo_has_onnx)
     deploy_test(export)
     target_sources(test_export PRIVATE onnx_runner.c)

@@ -65,6 +65,7 @@ void write_file(const char *path, const void *bytes, size_t count)
     ck_ok(format_text(&folder, "%.*s", (int)(io_base_name(path) - path), path));
     ck_ok(make_folders(folder));
     free(folder);
+    remove(path); /* truncating it would make ext4 wait for the disk */
     FILE *file = fopen(path, "wb");
     ck_assert(file && fwrite(bytes, 1, count, file) == count && fclose(file) == 0);
 }

@@ -193,7 +193,7 @@ static double elementwise(const struct call *call, int64_t index, int64_t channe
         return fmax(x, 0);
     if (is(call, "Sigmoid"))
         return 1 / (1 + exp(-x));
-    if (is(call, "BatchNormalization"))
+    if (is(call, "BatchNormalization") && in[1] && in[2] && in[3] && in[4])
         return (x - in[3]->values[channel]) /
                    sqrt(in[4]->values[channel] + attribute(call->node, "epsilon", 0, 1e-5)) *
                    in[1]->values[channel] +
@@ -212,7 +212,8 @@ static void run_copy(const struct call *call)
 {
     const struct tensor *x = call->in[0], *other = call->in[1];
     struct tensor shape = *x;
-    if (is(call, "Flatten")) {
+    if (!other) {
+        ck_assert(is(call, "Flatten"));
         shape = (struct tensor){.rank = 2, .dims = {1, size_of(x)}};
     } else if (is(call, "Reshape")) {
         ck_assert(other->dims[0] == 4 && other->values[0] == -1 && other->values[1] == size_of(x));
@@ -223,7 +224,7 @@ static void run_copy(const struct call *call)
     }
     struct tensor *y = define(call->output, shape.rank, shape.dims);
     for (int64_t i = 0; i < size_of(y); i++)
-        y->values[i] = i < size_of(x) ? x->values[i] : other->values[i - size_of(x)];
+        y->values[i] = other && i >= size_of(x) ? other->values[i - size_of(x)] : x->values[i];
 }
 
 /* Gemm, and ReduceMean, which is like a Gemm with equal weights. */

@@ -100,7 +100,7 @@ START_TEST(predictions_come_in_order)
     for (int pass = 0; pass < 2; pass++) /* the second replaces the file */
         ck_ok(predict(bench.data, path, NULL));
     ck_assert_int_eq(reported, is_root() ? SAMPLES : 0);
-    float logits[SAMPLES * CLASSES];
+    float logits[SAMPLES * CLASSES] = {0};
     ck_ok(H5_SCOPE(read_logits(path, logits)));
     ck_assert_mem_eq(logits, expected, sizeof logits);
 

@@ -183,6 +183,15 @@ START_TEST(pytorch_files_load_and_round_trip)
 }
 END_TEST
 
+/* The model above, as rondo 0.1 saved it. Never write this file again. */
+START_TEST(format_1_still_loads)
+{
+    ck_ok(load_alone(FORMAT_1));
+    check_logits();
+    ck_assert_str_eq(rondo_model_describe(bench.model)->class_names[1], "class 1");
+}
+END_TEST
+
 static const struct {
     const char *old, *new, *message;
 } damage[] = {
@@ -371,6 +380,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, pytorch_files_load_and_round_trip, 0, COUNT_OF(flavours));
     tcase_add_test(tests, fine_tuning_replaces_only_the_head);
     if (!on_gpu()) {
+        tcase_add_test(tests, format_1_still_loads);
         tcase_add_loop_test(tests, a_bad_header_is_refused_by_name, 0, COUNT_OF(damage));
         tcase_add_test(tests, bad_data_is_refused_by_name);
         tcase_add_test(tests, a_backbone_gets_a_head_only_for_training);
