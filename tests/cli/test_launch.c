@@ -1,5 +1,10 @@
 /* Jobs whose ranks were started differently, or fail differently. */
+#include "core/cores.h"
+#include "core/numeric.h"
+#include "core/quota.h"
 #include "tests/cli/shell.h"
+
+#include <stdlib.h>
 
 #define RUN TRAIN "--data train --steps 1 --out run "
 
@@ -25,6 +30,34 @@ START_TEST(ranks_may_differ_in_threads)
 {
     const struct outcome *outcome = succeeds(shell(MPIRUN "-n 1 " RUN ": -n 1 " RUN "--threads 2"));
     ck_assert_int_eq(occurrences(outcome->err, "threads  cores"), 1);
+}
+END_TEST
+
+/* The first row of the table of ranks ends in its threads and the cores that it may run on. */
+static void check_first_rank(const struct outcome *outcome, long threads, long cores)
+{
+    const char *row = strstr(succeeds(outcome)->err, "cpu (");
+    ck_assert_ptr_nonnull(row);
+    char *rest = strchr(row, ')') + 1;
+    ck_assert_int_eq(strtol(rest, &rest, 10), threads);
+    ck_assert_int_eq(strtol(rest, &rest, 10), cores);
+}
+
+START_TEST(threads_follow_the_binding_and_idle_cores_get_a_hint)
+{
+    const cpu_set_t allowed = cores_of_this_process();
+    const long cores = CPU_COUNT(&allowed), usable = min64(cores, host_core_quota());
+    int first = 0;
+    while (!CPU_ISSET(first, &allowed))
+        first++;
+    unsetenv("OMP_NUM_THREADS");
+#define AUTO RONDO "train --device cpu --model resnet8 --batch-size 8 --data train --steps 1 "
+    const struct outcome *outcome = shell(MPIRUN "-n 1 taskset -c %d " AUTO "--out bound", first);
+    check_first_rank(outcome, 1, 1);
+    ck_assert_int_eq(occurrences(outcome->err, "--bind-to none"), usable > 1);
+    outcome = shell(MPIRUN "-n 2 --bind-to none " AUTO "--out unbound");
+    check_first_rank(outcome, max64(1, usable / 2), cores);
+    ck_assert_int_eq(occurrences(outcome->err, "--bind-to none"), 0);
 }
 END_TEST
 
@@ -54,6 +87,7 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_loop_test(tests, ranks_that_differ_are_refused, 0, COUNT(pairs));
     tcase_add_test(tests, ranks_may_differ_in_threads);
+    tcase_add_test(tests, threads_follow_the_binding_and_idle_cores_get_a_hint);
     tcase_add_test(tests, a_launcher_that_mpi_does_not_understand_is_refused);
     tcase_add_test(tests, a_failure_on_some_ranks_is_told_once_with_its_place);
     tcase_add_test(tests, a_failure_ends_ranks_that_wait_in_a_collective);

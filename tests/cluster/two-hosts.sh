@@ -27,15 +27,12 @@ END
     chmod +x agent
 }
 
-# start ARGUMENT...: leaves each rank's process id in pid.RANK.
-start() {
-    rm -f pid.*
+# on_both COMMAND...: leaves each rank's process id in pid.RANK.
+on_both() {
     # shellcheck disable=SC2016 # for each rank to expand
     OMPI_MCA_plm_rsh_agent=$PWD/agent PRTE_MCA_plm_ssh_agent=$PWD/agent \
         mpirun --host 10.0.0.1,10.0.0.2 --mca pml ob1 --mca btl tcp,self --bind-to none \
-        sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - \
-        "${train[@]}" --out run "$@" </dev/null >run.log 2>&1 &
-    job=$!
+        sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - "$@" </dev/null >run.log 2>&1
 }
 
 # A process that nobody has waited for yet has ended too.
@@ -49,7 +46,11 @@ milliseconds() {
 
 enter_scratch
 wire_hosts
-start --timeout $timeout
+on_both "$RONDO" doctor --device "${DEVICE:-cpu}" --json || fail "rondo doctor found a fault"
+grep -oE '"route":"TCP[^}]*"bus_gb_per_second":[0-9.e-]+' run.log || fail "TCP was not reported"
+
+on_both "${train[@]}" --out run --timeout $timeout &
+job=$!
 await 60 compgen -G 'run/checkpoints/step-*' >/dev/null
 grep -q beta run.log || fail "no rank is on beta"
 
@@ -69,8 +70,7 @@ ip link set to-beta up
 if wait "$job"; then fail "mpirun reported success"; fi
 
 last_step=$(($(grep -c '"event":"step"' run/metrics.jsonl) + 10))
-start --stop-after "$last_step"
-wait "$job" || fail "the resume failed"
+on_both "${train[@]}" --out run --stop-after "$last_step" || fail "the resume failed"
 "${train[@]}" --out alone --stop-after "$last_step" >alone.log 2>&1 || fail "the lone run failed"
 check_same_bits run alone
 echo "resumed on both hosts, to the bits of one unbroken process after $last_step steps"
