@@ -37,7 +37,7 @@ static char *trim(char *text)
     return text;
 }
 
-rondo_status class_names_read(const char *path, struct class_names *names)
+rondo_status class_names_load(const char *path, struct class_names *names)
 {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     TRY(read_text(path, &names->text));

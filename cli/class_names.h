@@ -15,7 +15,7 @@ struct class_names {
 };
 
 /* One name a line, without the spaces around it. Release the names also after a failure. */
-rondo_status class_names_read(const char *path, struct class_names *names);
+rondo_status class_names_load(const char *path, struct class_names *names);
 void class_names_release(struct class_names *names);
 
 /* Text that cannot break a line or a column, or steer a terminal. */

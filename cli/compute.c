@@ -24,7 +24,7 @@ static rondo_status create_model(struct session *session, rondo_model_options op
     const char *path = session->settings->class_names;
     struct class_names names = {0};
     rondo_status status =
-        rondo_group_agree(session->group, path ? class_names_read(path, &names) : RONDO_OK);
+        rondo_group_agree(session->group, path ? class_names_load(path, &names) : RONDO_OK);
     options.class_names = (const char *const *)names.items;
     options.class_name_count = names.count;
     if (status == RONDO_OK)
