@@ -112,6 +112,25 @@ START_TEST(sums_through_host_memory_give_the_same_bits)
 }
 END_TEST
 
+static rondo_status take_one_step(rondo_trainer *trainer)
+{
+    TRY(rondo_trainer_step(trainer));
+    return rondo_trainer_wait(trainer);
+}
+
+START_TEST(a_rank_that_cannot_read_still_joins_every_sum)
+{
+    const struct setup setup = on_ranks(reproducible(WITH_SYNC_BN, 2), 3, 1);
+    struct trial trial;
+    if (trial_open(&setup, &trial)) {
+        if (rondo_group_rank(trial.group) == 1)
+            error_keep(&trial.trainer->local_error, FAIL(RONDO_ERROR_IO, "a shard is cut off"));
+        ck_fails(take_one_step(trial.trainer), RONDO_ERROR_IO, "a shard is cut off (on rank 1)");
+    }
+    trial_close(&trial);
+}
+END_TEST
+
 START_TEST(a_sum_past_the_fixed_point_stops_every_rank)
 {
     struct setup setup = on_ranks(setup_for(3, 12, 3), 1 + 2 * _i, 1);
@@ -120,9 +139,8 @@ START_TEST(a_sum_past_the_fixed_point_stops_every_rank)
     struct trial trial;
     if (trial_open(&setup, &trial)) {
         trial_reach(&trial, 1);
-        const rondo_status status = rondo_trainer_step(trial.trainer);
-        ck_fails(status == RONDO_OK ? rondo_trainer_wait(trial.trainer) : status,
-                 RONDO_ERROR_DIVERGED, "fixed point of --reproducible, at step 2");
+        ck_fails(take_one_step(trial.trainer), RONDO_ERROR_DIVERGED,
+                 "fixed point of --reproducible, at step 2");
     }
     trial_close(&trial);
 }
@@ -248,6 +266,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, fixed_point_changes_only_the_rounding);
     if (on_gpu())
         tcase_add_test(tests, sums_through_host_memory_give_the_same_bits);
+    tcase_add_test(tests, a_rank_that_cannot_read_still_joins_every_sum);
     tcase_add_loop_test(tests, a_sum_past_the_fixed_point_stops_every_rank, 0, 2);
     tcase_add_test(tests, balancing_moves_micro_batches_and_keeps_the_bits);
     tcase_add_loop_test(tests, every_rank_learns_each_ranks_time_and_a_stop, 0, 2);
