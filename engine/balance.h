@@ -7,24 +7,30 @@
 
 enum { BALANCE_WINDOW = 5 }; /* times of each rank, whose median makes one decision */
 
-struct balance {
-    double *window;  /* [ranks][BALANCE_WINDOW]: seconds for a micro-batch */
-    int *noted;      /* [ranks]: how much of that is filled */
-    double *costs;   /* [ranks]: the medians */
+struct workload {
+    int ranks;
+    double *costs;   /* [ranks]: seconds for a whole micro-batch */
     int64_t *shares; /* [ranks]: micro-batches */
-    double gap;      /* before the latest move; 0 once the gap after it has been logged */
+    double missing;  /* the fraction that the last rank's last micro-batch falls short by */
 };
 
-/* Moves micro-batches, each taking costs[r] on rank r, from the ranks that finish last to those
- * that would finish first. A rank keeps one, so that its speed stays known. Returns whether that
- * shortens the step by more than noise would. */
-bool balance_shares(const double *costs, int ranks, int64_t *shares);
+struct balance {
+    double *window;       /* [ranks][BALANCE_WINDOW] of costs */
+    int *noted;           /* [ranks]: how much of that is filled */
+    struct workload work; /* with the medians */
+    double gap;           /* before the latest move; 0 once the gap after it has been logged */
+};
+
+/* Moves micro-batches from the ranks that finish last to those that would finish first. A rank
+ * keeps one, so that its speed stays known. Returns whether that shortens the step by more than
+ * noise would. */
+bool balance_shares(const struct workload *work);
 
 /* (longest - shortest) / longest, of the ranks' compute times. */
-double balance_gap(const double *costs, int ranks, const int64_t *shares);
+double balance_gap(const struct workload *work);
 
 /* Close it also after a failure. */
-rondo_status balance_open(int ranks, struct balance *balance);
+rondo_status balance_open(const struct timetable *timetable, struct balance *balance);
 
 /* Notes how long a rank computed for in a step. */
 void balance_note(struct balance *balance, const struct timetable *timetable, int64_t step,

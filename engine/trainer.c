@@ -55,7 +55,7 @@ static rondo_status open_reports(rondo_trainer *trainer)
     }
     TRY(ALLOCATE(&trainer->compute_seconds, trainer->timetable.ranks));
     trainer->progress.compute_seconds = trainer->compute_seconds;
-    return trainer->timetable.firsts ? balance_open(trainer->timetable.ranks, &trainer->balance)
+    return trainer->timetable.firsts ? balance_open(&trainer->timetable, &trainer->balance)
                                      : RONDO_OK;
 }
 

@@ -22,7 +22,7 @@ static void set_up(void)
 
 START_TEST(shares_follow_the_speeds)
 {
-    const struct {
+    struct {
         int ranks;
         double costs[MOST_RANKS];
         int64_t before[MOST_RANKS], after[MOST_RANKS]; /* after: zeros if nothing should move */
@@ -37,11 +37,21 @@ START_TEST(shares_follow_the_speeds)
     for (int i = 0; i < COUNT_OF(cases); i++) {
         int64_t shares[MOST_RANKS];
         memcpy(shares, cases[i].before, sizeof shares);
-        const bool moves = balance_shares(cases[i].costs, cases[i].ranks, shares);
+        const bool moves =
+            balance_shares(&(struct workload){cases[i].ranks, cases[i].costs, shares, 0});
         ck_assert_int_eq(moves, cases[i].after[0] != 0);
         ck_assert(!moves || memcmp(shares, cases[i].after, sizeof shares) == 0);
     }
-    ck_assert_double_eq(balance_gap((const double[]){1, 2}, 2, (const int64_t[]){12, 12}), 0.5);
+}
+END_TEST
+
+START_TEST(a_short_last_micro_batch_counts_for_what_it_holds)
+{
+    struct workload work = {2, (double[]){1, 2}, (int64_t[]){2, 2}, 0};
+    ck_assert_double_eq(balance_gap(&work), 0.5);
+    work.missing = 0.75;
+    ck_assert_double_eq_tol(balance_gap(&work), 0.2, 1e-15);
+    ck_assert(!balance_shares(&work));
 }
 END_TEST
 
@@ -49,9 +59,10 @@ START_TEST(a_move_reaches_the_best_shares_and_stays_there)
 {
     struct random random = {5};
     for (int round = 0; round < 200; round++) {
-        const double costs[] = {1, 1 + 3 * random_uniform(&random), 1 + random_uniform(&random)};
+        double costs[] = {1, 1 + 3 * random_uniform(&random), 1 + random_uniform(&random)};
         int64_t shares[] = {8, 8, 8};
-        balance_shares(costs, 3, shares);
+        const struct workload work = {3, costs, shares, 0};
+        balance_shares(&work);
         ck_assert_int_eq(shares[0] + shares[1] + shares[2], 24);
         const double longest = fmax(fmax((double)shares[0], costs[1] * (double)shares[1]),
                                     costs[2] * (double)shares[2]);
@@ -59,7 +70,7 @@ START_TEST(a_move_reaches_the_best_shares_and_stays_there)
             for (int b = 1; a + b < 24; b++)
                 ck_assert(longest <= fmax(fmax(a, costs[1] * b), costs[2] * (24 - a - b)));
         }
-        ck_assert(!balance_shares(costs, 3, shares));
+        ck_assert(!balance_shares(&work));
     }
 }
 END_TEST
@@ -75,7 +86,7 @@ START_TEST(noise_moves_nothing_and_a_change_moves_once)
     struct timetable timetable;
     struct balance balance;
     ck_ok(timetable_make(&options, &(rondo_dataset_info){.samples = 480}, 2, &timetable));
-    ck_ok(balance_open(2, &balance));
+    ck_ok(balance_open(&timetable, &balance));
     struct random random = {9};
     int moves = 0;
     for (int64_t step = 1; step <= options.steps; step++) {
@@ -250,6 +261,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "parts");
     tcase_add_checked_fixture(tests, set_up, NULL);
     tcase_add_test(tests, shares_follow_the_speeds);
+    tcase_add_test(tests, a_short_last_micro_batch_counts_for_what_it_holds);
     tcase_add_test(tests, a_move_reaches_the_best_shares_and_stays_there);
     tcase_add_test(tests, noise_moves_nothing_and_a_change_moves_once);
     tcase_add_loop_test(tests, the_default_micro_batch_is_free_of_the_ranks_where_it_must_be, 0, 4);
