@@ -10,6 +10,9 @@ enum { ALIGNED_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
 /* Nothing is left to hide the last bucket behind, so it is this much smaller than the others. */
 enum { LAST_BUCKET_DIVISOR = 8 };
 
+static const double SPIN_SECONDS = 200e-6;
+enum { NAP_NANOSECONDS = 50000 };
+
 /* Buckets are cut from the end, so the first takes the remainder. */
 static int64_t bucket_end(const struct buckets *buckets, int64_t index)
 {
@@ -27,7 +30,8 @@ rondo_status buckets_open(const struct collective_ops *transport, struct collect
                                 .timeout = options.timeout,
                                 .data = data,
                                 .wire = options.wire,
-                                .floats = floats};
+                                .floats = floats,
+                                .unrounded_from = floats - 1};
     if (rondo_group_size(options.group) == 1)
         return RONDO_OK;
     buckets->bucket_floats = round_up(options.bucket_floats, ALIGNED_FLOATS);
@@ -61,8 +65,7 @@ rondo_status buckets_offer(struct buckets *buckets, int64_t floats)
          buckets->started++) {
         const int64_t begin = bucket_end(buckets, buckets->started - 1),
                       end = bucket_end(buckets, buckets->started);
-        /* The last bucket brings the loss and the statistics, which bf16 would blur. */
-        const bool spared = end == buckets->floats && buckets->wire == DTYPE_BF16;
+        const bool spared = end > buckets->unrounded_from && buckets->wire == DTYPE_BF16;
         void *data = (char *)buckets->data + begin * summed_bytes(buckets->wire);
         TRY(note(buckets, collective->ops->start(collective, data, end - begin,
                                                  spared ? DTYPE_F32 : buckets->wire)));
@@ -104,7 +107,11 @@ rondo_status buckets_await(struct buckets *buckets, struct event *event)
             TRY(note(buckets, buckets->collective->ops->poll(buckets->collective)));
             TRY(note(buckets, group_keep_waiting(buckets->group, start, buckets->timeout)));
         }
-        sched_yield(); /* to the loader's threads */
+        /* The next step is already queued, so a long wait can leave its core to the loader. */
+        if (clock_seconds() - start < SPIN_SECONDS)
+            sched_yield();
+        else
+            nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
     }
 }
 

@@ -14,6 +14,8 @@ struct buckets {
     void *data;
     enum dtype wire;
     int64_t floats, bucket_floats, last_floats; /* they count int64_t values too */
+    /* Buckets that reach past this float stay in fp32 under a bf16 wire: by default, the last. */
+    int64_t unrounded_from;
     int64_t count, started;
     bool broken; /* other ranks can no longer be waited for */
 };

@@ -159,7 +159,8 @@ static rondo_status join(struct nccl *nccl, ncclUniqueId *id)
     rondo_group *group = nccl->options.group;
     TRY(group_broadcast(group, id, sizeof *id, 0));
     ncclConfig_t config = NCCL_CONFIG_INITIALIZER;
-    config.blocking = 0;
+    /* Non-blocking mode hangs at random in NCCL 2.26; docs/gpu.md has the report. */
+    config.blocking = nccl_version() / 100 == 226;
     const ncclResult_t state = ncclCommInitRankConfig(&nccl->comm, rondo_group_size(group), *id,
                                                       rondo_group_rank(group), &config);
     return complete(nccl, state, "connecting the GPUs");

@@ -24,9 +24,16 @@ struct cuda_device {
     char model[96];       /* such as "NVIDIA H100 80GB HBM3" */
 };
 
+/* Also makes this GPU the calling thread's current one. CUDA keeps that for each thread, and a call
+ * may come from any thread, or after the host program has chosen another GPU. A failure here shows
+ * in the call that follows. */
 static inline struct cuda_device *cuda_device_of(struct device *device)
 {
-    return (struct cuda_device *)device;
+    struct cuda_device *gpu = (struct cuda_device *)device;
+    int current = -1;
+    if (cudaGetDevice(&current) != cudaSuccess || current != gpu->ordinal)
+        cudaSetDevice(gpu->ordinal);
+    return gpu;
 }
 
 static inline cudaStream_t cuda_compute_stream(struct device *device)

@@ -48,10 +48,17 @@ static cudaStream_t stream_of(struct device *device, enum stream stream)
     return cuda_device_of(device)->streams[stream];
 }
 
+/* For calls that name no stream, and so act on the current GPU. */
+static void select_gpu(struct device *device)
+{
+    cuda_device_of(device);
+}
+
 /* Holds some back for what NCCL, graphs and lazily loaded kernels allocate after planning. */
 static rondo_status available_bytes(struct device *device, int64_t *bytes)
 {
     size_t available = 0, total = 0;
+    select_gpu(device);
     TRY(CUDA_CALL(cudaMemGetInfo(&available, &total)));
     const int64_t reserve = min64((int64_t)total / 16, 1 << 30);
     *bytes = max64(0, (int64_t)available - reserve);
@@ -63,6 +70,7 @@ static rondo_status allocate(struct device *device, enum memory_kind kind, int64
 {
     const size_t size = (size_t)max64(bytes, 1);
     *memory = NULL;
+    select_gpu(device);
     const rondo_status status = kind == MEMORY_DEVICE
                                     ? CUDA_CALL(cudaMalloc(memory, size))
                                     : CUDA_CALL(cudaHostAlloc(memory, size, cudaHostAllocDefault));
@@ -107,6 +115,7 @@ static rondo_status synchronize(struct device *device, enum stream stream)
 static rondo_status event_create(struct device *device, struct event **event)
 {
     cudaEvent_t created = NULL;
+    select_gpu(device);
     TRY(CUDA_CALL(cudaEventCreateWithFlags(&created, cudaEventDisableTiming)));
     *event = (struct event *)created;
     return RONDO_OK;
@@ -115,6 +124,7 @@ static rondo_status event_create(struct device *device, struct event **event)
 static rondo_status stamp_create(struct device *device, struct event **stamp)
 {
     cudaEvent_t created = NULL;
+    select_gpu(device);
     TRY(CUDA_CALL(cudaEventCreate(&created)));
     *stamp = (struct event *)created;
     return RONDO_OK;

@@ -177,6 +177,8 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
     else
         TRY(buckets_open(transport, options, parameters->sums,
                          parameters->region[PARAMETER_CONSTANT], &trainer->buckets));
+    /* bf16 would blur the statistics and the loss. */
+    trainer->buckets.unrounded_from = parameters->region[PARAMETER_STATISTIC];
     trainer->info.transport = trainer->buckets.collective ? transport->name : "none";
     return RONDO_OK;
 }

@@ -6,6 +6,7 @@
 /* Launches cost microseconds, so a run of this length needs no graph to be timed fairly. Shorter
  * ones are repeated in a graph until they last about as long. */
 static const double LONG_RUN_SECONDS = 2e-3;
+static const double CANDIDATE_SECONDS = 0.05; /* the most that repeats may take */
 enum { MOST_RUNS = 16, REPLAYS = 3 };
 
 struct stopwatch {
@@ -48,13 +49,14 @@ static rondo_status time_runs(struct stopwatch *watch, double *seconds)
     const double began = clock_seconds();
     TRY(measure(watch, seconds));
     const double waited = clock_seconds() - began;
-    if (waited >= LONG_RUN_SECONDS)
-        return RONDO_OK;
-
-    const int runs =
-        waited * MOST_RUNS < LONG_RUN_SECONDS ? MOST_RUNS : (int)(LONG_RUN_SECONDS / waited);
-    TRY(record_runs(watch, runs));
-    for (int i = 0; i < REPLAYS; i++) {
+    int runs = 1;
+    if (waited < LONG_RUN_SECONDS) {
+        runs = waited * MOST_RUNS < LONG_RUN_SECONDS ? MOST_RUNS : (int)(LONG_RUN_SECONDS / waited);
+        TRY(record_runs(watch, runs));
+    }
+    /* The best of several, since a run may be long only because something else had the GPU. */
+    const double spent_by = clock_seconds() + CANDIDATE_SECONDS;
+    for (int i = 0; i < REPLAYS && clock_seconds() + waited < spent_by; i++) {
         double replay = 0;
         TRY(measure(watch, &replay));
         if (replay / runs < *seconds)

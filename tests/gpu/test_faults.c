@@ -210,6 +210,19 @@ START_TEST(waiting_spoils_a_capture)
 }
 END_TEST
 
+START_TEST(work_goes_to_its_own_gpu_whichever_is_current)
+{
+    int current = -1;
+    float *more = NULL;
+    ck_assert_int_eq(cudaSetDevice(1), cudaSuccess);
+    ck_ok(_i ? ops->zero(gpu, STREAM_COMPUTE, data, BYTES)
+             : ops->allocate(gpu, MEMORY_DEVICE, BYTES, (void **)&more));
+    ck_assert_int_eq(cudaGetDevice(&current), cudaSuccess);
+    ck_assert_int_eq(current, 0);
+    ops->release(gpu, MEMORY_DEVICE, more);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("simulator");
@@ -222,5 +235,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, memory_that_nothing_wrote_is_nan);
     tcase_add_test(tests, a_download_arrives_only_when_awaited);
     tcase_add_test(tests, waiting_spoils_a_capture);
+    tcase_add_loop_test(tests, work_goes_to_its_own_gpu_whichever_is_current, 0, 2);
     return suite;
 }

@@ -67,6 +67,12 @@ static cudaError_t check_ordinal(int gpu)
     return gpu >= 0 && gpu < count ? cudaSuccess : cudaErrorInvalidDevice;
 }
 
+cudaError_t cudaGetDevice(int *device)
+{
+    *device = current_gpu;
+    return cudaSuccess;
+}
+
 cudaError_t cudaSetDevice(int device)
 {
     CUDA_TRY(check_ordinal(device));
