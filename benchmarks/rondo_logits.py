@@ -19,4 +19,5 @@ def predict_logits(rondo: Path, model_flags: Sequence[object], images: np.ndarra
         options = flags(data=data, layout="nhwc", logits=logits, precision="fp32", top=0)
         run_json([rondo, "predict", *model_flags, *options, "--json"])
         with h5py.File(logits) as file:
-            return np.array(file["logits"])
+            values: np.ndarray = file["logits"][:]
+    return values
