@@ -55,16 +55,17 @@ static rondo_status find_code(struct cuda_device *gpu, int chip)
 static rondo_status describe(struct cuda_device *gpu)
 {
     struct cudaDeviceProp properties;
-    TRY(CUDA_CALL(cudaGetDeviceProperties(&properties, gpu->ordinal)));
+    TRY(CUDA_CALL(cudaGetDeviceProperties(&properties, gpu->base.ordinal)));
     snprintf(gpu->model, sizeof gpu->model, "%.79s", properties.name);
-    snprintf(gpu->base.name, sizeof gpu->base.name, "cuda:%d %.79s", gpu->ordinal, properties.name);
+    snprintf(gpu->base.name, sizeof gpu->base.name, "cuda:%d %.79s", gpu->base.ordinal,
+             properties.name);
     memcpy(gpu->base.uuid, properties.uuid.bytes, sizeof gpu->base.uuid);
     /* The runtime has no attribute for this. A slice is named like "NVIDIA A100 MIG 1g.5gb". */
     gpu->base.partitioned = strstr(properties.name, " MIG ") != NULL;
     gpu->multiprocessors = properties.multiProcessorCount;
     gpu->max_shared_bytes = (int)properties.sharedMemPerBlockOptin;
 
-    const rondo_status status = CUDA_CALL(cudaSetDevice(gpu->ordinal));
+    const rondo_status status = CUDA_CALL(cudaSetDevice(gpu->base.ordinal));
     if (status != RONDO_OK)
         return rondo_fail(status, "cannot use %s: %s; nvidia-smi shows whether it is taken",
                           gpu->base.name, rondo_error_message());
@@ -90,6 +91,7 @@ static rondo_status create_streams(struct cuda_device *gpu)
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         TRY(CUDA_CALL(cudaStreamCreateWithPriority(&gpu->streams[stream], cudaStreamNonBlocking,
                                                    stream == STREAM_COMM ? greatest : least)));
+    gpu->base.compute_stream = gpu->streams[STREAM_COMPUTE];
     return RONDO_OK;
 }
 
@@ -124,7 +126,7 @@ rondo_status cuda_device_create(int local_rank, rondo_precision precision,
     gpu->base.ops = &cuda_device_ops;
     gpu->base.kernels = kernels;
     gpu->base.kind = RONDO_DEVICE_CUDA;
-    gpu->ordinal = local_rank % count;
+    gpu->base.ordinal = local_rank % count;
     const rondo_status status = set_up(gpu, precision);
     if (status == RONDO_OK)
         *device = &gpu->base;

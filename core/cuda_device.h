@@ -13,7 +13,6 @@ extern "C" {
 
 struct cuda_device {
     struct device base;
-    int ordinal;
     cudaStream_t streams[STREAM_COUNT];
     /* Bound to the compute stream. fp32 is IEEE, never TF32, and partial sums stay in fp32. */
     cublasHandle_t cublas;

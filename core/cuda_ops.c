@@ -162,6 +162,12 @@ static rondo_status stream_wait(struct device *device, enum stream stream, struc
     return CUDA_CALL(cudaStreamWaitEvent(stream_of(device, stream), (cudaEvent_t)event, 0));
 }
 
+static rondo_status order_streams(void *earlier, void *later, struct event *event)
+{
+    TRY(CUDA_CALL(cudaEventRecord((cudaEvent_t)event, earlier ? earlier : cudaStreamLegacy)));
+    return CUDA_CALL(cudaStreamWaitEvent(later, (cudaEvent_t)event, 0));
+}
+
 static rondo_status capture_begin(struct device *device)
 {
     /* Thread-local, so that the host program's other threads may go on using CUDA. */
@@ -229,6 +235,7 @@ const struct device_ops cuda_device_ops = {
     .event_record = event_record,
     .event_query = event_query,
     .stream_wait = stream_wait,
+    .order_streams = order_streams,
     .capture_begin = capture_begin,
     .capture_end = capture_end,
     .replay = replay,

@@ -44,6 +44,10 @@ struct device_ops {
     rondo_status (*seconds_between)(struct device *, struct event *first, struct event *second,
                                     double *seconds);
 
+    /* Orders later work on one cudaStream_t after the work now on another, which may be NULL for
+     * CUDA's default stream. NULL on the CPU. */
+    rondo_status (*order_streams)(void *earlier, void *later, struct event *event);
+
     /* Between begin and end, work for the compute stream is kept and not run. NULL on the CPU. */
     rondo_status (*capture_begin)(struct device *);
     rondo_status (*capture_end)(struct device *, struct recording **recording);
@@ -71,6 +75,8 @@ struct device {
     rondo_device_kind kind;
     enum dtype activations; /* DTYPE_F32 or DTYPE_BF16 */
     int threads;
+    int ordinal;          /* a GPU's number among those visible */
+    void *compute_stream; /* its cudaStream_t, for the caller's kernels; NULL on the CPU */
     char name[96];
     unsigned char uuid[16]; /* tells GPUs and MIG slices apart across processes */
     bool partitioned;       /* a MIG slice, which NCCL does not support */

@@ -58,6 +58,15 @@ static inline struct random random_stream(uint64_t seed, enum random_purpose pur
     return random;
 }
 
+/* A name as one of a stream's keys. */
+static inline uint64_t random_key(const char *name)
+{
+    uint64_t key = 0;
+    for (; *name; name++)
+        key = random_mix(key + (unsigned char)*name);
+    return key;
+}
+
 /* In [0, bound). The bias is below bound / 2^64. */
 static inline int64_t random_below(struct random *random, int64_t bound)
 {

@@ -2,6 +2,7 @@
 #ifndef CORE_TENSOR_H
 #define CORE_TENSOR_H
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -23,6 +24,13 @@ static inline int64_t dtype_bytes(enum dtype type)
 static inline int64_t shape_sample_elements(struct shape shape)
 {
     return shape.h * shape.w * shape.c;
+}
+
+/* Windows count pixels in an int. */
+static inline bool shape_is_possible(struct shape shape)
+{
+    return shape.h >= 1 && shape.w >= 1 && shape.c >= 1 && shape.h <= INT32_MAX &&
+           shape.w <= INT32_MAX;
 }
 
 static inline int64_t shape_bytes(struct shape shape)

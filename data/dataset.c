@@ -216,7 +216,10 @@ static rondo_status split(rondo_dataset *dataset, double fraction, uint64_t seed
 {
     const int64_t total = dataset->info.samples;
     const int64_t held = fraction > 0 && fraction < 1 ? llround(fraction * (double)total) : 0;
-    if (held < 1 || held >= total || !dataset->store)
+    if (!dataset->store)
+        return FAIL(RONDO_ERROR_INPUT, "only data in files can be split, not %s",
+                    dataset->info.path);
+    if (held < 1 || held >= total)
         return FAIL(RONDO_ERROR_INPUT,
                     "--val-split %g leaves one side of the %" PRId64
                     " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
@@ -259,6 +262,8 @@ struct place dataset_place(const rondo_dataset *dataset, int64_t sample)
 
 int32_t dataset_label(const rondo_dataset *dataset, int64_t sample)
 {
+    if (dataset->labels)
+        return dataset->model_classes[dataset->labels[sample]];
     return dataset->model_classes
         [dataset->store ? dataset_place(dataset, sample).class : sample % dataset->info.classes];
 }
@@ -268,14 +273,22 @@ const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset)
     return dataset ? &dataset->info : NULL;
 }
 
+rondo_dataset *dataset_share(rondo_dataset *dataset)
+{
+    dataset->sharers++;
+    return dataset;
+}
+
 void rondo_dataset_close(rondo_dataset *dataset)
 {
-    if (!dataset)
+    if (!dataset || dataset->sharers-- > 0)
         return;
     store_release(dataset->store);
     for (int i = 0; i < DATASET_TEXTS; i++)
         free(dataset->text[i]);
     names_free(&dataset->photo_files);
+    free(dataset->images);
+    free(dataset->labels);
     free(dataset->members);
     free(dataset->class_counts);
     free(dataset->model_classes);

@@ -107,10 +107,13 @@ rondo_status dataset_count_classes(rondo_dataset *dataset)
     dataset->info.class_counts = counts;
     for (int64_t k = 0; k < classes; k++) {
         dataset->model_classes[k] = (int32_t)k;
-        counts[k] = dataset->store ? 0 : samples / classes + (k < samples % classes);
+        counts[k] =
+            dataset->store || dataset->labels ? 0 : samples / classes + (k < samples % classes);
     }
     for (int64_t sample = 0; dataset->store && sample < samples; sample++)
         counts[dataset_place(dataset, sample).class]++;
+    for (int64_t sample = 0; dataset->labels && sample < samples; sample++)
+        counts[dataset->labels[sample]]++;
     return RONDO_OK;
 }
 

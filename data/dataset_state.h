@@ -13,9 +13,12 @@ enum dataset_text { DATASET_PATH, DATASET_LAYOUT, DATASET_STORAGE, DATASET_ADVIC
 struct rondo_dataset {
     rondo_dataset_info info;
     rondo_group *group;
-    struct store *store;      /* NULL for synthetic data and for photo files */
+    struct store *store;      /* NULL unless its samples are in HDF5 files */
     struct names photo_files; /* if its samples are files of their own */
     int64_t *members;         /* [samples] rising places in the store, or NULL for all of them */
+    uint8_t *images;          /* if it holds copies of the caller's arrays */
+    int32_t *labels;
+    int sharers; /* beside the first owner */
     bool in_order;
     bool resizes; /* its images do not all have the size that the network sees */
     int64_t *class_counts;

@@ -90,6 +90,16 @@ static rondo_status read_photo_file(struct job *job, const char *path)
     return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
 }
 
+static rondo_status read_memory(struct job *job, int64_t sample)
+{
+    const struct image_shape shape = job->out.shape;
+    const struct image whole = {shape, job->dataset->images + sample * image_bytes(shape)};
+    if (resizes(job))
+        return resize_image(whole, choose_box(job, shape), job->out, &job->reader->scratch);
+    memcpy(job->out.pixels, whole.pixels, (size_t)image_bytes(shape));
+    return RONDO_OK;
+}
+
 static void synthesise(int64_t sample, struct image image)
 {
     struct random random = random_stream(0, RANDOM_SYNTHETIC, (uint64_t)sample, 0);
@@ -117,6 +127,8 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         TRY(job.place.shard->photos ? read_photo(&job) : read_array(&job));
     } else if (dataset->photo_files.count > 0) {
         TRY(read_photo_file(&job, dataset->photo_files.items[sample]));
+    } else if (dataset->images) {
+        TRY(read_memory(&job, sample));
     } else {
         synthesise(sample, job.out);
     }

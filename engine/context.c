@@ -6,6 +6,7 @@
 #include "core/numeric.h"
 #include "core/quota.h"
 #include "engine/backend.h"
+#include "engine/caller.h"
 #include "layers/layer.h"
 
 #include <omp.h>
@@ -70,7 +71,10 @@ static rondo_status open_device(rondo_context *context)
     if (settings->device == RONDO_DEVICE_CPU)
         return open_cpu(context);
     const rondo_status status =
-        cuda_device_open(group_local_rank(context->group), settings->precision, &context->device);
+        cuda_device_open(settings->gpu < 0 ? group_local_rank(context->group) : settings->gpu,
+                         settings->precision, &context->device);
+    if (status == RONDO_OK && settings->gpu >= 0 && context->device->ordinal != settings->gpu)
+        return FAIL(RONDO_ERROR_INPUT, "CUDA shows this rank no GPU %d", settings->gpu);
     if (status == RONDO_OK)
         return status;
     context->device = NULL;
@@ -223,6 +227,7 @@ static void settle(rondo_context *context)
     settings->precision =
         device->activations == DTYPE_BF16 ? RONDO_PRECISION_BF16 : RONDO_PRECISION_FP32;
     settings->threads = device->threads;
+    settings->gpu = device->kind == RONDO_DEVICE_CUDA ? device->ordinal : -1;
     settings->isa = context->isa[0] ? context->isa : NULL;
     settings->kernel = device->forced_kernel[0] ? device->forced_kernel : NULL;
 }
@@ -258,10 +263,12 @@ const rondo_placement *rondo_context_placement(const rondo_context *context, int
 
 void rondo_context_close(rondo_context *context)
 {
-    if (!context)
+    if (!context || context->users-- > 0)
         return;
-    if (context->device)
+    if (context->device) {
+        caller_close(context);
         context->device->ops->close(context->device);
+    }
     free(context->placements);
     free(context);
 }

@@ -11,6 +11,12 @@ struct rondo_context {
     rondo_placement *placements; /* [ranks] */
     int device_sharers;          /* ranks on this rank's device, itself included */
     bool gpus_are_exclusive;     /* every rank has a whole GPU to itself, as NCCL needs */
+    int users;                   /* models and networks, each of which closes it once more */
+
+    /* Kept by engine/caller.c. */
+    void *caller_stream;
+    struct event *handover;
+    struct reducer *reducer;
 };
 
 /* This rank's part of its device's free memory. */

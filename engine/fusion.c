@@ -1,18 +1,13 @@
 #include "engine/fusion.h"
 
-static rondo_status count_readers(const rondo_graph *graph, struct operation *operations)
+static void count_readers(const rondo_graph *graph, struct operation *operations)
 {
     for (int i = 0; i < graph_output_count(graph); i++)
         operations[graph_output(graph, i)].readers++;
-    for (int i = graph->node_count - 1; i >= 0; i--) {
-        const struct node *node = &graph->nodes[i];
-        if (operations[i].readers == 0 && node->layer.type)
-            return FAIL(RONDO_ERROR_INPUT, "nothing reads the %s layer %s (value %d of the graph)",
-                        node->layer.type->name, node->layer.name, i);
-        for (int input = 0; input < node->layer.input_count; input++)
-            operations[node->inputs[input]].readers++;
+    for (int i = 0; i < graph->node_count; i++) {
+        for (int input = 0; input < graph->nodes[i].layer.input_count; input++)
+            operations[graph->nodes[i].inputs[input]].readers++;
     }
-    return RONDO_OK;
 }
 
 static rondo_status describe(struct operation *operation, const struct operation *operations)
@@ -93,7 +88,7 @@ static rondo_status offer_to_producers(struct operation *reader, struct operatio
 rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
                         struct operation *operations)
 {
-    TRY(count_readers(graph, operations));
+    count_readers(graph, operations);
     for (int i = 0; i < graph->node_count; i++) {
         const struct node *node = &graph->nodes[i];
         struct layer *layer = &operations[i].layer;

@@ -2,7 +2,6 @@
 
 #include "core/memory.h"
 
-#include <inttypes.h>
 #include <stdlib.h>
 
 rondo_status rondo_graph_create(rondo_graph **graph)
@@ -66,10 +65,8 @@ rondo_value graph_add_input(rondo_graph *graph, struct shape sample)
     if (!graph || graph->error.status != RONDO_OK)
         return -1;
     rondo_status status = RONDO_OK;
-    if (sample.h < 1 || sample.w < 1 || sample.c < 1 || sample.h > INT32_MAX ||
-        sample.w > INT32_MAX)
-        status = FAIL(RONDO_ERROR_INPUT, "an input cannot be %" PRId64 "x%" PRId64 "x%" PRId64,
-                      sample.h, sample.w, sample.c);
+    if (!shape_is_possible(sample))
+        status = FAIL(RONDO_ERROR_INPUT, "an input cannot be %s", format_sample(sample).text);
     sample.n = 1;
     return append(graph, &(struct node){.layer.output = sample}, status);
 }
@@ -123,6 +120,8 @@ static rondo_status mark_output(rondo_graph *graph, rondo_value value)
 {
     if (graph_shape(graph, value).n == 0)
         return FAIL(RONDO_ERROR_INPUT, "the output %d is not a value of this graph", (int)value);
+    if (graph_shape(graph, value).type == DTYPE_I32)
+        return FAIL(RONDO_ERROR_INPUT, "labels cannot be an output");
     for (int i = 0; i < graph->output_count; i++) {
         if (graph->outputs[i] == value)
             return FAIL(RONDO_ERROR_INPUT, "value %d is an output already", (int)value);
@@ -140,37 +139,29 @@ rondo_value rondo_output(rondo_graph *graph, rondo_value value)
     return status == RONDO_OK ? value : graph_fail(graph, status);
 }
 
-static rondo_status check_fits(const rondo_graph *other, struct shape given)
+rondo_status graph_check(const rondo_graph *graph)
 {
-    TRY(rondo_graph_status(other));
-    int inputs = 0;
-    for (int i = 0; i < other->node_count; i++)
-        inputs += !other->nodes[i].layer.type;
-    if (inputs != 1)
-        return FAIL(RONDO_ERROR_INPUT, "a model's graph needs one input, but this has %d", inputs);
-    const struct shape own = other->nodes[0].layer.output;
-    if (own.h != given.h || own.w != given.w || own.c != given.c)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the graph takes %" PRId64 "x%" PRId64 "x%" PRId64 ", but the data is %" PRId64
-                    "x%" PRId64 "x%" PRId64,
-                    own.h, own.w, own.c, given.h, given.w, given.c);
-    return RONDO_OK;
-}
-
-rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x)
-{
-    const rondo_status status = check_fits(other, graph_shape(graph, x));
-    if (status != RONDO_OK)
-        return graph_fail(graph, status);
-    const rondo_value shift = graph->node_count - 1; /* the other's input is its value 0 */
-    rondo_value last = x;
-    for (int i = 1; i < other->node_count; i++) {
-        const struct node *node = &other->nodes[i];
-        rondo_value inputs[LAYER_MAX_INPUTS];
-        for (int j = 0; j < LAYER_MAX_INPUTS; j++)
-            inputs[j] = node->inputs[j] == 0 ? x : node->inputs[j] + shift;
-        last = graph_add_layer(graph, node->layer.type, node->layer.config, node->layer.name,
-                               node->layer.input_count, inputs);
+    TRY(rondo_graph_status(graph));
+    if (graph->node_count == 0)
+        return FAIL(RONDO_ERROR_INPUT, "the graph is empty");
+    bool *read = NULL;
+    TRY(ALLOCATE(&read, graph->node_count));
+    for (int i = 0; i < graph_output_count(graph); i++)
+        read[graph_output(graph, i)] = true;
+    rondo_value value = graph->node_count - 1;
+    for (; value >= 0 && read[value]; value--) {
+        for (int i = 0; i < graph->nodes[value].layer.input_count; i++)
+            read[graph->nodes[value].inputs[i]] = true;
     }
-    return last;
+    free(read);
+    const struct layer *layer = &graph->nodes[value < 0 ? graph->node_count - 1 : value].layer;
+    if (value >= 0 && layer->type)
+        return FAIL(RONDO_ERROR_INPUT, "nothing reads the %s layer %s (value %d of the graph)",
+                    layer->type->name, layer->name, (int)value);
+    if (value >= 0)
+        return FAIL(RONDO_ERROR_INPUT, "nothing reads the input that is value %d of the graph",
+                    (int)value);
+    return layer->type
+               ? RONDO_OK
+               : FAIL(RONDO_ERROR_INPUT, "the graph ends with an input, and not with a layer");
 }

@@ -40,6 +40,13 @@ rondo_value graph_add_input(rondo_graph *graph, struct shape sample);
 rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,
                             const char *name, int input_count, const rondo_value *inputs);
 
+/* Fails unless the graph is finished: it has no error, and every value leads to an output. */
+rondo_status graph_check(const rondo_graph *graph);
+
+/* Makes a copy for a device with these activations, whose inputs and outputs stay fp32. Destroy it
+ * also after a failure. */
+rondo_status graph_copy(const rondo_graph *other, enum dtype activations, rondo_graph **graph);
+
 /* Appends a copy of `other`, whose one input becomes `x`, and returns the copy's output. */
 rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x);
 

@@ -20,6 +20,7 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     const rondo_model_info *info = &model->info;
     TRY(rondo_graph_create(&model->graph));
     rondo_graph *graph = model->graph;
+    graph->activations = model->context->device->activations;
     rondo_value x = rondo_input(graph, info->height, info->width, info->channels);
     x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
     const rondo_value logits = network ? graph_add_graph(graph, network, x)
@@ -93,7 +94,6 @@ static rondo_status fill_values(rondo_model *model, const struct sources *source
     return loading ? weights_read(&sources->weights, model, sources->new_head, host) : RONDO_OK;
 }
 
-/* Rank 0's values go to all ranks, so they start equal even where hosts' maths libraries differ. */
 static rondo_status set_values(rondo_model *model, const struct sources *sources)
 {
     const rondo_context *context = model->context;
@@ -102,13 +102,7 @@ static rondo_status set_values(rondo_model *model, const struct sources *sources
     rondo_status status = ALLOCATE(&host, floats);
     if (status == RONDO_OK)
         status = fill_values(model, sources, context_is_root(context) ? host : NULL);
-    status = context_agree(context, status);
-    if (status == RONDO_OK)
-        status = group_broadcast(context->group, host, floats * (int64_t)sizeof *host, 0);
-    if (status == RONDO_OK)
-        status = parameters_upload(&model->parameters, host);
-    free(host);
-    return status;
+    return parameters_share(context, status, host, &model->parameters);
 }
 
 rondo_status rondo_model_create(rondo_context *context, const rondo_model_options *options,
@@ -118,6 +112,7 @@ rondo_status rondo_model_create(rondo_context *context, const rondo_model_option
     REQUIRE(model);
     TRY(ALLOCATE(model, 1));
     (*model)->context = context;
+    context->users++;
     struct sources sources = {.options = RONDO_MODEL_OPTIONS_INIT};
     rondo_status status = context_agree(context, start(*model, options, &sources));
     if (status == RONDO_OK)
@@ -167,10 +162,11 @@ const rondo_model_info *rondo_model_describe(const rondo_model *model)
 
 void rondo_model_destroy(rondo_model *model)
 {
-    if (!model)
+    if (!model || model->users-- > 0)
         return;
     parameters_destroy(&model->parameters);
     rondo_graph_destroy(model->graph);
     model_info_free(&model->info);
+    rondo_context_close(model->context);
     free(model);
 }

@@ -13,6 +13,7 @@ struct rondo_model {
     struct parameters parameters;
     bool has_given_weights; /* from a file, not drawn from a seed */
     bool zero_init_residual;
+    int users; /* trainers and predictors, each of which destroys it once more */
 };
 
 /* Where the loss adds its TALLY_ sums, in device memory. */

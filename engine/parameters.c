@@ -15,6 +15,10 @@ static rondo_status list_items(const rondo_graph *graph, struct parameters *para
             struct parameter *item = &parameters->items[parameters->item_count++];
             item->spec = layer->parameters[i];
             TRY(format_text(&item->name, "%s.%s", layer->name, item->spec.name));
+            for (const struct parameter *other = parameters->items; other < item; other++) {
+                if (parameter_is_saved(item) && strcmp(other->name, item->name) == 0)
+                    return FAIL(RONDO_ERROR_INPUT, "two parameters are named %s", item->name);
+            }
         }
     }
     return RONDO_OK;
@@ -94,10 +98,7 @@ void parameter_initialize(const struct parameter *parameter, uint64_t seed, floa
     const struct parameter_spec *spec = &parameter->spec;
     if (spec->role == PARAMETER_COUNTER)
         return;
-    uint64_t key = 0;
-    for (const char *letter = parameter->name; *letter; letter++)
-        key = random_mix(key + (unsigned char)*letter);
-    struct random random = random_stream(seed, RANDOM_WEIGHTS, key, 0);
+    struct random random = random_stream(seed, RANDOM_WEIGHTS, random_key(parameter->name), 0);
     const int64_t count = parameter_elements(spec);
     for (int64_t i = 0; i < count; i++) {
         const double unit = spec->init == INIT_NORMAL    ? random_normal(&random)
@@ -112,6 +113,19 @@ rondo_status parameters_upload(struct parameters *parameters, const float *host)
     parameters->version++;
     return device_copy_now(parameters->device, parameters->values, host,
                            parameters_floats(parameters) * (int64_t)sizeof *host);
+}
+
+rondo_status parameters_share(const rondo_context *context, rondo_status status, float *host,
+                              struct parameters *parameters)
+{
+    status = context_agree(context, status);
+    if (status == RONDO_OK)
+        status = group_broadcast(context->group, host,
+                                 parameters_floats(parameters) * (int64_t)sizeof *host, 0);
+    if (status == RONDO_OK)
+        status = parameters_upload(parameters, host);
+    free(host);
+    return status;
 }
 
 rondo_status parameters_download(const struct parameters *parameters, float **host)

@@ -51,6 +51,11 @@ void parameter_initialize(const struct parameter *parameter, uint64_t seed, floa
 
 rondo_status parameters_upload(struct parameters *parameters, const float *host);
 
+/* Collective. If every rank's `status` is RONDO_OK, all take rank 0's `host` as their values, so
+ * they are equal even where hosts' maths libraries differ. Frees `host` in any case. */
+rondo_status parameters_share(const rondo_context *context, rondo_status status, float *host,
+                              struct parameters *parameters);
+
 /* Points *host at a new copy of the values, to be released with free. */
 rondo_status parameters_download(const struct parameters *parameters, float **host);
 

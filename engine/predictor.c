@@ -31,6 +31,7 @@ rondo_status rondo_predictor_create(rondo_model *model, int64_t batch, rondo_pre
     REQUIRE(model);
     REQUIRE(predictor);
     TRY(ALLOCATE(predictor, 1));
+    model->users++;
     const rondo_status status = prepare(*predictor, model, batch);
     if (status != RONDO_OK) {
         rondo_predictor_destroy(*predictor);
@@ -65,8 +66,10 @@ void rondo_predictor_destroy(rondo_predictor *predictor)
 {
     if (!predictor)
         return;
-    struct device *device = predictor->inference.model->context->device;
+    rondo_model *model = predictor->inference.model;
+    struct device *device = model->context->device;
     inference_close(&predictor->inference);
     device->ops->release(device, MEMORY_DEVICE, predictor->images);
     free(predictor);
+    rondo_model_destroy(model);
 }

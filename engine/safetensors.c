@@ -121,6 +121,9 @@ static rondo_status read_header(struct safetensors *file, int64_t file_bytes)
         file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
     free(text);
     TRY(status);
+    /* Jansson gives no reason for most of its failed allocations. */
+    if (!file->header && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for the header of %s", file->path);
     return file->header
                ? RONDO_OK
                : FAIL(RONDO_ERROR_INPUT, "%s has a damaged header: %s", file->path, error.text);
@@ -325,13 +328,17 @@ rondo_status safetensors_write(const char *path, struct stored_tensor *tensors, 
         checksum += tensor_checksum(&tensors[i], tensors[i].data);
     }
     failed |= json_object_set_new(metadata, CHECKSUM, json_sprintf("%08" PRIx32, checksum));
-    char *text = failed ? NULL : json_dumps(header, JSON_COMPACT);
+    /* Sized first, because json_dumps drops a key, and succeeds, if its buffer cannot grow. */
+    const size_t length = failed ? 0 : json_dumpb(header, NULL, 0, JSON_COMPACT);
+    char *text = NULL;
+    rondo_status status = ALLOCATE(&text, (int64_t)length + 1);
+    if (status == RONDO_OK &&
+        (length == 0 || json_dumpb(header, text, length, JSON_COMPACT) != length))
+        status = FAIL(RONDO_ERROR_IO,
+                      "cannot make the header of %s: memory ran out, or a name is not UTF-8", path);
     json_decref(header);
-    if (!text)
-        return FAIL(RONDO_ERROR_IO,
-                    "cannot make the header of %s: memory ran out, or a name is not UTF-8", path);
-    const rondo_status status =
-        file_replace(path, write_contents, &(struct contents){text, tensors, count});
+    if (status == RONDO_OK)
+        status = file_replace(path, write_contents, &(struct contents){text, tensors, count});
     free(text);
     return status;
 }

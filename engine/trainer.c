@@ -3,6 +3,7 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "data/dataset.h"
 #include "engine/fit.h"
 #include "engine/mixing.h"
 
@@ -236,6 +237,8 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
     REQUIRE(trainer);
     TRY(ALLOCATE(trainer, 1));
     (*trainer)->model = model;
+    model->users++;
+    (*trainer)->data = dataset_share(data);
     (*trainer)->device = model->context->device;
     (*trainer)->options = (rondo_train_options)RONDO_TRAIN_OPTIONS_INIT;
     (*trainer)->reading.step = 1;
@@ -301,5 +304,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     free(trainer->compute_seconds);
     free(trainer->programs);
     free(trainer->cuts);
+    rondo_dataset_close(trainer->data);
+    rondo_model_destroy(trainer->model);
     free(trainer);
 }

@@ -44,6 +44,7 @@ enum { STEPS_IN_FLIGHT = 2, TRAINER_MAX_STATES = 3 };
 
 struct rondo_trainer {
     rondo_model *model;
+    rondo_dataset *data;
     struct device *device;
     rondo_train_options options;
     float milestones[MAX_MILESTONES];

@@ -17,36 +17,44 @@ static json_t *metadata_list(const struct safetensors *file, const char *key)
     return text ? json_loads(text, 0, NULL) : NULL;
 }
 
-static bool parse_floats(const struct safetensors *file, const char *key, int64_t count,
-                         const float **result)
+static rondo_status fail_as_damaged(const struct safetensors *file)
+{
+    return FAIL(RONDO_ERROR_INPUT, "%s has damaged metadata", file->path);
+}
+
+static rondo_status parse_floats(const struct safetensors *file, const char *key, int64_t count,
+                                 const float **result)
 {
     json_t *list = metadata_list(file, key);
     float *values = NULL;
-    bool valid = (int64_t)json_array_size(list) == count && ALLOCATE(&values, count) == RONDO_OK;
-    for (int64_t i = 0; valid && i < count; i++) {
-        valid = json_is_number(json_array_get(list, (size_t)i));
+    rondo_status status =
+        (int64_t)json_array_size(list) == count ? ALLOCATE(&values, count) : fail_as_damaged(file);
+    for (int64_t i = 0; status == RONDO_OK && i < count; i++) {
+        if (!json_is_number(json_array_get(list, (size_t)i)))
+            status = fail_as_damaged(file);
         values[i] = (float)json_number_value(json_array_get(list, (size_t)i));
     }
     *result = values;
     json_decref(list);
-    return valid;
+    return status;
 }
 
-static bool parse_class_names(const struct safetensors *file, rondo_model_info *info)
+static rondo_status parse_class_names(const struct safetensors *file, rondo_model_info *info)
 {
     if (!safetensors_metadata(file, "class_names"))
-        return true;
+        return RONDO_OK;
     json_t *list = metadata_list(file, "class_names");
     char **names = NULL;
-    bool valid = (int64_t)json_array_size(list) == info->classes &&
-                 ALLOCATE(&names, info->classes) == RONDO_OK;
-    for (int64_t i = 0; valid && i < info->classes; i++) {
+    rondo_status status = (int64_t)json_array_size(list) == info->classes
+                              ? ALLOCATE(&names, info->classes)
+                              : fail_as_damaged(file);
+    for (int64_t i = 0; status == RONDO_OK && i < info->classes; i++) {
         const char *name = json_string_value(json_array_get(list, (size_t)i));
-        valid = name && format_text(&names[i], "%s", name) == RONDO_OK;
+        status = name ? format_text(&names[i], "%s", name) : fail_as_damaged(file);
     }
     info->class_names = (const char *const *)names;
     json_decref(list);
-    return valid;
+    return status;
 }
 
 static rondo_status parse_description(const struct safetensors *file, rondo_model_info *info)
@@ -64,10 +72,11 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
     info->classes = classes ? strtoll(classes, NULL, 10) : 0;
     info->pixel_type =
         pixels && strcmp(pixels, "float") == 0 ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8;
-    if (!name || !shaped || min64(min64(dims[0], dims[1]), min64(dims[2], info->classes)) < 1 ||
-        !parse_floats(file, "mean", info->channels, &info->mean) ||
-        !parse_floats(file, "std", info->channels, &info->std) || !parse_class_names(file, info))
-        return FAIL(RONDO_ERROR_INPUT, "%s has damaged metadata", file->path);
+    if (!name || !shaped || min64(min64(dims[0], dims[1]), min64(dims[2], info->classes)) < 1)
+        return fail_as_damaged(file);
+    TRY(parse_floats(file, "mean", info->channels, &info->mean));
+    TRY(parse_floats(file, "std", info->channels, &info->std));
+    TRY(parse_class_names(file, info));
     return format_text((char **)&info->name, "%s", name);
 }
 

@@ -80,13 +80,20 @@ static rondo_status add_array(struct catalog *catalog, hid_t dataset, const char
     return RONDO_OK;
 }
 
+struct children {
+    struct names names;
+    rondo_status status;
+};
+
 static herr_t keep_name(hid_t group, const char *name, const H5L_info_t *link, void *user)
 {
-    struct names *names = user;
-    if (names->count > MAX_OBJECTS)
+    struct children *children = user;
+    if (children->names.count > MAX_OBJECTS)
         return 1;
     /* MATLAB keeps the parts of cell arrays and objects in #refs# and #subsystem#. */
-    return name[0] == '#' || names_add(names, "%s", name) == RONDO_OK ? 0 : -1;
+    if (name[0] != '#')
+        children->status = names_add(&children->names, "%s", name);
+    return children->status != RONDO_OK;
 }
 
 static rondo_status visit(struct walk *walk, const char *path, int depth);
@@ -94,10 +101,11 @@ static rondo_status visit(struct walk *walk, const char *path, int depth);
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
 static rondo_status visit_children(struct walk *walk, hid_t group, const char *path, int depth)
 {
-    struct names names = {0};
-    rondo_status status = RONDO_OK;
-    if (H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, keep_name, &names) < 0)
-        status = H5_FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged", walk->catalog->file, path);
+    struct children children = {0};
+    if (H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, keep_name, &children) < 0)
+        children.status = H5_FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged", walk->catalog->file, path);
+    struct names names = children.names;
+    rondo_status status = children.status;
     for (int64_t i = 0; i < names.count && status == RONDO_OK; i++) {
         char *child = NULL;
         status = format_text(&child, "%s/%s", path[1] ? path : "", names.items[i]);

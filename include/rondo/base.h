@@ -6,7 +6,8 @@
  *   rank fails it on all ranks, with the same status and message. Other calls are local.
  * - An options struct starts from its _INIT macro, which records its size, so that later versions
  *   can add fields. Nothing that it points to is used after the call returns, except handles.
- * - Every _close and _destroy function accepts NULL. */
+ * - Every _close and _destroy function accepts NULL. Handles other than groups may be closed in any
+ *   order, since each lives on while another uses it. */
 #ifndef RONDO_BASE_H
 #define RONDO_BASE_H
 

@@ -31,12 +31,13 @@ typedef struct rondo_context_options {
     bool cuda_graphs; /* replay compute from CUDA graphs */
     const char *isa;  /* CPU kernels: "avx512", "avx2" or "portable"; NULL: the widest that runs */
     const char *kernel; /* use this convolution kernel wherever it applies; NULL: the fastest */
+    int gpu; /* its number among those that CUDA shows; -1: the ranks on a host take them in turn */
 } rondo_context_options;
 
 #define RONDO_CONTEXT_OPTIONS_INIT                                                             \
     {                                                                                          \
         sizeof(rondo_context_options), RONDO_DEVICE_AUTO, RONDO_PRECISION_AUTO, 0, true, NULL, \
-            NULL                                                                               \
+            NULL, -1                                                                           \
     }
 
 /* Where one rank runs. */
@@ -47,7 +48,8 @@ typedef struct rondo_placement {
     int cores; /* that the rank may run on, whether or not it shares them */
 } rondo_placement;
 
-/* Collective. Ranks on one host take its GPUs in turn, and all must end up on one kind of device.
+/* Collective. All ranks must end up on one kind of device. A GPU becomes the thread's current one,
+ * and must be current in every later call.
  * The group must outlive the context. */
 RONDO_API rondo_status rondo_context_open(const rondo_context_options *options, rondo_group *group,
                                           rondo_context **context);
@@ -58,7 +60,16 @@ RONDO_API const rondo_context_options *rondo_context_settings(const rondo_contex
 /* Any rank's placement, or NULL if there is no such rank. */
 RONDO_API const rondo_placement *rondo_context_placement(const rondo_context *context, int rank);
 
-/* Destroy the context's models first. */
+/* Orders the context's networks, and rondo_all_reduce, with a cudaStream_t of the caller's: their
+ * work starts after what is queued there, and what is queued later sees their results. Forward,
+ * infer and backward then return without waiting. With NULL, the default, their work starts after
+ * that of CUDA's default stream, and each call waits for its results. */
+RONDO_API rondo_status rondo_context_set_stream(rondo_context *context, void *stream);
+
+/* Collective. Replaces each value, in host or device memory, with its sum over the ranks. */
+RONDO_API rondo_status rondo_all_reduce(rondo_context *context, float *values, int64_t count);
+
+/* Collective. */
 RONDO_API void rondo_context_close(rondo_context *context);
 
 #ifdef __cplusplus

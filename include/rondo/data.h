@@ -93,6 +93,23 @@ RONDO_API rondo_status rondo_dataset_open_photos(const char *const *paths, int64
                                                  int64_t height, int64_t width, int64_t channels,
                                                  rondo_group *group, rondo_dataset **dataset);
 
+typedef struct rondo_array_options {
+    size_t size;
+    const void *images;    /* [samples][height][width][channels], of uint8_t or float */
+    const int32_t *labels; /* [samples], from 0 */
+    rondo_pixel_type pixel_type;
+    int64_t samples, height, width, channels, classes;
+} rondo_array_options;
+
+#define RONDO_ARRAY_OPTIONS_INIT                                                  \
+    {                                                                             \
+        sizeof(rondo_array_options), NULL, NULL, RONDO_PIXEL_UINT8, 0, 0, 0, 0, 0 \
+    }
+
+/* Collective. A data set with a copy of these arrays, which must be the same on every rank. */
+RONDO_API rondo_status rondo_dataset_from_arrays(const rondo_array_options *options,
+                                                 rondo_group *group, rondo_dataset **dataset);
+
 /* Random uint8 images and labels from memory, in any number, for benchmarks. */
 RONDO_API rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t width,
                                                int64_t channels, int64_t classes,

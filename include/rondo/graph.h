@@ -56,6 +56,9 @@ RONDO_API rondo_status rondo_graph_status(const rondo_graph *graph);
 RONDO_API rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width,
                                   int64_t channels);
 
+/* An input of one int32 a sample, its class from 0, which only rondo_cross_entropy reads. */
+RONDO_API rondo_value rondo_label_input(rondo_graph *graph);
+
 /* Makes `value` the graph's next output. A graph that never calls this has one, its last value. */
 RONDO_API rondo_value rondo_output(rondo_graph *graph, rondo_value value);
 
@@ -88,6 +91,11 @@ RONDO_API rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_v
 
 /* One number a sample: its mean of (x - target)^2. */
 RONDO_API rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target);
+
+/* One number a sample: the softmax cross-entropy of logits that are 1 x 1 x classes. A label that
+ * is no class gives a NaN, and a gradient that no update accepts. */
+RONDO_API rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits,
+                                          rondo_value labels);
 
 /* Appends a built-in network, such as "resnet50", and returns its logits. */
 RONDO_API rondo_value rondo_resnet(rondo_graph *graph, const char *model, rondo_value x,

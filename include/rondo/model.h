@@ -81,7 +81,6 @@ typedef struct rondo_scores {
 RONDO_API rondo_status rondo_evaluate(rondo_model *model, rondo_dataset *data, int64_t batch,
                                       rondo_scores *scores);
 
-/* Destroy the model's trainer first. */
 RONDO_API void rondo_model_destroy(rondo_model *model);
 
 #ifdef __cplusplus

@@ -61,7 +61,7 @@ RONDO_API rondo_status rondo_predict(rondo_model *model, rondo_dataset *data,
                                      const rondo_predict_options *options);
 
 /* A model compiled for batches of images in host memory. Its calls are local. Use a context's
- * predictors from one thread at a time, and destroy them before their model. */
+ * predictors from one thread at a time. */
 typedef struct rondo_predictor rondo_predictor;
 
 /* Allocates all that `batch` images at a time need; 0 asks for a size that fits. */

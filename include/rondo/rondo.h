@@ -7,8 +7,11 @@
 #include <rondo/data.h>
 #include <rondo/doctor.h>
 #include <rondo/graph.h>
+#include <rondo/layer.h>
 #include <rondo/model.h>
+#include <rondo/network.h>
 #include <rondo/predict.h>
+#include <rondo/tensor.h>
 #include <rondo/train.h>
 
 #endif

@@ -91,7 +91,7 @@ typedef struct rondo_progress {
 } rondo_progress;
 
 /* Collective. Plans and allocates all that a step needs. Ranks whose options
- * differ are refused. The model and the data must outlive the trainer. */
+ * differ are refused. */
 RONDO_API rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
                                             const rondo_train_options *options,
                                             rondo_trainer **trainer);

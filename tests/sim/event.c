@@ -47,6 +47,11 @@ cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream)
 {
     if (!event || !stream)
         return cudaErrorInvalidResourceHandle;
+    if (stream == cudaStreamLegacy) { /* always idle here, since no work may be queued on it */
+        event->point = (struct clock){0};
+        event->recorded = true;
+        return cudaSuccess;
+    }
     if (stream->capture)
         sim_fault("an event recorded during a capture orders nothing outside the graph");
     struct work *work = work_new("cudaEventRecord", mark, sizeof(cudaEvent_t));
