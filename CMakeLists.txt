@@ -1,6 +1,7 @@
 cmake_minimum_required(VERSION 3.22)
 project(rondo VERSION 0.1.0 LANGUAGES C DESCRIPTION "Data-parallel training in C")
 
+option(RONDO_PROGRAMS "Build the command, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(RONDO_TESTS "Build the tests, if Check is installed" ${PROJECT_IS_TOP_LEVEL})
 option(RONDO_WERROR "Treat compiler warnings as errors" OFF)
 option(RONDO_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
@@ -25,7 +26,7 @@ target_link_libraries(rondo_objects
 add_subdirectory(data)
 include(RondoOnnx)
 
-add_library(rondo_internal STATIC)
+add_library(rondo_internal STATIC EXCLUDE_FROM_ALL)
 add_library(rondo SHARED)
 target_link_libraries(rondo_internal PUBLIC rondo_objects)
 target_link_libraries(rondo PRIVATE rondo_objects)
@@ -43,8 +44,12 @@ set_target_properties(rondo PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 include(RondoCuda)
-add_subdirectory(cli)
-add_subdirectory(benchmarks)
+if(RONDO_PROGRAMS OR RONDO_TESTS)
+    add_subdirectory(cli)
+    add_subdirectory(benchmarks)
+    add_subdirectory(examples)
+endif()
+include(RondoInstall)
 
 if(RONDO_TESTS)
     enable_testing()

@@ -97,6 +97,5 @@ rondo_use_cuda(rondo_cuda)
 target_link_libraries(rondo_cuda PRIVATE rondo_cuda_helpers rondo "${NCCL_LIBRARY}")
 target_link_options(rondo_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(rondo_cuda PROPERTIES OUTPUT_NAME rondo-cuda)
-install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
 message(STATUS "Building the GPU back end with CUDA ${CUDAToolkit_VERSION} for "
                "${RONDO_CUDA_ARCHITECTURES}, and ${NCCL_LIBRARY}")

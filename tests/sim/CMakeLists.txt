@@ -37,7 +37,9 @@ endfunction()
 
 # Programs in this folder load it, because it lies beside them.
 add_library(rondo_cuda_sim MODULE)
-rondo_simulate(rondo_cuda_sim ${rondo_cuda_sources})
+set(example "${PROJECT_SOURCE_DIR}/examples/custom_layer.cu") # for tests/examples to link to
+rondo_simulate(rondo_cuda_sim ${rondo_cuda_sources} "${example}")
+set_property(SOURCE "${example}" APPEND PROPERTY COMPILE_OPTIONS -fvisibility=default)
 target_link_libraries(rondo_cuda_sim PRIVATE rondo_cuda_helpers)
 # Its calls must reach the doubles even if a CUDA-aware MPI has loaded the real libraries.
 target_link_options(rondo_cuda_sim PRIVATE LINKER:-Bsymbolic)

@@ -1,0 +1,27 @@
+# Builds with rondo, or alone against an installed one:
+#   cmake -S examples -B build-examples -DCMAKE_PREFIX_PATH=PREFIX && cmake --build build-examples
+cmake_minimum_required(VERSION 3.22)
+project(rondo_examples LANGUAGES C)
+
+if(NOT TARGET rondo::rondo)
+    find_package(rondo REQUIRED)
+endif()
+find_package(MPI REQUIRED COMPONENTS C)
+
+foreach(example convolution custom_layer custom_model in_simulation)
+    add_executable(${example} ${example}.c)
+    target_link_libraries(${example} PRIVATE rondo::rondo m $<TARGET_NAME_IF_EXISTS:rondo_settings>)
+endforeach()
+target_link_libraries(custom_model PRIVATE MPI::MPI_C)
+target_link_libraries(in_simulation PRIVATE MPI::MPI_C)
+
+# The custom layer's CUDA kernels, wherever there is a compiler for them.
+if(PROJECT_IS_TOP_LEVEL)
+    include(CheckLanguage)
+    check_language(CUDA)
+endif()
+if(CMAKE_CUDA_COMPILER AND (PROJECT_IS_TOP_LEVEL OR TARGET rondo_cuda))
+    enable_language(CUDA)
+    target_sources(custom_layer PRIVATE custom_layer.cu)
+    target_compile_definitions(custom_layer PRIVATE WITH_CUDA)
+endif()
