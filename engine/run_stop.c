@@ -29,6 +29,15 @@ static double evaluation_seconds(const struct run *run)
     return run->step_seconds / 2 * (double)(passes * samples) / (double)options->batch_size;
 }
 
+/* For ending the process and, since mpirun takes a second or two over a status of 75, the job. A
+ * short limit is not spent on that alone. */
+static double ending_seconds(const struct run *run)
+{
+    const double limit = run->options.max_seconds;
+    const double launcher = rondo_group_size(run->context->group) > 1 ? fmin(limit / 4, 3) : 0;
+    return fmin(0.25 + limit / 50, 10) + launcher;
+}
+
 /* If this rank says nothing before the next step, but speaks up before the one after. */
 static double seconds_to_stop_later(const struct run *run)
 {
@@ -39,8 +48,8 @@ static double seconds_to_stop_later(const struct run *run)
         last / per_epoch > trainer->started / per_epoch || last >= trainer->options.steps;
     const double work = (double)(last - trainer->progress.step) * run->step_seconds +
                         (evaluates ? evaluation_seconds(run) : 0);
-    /* A save may have to wait for the one before, and the job has yet to end. */
-    return 1.25 * work + 2 * saving_seconds(run) + fmin(0.25 + run->options.max_seconds / 50, 10);
+    /* A save may have to wait for the one before. */
+    return 1.25 * work + 2 * saving_seconds(run) + ending_seconds(run);
 }
 
 bool run_wishes_to_stop(struct run *run)

@@ -56,10 +56,10 @@ pack() {
     "$RONDO" pack images.idx labels.idx --out "$1" >pack.log 2>&1 || fail "cannot pack $1"
 }
 
-# Moves to a folder that is removed at exit, and holds the data sets train and val.
+# Moves to a folder with the data sets train and val. At exit it goes, as do background jobs.
 enter_scratch() {
     scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
+    trap 'jobs -p | xargs -r kill 2>/dev/null || true; rm -rf "$scratch"' EXIT
     cd "$scratch" || exit
     pack train 64
     pack val 128

@@ -15,7 +15,7 @@ export OMPI_MCA_odls_base_sigkill_timeout=0 OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openi
 
 # start RANKS: leaves each rank's process id in pid.RANK.
 start() {
-    rm -f pid.*
+    rm -f pid.* soaked.log
     # shellcheck disable=SC2016 # for each rank to expand
     mpirun -np "$1" --oversubscribe --bind-to none \
         sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - \
@@ -25,7 +25,22 @@ start() {
 
 is_training() {
     kill -0 "$job" 2>/dev/null || fail "the job ended by itself"
-    grep -q '%  loss' soaked.log
+    grep -qs '%  loss' soaked.log
+}
+
+logged_steps() {
+    grep -c '"event":"step"' soaked/metrics.jsonl
+}
+
+has_reached() {
+    is_training && (($(logged_steps) >= $1))
+}
+
+# Counted in steps, so that the run gets on between kills however slow the machine is.
+train_a_while() {
+    local steps=$((RANDOM % 8))
+    await 60 is_training
+    await 60 has_reached $(($(logged_steps) + steps))
 }
 
 is_writing_checkpoint() {
@@ -45,15 +60,15 @@ kill_at_random() {
     if ((RANDOM % 5 == 0)); then
         nap 300
     else
-        await 60 is_training
-        nap 80
+        train_a_while
+        nap 40
     fi
     kill -KILL "$(<"pid.$victim")"
 }
 
 # Freezing the writer first makes sure that it has not finished in the meantime.
 kill_inside_write() {
-    await 60 is_training
+    train_a_while
     local writer deadline=$((SECONDS + 60))
     writer=$(<pid.0)
     while ((SECONDS < deadline)); do
@@ -101,7 +116,7 @@ sort phases | uniq -c
 inside=$(grep -c checkpoint phases) || true
 ((inside * 10 >= kills)) || fail "only $inside kills landed inside the writing of a checkpoint"
 
-last_step=$(($(grep -c '"event":"step"' soaked/metrics.jsonl) + 10))
+last_step=$(($(logged_steps) + 10))
 mpirun -np 2 --oversubscribe --bind-to none "${train[@]}" --out soaked --stop-after "$last_step" \
     </dev/null >soaked.log 2>&1 || fail "the last resume failed"
 grep -q 'resuming after step' soaked.log || fail "the run never got as far as a checkpoint"
