@@ -66,7 +66,10 @@ def compare(options: argparse.Namespace, data: Path) -> list[tuple[Run, Run]]:
         for balance, run in sorted(runs.items()):
             times = " and ".join(f"{1000 * seconds:.0f}" for seconds in run.compute_seconds)
             name = "--balance" if balance else "even"
-            print(f"  {name:10}{run.images_per_second:7.0f} images/s, computing for {times} ms")
+            print(
+                f"  {name:10}{run.images_per_second:7.0f} images/s, computing for {times} ms",
+                flush=True,
+            )
         pairs.append((runs[False], runs[True]))
     ratio = statistics.median(on.images_per_second / off.images_per_second for off, on in pairs)
     print(f"  median throughput with --balance: {ratio:.3f}x", flush=True)
