@@ -30,8 +30,8 @@ static inline struct cuda_device *cuda_device_of(struct device *device)
 {
     struct cuda_device *gpu = (struct cuda_device *)device;
     int current = -1;
-    if (cudaGetDevice(&current) != cudaSuccess || current != gpu->ordinal)
-        cudaSetDevice(gpu->ordinal);
+    if (cudaGetDevice(&current) != cudaSuccess || current != gpu->base.ordinal)
+        cudaSetDevice(gpu->base.ordinal);
     return gpu;
 }
 
