@@ -26,6 +26,7 @@ if [[ -d $images ]]; then install_packages; else install_packages dataset-fashio
 say "Building"
 cmake -S . -B build --log-level=WARNING >/dev/null
 targets=(rondo_cli)
+device=cpu
 gpu_advice=
 if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then
     lacking=$(sed -n 's/^RONDO_CUDA_MISSING:[A-Z]*=//p' build/CMakeCache.txt)
@@ -34,6 +35,7 @@ if [[ $(nvidia-smi -L 2>/dev/null) == GPU* ]]; then
         say "$gpu_advice Training will use the CPU."
     else
         targets+=(rondo_cuda)
+        device=auto
     fi
 fi
 build build "${targets[@]}"
@@ -59,8 +61,11 @@ if [[ -t 2 && ${TERM:-dumb} != dumb ]]; then
     read -r _ COLUMNS < <(stty size <&2) && export COLUMNS
 fi
 
-train=(build/rondo train --data "$shards/train" --val "$shards/val" --model resnet8 --epochs 2
-    --out "$out" --progress "$progress" "$@")
+length=(--epochs 2)
+[[ " $*" == *" --steps"* ]] && length=()
+
+train=(build/rondo train --data "$shards/train" --val "$shards/val" --model resnet8 "${length[@]}"
+    --device "$device" --out "$out" --progress "$progress" "$@")
 say "${launch[*]} ${train[*]}"
 "${launch[@]}" "${train[@]}"
 
