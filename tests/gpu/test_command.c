@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#define TWO_STEPS                                                                          \
+#define TWO_STEPS                                                                              \
     MPIRUN "-n 2 " RONDO "train --data patterns.h5 --model resnet8 --batch-size 16 --steps 2 " \
            "--threads 1 "
 #define BRIEFLY \
@@ -83,9 +83,9 @@ END_TEST
 
 START_TEST(the_ring_is_the_default_and_the_user_may_choose)
 {
-    const struct outcome *outcome = succeeds(
-        shell("env %s NCCL_DEBUG=INFO " MPIRUN "-n 2 " BRIEFLY IN_FP32,
-              _i ? "NCCL_ALGO=Tree" : "-u NCCL_ALGO"));
+    const struct outcome *outcome =
+        succeeds(shell("env %s NCCL_DEBUG=INFO " MPIRUN "-n 2 " BRIEFLY IN_FP32,
+                       _i ? "NCCL_ALGO=Tree" : "-u NCCL_ALGO"));
     ck_contains(outcome->out, _i ? "NCCL_ALGO is Tree" : "NCCL_ALGO is ring");
 }
 END_TEST
@@ -117,7 +117,8 @@ END_TEST
 START_TEST(a_micro_batch_that_does_not_fit_names_one_that_does)
 {
     ck_ok(patterns_write("./large.h5", 64, 20, 24, 1));
-#define LARGE "RONDO_SIM_MEMORY_MIB=48 " BRIEFLY IN_FP32 "--data large.h5 --batch-size 64 --steps 1 "
+#define LARGE \
+    "RONDO_SIM_MEMORY_MIB=48 " BRIEFLY IN_FP32 "--data large.h5 --batch-size 64 --steps 1 "
     const struct outcome *outcome = shell(LARGE);
     check_failure(outcome, 2, "--micro-batch");
     const char *advice = strrchr(outcome->err, '-');
