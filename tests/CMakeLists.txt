@@ -32,10 +32,11 @@ function(rondo_test_program name)
     set_target_properties(${name} PROPERTIES ENABLE_EXPORTS ON)
 endfunction()
 
-# rondo_test(<name> [RANKS <count>...] [ENVIRONMENT <NAME=value>...] COMMAND <program> <argument>...)
-# With RANKS, one test under mpirun for each count.
+# rondo_test(<name> [ALONE] [RANKS <count>...] [ENVIRONMENT <NAME=value>...] COMMAND <program> <argument>...)
+# With RANKS, one test under mpirun for each count. A test that sets short timeouts runs ALONE, so
+# that other tests cannot starve its ranks into a false stall.
 function(rondo_test name)
-    cmake_parse_arguments(arg "" "" "RANKS;ENVIRONMENT;COMMAND" ${ARGN})
+    cmake_parse_arguments(arg ALONE "" "RANKS;ENVIRONMENT;COMMAND" ${ARGN})
     set(names ${name})
     if(arg_RANKS)
         list(POP_FRONT arg_COMMAND program)
@@ -50,7 +51,8 @@ function(rondo_test name)
         add_test(NAME ${name} COMMAND ${arg_COMMAND})
     endif()
     set_tests_properties(${names} PROPERTIES
-        ENVIRONMENT "${test_environment};${arg_ENVIRONMENT}" TIMEOUT 600 SKIP_RETURN_CODE 77)
+        ENVIRONMENT "${test_environment};${arg_ENVIRONMENT}" TIMEOUT 600 SKIP_RETURN_CODE 77
+        RUN_SERIAL ${arg_ALONE})
 endfunction()
 
 # rondo_kernel_test(<name> <program>): runs the program on each back end; see support/devices.h.

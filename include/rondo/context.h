@@ -49,7 +49,7 @@ typedef struct rondo_placement {
 } rondo_placement;
 
 /* Collective. All ranks must end up on one kind of device. A GPU becomes the thread's current one,
- * and must be current in every later call.
+ * here and in each later call that uses it.
  * The group must outlive the context. */
 RONDO_API rondo_status rondo_context_open(const rondo_context_options *options, rondo_group *group,
                                           rondo_context **context);

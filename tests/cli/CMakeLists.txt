@@ -4,11 +4,12 @@ set(cli "${PROJECT_SOURCE_DIR}/cli")
 add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/stop.c ${cli}/console.c ${cli}/format.c)
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
+set(survival_runs ALONE)
 foreach(name bad_input data launch recorded run_folder survival usage)
     rondo_test_program(test_cli_${name} test_${name}.c shell.c)
     target_link_libraries(test_cli_${name} PRIVATE test_shards)
     add_dependencies(test_cli_${name} rondo_cli uneven_failure)
-    rondo_test(cli.${name} COMMAND test_cli_${name}
+    rondo_test(cli.${name} ${${name}_runs} COMMAND test_cli_${name}
         ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "UNEVEN_FAILURE=$<TARGET_FILE:uneven_failure>"
                     "MPIEXEC=${MPIEXEC_EXECUTABLE}" "SOURCE=${PROJECT_SOURCE_DIR}")
 endforeach()

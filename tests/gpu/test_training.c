@@ -9,10 +9,13 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include <rondo/mpi.h>
+
 /* Enough steps to run directly, to capture with both input buffers, and then to replay. */
 enum { STEPS = 4, SAMPLES = 21, SIDE = 6 };
 
 struct setup {
+    rondo_group *group;
     rondo_context_options context;
     rondo_train_options train;
 };
@@ -32,20 +35,20 @@ struct result {
     const char *transport;
 };
 
-static rondo_status open_data(rondo_dataset **data)
+static rondo_status open_data(rondo_group *group, rondo_dataset **data)
 {
     rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
     options.path = test_path("data.h5");
-    const bool writes = rondo_group_rank(test_group()) == 0 && access(options.path, F_OK) != 0;
-    TRY(rondo_group_agree(
-        test_group(), writes ? patterns_write(options.path, SAMPLES, SIDE, SIDE, 1) : RONDO_OK));
-    return rondo_dataset_open(&options, test_group(), data);
+    const bool writes = rondo_group_rank(group) == 0 && access(options.path, F_OK) != 0;
+    TRY(rondo_group_agree(group, writes ? patterns_write(options.path, SAMPLES, SIDE, SIDE, 1)
+                                        : RONDO_OK));
+    return rondo_dataset_open(&options, group, data);
 }
 
 /* Forcing a kernel skips the trial of all of them, which would be most of a simulated run. */
 static struct setup on_gpu(rondo_precision precision)
 {
-    struct setup setup = {RONDO_CONTEXT_OPTIONS_INIT, RONDO_TRAIN_OPTIONS_INIT};
+    struct setup setup = {test_group(), RONDO_CONTEXT_OPTIONS_INIT, RONDO_TRAIN_OPTIONS_INIT};
     setup.context.device = RONDO_DEVICE_CUDA;
     setup.context.precision = precision;
     setup.context.threads = 1;
@@ -70,8 +73,8 @@ static rondo_status begin(const struct setup *setup, struct session *session)
 {
     rondo_model_options model = RONDO_MODEL_OPTIONS_INIT;
     *session = (struct session){0};
-    TRY(rondo_context_open(&setup->context, test_group(), &session->context));
-    TRY(open_data(&session->data));
+    TRY(rondo_context_open(&setup->context, setup->group, &session->context));
+    TRY(open_data(setup->group, &session->data));
     model.name = "resnet8";
     model.data = session->data;
     TRY(rondo_model_create(session->context, &model, &session->model));
@@ -272,6 +275,9 @@ START_TEST(a_stalled_rank_ends_the_run_at_the_deadline)
     setup.train.batch_size = 4;
     setup.train.bucket_bytes = 0;
     setup.train.timeout = 1;
+    static rondo_group *spent[2]; /* a group is of no more use after a timeout */
+    ck_ok(rondo_group_open_mpi(MPI_COMM_WORLD, &spent[_i]));
+    setup.group = spent[_i];
     if (rondo_group_rank(test_group()) == 1)
         setenv("RONDO_SIM_NCCL_STALLS_AT", _i ? "4" : "1", 1);
     ck_ok(begin(&setup, &session));

@@ -11,7 +11,7 @@ foreach(device IN LISTS devices)
     # The ranks share one GPU, since the simulated NCCL cannot connect only some of them.
     rondo_test(run.resume.${device} RANKS 4 ENVIRONMENT RONDO_TEST_DEVICE=${device} RONDO_SIM_GPUS=1
                COMMAND test_run_resume)
-    rondo_test(run.stop.${device} RANKS 2 ENVIRONMENT RONDO_TEST_DEVICE=${device}
+    rondo_test(run.stop.${device} ALONE RANKS 2 ENVIRONMENT RONDO_TEST_DEVICE=${device}
                COMMAND test_run_stop)
 endforeach()
 rondo_test(run.damage RANKS 2 ENVIRONMENT RONDO_TEST_DEVICE=cpu COMMAND test_run_damage)
