@@ -6,6 +6,7 @@
 #include "core/clock.h"
 #include "core/memory.h"
 
+#include <stdatomic.h>
 #include <stdlib.h>
 
 /* Enough to keep the network busy while a sum is copied, and few enough to bound the memory. */
@@ -33,7 +34,12 @@ struct mpi_collective {
     struct slot slots[SLOT_COUNT];
     struct event *all_back;
     int64_t started, staged, sent, returned; /* how many buckets have come this far */
+    struct mpi_collective *abandoned_before;
 };
+
+/* MPI cannot cancel a collective, and may yet write to its slots. So one that is closed with a sum
+ * under way goes on this list, and stays until the process ends. */
+static _Atomic(struct mpi_collective *) abandoned;
 
 static rondo_status stage(struct mpi_collective *self, const struct bucket *bucket,
                           struct slot *slot)
@@ -116,9 +122,10 @@ static void close_collective(struct collective *collective, bool abandon)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    /* MPI cannot cancel a collective, and may yet write to the slots, so they are left to it. */
-    if (self->returned < self->sent)
+    if (self->returned < self->sent) {
+        self->abandoned_before = atomic_exchange(&abandoned, self);
         return;
+    }
     if (!abandon)
         device->ops->synchronize(device, STREAM_COMM);
     for (int i = 0; i < SLOT_COUNT; i++) {

@@ -18,6 +18,8 @@ set(allocators malloc calloc realloc reallocarray posix_memalign aligned_alloc s
                vasprintf __vasprintf_chk free)
 list(TRANSFORM allocators PREPEND LINKER:--wrap=)
 target_link_options(test_api_allocation PRIVATE ${allocators})
+# ld refuses a hidden wrapper of a function that a shared library also calls.
+set_target_properties(test_api_allocation PROPERTIES C_VISIBILITY_PRESET default)
 
 foreach(device IN LISTS devices)
     set(environment RONDO_TEST_DEVICE=${device} CK_FORK=no)
