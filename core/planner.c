@@ -40,7 +40,7 @@ static int64_t tightest_gap(struct buffer *const *placed, int count, const struc
 rondo_status plan_buffers(struct buffer *buffers, int count, int64_t *arena_bytes)
 {
     struct buffer **order = NULL;
-    TRY(ALLOCATE(&order, count));
+    TRY(allocate_zeroed((void **)&order, count, sizeof(struct buffer *)));
     for (int i = 0; i < count; i++)
         order[i] = &buffers[i];
     qsort(order, (size_t)count, sizeof(struct buffer *), biggest_first);

@@ -232,18 +232,24 @@ static void settle(rondo_context *context)
     settings->kernel = device->forced_kernel[0] ? device->forced_kernel : NULL;
 }
 
+static rondo_status set_up(rondo_context *context, const rondo_context_options *options)
+{
+    const rondo_status started = start(context, options);
+    TRY(rondo_group_agree(context->group, started));
+    TRY(started); /* implied, but static analysers cannot see that */
+    TRY(take_seats(context));
+    settle(context);
+    return RONDO_OK;
+}
+
 rondo_status rondo_context_open(const rondo_context_options *options, rondo_group *group,
                                 rondo_context **context)
 {
     REQUIRE(context);
     TRY(ALLOCATE(context, 1));
     **context = (rondo_context){.group = group, .settings = RONDO_CONTEXT_OPTIONS_INIT};
-    rondo_status status = rondo_group_agree(group, start(*context, options));
-    if (status == RONDO_OK)
-        status = take_seats(*context);
-    if (status == RONDO_OK) {
-        settle(*context);
-    } else {
+    const rondo_status status = set_up(*context, options);
+    if (status != RONDO_OK) {
         rondo_context_close(*context);
         *context = NULL;
     }

@@ -46,7 +46,7 @@ int main(int argc, char **argv)
     const rondo_context_options where = RONDO_CONTEXT_OPTIONS_INIT;
     rondo_dataset_options source = RONDO_DATASET_OPTIONS_INIT;
     rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
-    rondo_scores scores;
+    rondo_scores scores = {0};
 
     source.path = argv[1];
     bool failed = rondo_group_open_mpi(MPI_COMM_WORLD, &group) ||

@@ -29,10 +29,10 @@ static struct tiling tiling_of(const struct patches *patches)
     return tiling;
 }
 
-static struct tile_rows block_of(const struct tiling *tiling, int64_t first, int64_t end,
+static struct tile_rows block_of(const struct tiling *tiling, int64_t row, int64_t end,
                                  int64_t first_channel, int64_t channels)
 {
-    return (struct tile_rows){first,         min64(tiling->block_rows, end - first),
+    return (struct tile_rows){row,           min64(tiling->block_rows, end - row),
                               tiling->down,  tiling->across,
                               first_channel, channels};
 }

@@ -60,22 +60,23 @@ SIMD_INLINE void filter_gradient_line(const vec m[6], vec dw[3])
     dw[2] = m[5] + even_a * 0.5F + even_b * 2;
 }
 
-/* Loads `side` vectors `step` apart, of which only [begin, end) exist, and stores their six points.
+/* Loads `side` vectors `from_stride` apart, of which only [begin, end) exist, and stores their six
+ * points.
  */
-SIMD_INLINE void spread_line(int side, const float *from, int64_t step, int64_t begin, int64_t end,
-                             float *to, int64_t to_step)
+SIMD_INLINE void spread_line(int side, const float *from, int64_t from_stride, int64_t begin,
+                             int64_t end, float *to, int64_t to_stride)
 {
     vec line[INPUT_SIDE], points[INPUT_SIDE];
     UNROLLED
     for (int i = 0; i < side; i++)
-        line[i] = i >= begin && i < end ? vec_load(from + (i - begin) * step) : (vec){0};
+        line[i] = i >= begin && i < end ? vec_load(from + (i - begin) * from_stride) : (vec){0};
     if (side == INPUT_SIDE)
         source_line(line, points);
     else
         gradient_line(line, points);
     UNROLLED
     for (int i = 0; i < INPUT_SIDE; i++)
-        vec_store(to + i * to_step, points[i]);
+        vec_store(to + i * to_stride, points[i]);
 }
 
 /* An image [extent][channels] whose tiles have `side` pixels each way and begin at `origin`. */
