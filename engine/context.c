@@ -79,12 +79,12 @@ static rondo_status open_device(rondo_context *context)
         return status;
     context->device = NULL;
     if (settings->device == RONDO_DEVICE_CUDA)
-        return rondo_fail(status, "--device cuda: %s", rondo_error_message());
+        return FAIL(status, "--device cuda: %s", rondo_error_message());
     if (status != RONDO_ERROR_UNAVAILABLE || settings->precision == RONDO_PRECISION_BF16)
-        return rondo_fail(
-            status, "cannot use a GPU%s: %s",
-            settings->precision == RONDO_PRECISION_BF16 ? ", which --precision bf16 needs" : "",
-            rondo_error_message());
+        return FAIL(status, "cannot use a GPU%s: %s",
+                    settings->precision == RONDO_PRECISION_BF16 ? ", which --precision bf16 needs"
+                                                                : "",
+                    rondo_error_message());
     if (context_is_root(context))
         rondo_log(RONDO_LOG_INFO, "using the CPU: %s", rondo_error_message());
     return open_cpu(context);
