@@ -10,7 +10,7 @@
 #include "core/numeric.h"
 #include "core/random.h"
 #include "engine/backend.h"
-#include "engine/graph.h"
+#include "engine/graph/graph.h"
 #include "layers/conv/conv.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "engine/feeder.h"
 
 #include "core/numeric.h"
-#include "engine/mixing.h"
+#include "engine/trainer/mixing.h"
 #include "layers/cross_entropy/cross_entropy.h"
 
 enum dtype feeder_pixel_type(const rondo_dataset *data)

@@ -8,7 +8,7 @@
 
 #include "comm/buckets.h"
 #include "data/loader.h"
-#include "engine/program.h"
+#include "engine/program/program.h"
 
 #include <rondo/train.h>
 

@@ -2,8 +2,8 @@
 #ifndef ENGINE_FIT_H
 #define ENGINE_FIT_H
 
-#include "engine/model.h"
-#include "engine/program.h"
+#include "engine/model/model.h"
+#include "engine/program/program.h"
 
 struct fit {
     rondo_model *model;

@@ -1,4 +1,4 @@
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "layers/relu/relu.h"
 #include "tests/deploy/fixture.h"
 #include "tests/deploy/onnx_runner.h"

@@ -2,8 +2,8 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "core/random.h"
-#include "engine/state_dict.h"
-#include "engine/weights.h"
+#include "engine/model/state_dict.h"
+#include "engine/model/weights.h"
 #include "tests/deploy/fixture.h"
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 #ifndef TESTS_ENGINE_ORACLE_H
 #define TESTS_ENGINE_ORACLE_H
 
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "tests/data/shard_writer.h"
 
 #include <rondo/train.h>

@@ -1,7 +1,7 @@
 /* Graphs, the built-in networks, and what compiling makes of them. */
 #include "core/numeric.h"
-#include "engine/model.h"
-#include "engine/program.h"
+#include "engine/model/model.h"
+#include "engine/program/program.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/relu/relu.h"

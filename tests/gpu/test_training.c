@@ -1,6 +1,6 @@
 /* Training on two GPUs, against the CPU. The "follows" case also runs on real GPUs. */
 #include "core/numeric.h"
-#include "engine/model.h"
+#include "engine/model/model.h"
 #include "tests/gpu/patterns.h"
 #include "tests/support/test.h"
 

@@ -1,6 +1,6 @@
 /* The recipe's options within whole runs, against their formulas in double precision. */
 #include "core/numeric.h"
-#include "engine/mixing.h"
+#include "engine/trainer/mixing.h"
 #include "tests/recipes/trial.h"
 
 #include <math.h>

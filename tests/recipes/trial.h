@@ -2,7 +2,7 @@
 #ifndef TESTS_RECIPES_TRIAL_H
 #define TESTS_RECIPES_TRIAL_H
 
-#include "engine/trainer.h"
+#include "engine/trainer/trainer.h"
 #include "tests/support/test.h"
 
 enum { SAMPLES = 61, HEIGHT = 6, WIDTH = 5, CHANNELS = 3, CLASSES = 7, MAX_STEPS_TRIED = 24 };

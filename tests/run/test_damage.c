@@ -1,5 +1,5 @@
 /* What kills, bad disks and full disks do to a run folder. Needs 2 ranks. */
-#include "engine/checkpoint_seal.h"
+#include "engine/run/checkpoint_seal.h"
 #include "tests/run/job.h"
 
 #include <signal.h>

@@ -3,7 +3,7 @@
  * step 6; unbroken/ has the records of the same run left alone. */
 #include "core/file.h"
 #include "data/hdf5/output.h"
-#include "engine/checkpoint_seal.h"
+#include "engine/run/checkpoint_seal.h"
 #include "tests/run/job.h"
 
 #include <stdlib.h>

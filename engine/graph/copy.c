@@ -1,0 +1,88 @@
+/* Copying a caller's graph into one that is made for a device. The caller's knows only fp32, so a
+ * conversion goes wherever a value's type is not the one that its reader takes. */
+#include "core/memory.h"
+#include "engine/graph/graph.h"
+#include "layers/convert/convert.h"
+
+#include <stdlib.h>
+
+static rondo_value converted(rondo_graph *graph, rondo_value x, enum dtype type)
+{
+    const enum dtype given = graph_shape(graph, x).type;
+    if (given == type || given == DTYPE_I32)
+        return x;
+    return graph_add_layer(graph, &convert_layer, &(struct convert_config){type == DTYPE_F32}, "",
+                           1, &x);
+}
+
+static rondo_value copy_layer(rondo_graph *graph, const struct node *node,
+                              const rondo_value *copies)
+{
+    struct layer layer = node->layer;
+    layer.activations = graph->activations;
+    rondo_value inputs[LAYER_MAX_INPUTS];
+    for (int i = 0; i < layer.input_count; i++)
+        inputs[i] = converted(graph, copies[node->inputs[i]], layer_input_type(&layer));
+    return graph_add_layer(graph, layer.type, layer.config, layer.name, layer.input_count, inputs);
+}
+
+/* Points *copies at a new array with the copy of each value. Unless `x` is negative, it stands for
+ * the input. */
+static rondo_status copy_nodes(rondo_graph *graph, const rondo_graph *other, rondo_value x,
+                               rondo_value **copies)
+{
+    TRY(ALLOCATE(copies, other->node_count));
+    for (int i = 0; i < other->node_count; i++) {
+        const struct node *node = &other->nodes[i];
+        if (node->layer.type)
+            (*copies)[i] = copy_layer(graph, node, *copies);
+        else
+            (*copies)[i] = x >= 0 ? x : graph_add_input(graph, node->layer.output);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status check_fits(const rondo_graph *other, struct shape given)
+{
+    TRY(graph_check(other));
+    int inputs = 0;
+    for (int i = 0; i < other->node_count; i++)
+        inputs += !other->nodes[i].layer.type;
+    if (inputs != 1 || graph_output_count(other) != 1)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "a model's graph needs one input and one output, but this has %d and %d",
+                    inputs, graph_output_count(other));
+    const struct shape own = other->nodes[0].layer.output;
+    if (own.h != given.h || own.w != given.w || own.c != given.c)
+        return FAIL(RONDO_ERROR_INPUT, "the graph takes %s, but the data is %s",
+                    format_sample(own).text, format_sample(given).text);
+    return RONDO_OK;
+}
+
+rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x)
+{
+    if (graph->error.status != RONDO_OK)
+        return -1;
+    rondo_value *copies = NULL;
+    rondo_status status = check_fits(other, graph_shape(graph, x));
+    if (status == RONDO_OK)
+        status = copy_nodes(graph, other, x, &copies);
+    if (status != RONDO_OK)
+        return graph_fail(graph, status);
+    const rondo_value output = copies[graph_output(other, 0)];
+    free(copies);
+    return converted(graph, output, graph->activations);
+}
+
+rondo_status graph_copy(const rondo_graph *other, enum dtype activations, rondo_graph **graph)
+{
+    TRY(graph_check(other));
+    TRY(rondo_graph_create(graph));
+    (*graph)->activations = activations;
+    rondo_value *copies = NULL;
+    TRY(copy_nodes(*graph, other, -1, &copies));
+    for (int i = 0; i < graph_output_count(other); i++)
+        rondo_output(*graph, converted(*graph, copies[graph_output(other, i)], DTYPE_F32));
+    free(copies);
+    return rondo_graph_status(*graph);
+}

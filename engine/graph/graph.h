@@ -1,0 +1,59 @@
+/* A graph: an append-only list of nodes, each of which makes one value from earlier ones. A value
+ * is its node's index. */
+#ifndef ENGINE_GRAPH_GRAPH_H
+#define ENGINE_GRAPH_GRAPH_H
+
+#include "layers/layer.h"
+
+#include <rondo/graph.h>
+
+struct node {
+    /* Described for one sample. An input's layer has no type, only an output shape. */
+    struct layer layer;
+    rondo_value inputs[LAYER_MAX_INPUTS];
+    int first_parameter; /* counted through the graph */
+};
+
+struct rondo_graph {
+    struct node *nodes;
+    int node_count, parameter_count;
+    rondo_value *outputs; /* those marked by rondo_output */
+    int output_count;
+    enum dtype activations;  /* fp32, unless the graph was made for one device */
+    struct kept_error error; /* the first */
+};
+
+/* The outputs are the marked values, or else the last one. */
+static inline int graph_output_count(const rondo_graph *graph)
+{
+    return graph->output_count ? graph->output_count : 1;
+}
+
+static inline rondo_value graph_output(const rondo_graph *graph, int index)
+{
+    return graph->output_count ? graph->outputs[index] : graph->node_count - 1;
+}
+
+rondo_value graph_add_input(rondo_graph *graph, struct shape sample);
+
+/* `name` may be "" for a layer with no tensor to save. */
+rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,
+                            const char *name, int input_count, const rondo_value *inputs);
+
+/* Fails unless the graph is finished: it has no error, and every value leads to an output. */
+rondo_status graph_check(const rondo_graph *graph);
+
+/* Makes a copy for a device with these activations, whose inputs and outputs stay fp32. Destroy it
+ * also after a failure. */
+rondo_status graph_copy(const rondo_graph *other, enum dtype activations, rondo_graph **graph);
+
+/* Appends a copy of `other`, whose one input becomes `x`, and returns the copy's output. */
+rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x);
+
+/* Records this thread's message as the graph's error unless it has one, and returns a bad value. */
+rondo_value graph_fail(rondo_graph *graph, rondo_status status);
+
+/* The shape of one sample of a value, or all zeros if there is no such value. */
+struct shape graph_shape(const rondo_graph *graph, rondo_value value);
+
+#endif

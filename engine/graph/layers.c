@@ -1,0 +1,184 @@
+/* The public calls that add layers to a graph. */
+#include "engine/graph/graph.h"
+#include "layers/add/add.h"
+#include "layers/batch_norm/batch_norm.h"
+#include "layers/concatenate/concatenate.h"
+#include "layers/cross_entropy/cross_entropy.h"
+#include "layers/custom/custom.h"
+#include "layers/dropout/dropout.h"
+#include "layers/flatten/flatten.h"
+#include "layers/linear/linear.h"
+#include "layers/mse/mse.h"
+#include "layers/pool/pool.h"
+#include "layers/relu/relu.h"
+#include "layers/sigmoid/sigmoid.h"
+
+/* A layer with tensors must have a name to save them under. */
+static const char *required(const char *name)
+{
+    return name && name[0] ? name : NULL;
+}
+
+static bool is_labels(const rondo_graph *graph, rondo_value value)
+{
+    return graph_shape(graph, value).type == DTYPE_I32;
+}
+
+static rondo_value add_layer_on_reals(rondo_graph *graph, const struct layer_type *type,
+                                      const void *config, const char *name, int input_count,
+                                      const rondo_value *inputs)
+{
+    for (int i = 0; i < input_count; i++) {
+        if (is_labels(graph, inputs[i]))
+            return graph_fail(graph,
+                              FAIL(RONDO_ERROR_INPUT,
+                                   "a %s layer cannot read labels; only rondo_cross_entropy does",
+                                   type->name));
+    }
+    return graph_add_layer(graph, type, config, name, input_count, inputs);
+}
+
+rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width, int64_t channels)
+{
+    return graph_add_input(graph, (struct shape){DTYPE_F32, 1, height, width, channels});
+}
+
+rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
+                       const rondo_conv_options *options)
+{
+    rondo_conv_options settings = RONDO_CONV_OPTIONS_INIT(0, 1, 1, 0);
+    const rondo_status status = options_adopt(&settings, options, "rondo_conv_options");
+    if (status != RONDO_OK)
+        return graph_fail(graph, status);
+    const struct conv_config config = {.channels = settings.channels,
+                                       .window = settings.window,
+                                       .bias = settings.bias,
+                                       .dilation = {settings.dilation[0], settings.dilation[1]},
+                                       .groups = settings.groups};
+    return add_layer_on_reals(graph, &conv_layer, &config, required(name), 1, &x);
+}
+
+rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x)
+{
+    return add_layer_on_reals(graph, &batch_norm_layer, &(struct batch_norm_config){0},
+                              required(name), 1, &x);
+}
+
+rondo_value rondo_relu(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &relu_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &sigmoid_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_silu(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &silu_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_dropout(rondo_graph *graph, rondo_value x, double probability)
+{
+    const struct dropout_config config = {probability, graph ? (uint64_t)graph->node_count : 0};
+    return add_layer_on_reals(graph, &dropout_layer, &config, "", 1, &x);
+}
+
+rondo_value rondo_flatten(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &flatten_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_concatenate(rondo_graph *graph, rondo_value a, rondo_value b)
+{
+    return add_layer_on_reals(graph, &concatenate_layer, NULL, "", 2, (const rondo_value[]){a, b});
+}
+
+rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target)
+{
+    return add_layer_on_reals(graph, &mse_layer, NULL, "", 2, (const rondo_value[]){x, target});
+}
+
+rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b)
+{
+    return add_layer_on_reals(graph, &add_layer, NULL, "", 2, (const rondo_value[]){a, b});
+}
+
+rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_window window)
+{
+    return add_layer_on_reals(graph, &max_pool_layer, &window, "", 1, &x);
+}
+
+rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window window)
+{
+    return add_layer_on_reals(graph, &avg_pool_layer, &window, "", 1, &x);
+}
+
+rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x)
+{
+    const struct shape shape = graph_shape(graph, x);
+    return rondo_avg_pool(graph, x,
+                          (rondo_window){.kernel = {(int)shape.h, (int)shape.w}, .stride = {1, 1}});
+}
+
+rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_value x, int64_t outputs)
+{
+    const struct conv_config config = {.channels = outputs, .bias = true};
+    return add_layer_on_reals(graph, &linear_layer, &config, required(name), 1, &x);
+}
+
+rondo_value rondo_label_input(rondo_graph *graph)
+{
+    return graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1});
+}
+
+rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits, rondo_value labels)
+{
+    if (is_labels(graph, logits) || !is_labels(graph, labels))
+        return graph_fail(graph,
+                          FAIL(RONDO_ERROR_INPUT,
+                               "rondo_cross_entropy reads logits, and then a rondo_label_input"));
+    return graph_add_layer(graph, &cross_entropy_layer, NULL, "", 2,
+                           (const rondo_value[]){logits, labels});
+}
+
+static rondo_status make_custom(const rondo_layer_type *type, const void *given,
+                                const rondo_value *inputs, int input_count,
+                                struct custom_config *config)
+{
+    TRY(options_adopt(&config->type, type, "rondo_layer_type"));
+    const size_t bytes = config->type.config_bytes;
+    if (bytes > sizeof config->given)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "a custom layer's config has at most %zu bytes, not %zu; keep a pointer to the "
+                    "rest in it",
+                    sizeof config->given, bytes);
+    if ((bytes > 0) != (given != NULL))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "a custom layer's config is %sNULL, but its type's config_bytes is %zu",
+                    given ? "not " : "", bytes);
+    if (given)
+        memcpy(config->given, given, bytes);
+    if (!inputs || input_count < 1 || input_count > RONDO_LAYER_MAX_INPUTS)
+        return FAIL(RONDO_ERROR_INPUT, "a custom layer needs 1 to %d inputs",
+                    RONDO_LAYER_MAX_INPUTS);
+    for (int i = 0; i < input_count; i++) {
+        for (int j = 0; j < i; j++) {
+            if (inputs[i] == inputs[j])
+                return FAIL(RONDO_ERROR_INPUT, "a custom layer cannot read value %d twice",
+                            (int)inputs[i]);
+        }
+    }
+    return RONDO_OK;
+}
+
+rondo_value rondo_custom(rondo_graph *graph, const char *name, const rondo_layer_type *type,
+                         const void *config, const rondo_value *inputs, int input_count)
+{
+    struct custom_config custom = {.type = RONDO_LAYER_TYPE_INIT};
+    const rondo_status status = make_custom(type, config, inputs, input_count, &custom);
+    if (status != RONDO_OK)
+        return graph_fail(graph, status);
+    return add_layer_on_reals(graph, &custom_layer, &custom, required(name), input_count, inputs);
+}

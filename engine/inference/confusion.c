@@ -1,0 +1,101 @@
+/* Scores by class. The confusion matrix is sparse, since it has classes^2 cells, but no more of
+ * them are filled than there are samples. */
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "data/dataset.h"
+#include "engine/inference/evaluator.h"
+
+#include <stdlib.h>
+
+#include <rondo/predict.h>
+
+static int by_place(const void *left, const void *right)
+{
+    const rondo_confusion_cell *a = left, *b = right;
+    return a->label != b->label ? a->label - b->label : a->predicted - b->predicted;
+}
+
+/* Makes one cell for each sample, from every rank's `room` guesses. */
+static void list_samples(const struct scan *scan, int ranks, const int32_t *guesses, int64_t room,
+                         rondo_confusion_cell *cells)
+{
+    const int64_t batches = ceil_div(scan->samples, scan->batch);
+    for (int rank = 0; rank < ranks; rank++) {
+        const int64_t first = scan_stretch(scan, share_begin(batches, ranks, rank)).first,
+                      end = scan_stretch(scan, share_begin(batches, ranks, rank + 1)).first;
+        for (int64_t sample = first; sample < end; sample++)
+            cells[sample] = (rondo_confusion_cell){dataset_label(scan->data, sample),
+                                                   guesses[rank * room + sample - first], 1};
+    }
+}
+
+static rondo_status tabulate(const struct evaluator *evaluator, const int32_t *guesses,
+                             int64_t room, rondo_evaluation *evaluation)
+{
+    const int64_t samples = evaluator->scan.samples;
+    evaluation->classes = evaluator->model->info.classes;
+    TRY(ALLOCATE(&evaluation->class_samples, evaluation->classes));
+    TRY(ALLOCATE(&evaluation->class_correct, evaluation->classes));
+    TRY(ALLOCATE(&evaluation->cells, samples));
+    rondo_confusion_cell *cells = evaluation->cells;
+    list_samples(&evaluator->scan, rondo_group_size(evaluator->model->context->group), guesses,
+                 room, cells);
+    qsort(cells, (size_t)samples, sizeof *cells, by_place);
+    int64_t count = 0;
+    for (int64_t i = 0; i < samples; i++) {
+        evaluation->class_samples[cells[i].label]++;
+        evaluation->class_correct[cells[i].label] += cells[i].predicted == cells[i].label;
+        if (count > 0 && by_place(&cells[count - 1], &cells[i]) == 0)
+            cells[count - 1].samples++;
+        else
+            cells[count++] = cells[i];
+    }
+    evaluation->cell_count = count;
+    return RONDO_OK;
+}
+
+static rondo_status evaluate(struct evaluator *evaluator, rondo_evaluation *evaluation)
+{
+    const struct scan *scan = &evaluator->scan;
+    rondo_group *group = evaluator->model->context->group;
+    const int64_t room =
+        ceil_div(ceil_div(scan->samples, scan->batch), rondo_group_size(group)) * scan->batch;
+    TRY(rondo_group_agree(group, ALLOCATE(&evaluator->guesses, room)));
+    TRY(evaluator_run(evaluator, &evaluation->scores));
+    int32_t *guesses = NULL;
+    TRY(group_gather(group, evaluator->guesses, room * (int64_t)sizeof *guesses,
+                     (void **)&guesses));
+    const rondo_status status = tabulate(evaluator, guesses, room, evaluation);
+    free(guesses);
+    return rondo_group_agree(group, status);
+}
+
+rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data, int64_t batch,
+                                    rondo_evaluation **evaluation)
+{
+    REQUIRE(model);
+    REQUIRE(data);
+    REQUIRE(evaluation);
+    TRY(ALLOCATE(evaluation, 1));
+    struct evaluator evaluator;
+    rondo_status status = evaluator_open(model, data, batch, &evaluator);
+    if (status == RONDO_OK)
+        status = evaluate(&evaluator, *evaluation);
+    free(evaluator.guesses);
+    evaluator_close(&evaluator);
+    if (status != RONDO_OK) {
+        rondo_evaluation_destroy(*evaluation);
+        *evaluation = NULL;
+    }
+    return status;
+}
+
+void rondo_evaluation_destroy(rondo_evaluation *evaluation)
+{
+    if (!evaluation)
+        return;
+    free(evaluation->class_samples);
+    free(evaluation->class_correct);
+    free(evaluation->cells);
+    free(evaluation);
+}

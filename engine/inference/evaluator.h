@@ -1,0 +1,22 @@
+/* Scoring a model on a labelled data set. The scores have the same bits on any number of ranks. */
+#ifndef ENGINE_INFERENCE_EVALUATOR_H
+#define ENGINE_INFERENCE_EVALUATOR_H
+
+#include "engine/inference/scan.h"
+
+struct evaluator {
+    rondo_model *model;
+    struct scan scan;
+    int32_t *guesses; /* if the caller sets it, receives the top class of this rank's samples */
+};
+
+/* Collective. `batch` is as for rondo_evaluate. Close it also after a failure. */
+rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t batch,
+                            struct evaluator *evaluator);
+
+/* Collective. No training step may be under way. */
+rondo_status evaluator_run(struct evaluator *evaluator, rondo_scores *scores);
+
+void evaluator_close(struct evaluator *evaluator);
+
+#endif

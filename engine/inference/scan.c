@@ -1,0 +1,105 @@
+#include "engine/inference/scan.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+struct stretch scan_stretch(const struct scan *scan, int64_t batch)
+{
+    const int64_t first = min64(scan->samples, batch * scan->batch);
+    return (struct stretch){first, min64(scan->batch, scan->samples - first)};
+}
+
+static struct stretch own_stretch(const struct scan *scan, int64_t index)
+{
+    return scan_stretch(scan, scan->first + index * scan->stride);
+}
+
+static bool next_request(void *user, struct loader_request *request)
+{
+    struct scan *scan = user;
+    if (scan->requested == scan->count)
+        return false;
+    const struct stretch stretch = own_stretch(scan, scan->requested++);
+    request->first = stretch.first;
+    request->count = stretch.count;
+    return true;
+}
+
+/* A rank that is short of memory may have had to shrink the batch. */
+static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dealing dealing)
+{
+    const int ranks = rondo_group_size(group), rank = rondo_group_rank(group);
+    int64_t *batches = NULL;
+    scan->batch = scan->inference.program.options.batch;
+    TRY(group_gather(group, &scan->batch, sizeof *batches, (void **)&batches));
+    for (int i = 0; i < ranks; i++)
+        scan->batch = min64(scan->batch, batches[i]);
+    free(batches);
+    const int64_t count = ceil_div(scan->samples, scan->batch);
+    scan->first = dealing == DEAL_IN_TURN ? rank : share_begin(count, ranks, rank);
+    scan->stride = dealing == DEAL_IN_TURN ? ranks : 1;
+    scan->count = share_begin(count, ranks, rank + 1) - share_begin(count, ranks, rank);
+    return RONDO_OK;
+}
+
+static rondo_status open_input(struct scan *scan, const rondo_model *model)
+{
+    const struct feeder_options options = {.device = model->context->device,
+                                           .data = scan->data,
+                                           .batch = scan->batch,
+                                           .next = next_request,
+                                           .user = scan};
+    TRY(feeder_open(&options, &scan->feeder));
+    return ALLOCATE(&scan->logits, scan->batch * model->info.classes);
+}
+
+rondo_status scan_open(rondo_model *model, rondo_dataset *data, int64_t batch, enum dealing dealing,
+                       struct scan *scan)
+{
+    const rondo_context *context = model->context;
+    *scan = (struct scan){.data = data, .samples = rondo_dataset_describe(data)->samples};
+    TRY(context_agree(context, model_check_images(model, data)));
+    TRY(context_agree(context,
+                      inference_open(model, data, batch, scan->samples, &scan->inference)));
+    TRY(deal_batches(scan, context->group, dealing));
+    return context_agree(context, open_input(scan, model));
+}
+
+rondo_status scan_next(struct scan *scan, struct stretch *stretch)
+{
+    *stretch = (struct stretch){0};
+    if (scan->finished == scan->count)
+        return RONDO_OK;
+    for (; scan->started < min64(scan->count, scan->finished + INFERENCE_DEPTH); scan->started++) {
+        struct batch batch;
+        TRY(feeder_next(&scan->feeder, &batch));
+        TRY(inference_start(&scan->inference, &batch));
+    }
+    TRY(inference_finish(&scan->inference, scan->logits));
+    *stretch = own_stretch(scan, scan->finished++);
+    return RONDO_OK;
+}
+
+void scan_rewind(struct scan *scan)
+{
+    scan->requested = scan->started = scan->finished = 0;
+}
+
+rondo_status scan_refuse(const struct scan *scan, int64_t sample)
+{
+    return FAIL(RONDO_ERROR_DIVERGED,
+                "the logits of sample %" PRId64 " of %s are not finite; the weights have diverged, "
+                "or the image holds a huge value",
+                sample, rondo_dataset_describe(scan->data)->path);
+}
+
+void scan_close(struct scan *scan)
+{
+    inference_close(&scan->inference);
+    feeder_close(&scan->feeder);
+    free(scan->logits);
+    *scan = (struct scan){0};
+}

@@ -1,0 +1,172 @@
+/* Making a model from the caller's options, a weights file and the data. */
+#include "engine/model/model.h"
+
+#include "core/memory.h"
+#include "core/parallel.h"
+#include "data/dataset.h"
+#include "engine/model/sources.h"
+#include "layers/add/add.h"
+#include "layers/batch_norm/batch_norm.h"
+#include "layers/cross_entropy/cross_entropy.h"
+#include "layers/normalize/normalize.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { IMAGES_NODE, NORMALIZE_NODE };
+
+static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
+{
+    const rondo_model_info *info = &model->info;
+    TRY(rondo_graph_create(&model->graph));
+    rondo_graph *graph = model->graph;
+    graph->activations = model->context->device->activations;
+    rondo_value x = rondo_input(graph, info->height, info->width, info->channels);
+    x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
+    const rondo_value logits = network ? graph_add_graph(graph, network, x)
+                                       : rondo_resnet(graph, info->name, x, info->classes);
+    const rondo_value labels = graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1});
+    graph_add_layer(graph, &cross_entropy_layer, NULL, "", 2,
+                    (const rondo_value[]){logits, labels});
+    TRY(rondo_graph_status(graph));
+    if (graph_shape(graph, logits).c != info->classes)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the graph gives %" PRId64 " logits, but there are %" PRId64 " classes",
+                    graph_shape(graph, logits).c, info->classes);
+    return RONDO_OK;
+}
+
+static bool head_owns(const rondo_model *model, int parameter)
+{
+    const struct node *head = &model->graph->nodes[model_logits(model)];
+    return parameter >= head->first_parameter &&
+           parameter < head->first_parameter + head->layer.parameter_count;
+}
+
+/* Makes each residual block start out as its shortcut alone. */
+static void zero_residual_branches(rondo_model *model)
+{
+    const rondo_graph *graph = model->graph;
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const struct node *branch = &graph->nodes[node->inputs[0]];
+        if (node->layer.type == &add_layer && branch->layer.type == &batch_norm_layer)
+            model->parameters.items[branch->first_parameter + NORM_WEIGHT].spec.init_scale = 0;
+    }
+}
+
+static rondo_status start(rondo_model *model, const rondo_model_options *options,
+                          struct sources *sources)
+{
+    TRY(options_adopt(&sources->options, options, "rondo_model_options"));
+    if (sources->options.weights)
+        TRY(weights_open(sources->options.weights, &sources->weights));
+    model->has_given_weights = sources->options.weights;
+    model->zero_init_residual = sources->options.zero_init_residual;
+    TRY(model_describe(model, sources));
+    TRY(build_graph(model, sources->options.graph));
+    TRY(parameters_create(model->context, model->graph, &model->parameters));
+    if (sources->options.zero_init_residual)
+        zero_residual_branches(model);
+    for (int i = 0; i < model->parameters.item_count; i++) {
+        const struct parameter_spec *spec = &model->parameters.items[i].spec;
+        model->info.parameters += spec->role == PARAMETER_TRAINED ? parameter_elements(spec) : 0;
+    }
+    return RONDO_OK;
+}
+
+/* Only rank 0 has `host`. The others only check the file, and take its counters. */
+static rondo_status fill_values(rondo_model *model, const struct sources *sources, float *host)
+{
+    const struct parameters *parameters = &model->parameters;
+    const bool loading = sources->options.weights;
+    PARALLEL_FOR_DYNAMIC(model->context->device->threads)
+    for (int i = 0; i < parameters->item_count; i++) {
+        if (host && (!loading || head_owns(model, i)))
+            parameter_initialize(&parameters->items[i], sources->options.seed, host);
+    }
+    if (host) {
+        const struct parameter *constants =
+            &parameters->items[model->graph->nodes[NORMALIZE_NODE].first_parameter];
+        const size_t bytes = (size_t)model->info.channels * sizeof *host;
+        memcpy(host + constants[NORMALIZE_MEAN].offset, model->info.mean, bytes);
+        memcpy(host + constants[NORMALIZE_STD].offset, model->info.std, bytes);
+    }
+    return loading ? weights_read(&sources->weights, model, sources->new_head, host) : RONDO_OK;
+}
+
+static rondo_status set_values(rondo_model *model, const struct sources *sources)
+{
+    const rondo_context *context = model->context;
+    const int64_t floats = parameters_floats(&model->parameters);
+    float *host = NULL;
+    rondo_status status = ALLOCATE(&host, floats);
+    if (status == RONDO_OK)
+        status = fill_values(model, sources, context_is_root(context) ? host : NULL);
+    return parameters_share(context, status, host, &model->parameters);
+}
+
+rondo_status rondo_model_create(rondo_context *context, const rondo_model_options *options,
+                                rondo_model **model)
+{
+    REQUIRE(context);
+    REQUIRE(model);
+    TRY(ALLOCATE(model, 1));
+    (*model)->context = context;
+    context->users++;
+    struct sources sources = {.options = RONDO_MODEL_OPTIONS_INIT};
+    rondo_status status = context_agree(context, start(*model, options, &sources));
+    if (status == RONDO_OK)
+        status = model_choose_normalization(*model, &sources);
+    if (status == RONDO_OK)
+        status = set_values(*model, &sources);
+    weights_close(&sources.weights);
+    if (status != RONDO_OK) {
+        rondo_model_destroy(*model);
+        *model = NULL;
+    }
+    return status;
+}
+
+rondo_status model_check_images(const rondo_model *model, const rondo_dataset *dataset)
+{
+    const rondo_model_info *info = &model->info;
+    const rondo_dataset_info *data = rondo_dataset_describe(dataset);
+    if (data->samples == 0)
+        return FAIL(RONDO_ERROR_INPUT, "%s has no samples", data->path);
+    if (data->height != info->height || data->width != info->width ||
+        data->channels != info->channels)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the images in %s are %" PRId64 "x%" PRId64 "x%" PRId64
+                    ", but the model takes %" PRId64 "x%" PRId64 "x%" PRId64
+                    "; training and validation data must have one shape",
+                    data->path, data->height, data->width, data->channels, info->height,
+                    info->width, info->channels);
+    if (data->pixel_type != info->pixel_type)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the pixels in %s are %s, unlike the model's; uint8 is divided by 255 and "
+                    "floats are not, so store training and validation data alike",
+                    data->path, data->pixel_type == RONDO_PIXEL_UINT8 ? "uint8" : "not uint8");
+    return RONDO_OK;
+}
+
+rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data)
+{
+    TRY(context_agree(model->context, model_check_images(model, data)));
+    return dataset_match_classes(data, model->info.classes, model->info.class_names);
+}
+
+const rondo_model_info *rondo_model_describe(const rondo_model *model)
+{
+    return model ? &model->info : NULL;
+}
+
+void rondo_model_destroy(rondo_model *model)
+{
+    if (!model || model->users-- > 0)
+        return;
+    parameters_destroy(&model->parameters);
+    rondo_graph_destroy(model->graph);
+    model_info_free(&model->info);
+    rondo_context_close(model->context);
+    free(model);
+}

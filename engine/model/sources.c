@@ -1,0 +1,215 @@
+#include "engine/model/sources.h"
+
+#include "core/memory.h"
+#include "data/classes.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+enum { PYTORCH_SIDE = 224 }; /* what torchvision's and timm's ResNets take */
+
+void model_info_free(rondo_model_info *info)
+{
+    for (int64_t i = 0; info->class_names && i < info->classes; i++)
+        free((char *)info->class_names[i]);
+    free((char **)info->class_names);
+    free((char *)info->name);
+    free((float *)info->mean);
+    free((float *)info->std);
+    *info = (rondo_model_info){0};
+}
+
+static rondo_status copy_class_names(rondo_model_info *info, const char *const *from)
+{
+    char **names = NULL;
+    TRY(ALLOCATE(&names, info->classes));
+    info->class_names = (const char *const *)names;
+    for (int64_t i = 0; i < info->classes; i++) {
+        REQUIRE(from[i]);
+        TRY(class_name_check(from[i], "--class-names"));
+        TRY(format_text(&names[i], "%s", from[i]));
+    }
+    return RONDO_OK;
+}
+
+/* A backbone, such as timm makes with num_classes=0, has no classes, and gets a head too. */
+static void choose_head(const rondo_model *model, struct sources *sources)
+{
+    const rondo_model_options *options = &sources->options;
+    const int64_t stored = sources->weights.info.classes, classes = model->info.classes;
+    const bool headless = options->weights && stored == 0 && !options->graph;
+    sources->new_head = options->for_training && (stored ? stored != classes : headless);
+    if (!sources->new_head || !context_is_root(model->context))
+        return;
+    if (headless)
+        rondo_log(RONDO_LOG_WARNING, "%s has no fc.weight, so the last layer starts afresh",
+                  options->weights);
+    else
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s has %" PRId64 " classes and the data has %" PRId64
+                  ", so the last layer starts afresh",
+                  options->weights, stored, classes);
+}
+
+/* Training learns the data's classes, and anything else keeps those of the weights. */
+static rondo_status choose_classes(rondo_model *model, struct sources *sources,
+                                   const rondo_dataset_info *data)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *stored = &sources->weights.info;
+    const bool from_data = options->for_training || stored->classes == 0;
+    model->info.classes = from_data ? data->classes : stored->classes;
+    choose_head(model, sources);
+    const char *const *names = sources->new_head ? NULL : stored->class_names;
+    if (from_data && data->class_names)
+        names = data->class_names;
+    if (options->class_names && options->class_name_count != model->info.classes)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "--class-names gives %" PRId64 " names, but the model has %" PRId64
+                    " classes; give one name a line, in the classes' order",
+                    options->class_name_count, model->info.classes);
+    if (options->class_names)
+        names = options->class_names;
+    return names ? copy_class_names(&model->info, names) : RONDO_OK;
+}
+
+static rondo_status choose_name(rondo_model *model, const struct sources *sources)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *stored = &sources->weights.info;
+    const char *name = options->name    ? options->name
+                       : stored->name   ? stored->name
+                       : options->graph ? "custom"
+                                        : NULL;
+    if (!name && options->weights)
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "%s does not name its network; weights from PyTorch need --model, --mean and --std",
+            options->weights);
+    if (!name)
+        return FAIL(RONDO_ERROR_INPUT, "no network was chosen; pass --model");
+    return format_text((char **)&model->info.name, "%s", name);
+}
+
+static rondo_status compare_inputs(const rondo_model *model, const struct sources *sources,
+                                   const rondo_dataset_info *data)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *stored = &sources->weights.info;
+    if (stored->channels && stored->channels != data->channels)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s takes images of %" PRId64 " channels, but those in %s have %" PRId64,
+                    options->weights, stored->channels, data->path, data->channels);
+    if (stored->height && (stored->height != data->height || stored->width != data->width) &&
+        context_is_root(model->context))
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s was trained on %" PRId64 "x%" PRId64 " images, but those in %s are %" PRId64
+                  "x%" PRId64,
+                  options->weights, stored->height, stored->width, data->path, data->height,
+                  data->width);
+    if (stored->name && stored->pixel_type != data->pixel_type && context_is_root(model->context))
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s and %s differ in pixel type: uint8 is divided by 255 and floats are not, so "
+                  "check --mean and --std",
+                  options->weights, data->path);
+    return RONDO_OK;
+}
+
+/* Without data, the weights say what its images would have been. */
+static rondo_status imagine_data(const struct sources *sources, rondo_dataset_info *data)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *stored = &sources->weights.info;
+    if (!options->weights || options->for_training)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "rondo_model_options.data is NULL, which needs weights and for_training false");
+    if (stored->channels == 0 || stored->classes == 0)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s has neither rondo's metadata nor a ResNet's tensor %s, so its %s unknown",
+                    options->weights, stored->channels ? "fc.weight" : "conv1.weight",
+                    stored->channels ? "classes are" : "input is");
+    struct shape input = {.h = PYTORCH_SIDE, .w = PYTORCH_SIDE};
+    if (options->graph)
+        input = graph_shape(options->graph, 0);
+    else if (stored->height)
+        input = (struct shape){.h = stored->height, .w = stored->width};
+    *data = (rondo_dataset_info){.height = options->height ? options->height : input.h,
+                                 .width = options->width ? options->width : input.w,
+                                 .channels = stored->channels,
+                                 .pixel_type = stored->pixel_type};
+    return RONDO_OK;
+}
+
+rondo_status model_describe(rondo_model *model, struct sources *sources)
+{
+    rondo_model_info *info = &model->info;
+    rondo_dataset_info imagined = {0};
+    const rondo_dataset_info *data =
+        sources->options.data ? rondo_dataset_describe(sources->options.data) : &imagined;
+    TRY(choose_name(model, sources));
+    TRY(sources->options.data ? compare_inputs(model, sources, data)
+                              : imagine_data(sources, &imagined));
+    info->height = data->height;
+    info->width = data->width;
+    info->channels = data->channels;
+    info->pixel_type = data->pixel_type;
+    TRY(ALLOCATE((float **)&info->mean, info->channels));
+    TRY(ALLOCATE((float **)&info->std, info->channels));
+    return choose_classes(model, sources, data);
+}
+
+/* The caller's values win over the stored ones. With neither, `values` is left as it is. */
+static rondo_status choose_channel_values(const char *flag, const float *given, int64_t count,
+                                          const float *stored, int64_t channels, float *values)
+{
+    if (given && count != 1 && count != channels)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s has %" PRId64 " values, but the images have %" PRId64
+                    " channel%s; give one value, or one a channel",
+                    flag, count, channels, channels == 1 ? "" : "s");
+    for (int64_t c = 0; (given || stored) && c < channels; c++)
+        values[c] = given ? given[c % count] : stored[c];
+    return RONDO_OK;
+}
+
+static rondo_status settle_normalization(rondo_model *model, const struct sources *sources)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *info = &model->info, *stored = &sources->weights.info;
+    TRY(choose_channel_values("--mean", options->mean, options->mean_count, stored->mean,
+                              info->channels, (float *)info->mean));
+    TRY(choose_channel_values("--std", options->std, options->std_count, stored->std,
+                              info->channels, (float *)info->std));
+    for (int64_t c = 0; c < info->channels; c++) {
+        if (!isfinite(info->mean[c]) || !isnormal(info->std[c]) || info->std[c] < 0)
+            return FAIL(RONDO_ERROR_INPUT,
+                        "--mean must be finite and --std above 0, but channel %" PRId64
+                        " has mean %g and std %g",
+                        c, info->mean[c], info->std[c]);
+    }
+    return RONDO_OK;
+}
+
+rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources)
+{
+    const rondo_model_options *options = &sources->options;
+    const bool known = sources->weights.info.mean || (options->mean && options->std);
+    char *summary = NULL;
+    TRY(format_text(&summary, "the model %s\n%" PRId64 " parameters\n%s\n%s", model->info.name,
+                    model->info.parameters,
+                    known ? "a given mean and std" : "no given mean and std",
+                    options->for_training ? "a model to train" : "a model to score"));
+    const rondo_status same = rondo_group_check_same(model->context->group, summary);
+    free(summary);
+    TRY(same);
+    if (!known && !options->for_training)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s does not say how its input was normalised; pass the --mean and --std that "
+                    "it was trained with",
+                    options->weights ? options->weights : "the model");
+    if (!known)
+        TRY(rondo_dataset_measure(options->data, (float *)model->info.mean,
+                                  (float *)model->info.std));
+    return context_agree(model->context, settle_normalization(model, sources));
+}

@@ -1,0 +1,20 @@
+/* Settling what a model is, from the caller's options, a weights file and the data, in that order.
+ */
+#ifndef ENGINE_MODEL_SOURCES_H
+#define ENGINE_MODEL_SOURCES_H
+
+#include "engine/model/weights.h"
+
+struct sources {
+    rondo_model_options options;
+    struct weights weights; /* all zeros without a file */
+    bool new_head;          /* the file's last layer is not to be read */
+};
+
+/* Fills in the model's info, all but the values of the mean and std and the count of parameters. */
+rondo_status model_describe(rondo_model *model, struct sources *sources);
+
+/* Collective. Sets the mean and std. */
+rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources);
+
+#endif

@@ -1,0 +1,208 @@
+#include "engine/model/weights.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "engine/model/state_dict.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+enum { FORMAT_VERSION = 1 };
+static const char VERSION_KEY[] = "rondo_format";
+
+/* Metadata holds only strings, so its lists are JSON text. */
+static json_t *metadata_list(const struct safetensors *file, const char *key)
+{
+    const char *text = safetensors_metadata(file, key);
+    return text ? json_loads(text, 0, NULL) : NULL;
+}
+
+static rondo_status fail_as_damaged(const struct safetensors *file)
+{
+    return FAIL(RONDO_ERROR_INPUT, "%s has damaged metadata", file->path);
+}
+
+static rondo_status parse_floats(const struct safetensors *file, const char *key, int64_t count,
+                                 const float **result)
+{
+    json_t *list = metadata_list(file, key);
+    float *values = NULL;
+    rondo_status status =
+        (int64_t)json_array_size(list) == count ? ALLOCATE(&values, count) : fail_as_damaged(file);
+    for (int64_t i = 0; status == RONDO_OK && i < count; i++) {
+        if (!json_is_number(json_array_get(list, (size_t)i)))
+            status = fail_as_damaged(file);
+        values[i] = (float)json_number_value(json_array_get(list, (size_t)i));
+    }
+    *result = values;
+    json_decref(list);
+    return status;
+}
+
+static rondo_status parse_class_names(const struct safetensors *file, rondo_model_info *info)
+{
+    if (!safetensors_metadata(file, "class_names"))
+        return RONDO_OK;
+    json_t *list = metadata_list(file, "class_names");
+    char **names = NULL;
+    rondo_status status = (int64_t)json_array_size(list) == info->classes
+                              ? ALLOCATE(&names, info->classes)
+                              : fail_as_damaged(file);
+    for (int64_t i = 0; status == RONDO_OK && i < info->classes; i++) {
+        const char *name = json_string_value(json_array_get(list, (size_t)i));
+        status = name ? format_text(&names[i], "%s", name) : fail_as_damaged(file);
+    }
+    info->class_names = (const char *const *)names;
+    json_decref(list);
+    return status;
+}
+
+static rondo_status parse_description(const struct safetensors *file, rondo_model_info *info)
+{
+    const char *name = safetensors_metadata(file, "model"),
+               *classes = safetensors_metadata(file, "classes");
+    const char *pixels = safetensors_metadata(file, "pixel_type");
+    json_t *shape = metadata_list(file, "input_shape");
+    json_int_t dims[3] = {0};
+    const bool shaped = json_unpack(shape, "[III!]", &dims[0], &dims[1], &dims[2]) == 0;
+    json_decref(shape);
+    info->height = dims[0];
+    info->width = dims[1];
+    info->channels = dims[2];
+    info->classes = classes ? strtoll(classes, NULL, 10) : 0;
+    info->pixel_type =
+        pixels && strcmp(pixels, "float") == 0 ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8;
+    if (!name || !shaped || min64(min64(dims[0], dims[1]), min64(dims[2], info->classes)) < 1)
+        return fail_as_damaged(file);
+    TRY(parse_floats(file, "mean", info->channels, &info->mean));
+    TRY(parse_floats(file, "std", info->channels, &info->std));
+    TRY(parse_class_names(file, info));
+    return format_text((char **)&info->name, "%s", name);
+}
+
+rondo_status weights_open(const char *path, struct weights *weights)
+{
+    *weights = (struct weights){0};
+    TRY(safetensors_open(path, &weights->file));
+    const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
+    if (version && strtol(version, NULL, 10) > FORMAT_VERSION)
+        return FAIL(RONDO_ERROR_INPUT, "%s is in format %s, from a newer rondo; upgrade to read it",
+                    path, version);
+    if (version)
+        return parse_description(&weights->file, &weights->info);
+    const struct stored_tensor *head = state_dict_find(&weights->file, "fc.weight");
+    weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
+    const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
+    weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
+    return RONDO_OK;
+}
+
+void weights_close(struct weights *weights)
+{
+    safetensors_close(&weights->file);
+    model_info_free(&weights->info);
+}
+
+rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width,
+                                      int64_t *channels)
+{
+    REQUIRE(path);
+    REQUIRE(height);
+    REQUIRE(width);
+    REQUIRE(channels);
+    struct weights weights;
+    const rondo_status status = weights_open(path, &weights);
+    *height = weights.info.height;
+    *width = weights.info.width;
+    *channels = weights.info.channels;
+    weights_close(&weights);
+    return status;
+}
+
+rondo_status weights_read(const struct weights *weights, rondo_model *model, bool new_head,
+                          float *host)
+{
+    const struct node *head = &model->graph->nodes[model_logits(model)];
+    const struct recipient recipient = {
+        .parameters = &model->parameters,
+        .name = model->info.name,
+        .remedy = "check --model and the data's channels",
+        .fresh_first = head->first_parameter,
+        .fresh_count = new_head ? head->layer.parameter_count : 0,
+    };
+    return state_dict_read(&weights->file, &recipient, host);
+}
+
+/* Takes `list`, and returns its JSON text as a JSON string. Nine digits keep a float exactly. */
+static json_t *list_as_string(json_t *list)
+{
+    char *text = json_dumps(list, JSON_COMPACT | JSON_REAL_PRECISION(9));
+    json_t *string = json_string(text);
+    free(text);
+    json_decref(list);
+    return string;
+}
+
+static json_t *floats_as_string(const float *values, int64_t count)
+{
+    json_t *list = json_array();
+    for (int64_t i = 0; i < count; i++)
+        json_array_append_new(list, json_real(values[i]));
+    return list_as_string(list);
+}
+
+json_t *weights_describe(const rondo_model_info *info)
+{
+    json_t *shape = json_pack("[III]", (json_int_t)info->height, (json_int_t)info->width,
+                              (json_int_t)info->channels);
+    json_t *metadata = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o}", "model", info->name,
+                                 "input_shape", list_as_string(shape), "pixel_type",
+                                 info->pixel_type == RONDO_PIXEL_FLOAT ? "float" : "uint8", "mean",
+                                 floats_as_string(info->mean, info->channels), "std",
+                                 floats_as_string(info->std, info->channels), "classes",
+                                 json_sprintf("%" PRId64, info->classes));
+    if (info->class_names) {
+        json_t *names = json_array();
+        for (int64_t i = 0; i < info->classes; i++)
+            json_array_append_new(names, json_string(info->class_names[i]));
+        const bool whole = (int64_t)json_array_size(names) == info->classes;
+        if (json_object_set_new(metadata, "class_names", list_as_string(names)) != 0 || !whole) {
+            json_decref(metadata);
+            return NULL;
+        }
+    }
+    return metadata;
+}
+
+rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
+                           const char *path)
+{
+    json_t *metadata =
+        json_pack("{s:s, s:o}", "format", "pt", VERSION_KEY, json_sprintf("%d", FORMAT_VERSION));
+    const rondo_status status =
+        json_object_update_new(metadata, weights_describe(&model->info)) == 0
+            ? state_dict_write(&model->parameters, host, steps, metadata, path)
+            : FAIL(RONDO_ERROR_IO,
+                   "cannot describe the model in %s: memory ran out, or its name is not UTF-8",
+                   path);
+    json_decref(metadata);
+    return status;
+}
+
+static rondo_status save_here(const rondo_model *model, const char *path)
+{
+    float *host = NULL;
+    rondo_status status = parameters_download(&model->parameters, &host);
+    if (status == RONDO_OK)
+        status = weights_write(model, host, model->parameters.steps, path);
+    free(host);
+    return status;
+}
+
+rondo_status rondo_model_save(rondo_model *model, const char *path)
+{
+    REQUIRE(model);
+    REQUIRE(path);
+    return context_agree(model->context,
+                         context_is_root(model->context) ? save_here(model, path) : RONDO_OK);
+}

@@ -1,0 +1,295 @@
+/* Checking backward against central differences of forward, through the public network calls.
+ *
+ * The objective is the outputs weighted by random numbers, which are backward's output gradients.
+ * In fp32 no one step size suits everything: a long step meets curvature and ReLU's kinks, and a
+ * short one meets rounding. So a derivative passes if it agrees at any of several. */
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "core/random.h"
+#include "engine/context.h"
+#include "engine/graph/graph.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include <rondo/layer.h>
+#include <rondo/network.h>
+
+static const double STEPS[] = {0x1p-7, 0x1p-4, 0x1p-10, 0x1p-13};
+
+/* How many units in the last place an output may be off by rounding. */
+static const double ROUNDING_UNITS = 4;
+
+/* Tensors on the host, with their data. */
+struct tensor_list {
+    rondo_tensor *items;
+    int count;
+};
+
+struct check {
+    rondo_check_options options;
+    bool accumulating; /* every value is an output, so every layer adds to its inputs' gradients */
+    struct random random;
+    rondo_network *network;
+    struct tensor_list inputs, input_gradients, above, below, weights;
+};
+
+/* One input or parameter. Each array has `count` numbers. */
+struct subject {
+    char title[160];
+    const char *parameter; /* NULL for an input */
+    int64_t count;
+    float *values, *gradient, *center, *direction;
+    double largest; /* of the gradient's magnitudes */
+};
+
+static int64_t size_of(const rondo_tensor *tensor)
+{
+    return tensor->batch * rondo_sample_size(tensor);
+}
+
+/* Real tensors get normal numbers, and labels zeros. */
+static rondo_status make_list(struct check *check,
+                              const rondo_tensor *(*shape_of)(const rondo_network *, int),
+                              bool with_labels, struct tensor_list *list)
+{
+    for (const rondo_tensor *shape; (shape = shape_of(check->network, list->count));) {
+        TRY(GROW(&list->items, list->count));
+        rondo_tensor *tensor = &list->items[list->count++];
+        *tensor = *shape;
+        if (shape->type == RONDO_TYPE_FP32 || with_labels)
+            TRY(allocate_zeroed(&tensor->data, size_of(shape), sizeof(float)));
+        for (int64_t i = 0; shape->type == RONDO_TYPE_FP32 && i < size_of(shape); i++)
+            ((float *)tensor->data)[i] = (float)random_normal(&check->random);
+    }
+    return RONDO_OK;
+}
+
+static void free_list(struct tensor_list *list)
+{
+    for (int i = 0; i < list->count; i++)
+        free(list->items[i].data);
+    free(list->items);
+}
+
+static rondo_status forward(struct check *check, const struct tensor_list *outputs)
+{
+    TRY(rondo_network_seek(check->network, 1, 0)); /* the same dropout every time */
+    return rondo_network_forward(check->network, check->inputs.items, check->inputs.count,
+                                 outputs->items, outputs->count);
+}
+
+static rondo_status move(struct check *check, const struct subject *subject, double step)
+{
+    for (int64_t i = 0; i < subject->count; i++)
+        subject->values[i] = (float)(subject->center[i] + step * subject->direction[i]);
+    return subject->parameter ? rondo_network_set(check->network, subject->parameter,
+                                                  subject->values, subject->count)
+                              : RONDO_OK;
+}
+
+/* The objective's slope along the subject's direction, and how much of that rounding may explain.
+ */
+static rondo_status measure(struct check *check, const struct subject *subject, double step,
+                            double *slope, double *noise)
+{
+    TRY(move(check, subject, step));
+    TRY(forward(check, &check->above));
+    TRY(move(check, subject, -step));
+    TRY(forward(check, &check->below));
+    double change = 0, squares = 0;
+    for (int i = 0; i < check->weights.count; i++) {
+        const float *weights = check->weights.items[i].data;
+        const float *above = check->above.items[i].data, *below = check->below.items[i].data;
+        for (int64_t at = 0; weights && at < size_of(&check->weights.items[i]); at++) {
+            change += weights[at] * ((double)above[at] - below[at]);
+            squares += above[at] != below[at] ? pow(weights[at] * fmax(1, fabsf(above[at])), 2) : 0;
+        }
+    }
+    *slope = change / (2 * step);
+    *noise = ROUNDING_UNITS * FLT_EPSILON * sqrt(fmax(squares, 1)) / (2 * step);
+    return move(check, subject, 0);
+}
+
+/* Along one element, or with a negative `element` along a random direction of length 1, in which a
+ * fault in any element has a part. */
+static rondo_status check_direction(struct check *check, struct subject *subject, int64_t element)
+{
+    double predicted = 0, first_slope = NAN, first_noise = 0;
+    for (int64_t i = 0; i < subject->count; i++) {
+        const double sign = random_below(&check->random, 2) ? 1 : -1;
+        subject->direction[i] =
+            (float)(element < 0 ? sign / sqrt((double)subject->count) : i == element);
+        predicted += (double)subject->direction[i] * subject->gradient[i];
+    }
+    for (int i = 0; i < COUNT_OF(STEPS); i++) {
+        double slope = 0, noise = 0;
+        TRY(measure(check, subject, STEPS[i], &slope, &noise));
+        if (i == 0) {
+            first_slope = slope;
+            first_noise = noise;
+        }
+        /* The shorter steps' noise must not excuse a fault. */
+        if (fabs(slope - predicted) <=
+            check->options.tolerance * subject->largest + fmin(noise, first_noise))
+            return RONDO_OK;
+    }
+    char where[48] = "along a random direction";
+    if (element >= 0)
+        snprintf(where, sizeof where, "at element %" PRId64, element);
+    return FAIL(
+        RONDO_ERROR_INPUT,
+        "the gradient of %s is wrong %s: backward gives %.6g, but finite differences give %.6g%s",
+        subject->title, where, predicted, first_slope,
+        check->accumulating ? "; it is right when nothing was there before, so a layer overwrites "
+                              "a gradient that it should add to"
+                            : "");
+}
+
+static rondo_status check_elements(struct check *check, struct subject *subject)
+{
+    TRY(ALLOCATE(&subject->center, subject->count));
+    TRY(ALLOCATE(&subject->direction, subject->count));
+    memcpy(subject->center, subject->values, (size_t)subject->count * sizeof(float));
+    for (int64_t i = 0; i < subject->count; i++) {
+        if (!isfinite(subject->gradient[i]))
+            return FAIL(RONDO_ERROR_INPUT, "the gradient of %s is not finite at element %" PRId64,
+                        subject->title, i);
+        subject->largest = fmax(subject->largest, fabsf(subject->gradient[i]));
+    }
+    const int64_t probes = min64(check->options.probes, subject->count);
+    for (int64_t i = 0; i < probes; i++) { /* one from each part, and both ends */
+        const int64_t begin = share_begin(subject->count, probes, i),
+                      end = share_begin(subject->count, probes, i + 1);
+        TRY(check_direction(check, subject,
+                            i == 0            ? 0
+                            : i == probes - 1 ? end - 1
+                                              : begin + random_below(&check->random, end - begin)));
+    }
+    return check_direction(check, subject, -1);
+}
+
+static rondo_status check_subject(struct check *check, struct subject *subject)
+{
+    const rondo_status status = check_elements(check, subject);
+    free(subject->center);
+    free(subject->direction);
+    return status;
+}
+
+/* Gives each trained parameter to `visit`, with its values and its gradient. */
+static rondo_status for_each_parameter(struct check *check,
+                                       rondo_status (*visit)(struct check *, struct subject *))
+{
+    const rondo_parameter_info *info = NULL;
+    for (int i = 0; (info = rondo_network_parameter(check->network, i)); i++) {
+        if (!info->trained)
+            continue;
+        struct subject subject = {.parameter = info->name, .count = info->count};
+        snprintf(subject.title, sizeof subject.title, "%s", info->name);
+        TRY(ALLOCATE(&subject.values, 2 * info->count));
+        subject.gradient = subject.values + info->count;
+        rondo_status status =
+            rondo_network_get(check->network, info->name, subject.values, info->count);
+        if (status == RONDO_OK)
+            status = rondo_network_get_gradient(check->network, info->name, subject.gradient,
+                                                info->count);
+        for (int64_t at = 0; check->accumulating && at < info->count; at++)
+            subject.gradient[at] /= 2; /* backward ran twice */
+        if (status == RONDO_OK)
+            status = visit(check, &subject);
+        free(subject.values);
+        TRY(status);
+    }
+    return RONDO_OK;
+}
+
+/* Initial values such as 0 and 1 would hide a missing term or factor. */
+static rondo_status disturb(struct check *check, struct subject *subject)
+{
+    for (int64_t i = 0; i < subject->count; i++)
+        subject->values[i] += (float)(0.1 * random_normal(&check->random));
+    return rondo_network_set(check->network, subject->parameter, subject->values, subject->count);
+}
+
+static rondo_status check_network(struct check *check)
+{
+    TRY(make_list(check, rondo_network_input, true, &check->inputs));
+    TRY(make_list(check, rondo_network_input, false, &check->input_gradients));
+    TRY(make_list(check, rondo_network_output, false, &check->above));
+    TRY(make_list(check, rondo_network_output, false, &check->below));
+    TRY(make_list(check, rondo_network_output, false, &check->weights));
+    TRY(for_each_parameter(check, disturb));
+    for (int pass = 0; pass < 1 + check->accumulating; pass++) {
+        TRY(forward(check, &check->above));
+        TRY(rondo_network_backward(check->network, check->weights.items, check->weights.count,
+                                   check->input_gradients.items, check->input_gradients.count));
+    }
+    for (int i = 0; i < check->inputs.count; i++) {
+        struct subject subject = {.count = size_of(&check->inputs.items[i]),
+                                  .values = check->inputs.items[i].data,
+                                  .gradient = check->input_gradients.items[i].data};
+        snprintf(subject.title, sizeof subject.title, "input %d", i);
+        if (subject.gradient)
+            TRY(check_subject(check, &subject));
+    }
+    return for_each_parameter(check, check_subject);
+}
+
+static rondo_status check_graph(rondo_context *context, const rondo_graph *graph,
+                                const rondo_check_options *options, bool accumulating)
+{
+    struct check check = {.options = *options,
+                          .accumulating = accumulating,
+                          .random = random_stream(options->seed, RANDOM_SYNTHETIC, 0, 0)};
+    rondo_network_options settings = RONDO_NETWORK_OPTIONS_INIT(options->batch);
+    settings.seed = options->seed;
+    settings.input_gradients = true;
+    TRY(rondo_network_create(context, graph, &settings, &check.network));
+    const rondo_status status = context_agree(context, check_network(&check));
+    struct tensor_list *lists[] = {&check.inputs, &check.input_gradients, &check.above,
+                                   &check.below, &check.weights};
+    for (int i = 0; i < COUNT_OF(lists); i++)
+        free_list(lists[i]);
+    rondo_network_destroy(check.network);
+    return status;
+}
+
+/* Settles the options, and makes a copy of the graph in which every real value is an output. */
+static rondo_status start(const rondo_context *context, const rondo_graph *graph,
+                          const rondo_check_options *given, rondo_check_options *options,
+                          rondo_graph **exposed)
+{
+    TRY(options_adopt(options, given, "rondo_check_options"));
+    if (!(options->tolerance > 0 && options->tolerance < 1) || options->probes < 0)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "a gradient check needs a tolerance between 0 and 1, and 0 or more probes");
+    if (context->device->activations != DTYPE_F32)
+        return FAIL(RONDO_ERROR_INPUT, "bf16 is too coarse for finite differences; open the "
+                                       "context with RONDO_PRECISION_FP32");
+    TRY(graph_copy(graph, DTYPE_F32, exposed));
+    (*exposed)->output_count = 0;
+    for (rondo_value value = 0; value < graph->node_count; value++) {
+        if (graph_shape(graph, value).type == DTYPE_F32)
+            rondo_output(*exposed, value);
+    }
+    return rondo_graph_status(*exposed);
+}
+
+rondo_status rondo_check_gradients(rondo_context *context, const rondo_graph *graph,
+                                   const rondo_check_options *options)
+{
+    REQUIRE(context);
+    rondo_check_options settings = RONDO_CHECK_OPTIONS_INIT;
+    rondo_graph *exposed = NULL;
+    rondo_status status =
+        context_agree(context, start(context, graph, options, &settings, &exposed));
+    if (status == RONDO_OK)
+        status = check_graph(context, graph, &settings, false);
+    if (status == RONDO_OK)
+        status = check_graph(context, exposed, &settings, true);
+    rondo_graph_destroy(exposed);
+    return status;
+}

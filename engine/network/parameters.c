@@ -1,0 +1,196 @@
+/* A network's parameters: their first values, reading and setting them by name, and files. */
+#include "core/memory.h"
+#include "core/parallel.h"
+#include "engine/caller.h"
+#include "engine/model/state_dict.h"
+#include "engine/network/network.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+
+static bool is_listed(const struct parameter *item)
+{
+    return item->spec.role == PARAMETER_TRAINED || item->spec.role == PARAMETER_STATISTIC;
+}
+
+rondo_status network_list_parameters(rondo_network *network)
+{
+    const struct parameters *parameters = &network->parameters;
+    TRY(ALLOCATE(&network->listed, parameters->item_count));
+    for (int i = 0; i < parameters->item_count; i++) {
+        const struct parameter *item = &parameters->items[i];
+        if (is_listed(item))
+            network->listed[network->listed_count++] = (rondo_parameter_info){
+                item->name, item->spec.rank, item->spec.dims, parameter_elements(&item->spec),
+                item->spec.role == PARAMETER_TRAINED};
+    }
+    return RONDO_OK;
+}
+
+const rondo_parameter_info *rondo_network_parameter(const rondo_network *network, int index)
+{
+    return network && index >= 0 && index < network->listed_count ? &network->listed[index] : NULL;
+}
+
+rondo_status network_initialize(rondo_network *network)
+{
+    struct parameters *parameters = &network->parameters;
+    float *host = NULL;
+    const rondo_status status = ALLOCATE(&host, parameters_floats(parameters));
+    if (status == RONDO_OK && context_is_root(network->context)) {
+        PARALLEL_FOR_DYNAMIC(parameters->device->threads)
+        for (int i = 0; i < parameters->item_count; i++)
+            parameter_initialize(&parameters->items[i], network->options.seed, host);
+    }
+    return parameters_share(network->context, status, host, parameters);
+}
+
+/* Which numbers a call copies. */
+struct selection {
+    struct parameter item; /* with its offset 0 */
+    float *stored;         /* on the device, in the kernels' layout */
+};
+
+static rondo_status select_numbers(const rondo_network *network, const char *name, bool gradient,
+                                   int64_t count, struct selection *selection)
+{
+    const struct parameters *parameters = &network->parameters;
+    const struct parameter *item = parameters->items, *end = item + parameters->item_count;
+    while (item < end && !(is_listed(item) && strcmp(item->name, name) == 0))
+        item++;
+    if (item == end)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the network has no parameter %s; rondo_network_parameter lists them", name);
+    if (count != parameter_elements(&item->spec))
+        return FAIL(RONDO_ERROR_INPUT, "%s has %" PRId64 " numbers, not %" PRId64, name,
+                    parameter_elements(&item->spec), count);
+    if (gradient && (item->spec.role != PARAMETER_TRAINED || !network->options.training))
+        return FAIL(RONDO_ERROR_INPUT, "%s is not trained, so it has no gradient", name);
+    *selection = (struct selection){*item, (gradient ? parameters->sums : parameters->values) +
+                                               item->offset};
+    selection->item.offset = 0;
+    return RONDO_OK;
+}
+
+/* Changes the layout on the host, in `scratch`, which has room for the numbers twice. */
+static rondo_status copy_numbers(rondo_context *context, const struct parameter *item,
+                                 const float *from, float *to, bool storing, float *scratch)
+{
+    const int64_t count = parameter_elements(&item->spec), bytes = count * (int64_t)sizeof(float);
+    float *arranged = scratch + count;
+    TRY(caller_enter(context));
+    TRY(device_copy_now(context->device, scratch, from, bytes));
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t at = parameter_position(item, i);
+        arranged[storing ? at : i] = scratch[storing ? i : at];
+    }
+    return device_copy_now(context->device, to, arranged, bytes);
+}
+
+static rondo_status transfer(rondo_network *network, const char *name, float *values, int64_t count,
+                             bool gradient, bool storing)
+{
+    if (!network || !name || !values)
+        return FAIL(RONDO_ERROR_INPUT, "cannot %s a %s: %s is NULL", storing ? "set" : "get",
+                    gradient ? "gradient" : "parameter",
+                    !network ? "network"
+                    : !name  ? "name"
+                             : "values");
+    struct selection selection;
+    float *scratch = NULL;
+    TRY(select_numbers(network, name, gradient, count, &selection));
+    TRY(ALLOCATE(&scratch, 2 * count));
+    if (storing && !gradient) {
+        network->parameters.version++;
+        network->forwarded.count = 0;
+    }
+    const rondo_status status =
+        copy_numbers(network->context, &selection.item, storing ? values : selection.stored,
+                     storing ? selection.stored : values, storing, scratch);
+    free(scratch);
+    return status;
+}
+
+rondo_status rondo_network_get(rondo_network *network, const char *name, float *values,
+                               int64_t count)
+{
+    return transfer(network, name, values, count, false, false);
+}
+
+rondo_status rondo_network_set(rondo_network *network, const char *name, const float *values,
+                               int64_t count)
+{
+    return transfer(network, name, (float *)values, count, false, true);
+}
+
+rondo_status rondo_network_get_gradient(rondo_network *network, const char *name, float *values,
+                                        int64_t count)
+{
+    return transfer(network, name, values, count, true, false);
+}
+
+rondo_status rondo_network_set_gradient(rondo_network *network, const char *name,
+                                        const float *values, int64_t count)
+{
+    return transfer(network, name, (float *)values, count, true, true);
+}
+
+static rondo_status save_here(const rondo_network *network, const char *path)
+{
+    REQUIRE(path);
+    float *host = NULL;
+    json_t *metadata = json_pack("{s:s}", "format", "pt");
+    rondo_status status = metadata ? parameters_download(&network->parameters, &host)
+                                   : FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", path);
+    if (status == RONDO_OK)
+        status =
+            state_dict_write(&network->parameters, host, network->parameters.steps, metadata, path);
+    json_decref(metadata);
+    free(host);
+    return status;
+}
+
+rondo_status rondo_network_save(rondo_network *network, const char *path)
+{
+    REQUIRE(network);
+    const rondo_context *context = network->context;
+    return context_agree(context, context_is_root(context) ? save_here(network, path) : RONDO_OK);
+}
+
+static rondo_status read_file(const char *path, struct parameters *parameters, float *host)
+{
+    REQUIRE(path);
+    const struct recipient recipient = {.parameters = parameters,
+                                        .name = "the network",
+                                        .remedy = "build the graph that it was saved from"};
+    struct safetensors file;
+    rondo_status status = safetensors_open(path, &file);
+    if (status == RONDO_OK)
+        status = state_dict_read(&file, &recipient, host);
+    safetensors_close(&file);
+    return status;
+}
+
+rondo_status rondo_network_load(rondo_network *network, const char *path)
+{
+    REQUIRE(network);
+    struct parameters *parameters = &network->parameters;
+    struct parameters trial = *parameters; /* whose items take the counters until all is read */
+    const size_t item_bytes = (size_t)trial.item_count * sizeof *trial.items;
+    float *host = NULL;
+    rondo_status status = ALLOCATE(&trial.items, trial.item_count);
+    if (status == RONDO_OK) {
+        memcpy(trial.items, parameters->items, item_bytes);
+        status = ALLOCATE(&host, parameters_floats(parameters));
+    }
+    if (status == RONDO_OK && context_is_root(network->context))
+        status = read_file(path, &trial, host);
+    status = parameters_share(network->context, status, host, parameters);
+    if (status == RONDO_OK) {
+        memcpy(parameters->items, trial.items, item_bytes);
+        parameters->steps = 0;
+        network->forwarded.count = 0;
+    }
+    free(trial.items);
+    return status;
+}

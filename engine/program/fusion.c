@@ -1,0 +1,109 @@
+#include "engine/program/fusion.h"
+
+static void count_readers(const rondo_graph *graph, struct operation *operations)
+{
+    for (int i = 0; i < graph_output_count(graph); i++)
+        operations[graph_output(graph, i)].readers++;
+    for (int i = 0; i < graph->node_count; i++) {
+        for (int input = 0; input < graph->nodes[i].layer.input_count; input++)
+            operations[graph->nodes[i].inputs[input]].readers++;
+    }
+}
+
+static rondo_status describe(struct operation *operation, const struct operation *operations)
+{
+    struct layer *layer = &operation->layer;
+    operation->has_gradient = false;
+    for (int i = 0; i < layer->input_count; i++) {
+        const struct operation *source = &operations[operation->inputs[i]];
+        layer->inputs[i] = source->layer.output;
+        layer->needs_gradient[i] = source->has_gradient;
+        operation->has_gradient |= source->has_gradient;
+    }
+    TRY(layer_describe(layer));
+    for (int i = 0; i < layer->parameter_count; i++)
+        operation->has_gradient |=
+            layer->training && layer->parameters[i].role == PARAMETER_TRAINED;
+    return RONDO_OK;
+}
+
+static rondo_status start_operation(const struct node *node, const struct fusion_options *options,
+                                    struct operation *operation, const struct operation *operations)
+{
+    struct layer *layer = &operation->layer;
+    TRY(layer_init(layer, node->layer.type, node->layer.config));
+    layer->name = node->layer.name;
+    layer->training = options->training;
+    layer->activations = options->activations;
+    layer->input_count = node->layer.input_count;
+    memcpy(operation->inputs, node->inputs, sizeof operation->inputs);
+    for (int i = 0; i < node->layer.parameter_count; i++)
+        operation->parameters[i] = node->first_parameter + i;
+    return describe(operation, operations);
+}
+
+/* A fused layer writes each input's gradient in its own order, so its inputs must differ. */
+static bool has_room_for(const struct operation *producer, const struct operation *reader,
+                         int through)
+{
+    for (int i = 0; i < reader->layer.input_count; i++) {
+        for (int j = 0; i != through && j < producer->layer.input_count; j++) {
+            if (reader->inputs[i] == producer->inputs[j])
+                return false;
+        }
+    }
+    return producer->layer.input_count + reader->layer.input_count - 1 <= LAYER_MAX_INPUTS &&
+           producer->layer.parameter_count + reader->layer.parameter_count <= LAYER_MAX_PARAMETERS;
+}
+
+/* Moves the producer, which has agreed to do the reader's work, into the reader's place. */
+static void merge(struct operation *producer, struct operation *reader, int through)
+{
+    for (int i = 0; i < reader->layer.input_count; i++) {
+        if (i != through)
+            producer->inputs[producer->layer.input_count++] = reader->inputs[i];
+    }
+    for (int i = 0; i < reader->layer.parameter_count; i++)
+        producer->parameters[producer->layer.parameter_count + i] = reader->parameters[i];
+    producer->readers = reader->readers;
+    layer_destroy(&reader->layer);
+    *reader = *producer;
+    *producer = (struct operation){0};
+}
+
+static rondo_status offer_to_producers(struct operation *reader, struct operation *operations)
+{
+    for (int i = 0; i < reader->layer.input_count; i++) {
+        struct operation *producer = &operations[reader->inputs[i]];
+        const struct layer_type *type = producer->layer.type;
+        if (type && type->absorb && producer->readers == 1 && has_room_for(producer, reader, i) &&
+            type->absorb(&producer->layer, &reader->layer)) {
+            merge(producer, reader, i);
+            return describe(reader, operations);
+        }
+    }
+    return RONDO_OK;
+}
+
+rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
+                        struct operation *operations)
+{
+    count_readers(graph, operations);
+    for (int i = 0; i < graph->node_count; i++) {
+        const struct node *node = &graph->nodes[i];
+        struct layer *layer = &operations[i].layer;
+        if (!node->layer.type) {
+            layer->output = node->layer.output;
+            layer->output.n = options->batch;
+            layer->output.type = i == 0 ? options->pixels : layer->output.type;
+            operations[i].has_gradient =
+                options->input_gradients && layer->output.type == DTYPE_F32;
+            continue;
+        }
+        TRY(start_operation(node, options, &operations[i], operations));
+        TRY(offer_to_producers(&operations[i], operations));
+        if (layer->uses_moments)
+            operations[operations[i].inputs[0]].layer.moments_wanted = true;
+    }
+    return RONDO_OK;
+}

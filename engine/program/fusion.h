@@ -1,0 +1,30 @@
+/* Turning a graph's nodes into the operations that run. */
+#ifndef ENGINE_PROGRAM_FUSION_H
+#define ENGINE_PROGRAM_FUSION_H
+
+#include "engine/graph/graph.h"
+
+/* One or more nodes, run as one layer at the place of the last of them. So operation i makes the
+ * graph's value i, and a node that was absorbed leaves an operation with no type and no shape. An
+ * input keeps its shape, and has no type either. */
+struct operation {
+    struct layer layer;
+    rondo_value inputs[LAYER_MAX_INPUTS];
+    int parameters[LAYER_MAX_PARAMETERS]; /* indices among the graph's */
+    int readers;                          /* an output has the caller as one */
+    bool has_gradient;                    /* something that it depends on is trained */
+};
+
+struct fusion_options {
+    bool training;
+    int64_t batch;
+    enum dtype pixels, activations; /* pixels: of the graph's first input */
+    bool input_gradients;           /* of the inputs that are real numbers */
+};
+
+/* Fills `operations`, one for each node and all zero so far, with described layers. The caller
+ * destroys those layers, also after a failure. */
+rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
+                        struct operation *operations);
+
+#endif

@@ -1,0 +1,136 @@
+#include "engine/program/parameters.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "core/random.h"
+
+#include <stdlib.h>
+
+static rondo_status list_items(const rondo_graph *graph, struct parameters *parameters)
+{
+    TRY(ALLOCATE(&parameters->items, graph->parameter_count));
+    for (int node = 0; node < graph->node_count; node++) {
+        const struct layer *layer = &graph->nodes[node].layer;
+        for (int i = 0; i < layer->parameter_count; i++) {
+            struct parameter *item = &parameters->items[parameters->item_count++];
+            item->spec = layer->parameters[i];
+            TRY(format_text(&item->name, "%s.%s", layer->name, item->spec.name));
+            for (const struct parameter *other = parameters->items; other < item; other++) {
+                if (parameter_is_saved(item) && strcmp(other->name, item->name) == 0)
+                    return FAIL(RONDO_ERROR_INPUT, "two parameters are named %s", item->name);
+            }
+        }
+    }
+    return RONDO_OK;
+}
+
+static void lay_out(struct parameters *parameters)
+{
+    int64_t offset = 0;
+    for (enum parameter_role role = 0; role < PARAMETER_COUNTER; role++) {
+        for (int i = parameters->item_count - 1; i >= 0; i--) {
+            struct parameter *item = &parameters->items[i];
+            if (item->spec.role != role)
+                continue;
+            item->offset = offset;
+            offset += round_up(parameter_elements(&item->spec), TENSOR_ALIGNMENT / sizeof(float));
+        }
+        if (role == PARAMETER_TALLY) {
+            parameters->gauges = offset;
+            offset += GAUGE_FLOATS;
+        }
+        parameters->region[role + 1] = offset;
+    }
+}
+
+rondo_status parameters_create(const rondo_context *context, const rondo_graph *graph,
+                               struct parameters *parameters)
+{
+    struct device *device = context->device;
+    *parameters = (struct parameters){.device = device};
+    TRY(list_items(graph, parameters));
+    lay_out(parameters);
+
+    /* The values, the sums, and a third copy: the optimiser's, or the one that is being loaded. */
+    const int64_t bytes = parameters_floats(parameters) * (int64_t)sizeof(float);
+    int64_t available = 0;
+    TRY(context_available_bytes(context, &available));
+    if (bytes > available / 3)
+        return FAIL(
+            RONDO_ERROR_MEMORY,
+            "the model is too large for memory: its weights and their gradients need %s, but %s "
+            "has %s free for this rank; choose a smaller --model, or check the number of classes",
+            format_bytes(3 * bytes).text, device->name, format_bytes(available).text);
+    TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->values));
+    TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->sums));
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums, bytes);
+}
+
+void parameters_destroy(struct parameters *parameters)
+{
+    struct device *device = parameters->device;
+    if (!device)
+        return;
+    for (int i = 0; i < parameters->item_count; i++)
+        free(parameters->items[i].name);
+    free(parameters->items);
+    device->ops->release(device, MEMORY_DEVICE, parameters->values);
+    device->ops->release(device, MEMORY_DEVICE, parameters->sums);
+}
+
+bool parameter_is_saved(const struct parameter *parameter)
+{
+    return parameter->spec.role != PARAMETER_TALLY && parameter->spec.role != PARAMETER_CONSTANT;
+}
+
+int64_t parameter_position(const struct parameter *parameter, int64_t index)
+{
+    const int64_t taps = parameter->spec.taps;
+    if (taps <= 1)
+        return parameter->offset + index;
+    const int64_t row = parameter_elements(&parameter->spec) / parameter->spec.dims[0],
+                  within = index % row;
+    return parameter->offset + index - within + within % taps * (row / taps) + within / taps;
+}
+
+void parameter_initialize(const struct parameter *parameter, uint64_t seed, float *host)
+{
+    const struct parameter_spec *spec = &parameter->spec;
+    if (spec->role == PARAMETER_COUNTER)
+        return;
+    struct random random = random_stream(seed, RANDOM_WEIGHTS, random_key(parameter->name), 0);
+    const int64_t count = parameter_elements(spec);
+    for (int64_t i = 0; i < count; i++) {
+        const double unit = spec->init == INIT_NORMAL    ? random_normal(&random)
+                            : spec->init == INIT_UNIFORM ? 2 * random_uniform(&random) - 1
+                                                         : 1;
+        host[parameter->offset + i] = (float)(unit * spec->init_scale);
+    }
+}
+
+rondo_status parameters_upload(struct parameters *parameters, const float *host)
+{
+    parameters->version++;
+    return device_copy_now(parameters->device, parameters->values, host,
+                           parameters_floats(parameters) * (int64_t)sizeof *host);
+}
+
+rondo_status parameters_share(const rondo_context *context, rondo_status status, float *host,
+                              struct parameters *parameters)
+{
+    status = context_agree(context, status);
+    if (status == RONDO_OK)
+        status = group_broadcast(context->group, host,
+                                 parameters_floats(parameters) * (int64_t)sizeof *host, 0);
+    if (status == RONDO_OK)
+        status = parameters_upload(parameters, host);
+    free(host);
+    return status;
+}
+
+rondo_status parameters_download(const struct parameters *parameters, float **host)
+{
+    TRY(ALLOCATE(host, parameters_floats(parameters)));
+    return device_copy_now(parameters->device, *host, parameters->values,
+                           parameters_floats(parameters) * (int64_t)sizeof **host);
+}

@@ -1,0 +1,62 @@
+/* A graph's parameters, in two flat fp32 arrays on the device: the values, and their sums.
+ *
+ * The arrays are cut into one region for each role, in the roles' order. Trained parameters lie in
+ * the order in which backward finishes them, so a bucket is a slice; statistics and tallies follow,
+ * so they ride along in the last bucket. Every parameter is aligned, and the gaps stay zero. */
+#ifndef ENGINE_PROGRAM_PARAMETERS_H
+#define ENGINE_PROGRAM_PARAMETERS_H
+
+#include "engine/context.h"
+#include "engine/graph/graph.h"
+
+enum { GAUGE_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
+
+struct parameter {
+    char *name; /* such as "layer1.0.bn1.weight" */
+    struct parameter_spec spec;
+    int64_t offset; /* in floats; a counter has none */
+    int64_t count;  /* a counter's value when `steps` was 0 */
+};
+
+struct parameters {
+    struct device *device;
+    struct parameter *items; /* in the graph's order */
+    int item_count;
+    int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
+    int64_t gauges; /* where the tallies' region has GAUGE_FLOATS for the trainer's own use */
+    float *values, *sums;
+    int64_t steps;   /* updates applied */
+    int64_t version; /* rises whenever the values may have changed */
+};
+
+/* Lays the parameters out and allocates them, with the sums zero and the values not yet set. */
+rondo_status parameters_create(const rondo_context *context, const rondo_graph *graph,
+                               struct parameters *parameters);
+void parameters_destroy(struct parameters *parameters);
+
+static inline int64_t parameters_floats(const struct parameters *parameters)
+{
+    return parameters->region[PARAMETER_COUNTER];
+}
+
+/* Whether a weights file holds this parameter. */
+bool parameter_is_saved(const struct parameter *parameter);
+
+/* Where element `index` of PyTorch's tensor lies in the flat arrays. */
+int64_t parameter_position(const struct parameter *parameter, int64_t index);
+
+/* Sets a parameter's initial values in `host`, a copy of the flat array. They depend on the seed
+ * and the parameter's name alone. */
+void parameter_initialize(const struct parameter *parameter, uint64_t seed, float *host);
+
+rondo_status parameters_upload(struct parameters *parameters, const float *host);
+
+/* Collective. If every rank's `status` is RONDO_OK, all take rank 0's `host` as their values, so
+ * they are equal even where hosts' maths libraries differ. Frees `host` in any case. */
+rondo_status parameters_share(const rondo_context *context, rondo_status status, float *host,
+                              struct parameters *parameters);
+
+/* Points *host at a new copy of the values, to be released with free. */
+rondo_status parameters_download(const struct parameters *parameters, float **host);
+
+#endif

@@ -1,0 +1,254 @@
+/* Compiling a program: its steps, and the lifetime of every buffer. */
+#include "engine/program/program.h"
+
+#include "core/memory.h"
+
+#include <limits.h>
+#include <stdlib.h>
+
+enum { BUFFERS_FOR_EACH_OPERATION = 9 };
+
+/* Kernels that were never prepared, as when only sizes are wanted, have no passes. */
+static struct layer_kernels kernels_of(const struct layer *layer)
+{
+    return layer->kernels ? *layer->kernels : (struct layer_kernels){0};
+}
+
+/* A buffer that the newest step is the first to use. */
+static int new_buffer(struct program *program, int64_t bytes)
+{
+    if (bytes == 0)
+        return NO_BUFFER;
+    const int step = program->step_count - 1;
+    program->buffers[program->buffer_count] =
+        (struct buffer){.bytes = bytes, .first = step, .last = step};
+    return program->buffer_count++;
+}
+
+/* A buffer whose content outlasts a run. */
+static int lasting_buffer(struct program *program, int64_t bytes)
+{
+    const int buffer = new_buffer(program, bytes);
+    if (buffer != NO_BUFFER)
+        program->buffers[buffer] = (struct buffer){.bytes = bytes, .first = 0, .last = INT_MAX};
+    return buffer;
+}
+
+/* Keeps a buffer alive through the newest step. */
+static int use(struct program *program, int buffer)
+{
+    if (buffer != NO_BUFFER && program->buffers[buffer].last < program->step_count)
+        program->buffers[buffer].last = program->step_count - 1;
+    return buffer;
+}
+
+static struct step *new_step(struct program *program, int index, layer_pass *pass)
+{
+    struct step *step = &program->steps[program->step_count++];
+    *step = (struct step){
+        .operation = &program->operations[index],
+        .pass = pass,
+        .output = NO_BUFFER,
+        .workspace = new_buffer(program, program->operations[index].layer.workspace_bytes),
+        .saved = NO_BUFFER,
+        .cache = program->slots[index].cache,
+        .input_moments = NO_BUFFER,
+        .output_moments = NO_BUFFER,
+        .output_gradient = NO_BUFFER,
+    };
+    for (int i = 0; i < LAYER_MAX_INPUTS; i++)
+        step->inputs[i] = step->input_gradients[i] = NO_BUFFER;
+    return step;
+}
+
+static void add_forward(struct program *program, int index)
+{
+    const struct operation *operation = &program->operations[index];
+    const struct layer *layer = &operation->layer;
+    struct slots *own = &program->slots[index];
+    struct step *step = new_step(program, index, kernels_of(layer).forward);
+    for (int i = 0; i < layer->input_count; i++)
+        step->inputs[i] = use(program, program->slots[operation->inputs[i]].value);
+    if (layer->uses_moments)
+        step->input_moments = use(program, program->slots[operation->inputs[0]].moments);
+    step->output = own->value = new_buffer(program, shape_bytes(layer->output));
+    step->saved = own->saved = new_buffer(program, layer->saved_bytes);
+    if (layer->gives_moments)
+        step->output_moments = own->moments =
+            new_buffer(program, 2 * layer->output.c * (int64_t)sizeof(float));
+}
+
+/* The first reader to run backward writes a value's gradient, and later ones add to it. */
+static void add_backward(struct program *program, int index)
+{
+    const struct operation *operation = &program->operations[index];
+    const struct layer *layer = &operation->layer;
+    const struct slots *own = &program->slots[index];
+    struct step *step = new_step(program, index, kernels_of(layer).backward);
+    step->output_gradient = use(program, own->gradient);
+    step->saved = use(program, own->saved);
+    if (layer->backward_reads_output)
+        step->output = use(program, own->value);
+    for (int i = 0; i < layer->input_count; i++) {
+        struct slots *source = &program->slots[operation->inputs[i]];
+        if (layer->backward_reads_input[i])
+            step->inputs[i] = use(program, source->value);
+        if (!layer->needs_gradient[i])
+            continue;
+        step->accumulate[i] = source->gradient != NO_BUFFER;
+        if (!step->accumulate[i]) {
+            const bool in_place = layer->gradient_in_place[i] && own->gradient != program->seed;
+            source->gradient =
+                in_place ? own->gradient : new_buffer(program, shape_bytes(layer->inputs[i]));
+        }
+        step->input_gradients[i] = use(program, source->gradient);
+    }
+}
+
+static bool is_input(const struct layer *layer)
+{
+    return !layer->type && layer->output.n > 0;
+}
+
+static void add_forwards(struct program *program, const rondo_graph *graph)
+{
+    int inputs = 0;
+    program->buffer_count = PROGRAM_INPUTS; /* the caller's, so of no size here */
+    for (int i = 0; i < program->operation_count; i++) {
+        const struct layer *layer = &program->operations[i].layer;
+        program->slots[i] = (struct slots){NO_BUFFER, NO_BUFFER, NO_BUFFER, NO_BUFFER,
+                                           lasting_buffer(program, layer->cache_bytes)};
+        if (is_input(layer))
+            program->slots[i].value = program->options.open
+                                          ? lasting_buffer(program, shape_bytes(layer->output))
+                                          : inputs++;
+        if (kernels_of(layer).refresh)
+            new_step(program, i, layer->kernels->refresh);
+    }
+    program->forward_begin = program->step_count;
+    for (int i = 0; i < program->operation_count; i++) {
+        if (program->operations[i].layer.type)
+            add_forward(program, i);
+    }
+    for (int i = 0; i < graph_output_count(graph); i++)
+        use(program, program->slots[graph_output(graph, i)].value);
+    program->backward_begin = program->step_count;
+}
+
+static int64_t gradient_bytes(const struct operation *operation)
+{
+    return operation->has_gradient ? shape_bytes(operation->layer.output) : 0;
+}
+
+static void add_backwards(struct program *program, const rondo_graph *graph)
+{
+    const int last = program->operation_count - 1;
+    program->seed = NO_BUFFER;
+    if (!program->options.open)
+        program->slots[last].gradient = program->seed =
+            lasting_buffer(program, gradient_bytes(&program->operations[last]));
+    for (int i = 0; program->options.open && i < graph_output_count(graph); i++) {
+        const rondo_value output = graph_output(graph, i);
+        program->slots[output].gradient =
+            new_buffer(program, gradient_bytes(&program->operations[output]));
+    }
+    for (int i = last; i >= 0; i--) {
+        if (program->operations[i].has_gradient && program->operations[i].layer.type)
+            add_backward(program, i);
+    }
+    for (int i = 0; i <= last; i++) {
+        if (is_input(&program->operations[i].layer))
+            use(program, program->slots[i].gradient);
+    }
+}
+
+/* After a step, the sums are finished up to the first one that a later step still adds to. */
+static void mark_finished_sums(struct program *program)
+{
+    const struct parameters *parameters = program->parameters;
+    int64_t finished = parameters->region[PARAMETER_CONSTANT];
+    for (int i = program->step_count - 1; i >= program->backward_begin; i--) {
+        const struct operation *operation = program->steps[i].operation;
+        program->steps[i].floats_finished = finished;
+        for (int j = 0; j < operation->layer.parameter_count; j++) {
+            const struct parameter *parameter = &parameters->items[operation->parameters[j]];
+            if (parameter->spec.role == PARAMETER_TRAINED && parameter->offset < finished)
+                finished = parameter->offset;
+        }
+    }
+}
+
+static rondo_status fuse(const rondo_context *context, const rondo_graph *graph,
+                         struct parameters *parameters, struct program_options options,
+                         struct program *program)
+{
+    struct device *device = context->device;
+    *program = (struct program){
+        .device = device,
+        .parameters = parameters,
+        .options = options,
+        .replays = device->ops->capture_begin && context->settings.cuda_graphs,
+    };
+    TRY(ALLOCATE(&program->operations, graph->node_count));
+    program->operation_count = graph->node_count;
+    const struct fusion_options fusion = {options.training, options.batch, options.pixels,
+                                          device->activations, options.input_gradients};
+    return fuse_graph(graph, &fusion, program->operations);
+}
+
+static rondo_status schedule(struct program *program, const rondo_graph *graph)
+{
+    const int64_t count = program->operation_count;
+    TRY(ALLOCATE(&program->steps, 3 * count));
+    TRY(ALLOCATE(&program->buffers, BUFFERS_FOR_EACH_OPERATION * count + PROGRAM_INPUTS + 1));
+    TRY(ALLOCATE(&program->slots, count));
+    add_forwards(program, graph);
+    add_backwards(program, graph);
+    mark_finished_sums(program);
+    return plan_buffers(program->buffers, program->buffer_count, &program->arena_bytes);
+}
+
+rondo_status program_compile(const rondo_context *context, const rondo_graph *graph,
+                             struct parameters *parameters, struct program_options options,
+                             struct program *program)
+{
+    TRY(fuse(context, graph, parameters, options, program));
+    for (int i = 0; i < program->operation_count; i++) {
+        if (program->operations[i].layer.type)
+            TRY(layer_prepare(&program->operations[i].layer, program->device));
+    }
+    return schedule(program, graph);
+}
+
+rondo_status program_tensor_bytes(const rondo_context *context, const rondo_graph *graph,
+                                  struct parameters *parameters, struct program_options options,
+                                  int64_t *bytes)
+{
+    struct program program;
+    rondo_status status = fuse(context, graph, parameters, options, &program);
+    if (status == RONDO_OK)
+        status = schedule(&program, graph);
+    *bytes = program.arena_bytes;
+    program_destroy(&program);
+    return status;
+}
+
+void program_destroy(struct program *program)
+{
+    struct device *device = program->device;
+    if (!device)
+        return;
+    for (int i = 0; i < program->replay_count; i++) {
+        if (program->replay_list[i].recording)
+            device->ops->recording_destroy(device, program->replay_list[i].recording);
+    }
+    device->ops->release(device, MEMORY_DEVICE, program->arena);
+    for (int i = 0; i < program->operation_count; i++)
+        layer_destroy(&program->operations[i].layer);
+    free(program->replay_list);
+    free(program->operations);
+    free(program->slots);
+    free(program->steps);
+    free(program->buffers);
+    *program = (struct program){0};
+}

@@ -1,0 +1,104 @@
+/* A graph compiled for one device and one purpose: a list of steps, each a layer's pass with its
+ * operands, over memory that was planned ahead. It runs any batch up to the one it was compiled
+ * for.
+ *
+ * A model's inputs are the images and the labels, which each run is pointed at. Training seeds the
+ * last value's gradient with ones, so it adds the gradient of the *sum* of the losses to the
+ * parameters' sums. An *open* program has any inputs and no seed: its user fills the inputs'
+ * buffers before each forward, and those of the outputs' gradients before each backward. In both
+ * kinds, the outputs can be read between forward and backward. */
+#ifndef ENGINE_PROGRAM_PROGRAM_H
+#define ENGINE_PROGRAM_PROGRAM_H
+
+#include "core/planner.h"
+#include "engine/program/fusion.h"
+#include "engine/program/parameters.h"
+
+enum { NO_BUFFER = -1, PROGRAM_INPUTS = 2 };
+
+/* Operands are indices of the program's buffers. The graph's inputs are the first of those. */
+struct step {
+    const struct operation *operation;
+    layer_pass *pass;
+    int inputs[LAYER_MAX_INPUTS], output;
+    int workspace, saved, cache;
+    int input_moments, output_moments;
+    int output_gradient, input_gradients[LAYER_MAX_INPUTS];
+    bool accumulate[LAYER_MAX_INPUTS];
+    int64_t floats_finished; /* after it, so many of the flat sums have had their last writer */
+};
+
+struct program_options {
+    bool training;
+    int64_t batch;
+    enum dtype pixels;
+    bool open;
+    bool input_gradients; /* of an open program, to be read after backward */
+};
+
+/* The buffers that belong to one operation's value. */
+struct slots {
+    int value, gradient, moments, saved, cache;
+};
+
+/* The operands of one run, in device memory. */
+struct batch {
+    const void *inputs[PROGRAM_INPUTS]; /* images, labels */
+    int64_t count;
+    struct draw draw;
+    const struct layer_shares *shares; /* for a program that does not replay; usually NULL */
+};
+
+/* Steps that were captured once, with one batch's operands, and can be replayed. */
+struct replay {
+    int first, end;
+    struct batch batch;
+    struct recording *recording; /* NULL for the run that warmed these steps up */
+};
+
+struct program {
+    struct device *device;
+    struct parameters *parameters;
+    struct program_options options;
+    struct operation *operations;
+    struct slots *slots; /* [operations] */
+    int operation_count;
+
+    struct step *steps; /* the refreshes, then forward, then backward */
+    int forward_begin, backward_begin, step_count;
+
+    struct buffer *buffers;
+    int buffer_count;
+    int seed; /* the buffer of ones */
+    int64_t arena_bytes;
+    char *arena;
+
+    int64_t refreshed_version; /* of the parameters */
+    bool replays;              /* whether steps are captured */
+    struct replay *replay_list;
+    int replay_count;
+};
+
+/* Fuses, prepares the kernels and plans the arena, without allocating it. The graph and the
+ * parameters must outlive the program. Destroy it also after a failure. */
+rondo_status program_compile(const rondo_context *context, const rondo_graph *graph,
+                             struct parameters *parameters, struct program_options options,
+                             struct program *program);
+
+/* The bytes of a program's tensors, which need no kernel to be known: a floor under its arena. */
+rondo_status program_tensor_bytes(const rondo_context *context, const rondo_graph *graph,
+                                  struct parameters *parameters, struct program_options options,
+                                  int64_t *bytes);
+
+rondo_status program_allocate(struct program *program);
+
+/* Where a buffer of the arena lies; NULL for NO_BUFFER. */
+void *program_address(const struct program *program, int buffer);
+
+/* Queues steps [first, end), which are forward's or backward's. Refreshes come first when the
+ * parameters have changed. */
+rondo_status program_run(struct program *program, int first, int end, const struct batch *batch);
+
+void program_destroy(struct program *program);
+
+#endif

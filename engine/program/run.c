@@ -1,0 +1,152 @@
+/* Running a program's steps, directly or from a device's recordings. */
+#include "core/memory.h"
+#include "engine/program/program.h"
+
+#include <stdlib.h>
+
+void *program_address(const struct program *program, int buffer)
+{
+    return buffer == NO_BUFFER ? NULL : program->arena + program->buffers[buffer].offset;
+}
+
+static void *address(const struct program *program, const struct batch *batch, int buffer)
+{
+    const bool given = buffer != NO_BUFFER && buffer < PROGRAM_INPUTS;
+    return given ? (void *)batch->inputs[buffer] : program_address(program, buffer);
+}
+
+rondo_status program_allocate(struct program *program)
+{
+    struct device *device = program->device;
+    TRY(device->ops->allocate(device, MEMORY_DEVICE, program->arena_bytes,
+                              (void **)&program->arena));
+    if (program->seed == NO_BUFFER)
+        return RONDO_OK;
+    const struct buffer *seed = &program->buffers[program->seed];
+    const int64_t count = seed->bytes / (int64_t)sizeof(float);
+    float *ones = NULL;
+    TRY(ALLOCATE(&ones, count));
+    for (int64_t i = 0; i < count; i++)
+        ones[i] = 1;
+    const rondo_status status =
+        device_copy_now(device, program->arena + seed->offset, ones, seed->bytes);
+    free(ones);
+    return status;
+}
+
+static rondo_status run_step(const struct program *program, const struct step *step,
+                             const struct batch *batch)
+{
+    const struct parameters *parameters = program->parameters;
+    const struct layer *layer = &step->operation->layer;
+    struct layer_call call = {
+        .batch = batch->count,
+        .draw = batch->draw,
+        .shares = batch->shares,
+        .output = address(program, batch, step->output),
+        .workspace = address(program, batch, step->workspace),
+        .saved = address(program, batch, step->saved),
+        .cache = address(program, batch, step->cache),
+        .output_moments = address(program, batch, step->output_moments),
+        .input_moments = address(program, batch, step->input_moments),
+        .output_gradient = address(program, batch, step->output_gradient),
+    };
+    for (int i = 0; i < layer->input_count; i++) {
+        call.inputs[i] = address(program, batch, step->inputs[i]);
+        call.input_gradients[i] = address(program, batch, step->input_gradients[i]);
+        call.accumulate[i] = step->accumulate[i];
+    }
+    for (int i = 0; i < layer->parameter_count; i++) {
+        const struct parameter *parameter = &parameters->items[step->operation->parameters[i]];
+        if (parameter->spec.role != PARAMETER_COUNTER) {
+            call.parameters[i] = parameters->values + parameter->offset;
+            call.sums[i] = parameters->sums + parameter->offset;
+        }
+    }
+    return layer_name_in_error(layer, step->pass(layer, &call));
+}
+
+static rondo_status run_steps(const struct program *program, int first, int end,
+                              const struct batch *batch)
+{
+    for (int i = first; i < end; i++)
+        TRY(run_step(program, &program->steps[i], batch));
+    return RONDO_OK;
+}
+
+static rondo_status capture(const struct program *program, struct replay *replay)
+{
+    struct device *device = program->device;
+    TRY(device->ops->capture_begin(device));
+    const rondo_status status = run_steps(program, replay->first, replay->end, &replay->batch);
+    if (status == RONDO_OK)
+        return device->ops->capture_end(device, &replay->recording);
+    struct kept_error error;
+    error_keep(&error, status);
+    device->ops->capture_end(device, &replay->recording);
+    return error_restore(&error);
+}
+
+/* Steps run directly the first time that they meet a batch size, which lets libraries load and set
+ * themselves up outside a capture. After that they are captured once for each set of operands. */
+static rondo_status replay_steps(struct program *program, int first, int end,
+                                 const struct batch *batch)
+{
+    struct device *device = program->device;
+    bool warm = false;
+    for (int i = 0; i < program->replay_count; i++) {
+        const struct replay *replay = &program->replay_list[i];
+        if (replay->first != first || replay->end != end || replay->batch.count != batch->count)
+            continue;
+        if (replay->recording &&
+            memcmp(replay->batch.inputs, batch->inputs, sizeof batch->inputs) == 0)
+            return device->ops->replay(device, replay->recording);
+        warm = true;
+    }
+    TRY(GROW(&program->replay_list, program->replay_count));
+    struct replay *replay = &program->replay_list[program->replay_count++];
+    *replay = (struct replay){first, end, *batch, NULL};
+    if (!warm)
+        return run_steps(program, first, end, batch);
+    TRY(capture(program, replay));
+    return device->ops->replay(device, replay->recording);
+}
+
+/* Replays the stretches between the steps that are never captured, and runs those directly. */
+static rondo_status replay_around(struct program *program, int first, int end,
+                                  const struct batch *batch)
+{
+    for (int i = first; i <= end; i++) {
+        if (i < end && !program->steps[i].operation->layer.never_captured)
+            continue;
+        if (first < i)
+            TRY(replay_steps(program, first, i, batch));
+        if (i < end)
+            TRY(run_step(program, &program->steps[i], batch));
+        first = i + 1;
+    }
+    return RONDO_OK;
+}
+
+static rondo_status queue(struct program *program, const char *phase, int first, int end,
+                          const struct batch *batch)
+{
+    if (first == end)
+        return RONDO_OK;
+    program->device->ops->range_begin(phase);
+    const rondo_status status = program->replays ? replay_around(program, first, end, batch)
+                                                 : run_steps(program, first, end, batch);
+    program->device->ops->range_end();
+    return status;
+}
+
+rondo_status program_run(struct program *program, int first, int end, const struct batch *batch)
+{
+    if (program->refreshed_version != program->parameters->version) {
+        TRY(queue(program, "refresh", 0, program->forward_begin,
+                  &(struct batch){.count = program->options.batch}));
+        program->refreshed_version = program->parameters->version;
+    }
+    return queue(program, first < program->backward_begin ? "forward" : "backward", first, end,
+                 batch);
+}

@@ -1,0 +1,249 @@
+/* One walk over the record and the tensors serves both writing and reading, so the two cannot
+ * drift apart. */
+#include "engine/run/checkpoint.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+#include "data/hdf5/output.h"
+#include "engine/run/checkpoint_seal.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct transfer {
+    const char *path;
+    hid_t file;
+    bool writing;
+};
+
+enum field_kind { FIELD_INTEGER, FIELD_REAL, FIELD_TEXT };
+
+#define FIELD(name, kind, member)                                                               \
+    {                                                                                           \
+        name, kind, offsetof(struct run_record, member), sizeof((struct run_record *)0)->member \
+    }
+
+static const struct field {
+    const char *name; /* of the file's attribute */
+    enum field_kind kind;
+    size_t offset, size;
+} fields[] = {
+    FIELD("step", FIELD_INTEGER, step),
+    FIELD("loss", FIELD_REAL, loss),
+    FIELD("best_step", FIELD_INTEGER, best_step),
+    FIELD("best_top1", FIELD_REAL, best_top1),
+    FIELD("best_loss", FIELD_REAL, best_loss),
+    FIELD("micro_batch", FIELD_INTEGER, micro_batch),
+    FIELD("zero_init_residual", FIELD_INTEGER, zero_init_residual),
+    FIELD("model", FIELD_TEXT, model),
+    FIELD("init", FIELD_TEXT, init),
+    FIELD("data", FIELD_TEXT, data.text),
+    FIELD("validation", FIELD_TEXT, validation.text),
+    FIELD("options", FIELD_TEXT, options),
+};
+
+static rondo_status fail_on(const struct transfer *transfer, const char *name)
+{
+    if (transfer->writing)
+        return H5_FAIL(RONDO_ERROR_IO, "cannot build %s of %s in memory", name, transfer->path);
+    return FAIL(RONDO_ERROR_INPUT, "%s has no %s of the shape that this run needs", transfer->path,
+                name);
+}
+
+static hid_t text_type(size_t size)
+{
+    const hid_t type = h5_hold(H5Tcopy(H5T_C_S1));
+    H5Tset_size(type, size);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    return type;
+}
+
+static rondo_status move_attribute(const struct transfer *transfer, const char *name, hid_t type,
+                                   void *value)
+{
+    if (transfer->writing) {
+        const hid_t space = h5_hold(H5Screate(H5S_SCALAR));
+        const hid_t attribute =
+            h5_hold(H5Acreate2(transfer->file, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
+        return H5Awrite(attribute, type, value) < 0 ? fail_on(transfer, name) : RONDO_OK;
+    }
+    const hid_t attribute = h5_hold(H5Aopen(transfer->file, name, H5P_DEFAULT));
+    const bool read = H5Sget_simple_extent_npoints(h5_hold(H5Aget_space(attribute))) == 1 &&
+                      H5Aread(attribute, type, value) >= 0;
+    return read ? RONDO_OK : fail_on(transfer, name);
+}
+
+static rondo_status move_record(const struct transfer *transfer, struct run_record *record)
+{
+    int64_t format = CHECKPOINT_FORMAT;
+    TRY(move_attribute(transfer, "rondo_format", H5T_NATIVE_INT64, &format));
+    if (format > CHECKPOINT_FORMAT)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is in format %" PRId64 ", from a newer rondo; upgrade to read it",
+                    transfer->path, format);
+    for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
+        char *value = (char *)record + field->offset;
+        const hid_t type = field->kind == FIELD_INTEGER ? H5T_NATIVE_INT64
+                           : field->kind == FIELD_REAL
+                               ? H5T_NATIVE_DOUBLE
+                               : text_type(transfer->writing ? strlen(value) + 1 : field->size);
+        TRY(move_attribute(transfer, field->name, type, value));
+    }
+    return RONDO_OK;
+}
+
+static bool write_dataset(hid_t file, const char *name, hid_t type, hid_t space, const void *values)
+{
+    const hid_t links = h5_hold(H5Pcreate(H5P_LINK_CREATE));
+    const hid_t creation = h5_hold(H5Pcreate(H5P_DATASET_CREATE));
+    H5Pset_create_intermediate_group(links, true);
+    H5Pset_obj_track_times(creation, false);
+    const hid_t dataset =
+        h5_hold(H5Dcreate2(file, name, type, space, links, creation, H5P_DEFAULT));
+    return H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+}
+
+static bool read_dataset(hid_t file, const char *name, hid_t type, hid_t space, void *values)
+{
+    const hid_t dataset = h5_hold(H5Dopen2(file, name, H5P_DEFAULT));
+    return H5Sextent_equal(space, h5_hold(H5Dget_space(dataset))) > 0 &&
+           H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
+}
+
+static rondo_status move_dataset(const struct transfer *transfer, const char *name,
+                                 const struct parameter_spec *spec, void *values)
+{
+    hsize_t dims[COUNT_OF(spec->dims)];
+    for (int i = 0; i < spec->rank; i++)
+        dims[i] = (hsize_t)spec->dims[i];
+    const hid_t space = h5_hold(H5Screate_simple(spec->rank, dims, NULL));
+    const hid_t type = spec->role == PARAMETER_COUNTER ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
+    const bool moved = transfer->writing ? write_dataset(transfer->file, name, type, space, values)
+                                         : read_dataset(transfer->file, name, type, space, values);
+    return moved ? RONDO_OK : fail_on(transfer, name);
+}
+
+static rondo_status move_normalization(const struct transfer *transfer, int64_t channels,
+                                       float *mean, float *std)
+{
+    const struct parameter_spec spec = {.role = PARAMETER_CONSTANT, .rank = 1, .dims = {channels}};
+    TRY(move_dataset(transfer, "/mean", &spec, mean));
+    return move_dataset(transfer, "/std", &spec, std);
+}
+
+/* Between a flat array and PyTorch's layout, through `tensor`. */
+static rondo_status move_floats(const struct transfer *transfer, const char *name,
+                                const struct parameter *parameter, float *flat, float *tensor)
+{
+    const int64_t count = parameter_elements(&parameter->spec);
+    for (int64_t i = 0; transfer->writing && i < count; i++) {
+        tensor[i] = flat[parameter_position(parameter, i)];
+        if (!isfinite(tensor[i]))
+            return FAIL(RONDO_ERROR_DIVERGED,
+                        "%s is not finite, so %s was not saved; try a smaller --lr", name,
+                        transfer->path);
+    }
+    TRY(H5_SCOPE(move_dataset(transfer, name, &parameter->spec, tensor)));
+    for (int64_t i = 0; !transfer->writing && i < count; i++)
+        flat[parameter_position(parameter, i)] = tensor[i];
+    return RONDO_OK;
+}
+
+static rondo_status move_tensor(const struct transfer *transfer, const struct trainer_state *array,
+                                const struct parameter *parameter, int64_t *counter)
+{
+    char *name = NULL;
+    float *tensor = NULL;
+    rondo_status status = format_text(&name, "/%s/%s", array->name, parameter->name);
+    if (status == RONDO_OK)
+        status = ALLOCATE(&tensor, parameter_elements(&parameter->spec));
+    if (status == RONDO_OK)
+        status = counter ? H5_SCOPE(move_dataset(transfer, name, &parameter->spec, counter))
+                         : move_floats(transfer, name, parameter, array->values, tensor);
+    free(tensor);
+    free(name);
+    return status;
+}
+
+/* Takes HDF5's lock for one tensor at a time, so that the loader's threads are not kept out. */
+static rondo_status move_tensors(const struct transfer *transfer, const rondo_model *model,
+                                 const struct snapshot *snapshot)
+{
+    for (int a = 0; a < snapshot->array_count; a++) {
+        const struct trainer_state *array = &snapshot->arrays[a];
+        for (int i = 0; i < model->parameters.item_count; i++) {
+            const struct parameter *parameter = &model->parameters.items[i];
+            const bool counts = parameter->spec.role == PARAMETER_COUNTER;
+            if (parameter_is_saved(parameter) &&
+                (counts ? a == 0 : parameter->offset < array->floats))
+                TRY(move_tensor(transfer, array, parameter,
+                                counts ? &snapshot->counters[i] : NULL));
+        }
+    }
+    return RONDO_OK;
+}
+
+static rondo_status fill(const struct transfer *transfer, const rondo_model *model,
+                         const struct snapshot *snapshot)
+{
+    const rondo_model_info *info = &model->info;
+    TRY(H5_SCOPE(move_record(transfer, (struct run_record *)&snapshot->record)));
+    TRY(H5_SCOPE(
+        move_normalization(transfer, info->channels, (float *)info->mean, (float *)info->std)));
+    return move_tensors(transfer, model, snapshot);
+}
+
+rondo_status checkpoint_write(const char *path, const rondo_model *model,
+                              const struct snapshot *snapshot)
+{
+    struct transfer transfer = {.path = path, .writing = true};
+    TRY(H5_SCOPE(h5_image_begin(path, &transfer.file)));
+    struct h5_image image = {0};
+    rondo_status status = fill(&transfer, model, snapshot);
+    status = H5_SCOPE(h5_image_end(path, transfer.file, status, &image));
+    if (status == RONDO_OK)
+        status = seal_write(path, image.data, image.bytes);
+    free(image.data);
+    return status;
+}
+
+static rondo_status read_record(const char *path, struct run_record *record)
+{
+    struct transfer transfer = {.path = path};
+    TRY(h5_open_file(path, &transfer.file));
+    return move_record(&transfer, record);
+}
+
+rondo_status checkpoint_read_record(const char *path, struct run_record *record)
+{
+    return H5_SCOPE(read_record(path, record));
+}
+
+static rondo_status read_normalization(const char *path, int64_t channels, float *mean, float *std)
+{
+    struct transfer transfer = {.path = path};
+    TRY(h5_open_file(path, &transfer.file));
+    return move_normalization(&transfer, channels, mean, std);
+}
+
+rondo_status checkpoint_read_normalization(const char *path, int64_t channels, float *mean,
+                                           float *std)
+{
+    return H5_SCOPE(read_normalization(path, channels, mean, std));
+}
+
+static rondo_status read_tensors(const char *path, const rondo_model *model,
+                                 struct snapshot *snapshot)
+{
+    struct transfer transfer = {.path = path};
+    TRY(h5_open_file(path, &transfer.file));
+    return move_tensors(&transfer, model, snapshot);
+}
+
+rondo_status checkpoint_read_tensors(const char *path, const rondo_model *model,
+                                     struct snapshot *snapshot)
+{
+    return H5_SCOPE(read_tensors(path, model, snapshot));
+}

@@ -1,0 +1,79 @@
+#include "engine/run/checkpoint_seal.h"
+
+#include "core/file.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+#include <zlib.h>
+
+#define SEAL_OPENING "rondo checkpoint\nbytes "
+
+enum { SEAL_BYTES = 512, PIECE_BYTES = 1 << 16 };
+
+struct seal {
+    char text[SEAL_BYTES]; /* padded with zeros */
+};
+
+struct body {
+    const void *bytes;
+    int64_t count;
+};
+
+static struct seal make_seal(int64_t count, uLong checksum)
+{
+    struct seal seal = {""};
+    snprintf(seal.text, sizeof seal.text, SEAL_OPENING "%" PRId64 "\ncrc32 %08lx\n", count,
+             checksum);
+    return seal;
+}
+
+static rondo_status write_sealed(FILE *file, const void *content)
+{
+    const struct body *body = content;
+    const struct seal seal = make_seal(body->count, crc32_z(0, body->bytes, (size_t)body->count));
+    fwrite(seal.text, 1, sizeof seal.text, file);
+    fwrite(body->bytes, 1, (size_t)body->count, file);
+    return RONDO_OK;
+}
+
+rondo_status seal_write(const char *path, const void *bytes, int64_t count)
+{
+    return file_replace(path, write_sealed, &(struct body){bytes, count});
+}
+
+static const char *find_damage(FILE *file)
+{
+    char stored[SEAL_BYTES + 1] = "";
+    if (fread(stored, 1, SEAL_BYTES, file) < SEAL_BYTES)
+        return "is cut off";
+    if (strncmp(stored, SEAL_OPENING, strlen(SEAL_OPENING)) != 0)
+        return "does not begin as a checkpoint does";
+    Bytef piece[PIECE_BYTES];
+    uLong checksum = 0;
+    int64_t count = 0;
+    while (!feof(file) && !ferror(file)) {
+        const size_t got = fread(piece, 1, sizeof piece, file);
+        checksum = crc32_z(checksum, piece, got);
+        count += (int64_t)got;
+    }
+    if (count < strtoll(stored + strlen(SEAL_OPENING), NULL, 10))
+        return "is cut off";
+    return memcmp(stored, make_seal(count, checksum).text, SEAL_BYTES) == 0 ? NULL
+                                                                            : "fails its checksum";
+}
+
+rondo_status seal_check(const char *path, const char **damage)
+{
+    FILE *file = fopen(path, "rbe");
+    *damage = file ? find_damage(file) : NULL;
+    const rondo_status status =
+        file && !ferror(file)
+            ? RONDO_OK
+            : FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s; remove it to resume from the one before",
+                   path, strerror(errno));
+    if (file)
+        fclose(file);
+    return status;
+}

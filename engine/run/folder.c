@@ -1,0 +1,215 @@
+#include "engine/run/folder.h"
+
+#include "core/file.h"
+#include "core/memory.h"
+
+#include <errno.h>
+#include <jansson.h>
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+static rondo_status write_text(FILE *file, const void *content)
+{
+    const char *text = content;
+    const size_t length = strlen(text);
+    fprintf(file, "%s%s", text, length && text[length - 1] == '\n' ? "" : "\n");
+    return RONDO_OK;
+}
+
+static bool exists(const char *path)
+{
+    return access(path, F_OK) == 0;
+}
+
+static rondo_status fail_to_write_records(const struct run_folder *folder)
+{
+    return FAIL(RONDO_ERROR_IO, "cannot write %s: %s", folder->metrics_path, strerror(errno));
+}
+
+static rondo_status check_unused(const struct run_folder *folder)
+{
+    if (exists(folder->weights_path) || exists(folder->status_path) ||
+        exists(folder->metrics_path) || exists(folder->checkpoints_path))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "--out %s already holds a run; pass --resume to continue it, or choose another "
+                    "folder",
+                    folder->path);
+    return RONDO_OK;
+}
+
+rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *folder)
+{
+    *folder = (struct run_folder){.path = path};
+    TRY(format_text(&folder->weights_path, "%s/model.safetensors", path));
+    TRY(format_text(&folder->best_path, "%s/best.safetensors", path));
+    TRY(format_text(&folder->average_path, "%s/model-ema.safetensors", path));
+    TRY(format_text(&folder->metrics_path, "%s/metrics.jsonl", path));
+    TRY(format_text(&folder->status_path, "%s/status.json", path));
+    TRY(format_text(&folder->config_path, "%s/config.json", path));
+    TRY(format_text(&folder->checkpoints_path, "%s/checkpoints", path));
+    if (!resume)
+        TRY(check_unused(folder));
+    TRY(make_folders(path));
+    TRY(claim_take(path, CLAIM_LEASE_SECONDS, &folder->claim));
+    return resume ? RONDO_OK : check_unused(folder); /* by a job that ended in the meantime */
+}
+
+static bool says_done(const struct run_folder *folder)
+{
+    json_t *status = json_load_file(folder->status_path, 0, NULL);
+    const char *state = json_string_value(json_object_get(status, "state"));
+    const bool done = state && strcmp(state, "done") == 0;
+    json_decref(status);
+    return done;
+}
+
+rondo_status run_folder_start_over(const struct run_folder *folder)
+{
+    if (!exists(folder->weights_path))
+        return RONDO_OK;
+    if (says_done(folder) && !exists(folder->checkpoints_path))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the run in %s has finished and its checkpoints are gone, so there is nothing "
+                    "to resume; to train on, pass --init %s and another --out",
+                    folder->path, folder->weights_path);
+    rondo_log(RONDO_LOG_WARNING,
+              "%s has no sound checkpoint, so the run starts over; its weights are kept as %s.old",
+              folder->path, folder->weights_path);
+    if (exists(folder->average_path))
+        TRY(file_set_aside(folder->average_path, "old"));
+    if (exists(folder->best_path))
+        TRY(file_set_aside(folder->best_path, "old"));
+    return file_set_aside(folder->weights_path, "old");
+}
+
+/* Where the last whole record of a step up to `step` ends. Records come in the order of steps. */
+static off_t end_of_records(FILE *file, int64_t step)
+{
+    char *line = NULL;
+    size_t capacity = 0;
+    off_t end = 0;
+    for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
+        json_t *record = json_loadb(line, (size_t)length, 0, NULL);
+        const json_t *logged = json_object_get(record, "step");
+        if (line[length - 1] == '\n' && json_is_integer(logged) &&
+            json_integer_value(logged) <= step)
+            end = ftello(file);
+        json_decref(record);
+    }
+    free(line);
+    return end;
+}
+
+static rondo_status open_records(struct run_folder *folder, int64_t step)
+{
+    FILE *file = fopen(folder->metrics_path, "a+e");
+    if (!file)
+        return fail_to_write_records(folder);
+    folder->metrics = file;
+    rewind(file);
+    const off_t end = end_of_records(file, step);
+    if (ferror(file) || ftruncate(fileno(file), end) != 0 || fseeko(file, 0, SEEK_END) != 0)
+        return fail_to_write_records(folder);
+    return RONDO_OK;
+}
+
+rondo_status run_folder_open(struct run_folder *folder, const char *config_json, int64_t step)
+{
+    file_remove_drafts(folder->path);
+    file_remove_drafts(folder->checkpoints_path);
+    TRY(open_records(folder, step));
+    return config_json ? file_replace(folder->config_path, write_text, config_json) : RONDO_OK;
+}
+
+/* Takes `object`, and points *line at its text. */
+static rondo_status to_line(json_t *object, const char *path, char **line)
+{
+    *line = json_dumps(object, JSON_COMPACT | JSON_REAL_PRECISION(15));
+    json_decref(object);
+    return *line ? RONDO_OK : FAIL(RONDO_ERROR_IO, "cannot make a record for %s", path);
+}
+
+static rondo_status append_record(struct run_folder *folder, json_t *record)
+{
+    char *line = NULL;
+    TRY(to_line(record, folder->metrics_path, &line));
+    rondo_status status = claim_check(&folder->claim);
+    if (status == RONDO_OK &&
+        (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0))
+        status = fail_to_write_records(folder);
+    free(line);
+    return status;
+}
+
+rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress *progress,
+                                 int ranks)
+{
+    const double seconds = progress->seconds - folder->logged.seconds;
+    const double rate =
+        seconds > 0 ? (double)(progress->images - folder->logged.images) / seconds : 0;
+    const double waited = progress->input_wait_seconds - folder->logged.input_wait_seconds;
+    folder->logged = *progress;
+    json_t *record = json_pack("{s:s, s:I, s:I, s:f, s:f, s:f, s:f}", "event", "step", "step",
+                               (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch,
+                               "loss", progress->loss, "lr", progress->lr, "images_per_second",
+                               rate, "input_wait", seconds > 0 ? waited / seconds : 0);
+    if (ranks > 1) {
+        json_t *times = json_array();
+        for (int rank = 0; rank < ranks; rank++)
+            json_array_append_new(times,
+                                  json_real(rint(progress->compute_seconds[rank] * 1e6) / 1e6));
+        json_object_set_new(record, "compute_seconds", times);
+    }
+    return append_record(folder, record);
+}
+
+rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
+                                   const rondo_scores *scores, const rondo_scores *averaged)
+{
+    json_t *record = json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:f}", "event", "eval", "step",
+                               (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch,
+                               "samples", (json_int_t)scores->samples, "loss", scores->loss, "top1",
+                               scores->top1, "top5", scores->top5);
+    if (averaged) {
+        json_object_set_new(record, "ema_loss", json_real(averaged->loss));
+        json_object_set_new(record, "ema_top1", json_real(averaged->top1));
+        json_object_set_new(record, "ema_top5", json_real(averaged->top5));
+    }
+    return append_record(folder, record);
+}
+
+rondo_status run_folder_sync_records(const struct run_folder *folder)
+{
+    return fdatasync(fileno(folder->metrics)) == 0 ? RONDO_OK : fail_to_write_records(folder);
+}
+
+rondo_status run_folder_set_state(const struct run_folder *folder, const char *state, int64_t step,
+                                  const char *reason)
+{
+    TRY(claim_check(&folder->claim));
+    /* A reason that quotes a path which is not UTF-8 is left out, and the state still written. */
+    char *line = NULL;
+    TRY(to_line(json_pack("{s:s, s:I, s:o*}", "state", state, "step", (json_int_t)step, "reason",
+                          json_string(reason)),
+                folder->status_path, &line));
+    const rondo_status status = file_replace(folder->status_path, write_text, line);
+    free(line);
+    return status;
+}
+
+void run_folder_close(struct run_folder *folder)
+{
+    if (folder->metrics)
+        fclose(folder->metrics);
+    claim_release(&folder->claim);
+    free(folder->weights_path);
+    free(folder->best_path);
+    free(folder->average_path);
+    free(folder->checkpoints_path);
+    free(folder->metrics_path);
+    free(folder->status_path);
+    free(folder->config_path);
+    *folder = (struct run_folder){0};
+}

@@ -1,0 +1,49 @@
+/* The files that describe a run. Only rank 0 keeps them. */
+#ifndef ENGINE_RUN_FOLDER_H
+#define ENGINE_RUN_FOLDER_H
+
+#include "engine/run/claim.h"
+
+#include <stdio.h>
+
+#include <rondo/train.h>
+
+struct run_folder {
+    const char *path;
+    char *weights_path, *best_path, *average_path, *metrics_path, *status_path, *config_path,
+        *checkpoints_path;
+    struct claim claim;
+    FILE *_Atomic metrics; /* NULL until the folder is open */
+    rondo_progress logged; /* at the last step record */
+};
+
+/* Makes the folder and claims it, but changes nothing in it. Without `resume` it refuses one that
+ * holds a run. `path` must outlive the folder. Close it also after a failure. */
+rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *folder);
+
+/* For a folder with no checkpoint to go on from: keeps any weights in it from being replaced. */
+rondo_status run_folder_start_over(const struct run_folder *folder);
+
+/* Removes what a dead job left half written and what it logged after `step`, and writes config.json
+ * unless `config_json` is NULL. */
+rondo_status run_folder_open(struct run_folder *folder, const char *config_json, int64_t step);
+
+rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress *progress,
+                                 int ranks);
+
+/* `averaged` are the moving average's scores, or NULL. */
+rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
+                                   const rondo_scores *scores, const rondo_scores *averaged);
+
+/* The next two are for any thread. */
+
+/* Waits until the records so far are on the disk. */
+rondo_status run_folder_sync_records(const struct run_folder *folder);
+
+/* Replaces status.json. `reason` may be NULL. */
+rondo_status run_folder_set_state(const struct run_folder *folder, const char *state, int64_t step,
+                                  const char *reason);
+
+void run_folder_close(struct run_folder *folder);
+
+#endif

@@ -1,0 +1,212 @@
+/* Entering a run folder: starting the run, or checking that it is the same one and going on. */
+#include "core/memory.h"
+#include "core/random.h"
+#include "engine/run/checkpoint_files.h"
+#include "engine/run/run.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+static rondo_status describe_options(const rondo_trainer *trainer, struct run_record *record)
+{
+    char *options = NULL;
+    TRY(definition_write(&trainer->options, &options));
+    snprintf(record->options, sizeof record->options, "%s", options);
+    free(options);
+    snprintf(record->model, sizeof record->model, "%s", trainer->model->info.name);
+    record->zero_init_residual = trainer->model->zero_init_residual;
+    record->micro_batch = trainer->options.micro_batch;
+    return RONDO_OK;
+}
+
+static rondo_status describe_run(struct run *run)
+{
+    TRY(dataset_fingerprint(run->trainer->feeder.options.data, &run->record.data));
+    if (run->options.validation)
+        TRY(dataset_fingerprint(run->options.validation, &run->record.validation));
+    return context_agree(run->context, describe_options(run->trainer, &run->record));
+}
+
+/* In the order of a weights file, so that it does not depend on the flat array's layout. */
+static void describe_initial_weights(const rondo_model *model, const float *values,
+                                     struct run_record *record)
+{
+    uint64_t hash = 0;
+    for (int i = 0; i < model->parameters.item_count; i++) {
+        const struct parameter *parameter = &model->parameters.items[i];
+        if (parameter->spec.role != PARAMETER_TRAINED)
+            continue;
+        for (int64_t j = 0; j < parameter_elements(&parameter->spec); j++) {
+            uint32_t bits = 0;
+            memcpy(&bits, &values[parameter_position(parameter, j)], sizeof bits);
+            hash = random_mix(hash + bits);
+        }
+    }
+    snprintf(record->init, sizeof record->init, "weights %016" PRIx64, hash);
+}
+
+static rondo_status compare_text(const char *flag, const char *before, const char *now)
+{
+    if (strcmp(before, now) == 0)
+        return RONDO_OK;
+    return FAIL(RONDO_ERROR_INPUT, "it was started with %s%s%s%s, but this run has %s%s%s%s",
+                *before ? "" : "no ", flag, *before ? " " : "", before, *now ? "" : "no ", flag,
+                *now ? " " : "", now);
+}
+
+static rondo_status compare_channels(const char *flag, const float *before, const float *now,
+                                     int64_t channels)
+{
+    for (int64_t c = 0; c < channels; c++) {
+        if (before[c] != now[c])
+            return FAIL(RONDO_ERROR_INPUT,
+                        "it was started with %s %.9g in channel %" PRId64 ", but this run has %.9g",
+                        flag, before[c], c, now[c]);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status compare_normalization(const char *path, const rondo_model_info *info)
+{
+    float *mean = NULL;
+    TRY(ALLOCATE(&mean, 2 * info->channels));
+    float *std = mean + info->channels;
+    rondo_status status = checkpoint_read_normalization(path, info->channels, mean, std);
+    if (status == RONDO_OK)
+        status = compare_channels("--mean", mean, info->mean, info->channels);
+    if (status == RONDO_OK)
+        status = compare_channels("--std", std, info->std, info->channels);
+    free(mean);
+    return status;
+}
+
+/* The number of samples changes the length of an epoch, and --seed changes what --val-split holds
+ * out, so either kind of difference can cause the other. Both are told. */
+static rondo_status compare_data_and_options(const struct run *run, const struct run_record *before)
+{
+    struct kept_error data;
+    rondo_status status = compare_text("--data of", before->data.text, run->record.data.text);
+    if (status == RONDO_OK)
+        status = compare_text("--val or --val-split of", before->validation.text,
+                              run->record.validation.text);
+    error_keep(&data, status);
+    status = definition_compare(&run->trainer->options, before->options);
+    if (data.status != RONDO_OK && status != RONDO_OK)
+        return FAIL(status, "%s; and %s", data.message, rondo_error_message());
+    return status == RONDO_OK ? error_restore(&data) : status;
+}
+
+static rondo_status compare(const struct run *run, const char *path,
+                            const struct run_record *before)
+{
+    TRY(compare_text("--model", before->model, run->record.model));
+    TRY(compare_data_and_options(run, before));
+    if (before->zero_init_residual != run->record.zero_init_residual)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "it was started with%s --zero-init-residual, unlike this run",
+                    before->zero_init_residual ? "" : "out");
+    if (run->record.init[0]) /* a resume needs no initial weights, so they may be left out */
+        TRY(compare_text("--init", before->init, run->record.init));
+    return compare_normalization(path, &run->trainer->model->info);
+}
+
+static rondo_status load(struct run *run, const char *path)
+{
+    struct snapshot *snapshot = &run->saver.snapshot;
+    TRY(checkpoint_read_record(path, &snapshot->record));
+    const rondo_status status = compare(run, path, &snapshot->record);
+    if (status != RONDO_OK)
+        return FAIL(status,
+                    "cannot resume %s: %s; undo that change, or start a new run with another --out",
+                    run->folder.path, rondo_error_message());
+    TRY(checkpoint_read_tensors(path, run->trainer->model, snapshot));
+    run->saved_step = snapshot->record.step;
+    if (run->saved_step == run->trainer->options.steps)
+        rondo_log(RONDO_LOG_INFO, "the run in %s has already finished", run->folder.path);
+    else
+        rondo_log(RONDO_LOG_INFO, "resuming after step %" PRId64 ", from %s", run->saved_step,
+                  path);
+    return RONDO_OK;
+}
+
+/* Rank 0's part. It leaves what it finds in the saver's snapshot. */
+static rondo_status claim_and_load(struct run *run)
+{
+    const rondo_model *model = run->trainer->model;
+    TRY(run_folder_claim(run->options.folder, run->options.resume, &run->folder));
+    TRY(snapshot_take(&run->saver.snapshot, run->trainer));
+    if (model->has_given_weights)
+        describe_initial_weights(model, run->saver.snapshot.arrays[0].values, &run->record);
+    char *path = NULL;
+    TRY(checkpoints_find(run->folder.path, true, &path));
+    const rondo_status status = path ? load(run, path) : run_folder_start_over(&run->folder);
+    free(path);
+    return status;
+}
+
+static rondo_status take_up(struct run *run)
+{
+    TRY(snapshot_restore(&run->saver.snapshot, run->trainer));
+    run->record = run->saver.snapshot.record;
+    if (!context_is_root(run->context))
+        snapshot_free(&run->saver.snapshot);
+    return RONDO_OK;
+}
+
+/* The last job may have died between its checkpoint and the weights that go with it. */
+static rondo_status open_folder(struct run *run)
+{
+    const int64_t step = run->trainer->progress.step;
+    const bool finished = step == run->trainer->options.steps;
+    TRY(checkpoints_set_aside(run->folder.path, run->saved_step));
+    TRY(run_folder_open(&run->folder, finished ? NULL : run->options.config_json, step));
+    if (run->saved_step >= 0)
+        return saver_start(&run->saver, &run->record, SAVE_WEIGHTS);
+    return run_folder_set_state(&run->folder, "running", step, NULL);
+}
+
+rondo_status run_enter_folder(struct run *run)
+{
+    const rondo_context *context = run->context;
+    const bool root = context_is_root(context);
+    TRY(describe_run(run));
+    TRY(context_agree(context, root ? claim_and_load(run) : RONDO_OK));
+    TRY(group_broadcast(context->group, &run->saved_step, sizeof run->saved_step, 0));
+    if (run->saved_step >= 0)
+        TRY(take_up(run));
+    return context_agree(context, root ? open_folder(run) : RONDO_OK);
+}
+
+static rondo_status recall(const char *folder, int64_t channels, float *mean, float *std,
+                           int64_t *micro_batch)
+{
+    char *path = NULL;
+    struct run_record record = {0};
+    TRY(checkpoints_find(folder, false, &path));
+    const rondo_status status = path ? checkpoint_read_record(path, &record) : RONDO_OK;
+    /* Other channels mean other data, which the resume itself will explain. */
+    if (path && status == RONDO_OK &&
+        checkpoint_read_normalization(path, channels, mean, std) == RONDO_OK)
+        *micro_batch = record.micro_batch;
+    free(path);
+    return status;
+}
+
+rondo_status rondo_run_recall(const char *folder, rondo_group *group, int64_t channels, float *mean,
+                              float *std, int64_t *micro_batch)
+{
+    REQUIRE(folder);
+    REQUIRE(mean);
+    REQUIRE(std);
+    REQUIRE(micro_batch);
+    *micro_batch = 0;
+    TRY(rondo_group_agree(group, rondo_group_rank(group) == 0
+                                     ? recall(folder, channels, mean, std, micro_batch)
+                                     : RONDO_OK));
+    TRY(group_broadcast(group, micro_batch, sizeof *micro_batch, 0));
+    if (*micro_batch == 0)
+        return RONDO_OK;
+    TRY(group_broadcast(group, mean, channels * (int64_t)sizeof *mean, 0));
+    return group_broadcast(group, std, channels * (int64_t)sizeof *std, 0);
+}

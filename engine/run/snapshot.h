@@ -1,0 +1,44 @@
+/* Everything that a run needs to go on after a step, in host memory. */
+#ifndef ENGINE_RUN_SNAPSHOT_H
+#define ENGINE_RUN_SNAPSHOT_H
+
+#include "data/dataset.h"
+#include "engine/trainer/trainer.h"
+
+/* The part that is not arrays. It holds no pointer, so ranks can pass it on as it is. */
+struct run_record {
+    int64_t step;
+    double loss;
+    int64_t best_step; /* of the best validation scores so far, or 0 */
+    double best_top1, best_loss;
+
+    /* What defines the run. */
+    int64_t micro_batch, zero_init_residual;
+    char model[128];
+    char init[32]; /* the checksum of the weights that --init gave, or "" */
+    struct fingerprint data, validation;
+    char options[8192]; /* from definition_write */
+};
+
+enum { SNAPSHOT_MAX_ARRAYS = 1 + TRAINER_MAX_STATES };
+
+struct snapshot {
+    struct run_record record;
+    /* The parameters' values under the name "model", then the trainer's states. */
+    struct trainer_state arrays[SNAPSHOT_MAX_ARRAYS];
+    int array_count;
+    int64_t *counters; /* by parameter; only a counter's entry is used */
+    int64_t updates;   /* the parameters' count of steps */
+};
+
+/* Copies the arrays and counters from a trainer with no step under way. A snapshot starts zeroed,
+ * and may be taken again and again. */
+rondo_status snapshot_take(struct snapshot *snapshot, const rondo_trainer *trainer);
+
+/* Collective. Puts every rank's trainer, which has taken no step, where rank 0's snapshot was. The
+ * others' snapshots serve as buffers, and get the record. */
+rondo_status snapshot_restore(struct snapshot *snapshot, rondo_trainer *trainer);
+
+void snapshot_free(struct snapshot *snapshot);
+
+#endif

@@ -1,0 +1,63 @@
+/* Ranks that wait for a stalled one name it themselves, a little sooner; see comm/mpi_roll_call.c.
+ * This thread is for when nobody waits: one rank alone, or all of them stuck on one file system. */
+#include "engine/run/run.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+/* Counting ticks, not reading the clock, leaves out any time for which the job was suspended. */
+static double tick_seconds(const struct run *run)
+{
+    return fmin(run->trainer->options.timeout / 32, 1);
+}
+
+static void raise_alarm(struct run *run)
+{
+    static const char *const doings[] = {[PHASE_STARTING] = "while starting after",
+                                         [PHASE_STEP] = "in",
+                                         [PHASE_EVALUATING] = "while evaluating after",
+                                         [PHASE_SAVING] = "while saving after"};
+    const int rank = rondo_group_rank(run->context->group);
+    const int64_t step = run->watchdog.step;
+    const enum run_phase phase = run->watchdog.phase;
+    char message[MESSAGE_BYTES];
+    snprintf(message, sizeof message,
+             "rank %d on %s stalled %s step %" PRId64
+             " for --timeout %g s; check its disks and its device, or raise --timeout if it is "
+             "only slow",
+             rank, run->context->placements[rank].host, doings[phase], step,
+             run->trainer->options.timeout);
+    run->options.stalled(message, run->options.user);
+    if (run->folder.metrics)
+        run_folder_set_state(&run->folder, "failed", step - (phase == PHASE_STEP), message);
+}
+
+static bool look(void *user)
+{
+    struct run *run = user;
+    struct watchdog *watchdog = &run->watchdog;
+    const rondo_group *group = run->context->group;
+    const int64_t pulse =
+        pulse_count(&run->context->device->pulse) + (group ? pulse_count(&group->waiting) : 0);
+    watchdog->still_ticks = pulse == watchdog->pulse ? watchdog->still_ticks + 1 : 0;
+    watchdog->pulse = pulse;
+    /* The stall began up to a tick before the first still one. */
+    if ((watchdog->still_ticks + 2) * tick_seconds(run) < run->trainer->options.timeout)
+        return true;
+    raise_alarm(run);
+    return false;
+}
+
+rondo_status watchdog_start(struct run *run)
+{
+    watchdog_note(run, PHASE_STARTING, run->trainer->progress.step);
+    return run->options.stalled ? ticker_start(&run->watchdog.ticker, tick_seconds(run), look, run)
+                                : RONDO_OK;
+}
+
+void watchdog_note(struct run *run, enum run_phase phase, int64_t step)
+{
+    run->watchdog.phase = phase;
+    run->watchdog.step = step;
+    pulse_beat(&run->context->device->pulse);
+}

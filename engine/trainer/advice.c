@@ -1,0 +1,67 @@
+/* Runs that would start, but not do what the user expects. */
+#include "engine/trainer/trainer.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+/* Batch norm over one value gives its bias whatever the image, and passes no gradient back. */
+rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
+{
+    const struct program *program = &trainer->programs[0];
+    const bool whole = trainer->options.sync_bn;
+    struct timetable normalised = trainer->timetable;
+    normalised.micro_batch = whole ? normalised.batch_size : normalised.micro_batch;
+    for (int i = 0; timetable_shortest(&normalised) == 1 && i < program->operation_count; i++) {
+        const struct layer *layer = &program->operations[i].layer;
+        if (!layer->uses_moments || layer->inputs[0].h * layer->inputs[0].w > 1)
+            continue;
+        if (normalised.micro_batch == 1)
+            return FAIL(RONDO_ERROR_INPUT,
+                        "with a micro-batch of 1, batch norm %s would see one value a channel, and "
+                        "nothing before it could learn; "
+                        "choose a %s of 2 or more",
+                        layer->name, whole ? "--batch-size" : "--micro-batch");
+        if (context_is_root(trainer->model->context))
+            rondo_log(RONDO_LOG_WARNING,
+                      "a step's last micro-batch can hold 1 sample, which gives batch norm %s one "
+                      "value a channel and a variance "
+                      "of 0; another --batch-size or --micro-batch avoids that",
+                      layer->name);
+        break;
+    }
+    return RONDO_OK;
+}
+
+/* A device's name after its first word, which holds a GPU's number. */
+static const char *kind_of_processor(const rondo_placement *placement)
+{
+    return placement->device + strcspn(placement->device, " ");
+}
+
+static void warn_if_processors_differ(const rondo_context *context)
+{
+    const rondo_placement *placements = context->placements;
+    for (int rank = 1; rank < rondo_group_size(context->group); rank++) {
+        if (strcmp(kind_of_processor(&placements[rank]), kind_of_processor(placements)) == 0)
+            continue;
+        rondo_log(RONDO_LOG_WARNING,
+                  "rank 0 has %s and rank %d has %s, which may round differently, so "
+                  "--reproducible cannot hold; use one kind of GPU, or give all CPUs one --isa",
+                  placements[0].device, rank, placements[rank].device);
+        return;
+    }
+}
+
+void trainer_advise(const rondo_trainer *trainer)
+{
+    const struct timetable *timetable = &trainer->timetable;
+    train_options_warn_if_unused(&trainer->options);
+    timetable_warn_if_uneven(timetable);
+    if (trainer->options.reproducible)
+        warn_if_processors_differ(trainer->model->context);
+    if (trainer->options.balance && !timetable->firsts && timetable->ranks > 1)
+        rondo_log(RONDO_LOG_WARNING,
+                  "--balance has nothing to move, with %" PRId64
+                  " micro-batches a step on %d ranks; choose a smaller --micro-batch",
+                  timetable_micro_batches(timetable, 1), timetable->ranks);
+}

@@ -1,0 +1,109 @@
+#ifndef ENGINE_TRAINER_TRAINER_H
+#define ENGINE_TRAINER_TRAINER_H
+
+#include "engine/feeder.h"
+#include "engine/model/model.h"
+#include "engine/trainer/balance.h"
+#include "engine/trainer/definition.h"
+#include "engine/trainer/options.h"
+#include "engine/trainer/timetable.h"
+#include "engine/trainer/updater.h"
+#include "layers/cross_entropy/cross_entropy.h"
+#include "optim/fixed_point.h"
+#include "optim/schedule.h"
+
+enum { TIMED_RANKS = 48 };
+
+/* What each rank adds to a step's last bucket, so that all of them learn the totals. */
+struct gauges {
+    float failure;    /* NaN from a rank that cannot go on, which blocks the update everywhere */
+    float input_wait; /* seconds */
+    float stop;       /* 1 from a rank that was asked to stop */
+    /* A step's compute time on each of a run of ranks. The runs take turns, a step each. */
+    float compute_seconds[TIMED_RANKS];
+};
+_Static_assert(sizeof(struct gauges) <= GAUGE_FLOATS * sizeof(float), "raise GAUGE_FLOATS");
+
+/* One step's exchange with the device, in staging memory. */
+struct step_report {
+    struct gauges own, total;
+    float tally[TALLY_COUNT];
+    int32_t blocked;
+};
+
+/* An array that a run needs, beside the parameters, to go on. It is laid out like the first
+ * `floats` of the parameters' values, so it has an entry for each parameter whose offset is less.
+ */
+struct trainer_state {
+    const char *name; /* stored in checkpoints, so it never changes */
+    float *values;    /* on the device */
+    int64_t floats;
+};
+
+enum { STEPS_IN_FLIGHT = 2, TRAINER_MAX_STATES = 3 };
+
+struct rondo_trainer {
+    rondo_model *model;
+    rondo_dataset *data;
+    struct device *device;
+    rondo_train_options options;
+    float milestones[MAX_MILESTONES];
+    rondo_trainer_info info;
+    struct timetable timetable;
+
+    struct program *programs; /* one; with --sync-bn, one for each micro-batch of this rank */
+    int64_t program_count;
+    float *share_table; /* on the device, for struct layer_shares */
+    struct fixed_point fixed;
+    struct balance balance; /* open if the timetable's shares can move */
+    struct feeder feeder;
+    struct buckets buckets;
+    int *cuts; /* the program's steps at which each piece of a micro-batch ends */
+    int cut_count;
+    struct {
+        int64_t step, taken; /* the feeder has asked for so many samples of this rank's share */
+    } reading;
+
+    struct updater updater;
+    bool average_swapped;
+    struct trainer_state states[TRAINER_MAX_STATES];
+    int state_count;
+    struct step_report *reports; /* step s uses s % STEPS_IN_FLIGHT */
+    struct event *reported[STEPS_IN_FLIGHT];
+    struct {
+        struct event *begin, *end; /* stamps */
+        double seconds;            /* between them, in the step that had them before */
+    } computing[STEPS_IN_FLIGHT];
+    double *compute_seconds; /* [ranks] */
+
+    int64_t started; /* steps; progress.step of them have finished */
+    rondo_progress progress;
+    bool stop_asked;  /* set at any time, on any rank; the next step to start carries it */
+    bool stop_agreed; /* set on every rank, in the same call, once that step has finished */
+    double busy_since, input_waited;
+    struct kept_error local_error; /* this rank's, until the ranks stop together */
+    struct kept_error failure;     /* which ended the run */
+};
+
+static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
+{
+    return schedule_rate(&trainer->options, trainer->timetable.steps_per_epoch, step);
+}
+
+/* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
+ * their count of steps, and the states. Progress counts images and seconds from here. */
+rondo_status trainer_seek(rondo_trainer *trainer, int64_t step);
+
+/* Refuses, or warns of, micro-batches that give a batch norm one value a channel. */
+rondo_status trainer_check_lone_values(const rondo_trainer *trainer);
+
+/* Logs the warnings about a run that are the same for all ranks. */
+void trainer_advise(const rondo_trainer *trainer);
+
+/* Queues this rank's micro-batches of a step, and offers buckets as the last one finishes them. */
+rondo_status trainer_add_share(rondo_trainer *trainer, int64_t step);
+
+/* Sets a request to the next micro-batch that this rank will need: the feeder's `next`. */
+bool trainer_next_request(void *trainer, struct loader_request *request);
+
+#endif
