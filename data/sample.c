@@ -83,10 +83,7 @@ static rondo_status read_photo_file(struct job *job, const char *path)
     struct photo_decoder *decoder = &job->reader->decoder;
     struct image_shape shape;
     TRY(photo_file_begin(path, &job->reader->whole, decoder, &shape));
-    const struct box box = image_same_size(shape, job->out.shape)
-                               ? whole_box(shape)
-                               : centre_box(shape, job->out.shape);
-    const rondo_status status = photo_resize(decoder, box, job->out);
+    const rondo_status status = photo_fit(decoder, job->out);
     return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
 }
 

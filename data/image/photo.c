@@ -1,5 +1,6 @@
 #include "data/image/photo.h"
 
+#include "data/image/augment.h"
 #include "data/image/codec.h"
 #include "data/image/resize.h"
 
@@ -41,6 +42,14 @@ rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct 
         return resize_image(decoded, box, out, &decoder->scratch);
     memcpy(out.pixels, decoded.pixels, (size_t)image_bytes(out.shape));
     return RONDO_OK;
+}
+
+rondo_status photo_fit(struct photo_decoder *decoder, struct image out)
+{
+    const struct image_shape shape = decoder->shape;
+    const struct box box =
+        image_same_size(shape, out.shape) ? whole_box(shape) : centre_box(shape, out.shape);
+    return photo_resize(decoder, box, out);
 }
 
 rondo_status photo_verify(struct photo_decoder *decoder)

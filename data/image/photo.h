@@ -32,6 +32,9 @@ rondo_status photo_begin(struct photo_decoder *decoder, const uint8_t *file, int
  * that this needs are decoded, at a half, quarter or eighth of the size where that is enough. */
 rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct image out);
 
+/* photo_resize for prediction: all of a photo that has the size of `out`, or else its centre. */
+rondo_status photo_fit(struct photo_decoder *decoder, struct image out);
+
 /* Fails if any part of the photo cannot be decoded. */
 rondo_status photo_verify(struct photo_decoder *decoder);
 

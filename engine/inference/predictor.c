@@ -1,29 +1,22 @@
-/* Logits for images in the caller's memory. */
+#include "engine/inference/predictor.h"
+
 #include "core/memory.h"
 #include "core/numeric.h"
-#include "engine/inference/inference.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
-
-#include <rondo/predict.h>
-
-struct rondo_predictor {
-    struct inference inference;
-    int64_t image_bytes;
-    void *images; /* on the device: aligned, and at one address, so that recordings can be reused */
-};
+#include <string.h>
 
 static rondo_status prepare(rondo_predictor *predictor, rondo_model *model, int64_t batch)
 {
     const rondo_model_info *info = &model->info;
-    struct device *device = model->context->device;
     TRY(inference_open(model, NULL, batch, INT64_MAX, &predictor->inference));
     predictor->image_bytes = shape_bytes(
         (struct shape){model_pixel_type(model), 1, info->height, info->width, info->channels});
-    return device->ops->allocate(
-        device, MEMORY_DEVICE, predictor->inference.program.options.batch * predictor->image_bytes,
-        &predictor->images);
+    batch = rondo_predictor_batch(predictor);
+    TRY(ALLOCATE(&predictor->logits, batch * info->classes));
+    return device_allocate_zeroed(model->context->device, &predictor->images,
+                                  batch * predictor->image_bytes);
 }
 
 rondo_status rondo_predictor_create(rondo_model *model, int64_t batch, rondo_predictor **predictor)
@@ -40,6 +33,44 @@ rondo_status rondo_predictor_create(rondo_model *model, int64_t batch, rondo_pre
     return status;
 }
 
+int64_t rondo_predictor_batch(const rondo_predictor *predictor)
+{
+    return predictor ? predictor->inference.program.options.batch : 0;
+}
+
+int64_t predictor_rung(const rondo_predictor *predictor, int64_t count)
+{
+    int64_t power = 1;
+    while (power < count)
+        power *= 2;
+    const int64_t between = power / 4 * 3;
+    return min64(count <= between ? between : power, rondo_predictor_batch(predictor));
+}
+
+int64_t predictor_padded(const rondo_predictor *predictor, int64_t count)
+{
+    return predictor->inference.program.replays ? predictor_rung(predictor, count) : count;
+}
+
+static rondo_status stamp(struct device *device, struct event *event)
+{
+    return event ? device->ops->event_record(device, event, STREAM_COMPUTE) : RONDO_OK;
+}
+
+rondo_status predictor_compute(rondo_predictor *predictor, const void *images, int64_t count,
+                               struct event *begun, struct event *ended)
+{
+    struct inference *inference = &predictor->inference;
+    struct device *device = inference->program.device;
+    const struct batch batch = {.inputs = {predictor->images},
+                                .count = predictor_padded(predictor, count)};
+    TRY(device_copy_now(device, predictor->images, images, count * predictor->image_bytes));
+    TRY(stamp(device, begun));
+    TRY(inference_start(inference, &batch));
+    TRY(stamp(device, ended));
+    return inference_finish(inference, predictor->logits);
+}
+
 rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images, int64_t count,
                                  float *logits)
 {
@@ -48,16 +79,14 @@ rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
     REQUIRE(logits);
     if (count < 0)
         return FAIL(RONDO_ERROR_INPUT, "cannot predict %" PRId64 " images", count);
-    struct inference *inference = &predictor->inference;
-    const int64_t most = inference->program.options.batch;
+    const int64_t most = rondo_predictor_batch(predictor);
+    const int64_t classes = predictor->inference.model->info.classes;
     for (int64_t first = 0; first < count; first += most) {
-        const struct batch batch = {.inputs = {predictor->images},
-                                    .count = min64(most, count - first)};
-        TRY(device_copy_now(inference->program.device, predictor->images,
-                            (const char *)images + first * predictor->image_bytes,
-                            batch.count * predictor->image_bytes));
-        TRY(inference_start(inference, &batch));
-        TRY(inference_finish(inference, logits + first * inference->model->info.classes));
+        const int64_t batch = min64(most, count - first);
+        TRY(predictor_compute(predictor, (const char *)images + first * predictor->image_bytes,
+                              batch, NULL, NULL));
+        memcpy(logits + first * classes, predictor->logits,
+               (size_t)(batch * classes) * sizeof *logits);
     }
     return RONDO_OK;
 }
@@ -70,6 +99,7 @@ void rondo_predictor_destroy(rondo_predictor *predictor)
     struct device *device = model->context->device;
     inference_close(&predictor->inference);
     device->ops->release(device, MEMORY_DEVICE, predictor->images);
+    free(predictor->logits);
     free(predictor);
     rondo_model_destroy(model);
 }

@@ -73,7 +73,41 @@ RONDO_API rondo_status rondo_predictor_create(rondo_model *model, int64_t batch,
 RONDO_API rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
                                            int64_t count, float *logits);
 
+/* The most images that it computes at a time. */
+RONDO_API int64_t rondo_predictor_batch(const rondo_predictor *predictor);
+
 RONDO_API void rondo_predictor_destroy(rondo_predictor *predictor);
+
+/* One batch size's times, from images in host memory to logits in host memory. */
+typedef struct rondo_latency_point {
+    int64_t batch, runs;
+    double images_per_second; /* at the median */
+    double p50, p95, p99;     /* seconds */
+    /* The share of that time in which the GPU ran the network, or the CPU's threads ran at all. */
+    double utilization;
+} rondo_latency_point;
+
+/* Later versions may add fields at the end. */
+typedef struct rondo_latency_curve {
+    int64_t count;
+    const rondo_latency_point *points; /* [count], for batches of 1, 2, 3, 4, 6, 8, 12, 16... */
+    /* The first point whose throughput is within 5% of the best. Each is judged by its faster
+     * quartile, since other work on the machine only ever adds time. */
+    const rondo_latency_point *knee;
+    const double *expected; /* [rondo_predictor_batch + 1]: seconds for a batch of any size */
+} rondo_latency_curve;
+
+/* Times batches for about `seconds`, the sizes taking turns, and leaves each warmed up. Sizes past
+ * 2 that would not get five turns in that time are left out. */
+RONDO_API rondo_status rondo_predictor_measure(rondo_predictor *predictor, double seconds,
+                                               rondo_latency_curve **curve);
+RONDO_API void rondo_latency_curve_destroy(rondo_latency_curve *curve);
+
+/* Fills `image`, uint8 [H, W, C], from the bytes of a JPEG or PNG file, exactly as
+ * rondo_dataset_open_photos would. A file of more than `max_pixels` is refused before it is
+ * decoded; 0 leaves the library's limit. Any number of threads may call it, at any time. */
+RONDO_API rondo_status rondo_model_decode(const rondo_model *model, const void *file, int64_t bytes,
+                                          int64_t max_pixels, uint8_t *image);
 
 #ifdef __cplusplus
 }

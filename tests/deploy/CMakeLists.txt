@@ -16,6 +16,7 @@ function(deploy_test name)
 endfunction()
 
 deploy_test(doctor RANKS 3)
+deploy_test(latency)
 deploy_test(predict RANKS 3)
 deploy_test(weights)
 target_compile_definitions(test_weights

@@ -2,7 +2,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "data/hdf5/output.h"
-#include "data/image/photo.h"
+#include "data/sample.h"
 #include "tests/deploy/fixture.h"
 
 #include <stdlib.h>
@@ -217,6 +217,35 @@ START_TEST(image_files_are_predicted_in_the_order_given)
 }
 END_TEST
 
+START_TEST(a_photo_in_memory_is_decoded_as_its_file_is)
+{
+    const int64_t height = HEIGHT - _i; /* the second is resized */
+    const char *path = test_path("photo-%d.png", rondo_group_rank(test_group()));
+    write_png(path, 0, height);
+    uint8_t image[IMAGE_BYTES];
+    int64_t bytes = 0;
+    uint8_t *file = read_file(path, &bytes);
+    const int64_t area = height * WIDTH;
+    ck_fails(rondo_model_decode(bench.model, file, bytes, area - 1, image), RONDO_ERROR_INPUT,
+             "the limit is");
+    ck_fails(rondo_model_decode(bench.model, file, bytes / 2, 0, image), RONDO_ERROR_INPUT, "PNG");
+    ck_fails(rondo_model_decode(bench.model, NULL, 0, 0, image), RONDO_ERROR_INPUT, "empty");
+    ck_fails(rondo_model_decode(bench.model, "text", 4, 0, image), RONDO_ERROR_INPUT,
+             "JPEG or PNG");
+    ck_ok(rondo_model_decode(bench.model, file, bytes, area, image));
+
+    rondo_dataset *data = NULL;
+    ck_ok(rondo_dataset_open_photos(&path, 1, HEIGHT, WIDTH, CHANNELS, NULL, &data));
+    struct sample_reader reader = {0};
+    uint8_t loaded[IMAGE_BYTES];
+    ck_ok(sample_read(data, &reader, 0, &(struct view){0}, loaded, &(int32_t){0}));
+    ck_assert_mem_eq(image, loaded, IMAGE_BYTES);
+    sample_reader_free(&reader);
+    rondo_dataset_close(data);
+    free(file);
+}
+END_TEST
+
 START_TEST(a_predictor_refuses_misuse)
 {
     rondo_predictor *predictor = NULL;
@@ -240,8 +269,10 @@ Suite *test_suite(void)
     if (!on_gpu()) {
         tcase_add_test(tests, data_without_labels_is_predicted_but_not_scored);
         tcase_add_test(tests, a_predictor_refuses_misuse);
-        if (HAS_PNG)
+        if (HAS_PNG) {
             tcase_add_test(tests, image_files_are_predicted_in_the_order_given);
+            tcase_add_loop_test(tests, a_photo_in_memory_is_decoded_as_its_file_is, 0, 2);
+        }
     }
     return suite;
 }
