@@ -33,6 +33,22 @@ struct parameter_spec {
     double init_scale; /* the constant, the standard deviation, or the bound */
 };
 
+/* In training, a batch norm offers two jobs to a layer that reads its output. Each spares passes
+ * over memory, and each back end takes those that its kernels can do. */
+struct norm_jobs {
+    /* The reader is given the norm's input, and normalises it as it loads it, in both passes.
+     * Padding stays zero. The norm's forward has no output then, and only fills `saved`. */
+    bool apply;
+    /* Having written or added to the gradient, the reader leaves it zero wherever the norm's ReLU
+     * was shut, and gives that gradient's sums. */
+    bool gate;
+};
+
+struct norm_offer {
+    struct norm_jobs jobs; /* a norm that adds a residual never offers `apply` */
+    bool residual, relu;   /* the norm's tail */
+};
+
 struct layer {
     /* Set by the graph. Shapes carry the largest batch that a call may bring. */
     const struct layer_type *type;
@@ -44,6 +60,7 @@ struct layer {
     struct shape inputs[LAYER_MAX_INPUTS];
     bool needs_gradient[LAYER_MAX_INPUTS];
     bool moments_wanted; /* the output's reader would use its moments */
+    struct norm_offer offered[LAYER_MAX_INPUTS];
 
     /* Set by describe. */
     struct shape output;
@@ -53,8 +70,9 @@ struct layer {
     bool backward_reads_output;
     /* Unless it accumulates, this input's gradient may be given the output gradient's memory. */
     bool gradient_in_place[LAYER_MAX_INPUTS];
-    bool uses_moments;   /* of inputs[0], if their producer gives them */
-    bool never_captured; /* its passes read call->draw, or may not be fit for a recording */
+    bool uses_moments;    /* of inputs[0], if their producer gives them */
+    bool sparse_gradient; /* adding to the gradient of inputs[0] leaves some pixels untouched */
+    bool never_captured;  /* its passes read call->draw, or may not be fit for a recording */
 
     /* Set by prepare. */
     struct device *device;
@@ -65,6 +83,7 @@ struct layer {
     int64_t saved_bytes;     /* written by a training forward for its backward */
     int64_t cache_bytes;     /* written by refresh, and kept */
     bool gives_moments;
+    struct norm_jobs taken[LAYER_MAX_INPUTS];
 };
 
 /* What a batch's random numbers depend on. Its sample i is sample first + i of the run's `step`. */
@@ -83,6 +102,13 @@ struct layer_shares {
     int64_t each, samples; /* in each call but the last, and in all */
 };
 
+/* For the jobs that a layer took from the batch norm before one of its inputs. */
+struct norm_operands {
+    const void *x, *saved; /* the norm's own */
+    void *gradient_sums;   /* for a gate to fill */
+    bool gated; /* an earlier gate has been over the gradient so far, and left its sums */
+};
+
 /* One call's operands, all in device memory. For a reference, every real number is a double. */
 struct layer_call {
     int64_t batch; /* from 1 to the batch that was prepared */
@@ -97,9 +123,13 @@ struct layer_call {
     void *output_moments;              /* to fill, if gives_moments */
     const void *input_moments;         /* NULL if the layer must take them itself */
     const struct layer_shares *shares; /* NULL if the call stands alone, as for any reference */
+    struct norm_operands norms[LAYER_MAX_INPUTS];
 
     /* Backward only. Inputs and output that it did not say it reads are NULL. */
     const void *output_gradient;
+    /* For a batch norm whose gradient g has been gated: fp32 [2][channels], the sums of g and of
+     * g (x - mean). Otherwise NULL. */
+    const void *gradient_sums;
     void *input_gradients[LAYER_MAX_INPUTS]; /* NULL unless needs_gradient */
     bool accumulate[LAYER_MAX_INPUTS];       /* add to the input's gradient; else overwrite it */
 };

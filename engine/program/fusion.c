@@ -1,5 +1,7 @@
 #include "engine/program/fusion.h"
 
+#include "layers/batch_norm/batch_norm.h"
+
 static void count_readers(const rondo_graph *graph, struct operation *operations)
 {
     for (int i = 0; i < graph_output_count(graph); i++)
@@ -106,4 +108,45 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
             operations[operations[i].inputs[0]].layer.moments_wanted = true;
     }
     return RONDO_OK;
+}
+
+static struct norm_offer offer_of(const struct operation *source)
+{
+    struct norm_offer offer = batch_norm_offer(&source->layer);
+    offer.jobs.apply &= source->readers == 1;
+    offer.jobs.gate &= !source->gate_settled;
+    return offer;
+}
+
+/* A value's first reader is the last to write its gradient, so the gate is that reader's. If it is
+ * sparse, the next reader may gate too, and so spare it the pixels that it does not touch. */
+static rondo_status prepare_operation(struct operation *reader, struct operation *operations,
+                                      struct device *device)
+{
+    struct layer *layer = &reader->layer;
+    for (int i = 0; i < layer->input_count; i++) {
+        layer->offered[i] = offer_of(&operations[reader->inputs[i]]);
+        operations[reader->inputs[i]].gate_settled = true;
+    }
+    TRY(layer_prepare(layer, device));
+    if (layer->taken[0].gate && layer->sparse_gradient)
+        operations[reader->inputs[0]].gate_settled = false;
+    return RONDO_OK;
+}
+
+rondo_status prepare_operations(struct operation *operations, int count, struct device *device)
+{
+    for (int i = 0; i < count; i++) {
+        if (operations[i].layer.type)
+            TRY(prepare_operation(&operations[i], operations, device));
+    }
+    return RONDO_OK;
+}
+
+void suppose_norms_applied(struct operation *operations, int count)
+{
+    for (struct operation *reader = operations; reader < operations + count; reader++) {
+        for (int i = 0; i < reader->layer.input_count; i++)
+            reader->layer.taken[i].apply = offer_of(&operations[reader->inputs[i]]).jobs.apply;
+    }
 }

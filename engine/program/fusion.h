@@ -13,6 +13,7 @@ struct operation {
     int parameters[LAYER_MAX_PARAMETERS]; /* indices among the graph's */
     int readers;                          /* an output has the caller as one */
     bool has_gradient;                    /* something that it depends on is trained */
+    bool gate_settled;                    /* no further reader is offered its gate */
 };
 
 struct fusion_options {
@@ -26,5 +27,11 @@ struct fusion_options {
  * destroys those layers, also after a failure. */
 rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
                         struct operation *operations);
+
+/* Prepares the layers' kernels, offering each the jobs of the batch norms that it reads. */
+rondo_status prepare_operations(struct operation *operations, int count, struct device *device);
+
+/* In place of that, supposes that every offer to apply a norm is taken, which stores the least. */
+void suppose_norms_applied(struct operation *operations, int count);
 
 #endif

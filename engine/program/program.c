@@ -6,7 +6,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { BUFFERS_FOR_EACH_OPERATION = 9 };
+enum { BUFFERS_FOR_EACH_OPERATION = 10 };
 
 /* Kernels that were never prepared, as when only sizes are wanted, have no passes. */
 static struct layer_kernels kernels_of(const struct layer *layer)
@@ -55,10 +55,40 @@ static struct step *new_step(struct program *program, int index, layer_pass *pas
         .input_moments = NO_BUFFER,
         .output_moments = NO_BUFFER,
         .output_gradient = NO_BUFFER,
+        .gradient_sums = NO_BUFFER,
     };
-    for (int i = 0; i < LAYER_MAX_INPUTS; i++)
+    for (int i = 0; i < LAYER_MAX_INPUTS; i++) {
         step->inputs[i] = step->input_gradients[i] = NO_BUFFER;
+        step->norms[i] = (struct step_norm){NO_BUFFER, NO_BUFFER, NO_BUFFER, false};
+    }
     return step;
+}
+
+/* Moments, and a gradient's sums, are fp32 [2][channels]. */
+static int new_channel_pairs(struct program *program, struct shape shape)
+{
+    return new_buffer(program, 2 * shape.c * (int64_t)sizeof(float));
+}
+
+/* Hands a step what it needs for the jobs that it took from the batch norms before it. */
+static void use_norms(struct program *program, struct step *step, bool backward)
+{
+    const struct layer *layer = &step->operation->layer;
+    for (int i = 0; i < layer->input_count; i++) {
+        const bool gates = backward && layer->taken[i].gate;
+        if (!gates && !layer->taken[i].apply)
+            continue;
+        const rondo_value value = step->operation->inputs[i];
+        struct slots *norm = &program->slots[value];
+        step->norms[i].x = use(program, program->slots[program->operations[value].inputs[0]].value);
+        step->norms[i].saved = use(program, norm->saved);
+        if (!gates)
+            continue;
+        step->norms[i].gated = norm->gradient_sums != NO_BUFFER;
+        if (!step->norms[i].gated)
+            norm->gradient_sums = new_channel_pairs(program, layer->inputs[i]);
+        step->norms[i].gradient_sums = use(program, norm->gradient_sums);
+    }
 }
 
 static void add_forward(struct program *program, int index)
@@ -71,11 +101,14 @@ static void add_forward(struct program *program, int index)
         step->inputs[i] = use(program, program->slots[operation->inputs[i]].value);
     if (layer->uses_moments)
         step->input_moments = use(program, program->slots[operation->inputs[0]].moments);
-    step->output = own->value = new_buffer(program, shape_bytes(layer->output));
+    use_norms(program, step, false);
+    if (own->applied)
+        own->value = step->inputs[0];
+    else
+        step->output = own->value = new_buffer(program, shape_bytes(layer->output));
     step->saved = own->saved = new_buffer(program, layer->saved_bytes);
     if (layer->gives_moments)
-        step->output_moments = own->moments =
-            new_buffer(program, 2 * layer->output.c * (int64_t)sizeof(float));
+        step->output_moments = own->moments = new_channel_pairs(program, layer->output);
 }
 
 /* The first reader to run backward writes a value's gradient, and later ones add to it. */
@@ -86,7 +119,9 @@ static void add_backward(struct program *program, int index)
     const struct slots *own = &program->slots[index];
     struct step *step = new_step(program, index, kernels_of(layer).backward);
     step->output_gradient = use(program, own->gradient);
+    step->gradient_sums = use(program, own->gradient_sums);
     step->saved = use(program, own->saved);
+    use_norms(program, step, true);
     if (layer->backward_reads_output)
         step->output = use(program, own->value);
     for (int i = 0; i < layer->input_count; i++) {
@@ -116,8 +151,16 @@ static void add_forwards(struct program *program, const rondo_graph *graph)
     program->buffer_count = PROGRAM_INPUTS; /* the caller's, so of no size here */
     for (int i = 0; i < program->operation_count; i++) {
         const struct layer *layer = &program->operations[i].layer;
-        program->slots[i] = (struct slots){NO_BUFFER, NO_BUFFER, NO_BUFFER, NO_BUFFER,
-                                           lasting_buffer(program, layer->cache_bytes)};
+        program->slots[i] = (struct slots){
+            .value = NO_BUFFER,
+            .gradient = NO_BUFFER,
+            .moments = NO_BUFFER,
+            .gradient_sums = NO_BUFFER,
+            .saved = NO_BUFFER,
+            .cache = lasting_buffer(program, layer->cache_bytes),
+        };
+        for (int j = 0; j < layer->input_count; j++)
+            program->slots[program->operations[i].inputs[j]].applied |= layer->taken[j].apply;
         if (is_input(layer))
             program->slots[i].value = program->options.open
                                           ? lasting_buffer(program, shape_bytes(layer->output))
@@ -213,10 +256,7 @@ rondo_status program_compile(const rondo_context *context, const rondo_graph *gr
                              struct program *program)
 {
     TRY(fuse(context, graph, parameters, options, program));
-    for (int i = 0; i < program->operation_count; i++) {
-        if (program->operations[i].layer.type)
-            TRY(layer_prepare(&program->operations[i].layer, program->device));
-    }
+    TRY(prepare_operations(program->operations, program->operation_count, program->device));
     return schedule(program, graph);
 }
 
@@ -226,8 +266,10 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
 {
     struct program program;
     rondo_status status = fuse(context, graph, parameters, options, &program);
-    if (status == RONDO_OK)
+    if (status == RONDO_OK) {
+        suppose_norms_applied(program.operations, program.operation_count);
         status = schedule(&program, graph);
+    }
     *bytes = program.arena_bytes;
     program_destroy(&program);
     return status;

@@ -16,6 +16,12 @@
 
 enum { NO_BUFFER = -1, PROGRAM_INPUTS = 2 };
 
+/* The buffers of a struct norm_operands. */
+struct step_norm {
+    int x, saved, gradient_sums;
+    bool gated;
+};
+
 /* Operands are indices of the program's buffers. The graph's inputs are the first of those. */
 struct step {
     const struct operation *operation;
@@ -23,7 +29,8 @@ struct step {
     int inputs[LAYER_MAX_INPUTS], output;
     int workspace, saved, cache;
     int input_moments, output_moments;
-    int output_gradient, input_gradients[LAYER_MAX_INPUTS];
+    struct step_norm norms[LAYER_MAX_INPUTS];
+    int output_gradient, gradient_sums, input_gradients[LAYER_MAX_INPUTS];
     bool accumulate[LAYER_MAX_INPUTS];
     int64_t floats_finished; /* after it, so many of the flat sums have had their last writer */
 };
@@ -38,7 +45,8 @@ struct program_options {
 
 /* The buffers that belong to one operation's value. */
 struct slots {
-    int value, gradient, moments, saved, cache;
+    int value, gradient, moments, gradient_sums, saved, cache;
+    bool applied; /* it is a batch norm that its reader applies, so `value` is its input's */
 };
 
 /* The operands of one run, in device memory. */

@@ -50,11 +50,16 @@ static rondo_status run_step(const struct program *program, const struct step *s
         .output_moments = address(program, batch, step->output_moments),
         .input_moments = address(program, batch, step->input_moments),
         .output_gradient = address(program, batch, step->output_gradient),
+        .gradient_sums = address(program, batch, step->gradient_sums),
     };
     for (int i = 0; i < layer->input_count; i++) {
         call.inputs[i] = address(program, batch, step->inputs[i]);
         call.input_gradients[i] = address(program, batch, step->input_gradients[i]);
         call.accumulate[i] = step->accumulate[i];
+        const struct step_norm *norm = &step->norms[i];
+        call.norms[i] = (struct norm_operands){
+            address(program, batch, norm->x), address(program, batch, norm->saved),
+            address(program, batch, norm->gradient_sums), norm->gated};
     }
     for (int i = 0; i < layer->parameter_count; i++) {
         const struct parameter *parameter = &parameters->items[step->operation->parameters[i]];

@@ -32,6 +32,14 @@ static bool absorb(struct layer *layer, const struct layer *next)
     return tail_absorb(&((struct batch_norm_config *)layer->config)->tail, next);
 }
 
+struct norm_offer batch_norm_offer(const struct layer *layer)
+{
+    if (layer->type != &batch_norm_layer || !layer->training)
+        return (struct norm_offer){0};
+    const struct tail tail = ((const struct batch_norm_config *)layer->config)->tail;
+    return (struct norm_offer){{.apply = !tail.residual, .gate = true}, tail.residual, tail.relu};
+}
+
 struct channel {
     int64_t stride, count; /* channel c is x[c + i * stride] for i < count */
     double mean, variance, inverse_std, weight, bias;
@@ -91,7 +99,7 @@ static double masked_gradient(const struct layer *layer, const struct layer_call
                               const struct channel *channel, int64_t at)
 {
     const struct tail *tail = &((const struct batch_norm_config *)layer->config)->tail;
-    const double y = layer->backward_reads_output
+    const double y = tail->residual
                          ? ((const double *)call->output)[at]
                          : standardized(channel, call, at) * channel->weight + channel->bias;
     return tail->relu && y <= 0 ? 0 : ((const double *)call->output_gradient)[at];

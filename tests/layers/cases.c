@@ -191,11 +191,33 @@ static const struct layer_case convert_cases[] = {
     {"from fp32", &convert_layer, &(struct convert_config){false}, .input = {3, 7, 5, 9}},
 };
 
+static const struct layer_case reader_cases[] = {
+    {"1x1", CONV(24, SQUARE(1, 1, 0)), .input = {3, 9, 11, 16}},
+    {"1x1, odd channels", CONV(8, SQUARE(1, 1, 0), .bias = true), .input = {3, 5, 7, 19}},
+    {"1x1, deep", CONV(72, SQUARE(1, 1, 0)), .input = {2, 3, 5, 328}},
+    {"1x1, stride 2", CONV(32, SQUARE(1, 2, 0)), .input = {3, 9, 8, 16}},
+    {"1x1, padded", CONV(8, SQUARE(1, 1, 2)), .input = {2, 3, 4, 8}},
+    {"3x3, many pixels", CONV(16, SQUARE(3, 1, 1)), .input = {3, 13, 11, 16}},
+    {"3x3, past a tile", CONV(72, SQUARE(3, 1, 1)), .input = {2, 5, 6, 72}},
+    {"3x3, stride 2", CONV(40, SQUARE(3, 2, 1)), .input = {3, 15, 13, 24}},
+    {"a mean of many deviations", CONV(16, SQUARE(3, 1, 1)), .input = {2, 6, 5, 16}, .offset = 20},
+    {"nine stride classes", CONV(8, SQUARE(2, 3, 1)), .input = {2, 10, 8, 8}},
+    {"dilated", CONV(16, SQUARE(3, 1, 2), .dilation = {2, 2}), .input = {2, 9, 7, 16}},
+    {"grouped", CONV(12, SQUARE(3, 2, 1), .groups = 3), .input = {3, 7, 8, 12}},
+    {"depthwise", CONV(16, SQUARE(3, 1, 1), .groups = 16), .input = {3, 7, 6, 16}},
+    {"linear", LINEAR(16, true), .input = {5, 2, 3, 8}},
+    {"ResNet's pool", POOL(max_pool_layer, 3, 2, 1), .input = {2, 12, 9, 16}},
+    {"pool, odd channels", POOL(max_pool_layer, 2, 3, 0), .input = {3, 9, 7, 3}},
+    {"shortcut", NORM(true, true), .input = {3, 13, 11, 24}, .second_input = true},
+    {"shortcut, odd channels", NORM(true, false), .input = {3, 5, 3, 7}, .second_input = true},
+};
+
 #define TABLE(layer) {#layer, layer##_cases, COUNT_OF(layer##_cases)}
 const struct case_table case_tables[] = {
     TABLE(conv), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
     TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
     TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(mse), TABLE(convert),
 };
+const struct case_table reader_table = TABLE(reader);
 // clang-format on
 const int case_table_count = COUNT_OF(case_tables);

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 
 /* All bits set is a NaN in both real types. */
-enum { POISON = 0xff, GUARD_BYTES = 256, MAX_BUFFERS = 32 };
+enum { POISON = 0xff, GUARD_BYTES = 256, MAX_BUFFERS = 64 };
 
 struct buffers {
     struct device *device;
@@ -101,10 +101,21 @@ static struct layer_call forward_call(const struct layer *layer, struct usage us
     return call;
 }
 
-static void run_backward(const struct layer *layer, struct usage usage, struct layer_call call,
-                         struct operands *operands, struct buffers *buffers)
+static void run_forward(const struct layer *layer, const struct layer_call *call,
+                        struct operands *operands)
 {
-    void *output_gradient = upload(buffers, &operands->output_gradient);
+    if (layer->kernels->refresh)
+        ck_ok(layer->kernels->refresh(layer, call));
+    poison(layer->device, call->workspace, layer->workspace_bytes);
+    ck_ok(layer->kernels->forward(layer, call));
+    if (call->output)
+        download(layer->device, call->output, &operands->output);
+}
+
+static struct layer_call backward_call(const struct layer *layer, struct usage usage,
+                                       struct layer_call call, void *output_gradient,
+                                       const struct operands *operands, struct buffers *buffers)
+{
     call.output_gradient = output_gradient;
     call.output = layer->backward_reads_output ? call.output : NULL;
     call.output_moments = NULL;
@@ -121,31 +132,73 @@ static void run_backward(const struct layer *layer, struct usage usage, struct l
         else
             call.input_gradients[i] = scratch(buffers, bytes_of(&operands->input_gradients[i]));
     }
-    poison(layer->device, call.workspace, layer->workspace_bytes);
-    ck_ok(layer->kernels->backward(layer, &call));
+    return call;
+}
+
+static void run_backward(const struct layer *layer, const struct layer_call *call,
+                         struct operands *operands)
+{
+    poison(layer->device, call->workspace, layer->workspace_bytes);
+    ck_ok(layer->kernels->backward(layer, call));
     for (int i = 0; i < layer->input_count; i++)
-        download(layer->device, call.input_gradients[i], &operands->input_gradients[i]);
+        download(layer->device, call->input_gradients[i], &operands->input_gradients[i]);
+}
+
+static void download_sums(const struct layer *layer, const struct layer_call *call,
+                          struct operands *operands)
+{
+    for (int i = 0; i < layer->parameter_count; i++)
+        download(layer->device, call->sums[i], &operands->sums[i]);
 }
 
 struct operand kernel_run(const struct layer *layer, struct usage usage, struct operands *operands)
 {
     struct buffers buffers = {.device = layer->device};
-    const struct layer_call call = forward_call(layer, usage, operands, &buffers);
-    if (layer->kernels->refresh)
-        ck_ok(layer->kernels->refresh(layer, &call));
-    poison(layer->device, call.workspace, layer->workspace_bytes);
-    ck_ok(layer->kernels->forward(layer, &call));
-    download(layer->device, call.output, &operands->output);
+    struct layer_call call = forward_call(layer, usage, operands, &buffers);
+    run_forward(layer, &call, operands);
 
     struct operand moments = {DTYPE_F32, 2 * layer->output.c, NULL};
     if (layer->gives_moments)
         ck_ok(ALLOCATE(&moments.values, moments.count));
     download(layer->device, call.output_moments, &moments);
 
-    if (layer_has_backward(layer))
-        run_backward(layer, usage, call, operands, &buffers);
-    for (int i = 0; i < layer->parameter_count; i++)
-        download(layer->device, call.sums[i], &operands->sums[i]);
+    if (layer_has_backward(layer)) {
+        call = backward_call(layer, usage, call, upload(&buffers, &operands->output_gradient),
+                             operands, &buffers);
+        run_backward(layer, &call, operands);
+    }
+    download_sums(layer, &call, operands);
     check_guards_and_release(layer, &buffers);
     return moments;
+}
+
+void kernel_run_pair(const struct layer *norm, const struct layer *reader, struct usage usage,
+                     struct operands *of_norm, struct operands *of_reader)
+{
+    struct buffers buffers = {.device = norm->device};
+    const int input = reader->input_count - 1;
+    const struct norm_jobs jobs = reader->taken[input];
+    struct layer_call first = forward_call(norm, usage, of_norm, &buffers);
+    struct layer_call second = forward_call(reader, usage, of_reader, &buffers);
+    first.output = jobs.apply ? NULL : first.output;
+    second.inputs[input] = jobs.apply ? first.inputs[0] : first.output;
+    second.norms[input] = (struct norm_operands){.x = first.inputs[0], .saved = first.saved};
+    run_forward(norm, &first, of_norm);
+    run_forward(reader, &second, of_reader);
+
+    second = backward_call(reader, usage, second, upload(&buffers, &of_reader->output_gradient),
+                           of_reader, &buffers);
+    if (jobs.gate)
+        first.gradient_sums = second.norms[input].gradient_sums =
+            scratch(&buffers, 2 * norm->output.c * (int64_t)sizeof(float));
+    run_backward(reader, &second, of_reader);
+    if (usage.twice) {
+        second.norms[input].gated = jobs.gate;
+        run_backward(reader, &second, of_reader);
+    }
+    first = backward_call(norm, usage, first, second.input_gradients[input], of_norm, &buffers);
+    run_backward(norm, &first, of_norm);
+    download_sums(norm, &first, of_norm);
+    download_sums(reader, &second, of_reader);
+    check_guards_and_release(reader, &buffers);
 }

@@ -11,6 +11,7 @@ struct usage {
     bool in_place;    /* wherever the layer allows it */
     bool moments;     /* wanted from the layer, and given to it */
     bool first_layer; /* inputs[0] needs no gradient; only for layers with something to train */
+    bool twice;       /* behind a norm, backward runs again and adds, as a second reader would */
 };
 
 /* `type` is what a kernel holds. Whole numbers are held as doubles too. */

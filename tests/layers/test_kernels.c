@@ -1,5 +1,6 @@
 /* Every kernel and candidate of one back end, against the reference, over the case tables. */
 #include "core/numeric.h"
+#include "layers/batch_norm/batch_norm.h"
 #include "tests/layers/kernel_run.h"
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
@@ -176,6 +177,124 @@ START_TEST(a_nan_reaches_the_output)
 }
 END_TEST
 
+/* A batch norm and its reader. */
+struct pair {
+    struct layer norm, reader;
+    struct operands of_norm, of_reader;
+};
+
+static void pair_open(const struct layer_case *row, struct tail tail, struct usage usage,
+                      struct pair *pair)
+{
+    const struct batch_norm_config config = {tail};
+    struct layer_case norm = *row;
+    norm.type = &batch_norm_layer;
+    norm.config = &config;
+    norm.second_input = tail.residual;
+    case_layer(&norm, device->activations, usage, &pair->norm);
+    case_layer(row, device->activations, usage, &pair->reader);
+    pair->reader.offered[pair->reader.input_count - 1] = batch_norm_offer(&pair->norm);
+    pair->of_norm = operands_make(&norm, &pair->norm, usage);
+    pair->of_reader = operands_make(row, &pair->reader, usage);
+}
+
+static void pair_close(struct pair *pair)
+{
+    operands_free(&pair->of_norm);
+    operands_free(&pair->of_reader);
+    layer_destroy(&pair->norm);
+    layer_destroy(&pair->reader);
+}
+
+/* Moves a tensor from one reference to the next, rounding it as storing it would. */
+static void pass_on(const struct operand *from, struct operand *to)
+{
+    for (int64_t i = 0; i < from->count; i++) {
+        const float value = (float)from->values[i];
+        to->values[i] = to->type == DTYPE_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
+    }
+}
+
+static void forget(struct operand *operand)
+{
+    free(operand->values);
+    operand->values = NULL;
+}
+
+static void run_references(const struct layer_case *row, struct tail tail, struct usage usage,
+                           struct pair *want)
+{
+    struct pair ahead;
+    pair_open(row, tail, usage, &ahead);
+    pair_open(row, tail, usage, want);
+    const int input = want->reader.input_count - 1;
+    struct operand *gradient = &want->of_reader.input_gradients[input];
+    reference_run(&ahead.norm, usage, false, &ahead.of_norm);
+    pass_on(&ahead.of_norm.output, &want->of_reader.inputs[input]);
+    for (int i = 0; i <= usage.twice; i++) {
+        reference_run(&want->reader, usage, true, &want->of_reader);
+        pass_on(gradient, gradient);
+    }
+    pass_on(gradient, &want->of_norm.output_gradient);
+    reference_run(&want->norm, usage, true, &want->of_norm);
+    pair_close(&ahead);
+}
+
+static void check_pair(const struct pair *want, struct pair *got, bool exactly)
+{
+    forget(&got->of_norm.output);
+    forget(&got->of_reader.input_gradients[got->reader.input_count - 1]);
+    for (int i = 0; i < got->reader.parameter_count; i++) {
+        if (got->reader.parameters[i].role != PARAMETER_TRAINED)
+            forget(&got->of_reader.sums[i]); /* the reference repeats forward with backward */
+    }
+    check_results(&got->reader, &got->of_reader, &want->of_reader, exactly);
+    check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);
+}
+
+/* Returns false, having run nothing, if the forced candidate does not apply to this case. */
+static bool run_pair(struct pair *pair, struct usage usage, int threads)
+{
+    device->threads = threads;
+    ck_ok(layer_prepare(&pair->norm, device));
+    ck_ok(layer_prepare(&pair->reader, device));
+    if (device->forced_kernel[0] && !strstr(pair->reader.candidate, device->forced_kernel))
+        return false;
+    kernel_run_pair(&pair->norm, &pair->reader, usage, &pair->of_norm, &pair->of_reader);
+    return true;
+}
+
+static void check_reader(const struct layer_case *row, struct tail tail, struct usage usage)
+{
+    struct pair want, got, threaded;
+    run_references(row, tail, usage, &want);
+    for (const char *const *name = candidates_of(row->type); *name; name++) {
+        snprintf(device->forced_kernel, sizeof device->forced_kernel, "%s", *name);
+        pair_open(row, tail, usage, &got);
+        pair_open(row, tail, usage, &threaded);
+        if (run_pair(&got, usage, 1)) {
+            check_pair(&want, &got, false);
+            if (device->kind == RONDO_DEVICE_CPU && run_pair(&threaded, usage, MANY_THREADS))
+                check_pair(&got, &threaded, true);
+        }
+        pair_close(&got);
+        pair_close(&threaded);
+    }
+    pair_close(&want);
+}
+
+START_TEST(a_reader_does_the_jobs_of_the_norm_before_it)
+{
+    const struct layer_case *row = &reader_table.cases[_i];
+    const struct usage plain = {.in_place = true, .moments = true};
+    check_reader(row, (struct tail){.relu = true}, plain);
+    check_reader(row, (struct tail){0}, (struct usage){.short_batch = true, .accumulate = true});
+    check_reader(row, (struct tail){.residual = true, .relu = true}, plain);
+    check_reader(row, (struct tail){.residual = true, .relu = true},
+                 (struct usage){.short_batch = true, .accumulate = true, .twice = true});
+}
+END_TEST
+
 /* One Check case a layer, so that CK_RUN_CASE=conv runs that layer alone. */
 Suite *test_suite(void)
 {
@@ -186,5 +305,9 @@ Suite *test_suite(void)
         tcase_add_loop_test(tests, kernels_match_the_reference, i, i + 1);
         tcase_add_loop_test(tests, a_nan_reaches_the_output, i, i + 1);
     }
+    TCase *readers = test_case(suite, reader_table.name);
+    tcase_add_unchecked_fixture(readers, open_device, close_device);
+    tcase_add_loop_test(readers, a_reader_does_the_jobs_of_the_norm_before_it, 0,
+                        reader_table.count);
     return suite;
 }
