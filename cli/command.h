@@ -24,6 +24,7 @@ struct command {
     const char *description; /* paragraphs for --help, one a line; indented lines are not wrapped */
     int min_operands, max_operands;
     bool stops_on_signal; /* it asks stop_signal_name, so signals need not kill it */
+    bool without_mpi; /* it runs in one process with a NULL group, also where MPI cannot start */
     /* Collective, with MPI started and the same options on every rank. It may fail on some ranks
      * only: the job then ends without waiting long for the rest. */
     rondo_status (*run)(struct session *session);

@@ -118,13 +118,14 @@ static int exit_status(rondo_status status)
 
 static void print_failure(bool with_place)
 {
+    if (!with_place) {
+        fprintf(stderr, "rondo: error: %s\n", rondo_error_message());
+        return;
+    }
     char host[MPI_MAX_PROCESSOR_NAME] = "";
     int length = 0;
     MPI_Get_processor_name(host, &length);
-    if (with_place)
-        fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host, rondo_error_message());
-    else
-        fprintf(stderr, "rondo: error: %s\n", rondo_error_message());
+    fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host, rondo_error_message());
 }
 
 void launch_give_up(const char *message)
@@ -172,6 +173,11 @@ rondo_status launch_settle(rondo_status status)
     if (status == RONDO_ERROR_COMM && ranks > 1) /* some rank has been waited for already */
         abort_job(status);
     const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
+    if (last_words == MPI_COMM_NULL) {
+        if (failed)
+            print_failure(false);
+        return status;
+    }
     struct {
         int rank, status;
     } mine = {failed ? rank : INT_MAX, (int)status}, first = {0};
@@ -191,7 +197,9 @@ int launch_end(rondo_status status)
 {
     if (ranks > 1 && launch_is_broken(status))
         abort_mpi(status);
-    MPI_Comm_free(&last_words);
-    MPI_Finalize();
+    if (last_words != MPI_COMM_NULL) {
+        MPI_Comm_free(&last_words);
+        MPI_Finalize();
+    }
     return exit_status(status);
 }

@@ -4,11 +4,11 @@
 
 #include "cli/status.h"
 
-/* The rank that a launcher claims for this process, or 0. Only for --help and --version, which do
- * not start MPI; everything else asks MPI. */
+/* The rank that a launcher claims for this process, or 0. Only for what does not start MPI, such as
+ * --help; everything else asks MPI. */
 int launch_claimed_rank(void);
 
-/* Starts MPI. Whether or not this fails, end with launch_settle and launch_end. */
+/* Starts MPI. End with launch_settle and launch_end, also if this fails or is never called. */
 rondo_status launch_start(rondo_group **group);
 
 /* Collective. The largest of the ranks' values. */

@@ -42,18 +42,34 @@ static rondo_status read_request(int argc, char **argv, const struct command **c
     return settings_parse(*command, argc - words, argv + words, settings);
 }
 
-/* Before MPI starts, which takes long enough for a signal to arrive. */
-static void listen_if_wanted(int argc, char **argv)
+/* Returns whether the command wants MPI. Signals are caught before MPI starts, which takes long
+ * enough for one to arrive. */
+static bool prepare(int argc, char **argv)
 {
     const struct command *command = NULL;
     int words = 0;
-    if (command_find(argc - 1, argv + 1, &command, &words) == RONDO_OK && command->stops_on_signal)
+    if (command_find(argc - 1, argv + 1, &command, &words) != RONDO_OK)
+        return true;
+    if (command->stops_on_signal)
         stop_listen();
+    return !command->without_mpi;
+}
+
+/* Under a launcher, the other ranks leave the work to rank 0. */
+static rondo_status run_without_mpi(int argc, char **argv, struct settings *settings,
+                                    struct session *session)
+{
+    if (launch_claimed_rank() != 0)
+        return RONDO_OK;
+    const struct command *command = NULL;
+    TRY(read_request(argc, argv, &command, settings));
+    console_open(0, settings->progress, settings->verbose);
+    TRY(command->run(session));
+    return console_close();
 }
 
 static rondo_status run(int argc, char **argv, struct settings *settings, struct session *session)
 {
-    listen_if_wanted(argc, argv);
     TRY(launch_start(&session->group));
     /* Ranks may have been given different arguments, so a mistake may strike only some. */
     const struct command *command = NULL;
@@ -76,7 +92,8 @@ int main(int argc, char **argv)
     static struct settings settings;
     static struct session session = {.settings = &settings};
     settings = default_settings;
-    rondo_status status = run(argc, argv, &settings, &session);
+    rondo_status status = prepare(argc, argv) ? run(argc, argv, &settings, &session)
+                                              : run_without_mpi(argc, argv, &settings, &session);
     progress_stop();
     status = launch_settle(status);
     if (!launch_is_broken(status))
