@@ -14,6 +14,7 @@ enum {
     COMMAND_DOCTOR = 1 << 6,
     COMMAND_PREDICT = 1 << 7,
     COMMAND_EXPORT = 1 << 8,
+    COMMAND_BENCH_INFER = 1 << 9,
 };
 
 struct command {
@@ -32,6 +33,7 @@ struct command {
 
 extern const struct command train_command, eval_command, bench_step_command;
 extern const struct command pack_command, inspect_command, bench_loader_command;
+extern const struct command bench_infer_command;
 extern const struct command doctor_command, predict_command, export_command;
 
 /* In the order of --help, ended by NULL. */

@@ -18,6 +18,14 @@ struct shape {
     int64_t height, width, channels;
 };
 
+/* Of 'rondo bench infer'. */
+struct load_settings {
+    const char *url, *name;
+    struct numbers rates;
+    double seconds, timeout, request_timeout;
+    int64_t priority, connections;
+};
+
 struct settings {
     const char *out, *config;
     bool json, verbose;
@@ -41,6 +49,7 @@ struct settings {
     int64_t timed_steps, untimed_steps;
     rondo_checkup_options checkup;
     rondo_predict_options predict;
+    struct load_settings load;
 
     /* Not options. */
     const char **operands; /* the arguments that are not flags */

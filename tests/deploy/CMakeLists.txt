@@ -38,3 +38,9 @@ target_link_libraries(test_deploy_commands PRIVATE test_shards)
 add_dependencies(test_deploy_commands rondo_cli)
 rondo_test(deploy.commands COMMAND test_deploy_commands
     ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}" ${features})
+
+rondo_test_program(test_bench_infer test_bench_infer.c mock_server.c ../cli/shell.c)
+target_link_libraries(test_bench_infer PRIVATE test_shards)
+add_dependencies(test_bench_infer rondo_cli)
+rondo_test(deploy.bench_infer COMMAND test_bench_infer
+    ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
