@@ -36,20 +36,14 @@ static rondo_latency_point summarise(const struct timings *size)
     };
 }
 
-static double undisturbed_rate(const struct timings *size)
-{
-    return (double)size->batch / percentile(size, 25);
-}
-
-static int find_knee(const struct timings *sizes, int count)
+static const rondo_latency_point *find_knee(const rondo_latency_point *points, int count)
 {
     double best = 0;
     for (int i = 0; i < count; i++)
-        best = fmax(best, undisturbed_rate(&sizes[i]));
-    int knee = 0;
-    while (undisturbed_rate(&sizes[knee]) < KNEE_SHARE * best)
-        knee++;
-    return knee;
+        best = fmax(best, points[i].images_per_second);
+    while (points->images_per_second < KNEE_SHARE * best)
+        points++;
+    return points;
 }
 
 /* Never falling, even where noise made a larger batch's median the shorter. */
@@ -75,7 +69,7 @@ static rondo_status fill(rondo_latency_curve *curve, struct timings *sizes, int 
         qsort(sizes[i].seconds, (size_t)sizes[i].runs, sizeof(double), compare_seconds);
         points[i] = summarise(&sizes[i]);
     }
-    *curve = (rondo_latency_curve){count, points, &points[find_knee(sizes, count)], NULL};
+    *curve = (rondo_latency_curve){count, points, find_knee(points, count), NULL};
     double *expected = NULL;
     TRY(ALLOCATE(&expected, largest + 1));
     fill_expected(curve, largest, expected);

@@ -91,9 +91,7 @@ typedef struct rondo_latency_point {
 typedef struct rondo_latency_curve {
     int64_t count;
     const rondo_latency_point *points; /* [count], for batches of 1, 2, 3, 4, 6, 8, 12, 16... */
-    /* The first point whose throughput is within 5% of the best. Each is judged by its faster
-     * quartile, since other work on the machine only ever adds time. */
-    const rondo_latency_point *knee;
+    const rondo_latency_point *knee;   /* the first whose throughput is within 5% of the best */
     const double *expected; /* [rondo_predictor_batch + 1]: seconds for a batch of any size */
 } rondo_latency_curve;
 

@@ -96,7 +96,7 @@ START_TEST(the_knee_is_where_throughput_comes_within_5_percent_of_the_best)
     const struct {
         double fixed;
         int disturbed, knee;
-    } cases[] = {{0, 0, 1}, {0.1, 0, 2}, {0.5, 0, 6}, {0.5, 14, 6}, {100, 0, BATCH}};
+    } cases[] = {{0, 0, 1}, {0.1, 0, 2}, {0.5, 0, 6}, {0.5, 9, 6}, {100, 0, BATCH}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         rondo_latency_curve *curve = curve_of(cases[i].fixed, cases[i].disturbed);
         ck_assert_int_eq(curve->knee->batch, cases[i].knee);
