@@ -15,6 +15,7 @@ enum {
     COMMAND_PREDICT = 1 << 7,
     COMMAND_EXPORT = 1 << 8,
     COMMAND_BENCH_INFER = 1 << 9,
+    COMMAND_REPORT = 1 << 10,
 };
 
 struct command {
@@ -35,6 +36,7 @@ extern const struct command train_command, eval_command, bench_step_command;
 extern const struct command pack_command, inspect_command, bench_loader_command;
 extern const struct command bench_infer_command;
 extern const struct command doctor_command, predict_command, export_command;
+extern const struct command report_command;
 
 /* In the order of --help, ended by NULL. */
 extern const struct command *const commands[];

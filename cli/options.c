@@ -238,6 +238,8 @@ const struct option_row option_table[] = {
      FIELD(path_value, out), COMMAND_PACK, .required = COMMAND_PACK},
     {"out", "MODEL.onnx", "the file to write",
      FIELD(path_value, out), COMMAND_EXPORT, .required = COMMAND_EXPORT},
+    {"out", "FILE.html", "the page to write",
+     FIELD(path_value, out), COMMAND_REPORT, .required = COMMAND_REPORT},
     {"top", "N", "classes to list for each image; 0 lists no images",
      FIELD(integer_value, predict.top), COMMAND_PREDICT},
     {"logits", "OUT.h5", "write /logits, float32 [images, classes], to this HDF5 file",

@@ -11,6 +11,7 @@
 #include <rondo/model.h>
 #include <rondo/network.h>
 #include <rondo/predict.h>
+#include <rondo/report.h>
 #include <rondo/tensor.h>
 #include <rondo/train.h>
 
