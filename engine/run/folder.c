@@ -49,6 +49,7 @@ rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *
     TRY(format_text(&folder->status_path, "%s/status.json", path));
     TRY(format_text(&folder->config_path, "%s/config.json", path));
     TRY(format_text(&folder->checkpoints_path, "%s/checkpoints", path));
+    TRY(format_text(&folder->report_path, "%s/report.html", path));
     if (!resume)
         TRY(check_unused(folder));
     TRY(make_folders(path));
@@ -56,24 +57,20 @@ rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *
     return resume ? RONDO_OK : check_unused(folder); /* by a job that ended in the meantime */
 }
 
-static bool says_done(const struct run_folder *folder)
+int64_t run_folder_finished_at(const struct run_folder *folder)
 {
     json_t *status = json_load_file(folder->status_path, 0, NULL);
     const char *state = json_string_value(json_object_get(status, "state"));
-    const bool done = state && strcmp(state, "done") == 0;
+    const bool done = state && strcmp(state, "done") == 0 && exists(folder->weights_path);
+    const int64_t step = done ? json_integer_value(json_object_get(status, "step")) : -1;
     json_decref(status);
-    return done;
+    return step;
 }
 
 rondo_status run_folder_start_over(const struct run_folder *folder)
 {
     if (!exists(folder->weights_path))
         return RONDO_OK;
-    if (says_done(folder) && !exists(folder->checkpoints_path))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the run in %s has finished and its checkpoints are gone, so there is nothing "
-                    "to resume; to train on, pass --init %s and another --out",
-                    folder->path, folder->weights_path);
     rondo_log(RONDO_LOG_WARNING,
               "%s has no sound checkpoint, so the run starts over; its weights are kept as %s.old",
               folder->path, folder->weights_path);
@@ -115,11 +112,22 @@ static rondo_status open_records(struct run_folder *folder, int64_t step)
     return RONDO_OK;
 }
 
+/* The events only repeat the records, so the run goes on without them. */
+static void check_events(struct run_folder *folder, rondo_status status)
+{
+    if (status == RONDO_OK)
+        return;
+    rondo_log(RONDO_LOG_WARNING, "%s; this job writes no more TensorBoard events",
+              rondo_error_message());
+    events_close(&folder->events);
+}
+
 rondo_status run_folder_open(struct run_folder *folder, const char *config_json, int64_t step)
 {
     file_remove_drafts(folder->path);
     file_remove_drafts(folder->checkpoints_path);
     TRY(open_records(folder, step));
+    check_events(folder, events_open(&folder->events, folder->path, step));
     return config_json ? file_replace(folder->config_path, write_text, config_json) : RONDO_OK;
 }
 
@@ -134,11 +142,15 @@ static rondo_status to_line(json_t *object, const char *path, char **line)
 static rondo_status append_record(struct run_folder *folder, json_t *record)
 {
     char *line = NULL;
-    TRY(to_line(record, folder->metrics_path, &line));
-    rondo_status status = claim_check(&folder->claim);
+    rondo_status status = to_line(json_incref(record), folder->metrics_path, &line);
+    if (status == RONDO_OK)
+        status = claim_check(&folder->claim);
     if (status == RONDO_OK &&
         (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0))
         status = fail_to_write_records(folder);
+    if (status == RONDO_OK)
+        check_events(folder, events_add(&folder->events, record));
+    json_decref(record);
     free(line);
     return status;
 }
@@ -203,12 +215,14 @@ void run_folder_close(struct run_folder *folder)
 {
     if (folder->metrics)
         fclose(folder->metrics);
+    events_close(&folder->events);
     claim_release(&folder->claim);
     free(folder->weights_path);
     free(folder->best_path);
     free(folder->average_path);
     free(folder->checkpoints_path);
     free(folder->metrics_path);
+    free(folder->report_path);
     free(folder->status_path);
     free(folder->config_path);
     *folder = (struct run_folder){0};

@@ -140,7 +140,7 @@ static rondo_status claim_and_load(struct run *run)
         describe_initial_weights(model, run->saver.snapshot.arrays[0].values, &run->record);
     char *path = NULL;
     TRY(checkpoints_find(run->folder.path, true, &path));
-    const rondo_status status = path ? load(run, path) : run_folder_start_over(&run->folder);
+    const rondo_status status = path ? load(run, path) : run_enter_without_checkpoint(run);
     free(path);
     return status;
 }
@@ -161,6 +161,8 @@ static rondo_status open_folder(struct run *run)
     const bool finished = step == run->trainer->options.steps;
     TRY(checkpoints_set_aside(run->folder.path, run->saved_step));
     TRY(run_folder_open(&run->folder, finished ? NULL : run->options.config_json, step));
+    if (run->only_weights_left)
+        return RONDO_OK;
     if (run->saved_step >= 0)
         return saver_start(&run->saver, &run->record, SAVE_WEIGHTS);
     return run_folder_set_state(&run->folder, "running", step, NULL);

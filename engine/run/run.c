@@ -206,6 +206,8 @@ static rondo_status begin(struct run *run, const rondo_run_options *options)
     if (run->options.validation)
         TRY(evaluator_open(run->trainer->model, run->options.validation, 0, &run->evaluator));
     TRY(run_enter_folder(run));
+    if (run->folder.metrics)
+        live_report_start(&run->report, &run->folder);
     run->reported_step = run->trainer->progress.step;
     run->saved_at = clock_seconds();
     return RONDO_OK;
@@ -264,6 +266,7 @@ rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *
     evaluator_close(&run.evaluator);
     saver_close(&run.saver);
     ticker_stop(&run.watchdog.ticker);
+    live_report_finish(&run.report);
     run_folder_close(&run.folder);
     rondo_group_set_timeout(group, timeout_before);
     return status;

@@ -3,6 +3,7 @@
 #define ENGINE_RUN_RUN_H
 
 #include "engine/inference/evaluator.h"
+#include "engine/run/live_report.h"
 #include "engine/run/saver.h"
 
 enum run_phase { PHASE_STARTING, PHASE_STEP, PHASE_EVALUATING, PHASE_SAVING };
@@ -34,14 +35,20 @@ struct run {
 
     /* Rank 0 alone. */
     struct run_folder folder;
+    struct live_report report;
     struct saver saver;
     int64_t saved_step; /* of the newest checkpoint, or -1 */
     double saved_at;
+    bool only_weights_left; /* of a finished run, whose checkpoints are gone */
 };
 
 /* resume.c. Collective. Sets the record, claims the folder and, if it holds a checkpoint that
  * should be resumed, moves the trainer there. A refused run leaves the folder as it was. */
 rondo_status run_enter_folder(struct run *run);
+
+/* finished.c. Rank 0 alone. For a folder with no sound checkpoint: a run that has finished is taken
+ * up from its weights, as if from its last checkpoint, and any other starts over. */
+rondo_status run_enter_without_checkpoint(struct run *run);
 
 /* stop.c */
 

@@ -30,6 +30,7 @@ static void raise_alarm(struct run *run)
     run->options.stalled(message, run->options.user);
     if (run->folder.metrics)
         run_folder_set_state(&run->folder, "failed", step - (phase == PHASE_STEP), message);
+    live_report_refresh(&run->report);
 }
 
 static bool look(void *user)

@@ -176,6 +176,15 @@ rondo_status definition_compare(const rondo_train_options *options, const char *
     return RONDO_OK;
 }
 
+bool definition_fixes(const char *name)
+{
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        if (strcmp(row->flag + strlen("--"), name) == 0)
+            return !row->may_change;
+    }
+    return false;
+}
+
 rondo_status definition_check_ranks(const rondo_train_options *options, rondo_group *group)
 {
     char *text = NULL;

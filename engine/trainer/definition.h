@@ -6,7 +6,7 @@
 
 #include <rondo/train.h>
 
-/* All three take options that timetable_make has settled. Release a text with free. */
+/* The options are ones that timetable_make has settled. Release a text with free. */
 
 /* The options that define a run, for storing. Those at their default are left out, so that a text
  * still matches once later versions have more options. */
@@ -15,6 +15,9 @@ rondo_status definition_write(const rondo_train_options *options, char **text);
 /* Fails with RONDO_ERROR_INPUT unless `stored` defines the same run. The message is a clause, such
  * as "it was started with --lr 0.1, but this run has --lr 0.2". */
 rondo_status definition_compare(const rondo_train_options *options, const char *stored);
+
+/* Whether a resume must keep this option. `name` is its flag without the dashes. */
+bool definition_fixes(const char *name);
 
 /* Collective. Also covers the options that ranks must share but that a resume may change. */
 rondo_status definition_check_ranks(const rondo_train_options *options, rondo_group *group);

@@ -88,12 +88,23 @@ END_TEST
 
 START_TEST(a_finished_run_is_left_as_it_is)
 {
-    const struct job job = finished(job_new());
+    struct job job = finished(job_new());
     ck_shell(&job, "cp -r . ../before");
     finished(job);
     job_check_log("already finished");
-    ck_shell(&job, "diff -r . ../before && rm -r ../before checkpoints");
-    ck_fails(job_run(&job), RONDO_ERROR_INPUT, "has finished and its checkpoints are gone");
+    ck_shell(&job, "diff -r . ../before");
+
+    static const char *const removals[] = {"rm checkpoints/*", "rmdir checkpoints"};
+    for (int i = 0; i < 2; i++) {
+        ck_shell(&job, "rm -r ../before && %s && cp -r . ../before", removals[i]);
+        job.ranks = 1 + i;
+        finished(job);
+        job_check_log("already finished");
+        ck_shell(&job, "diff -r . ../before");
+    }
+    job.train.steps = JOB_STEPS + 1;
+    ck_fails(job_run(&job), RONDO_ERROR_INPUT, "it has finished after 12 steps");
+    ck_shell(&job, "diff -r . ../before && rm -r ../before");
 }
 END_TEST
 
