@@ -45,6 +45,7 @@ set_target_properties(rondo PROPERTIES
 
 include(RondoCuda)
 if(RONDO_PROGRAMS OR RONDO_TESTS)
+    add_subdirectory(serve)
     add_subdirectory(cli)
     add_subdirectory(benchmarks)
     add_subdirectory(examples)

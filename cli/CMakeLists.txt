@@ -2,7 +2,7 @@
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
 add_library(rondo_cli_objects OBJECT ${cli_sources})
 target_link_libraries(rondo_cli_objects
-    PUBLIC rondo_settings MPI::MPI_C PkgConfig::JANSSON Threads::Threads m)
+    PUBLIC rondo_serve rondo_settings MPI::MPI_C PkgConfig::JANSSON Threads::Threads m)
 
 add_executable(rondo_cli)
 target_link_libraries(rondo_cli PRIVATE rondo_cli_objects rondo)

@@ -16,6 +16,7 @@ enum {
     COMMAND_EXPORT = 1 << 8,
     COMMAND_BENCH_INFER = 1 << 9,
     COMMAND_REPORT = 1 << 10,
+    COMMAND_SERVE = 1 << 11,
 };
 
 struct command {
@@ -34,7 +35,7 @@ struct command {
 
 extern const struct command train_command, eval_command, bench_step_command;
 extern const struct command pack_command, inspect_command, bench_loader_command;
-extern const struct command bench_infer_command;
+extern const struct command bench_infer_command, serve_command;
 extern const struct command doctor_command, predict_command, export_command;
 extern const struct command report_command;
 

@@ -3,6 +3,7 @@
 #define CLI_SETTINGS_H
 
 #include "cli/console.h"
+#include "serve/serve.h"
 
 #include <jansson.h>
 
@@ -50,6 +51,7 @@ struct settings {
     rondo_checkup_options checkup;
     rondo_predict_options predict;
     struct load_settings load;
+    struct serve_options serve;
 
     /* Not options. */
     const char **operands; /* the arguments that are not flags */

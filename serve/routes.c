@@ -1,0 +1,194 @@
+/* The paths of the Open Inference Protocol and its extensions, and the pages that describe the
+ * model. */
+#include "serve/server.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+#define MODELS "/v2/models/"
+
+static void write_nothing(const struct server *server, FILE *out)
+{
+}
+
+static void write_server(const struct server *server, FILE *out)
+{
+    fprintf(out,
+            "{\"name\":\"rondo\",\"version\":\"%s\",\"extensions\":[\"binary_tensor_data\","
+            "\"classification\",\"model_configuration\",\"schedule_policy\",\"statistics\"]}",
+            rondo_version());
+}
+
+static void write_index(const struct server *server, FILE *out)
+{
+    fputs("[{\"name\":", out);
+    write_json_string(out, server->served.name);
+    fprintf(out, ",\"version\":\"" MODEL_VERSION "\",\"state\":\"%s\"}]",
+            scheduler_can_work(&server->scheduler) ? "READY" : "UNAVAILABLE");
+}
+
+static void write_metadata(const struct server *server, FILE *out)
+{
+    const rondo_model_info *model = server->served.info;
+    fputs("{\"name\":", out);
+    write_json_string(out, server->served.name);
+    fprintf(out,
+            ",\"versions\":[\"" MODEL_VERSION "\"],\"platform\":\"rondo\","
+            "\"inputs\":[{\"name\":\"" INPUT_NAME "\",\"datatype\":\"%s\","
+            "\"shape\":[-1,%" PRId64 ",%" PRId64 ",%" PRId64 "]}],"
+            "\"outputs\":[{\"name\":\"" OUTPUT_NAME "\",\"datatype\":\"FP32\","
+            "\"shape\":[-1,%" PRId64 "]}]}",
+            input_datatype(model), model->height, model->width, model->channels, model->classes);
+}
+
+/* To a client, max_batch_size is the most images that a request may hold. */
+static void write_config(const struct server *server, FILE *out)
+{
+    const rondo_model_info *model = server->served.info;
+    double max_wait = 0;
+    for (int i = 0; i < server->crew.size; i++)
+        max_wait = fmax(max_wait, server->crew.profiles[i].max_wait);
+    fputs("{\"name\":", out);
+    write_json_string(out, server->served.name);
+    fprintf(out,
+            ",\"platform\":\"rondo\",\"backend\":\"rondo\",\"max_batch_size\":%d,"
+            "\"input\":[{\"name\":\"" INPUT_NAME "\",\"data_type\":\"TYPE_%s\","
+            "\"format\":\"FORMAT_NHWC\",\"dims\":[%" PRId64 ",%" PRId64 ",%" PRId64 "]}],"
+            "\"output\":[{\"name\":\"" OUTPUT_NAME "\",\"data_type\":\"TYPE_FP32\","
+            "\"dims\":[%" PRId64 "]}],",
+            MOST_IMAGES, input_datatype(model), model->height, model->width, model->channels,
+            model->classes);
+    fprintf(out,
+            "\"dynamic_batching\":{\"max_queue_delay_microseconds\":%.0f,\"priority_levels\":%d,"
+            "\"default_priority_level\":%d,\"default_queue_policy\":{\"timeout_action\":\"REJECT\","
+            "\"default_timeout_microseconds\":%.0f,\"allow_timeout_override\":true,"
+            "\"max_queue_size\":%" PRId64 "}}}",
+            1e6 * max_wait, PRIORITIES, PRIORITY_NORMAL + 1, 1e6 * server->options.queue_timeout,
+            server->options.max_queue);
+}
+
+static void send_page(struct server *server, struct exchange *exchange,
+                      void (*write)(const struct server *, FILE *))
+{
+    struct reply reply;
+    if (reply_open(&reply, HTTP_OK)) {
+        write(server, reply.out);
+        reply_close(&reply);
+    }
+    if (write == metrics_write_prometheus)
+        reply.type = "text/plain; version=0.0.4; charset=utf-8";
+    exchange_reply(exchange, &reply);
+}
+
+/* The protocol says "not ready" with 400. */
+static void tell_readiness(struct server *server, struct exchange *exchange)
+{
+    if (scheduler_can_work(&server->scheduler))
+        send_page(server, exchange, write_nothing);
+    else
+        exchange_fail(exchange, HTTP_BAD_REQUEST, "no worker answers");
+}
+
+static void infer(struct server *server, struct exchange *exchange)
+{
+    struct request request;
+    if (request_read(server->served.info, exchange->body, exchange->body_bytes,
+                     exchange_header(exchange, JSON_LENGTH_HEADER), &request) == RONDO_OK)
+        inference_accept(server, exchange, &request);
+    else
+        exchange_fail(exchange, HTTP_BAD_REQUEST, "%s", rondo_error_message());
+}
+
+static void classify(struct server *server, struct exchange *exchange)
+{
+    const char *type = exchange_header(exchange, "Content-Type");
+    const struct photo_arguments arguments = {exchange_argument(exchange, "top"),
+                                              exchange_argument(exchange, "priority"),
+                                              exchange_argument(exchange, "timeout")};
+    struct request request;
+    if (type && strncmp(type, "multipart/", strlen("multipart/")) == 0)
+        exchange_fail(exchange, HTTP_WRONG_ENCODING,
+                      "send the photo itself, not a form, as with 'curl --data-binary @FILE'");
+    else if (request_read_photo(server->served.info, exchange->body, exchange->body_bytes,
+                                arguments, &request) == RONDO_OK)
+        inference_accept(server, exchange, &request);
+    else
+        exchange_fail(exchange, HTTP_BAD_REQUEST, "%s", rondo_error_message());
+}
+
+/* Each has a page to write, or else a handler. */
+struct route {
+    const char *path, *method;
+    void (*write)(const struct server *server, FILE *out);
+    void (*handle)(struct server *server, struct exchange *exchange);
+};
+
+static const struct route model_routes[] = {
+    {"/infer", "POST", NULL, infer},
+    {"/classify", "POST", NULL, classify},
+    {"", "GET", write_metadata, NULL},
+    {"/ready", "GET", NULL, tell_readiness},
+    {"/config", "GET", write_config, NULL},
+    {"/stats", "GET", metrics_write_statistics, NULL},
+    {0},
+};
+
+static const struct route server_routes[] = {
+    {"/v2", "GET", write_server, NULL},
+    {"/v2/health/live", "GET", write_nothing, NULL},
+    {"/v2/health/ready", "GET", NULL, tell_readiness},
+    {MODELS "stats", "GET", metrics_write_statistics, NULL},
+    {"/v2/repository/index", "POST", write_index, NULL},
+    {"/metrics", "GET", metrics_write_prometheus, NULL},
+    {0},
+};
+
+static const struct route *find_route(const struct route *routes, const char *path)
+{
+    for (; path && routes->path; routes++) {
+        if (strcmp(routes->path, path) == 0)
+            return routes;
+    }
+    return NULL;
+}
+
+/* What follows the prefix, or NULL. Takes NULL. */
+static const char *after(const char *text, const char *prefix)
+{
+    return text && strncmp(text, prefix, strlen(prefix)) == 0 ? text + strlen(prefix) : NULL;
+}
+
+static const struct route *route_of(const struct server *server, const char *path)
+{
+    const char *rest = after(after(path, MODELS), server->served.name);
+    const char *versioned = after(rest, "/versions/" MODEL_VERSION);
+    const struct route *route = find_route(model_routes, versioned ? versioned : rest);
+    return route ? route : find_route(server_routes, path);
+}
+
+static void refuse_method(struct exchange *exchange, const struct route *route)
+{
+    struct reply reply;
+    const bool reads = strcmp(route->method, "GET") == 0;
+    reply_error(&reply, HTTP_WRONG_METHOD, reads ? "this path takes GET" : "this path takes POST");
+    reply.allow = reads ? "GET, HEAD" : "POST";
+    exchange_reply(exchange, &reply);
+}
+
+void routes_handle(void *user, struct exchange *exchange)
+{
+    struct server *server = user;
+    const struct route *route = route_of(server, exchange->path);
+    const char *method = strcmp(exchange->method, "HEAD") == 0 ? "GET" : exchange->method;
+    if (!route)
+        exchange_fail(exchange, HTTP_NOT_FOUND,
+                      "there is no %.150s; this server has version " MODEL_VERSION
+                      " of one model, at " MODELS "%s",
+                      exchange->path, server->served.name);
+    else if (strcmp(method, route->method) != 0)
+        refuse_method(exchange, route);
+    else if (route->write)
+        send_page(server, exchange, route->write);
+    else
+        route->handle(server, exchange);
+}

@@ -1,0 +1,40 @@
+/* Rank 0's state. One thread moves every request along, so nothing here needs a lock. */
+#ifndef SERVE_SERVER_H
+#define SERVE_SERVER_H
+
+#include "serve/chores.h"
+#include "serve/http/http.h"
+#include "serve/metrics.h"
+#include "serve/protocol/response.h"
+#include "serve/workers/crew.h"
+
+struct server {
+    struct serve_options options; /* with max_queue settled */
+    const rondo_model *model;
+    struct served_model served;
+
+    struct listener listener;
+    struct http *http;
+    struct chores *chores;
+    struct scheduler scheduler;
+    struct crew crew;
+
+    int64_t queued[PRIORITIES]; /* requests that are accepted and not yet answered */
+    struct metrics metrics;
+};
+
+/* With the listener and the crew open. Serves until a stop, or until every worker has failed. */
+rondo_status server_run(struct server *server, const struct serve_hooks *hooks);
+
+/* routes.c: the handler of every request. */
+void routes_handle(void *server, struct exchange *exchange);
+
+/* inference.c: a request's way from the route, through the scheduler, to its reply. */
+void inference_accept(struct server *server, struct exchange *exchange,
+                      const struct request *request);
+void inference_cancel(struct exchange *exchange);
+const void *inference_image(const struct task *task);
+float *inference_logits(const struct task *task);
+void inference_answer(struct job *job);
+
+#endif

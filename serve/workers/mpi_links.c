@@ -1,0 +1,226 @@
+#include "serve/workers/mpi_links.h"
+
+#include "serve/workers/bell.h"
+
+#include <mpi.h>
+#include <poll.h>
+#include <string.h>
+
+enum { IMAGES_TAG, LOGITS_TAG, FAILURE_TAG, PROFILE_TAG };
+
+/* MPI moves a message only while both ends poll. So a sender polls until its message has gone, and
+ * rings the receiver's bell each time. A receiver whose bell is out of reach polls too. Polls come
+ * at an eighth of the time since the latest message, within these bounds. */
+static const double shortest_nap = 20e-6, longest_nap = 1e-3;
+
+/* A rank that waits for its bell still makes sure this often. */
+static const double nap_with_bell = 0.05;
+
+struct link {
+    uint64_t bell_name;
+    bool rings; /* each end can reach the other's bell */
+    MPI_Request sending, receiving;
+    double sent_at, next_poll; /* the second is for a receiver that has a bell */
+};
+
+struct links {
+    rondo_group *group;
+    MPI_Comm communicator;
+    int rank, ranks;
+    struct bell bell;
+    struct link *to;                 /* [ranks] */
+    struct worker_profile *profiles; /* [ranks] */
+};
+
+static void meet(struct links *links, int rank)
+{
+    struct link *link = &links->to[rank];
+    MPI_Sendrecv(&links->bell.name, 1, MPI_UINT64_T, rank, PROFILE_TAG, &link->bell_name, 1,
+                 MPI_UINT64_T, rank, PROFILE_TAG, links->communicator, MPI_STATUS_IGNORE);
+    int reaches = bell_ring(links->bell, link->bell_name), is_reached = 0;
+    MPI_Sendrecv(&reaches, 1, MPI_INT, rank, PROFILE_TAG, &is_reached, 1, MPI_INT, rank,
+                 PROFILE_TAG, links->communicator, MPI_STATUS_IGNORE);
+    link->rings = reaches && is_reached;
+    bell_heard(links->bell);
+}
+
+rondo_status links_open(rondo_group *group, struct links **result)
+{
+    const int ranks = rondo_group_size(group);
+    struct links *links = malloc(sizeof *links);
+    struct link *to = calloc((size_t)ranks, sizeof *to);
+    struct worker_profile *profiles = calloc((size_t)ranks, sizeof *profiles);
+    const bool allocated = links && to && profiles;
+    const rondo_status status = rondo_group_agree(group, allocated ? RONDO_OK : OUT_OF_MEMORY());
+    if (!allocated || status != RONDO_OK) {
+        free(links);
+        free(to);
+        free(profiles);
+        return status;
+    }
+    *links = (struct links){.group = group,
+                            .rank = rondo_group_rank(group),
+                            .ranks = ranks,
+                            .bell = ranks > 1 ? bell_open() : (struct bell){.socket = -1},
+                            .to = to,
+                            .profiles = profiles};
+    MPI_Comm_dup(MPI_COMM_WORLD, &links->communicator);
+    for (int rank = 0; rank < ranks; rank++) {
+        to[rank].sending = to[rank].receiving = MPI_REQUEST_NULL;
+        if ((rank == 0) != (links->rank == 0))
+            meet(links, rank);
+    }
+    *result = links;
+    return RONDO_OK;
+}
+
+void links_close(struct links *links)
+{
+    if (!links)
+        return;
+    MPI_Comm_free(&links->communicator);
+    bell_close(links->bell);
+    for (int rank = 1; rank < links->ranks; rank++)
+        free(links->profiles[rank].seconds);
+    free(links->profiles);
+    free(links->to);
+    free(links);
+}
+
+rondo_status links_gather_profiles(struct links *links, const struct worker_profile *mine,
+                                   const struct worker_profile **all)
+{
+    struct worker_profile *profiles = links->profiles;
+    MPI_Gather(mine, sizeof *mine, MPI_BYTE, profiles, sizeof *mine, MPI_BYTE, 0,
+               links->communicator);
+    rondo_status status = RONDO_OK;
+    for (int rank = 1; rank < links->ranks && links->rank == 0; rank++) {
+        profiles[rank].seconds = calloc((size_t)profiles[rank].max_batch + 1, sizeof(double));
+        if (!profiles[rank].seconds)
+            status = OUT_OF_MEMORY();
+    }
+    TRY(rondo_group_agree(links->group, status));
+    if (links->rank != 0)
+        MPI_Send(mine->seconds, (int)mine->max_batch + 1, MPI_DOUBLE, 0, PROFILE_TAG,
+                 links->communicator);
+    for (int rank = 1; rank < links->ranks && links->rank == 0; rank++)
+        MPI_Recv(profiles[rank].seconds, (int)profiles[rank].max_batch + 1, MPI_DOUBLE, rank,
+                 PROFILE_TAG, links->communicator, MPI_STATUS_IGNORE);
+    *all = profiles;
+    return RONDO_OK;
+}
+
+/* MPI_Test may move a message without seeing that this completed it, so it is asked again. */
+static bool is_complete(MPI_Request *request, MPI_Status *status)
+{
+    int complete = 0;
+    for (int turn = 0; turn < 3 && !complete; turn++)
+        MPI_Test(request, &complete, status);
+    return complete;
+}
+
+static bool has_sent(struct links *links, struct link *link)
+{
+    if (link->sending == MPI_REQUEST_NULL)
+        return true;
+    const bool sent = is_complete(&link->sending, MPI_STATUS_IGNORE);
+    if (link->rings)
+        bell_ring(links->bell, link->bell_name);
+    return sent;
+}
+
+static void start_sending(struct links *links, int rank, const void *data, int64_t bytes, int tag)
+{
+    struct link *link = &links->to[rank];
+    MPI_Isend(data, (int)bytes, MPI_BYTE, rank, tag, links->communicator, &link->sending);
+    link->sent_at = serve_clock();
+    has_sent(links, link);
+}
+
+static void start_receiving(struct links *links, int rank, void *data, int64_t bytes)
+{
+    MPI_Irecv(data, (int)bytes, MPI_BYTE, rank, MPI_ANY_TAG, links->communicator,
+              &links->to[rank].receiving);
+}
+
+/* It does not poll in vain, since on a crowded host a fruitless MPI_Test gives up the core. */
+static bool has_received(struct links *links, int rank, MPI_Status *status)
+{
+    struct link *link = &links->to[rank];
+    const double now = serve_clock();
+    if (!has_sent(links, link) || (link->rings && now < link->next_poll))
+        return false;
+    link->next_poll = now + nap_with_bell;
+    return is_complete(&link->receiving, status);
+}
+
+void links_listen(struct links *links)
+{
+    if (links->bell.socket < 0 || !bell_heard(links->bell))
+        return;
+    for (int rank = 0; rank < links->ranks; rank++)
+        links->to[rank].next_poll = 0;
+}
+
+int links_descriptor(const struct links *links)
+{
+    return links->bell.socket;
+}
+
+double links_nap(const struct links *links)
+{
+    const double now = serve_clock();
+    double nap = nap_with_bell;
+    for (const struct link *link = links->to; link < links->to + links->ranks; link++) {
+        if (link->sending != MPI_REQUEST_NULL ||
+            (link->receiving != MPI_REQUEST_NULL && !link->rings))
+            nap = fmin(nap, fmin((now - link->sent_at) / 8, longest_nap));
+    }
+    return fmax(nap, shortest_nap);
+}
+
+static void take_nap(struct links *links)
+{
+    const struct timespec nap = as_timespec(links_nap(links));
+    ppoll(&(struct pollfd){links->bell.socket, POLLIN, 0}, 1, &nap, NULL);
+    links_listen(links);
+}
+
+rondo_status links_work(struct links *links, rondo_predictor *predictor, struct batch *batch)
+{
+    rondo_status status = RONDO_OK;
+    do {
+        MPI_Status received;
+        start_receiving(links, 0, batch->images, batch->capacity * batch->image_bytes);
+        while (!has_received(links, 0, &received))
+            take_nap(links);
+        int bytes = 0;
+        MPI_Get_count(&received, MPI_BYTE, &bytes);
+        batch->count = bytes / batch->image_bytes;
+        batch->failed = false;
+        if (batch->count > 0)
+            status = batch_compute(batch, predictor);
+        start_sending(links, 0, batch->answer,
+                      batch->failed ? (int64_t)strlen(batch->answer) + 1
+                                    : batch->count * batch->logit_bytes,
+                      batch->failed ? FAILURE_TAG : LOGITS_TAG);
+        while (!has_sent(links, &links->to[0]))
+            take_nap(links);
+    } while (batch->count > 0);
+    return status;
+}
+
+void links_send(struct links *links, int rank, struct batch *batch)
+{
+    start_receiving(links, rank, batch->answer, batch_answer_limit(batch, batch->count));
+    start_sending(links, rank, batch->images, batch->count * batch->image_bytes, IMAGES_TAG);
+}
+
+bool links_has_answered(struct links *links, int rank, struct batch *batch)
+{
+    MPI_Status received;
+    if (!has_received(links, rank, &received))
+        return false;
+    batch->failed = received.MPI_TAG == FAILURE_TAG;
+    return true;
+}
