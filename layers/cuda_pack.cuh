@@ -32,6 +32,11 @@ struct bf16x8 {
     uint4 pairs;
 };
 
+struct bf16x4 {
+    static constexpr int N = 4;
+    uint2 pairs;
+};
+
 struct bf16x1 {
     static constexpr int N = 1;
     uint16_t bits;
@@ -54,6 +59,13 @@ static DEVICE floats<8> widen(bf16x8 pack)
              __uint_as_float(pairs.y << 16), __uint_as_float(pairs.y & 0xffff0000U),
              __uint_as_float(pairs.z << 16), __uint_as_float(pairs.z & 0xffff0000U),
              __uint_as_float(pairs.w << 16), __uint_as_float(pairs.w & 0xffff0000U)}};
+}
+
+static DEVICE floats<4> widen(bf16x4 pack)
+{
+    const uint2 pairs = pack.pairs;
+    return {{__uint_as_float(pairs.x << 16), __uint_as_float(pairs.x & 0xffff0000U),
+             __uint_as_float(pairs.y << 16), __uint_as_float(pairs.y & 0xffff0000U)}};
 }
 
 static DEVICE floats<1> widen(bf16x1 pack)
@@ -82,6 +94,8 @@ template <typename Pack> static DEVICE Pack narrow(const floats<Pack::N> &v)
     if constexpr (Pack::N == 8)
         return {{bf16_pair(v[0], v[1]), bf16_pair(v[2], v[3]), bf16_pair(v[4], v[5]),
                  bf16_pair(v[6], v[7])}};
+    else if constexpr (sizeof(Pack) == 8)
+        return {{bf16_pair(v[0], v[1]), bf16_pair(v[2], v[3])}};
     else if constexpr (Pack::N == 4)
         return {{v[0], v[1], v[2], v[3]}};
     else if constexpr (sizeof(Pack) == 2)
@@ -98,10 +112,21 @@ template <int N> static DEVICE floats<N> operator+(floats<N> a, const floats<N> 
     return a;
 }
 
-template <typename Pack>
-static DEVICE void store_gradient(Pack *to, const floats<Pack::N> &gradient, bool accumulate)
+template <int N> static DEVICE floats<N> operator-(floats<N> a, const floats<N> &b)
 {
-    *to = narrow<Pack>(accumulate ? gradient + widen(*to) : gradient);
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        a[i] -= b[i];
+    return a;
+}
+
+/* Returns what it stored. */
+template <typename Pack>
+static DEVICE Pack store_gradient(Pack *to, const floats<Pack::N> &gradient, bool accumulate)
+{
+    const Pack stored = narrow<Pack>(accumulate ? gradient + widen(*to) : gradient);
+    *to = stored;
+    return stored;
 }
 
 /* The part of a per-channel fp32 vector that goes with pack `column` of each pixel. */

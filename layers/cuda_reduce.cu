@@ -24,12 +24,12 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
 }
 
 static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
-    add_rows(struct sweep sweep, const float *partials, float *sums)
+    sum_rows(struct sweep sweep, const float *partials, float *sums, bool accumulate)
 {
     const struct share share = my_share(sweep);
     const float sum = sum_column(sweep, share, partials);
     if (share.leads)
-        sums[share.column] += sum;
+        sums[share.column] = accumulate ? sums[share.column] + sum : sum;
 }
 
 template <typename Pack>
@@ -82,11 +82,11 @@ int64_t cuda_reduce_workspace(struct device *device, struct shape shape)
     return round_up(bands * 2 * shape.c * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
 }
 
-rondo_status cuda_add_rows(struct device *device, const float *partials, int64_t rows,
-                           int64_t columns, float *sums)
+rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t rows,
+                           int64_t columns, float *sums, bool accumulate)
 {
     const struct sweep sweep = sweep_whole_columns(rows, columns);
-    return LAUNCH_SWEEP(add_rows, device, sweep, partials, sums);
+    return LAUNCH_SWEEP(sum_rows, device, sweep, partials, sums, accumulate);
 }
 
 rondo_status cuda_merge_moments(struct device *device, const float *partials, int64_t pixels,
@@ -103,7 +103,7 @@ static rondo_status add_channel_sums(struct device *device, int64_t pixels, int6
 {
     const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
     TRY(LAUNCH_SWEEP(sum_bands<Pack>, device, sweep, (const Pack *)x, partials));
-    return cuda_add_rows(device, partials, sweep.bands, channels, sums);
+    return cuda_sum_rows(device, partials, sweep.bands, channels, sums, true);
 }
 
 rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, int64_t batch,

@@ -12,9 +12,9 @@ int64_t cuda_reduce_workspace(struct device *device, struct shape shape);
 rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, int64_t batch,
                                    const void *x, void *workspace, float *sums);
 
-/* sums[columns] += the sum of the rows of partials[rows][columns]. */
-rondo_status cuda_add_rows(struct device *device, const float *partials, int64_t rows,
-                           int64_t columns, float *sums);
+/* Sets sums[columns] to the sum of the rows of partials[rows][columns], or adds that to them. */
+rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t rows,
+                           int64_t columns, float *sums, bool accumulate);
 
 /* Gives x's moments, as struct layer_call defines them. */
 rondo_status cuda_take_moments(struct device *device, struct shape shape, int64_t batch,

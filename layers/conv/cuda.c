@@ -2,6 +2,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "layers/conv/cuda_choice.h"
+#include "layers/conv/cuda_fold.h"
 #include "layers/cuda_reduce.h"
 
 #include <stdio.h>
@@ -10,8 +11,8 @@
 #define CANDIDATE_ADDRESS(name) &conv_##name,
 #define CANDIDATE_WORD(name) " " #name
 static const char *const names[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_NAME) NULL};
-static const struct conv_candidate *const candidates[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_ADDRESS)
-                                                              NULL};
+static const struct conv_candidate *const candidates[] = {
+    FOR_EACH_CONV_CANDIDATE(CANDIDATE_ADDRESS) FOR_EACH_UNFUSED_CANDIDATE(CANDIDATE_ADDRESS) NULL};
 
 _Static_assert(COUNT_OF(candidates) - 1 <= CONV_MAX_CANDIDATES, "raise CONV_MAX_CANDIDATES");
 
@@ -20,7 +21,7 @@ struct plan {
     struct conv_problem problem;
     const struct conv_candidate *chosen[CONV_PASSES];
     int64_t weights, affine_offset;
-    char description[96];
+    char description[128];
 };
 
 static bool has_pass(const struct layer *layer, enum conv_pass pass)
@@ -39,13 +40,31 @@ static rondo_status check_forced_name(const char *forced)
                 FOR_EACH_CONV_CANDIDATE(CANDIDATE_WORD));
 }
 
+/* Only tensor-core kernels fuse, and only on an input that they need not fold. */
+static struct norm_offer offer_to_try(const struct layer *layer)
+{
+    const struct conv_problem *problem = &((const struct plan *)layer->plan)->problem;
+    const bool may_fuse =
+        problem->x.type == DTYPE_BF16 && problem->groups == 1 && !conv_needs_fold(problem);
+    return may_fuse ? layer->offered[0] : (struct norm_offer){0};
+}
+
+/* A job goes back to the norm as soon as a pass is faster without it. */
+static rondo_status choose_candidate(struct plan *plan, enum conv_pass pass)
+{
+    struct norm_jobs *jobs = &plan->problem.norm.jobs;
+    TRY(conv_choose(&plan->problem, pass, candidates, &plan->chosen[pass]));
+    *(pass == CONV_DGRAD ? &jobs->gate : &jobs->apply) &= plan->chosen[pass]->fuses;
+    return RONDO_OK;
+}
+
 static rondo_status choose_candidates(struct layer *layer, struct plan *plan)
 {
     TRY(check_forced_name(layer->device->forced_kernel));
     for (enum conv_pass pass = CONV_FORWARD; pass < CONV_PASSES; pass++) {
         if (!has_pass(layer, pass))
             continue;
-        TRY(conv_choose(&plan->problem, pass, candidates, &plan->chosen[pass]));
+        TRY(choose_candidate(plan, pass));
         layer->workspace_bytes = max64(layer->workspace_bytes,
                                        plan->chosen[pass]->workspace_bytes(&plan->problem, pass));
         const size_t used = strlen(plan->description);
@@ -53,6 +72,7 @@ static rondo_status choose_candidates(struct layer *layer, struct plan *plan)
                  used ? ", " : "", conv_pass_name(pass), plan->chosen[pass]->name);
     }
     layer->candidate = plan->description;
+    layer->taken[0] = plan->problem.norm.jobs;
     return RONDO_OK;
 }
 
@@ -78,6 +98,7 @@ static rondo_status prepare(struct layer *layer)
         .tail = config->tail,
         .moments = layer->gives_moments,
     };
+    plan->problem.norm = offer_to_try(layer);
     plan->weights = config->channels * conv_patch(&plan->problem);
     if (layer->output.type == DTYPE_BF16)
         plan->affine_offset = round_up(plan->weights * dtype_bytes(DTYPE_BF16), TENSOR_ALIGNMENT);
@@ -116,6 +137,7 @@ static rondo_status run_pass(const struct layer *layer, const struct layer_call 
         .addend = addend,
         .affine = affine_of(plan, call),
         .moments = call->output_moments,
+        .norm = norm_link_of(layer, call, 0, conv_has_job(&plan->problem, pass)),
         .workspace = call->workspace,
     };
     return plan->chosen[pass]->run[pass](&plan->problem, &operands);

@@ -2,6 +2,7 @@
 #ifndef LAYERS_CONV_CUDA_CANDIDATE_H
 #define LAYERS_CONV_CUDA_CANDIDATE_H
 
+#include "layers/batch_norm/cuda_link.h"
 #include "layers/conv/conv.h"
 #include "layers/cuda_limits.h"
 
@@ -18,7 +19,13 @@ struct conv_problem {
     bool affine;
     struct tail tail;
     bool moments;
+    struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
 };
+
+static inline bool conv_has_job(const struct conv_problem *problem, enum conv_pass pass)
+{
+    return pass == CONV_DGRAD ? problem->norm.jobs.gate : problem->norm.jobs.apply;
+}
 
 /* All in device memory. Tensors have the activations' type unless they are said to be fp32. */
 struct conv_operands {
@@ -28,6 +35,7 @@ struct conv_operands {
     const void *addend;     /* NULL; or forward's residual; or, for dgrad to accumulate, `result` */
     const float *affine;    /* [2][K]: the scales, then the shifts */
     float *moments;
+    struct norm_link norm; /* for the pass's job, if the candidate fuses it */
     void *workspace;
 };
 
@@ -36,6 +44,7 @@ struct conv_candidate {
     bool (*applies)(const struct conv_problem *, enum conv_pass);
     int64_t (*workspace_bytes)(const struct conv_problem *, enum conv_pass);
     rondo_status (*run[CONV_PASSES])(const struct conv_problem *, const struct conv_operands *);
+    bool fuses; /* it does the norm's jobs; any other is charged for a pass that does them */
 };
 
 /* The first is the plain one: it applies to everything, and the others are checked against it. */
@@ -49,8 +58,17 @@ struct conv_candidate {
     ROW(mma_64x64)                   \
     ROW(mma_128x32)
 
+/* A job costs a kernel arithmetic, so where there is one, each tile also competes without it. */
+#define FOR_EACH_UNFUSED_CANDIDATE(ROW) \
+    ROW(mma_256x128_unfused) \
+    ROW(mma_128x128_unfused) \
+    ROW(mma_128x64_unfused) \
+    ROW(mma_64x64_unfused) \
+    ROW(mma_128x32_unfused)
+
 #define DECLARE_CANDIDATE(name) extern const struct conv_candidate conv_##name;
 FOR_EACH_CONV_CANDIDATE(DECLARE_CANDIDATE)
+FOR_EACH_UNFUSED_CANDIDATE(DECLARE_CANDIDATE)
 #undef DECLARE_CANDIDATE
 
 /* R x S x C / groups: the values in one filter, and those of its group under one window. */

@@ -15,6 +15,13 @@ struct field {
     int count;
 };
 
+static const char *norm_suffix(const struct conv_problem *problem, enum conv_pass pass)
+{
+    if (!conv_has_job(problem, pass))
+        return "";
+    return !problem->norm.relu ? "-norm" : problem->norm.residual ? "-normmask" : "-normrelu";
+}
+
 /* Names the job, in a form that serves as a file's name and in messages. */
 static struct choice_key key_of(const struct conv_problem *problem, enum conv_pass pass)
 {
@@ -26,14 +33,14 @@ static struct choice_key key_of(const struct conv_problem *problem, enum conv_pa
     snprintf(key.job, sizeof key.job,
              "%s-%s-%" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 "-to%" PRId64
              "-kernel%dx%d-stride%dx%d-pad%dx%d"
-             "-dilation%dx%d-groups%d%s%s%s%s%s",
+             "-dilation%dx%d-groups%d%s%s%s%s%s%s",
              conv_pass_name(pass), x.type == DTYPE_BF16 ? "bf16" : "fp32", x.n, x.h, x.w, x.c,
              problem->y.c, window->kernel[0], window->kernel[1], window->stride[0],
              window->stride[1], window->padding[0], window->padding[1], problem->dilation[0],
              problem->dilation[1], problem->groups, forward && problem->affine ? "-affine" : "",
              forward && problem->tail.residual ? "-add" : "",
              forward && problem->tail.relu ? "-relu" : "",
-             forward && problem->moments ? "-moments" : "",
+             forward && problem->moments ? "-moments" : "", norm_suffix(problem, pass),
              problem->device->by_shape_alone ? "-by-shape" : "");
     return key;
 }

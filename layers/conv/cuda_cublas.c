@@ -130,4 +130,4 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
 }
 
 const struct conv_candidate conv_cublas = {
-    "cublas", input_is_patches, conv_separate_workspace, {forward, dgrad, wgrad}};
+    "cublas", input_is_patches, conv_separate_workspace, {forward, dgrad, wgrad}, false};

@@ -143,8 +143,8 @@ static rondo_status sum_weight_gradients(const struct conv_problem *problem,
     TRY(LAUNCH_SWEEP(depthwise_wgrad<Pack>, problem->device, sweep, window_of(problem),
                      make_divisor(problem->x.c / Pack::N), (const Pack *)operands->x,
                      (const Pack *)operands->dy, partials));
-    return cuda_add_rows(problem->device, partials, sweep.bands, weight_count(problem),
-                         (float *)operands->result);
+    return cuda_sum_rows(problem->device, partials, sweep.bands, weight_count(problem),
+                         (float *)operands->result, true);
 }
 
 static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *operands)
@@ -168,4 +168,4 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
 }
 
 const struct conv_candidate conv_depthwise = {
-    "depthwise", applies, workspace_bytes, {forward, dgrad, wgrad}};
+    "depthwise", applies, workspace_bytes, {forward, dgrad, wgrad}, false};

@@ -181,4 +181,4 @@ static rondo_status im2col_dgrad(const struct conv_problem *problem,
 }
 
 const struct conv_candidate conv_im2col = {
-    "im2col", always, im2col_workspace, {im2col_forward, im2col_dgrad, im2col_wgrad}};
+    "im2col", always, im2col_workspace, {im2col_forward, im2col_dgrad, im2col_wgrad}, false};

@@ -46,7 +46,7 @@ static bool applies(const struct conv_problem *problem, enum conv_pass pass)
 }
 
 #define LAUNCH_TILES(kernel, problem, grid, arguments)            \
-    LAUNCH(kernel<Tile>, grid, Tile::THREADS, Tile::SHARED_BYTES, \
+    LAUNCH(kernel, grid, Tile::THREADS, Tile::SHARED_BYTES, \
            cuda_compute_stream((problem)->device), arguments)
 
 static struct patches input_patches(const struct conv_problem *folded,
@@ -67,13 +67,15 @@ static rondo_status forward(const struct conv_problem *problem, const struct con
     const int64_t filters = problem->y.c, tiles_across = ceil_div(filters, Tile::N);
     const struct forward_arguments arguments = {
         x,
+        operands.norm,
         {(const bf16x8 *)operands.w, (int)filters, x.packs},
         make_divisor(tiles_across),
         epilogue_of<bf16x8>(problem, &operands),
         (bf16x8 *)operands.result,
         problem->moments ? (float *)operands.workspace : nullptr,
     };
-    TRY(LAUNCH_TILES(mma_forward, problem, (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across),
+    const auto forward_kernel = operands.norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
+    TRY(LAUNCH_TILES(forward_kernel, problem, (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across),
                      arguments));
     if (!problem->moments)
         return RONDO_OK;
@@ -124,7 +126,7 @@ static struct stride_class stride_class_of(const struct conv_problem *problem,
         window->stride[0] * row_packs,
         window->stride[1] * tap_packs,
     };
-    return {dy, w, first_y, first_x};
+    return {dy, w, first_y, first_x, 0};
 }
 
 template <typename Tile>
@@ -137,7 +139,7 @@ static rondo_status launch_classes(const struct conv_problem *problem,
     const int64_t tiles_across = ceil_div(problem->x.c, Tile::N);
     arguments->tiles_across = make_divisor(tiles_across);
     const dim3 grid((unsigned)(tiles_down * tiles_across), (unsigned)count);
-    return LAUNCH_TILES(mma_dgrad, problem, grid, *arguments);
+    return LAUNCH_TILES(mma_dgrad<Tile>, problem, grid, *arguments);
 }
 
 template <typename Tile>
@@ -150,19 +152,38 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
     arguments.stride_x = problem->window.stride[1];
     arguments.dx = (bf16x8 *)operands->result;
     arguments.addend = (const bf16x8 *)operands->addend;
-    int count = 0;
+    arguments.norm = operands->norm;
+    arguments.partials = (float *)operands->workspace;
+    /* A class that no tap reaches gets zeros, so it may have nothing to add and nothing to gate. */
+    const bool skips = operands->addend && (!operands->norm.saved || operands->norm.gated);
+    int count = 0, bands = 0;
     for (int y = 0; y < min64(arguments.stride_y, arguments.height); y++) {
         for (int x = 0; x < min64(arguments.stride_x, arguments.width); x++) {
-            arguments.classes[count] = stride_class_of(problem, operands, y, x);
-            /* A class that no tap reaches gets zeros, and so has nothing to accumulate. */
-            count += arguments.classes[count].dy.packs > 0 || !operands->addend;
+            struct stride_class next = stride_class_of(problem, operands, y, x);
+            if (skips && next.dy.packs == 0)
+                continue;
+            next.first_band = bands;
+            bands += (int)ceil_div(next.dy.pixels, Tile::M);
+            arguments.classes[count++] = next;
             if (count == CLASSES_PER_LAUNCH) {
                 TRY(launch_classes<Tile>(problem, &arguments, count));
                 count = 0;
             }
         }
     }
-    return count > 0 ? launch_classes<Tile>(problem, &arguments, count) : RONDO_OK;
+    if (count > 0)
+        TRY(launch_classes<Tile>(problem, &arguments, count));
+    if (!operands->norm.saved || bands == 0)
+        return RONDO_OK;
+    return merge_gate(problem->device, operands->norm, arguments.partials, bands);
+}
+
+/* Each stride class may end in a partial tile. */
+template <typename Tile> static int64_t most_gate_bands(const struct conv_problem *problem)
+{
+    const struct shape x = problem->x;
+    return shape_pixels(x, x.n) / Tile::M +
+           min64(problem->window.stride[0], x.h) * min64(problem->window.stride[1], x.w);
 }
 
 template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *folded)
@@ -204,6 +225,7 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
     const int64_t slices = ceil_div(steps, slice_steps);
     const struct wgrad_arguments arguments = {
         x,
+        operands.norm,
         {(const bf16x8 *)operands.dy, x.pixels, (int)(filters / PACK)},
         make_divisor(ceil_div(filters, Tile::N)),
         (int)steps,
@@ -211,12 +233,12 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
         (float *)operands.workspace,
     };
     const dim3 grid((unsigned)wgrad_tiles<Tile>(&folded), (unsigned)slices);
-    TRY(LAUNCH_TILES(mma_wgrad, problem, grid, arguments));
+    const auto wgrad_kernel = operands.norm.saved ? mma_wgrad<Tile, true> : mma_wgrad<Tile, false>;
+    TRY(LAUNCH_TILES(wgrad_kernel, problem, grid, arguments));
     float *sums = (float *)operands.result;
     if (conv_needs_fold(problem))
         return conv_add_unfolded(problem, arguments.partials, slices, sums);
-    return cuda_add_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem),
-                         sums);
+    return cuda_sum_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem), sums, true);
 }
 
 template <typename Tile>
@@ -229,19 +251,35 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
         bytes = wgrad_slices<Tile>(&folded) * conv_patch(&folded) * channel_bytes;
     else if (pass == CONV_FORWARD && problem->moments)
         bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
+    else if (pass == CONV_DGRAD && problem->norm.jobs.gate)
+        bytes = most_gate_bands<Tile>(problem) * 2 * problem->x.c * (int64_t)sizeof(float);
     return conv_fold_bytes(problem, pass) + bytes;
 }
 
-template <typename Tile> static constexpr struct conv_candidate candidate(const char *name)
+template <typename Tile>
+static bool applies_unfused(const struct conv_problem *problem, enum conv_pass pass)
 {
-    return {name, applies<Tile>, workspace_bytes<Tile>, {forward<Tile>, dgrad<Tile>, wgrad<Tile>}};
+    return conv_has_job(problem, pass) && applies<Tile>(problem, pass);
 }
+
+template <typename Tile>
+static constexpr struct conv_candidate candidate(const char *name, bool fuses)
+{
+    return {name, fuses ? applies<Tile> : applies_unfused<Tile>, workspace_bytes<Tile>,
+            {forward<Tile>, dgrad<Tile>, wgrad<Tile>}, fuses};
+}
+
+#define TILE_CANDIDATES(m, n, ...) \
+    const struct conv_candidate conv_mma_##m##x##n = \
+        candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, true); \
+    const struct conv_candidate conv_mma_##m##x##n##_unfused = \
+        candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n "_unfused", false)
 
 /* Warps of 64 x 64 load the least from shared memory for each product, and large tiles the least
  * from L2. Small tiles are for narrow layers, and for layers too small to fill the GPU otherwise.
  */
-const struct conv_candidate conv_mma_256x128 = candidate<tile<256, 128, 4, 2, 1>>("mma_256x128");
-const struct conv_candidate conv_mma_128x128 = candidate<tile<128, 128, 2, 2, 2>>("mma_128x128");
-const struct conv_candidate conv_mma_128x64 = candidate<tile<128, 64, 2, 2, 3>>("mma_128x64");
-const struct conv_candidate conv_mma_64x64 = candidate<tile<64, 64, 2, 2, 4>>("mma_64x64");
-const struct conv_candidate conv_mma_128x32 = candidate<tile<128, 32, 4, 1, 3>>("mma_128x32");
+TILE_CANDIDATES(256, 128, 4, 2, 1);
+TILE_CANDIDATES(128, 128, 2, 2, 2);
+TILE_CANDIDATES(128, 64, 2, 2, 3);
+TILE_CANDIDATES(64, 64, 2, 2, 4);
+TILE_CANDIDATES(128, 32, 4, 1, 3);

@@ -11,6 +11,7 @@
 #ifndef LAYERS_CONV_CUDA_MMA_SOURCES_CUH
 #define LAYERS_CONV_CUDA_MMA_SOURCES_CUH
 
+#include "layers/batch_norm/cuda_link.cuh"
 #include "layers/conv/cuda_mma_tile.cuh"
 #include "layers/cuda_window.cuh"
 
@@ -33,9 +34,10 @@ static inline struct patches make_patches(const void *tensor, struct cuda_window
     return {(const bf16x8 *)tensor, window, make_divisor(channels / PACK), (int)pixels, (int)packs};
 }
 
-/* A column of the patches: its tap, and its distance in the tensor from the window's corner. */
+/* A column of the patches: its tap and its pack of channels, and its distance in the tensor from
+ * the window's corner. */
 struct patch_column {
-    int r, s;
+    int r, s, channel;
     uint32_t offset;
 };
 
@@ -45,7 +47,8 @@ static DEVICE struct patch_column locate_column(const struct patches &from, int 
     const struct division tap = divide(channel.quotient, from.window.x.kernel);
     const uint32_t pixel = input_pixel(from.window, 0, tap.quotient * from.window.y.dilation.value,
                                        tap.remainder * from.window.x.dilation.value);
-    return {tap.quotient, tap.remainder, pixel * from.pixel_packs.value + channel.remainder};
+    return {tap.quotient, tap.remainder, channel.remainder,
+            pixel * from.pixel_packs.value + channel.remainder};
 }
 
 static DEVICE uint32_t corner_offset(const struct patches &from, const struct position &corner)
@@ -61,6 +64,9 @@ static DEVICE uint64_t mask_inside(const struct window_axis &axis, int corner)
     const int count = taps.end - taps.begin;
     return count > 0 ? ONES >> 8 * (MMA_MAX_KERNEL - count) << 8 * taps.begin : 0;
 }
+
+/* The two sources of patches. Their copy returns a byte, whose bit i + j x MY_ROWS says that the
+ * thread's pack (i, j) came from the tensor, and channel(step, j) says which channels it holds. */
 
 /* Patches from pixel `first`, with K running through each patch. */
 template <typename Tile> struct patch_rows {
@@ -83,7 +89,16 @@ template <typename Tile> struct patch_rows {
         }
     }
 
-    DEVICE void copy(bf16x8 *shared, int step) const
+    DEVICE int channel(int step, int) const
+    {
+        return divide(step * STEP_PACKS + Panel::my_column(0), from.pixel_packs).remainder;
+    }
+
+    DEVICE void finish(bf16x8 *, int) const
+    {
+    }
+
+    DEVICE uint8_t copy(bf16x8 *shared, int step) const
     {
         const int pack = step * STEP_PACKS + Panel::my_column(0);
         const struct patch_column column = locate_column(from, min(pack, from.packs - 1));
@@ -94,6 +109,7 @@ template <typename Tile> struct patch_rows {
 #pragma unroll
         for (int i = 0; i < Panel::MY_ROWS; i++)
             Panel::copy(shared, i, 0, from.tensor, corners[i] + column.offset, inside >> i & 1);
+        return (uint8_t)inside;
     }
 };
 
@@ -112,8 +128,18 @@ template <typename Tile> struct patch_columns {
                 locate_column(from, min(first / PACK + Panel::my_column(j), from.packs - 1));
     }
 
-    DEVICE void copy(bf16x8 *shared, int step) const
+    DEVICE int channel(int, int j) const
     {
+        return columns[j].channel;
+    }
+
+    DEVICE void finish(bf16x8 *, int) const
+    {
+    }
+
+    DEVICE uint8_t copy(bf16x8 *shared, int step) const
+    {
+        uint32_t copied = 0;
 #pragma unroll
         for (int i = 0; i < Panel::MY_ROWS; i++) {
             const int pixel = step * STEP + Panel::my_row(i);
@@ -123,13 +149,62 @@ template <typename Tile> struct patch_columns {
             for (int j = 0; j < Panel::MY_COLUMNS; j++) {
                 const int y = corner.y + columns[j].r * from.window.y.dilation.value;
                 const int x = corner.x + columns[j].s * from.window.x.dilation.value;
-                const bool inside = inside_input(from.window, y, x);
-                Panel::copy(shared, i, j, from.tensor, offset + columns[j].offset,
-                            inside && pixel < from.pixels);
+                const bool inside = inside_input(from.window, y, x) && pixel < from.pixels;
+                Panel::copy(shared, i, j, from.tensor, offset + columns[j].offset, inside);
+                copied |= (uint32_t)inside << (i + j * Panel::MY_ROWS);
+            }
+        }
+        return (uint8_t)copied;
+    }
+};
+
+/* Patches of a batch norm's input, which become patches of its output. Each thread normalises the
+ * packs that it copied, in shared memory, so that the warps that share a pack do not repeat the
+ * work. It skips the zeros that stand for padding, which would otherwise become ReLU(bias). */
+template <typename Patches> struct normalized_patches {
+    using Panel = typename Patches::Panel;
+    static_assert(Panel::MY_ROWS * Panel::MY_COLUMNS <= 8 && STAGES <= 4, "a byte for each stage");
+    const Patches patches;
+    const struct norm_link &link;
+    uint32_t copied = 0; /* byte step % 4 is that step's */
+
+    DEVICE void copy(bf16x8 *shared, int step)
+    {
+        const int shift = 8 * (step & 3);
+        copied = (copied & ~(0xffU << shift)) | (uint32_t)patches.copy(shared, step) << shift;
+    }
+
+    /* A whole pack's constants would not fit beside the sums, so it takes half a pack at a time.
+     * Each eight lanes begin with the other half, which keeps them off their neighbours' banks. */
+    DEVICE void finish(bf16x8 *shared, int step) const
+    {
+        const uint32_t real = copied >> 8 * (step & 3);
+#pragma unroll 1
+        for (int turn = 0; turn < 2; turn++) {
+            const int half = (int)(threadIdx.x / 8 + turn) & 1;
+#pragma unroll
+            for (int j = 0; j < Panel::MY_COLUMNS; j++) {
+                const auto constants =
+                    load_norm<bf16x4::N>(link, 2 * patches.channel(step, j) + half);
+#pragma unroll
+                for (int i = 0; i < Panel::MY_ROWS; i++) {
+                    bf16x4 &values = ((bf16x4 *)(shared + Panel::my_place(i, j)))[half];
+                    if (real >> (i + j * Panel::MY_ROWS) & 1)
+                        values = apply_norm(link, constants, values);
+                }
             }
         }
     }
 };
+
+template <bool APPLIES_NORM, typename Patches>
+static DEVICE auto behind_norm(const Patches &patches, const struct norm_link &link)
+{
+    if constexpr (APPLIES_NORM)
+        return normalized_patches<Patches>{patches, link};
+    else
+        return patches;
+}
 
 /* A dense [rows][packs]. */
 struct matrix {

@@ -64,12 +64,16 @@ template <int THREADS, int EXTENT, bool ALONG_K_> struct panel {
         return row * COLUMNS + (column ^ (COLUMNS == 4 ? row >> 1 & 3 : row & 7));
     }
 
+    static DEVICE int my_place(int i, int j)
+    {
+        return place(my_row(0), my_column(0)) + i * ROW_JUMP * COLUMNS + j * COLUMN_JUMP;
+    }
+
     /* Starts to copy tensor[offset] to this thread's pack (i, j); or zeros, with any offset. */
     static DEVICE void copy(bf16x8 *shared, int i, int j, const bf16x8 *tensor, uint32_t offset,
                             bool valid)
     {
-        const int to = place(my_row(0), my_column(0)) + i * ROW_JUMP * COLUMNS + j * COLUMN_JUMP;
-        cp_async<sizeof(bf16x8)>(shared + to, tensor + offset, valid);
+        cp_async<sizeof(bf16x8)>(shared + my_place(i, j), tensor + offset, valid);
     }
 
     /* The row that this lane gives ldmatrix for the fragment at `origin` of M or N, and 0 of K. mma
@@ -113,10 +117,11 @@ static DEVICE void multiply_fragments(typename Tile::sums &sums, const fragments
 }
 
 /* A block's way through the steps. A source has a `Panel` type, and a copy(shared, step) that
- * starts this thread's share of a step. */
+ * starts this thread's share of a step. A's also has a finish(shared, step), which may change that
+ * share once it has arrived, before any other thread sees it. */
 template <typename Tile, typename A, typename B> struct pipeline {
     static constexpr int B_PLACE = Tile::M * STEP_PACKS, SLICES = STEP / FRAGMENT;
-    const A &a;
+    A &a;
     const B &b;
     const int a_first = A::Panel::template fragment_place<true>(Tile::warp_m());
     const int b_first = B::Panel::template fragment_place<false>(Tile::warp_n());
@@ -139,9 +144,10 @@ template <typename Tile, typename A, typename B> struct pipeline {
     }
 
     /* Every step commits a group, even an empty one, so that counting groups counts steps. */
-    DEVICE void await_stage()
+    DEVICE void await_stage(int step)
     {
         cp_async_wait<STAGES - 2>();
+        a.finish(memory_of(stage), step);
         __syncthreads();
         load_slice(0);
     }
@@ -156,7 +162,7 @@ template <typename Tile, typename A, typename B> struct pipeline {
             }
             cp_async_commit();
         }
-        await_stage();
+        await_stage(begin);
     }
 
     /* Each slice is loaded while the one before it is multiplied, also across steps. So a step's
@@ -174,7 +180,7 @@ template <typename Tile, typename A, typename B> struct pipeline {
                 cp_async_commit();
                 free_stage = stage;
                 stage = stage + 1 < STAGES ? stage + 1 : 0;
-                await_stage();
+                await_stage(step + 1);
             }
             if (REFILL && k == 0)
                 a.copy(memory_of(free_stage), step + STAGES - 1);
@@ -188,7 +194,7 @@ template <typename Tile, typename A, typename B> struct pipeline {
 /* Adds steps `begin` to `end` of the product to `sums`. On return no copy is in flight, but other
  * warps may still be reading shared memory. */
 template <typename Tile, typename A, typename B>
-static DEVICE void multiply_tile(typename Tile::sums &sums, const A &a, const B &b, int begin,
+static DEVICE void multiply_tile(typename Tile::sums &sums, A a, const B &b, int begin,
                                  int end)
 {
     if (begin >= end)

@@ -2,6 +2,7 @@
 
 extern "C" {
 #include "layers/conv/cuda_trial.h"
+#include "layers/cuda_reduce.h"
 }
 
 using trial_tensor = conv_trial::trial_tensor;
@@ -23,14 +24,25 @@ static DEVICE void for_my_values(int64_t threads, int64_t count, Visit visit)
         visit(at);
 }
 
-/* With -2, -1, 1 and 2, from a hash of the index. There are no zeros, so every product counts. */
+static DEVICE uint32_t hash_of(int64_t index, uint32_t seed)
+{
+    uint32_t hash = ((uint32_t)index + (seed << 24)) * 0x9e3779b1U;
+    hash = (hash ^ hash >> 15) * 0x85ebca6bU;
+    return (hash ^ hash >> 13) * 0xc2b2ae35U;
+}
+
+static __global__ void fill_mask(int64_t count, uint8_t *mask)
+{
+    if (thread_item() < count)
+        mask[thread_item()] = (uint8_t)(hash_of(thread_item(), TRIAL_NORM) >> 24);
+}
+
+/* With -2, -1, 1 and 2. There are no zeros, so every product counts. */
 template <typename Element>
 static __global__ void fill_tensor(int64_t threads, int64_t count, uint32_t seed, Element *to)
 {
     for_my_values(threads, count, [&](int64_t at) {
-        uint32_t hash = ((uint32_t)at + (seed << 24)) * 0x9e3779b1U;
-        hash = (hash ^ hash >> 15) * 0x85ebca6bU;
-        hash = (hash ^ hash >> 13) * 0xc2b2ae35U;
+        const uint32_t hash = hash_of(at, seed);
         to[at] = narrow<Element>({{(hash >> 31 ? -1.F : 1.F) * (hash >> 30 & 1 ? 2.F : 1.F)}});
     });
 }
@@ -101,12 +113,21 @@ static void size_buffers(struct conv_trial *trial, int64_t workspace_bytes)
     const enum conv_pass pass = trial->pass;
     const bool forward = pass == CONV_FORWARD;
     trial_tensor *buffers = trial->buffers;
-    buffers[TRIAL_X] = pass == CONV_DGRAD ? none : x;
+    const bool job = conv_has_job(problem, pass), gates = job && pass == CONV_DGRAD;
+    const int64_t saved_bytes =
+        norm_mask_offset(problem->x.c) + (problem->norm.residual ? x.count / bf16x8::N : 0);
+    buffers[TRIAL_X] = pass == CONV_DGRAD && !gates ? none : x;
+    buffers[TRIAL_NORM] = {DTYPE_F32, job ? ceil_div(saved_bytes, sizeof(float)) : 0, nullptr};
+    buffers[TRIAL_NORMALIZED] = job && !gates ? x : none;
     buffers[TRIAL_W] = pass == CONV_WGRAD ? none : w;
     buffers[TRIAL_DY] = forward && !problem->tail.residual ? none : y;
     buffers[TRIAL_AFFINE] = forward && problem->affine ? pair : none;
     buffers[TRIAL_RESULT] = forward ? y : pass == CONV_DGRAD ? x : dw;
     buffers[TRIAL_MOMENTS] = forward && problem->moments ? pair : none;
+    if (gates) {
+        buffers[TRIAL_MOMENTS] = {DTYPE_F32, 2 * problem->x.c, nullptr};
+        workspace_bytes = max64(workspace_bytes, cuda_reduce_workspace(problem->device, problem->x));
+    }
     buffers[TRIAL_EXPECTED_RESULT] = buffers[TRIAL_RESULT];
     buffers[TRIAL_EXPECTED_MOMENTS] = buffers[TRIAL_MOMENTS];
     buffers[TRIAL_WORKSPACE] = {DTYPE_U8, workspace_bytes, nullptr};
@@ -132,12 +153,45 @@ rondo_status conv_trial_open(struct conv_trial *trial, const struct conv_problem
     }
     for (int buffer = 0; buffer < TRIAL_RESULT; buffer++)
         TRY(fill(trial, buffer));
-    return RONDO_OK;
+    const trial_tensor saved = trial->buffers[TRIAL_NORM];
+    const int64_t offset = norm_mask_offset(problem->x.c);
+    if (bytes_of(saved) <= offset)
+        return RONDO_OK;
+    return LAUNCH_ITEMS(fill_mask, problem->device, bytes_of(saved) - offset, (uint8_t *)saved.data + offset);
 }
 
 void conv_trial_close(struct conv_trial *trial)
 {
     trial->problem->device->ops->release(trial->problem->device, MEMORY_DEVICE, trial->memory);
+}
+
+static struct norm_link link_of(const struct conv_trial *trial, enum trial_buffer sums)
+{
+    const trial_tensor *buffers = trial->buffers;
+    return norm_link_make(trial->problem->norm, trial->problem->x.c,
+                          {buffers[TRIAL_X].data, buffers[TRIAL_NORM].data, buffers[sums].data, false});
+}
+
+static rondo_status gate_result(const struct conv_trial *trial, enum trial_buffer sums)
+{
+    return norm_gate_alone(trial->problem->device, trial->problem->x, link_of(trial, sums),
+                           trial->buffers[TRIAL_RESULT].data, trial->buffers[TRIAL_WORKSPACE].data);
+}
+
+static rondo_status run_beside_job(const struct conv_trial *trial,
+                                   const struct conv_candidate *candidate,
+                                   struct conv_operands operands)
+{
+    const struct conv_problem *problem = trial->problem;
+    if (trial->pass == CONV_DGRAD) {
+        TRY(candidate->run[CONV_DGRAD](problem, &operands));
+        return gate_result(trial, TRIAL_MOMENTS);
+    }
+    void *normalized = trial->buffers[TRIAL_NORMALIZED].data;
+    TRY(norm_apply_alone(problem->device, problem->x, link_of(trial, TRIAL_MOMENTS), operands.x,
+                         normalized));
+    operands.x = normalized;
+    return candidate->run[trial->pass](problem, &operands);
 }
 
 rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate)
@@ -154,6 +208,9 @@ rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_ca
     (trial->pass == CONV_FORWARD ? operands.addend : operands.dy) = buffers[TRIAL_DY].data;
     if (trial->accumulate)
         operands.addend = operands.result;
+    if (conv_has_job(trial->problem, trial->pass) && !candidate->fuses)
+        return run_beside_job(trial, candidate, operands);
+    operands.norm = link_of(trial, TRIAL_MOMENTS);
     return candidate->run[trial->pass](trial->problem, &operands);
 }
 
@@ -190,6 +247,9 @@ rondo_status conv_trial_check(const struct conv_trial *trial,
     TRY(FOR_ELEMENT(result.type,
                     compare_as)(trial, result, buffers[TRIAL_EXPECTED_RESULT],
                                 result.type == DTYPE_BF16 ? BF16_TOLERANCE : FP32_TOLERANCE));
+    /* Results may differ by a rounding, so a gate's sums are held to its own result's. */
+    if (trial->pass == CONV_DGRAD && conv_has_job(trial->problem, CONV_DGRAD))
+        TRY(gate_result(trial, TRIAL_EXPECTED_MOMENTS));
     if (buffers[TRIAL_MOMENTS].count > 0)
         TRY(compare_as<f32x1>(trial, buffers[TRIAL_MOMENTS], buffers[TRIAL_EXPECTED_MOMENTS],
                               MOMENTS_TOLERANCE));

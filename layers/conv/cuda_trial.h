@@ -12,8 +12,10 @@ enum trial_buffer {
     TRIAL_W,
     TRIAL_DY, /* or forward's residual */
     TRIAL_AFFINE,
+    TRIAL_NORM, /* what the norm before x has saved */
     TRIAL_RESULT,
-    TRIAL_MOMENTS,
+    TRIAL_MOMENTS, /* or a gate's sums */
+    TRIAL_NORMALIZED,
     TRIAL_EXPECTED_RESULT,
     TRIAL_EXPECTED_MOMENTS,
     TRIAL_WORKSPACE,
@@ -47,7 +49,7 @@ rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_candi
 rondo_status conv_trial_check(const struct conv_trial *trial,
                               const struct conv_candidate *candidate, bool *agrees);
 
-/* Queues one run, for timing. */
+/* Queues one run, for timing, with a pass for any job that the candidate leaves to the norm. */
 rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate);
 
 #endif

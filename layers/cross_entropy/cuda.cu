@@ -101,7 +101,7 @@ static rondo_status forward_as(const struct layer *layer, const struct layer_cal
                      (int)layer->inputs[0].c, (const Element *)call->inputs[0],
                      *(const struct cross_entropy_config *)layer->config, call->inputs[1],
                      (float *)call->output, tallies));
-    return cuda_add_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0]);
+    return cuda_sum_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0], true);
 }
 
 template <typename Element>

@@ -8,6 +8,8 @@ rondo_test(gpu.layers ENVIRONMENT RONDO_TEST_DEVICE=cuda-bf16 CK_FORK=no COMMAND
 
 # Holds the choice's code, so that it can offer candidates of its own.
 file(GLOB choice_sources "${PROJECT_SOURCE_DIR}/core/cuda*.c" "${PROJECT_SOURCE_DIR}/core/cuda*.cu"
+     "${PROJECT_SOURCE_DIR}/layers/batch_norm/cuda_link.cu"
+     "${PROJECT_SOURCE_DIR}/layers/cuda_reduce.cu"
      "${PROJECT_SOURCE_DIR}/layers/conv/cuda_choice*.c"
      "${PROJECT_SOURCE_DIR}/layers/conv/cuda_timing.c"
      "${PROJECT_SOURCE_DIR}/layers/conv/cuda_trial.cu")

@@ -112,9 +112,9 @@ static int64_t two_squares(const struct conv_problem *job, enum conv_pass pass)
 }
 
 static const struct conv_candidate
-    plain = {"plain", always, two_squares, {be_right_last, be_right_last, dawdle}},
-    slow = {"slow", but_wgrad, two_squares, {be_right_slowly, be_right_slowly}},
-    quick = {"quick", but_wgrad, two_squares, {be_right, be_right}};
+    plain = {"plain", always, two_squares, {be_right_last, be_right_last, dawdle}, false},
+    slow = {"slow", but_wgrad, two_squares, {be_right_slowly, be_right_slowly}, false},
+    quick = {"quick", but_wgrad, two_squares, {be_right, be_right}, false};
 
 static const char *choose(enum conv_pass pass, const struct conv_candidate *third)
 {
@@ -169,7 +169,7 @@ static const struct {
 
 START_TEST(a_wrong_candidate_is_dropped_and_reported)
 {
-    struct conv_candidate wrong = {"wrong", always, two_squares, {NULL}};
+    struct conv_candidate wrong = {"wrong", always, two_squares, {NULL}, false};
     const enum conv_pass pass = faults[_i].pass;
     wrong.run[pass] = faults[_i].run;
     ck_assert_str_eq(choose(pass, &wrong), pass == CONV_WGRAD ? "plain" : "slow");
@@ -179,7 +179,7 @@ END_TEST
 
 START_TEST(a_failing_candidate_is_named)
 {
-    const struct conv_candidate broken = {"broken", always, two_squares, {fail_to_launch}};
+    const struct conv_candidate broken = {"broken", always, two_squares, {fail_to_launch}, false};
     const struct conv_candidate *candidates[] = {&plain, &broken, NULL}, *chosen = NULL;
     ck_fails(conv_choose(&problem, CONV_FORWARD, candidates, &chosen), RONDO_ERROR_DEVICE,
              "the kernel broken for forward");

@@ -131,6 +131,42 @@ START_TEST(the_real_candidates_pass_their_check)
 }
 END_TEST
 
+static const struct norm_offer offers[] = {
+    {{.apply = true, .gate = true}, .relu = true},
+    {{.gate = true}, .residual = true, .relu = true},
+};
+
+START_TEST(fused_candidates_pass_their_check_and_compete_with_unfused_ones)
+{
+    const struct layer_case row = {"", CONV(8, 3, 2, 1, .bias = false), .input = {2, 9, 8, 24}};
+    struct layer layer;
+    force("");
+    case_layer(&row, DTYPE_BF16, (struct usage){.moments = true}, &layer);
+    layer.offered[0] = offers[_i];
+    ck_ok(layer_prepare(&layer, device));
+    const char *log = test_take_log();
+    ck_contains(log, _i ? "-normmask: mma_128x32_unfused takes" : "-normrelu: mma_128x32 takes");
+    ck_assert_msg(!strstr(log, "disagrees"), "%s", log);
+    const bool fused = strstr(layer.candidate, "dgrad mma_128x32,") != NULL;
+    ck_assert_int_eq(layer.taken[0].gate, fused);
+    layer_destroy(&layer);
+}
+END_TEST
+
+START_TEST(jobs_are_taken_only_for_a_candidate_that_fuses)
+{
+    const struct layer_case row = {"", CONV(8, 1, 1, 0, .bias = false), .input = {2, 9, 8, 24}};
+    struct layer layer;
+    force(_i ? "mma_128x32" : "cublas");
+    case_layer(&row, DTYPE_BF16, (struct usage){0}, &layer);
+    layer.offered[0] = offers[0];
+    ck_ok(layer_prepare(&layer, device));
+    ck_assert_int_eq(layer.taken[0].apply, _i);
+    ck_assert_int_eq(layer.taken[0].gate, _i);
+    layer_destroy(&layer);
+}
+END_TEST
+
 START_TEST(too_many_pixels_are_refused)
 {
     struct layer layer;
@@ -227,6 +263,9 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, some_case_overruns_each_tile_in_every_direction, 0,
                         COUNT_OF(passes));
     tcase_add_loop_test(tests, the_real_candidates_pass_their_check, 0, COUNT_OF(tried_cases));
+    tcase_add_loop_test(tests, fused_candidates_pass_their_check_and_compete_with_unfused_ones, 0,
+                        COUNT_OF(offers));
+    tcase_add_loop_test(tests, jobs_are_taken_only_for_a_candidate_that_fuses, 0, 2);
     tcase_add_loop_test(tests, too_many_pixels_are_refused, 0, COUNT_OF(oversized_cases));
     tcase_add_test(tests, the_plain_workspace_does_not_grow_with_the_batch);
     tcase_add_test(tests, an_unknown_kernel_is_refused);

@@ -1,0 +1,52 @@
+#include "layers/batch_norm/cuda_link.cuh"
+
+static __global__ void __launch_bounds__(BLOCK_THREADS)
+    apply_alone(struct sweep sweep, struct norm_link link, const bf16x8 *x, bf16x8 *y)
+{
+    const struct share share = my_share(sweep);
+    const auto constants = load_norm<bf16x8::N>(link, share.column);
+    for_each_row(
+        sweep, share, [&](int64_t at) { return x[at]; },
+        [&](int64_t at, bf16x8 pack) { y[at] = apply_norm(link, constants, pack); });
+}
+
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
+    gate_alone(struct sweep sweep, struct norm_link link, bf16x8 *gradient, float *partials)
+{
+    struct row {
+        bf16x8 gradient;
+        gate_inputs<bf16x8> inputs;
+    };
+    const struct share share = my_share(sweep);
+    gate<bf16x8> mine(link, share.column);
+    for_each_row<2>(
+        sweep, share,
+        [&](int64_t at) {
+            return row{gradient[at], load_gate<bf16x8>(link, at)};
+        },
+        [&](int64_t at, const row &loaded) {
+            gradient[at] = mine.pass(widen(loaded.gradient), {}, loaded.inputs);
+        });
+    mine.finish_band(partials, share);
+}
+
+static struct sweep sweep_of(struct device *device, struct shape shape)
+{
+    return sweep_in_bands(device, shape_pixels(shape, shape.n), shape.c / bf16x8::N);
+}
+
+rondo_status norm_apply_alone(struct device *device, struct shape shape, struct norm_link link,
+                              const void *x, void *y)
+{
+    const struct sweep sweep = sweep_of(device, shape);
+    return LAUNCH_SWEEP(apply_alone, device, sweep, link, (const bf16x8 *)x, (bf16x8 *)y);
+}
+
+rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,
+                             void *gradient, void *workspace)
+{
+    const struct sweep sweep = sweep_of(device, shape);
+    link.gated = false;
+    TRY(LAUNCH_SWEEP(gate_alone, device, sweep, link, (bf16x8 *)gradient, (float *)workspace));
+    return merge_gate(device, link, (const float *)workspace, sweep.bands);
+}

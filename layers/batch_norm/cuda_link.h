@@ -1,0 +1,61 @@
+/* What a training batch norm saves on the GPU, and how its readers' kernels reach it to do the jobs
+ * of struct norm_jobs. */
+#ifndef LAYERS_BATCH_NORM_CUDA_LINK_H
+#define LAYERS_BATCH_NORM_CUDA_LINK_H
+
+#include "core/numeric.h"
+#include "layers/layer.h"
+
+/* `saved` begins with fp32 [SAVED_ROWS][channels]. Where a ReLU follows an add, a byte for each
+ * pack of the output comes next, whose bit i says that the ReLU let channel i through. */
+enum { SAVED_MEAN, SAVED_SCALE, SAVED_BIAS, SAVED_VARIANCE, SAVED_ROWS };
+
+static inline int64_t norm_mask_offset(int64_t channels)
+{
+    return round_up(SAVED_ROWS * channels * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
+}
+
+struct norm_link {
+    const float *saved; /* NULL if there is no job to do */
+    int channels;
+    bool relu;
+    /* For a gate. */
+    const void *x;
+    const uint8_t *mask; /* NULL if x alone says where the ReLU was open */
+    float *sums;
+    bool gated;
+};
+
+static inline struct norm_link norm_link_make(struct norm_offer offer, int64_t channels,
+                                              struct norm_operands operands)
+{
+    const uint8_t *saved = (const uint8_t *)operands.saved;
+    const struct norm_link link = {
+        (const float *)operands.saved,
+        (int)channels,
+        offer.relu,
+        operands.x,
+        saved && offer.relu && offer.residual ? saved + norm_mask_offset(channels) : NULL,
+        (float *)operands.gradient_sums,
+        operands.gated,
+    };
+    return link;
+}
+
+/* The link to the norm before an input, for a job that the layer may not have `taken`. */
+static inline struct norm_link norm_link_of(const struct layer *layer,
+                                            const struct layer_call *call, int input, bool taken)
+{
+    struct norm_operands operands = call->norms[input];
+    operands.saved = taken ? operands.saved : NULL;
+    return norm_link_make(layer->offered[input], layer->inputs[input].c, operands);
+}
+
+/* The jobs as passes of their own over bf16 in whole packs, to hold fused kernels to. Gating takes
+ * cuda_reduce_workspace. */
+rondo_status norm_apply_alone(struct device *device, struct shape shape, struct norm_link link,
+                              const void *x, void *y);
+rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,
+                             void *gradient, void *workspace);
+
+#endif
