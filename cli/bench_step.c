@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/compute.h"
 #include "cli/launch.h"
+#include "cli/profile.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -26,10 +27,17 @@ static int64_t peak_resident_bytes(void)
     return kibibytes * 1024;
 }
 
-/* Collective. Every rank gets the slowest one's time, and they leave together. */
+struct timing {
+    int64_t steps;
+    double seconds;         /* by the slowest rank's clock */
+    rondo_time_split split; /* of a mean step */
+};
+
+/* Collective, and the ranks leave together. */
 static rondo_status time_steps(rondo_trainer *trainer, int64_t steps, const char *label,
-                               double *seconds)
+                               struct timing *timing)
 {
+    const rondo_time_split before = rondo_trainer_progress(trainer)->split;
     progress_start(steps);
     const double started = seconds_now();
     for (int64_t step = 1; step <= steps; step++) {
@@ -38,19 +46,32 @@ static rondo_status time_steps(rondo_trainer *trainer, int64_t steps, const char
             progress_update(step, label, "step %s", format_count(step).text);
     }
     TRY(rondo_trainer_wait(trainer));
-    *seconds = launch_largest(seconds_now() - started);
+    *timing = (struct timing){steps, launch_largest(seconds_now() - started),
+                              split_mean(&before, &rondo_trainer_progress(trainer)->split)};
     return RONDO_OK;
 }
 
-static rondo_status print_result(const struct session *session, int64_t steps, double seconds)
+/* As stored; random images count as raw bytes. */
+static double sample_bytes(const rondo_dataset_info *data)
 {
+    return data->file_bytes > 0 ? (double)data->file_bytes / (double)data->samples
+                                : (double)(data->height * data->width * data->channels);
+}
+
+static rondo_status print_result(const struct session *session, const struct timing *timing,
+                                 int64_t peak, const struct machine_limits *limits)
+{
+    const int64_t steps = timing->steps;
     const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);
     const rondo_train_options *options = trainer->options;
-    const double step_seconds = seconds / (double)steps;
+    const double step_seconds = timing->seconds / (double)steps;
     const double rate = (double)options->batch_size / step_seconds;
-    const int64_t peak = (int64_t)launch_largest((double)peak_resident_bytes());
+
     const int64_t planned = (int64_t)launch_largest((double)trainer->memory_bytes);
     if (!session->settings->json) {
+        if (limits)
+            print_layer_table(session->trainer, limits);
+        print_line("%s", format_split(&timing->split).text);
         print_line("%s images/s, %s ms a step over %s step%s; peak host memory %s a rank",
                    format_rate(rate).text, format_rate(1000 * step_seconds).text,
                    format_count(steps).text, plural(steps), format_memory(peak).text);
@@ -59,7 +80,7 @@ static rondo_status print_result(const struct session *session, int64_t steps, d
     const rondo_placement *placement = rondo_context_placement(session->context, 0);
     const bool bf16 = rondo_context_settings(session->context)->precision == RONDO_PRECISION_BF16;
     /* clang-format off */
-    return print_json(json_pack("{sf sf sI sI sI ss sI sI si si ss ss ss}",
+    json_t *result = json_pack("{sf sf sI sI sI ss sI sI si si ss ss ss so sf sf}",
         "images_per_second", rate,
         "seconds_per_step", step_seconds,
         "steps", (json_int_t)steps,
@@ -72,16 +93,37 @@ static rondo_status print_result(const struct session *session, int64_t steps, d
         "threads", placement->threads,
         "device", placement->device,
         "precision", bf16 ? "bf16" : "fp32",
-        "transport", trainer->transport));
+        "transport", trainer->transport,
+        "split", split_to_json(&timing->split),
+        "borrowed_seconds", timing->split.borrowed,
+        "sample_bytes", sample_bytes(rondo_dataset_describe(session->data)));
     /* clang-format on */
+    if (limits && add_profile_to_json(session->trainer, limits, result) != RONDO_OK) {
+        json_decref(result);
+        return OUT_OF_MEMORY();
+    }
+    return print_json(result);
+}
+
+static rondo_status open_data(struct session *session)
+{
+    const struct settings *settings = session->settings;
+    const struct shape *shape = &settings->shape;
+    if (settings->data.path)
+        return session_open_data(session, RONDO_DATA_TRAINING);
+    if (!shape->height || !settings->classes)
+        return REFUSE("'rondo bench step' needs --shape HxWxC and --classes K, or --data PATH");
+    if (settings->size.height)
+        return REFUSE("--size resizes the images of --data; random ones take --shape");
+    return rondo_dataset_synthetic(STEPS_AN_EPOCH * settings->train.batch_size, shape->height,
+                                   shape->width, shape->channels, settings->classes,
+                                   &session->data);
 }
 
 static rondo_status open_trainer(struct session *session)
 {
     const struct settings *settings = session->settings;
-    const struct shape *shape = &settings->shape;
-    TRY(rondo_dataset_synthetic(STEPS_AN_EPOCH * settings->train.batch_size, shape->height,
-                                shape->width, shape->channels, settings->classes, &session->data));
+    TRY(open_data(session));
     TRY(session_open_model(session, true));
     /* The start of a run that has no end in sight. */
     rondo_train_options options = settings->train;
@@ -90,29 +132,58 @@ static rondo_status open_trainer(struct session *session)
     return session_open_trainer(session, &options);
 }
 
+/* Collective. */
+static rondo_status warm_up(const struct session *session, int64_t *steps_to_time)
+{
+    struct timing timing;
+    TRY(time_steps(session->trainer, session->settings->untimed_steps, NULL, &timing));
+    *steps_to_time = session->settings->timed_steps;
+    if (*steps_to_time > 0)
+        return RONDO_OK;
+    TRY(time_steps(session->trainer, 1, NULL, &timing));
+    *steps_to_time = llround(fmax(target_seconds / timing.seconds, FEWEST_STEPS));
+    return RONDO_OK;
+}
+
+/* Collective. In steps of their own, since a GPU runs them without CUDA graphs. */
+static rondo_status profile_steps(const struct session *session, int64_t most)
+{
+    rondo_profile_options options = session->settings->profile;
+    options.skip = 0;
+    options.steps = options.steps < most ? options.steps : most;
+    TRY(rondo_trainer_profile(session->trainer, &options));
+    struct timing unused;
+    return time_steps(session->trainer, options.steps, "profiling", &unused);
+}
+
 static rondo_status bench_step(struct session *session)
 {
+    const struct settings *settings = session->settings;
     TRY(open_trainer(session));
-    double seconds = 0;
-    TRY(time_steps(session->trainer, session->settings->untimed_steps, NULL, &seconds));
-    int64_t steps = session->settings->timed_steps;
-    if (steps == 0) {
-        TRY(time_steps(session->trainer, 1, NULL, &seconds));
-        steps = llround(fmax(target_seconds / seconds, FEWEST_STEPS));
-    }
-    TRY(time_steps(session->trainer, steps, "timing", &seconds));
-    return print_result(session, steps, seconds);
+    int64_t steps = 0;
+    TRY(warm_up(session, &steps));
+    if (settings->profiles || settings->profile.trace)
+        TRY(profile_steps(session, steps));
+    struct timing timing;
+    TRY(time_steps(session->trainer, steps, "timing", &timing));
+    const int64_t peak = (int64_t)launch_largest((double)peak_resident_bytes());
+    struct machine_limits limits;
+    if (settings->profiles)
+        TRY(measure_limits(session, &limits));
+    return print_result(session, &timing, peak, settings->profiles ? &limits : NULL);
 }
 
 const struct command bench_step_command = {
     .name = "bench step",
     .bit = COMMAND_BENCH_STEP,
-    .summary = "time training steps on random images",
-    .usage = "--model NAME --shape HxWxC --classes K [OPTION...]",
-    .description = "Times the very step that 'rondo train' takes, with its loader, all-reduce and "
-                   "optimiser, on random images from memory. Prints images a second over all "
-                   "ranks, and the largest peak memory of any rank.\n"
-                   "  mpirun -np 8 rondo bench step --model resnet50 --shape 224x224x3 \\\n"
-                   "      --classes 1000 --batch-size 2048",
+    .summary = "time training steps, and show where the time goes",
+    .usage = "--model NAME --shape HxWxC --classes K [OPTION...]\n"
+             "--model NAME --data PATH [OPTION...]",
+    .description =
+        "Times the very step that 'rondo train' takes, with its loader, all-reduce and "
+        "optimiser, on random images from memory or on --data. Prints images a second over all "
+        "ranks, where the time goes, and the largest peak memory of any rank.\n"
+        "  mpirun -np 8 rondo bench step --model resnet50 --shape 224x224x3 \\\n"
+        "      --classes 1000 --batch-size 2048",
     .run = bench_step,
 };

@@ -17,6 +17,8 @@ enum {
     COMMAND_BENCH_INFER = 1 << 9,
     COMMAND_REPORT = 1 << 10,
     COMMAND_SERVE = 1 << 11,
+    COMMAND_BENCH_ALLREDUCE = 1 << 12,
+    COMMAND_PLAN = 1 << 13,
 };
 
 struct command {
@@ -36,6 +38,7 @@ struct command {
 extern const struct command train_command, eval_command, bench_step_command;
 extern const struct command pack_command, inspect_command, bench_loader_command;
 extern const struct command bench_infer_command, serve_command;
+extern const struct command bench_allreduce_command, plan_command;
 extern const struct command doctor_command, predict_command, export_command;
 extern const struct command report_command;
 

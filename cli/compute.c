@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static rondo_status open_context(struct session *session)
+rondo_status session_open_context(struct session *session)
 {
     TRY(rondo_context_open(&session->settings->context, session->group, &session->context));
     const int ranks = rondo_group_size(session->group);
@@ -44,7 +44,7 @@ static struct numbers or_recalled(const struct session *session, struct numbers 
 rondo_status session_open_model(struct session *session, bool for_training)
 {
     if (!session->context)
-        TRY(open_context(session));
+        TRY(session_open_context(session));
     const struct settings *settings = session->settings;
     rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
     options.name = settings->model;

@@ -5,6 +5,9 @@
 #include "cli/format.h"
 #include "cli/session.h"
 
+/* Collective. Opens the context, and logs where the ranks run. */
+rondo_status session_open_context(struct session *session);
+
 /* Collective. Opens the context unless it is open, makes a model for session->data, which may be
  * NULL, and logs both. */
 rondo_status session_open_model(struct session *session, bool for_training);

@@ -64,7 +64,7 @@ static void start_mpi(void)
     for (size_t i = 0; i < COUNT(alone); i++)
         ours[i] = !launched && !getenv(alone[i][0]) && setenv(alone[i][0], alone[i][1], 0) == 0;
     int provided = 0;
-    MPI_Init_thread(NULL, NULL, MPI_THREAD_FUNNELED, &provided);
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
     for (size_t i = 0; i < COUNT(alone); i++) {
         if (ours[i])
             unsetenv(alone[i][0]);

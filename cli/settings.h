@@ -27,6 +27,15 @@ struct load_settings {
     int64_t priority, connections;
 };
 
+/* Of 'rondo plan'. */
+struct plan_settings {
+    const char *from;
+    int64_t images, epochs, ranks, rate_ranks;
+    int64_t batch_size, rank_batch, micro_batch, sample_bytes;
+    double images_per_second, deadline_hours;
+    double bus_gb_per_second, latency_microseconds; /* 0 and negative if not given */
+};
+
 struct settings {
     const char *out, *config;
     bool json, verbose;
@@ -48,6 +57,11 @@ struct settings {
     rondo_run_options run;
     int64_t eval_batch;
     int64_t timed_steps, untimed_steps;
+    bool profiles;
+    rondo_profile_options profile;
+    rondo_allreduce_options allreduce; /* bytes is 0 for a sweep */
+    int64_t max_bytes;
+    struct plan_settings plan;
     rondo_checkup_options checkup;
     rondo_predict_options predict;
     struct load_settings load;

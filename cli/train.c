@@ -1,6 +1,7 @@
 #include "cli/arguments.h"
 #include "cli/compute.h"
 #include "cli/launch.h"
+#include "cli/profile.h"
 #include "cli/stop.h"
 
 #include <inttypes.h>
@@ -122,12 +123,18 @@ static rondo_status print_result(const struct session *session, const struct wat
         json_t *result = json_pack("{sIsfsfsfsf}", "step", (json_int_t)progress->step, "loss",
                                    progress->loss, "seconds", seconds, "images_per_second", rate,
                                    "input_wait", input_wait_share(progress));
+        if (progress->split.steps > 0) {
+            const rondo_time_split mean = split_mean(&(rondo_time_split){0}, &progress->split);
+            json_object_set_new(result, "split", split_to_json(&mean));
+        }
         if (watcher->scores.samples > 0)
             json_object_set_new(result, "eval", scores_to_json(&watcher->scores));
         return print_json(result);
     }
     if (steps == 0)
         return RONDO_OK;
+    if (rondo_group_size(session->group) > 1)
+        print_note("%s", format_split(&progress->split).text);
     print_line("%s step%s in %s, %s images/s, %.0f%% waiting for input; the run is in %s",
                format_count(steps).text, plural(steps), format_duration(seconds).text,
                format_rate(rate).text, 100 * input_wait_share(progress), session->settings->out);
@@ -154,7 +161,9 @@ static rondo_status open_trainer(struct session *session)
     rondo_train_options options = session->settings->train;
     if (options.micro_batch == 0)
         options.micro_batch = session->recalled.micro_batch;
-    return session_open_trainer(session, &options);
+    TRY(session_open_trainer(session, &options));
+    const rondo_profile_options *profile = &session->settings->profile;
+    return profile->trace ? rondo_trainer_profile(session->trainer, profile) : RONDO_OK;
 }
 
 static rondo_status train(struct session *session)

@@ -7,19 +7,23 @@
 
 enum { ALIGNED_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
 
-/* Nothing is left to hide the last bucket behind, so it is this much smaller than the others. */
-enum { LAST_BUCKET_DIVISOR = 8 };
-
 static const double SPIN_SECONDS = 200e-6;
 enum { NAP_NANOSECONDS = 50000 };
 
-/* Buckets are cut from the end, so the first takes the remainder. */
-static int64_t bucket_end(const struct buckets *buckets, int64_t index)
+struct bucket_cuts cut_buckets(int64_t floats, int64_t wished_bucket_floats)
 {
-    const int64_t later = buckets->count - 1 - index;
-    return later == 0 ? buckets->floats
-                      : max64(0, buckets->floats - buckets->last_floats -
-                                     (later - 1) * buckets->bucket_floats);
+    const int64_t each = round_up(wished_bucket_floats, ALIGNED_FLOATS);
+    const int64_t last = round_up(each / LAST_BUCKET_DIVISOR, ALIGNED_FLOATS);
+    return (struct bucket_cuts){floats, each, last, 1 + ceil_div(max64(0, floats - last), each)};
+}
+
+/* Buckets are cut from the end, so the first takes the remainder. */
+int64_t bucket_end(const struct bucket_cuts *cuts, int64_t index)
+{
+    const int64_t later = cuts->count - 1 - index;
+    return later == 0
+               ? cuts->floats
+               : max64(0, cuts->floats - cuts->last_floats - (later - 1) * cuts->bucket_floats);
 }
 
 rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
@@ -30,22 +34,32 @@ rondo_status buckets_open(const struct collective_ops *transport, struct collect
                                 .timeout = options.timeout,
                                 .data = data,
                                 .wire = options.wire,
-                                .floats = floats,
                                 .unrounded_from = floats - 1};
     if (rondo_group_size(options.group) == 1)
         return RONDO_OK;
-    buckets->bucket_floats = round_up(options.bucket_floats, ALIGNED_FLOATS);
-    buckets->last_floats = round_up(buckets->bucket_floats / LAST_BUCKET_DIVISOR, ALIGNED_FLOATS);
-    buckets->count = 1 + ceil_div(max64(0, floats - buckets->last_floats), buckets->bucket_floats);
-    options.bucket_floats = min64(buckets->bucket_floats, floats);
-    options.bucket_count = buckets->count;
+    buckets->cuts = cut_buckets(floats, options.bucket_floats);
+    options.bucket_floats = min64(buckets->cuts.bucket_floats, floats);
+    options.bucket_count = buckets->cuts.count;
     return transport->open(&options, &buckets->collective);
+}
+
+static enum dtype wire_until(const struct buckets *buckets, int64_t end)
+{
+    const bool spared = end > buckets->unrounded_from && buckets->wire == DTYPE_BF16;
+    return spared ? DTYPE_F32 : buckets->wire;
+}
+
+int64_t bucket_wire_bytes(const struct buckets *buckets, const struct bucket_cuts *cuts,
+                          int64_t index)
+{
+    const int64_t end = bucket_end(cuts, index);
+    return (end - bucket_end(cuts, index - 1)) * dtype_bytes(wire_until(buckets, end));
 }
 
 int64_t buckets_within(const struct buckets *buckets, int64_t floats)
 {
     int64_t count = 0;
-    while (count < buckets->count && bucket_end(buckets, count) <= floats)
+    while (count < buckets->cuts.count && bucket_end(&buckets->cuts, count) <= floats)
         count++;
     return count;
 }
@@ -56,28 +70,45 @@ static rondo_status note(struct buckets *buckets, rondo_status status)
     return status;
 }
 
+static rondo_status start_bucket(const struct buckets *buckets, int64_t index)
+{
+    struct device *device = buckets->device;
+    const int64_t begin = bucket_end(&buckets->cuts, index - 1);
+    const int64_t end = bucket_end(&buckets->cuts, index);
+
+    const struct bucket bucket = {
+        .data = (char *)buckets->data + begin * summed_bytes(buckets->wire),
+        .count = end - begin,
+        .wire = wire_until(buckets, end),
+        .summed = buckets->stamps ? buckets->stamps[index].summed : NULL,
+    };
+    if (buckets->stamps)
+        TRY(device->ops->event_record(device, buckets->stamps[index].offered, STREAM_COMPUTE));
+    return buckets->collective->ops->start(buckets->collective, bucket);
+}
+
+static rondo_status start_within(struct buckets *buckets, int64_t floats)
+{
+    for (; buckets->started < buckets->cuts.count &&
+           bucket_end(&buckets->cuts, buckets->started) <= floats;
+         buckets->started++)
+        TRY(note(buckets, start_bucket(buckets, buckets->started)));
+    return RONDO_OK;
+}
+
 rondo_status buckets_offer(struct buckets *buckets, int64_t floats)
 {
-    struct collective *collective = buckets->collective;
-    if (!collective)
+    if (!buckets->collective)
         return RONDO_OK;
-    for (; buckets->started < buckets->count && bucket_end(buckets, buckets->started) <= floats;
-         buckets->started++) {
-        const int64_t begin = bucket_end(buckets, buckets->started - 1),
-                      end = bucket_end(buckets, buckets->started);
-        const bool spared = end > buckets->unrounded_from && buckets->wire == DTYPE_BF16;
-        void *data = (char *)buckets->data + begin * summed_bytes(buckets->wire);
-        TRY(note(buckets, collective->ops->start(collective, data, end - begin,
-                                                 spared ? DTYPE_F32 : buckets->wire)));
-    }
-    return note(buckets, collective->ops->poll(collective));
+    TRY(start_within(buckets, floats));
+    return note(buckets, buckets->collective->ops->poll(buckets->collective));
 }
 
 rondo_status buckets_finish(struct buckets *buckets)
 {
     if (!buckets->collective)
         return RONDO_OK;
-    TRY(buckets_offer(buckets, buckets->floats));
+    TRY(start_within(buckets, buckets->cuts.floats));
     buckets->started = 0;
     return note(buckets, buckets->collective->ops->finish(buckets->collective));
 }
@@ -85,13 +116,21 @@ rondo_status buckets_finish(struct buckets *buckets)
 rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats)
 {
     struct collective *collective = buckets->collective;
-    const int64_t most = min64(buckets->bucket_floats, buckets->floats);
+    const int64_t most = min64(buckets->cuts.bucket_floats, buckets->cuts.floats);
     for (int64_t done = 0; collective && done < floats; done += most) {
-        TRY(note(buckets, collective->ops->start(collective, data + done,
-                                                 min64(most, floats - done), DTYPE_F32)));
+        const struct bucket part = {data + done, min64(most, floats - done), DTYPE_F32, NULL};
+        TRY(note(buckets, collective->ops->start(collective, part)));
         TRY(note(buckets, collective->ops->finish(collective)));
     }
     return RONDO_OK;
+}
+
+double buckets_borrowed_seconds(const struct buckets *buckets)
+{
+    const struct collective *collective = buckets->collective;
+    return collective && collective->ops->borrowed_seconds
+               ? collective->ops->borrowed_seconds(collective)
+               : 0;
 }
 
 rondo_status buckets_await(struct buckets *buckets, struct event *event)

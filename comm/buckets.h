@@ -5,6 +5,24 @@
 
 #include "comm/collective.h"
 
+/* Nothing is left to hide the last bucket behind, so it is this much smaller than the others. */
+enum { LAST_BUCKET_DIVISOR = 8 };
+
+/* Where an array is cut. All three count int64_t values too. */
+struct bucket_cuts {
+    int64_t floats, bucket_floats, last_floats;
+    int64_t count;
+};
+
+struct bucket_cuts cut_buckets(int64_t floats, int64_t wished_bucket_floats);
+
+/* The end of a bucket; 0 for bucket -1. */
+int64_t bucket_end(const struct bucket_cuts *cuts, int64_t index);
+
+struct bucket_stamps {
+    struct event *offered, *summed;
+};
+
 /* With one rank there are no buckets and no collective, and every call here does nothing. */
 struct buckets {
     struct device *device;
@@ -13,16 +31,21 @@ struct buckets {
     double timeout;
     void *data;
     enum dtype wire;
-    int64_t floats, bucket_floats, last_floats; /* they count int64_t values too */
+    struct bucket_cuts cuts;
     /* Buckets that reach past this float stay in fp32 under a bf16 wire: by default, the last. */
     int64_t unrounded_from;
-    int64_t count, started;
+    const struct bucket_stamps *stamps; /* [count] for the next sums to record, or NULL */
+    int64_t started;
     bool broken; /* other ranks can no longer be waited for */
 };
 
 /* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. */
 rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
                           void *data, int64_t floats, struct buckets *buckets);
+
+/* What one bucket sends, if the array were cut so. */
+int64_t bucket_wire_bytes(const struct buckets *buckets, const struct bucket_cuts *cuts,
+                          int64_t index);
 
 /* How many buckets lie wholly within the first `floats` floats. */
 int64_t buckets_within(const struct buckets *buckets, int64_t floats);
@@ -36,6 +59,9 @@ rondo_status buckets_finish(struct buckets *buckets);
 /* Sums another array of floats, and orders later work on the compute stream after that. No bucket
  * may have been offered since the last finish. */
 rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats);
+
+/* The time that transfers have taken from the computing cores so far, outside waits for them. */
+double buckets_borrowed_seconds(const struct buckets *buckets);
 
 /* Waits for an event that may lie behind a sum, so it watches for errors and keeps the deadline. */
 rondo_status buckets_await(struct buckets *buckets, struct event *event);

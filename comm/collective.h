@@ -20,6 +20,13 @@ static inline int64_t summed_bytes(enum dtype wire)
     return dtype_bytes(wire == DTYPE_BF16 ? DTYPE_F32 : wire);
 }
 
+struct bucket {
+    void *data; /* int64_t for DTYPE_I64, else floats */
+    int64_t count;
+    enum dtype wire;      /* the options', or DTYPE_F32 */
+    struct event *summed; /* to record once the sum is in place; may be NULL */
+};
+
 /* A transport's own struct begins with this one. */
 struct collective {
     const struct collective_ops *ops;
@@ -31,14 +38,16 @@ struct collective_ops {
     const char *name;
     int64_t default_bucket_bytes;
     rondo_status (*open)(const struct collective_options *, struct collective **); /* collective */
-    /* Begins to sum `data` in place, once the work now on the compute stream is done. Never waits.
-     * `wire` is the options' or DTYPE_F32. The values are int64_t for DTYPE_I64, else floats. */
-    rondo_status (*start)(struct collective *, void *data, int64_t count, enum dtype wire);
-    /* Moves transfers along and reports their errors. Never waits. */
+    /* Queues a sum in place, behind the work now on the compute stream. Never waits. */
+    rondo_status (*start)(struct collective *, struct bucket);
+    /* Sets queued sums moving, and reports their errors. Never waits. Call it as often as is cheap.
+     */
     rondo_status (*poll)(struct collective *);
     /* Orders later work on the compute stream after every started sum. Only a transport that works
      * on the host waits here. */
     rondo_status (*finish)(struct collective *);
+    /* Optional. The time that transfers have taken from the computing cores, outside finish. */
+    double (*borrowed_seconds)(const struct collective *);
     /* `abandon`: sums may be stuck, so do not wait for them or for other ranks. */
     void (*close)(struct collective *, bool abandon);
 };

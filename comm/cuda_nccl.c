@@ -72,24 +72,31 @@ static rondo_status watch_sums(struct nccl *nccl)
 
 static const char summing[] = "summing gradients";
 
-static rondo_status start(struct collective *collective, void *data, int64_t count, enum dtype wire)
+static rondo_status queue_sum(struct nccl *nccl, struct bucket bucket)
+{
+    cudaStream_t stream = cuda_device_of(nccl->options.device)->streams[STREAM_COMM];
+    const bool narrows = bucket.wire == DTYPE_BF16;
+    if (narrows)
+        TRY(wire_narrow(stream, nccl->wire, bucket.data, bucket.count));
+    void *sent = narrows ? (void *)nccl->wire : bucket.data;
+    const ncclDataType_t type = narrows                    ? ncclBfloat16
+                                : bucket.wire == DTYPE_I64 ? ncclInt64
+                                                           : ncclFloat32;
+    TRY(complete(nccl,
+                 ncclAllReduce(sent, sent, (size_t)bucket.count, type, ncclSum, nccl->comm, stream),
+                 summing));
+    return narrows ? wire_widen(stream, bucket.data, nccl->wire, bucket.count) : RONDO_OK;
+}
+
+static rondo_status start(struct collective *collective, struct bucket bucket)
 {
     struct nccl *nccl = (struct nccl *)collective;
-    if (count == 0)
-        return RONDO_OK;
-    cudaStream_t stream = cuda_device_of(nccl->options.device)->streams[STREAM_COMM];
+    struct device *device = nccl->options.device;
     TRY(order_streams(nccl, STREAM_COMPUTE, STREAM_COMM));
-    const bool narrows = wire == DTYPE_BF16;
-    if (narrows)
-        TRY(wire_narrow(stream, nccl->wire, data, count));
-    void *sent = narrows ? (void *)nccl->wire : data;
-    const ncclDataType_t type = narrows             ? ncclBfloat16
-                                : wire == DTYPE_I64 ? ncclInt64
-                                                    : ncclFloat32;
-    TRY(complete(nccl, ncclAllReduce(sent, sent, (size_t)count, type, ncclSum, nccl->comm, stream),
-                 summing));
-    if (narrows)
-        TRY(wire_widen(stream, data, nccl->wire, count));
+    if (bucket.count > 0)
+        TRY(queue_sum(nccl, bucket));
+    if (bucket.summed)
+        TRY(device->ops->event_record(device, bucket.summed, STREAM_COMM));
     nccl->unwatched = true;
     return watch_sums(nccl);
 }

@@ -1,8 +1,11 @@
-/* Buckets summed by MPI_Iallreduce. It moves only inside MPI calls, so the trainer polls between
- * layers; and it is slow in place, so each sum lands in a staging slot and is copied back. A GPU's
- * bucket also leaves through one, which serves ranks that share a GPU and any MPI without CUDA. */
+/* Buckets summed by the ring. The CPU's are summed where they lie. A GPU's go through staging
+ * slots, which serves ranks that share a GPU and any MPI without CUDA.
+ *
+ * While the CPU computes, the pump keeps the ring turning. If the host program started MPI without
+ * support for threads, the ring turns only when it is polled, between layers. */
 #include "comm/collective.h"
-#include "comm/mpi_group.h"
+#include "comm/mpi_ring.h"
+#include "comm/pump.h"
 #include "core/clock.h"
 #include "core/memory.h"
 
@@ -12,150 +15,202 @@
 /* Enough to keep the network busy while a sum is copied, and few enough to bound the memory. */
 enum { SLOT_COUNT = 2 };
 
-struct bucket {
-    void *data;
-    int64_t count;
-    enum dtype type;
+struct queued {
+    struct bucket bucket;
     struct event *written; /* on the compute stream */
 };
 
 /* Bucket b uses slot b % SLOT_COUNT. */
 struct slot {
-    void *outgoing; /* NULL where MPI can read the device's memory */
-    void *incoming;
-    struct event *ready; /* the last sum has left `incoming`, and `outgoing` is filled */
-    MPI_Request request;
+    void *memory;
+    struct event *filled;
 };
 
 struct mpi_collective {
     struct collective base;
     struct collective_options options;
-    struct bucket *buckets;
+    bool stages; /* through the slots */
+    struct queued *queue;
     struct slot slots[SLOT_COUNT];
     struct event *all_back;
-    int64_t started, staged, sent, returned; /* how many buckets have come this far */
+    int64_t started, staged, returned; /* how many buckets have come this far */
+    struct ring ring;
+    struct pump pump;          /* hold it for all of the above */
+    struct kept_error failure; /* the pump's */
+    double seconds_polling;
     struct mpi_collective *abandoned_before;
 };
 
-/* MPI cannot cancel a collective, and may yet write to its slots. So one that is closed with a sum
- * under way goes on this list, and stays until the process ends. */
+/* MPI cannot be relied on to cancel a message, and may yet write to the ring. So a collective that
+ * is closed with a sum under way goes on this list, and stays until the process ends. */
 static _Atomic(struct mpi_collective *) abandoned;
 
-static rondo_status stage(struct mpi_collective *self, const struct bucket *bucket,
-                          struct slot *slot)
+static int64_t bucket_bytes(const struct bucket *bucket)
 {
-    struct device *device = self->options.device;
-    TRY(device->ops->stream_wait(device, STREAM_COMM, bucket->written));
-    if (slot->outgoing)
-        TRY(device->ops->copy(device, STREAM_COMM, slot->outgoing, bucket->data,
-                              bucket->count * dtype_bytes(bucket->type)));
-    return device->ops->event_record(device, slot->ready, STREAM_COMM);
+    return bucket->count * dtype_bytes(bucket->wire);
 }
 
-static rondo_status send_what_is_ready(struct mpi_collective *self)
+static rondo_status stage_buckets(struct mpi_collective *self)
 {
     struct device *device = self->options.device;
     for (; self->staged < self->started && self->staged < self->returned + SLOT_COUNT;
-         self->staged++)
-        TRY(stage(self, &self->buckets[self->staged], &self->slots[self->staged % SLOT_COUNT]));
-    for (; self->sent < self->staged; self->sent++) {
-        const struct bucket *bucket = &self->buckets[self->sent];
-        struct slot *slot = &self->slots[self->sent % SLOT_COUNT];
-        bool ready = false;
-        TRY(device->ops->event_query(device, slot->ready, &ready));
-        if (!ready)
+         self->staged++) {
+        const struct queued *queued = &self->queue[self->staged];
+        const struct slot *slot = &self->slots[self->staged % SLOT_COUNT];
+        TRY(device->ops->stream_wait(device, STREAM_COMM, queued->written));
+        TRY(device->ops->copy(device, STREAM_COMM, slot->memory, queued->bucket.data,
+                              bucket_bytes(&queued->bucket)));
+        TRY(device->ops->event_record(device, slot->filled, STREAM_COMM));
+    }
+    while (self->ring.added < self->staged) {
+        const struct bucket *bucket = &self->queue[self->ring.added].bucket;
+        const struct slot *slot = &self->slots[self->ring.added % SLOT_COUNT];
+        bool filled = false;
+        TRY(device->ops->event_query(device, slot->filled, &filled));
+        if (!filled)
             break;
-        // NOLINTNEXTLINE(clang-analyzer-optin.mpi.MPI-Checker): poll completes it with MPI_Test
-        TRY(MPI_CALL(MPI_Iallreduce, slot->outgoing ? slot->outgoing : bucket->data, slot->incoming,
-                     (int)bucket->count, bucket->type == DTYPE_I64 ? MPI_INT64_T : MPI_FLOAT,
-                     MPI_SUM, ((struct mpi_group *)self->options.group)->communicator,
-                     &slot->request));
+        ring_add(&self->ring, slot->memory, bucket->count, bucket->wire);
     }
     return RONDO_OK;
+}
+
+static rondo_status return_sums(struct mpi_collective *self)
+{
+    struct device *device = self->options.device;
+    for (; self->returned < self->ring.summed; self->returned++) {
+        const struct bucket *bucket = &self->queue[self->returned].bucket;
+        if (self->stages)
+            TRY(device->ops->copy(device, STREAM_COMM, bucket->data,
+                                  self->slots[self->returned % SLOT_COUNT].memory,
+                                  bucket_bytes(bucket)));
+        if (bucket->summed)
+            TRY(device->ops->event_record(device, bucket->summed, STREAM_COMM));
+    }
+    return RONDO_OK;
+}
+
+static rondo_status advance(struct mpi_collective *self)
+{
+    if (self->stages)
+        TRY(stage_buckets(self));
+    TRY(ring_advance(&self->ring));
+    return return_sums(self);
+}
+
+static bool take_turn(void *user)
+{
+    struct mpi_collective *self = user;
+    if (self->failure.status == RONDO_OK) {
+        const rondo_status status = advance(self);
+        if (status != RONDO_OK)
+            error_keep(&self->failure, status);
+    }
+    return self->failure.status == RONDO_OK && self->returned < self->started;
 }
 
 static rondo_status poll_buckets(struct collective *collective)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
-    struct device *device = self->options.device;
-    for (;; self->returned++) {
-        TRY(send_what_is_ready(self));
-        if (self->returned == self->sent)
-            return RONDO_OK;
-        const struct bucket *bucket = &self->buckets[self->returned];
-        struct slot *slot = &self->slots[self->returned % SLOT_COUNT];
-        int done = 0;
-        TRY(MPI_CALL(MPI_Test, &slot->request, &done, MPI_STATUS_IGNORE));
-        if (!done)
-            return RONDO_OK;
-        TRY(device->ops->copy(device, STREAM_COMM, bucket->data, slot->incoming,
-                              bucket->count * dtype_bytes(bucket->type)));
+    if (self->pump.running) {
+        pump_hold(&self->pump);
+        pump_release(&self->pump, self->returned < self->started);
+        return RONDO_OK;
     }
+    if (self->returned == self->started)
+        return RONDO_OK;
+    const double began = clock_seconds();
+    const rondo_status status = advance(self);
+    self->seconds_polling += clock_seconds() - began;
+    return status;
 }
 
-static rondo_status start(struct collective *collective, void *data, int64_t count, enum dtype wire)
+static rondo_status start(struct collective *collective, struct bucket bucket)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    struct bucket *bucket = &self->buckets[self->started++];
-    bucket->data = data;
-    bucket->count = count;
-    bucket->type = wire;
-    TRY(device->ops->event_record(device, bucket->written, STREAM_COMPUTE));
-    return poll_buckets(collective);
+    pump_hold(&self->pump);
+    struct queued *queued = &self->queue[self->started++];
+    queued->bucket = bucket;
+    if (!self->stages)
+        ring_add(&self->ring, bucket.data, bucket.count, bucket.wire);
+    pump_release(&self->pump, false);
+    return device->ops->event_record(device, queued->written, STREAM_COMPUTE);
+}
+
+static rondo_status await_sums(struct mpi_collective *self)
+{
+    TRY(error_restore(&self->failure));
+    for (const double since = clock_seconds(); self->returned < self->started;) {
+        TRY(group_keep_waiting(self->options.group, since, self->options.timeout));
+        TRY(advance(self));
+    }
+    self->started = self->staged = self->returned = 0;
+    ring_clear(&self->ring);
+    return RONDO_OK;
 }
 
 static rondo_status finish(struct collective *collective)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    for (const double since = clock_seconds(); self->returned < self->started;) {
-        TRY(group_keep_waiting(self->options.group, since, self->options.timeout));
-        TRY(poll_buckets(collective));
-    }
-    self->started = self->staged = self->sent = self->returned = 0;
+    pump_hold(&self->pump);
+    const rondo_status status = await_sums(self);
+    pump_release(&self->pump, false);
+    TRY(status);
     TRY(device->ops->event_record(device, self->all_back, STREAM_COMM));
     return device->ops->stream_wait(device, STREAM_COMPUTE, self->all_back);
+}
+
+static double borrowed_seconds(const struct collective *collective)
+{
+    const struct mpi_collective *self = (const struct mpi_collective *)collective;
+    return self->stages ? 0 : self->seconds_polling + pump_seconds(&self->pump);
 }
 
 static void close_collective(struct collective *collective, bool abandon)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    if (self->returned < self->sent) {
+    pump_stop(&self->pump);
+    if (self->ring.summed < self->ring.added) {
         self->abandoned_before = atomic_exchange(&abandoned, self);
         return;
     }
     if (!abandon)
         device->ops->synchronize(device, STREAM_COMM);
     for (int i = 0; i < SLOT_COUNT; i++) {
-        device->ops->release(device, MEMORY_STAGING, self->slots[i].outgoing);
-        device->ops->release(device, MEMORY_STAGING, self->slots[i].incoming);
-        device->ops->event_destroy(device, self->slots[i].ready);
+        device->ops->release(device, MEMORY_STAGING, self->slots[i].memory);
+        device->ops->event_destroy(device, self->slots[i].filled);
     }
-    for (int64_t i = 0; self->buckets && i < self->options.bucket_count; i++)
-        device->ops->event_destroy(device, self->buckets[i].written);
+    for (int64_t i = 0; self->queue && i < self->options.bucket_count; i++)
+        device->ops->event_destroy(device, self->queue[i].written);
     device->ops->event_destroy(device, self->all_back);
-    free(self->buckets);
+    ring_close(&self->ring);
+    free(self->queue);
     free(self);
 }
 
-static rondo_status allocate(struct mpi_collective *self)
+static rondo_status prepare(struct mpi_collective *self)
 {
-    struct device *device = self->options.device;
-    const int64_t bytes = self->options.bucket_floats * summed_bytes(self->options.wire);
-    if (self->options.wire == DTYPE_BF16)
+    const struct collective_options *options = &self->options;
+    struct device *device = options->device;
+    const int64_t bytes = options->bucket_floats * summed_bytes(options->wire);
+    if (options->wire == DTYPE_BF16)
         return FAIL(RONDO_ERROR_INPUT, "--wire bf16 needs NCCL, and so a whole GPU for each rank");
-    TRY(ALLOCATE(&self->buckets, self->options.bucket_count));
-    for (int64_t i = 0; i < self->options.bucket_count; i++)
-        TRY(device->ops->event_create(device, &self->buckets[i].written));
-    for (struct slot *slot = self->slots; slot < self->slots + SLOT_COUNT; slot++) {
-        if (device->kind != RONDO_DEVICE_CPU)
-            TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, &slot->outgoing));
-        TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, &slot->incoming));
-        TRY(device->ops->event_create(device, &slot->ready));
+    TRY(ring_open(options->group, options->bucket_count, bytes, &self->ring));
+    TRY(ALLOCATE(&self->queue, options->bucket_count));
+    for (int64_t i = 0; i < options->bucket_count; i++)
+        TRY(device->ops->event_create(device, &self->queue[i].written));
+    for (int i = 0; self->stages && i < SLOT_COUNT; i++) {
+        TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, &self->slots[i].memory));
+        TRY(device->ops->event_create(device, &self->slots[i].filled));
     }
-    return device->ops->event_create(device, &self->all_back);
+    TRY(device->ops->event_create(device, &self->all_back));
+    int threading = MPI_THREAD_SINGLE;
+    TRY(MPI_CALL(MPI_Query_thread, &threading));
+    return !self->stages && threading >= MPI_THREAD_SERIALIZED
+               ? pump_start(&self->pump, take_turn, self)
+               : RONDO_OK;
 }
 
 static rondo_status open_collective(const struct collective_options *options,
@@ -163,8 +218,10 @@ static rondo_status open_collective(const struct collective_options *options,
 {
     struct mpi_collective *self = NULL;
     TRY(ALLOCATE(&self, 1));
-    *self = (struct mpi_collective){.base.ops = &mpi_collective, .options = *options};
-    const rondo_status status = rondo_group_agree(options->group, allocate(self));
+    *self = (struct mpi_collective){.base.ops = &mpi_collective,
+                                    .options = *options,
+                                    .stages = options->device->kind != RONDO_DEVICE_CPU};
+    const rondo_status status = rondo_group_agree(options->group, prepare(self));
     if (status == RONDO_OK)
         *collective = &self->base;
     else
@@ -179,5 +236,6 @@ const struct collective_ops mpi_collective = {
     .start = start,
     .poll = poll_buckets,
     .finish = finish,
+    .borrowed_seconds = borrowed_seconds,
     .close = close_collective,
 };

@@ -6,6 +6,9 @@
 
 #include <rondo/mpi.h>
 
+/* Of point-to-point messages on the group's communicator. */
+enum { PRESENT_TAG = 1, FIRST_RING_TAG };
+
 struct mpi_group {
     struct rondo_group base;
     MPI_Comm communicator;                 /* rondo's own, on which errors are returned */

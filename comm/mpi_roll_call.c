@@ -11,7 +11,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { PRESENT_TAG = 1, MOST_NAMED = 4 };
+enum { MOST_NAMED = 4 };
 
 /* The roll call takes one such stretch at the end of the timeout, and ending the job another. */
 static double listening_seconds(double timeout)

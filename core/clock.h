@@ -3,12 +3,17 @@
 
 #include <time.h>
 
+static inline double clock_read(clockid_t clock)
+{
+    struct timespec now = {0};
+    clock_gettime(clock, &now);
+    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+}
+
 /* Seconds on a clock that never steps back. */
 static inline double clock_seconds(void)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
+    return clock_read(CLOCK_MONOTONIC);
 }
 
 /* A signal may cut it short. */

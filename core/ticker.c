@@ -1,9 +1,9 @@
 #include "core/ticker.h"
 
 #include "core/clock.h"
+#include "core/thread.h"
 
 #include <errno.h>
-#include <string.h>
 
 /* Returns false once the ticker is stopped. */
 static bool await_tick(struct ticker *ticker)
@@ -36,12 +36,12 @@ rondo_status ticker_start(struct ticker *ticker, double seconds, bool (*tick)(vo
     pthread_condattr_setclock(&attributes, CLOCK_MONOTONIC);
     pthread_cond_init(&ticker->stopped, &attributes);
     pthread_condattr_destroy(&attributes);
-    const int error = pthread_create(&ticker->thread, NULL, keep_ticking, ticker);
-    if (error == 0)
-        return RONDO_OK;
-    ticker->running = false;
-    pthread_cond_destroy(&ticker->stopped);
-    return FAIL(RONDO_ERROR_MEMORY, "cannot start a thread: %s", strerror(error));
+    const rondo_status status = thread_start(&ticker->thread, keep_ticking, ticker);
+    if (status != RONDO_OK) {
+        ticker->running = false;
+        pthread_cond_destroy(&ticker->stopped);
+    }
+    return status;
 }
 
 void ticker_stop(struct ticker *ticker)

@@ -5,13 +5,12 @@
 #include "core/clock.h"
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "core/thread.h"
 #include "data/image/augment.h"
 #include "data/order.h"
 #include "data/sample.h"
 
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -21,6 +20,7 @@ enum { MAX_WORKERS = 64, SLICES_PER_WORKER = 4, MAX_SLICE = 256 };
 struct slot {
     struct loader_request request;
     int64_t claimed, finished; /* samples */
+    struct loader_span read;
     rondo_status status;
     int64_t
         failed_at; /* the earliest failure is reported, whichever thread came to its own first */
@@ -33,7 +33,7 @@ struct loader {
     float *erase_fill;
     pthread_t workers[MAX_WORKERS];
     int worker_count;
-    double seconds_waited;
+    struct loader_span last_read;
 
     pthread_mutex_t lock; /* guards the rest */
     pthread_cond_t work_arrived, request_finished;
@@ -80,6 +80,8 @@ static void work_on_slice(struct loader *loader, struct sample_reader *reader)
     const int64_t slices = (int64_t)SLICES_PER_WORKER * loader->options.threads;
     const int64_t end = min64(count, begin + min64(MAX_SLICE, ceil_div(count, slices)));
     slot->claimed = end;
+    if (begin == 0)
+        slot->read.begin = clock_seconds();
     loader->claiming += end == count;
 
     pthread_mutex_unlock(&loader->lock);
@@ -92,8 +94,10 @@ static void work_on_slice(struct loader *loader, struct sample_reader *reader)
         snprintf(slot->message, sizeof slot->message, "%s", rondo_error_message());
     }
     slot->finished += end - begin;
-    if (slot->finished == count)
+    if (slot->finished == count) {
+        slot->read.end = clock_seconds();
         pthread_cond_signal(&loader->request_finished);
+    }
 }
 
 static void *work(void *argument)
@@ -114,20 +118,10 @@ static void *work(void *argument)
     return NULL;
 }
 
-/* Workers block every signal, so that the host program's handlers run on its own threads. */
 static rondo_status start_workers(struct loader *loader)
 {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    int error = 0;
-    while (!error && loader->worker_count < loader->options.threads) {
-        error = pthread_create(&loader->workers[loader->worker_count], NULL, work, loader);
-        loader->worker_count += !error;
-    }
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    if (error)
-        return FAIL(RONDO_ERROR_MEMORY, "cannot start a loader thread: %s", strerror(error));
+    for (; loader->worker_count < loader->options.threads; loader->worker_count++)
+        TRY(thread_start(&loader->workers[loader->worker_count], work, loader));
     return RONDO_OK;
 }
 
@@ -185,19 +179,17 @@ rondo_status loader_wait(struct loader *loader)
 {
     pthread_mutex_lock(&loader->lock);
     const struct slot *slot = slot_of(loader, loader->waited++);
-    while (slot->finished < slot->request.count) {
-        const double start = clock_seconds();
+    while (slot->finished < slot->request.count)
         pthread_cond_wait(&loader->request_finished, &loader->lock);
-        loader->seconds_waited += clock_seconds() - start;
-    }
+    loader->last_read = slot->read;
     loader->claiming = max64(loader->claiming, loader->waited); /* past an empty request */
     pthread_mutex_unlock(&loader->lock);
     return slot->status == RONDO_OK ? RONDO_OK : rondo_fail(slot->status, "%s", slot->message);
 }
 
-double loader_seconds_waited(const struct loader *loader)
+struct loader_span loader_last_read(const struct loader *loader)
 {
-    return loader->seconds_waited;
+    return loader->last_read;
 }
 
 void loader_close(struct loader *loader)

@@ -40,8 +40,11 @@ void loader_submit(struct loader *loader, struct loader_request request);
 /* Waits for the oldest request, and returns its status. */
 rondo_status loader_wait(struct loader *loader);
 
-/* The time that loader_wait has spent asleep. */
-double loader_seconds_waited(const struct loader *loader);
+/* When, by clock_seconds, the workers began and finished the request that was last waited for. */
+struct loader_span {
+    double begin, end;
+};
+struct loader_span loader_last_read(const struct loader *loader);
 
 /* Drops unfinished requests, and returns once no thread writes to their memory. Accepts NULL. */
 void loader_close(struct loader *loader);

@@ -107,8 +107,9 @@ static rondo_status sum_pieces(struct reducer *reducer, float *data, int64_t cou
     struct device *device = reducer->buckets.device;
     struct collective *collective = reducer->buckets.collective;
     for (int64_t at = 0, started = 1; at < count; at += reducer->piece_floats, started++) {
-        TRY(collective->ops->start(collective, data + at, min64(reducer->piece_floats, count - at),
-                                   DTYPE_F32));
+        const int64_t floats = min64(reducer->piece_floats, count - at);
+        TRY(collective->ops->start(collective,
+                                   (struct bucket){data + at, floats, DTYPE_F32, NULL}));
         if (started % PIECES_IN_FLIGHT == 0 || at + reducer->piece_floats >= count)
             TRY(collective->ops->finish(collective));
     }

@@ -1,5 +1,6 @@
 /* One instruction set's kernels, by name. */
 #include "core/simd.h"
+#include "engine/measure/peak.h"
 #include "layers/layer.h"
 #include "layers/list.h"
 #include "optim/kernels.h"
@@ -9,8 +10,10 @@
 
 FOR_EACH_LAYER(DECLARE)
 extern const struct optimizer_kernels PER_ISA(optimizer_cpu);
+extern const struct peak_kernel PER_ISA(peak_cpu);
 
 const struct kernel_entry PER_ISA(kernel_table)[] = {
     {"optimizer", &PER_ISA(optimizer_cpu)},
+    {"peak", &PER_ISA(peak_cpu)},
     FOR_EACH_LAYER(ENTRY){NULL, NULL},
 };

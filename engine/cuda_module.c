@@ -2,6 +2,7 @@
 #include "comm/cuda_nccl.h"
 #include "core/cuda_device.h"
 #include "engine/doctor/inventory.h"
+#include "engine/measure/peak.h"
 #include "layers/layer.h"
 #include "layers/list.h"
 #include "optim/kernels.h"
@@ -9,12 +10,12 @@
 #define DECLARE(name) extern const struct layer_kernels name##_cuda;
 FOR_EACH_LAYER(DECLARE)
 extern const struct optimizer_kernels optimizer_cuda;
+extern const struct peak_kernel peak_cuda;
 
 #define ENTRY(name) {#name, &name##_cuda},
 static const struct kernel_entry kernel_table[] = {
-    {"collective", &nccl_collective},
-    {"inventory", &inventory_cuda},
-    {"optimizer", &optimizer_cuda},
+    {"collective", &nccl_collective},  {"inventory", &inventory_cuda},
+    {"optimizer", &optimizer_cuda},    {"peak", &peak_cuda},
     FOR_EACH_LAYER(ENTRY){NULL, NULL},
 };
 

@@ -64,6 +64,7 @@ struct layer {
 
     /* Set by describe. */
     struct shape output;
+    double multiply_adds; /* in forward's matrix products, for one sample */
     int parameter_count;
     struct parameter_spec parameters[LAYER_MAX_PARAMETERS];
     bool backward_reads_input[LAYER_MAX_INPUTS];

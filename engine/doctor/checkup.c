@@ -150,7 +150,7 @@ static rondo_status test_network(rondo_checkup *checkup)
     const rondo_context *context = checkup->context;
     const rondo_checkup_options *options = &checkup->options;
     struct allreduce_probe probe = {context_transport(context), LATENCY_FLOATS,
-                                    options->seconds / 4, options->timeout};
+                                    options->seconds / 4, options->timeout, .whole = false};
     struct allreduce_result small, large;
     TRY(probe_allreduce(context, &probe, &small));
     probe.floats = options->bytes / (int64_t)sizeof(float);
@@ -169,8 +169,7 @@ static rondo_status test_network(rondo_checkup *checkup)
         .verified = true,
         .bytes = bytes,
         .seconds = large.seconds,
-        .bus_gb_per_second =
-            1e-9 * (double)bytes / large.seconds * 2 * (checkup->ranks - 1) / checkup->ranks,
+        .bus_gb_per_second = large.bus_gb_per_second,
         .latency_seconds = small.seconds,
     };
     for (int rank = 0; rank < checkup->ranks; rank++)

@@ -24,7 +24,7 @@ static rondo_status list_items(const rondo_graph *graph, struct parameters *para
     return RONDO_OK;
 }
 
-static void lay_out(struct parameters *parameters)
+static void lay_out(struct parameters *parameters, int64_t ranks)
 {
     int64_t offset = 0;
     for (enum parameter_role role = 0; role < PARAMETER_COUNTER; role++) {
@@ -37,7 +37,7 @@ static void lay_out(struct parameters *parameters)
         }
         if (role == PARAMETER_TALLY) {
             parameters->gauges = offset;
-            offset += GAUGE_FLOATS;
+            offset += round_up(GAUGE_ROW_FLOATS * (ranks + 1), TENSOR_ALIGNMENT / sizeof(float));
         }
         parameters->region[role + 1] = offset;
     }
@@ -49,7 +49,7 @@ rondo_status parameters_create(const rondo_context *context, const rondo_graph *
     struct device *device = context->device;
     *parameters = (struct parameters){.device = device};
     TRY(list_items(graph, parameters));
-    lay_out(parameters);
+    lay_out(parameters, rondo_group_size(context->group));
 
     /* The values, the sums, and a third copy: the optimiser's, or the one that is being loaded. */
     const int64_t bytes = parameters_floats(parameters) * (int64_t)sizeof(float);

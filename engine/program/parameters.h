@@ -9,7 +9,8 @@
 #include "engine/context.h"
 #include "engine/graph/graph.h"
 
-enum { GAUGE_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
+/* The gauges have a row for each rank, and one that all ranks share. */
+enum { GAUGE_ROW_FLOATS = 8 };
 
 struct parameter {
     char *name; /* such as "layer1.0.bn1.weight" */
@@ -23,7 +24,7 @@ struct parameters {
     struct parameter *items; /* in the graph's order */
     int item_count;
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
-    int64_t gauges; /* where the tallies' region has GAUGE_FLOATS for the trainer's own use */
+    int64_t gauges; /* where the tallies' region ends with floats for the trainer's own use */
     float *values, *sums;
     int64_t steps;   /* updates applied */
     int64_t version; /* rises whenever the values may have changed */

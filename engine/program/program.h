@@ -64,6 +64,12 @@ struct replay {
     struct recording *recording; /* NULL for the run that warmed these steps up */
 };
 
+/* Called after each step is queued, with its index. Steps that it watches are never replayed. */
+struct observer {
+    rondo_status (*after_step)(void *user, int step);
+    void *user;
+};
+
 struct program {
     struct device *device;
     struct parameters *parameters;
@@ -85,6 +91,7 @@ struct program {
     bool replays;              /* whether steps are captured */
     struct replay *replay_list;
     int replay_count;
+    struct observer observer; /* all zero for none */
 };
 
 /* Fuses, prepares the kernels and plans the arena, without allocating it. The graph and the

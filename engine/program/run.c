@@ -74,8 +74,11 @@ static rondo_status run_step(const struct program *program, const struct step *s
 static rondo_status run_steps(const struct program *program, int first, int end,
                               const struct batch *batch)
 {
-    for (int i = first; i < end; i++)
+    for (int i = first; i < end; i++) {
         TRY(run_step(program, &program->steps[i], batch));
+        if (program->observer.after_step)
+            TRY(program->observer.after_step(program->observer.user, i));
+    }
     return RONDO_OK;
 }
 
@@ -139,8 +142,9 @@ static rondo_status queue(struct program *program, const char *phase, int first,
     if (first == end)
         return RONDO_OK;
     program->device->ops->range_begin(phase);
-    const rondo_status status = program->replays ? replay_around(program, first, end, batch)
-                                                 : run_steps(program, first, end, batch);
+    const bool replays = program->replays && !program->observer.after_step;
+    const rondo_status status =
+        replays ? replay_around(program, first, end, batch) : run_steps(program, first, end, batch);
     program->device->ops->range_end();
     return status;
 }

@@ -155,23 +155,54 @@ static rondo_status append_record(struct run_folder *folder, json_t *record)
     return status;
 }
 
+static double to_microseconds(double seconds)
+{
+    return rint(seconds * 1e6) / 1e6;
+}
+
+/* Of a mean step, among those whose times have become known since `before`. */
+static void add_split(json_t *record, const rondo_time_split *before, const rondo_time_split *now)
+{
+    const double steps = (double)(now->steps - before->steps);
+    const struct {
+        const char *name;
+        double seconds;
+    } parts[] = {{"compute", now->compute - before->compute},
+                 {"communication", now->communication - before->communication},
+                 {"waiting", now->waiting - before->waiting},
+                 {"input", now->input - before->input},
+                 {"optimizer", now->optimizer - before->optimizer}};
+    json_t *split = steps > 0 ? json_object() : NULL;
+    double total = 0;
+    for (size_t i = 0; split && i < sizeof parts / sizeof *parts; i++) {
+        json_object_set_new(split, parts[i].name,
+                            json_real(to_microseconds(parts[i].seconds / steps)));
+        total += parts[i].seconds;
+    }
+    json_object_set_new(record, "input_wait",
+                        json_real(total > 0 ? (now->input - before->input) / total : 0));
+    if (split)
+        json_object_set_new(record, "split", split);
+}
+
 rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress *progress,
                                  int ranks)
 {
     const double seconds = progress->seconds - folder->logged.seconds;
     const double rate =
         seconds > 0 ? (double)(progress->images - folder->logged.images) / seconds : 0;
-    const double waited = progress->input_wait_seconds - folder->logged.input_wait_seconds;
+    const rondo_time_split before = folder->logged.split;
     folder->logged = *progress;
-    json_t *record = json_pack("{s:s, s:I, s:I, s:f, s:f, s:f, s:f}", "event", "step", "step",
-                               (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch,
-                               "loss", progress->loss, "lr", progress->lr, "images_per_second",
-                               rate, "input_wait", seconds > 0 ? waited / seconds : 0);
+    json_t *record =
+        json_pack("{s:s, s:I, s:I, s:f, s:f, s:f}", "event", "step", "step",
+                  (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch, "loss",
+                  progress->loss, "lr", progress->lr, "images_per_second", rate);
+    add_split(record, &before, &progress->split);
     if (ranks > 1) {
         json_t *times = json_array();
         for (int rank = 0; rank < ranks; rank++)
             json_array_append_new(times,
-                                  json_real(rint(progress->compute_seconds[rank] * 1e6) / 1e6));
+                                  json_real(to_microseconds(progress->compute_seconds[rank])));
         json_object_set_new(record, "compute_seconds", times);
     }
     return append_record(folder, record);

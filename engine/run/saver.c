@@ -1,6 +1,7 @@
 #include "engine/run/saver.h"
 
 #include "core/clock.h"
+#include "core/thread.h"
 #include "engine/model/weights.h"
 #include "engine/run/checkpoint_files.h"
 
@@ -61,11 +62,9 @@ rondo_status saver_start(struct saver *saver, const struct run_record *record, u
     TRY(snapshot_take(&saver->snapshot, saver->trainer));
     saver->snapshot.record = *record;
     saver->files = files;
-    const int error = pthread_create(&saver->thread, NULL, save, saver);
-    saver->started = error == 0;
-    return saver->started
-               ? RONDO_OK
-               : FAIL(RONDO_ERROR_IO, "cannot start a thread to save with: %s", strerror(error));
+    TRY(thread_start(&saver->thread, save, saver));
+    saver->started = true;
+    return RONDO_OK;
 }
 
 static void join(struct saver *saver)

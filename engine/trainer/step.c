@@ -1,17 +1,12 @@
 /* One training step. It only queues work: the device decides whether the update is safe, and the
  * host reads that decision later, at the same point on every rank. */
 #include "core/clock.h"
-#include "core/numeric.h"
+#include "engine/measure/profile.h"
 #include "engine/trainer/trainer.h"
 
 #include <inttypes.h>
 #include <math.h>
-
-/* The first of the ranks whose compute times a step's gauges carry. */
-static int first_timed_rank(const rondo_trainer *trainer, int64_t step)
-{
-    return (int)(step % ceil_div(trainer->timetable.ranks, TIMED_RANKS)) * TIMED_RANKS;
-}
+#include <stdlib.h>
 
 static float *device_gauges(const rondo_trainer *trainer)
 {
@@ -20,28 +15,24 @@ static float *device_gauges(const rondo_trainer *trainer)
 
 static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)
 {
-    const double waited = loader_seconds_waited(trainer->feeder.loader);
-    struct gauges *own = &trainer->reports[step % STEPS_IN_FLIGHT].own;
-    *own = (struct gauges){0};
-    own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
-    own->input_wait = (float)(waited - trainer->input_waited);
-    own->stop = trainer->stop_asked;
-    const int place =
-        rondo_group_rank(trainer->model->context->group) - first_timed_rank(trainer, step);
-    if (place >= 0 && place < TIMED_RANKS)
-        own->compute_seconds[place] = (float)trainer->computing[step % STEPS_IN_FLIGHT].seconds;
-    trainer->input_waited = waited;
-    return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_gauges(trainer), own,
-                                      sizeof *own);
+    const struct flight *flight = trainer_flight(trainer, step);
+    const int64_t bytes = trainer_gauge_bytes(trainer);
+    memset(flight->own, 0, (size_t)bytes);
+    flight->own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
+    flight->own->stop = trainer->stop_asked;
+    flight->own->times[rondo_group_rank(trainer->model->context->group)] = flight->times;
+    return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_gauges(trainer),
+                                      flight->own, bytes);
 }
 
 static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 {
-    struct device *device = trainer->device;
-    const int64_t slot = step % STEPS_IN_FLIGHT;
-    TRY(device->ops->event_record(device, trainer->computing[slot].begin, STREAM_COMPUTE));
+    struct flight *flight = trainer_flight(trainer, step);
+    const double borrowed = buckets_borrowed_seconds(&trainer->buckets);
     TRY(trainer_add_share(trainer, step));
-    return device->ops->event_record(device, trainer->computing[slot].end, STREAM_COMPUTE);
+    flight->borrowed = (float)(buckets_borrowed_seconds(&trainer->buckets) - borrowed);
+    TRY(send_gauges(trainer, step));
+    return stopwatch_lap(&flight->watch, SPENT_ON_COMPUTE, NO_PASS);
 }
 
 static rondo_status update(rondo_trainer *trainer, int64_t step)
@@ -53,16 +44,16 @@ static rondo_status update(rondo_trainer *trainer, int64_t step)
 static rondo_status send_report(rondo_trainer *trainer, int64_t step)
 {
     struct device *device = trainer->device;
-    struct step_report *report = &trainer->reports[step % STEPS_IN_FLIGHT];
+    const struct flight *flight = trainer_flight(trainer, step);
+    struct step_report *report = flight->report;
     float *tally = model_tally(trainer->model);
     TRY(device->ops->copy(device, STREAM_COMPUTE, report->tally, tally, sizeof report->tally));
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->updater.blocked,
                           sizeof report->blocked));
-    TRY(device->ops->copy(device, STREAM_COMPUTE, &report->total, device_gauges(trainer),
-                          sizeof report->total));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, flight->total, device_gauges(trainer),
+                          trainer_gauge_bytes(trainer)));
     TRY(device->ops->zero(device, STREAM_COMPUTE, tally, sizeof report->tally));
-    return device->ops->event_record(device, trainer->reported[step % STEPS_IN_FLIGHT],
-                                     STREAM_COMPUTE);
+    return device->ops->event_record(device, flight->reported, STREAM_COMPUTE);
 }
 
 static rondo_status in_range(const char *name, rondo_status (*phase)(rondo_trainer *, int64_t),
@@ -77,24 +68,29 @@ static rondo_status in_range(const char *name, rondo_status (*phase)(rondo_train
 static rondo_status join_gradients(rondo_trainer *trainer, int64_t step)
 {
     const struct fixed_point *fixed = trainer->options.reproducible ? &trainer->fixed : NULL;
-    TRY(send_gauges(trainer, step));
     if (fixed)
         TRY(fixed_point_add(fixed, trainer->model->parameters.gauges, fixed->count, 1));
     TRY(buckets_finish(&trainer->buckets));
+    if (trainer->buckets.collective)
+        TRY(stopwatch_lap(&trainer_flight(trainer, step)->watch, SPENT_ON_JOINING, NO_PASS));
     return fixed ? fixed_point_finish(fixed) : RONDO_OK;
 }
 
 static rondo_status queue_step(rondo_trainer *trainer, int64_t step)
 {
+    struct flight *flight = trainer_flight(trainer, step);
+    flight->profiled = profile_begin_step(trainer->profile, step);
+    TRY(stopwatch_start(&flight->watch));
     TRY(add_gradients(trainer, step));
     TRY(in_range("all-reduce", join_gradients, trainer, step));
     TRY(in_range("optimizer", update, trainer, step));
+    TRY(stopwatch_lap(&flight->watch, SPENT_ON_OPTIMIZER, NO_PASS));
     return send_report(trainer, step);
 }
 
 static rondo_status stop_together(rondo_trainer *trainer, int64_t step, double loss)
 {
-    TRY(buckets_await(&trainer->buckets, trainer->reported[trainer->started % STEPS_IN_FLIGHT]));
+    TRY(buckets_await(&trainer->buckets, trainer_flight(trainer, trainer->started)->reported));
     TRY(rondo_group_agree(trainer->model->context->group, error_restore(&trainer->local_error)));
     return FAIL(RONDO_ERROR_DIVERGED,
                 "%s is not finite%s at step %" PRId64
@@ -109,24 +105,52 @@ static rondo_status stop_together(rondo_trainer *trainer, int64_t step, double l
                 step);
 }
 
-/* A step's time is known once it has finished, so the next step with its slot carries it. */
-static rondo_status share_times(rondo_trainer *trainer, int64_t step, const struct gauges *total)
+/* Takes in every rank's times of a step, unless it has them already. */
+static void note_times(rondo_trainer *trainer, int64_t step, const struct step_times *times)
+{
+    if (step <= trainer->split_until)
+        return;
+    trainer->split_until = step;
+    split_add_step(&trainer->progress.split, times, trainer->timetable.ranks);
+    trainer->progress.input_wait_seconds = trainer->progress.split.input;
+    for (int rank = 0; rank < trainer->timetable.ranks; rank++)
+        trainer->compute_seconds[rank] = times_until_joining(&times[rank]);
+}
+
+static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_times *times)
 {
     struct timetable *timetable = &trainer->timetable;
-    const int first = first_timed_rank(trainer, step);
-    for (int rank = first; rank < timetable->ranks && rank < first + TIMED_RANKS; rank++) {
-        trainer->compute_seconds[rank] = total->compute_seconds[rank - first];
-        if (timetable->firsts)
-            balance_note(&trainer->balance, timetable, step - STEPS_IN_FLIGHT, rank,
-                         trainer->compute_seconds[rank]);
+    for (int rank = 0; rank < timetable->ranks; rank++)
+        balance_note(&trainer->balance, timetable, step - STEPS_IN_FLIGHT, rank,
+                     times_until_joining(&times[rank]));
+    balance_decide(&trainer->balance, timetable, step + STEPS_IN_FLIGHT - 1,
+                   context_is_root(trainer->model->context));
+}
+
+/* A step's times are known once it has finished, so the next step with its flight carries them. */
+static rondo_status read_times(rondo_trainer *trainer, int64_t step)
+{
+    struct flight *flight = trainer_flight(trainer, step);
+    note_times(trainer, step - STEPS_IN_FLIGHT, flight->total->times);
+    if (trainer->timetable.firsts)
+        rebalance(trainer, step, flight->total->times);
+    flight->times.borrowed = flight->borrowed;
+    TRY(stopwatch_read(&flight->watch, flight->times.spent));
+    return flight->profiled ? profile_finish_step(trainer->profile, step) : RONDO_OK;
+}
+
+/* Collective. Exchanges the times that no step has carried yet. */
+static rondo_status settle_times(rondo_trainer *trainer)
+{
+    while (trainer->split_until < trainer->progress.step) {
+        const int64_t step = trainer->split_until + 1;
+        struct step_times *times = NULL;
+        TRY(group_gather(trainer->model->context->group, &trainer_flight(trainer, step)->times,
+                         sizeof *times, (void **)&times));
+        note_times(trainer, step, times);
+        free(times);
     }
-    if (timetable->firsts)
-        balance_decide(&trainer->balance, timetable, step + STEPS_IN_FLIGHT - 1,
-                       context_is_root(trainer->model->context));
-    const int64_t slot = step % STEPS_IN_FLIGHT;
-    return trainer->device->ops->seconds_between(trainer->device, trainer->computing[slot].begin,
-                                                 trainer->computing[slot].end,
-                                                 &trainer->computing[slot].seconds);
+    return profile_write(trainer->profile);
 }
 
 static rondo_status finish_step(rondo_trainer *trainer)
@@ -134,8 +158,9 @@ static rondo_status finish_step(rondo_trainer *trainer)
     rondo_progress *progress = &trainer->progress;
     const int64_t step = progress->step + 1;
     const struct span batch = timetable_step(&trainer->timetable, step);
-    const struct step_report *report = &trainer->reports[step % STEPS_IN_FLIGHT];
-    TRY(buckets_await(&trainer->buckets, trainer->reported[step % STEPS_IN_FLIGHT]));
+    const struct flight *flight = trainer_flight(trainer, step);
+    const struct step_report *report = flight->report;
+    TRY(buckets_await(&trainer->buckets, flight->reported));
     const double loss = report->tally[TALLY_LOSS] / (double)batch.count, now = clock_seconds();
     if (report->blocked)
         return stop_together(trainer, step, loss);
@@ -146,10 +171,9 @@ static rondo_status finish_step(rondo_trainer *trainer)
     progress->lr = trainer_rate(trainer, step);
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
-    progress->input_wait_seconds += (double)report->total.input_wait / trainer->timetable.ranks;
-    trainer->stop_agreed |= report->total.stop > 0;
+    trainer->stop_agreed |= flight->total->stop > 0;
     trainer->busy_since = now;
-    return share_times(trainer, step, &report->total);
+    return read_times(trainer, step);
 }
 
 /* The first failure ends the run, and every later call repeats it. */
@@ -159,9 +183,14 @@ static rondo_status keep_failure(rondo_trainer *trainer, int64_t step, rondo_sta
         trainer->buckets.broken = true;
         rondo_fail(status, "step %" PRId64 ": %s", step, rondo_error_message());
     }
-    if (status != RONDO_OK)
-        error_keep(&trainer->failure, status);
-    return status;
+    if (status == RONDO_OK)
+        return status;
+    error_keep(&trainer->failure, status);
+    if (trainer->buckets.started > 0) { /* no thread may go on with MPI behind the caller's back */
+        trainer->buckets.broken = true;
+        buckets_close(&trainer->buckets);
+    }
+    return error_restore(&trainer->failure);
 }
 
 static rondo_status finish_all_but(rondo_trainer *trainer, int64_t in_flight)
@@ -193,7 +222,8 @@ rondo_status rondo_trainer_wait(rondo_trainer *trainer)
 {
     REQUIRE(trainer);
     TRY(error_restore(&trainer->failure));
-    return finish_all_but(trainer, 0);
+    TRY(finish_all_but(trainer, 0));
+    return keep_failure(trainer, trainer->progress.step, settle_times(trainer));
 }
 
 rondo_status rondo_trainer_swap_average(rondo_trainer *trainer)

@@ -1,10 +1,38 @@
 /* Adding a rank's micro-batches to a step's sums. */
 #include "core/numeric.h"
+#include "engine/measure/profile.h"
 #include "engine/trainer/trainer.h"
 
 static int own_rank(const rondo_trainer *trainer)
 {
     return rondo_group_rank(trainer->model->context->group);
+}
+
+static struct flight *current_flight(rondo_trainer *trainer)
+{
+    return trainer_flight(trainer, trainer->started);
+}
+
+static rondo_status lap(rondo_trainer *trainer, enum activity activity)
+{
+    return stopwatch_lap(&current_flight(trainer)->watch, activity, NO_PASS);
+}
+
+static rondo_status lap_pass(void *watch, int pass)
+{
+    return stopwatch_lap(watch, SPENT_ON_COMPUTE, pass);
+}
+
+/* Runs the program's steps [first, end); in a profiled step, with a lap for each. */
+static rondo_status run_passes(rondo_trainer *trainer, struct program *program, int first, int end,
+                               const struct batch *batch)
+{
+    struct flight *flight = current_flight(trainer);
+    if (flight->profiled)
+        TRY(lap(trainer, SPENT_ON_COMPUTE));
+    program->observer =
+        flight->profiled ? (struct observer){lap_pass, &flight->watch} : (struct observer){0};
+    return program_run(program, first, end, batch);
 }
 
 /* A rank reads its share a micro-batch at a time, or with --sync-bn all at once. */
@@ -37,6 +65,7 @@ static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t fir
     *batch = (struct batch){0};
     if (trainer->local_error.status != RONDO_OK)
         return RONDO_OK;
+    TRY(lap(trainer, SPENT_ON_COMPUTE));
     const rondo_status status = feeder_next(&trainer->feeder, batch);
     if (status == RONDO_ERROR_DEVICE || status == RONDO_ERROR_COMM)
         return status;
@@ -45,7 +74,9 @@ static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t fir
         batch->count = 0;
     }
     batch->draw = (struct draw){trainer->options.seed, step, first};
-    return RONDO_OK;
+    TRY(lap(trainer, SPENT_ON_INPUT));
+    return current_flight(trainer)->profiled ? profile_note_read(trainer->profile, batch->count)
+                                             : RONDO_OK;
 }
 
 static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *batch, bool last)
@@ -54,7 +85,7 @@ static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *
     int first = program->forward_begin;
     int64_t fixed = 0;
     for (int i = 0; i < trainer->cut_count; first = trainer->cuts[i++]) {
-        TRY(program_run(program, first, trainer->cuts[i], batch));
+        TRY(run_passes(trainer, program, first, trainer->cuts[i], batch));
         const int64_t finished = min64(program->steps[trainer->cuts[i] - 1].floats_finished,
                                        program->parameters->gauges);
         if (trainer->options.reproducible)
@@ -105,7 +136,7 @@ static rondo_status run_on_each(rondo_trainer *trainer, int at, const struct bat
         struct layer_shares own = shares ? *shares : (struct layer_shares){0};
         own.index += i;
         batch.shares = shares ? &own : NULL;
-        TRY(program_run(program, at, at + 1, &batch));
+        TRY(run_passes(trainer, program, at, at + 1, &batch));
         if (trainer->options.reproducible)
             TRY(fix_sums_of(trainer, program->steps[at].operation, at >= program->backward_begin,
                             batch.count));
@@ -132,7 +163,11 @@ static rondo_status run_shared(rondo_trainer *trainer, int64_t step, int at,
     TRY(trainer->device->ops->zero(trainer->device, STREAM_COMPUTE, shares.table,
                                    floats * (int64_t)sizeof(float)));
     TRY(run_on_each(trainer, at, held, &shares));
-    TRY(buckets_sum_between(&trainer->buckets, shares.table, floats));
+    if (trainer->buckets.collective) {
+        TRY(lap(trainer, SPENT_ON_COMPUTE));
+        TRY(buckets_sum_between(&trainer->buckets, shares.table, floats));
+        TRY(lap(trainer, SPENT_ON_JOINING));
+    }
     shares.measuring = false;
     return run_on_each(trainer, at, held, &shares);
 }

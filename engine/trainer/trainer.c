@@ -5,6 +5,7 @@
 #include "core/numeric.h"
 #include "data/dataset.h"
 #include "engine/fit.h"
+#include "engine/measure/profile.h"
 #include "engine/trainer/mixing.h"
 
 #include <inttypes.h>
@@ -44,16 +45,31 @@ static rondo_status open_sums(rondo_trainer *trainer)
                : RONDO_OK;
 }
 
-static rondo_status open_reports(rondo_trainer *trainer)
+static rondo_status open_flight(const rondo_trainer *trainer, struct flight *flight)
 {
     struct device *device = trainer->device;
-    TRY(device->ops->allocate(device, MEMORY_STAGING, STEPS_IN_FLIGHT * sizeof *trainer->reports,
-                              (void **)&trainer->reports));
-    for (int i = 0; i < STEPS_IN_FLIGHT; i++) {
-        TRY(device->ops->event_create(device, &trainer->reported[i]));
-        TRY(device->ops->stamp_create(device, &trainer->computing[i].begin));
-        TRY(device->ops->stamp_create(device, &trainer->computing[i].end));
-    }
+    const int64_t bytes = trainer_gauge_bytes(trainer);
+    flight->watch.device = device;
+    TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&flight->own));
+    TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&flight->total));
+    TRY(device->ops->allocate(device, MEMORY_STAGING, sizeof *flight->report,
+                              (void **)&flight->report));
+    return device->ops->event_create(device, &flight->reported);
+}
+
+static void close_flight(struct device *device, struct flight *flight)
+{
+    device->ops->release(device, MEMORY_STAGING, flight->own);
+    device->ops->release(device, MEMORY_STAGING, flight->total);
+    device->ops->release(device, MEMORY_STAGING, flight->report);
+    device->ops->event_destroy(device, flight->reported);
+    stopwatch_close(&flight->watch);
+}
+
+static rondo_status open_reports(rondo_trainer *trainer)
+{
+    for (int i = 0; i < STEPS_IN_FLIGHT; i++)
+        TRY(open_flight(trainer, &trainer->flights[i]));
     TRY(ALLOCATE(&trainer->compute_seconds, trainer->timetable.ranks));
     trainer->progress.compute_seconds = trainer->compute_seconds;
     return trainer->timetable.firsts ? balance_open(&trainer->timetable, &trainer->balance)
@@ -149,6 +165,25 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     return feeder_open(&input, &trainer->feeder);
 }
 
+static enum dtype wire_type(const rondo_train_options *options)
+{
+    return options->reproducible                   ? DTYPE_I64
+           : options->wire == RONDO_PRECISION_BF16 ? DTYPE_BF16
+                                                   : DTYPE_F32;
+}
+
+struct bucket_cuts trainer_cut_sums(const rondo_trainer *trainer)
+{
+    const rondo_train_options *options = &trainer->options;
+    const int64_t bucket_bytes =
+        options->bucket_bytes ? options->bucket_bytes
+                              : context_transport(trainer->model->context)->default_bucket_bytes;
+    return cut_buckets(options->reproducible
+                           ? trainer->fixed.count
+                           : trainer->model->parameters.region[PARAMETER_CONSTANT],
+                       bucket_bytes / summed_bytes(wire_type(options)));
+}
+
 static rondo_status connect_ranks(rondo_trainer *trainer)
 {
     const rondo_context *context = trainer->model->context;
@@ -160,24 +195,16 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
                   "ranks share a GPU or use MIG slices, which NCCL does not support, so gradients "
                   "go through host "
                   "memory and MPI; start one rank for each whole GPU to use NCCL");
-    const int64_t bucket_bytes = trainer->options.bucket_bytes ? trainer->options.bucket_bytes
-                                                               : transport->default_bucket_bytes;
-    const enum dtype wire = trainer->options.reproducible                   ? DTYPE_I64
-                            : trainer->options.wire == RONDO_PRECISION_BF16 ? DTYPE_BF16
-                                                                            : DTYPE_F32;
+    const struct bucket_cuts cuts = trainer_cut_sums(trainer);
     const struct collective_options options = {
         .device = trainer->device,
         .group = context->group,
-        .bucket_floats = bucket_bytes / summed_bytes(wire),
-        .wire = wire,
+        .bucket_floats = cuts.bucket_floats,
+        .wire = wire_type(&trainer->options),
         .timeout = trainer->options.timeout,
     };
-    if (wire == DTYPE_I64)
-        TRY(buckets_open(transport, options, trainer->fixed.totals, trainer->fixed.count,
-                         &trainer->buckets));
-    else
-        TRY(buckets_open(transport, options, parameters->sums,
-                         parameters->region[PARAMETER_CONSTANT], &trainer->buckets));
+    void *sums = trainer->options.reproducible ? (void *)trainer->fixed.totals : parameters->sums;
+    TRY(buckets_open(transport, options, sums, cuts.floats, &trainer->buckets));
     /* bf16 would blur the statistics and the loss. */
     trainer->buckets.unrounded_from = parameters->region[PARAMETER_STATISTIC];
     trainer->info.transport = trainer->buckets.collective ? transport->name : "none";
@@ -260,7 +287,7 @@ rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)
     if (step == 0)
         return RONDO_OK;
     const struct span batch = timetable_step(&trainer->timetable, step);
-    trainer->started = trainer->progress.step = step;
+    trainer->started = trainer->progress.step = trainer->split_until = step;
     trainer->reading.step = step + 1;
     trainer->progress.epoch = batch.epoch + 1;
     trainer->progress.lr = trainer_rate(trainer, step);
@@ -286,6 +313,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     if (trainer->buckets.broken)
         buckets_close(&trainer->buckets);
     device_drain(device);
+    profile_destroy(trainer->profile);
     for (int64_t i = 0; i < trainer->program_count; i++)
         program_destroy(&trainer->programs[i]);
     buckets_close(&trainer->buckets);
@@ -295,12 +323,8 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     balance_close(&trainer->balance);
     timetable_destroy(&trainer->timetable);
     device->ops->release(device, MEMORY_DEVICE, trainer->share_table);
-    device->ops->release(device, MEMORY_STAGING, trainer->reports);
-    for (int i = 0; i < STEPS_IN_FLIGHT; i++) {
-        device->ops->event_destroy(device, trainer->reported[i]);
-        device->ops->event_destroy(device, trainer->computing[i].begin);
-        device->ops->event_destroy(device, trainer->computing[i].end);
-    }
+    for (int i = 0; i < STEPS_IN_FLIGHT; i++)
+        close_flight(device, &trainer->flights[i]);
     free(trainer->compute_seconds);
     free(trainer->programs);
     free(trainer->cuts);

@@ -6,29 +6,36 @@
 #include "engine/trainer/balance.h"
 #include "engine/trainer/definition.h"
 #include "engine/trainer/options.h"
+#include "engine/trainer/split.h"
 #include "engine/trainer/timetable.h"
 #include "engine/trainer/updater.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/fixed_point.h"
 #include "optim/schedule.h"
 
-enum { TIMED_RANKS = 48 };
-
 /* What each rank adds to a step's last bucket, so that all of them learn the totals. */
 struct gauges {
-    float failure;    /* NaN from a rank that cannot go on, which blocks the update everywhere */
-    float input_wait; /* seconds */
-    float stop;       /* 1 from a rank that was asked to stop */
-    /* A step's compute time on each of a run of ranks. The runs take turns, a step each. */
-    float compute_seconds[TIMED_RANKS];
+    float failure; /* NaN from a rank that cannot go on, which blocks the update everywhere */
+    float stop;    /* 1 from a rank that was asked to stop */
+    struct step_times times[]; /* [ranks], of the step that last had this one's flight */
 };
-_Static_assert(sizeof(struct gauges) <= GAUGE_FLOATS * sizeof(float), "raise GAUGE_FLOATS");
+_Static_assert(sizeof(struct step_times) <= GAUGE_ROW_FLOATS * sizeof(float), "widen the rows");
 
-/* One step's exchange with the device, in staging memory. */
+/* What the device tells of a step, in staging memory. */
 struct step_report {
-    struct gauges own, total;
     float tally[TALLY_COUNT];
     int32_t blocked;
+};
+
+/* What a step holds from when it is queued until it has finished. */
+struct flight {
+    struct gauges *own, *total; /* in staging memory */
+    struct step_report *report;
+    struct event *reported;
+    struct stopwatch watch;
+    float borrowed; /* for `times`, which still has the step before's */
+    bool profiled;
+    struct step_times times; /* this rank's, once the step has finished */
 };
 
 /* An array that a run needs, beside the parameters, to go on. It is laid out like the first
@@ -68,19 +75,16 @@ struct rondo_trainer {
     bool average_swapped;
     struct trainer_state states[TRAINER_MAX_STATES];
     int state_count;
-    struct step_report *reports; /* step s uses s % STEPS_IN_FLIGHT */
-    struct event *reported[STEPS_IN_FLIGHT];
-    struct {
-        struct event *begin, *end; /* stamps */
-        double seconds;            /* between them, in the step that had them before */
-    } computing[STEPS_IN_FLIGHT];
-    double *compute_seconds; /* [ranks] */
+    struct flight flights[STEPS_IN_FLIGHT]; /* step s has s % STEPS_IN_FLIGHT */
+    struct profile *profile;                /* or NULL */
+    int64_t split_until;                    /* the latest step in progress.split */
+    double *compute_seconds;                /* [ranks] */
 
     int64_t started; /* steps; progress.step of them have finished */
     rondo_progress progress;
     bool stop_asked;  /* set at any time, on any rank; the next step to start carries it */
     bool stop_agreed; /* set on every rank, in the same call, once that step has finished */
-    double busy_since, input_waited;
+    double busy_since;
     struct kept_error local_error; /* this rank's, until the ranks stop together */
     struct kept_error failure;     /* which ended the run */
 };
@@ -89,6 +93,20 @@ static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
 {
     return schedule_rate(&trainer->options, trainer->timetable.steps_per_epoch, step);
 }
+
+static inline struct flight *trainer_flight(rondo_trainer *trainer, int64_t step)
+{
+    return &trainer->flights[step % STEPS_IN_FLIGHT];
+}
+
+static inline int64_t trainer_gauge_bytes(const rondo_trainer *trainer)
+{
+    return (int64_t)(sizeof(struct gauges) +
+                     (size_t)trainer->timetable.ranks * sizeof(struct step_times));
+}
+
+/* The buckets of the sums, as they are or would be on several ranks. */
+struct bucket_cuts trainer_cut_sums(const rondo_trainer *trainer);
 
 /* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
  * their count of steps, and the states. Progress counts images and seconds from here. */

@@ -76,6 +76,17 @@ typedef struct rondo_trainer_info {
     const char *transport; /* of gradients: "none", "MPI" or "NCCL" */
 } rondo_trainer_info;
 
+/* Where the time of some steps went, in seconds, summed over them and averaged over the ranks. */
+typedef struct rondo_time_split {
+    int64_t steps;
+    double compute;       /* forward and backward */
+    double communication; /* the part of the all-reduce that computing does not hide */
+    double waiting;       /* for a slower rank */
+    double input;         /* waiting for data */
+    double optimizer;
+    double borrowed; /* of communication: what computing cores gave to transfers during backward */
+} rondo_time_split;
+
 /* The latest finished step. Owned by its trainer. Later versions may add fields at the end. */
 typedef struct rondo_progress {
     int64_t step;  /* from 1; 0 before any has finished */
@@ -88,6 +99,9 @@ typedef struct rondo_progress {
     /* [ranks]: how long each took over its share of a recent step, without the wait for the others;
      * 0 until that is known. */
     const double *compute_seconds;
+    /* The ranks learn each other's times two steps late, so this and input_wait_seconds cover the
+     * latest steps only after rondo_trainer_wait. */
+    rondo_time_split split;
 } rondo_progress;
 
 /* Collective. Plans and allocates all that a step needs. Ranks whose options

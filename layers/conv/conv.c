@@ -50,6 +50,7 @@ static rondo_status describe(struct layer *layer)
                              config->window.kernel[1] < config->window.stride[1];
 
     const int64_t taps = window_taps(&config->window);
+    layer->multiply_adds = (double)shape_sample_elements(layer->output) * (double)taps * (double)c;
     const struct parameter_spec weight = {
         .name = "weight",
         .rank = 4,

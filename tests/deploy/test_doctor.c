@@ -104,10 +104,10 @@ END_TEST
 
 static struct collective_ops faulty;
 
-static rondo_status start_short(struct collective *collective, void *data, int64_t count,
-                                enum dtype wire)
+static rondo_status start_short(struct collective *collective, struct bucket bucket)
 {
-    return mpi_collective.start(collective, data, count - 1, wire);
+    bucket.count--;
+    return mpi_collective.start(collective, bucket);
 }
 
 static rondo_status open_faulty(const struct collective_options *options,
@@ -127,7 +127,8 @@ START_TEST(one_wrong_element_is_noticed)
     rondo_context *context = NULL;
     ck_ok(rondo_context_open(&options, test_group(), &context));
     struct allreduce_result result;
-    ck_ok(probe_allreduce(context, &(struct allreduce_probe){&faulty, 1000, 1e-4, 60}, &result));
+    ck_ok(probe_allreduce(context, &(struct allreduce_probe){&faulty, 1000, 1e-4, 60, false},
+                          &result));
     ck_assert_int_eq(result.wrong, 1);
     rondo_context_close(context);
 }

@@ -47,8 +47,9 @@ static rondo_status reduce(int64_t count)
 {
     TRY(gpu->ops->copy(gpu, STREAM_COMPUTE, sums, staging, FLOATS * sizeof *sums));
     for (int64_t first = 0; first < count; first += BUCKET_FLOATS)
-        TRY(nccl->start(collective, sums + first, min64(BUCKET_FLOATS, count - first),
-                        opened_wire));
+        TRY(nccl->start(
+            collective,
+            (struct bucket){sums + first, min64(BUCKET_FLOATS, count - first), opened_wire, NULL}));
     TRY(nccl->finish(collective));
     TRY(gpu->ops->copy(gpu, STREAM_COMPUTE, staging, sums, FLOATS * sizeof *sums));
 

@@ -152,9 +152,10 @@ static void pretend_times(rondo_trainer *trainer)
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t step = trainer->started + 1 - STEPS_IN_FLIGHT;
     if (step >= 1)
-        trainer->computing[step % STEPS_IN_FLIGHT].seconds =
-            (rank == trainer->timetable.ranks - 1 ? 0.03 : 0.01) *
-            (double)timetable_share(&trainer->timetable, step, rank).count;
+        trainer_flight(trainer, step)->times =
+            (struct step_times){.spent[SPENT_ON_COMPUTE] =
+                                    (rank == trainer->timetable.ranks - 1 ? 0.03F : 0.01F) *
+                                    (float)timetable_share(&trainer->timetable, step, rank).count};
 }
 
 START_TEST(balancing_moves_micro_batches_and_keeps_the_bits)

@@ -100,7 +100,9 @@ int main(int argc, char **argv)
     const bool under_mpirun = getenv("RONDO_TEST_MPI");
     if (under_mpirun) {
         int provided = 0;
-        MPI_Init_thread(&argc, &argv, MPI_THREAD_FUNNELED, &provided);
+        const bool threaded = !getenv("RONDO_TEST_MPI_FUNNELED");
+        MPI_Init_thread(&argc, &argv, threaded ? MPI_THREAD_SERIALIZED : MPI_THREAD_FUNNELED,
+                        &provided);
         if (rondo_group_open_mpi(MPI_COMM_WORLD, &world) != RONDO_OK)
             give_up("join the other ranks");
     }

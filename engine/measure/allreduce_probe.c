@@ -1,7 +1,8 @@
+#include "engine/measure/allreduce_probe.h"
+
 #include "comm/buckets.h"
 #include "core/clock.h"
 #include "core/memory.h"
-#include "engine/doctor/probes.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -76,6 +77,9 @@ static rondo_status time_rounds(struct exchange *exchange, int64_t rounds,
     result->seconds = 0;
     for (int rank = 0; rank < rondo_group_size(group); rank++)
         result->seconds = fmax(result->seconds, all[rank]);
+    const double ranks = rondo_group_size(group);
+    const double bytes = (double)exchange->probe->floats * sizeof(float);
+    result->bus_gb_per_second = 1e-9 * bytes / result->seconds * 2 * (ranks - 1) / ranks;
     free(all);
     return RONDO_OK;
 }
@@ -87,7 +91,9 @@ static rondo_status measure(struct exchange *exchange, struct allreduce_result *
     const struct collective_options options = {
         .device = context->device,
         .group = context->group,
-        .bucket_floats = probe->transport->default_bucket_bytes / (int64_t)sizeof(float),
+        .bucket_floats = probe->whole
+                             ? probe->floats * LAST_BUCKET_DIVISOR
+                             : probe->transport->default_bucket_bytes / (int64_t)sizeof(float),
         .wire = DTYPE_F32,
         .timeout = probe->timeout,
     };

@@ -1,0 +1,133 @@
+#include "comm/mpi_ring.h"
+
+#include "core/memory.h"
+#include "core/numeric.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Large enough to hide a message's cost, and small enough to be added while it is in the cache. */
+enum { SEGMENT_BYTES = 256 << 10 };
+
+rondo_status ring_open(rondo_group *group, int64_t most_arrays, int64_t most_bytes,
+                       struct ring *ring)
+{
+    const int64_t even_share = round_up(ceil_div(most_bytes, group->size), TENSOR_ALIGNMENT);
+    *ring = (struct ring){.group = (struct mpi_group *)group,
+                          .segment_bytes = min64(SEGMENT_BYTES, even_share)};
+    for (int i = 0; i < RING_LANES; i++)
+        TRY(ALLOCATE(&ring->lanes[i].inbox, ring->segment_bytes));
+    return ALLOCATE(&ring->arrays, most_arrays);
+}
+
+void ring_add(struct ring *ring, void *data, int64_t count, enum dtype type)
+{
+    ring->arrays[ring->added++] = (struct ring_array){data, count, type, 0};
+}
+
+struct segment {
+    char *data;
+    int count;
+    MPI_Datatype type;
+};
+
+/* At hop h, a rank sends on the segment that it received at hop h - 1, beginning with its own. */
+static struct segment segment_sent(const struct ring *ring, const struct ring_lane *lane, int hop)
+{
+    const int ranks = ring->group->base.size;
+    const int64_t index = (ring->group->base.rank + 2 * ranks - hop) % ranks;
+    const int64_t begin = lane->count * index / ranks, end = lane->count * (index + 1) / ranks;
+    const struct ring_array *array = lane->array;
+    return (struct segment){array->data + (lane->first + begin) * dtype_bytes(array->type),
+                            (int)(end - begin), array->type == DTYPE_I64 ? MPI_INT64_T : MPI_FLOAT};
+}
+
+static rondo_status begin_hop(const struct ring *ring, struct ring_lane *lane)
+{
+    const struct mpi_group *group = ring->group;
+    const int rank = group->base.rank, ranks = group->base.size;
+    const int tag = FIRST_RING_TAG + (int)(lane - ring->lanes);
+    const struct segment out = segment_sent(ring, lane, lane->hop);
+    const struct segment in = segment_sent(ring, lane, lane->hop + 1);
+    // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): advance_lane completes them
+    TRY(MPI_CALL(MPI_Irecv, lane->inbox, in.count, in.type, (rank + ranks - 1) % ranks, tag,
+                 group->communicator, &lane->requests[0]));
+    return MPI_CALL(MPI_Isend, out.data, out.count, out.type, (rank + 1) % ranks, tag,
+                    group->communicator, &lane->requests[1]);
+    // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
+}
+
+static rondo_status end_hop(const struct ring *ring, struct ring_lane *lane)
+{
+    const int hops_a_round = ring->group->base.size - 1;
+    const struct segment in = segment_sent(ring, lane, ++lane->hop);
+    if (lane->hop <= hops_a_round)
+        TRY(MPI_CALL(MPI_Reduce_local, lane->inbox, in.data, in.count, in.type, MPI_SUM));
+    else
+        memcpy(in.data, lane->inbox, (size_t)(in.count * dtype_bytes(lane->array->type)));
+    if (lane->hop < 2 * hops_a_round)
+        return begin_hop(ring, lane);
+    lane->array->lanes--;
+    lane->array = NULL;
+    return RONDO_OK;
+}
+
+static rondo_status advance_lane(const struct ring *ring, struct ring_lane *lane, bool *moved)
+{
+    int done = 0;
+    if (lane->array)
+        TRY(MPI_CALL(MPI_Testall, 2, lane->requests, &done, MPI_STATUSES_IGNORE));
+    *moved |= done;
+    return done ? end_hop(ring, lane) : RONDO_OK;
+}
+
+/* Lanes take pieces strictly in turn, so that a piece has the same tag on every rank. */
+static rondo_status deal_pieces(struct ring *ring)
+{
+    while (ring->dealt < ring->added && !ring->lanes[ring->next_lane].array) {
+        struct ring_array *array = &ring->arrays[ring->dealt];
+        struct ring_lane *lane = &ring->lanes[ring->next_lane];
+        const int64_t most =
+            ring->segment_bytes / dtype_bytes(array->type) * ring->group->base.size;
+        lane->array = array;
+        lane->first = ring->values_dealt;
+        lane->count = min64(most, array->count - lane->first);
+        lane->hop = 0;
+        array->lanes++;
+        ring->next_lane = (ring->next_lane + 1) % RING_LANES;
+        ring->values_dealt += lane->count;
+        if (ring->values_dealt == array->count) {
+            ring->dealt++;
+            ring->values_dealt = 0;
+        }
+        TRY(begin_hop(ring, lane));
+    }
+    return RONDO_OK;
+}
+
+rondo_status ring_advance(struct ring *ring)
+{
+    for (bool moved = true; moved;) {
+        moved = false;
+        TRY(deal_pieces(ring));
+        for (int i = 0; i < RING_LANES; i++) /* the oldest first */
+            TRY(advance_lane(ring, &ring->lanes[(ring->next_lane + i) % RING_LANES], &moved));
+    }
+    while (ring->summed < ring->dealt && ring->arrays[ring->summed].lanes == 0)
+        ring->summed++;
+    return RONDO_OK;
+}
+
+void ring_clear(struct ring *ring)
+{
+    ring->added = ring->dealt = ring->summed = 0;
+    ring->next_lane = 0; /* so that small sums keep to a few inboxes, which stay in the cache */
+}
+
+void ring_close(struct ring *ring)
+{
+    for (int i = 0; i < RING_LANES; i++)
+        free(ring->lanes[i].inbox);
+    free(ring->arrays);
+    *ring = (struct ring){0};
+}

@@ -1,0 +1,58 @@
+/* A ring all-reduce of host memory, in place, from point-to-point messages.
+ *
+ * Open MPI's MPI_Iallreduce uses a tree when it sums in place or on fewer than four ranks, which
+ * reaches half of a link's rate, and it allocates on each call. The ring sends the least that any
+ * method can, 2 (ranks - 1) / ranks of the array, and keeps both directions of a link busy. */
+#ifndef COMM_MPI_RING_H
+#define COMM_MPI_RING_H
+
+#include "comm/mpi_group.h"
+#include "core/tensor.h"
+
+/* Pieces on their way at once: enough to fill a link between two turns of ring_advance. */
+enum { RING_LANES = 16 };
+
+struct ring_array {
+    char *data;
+    int64_t count;
+    enum dtype type; /* DTYPE_F32 or DTYPE_I64 */
+    int lanes;       /* that are carrying pieces of it */
+};
+
+/* A piece has one segment for each rank, and goes round twice: to be summed, then to be shared. */
+struct ring_lane {
+    struct ring_array *array; /* NULL while the lane is free */
+    int64_t first, count;     /* the piece's values */
+    int hop;
+    char *inbox; /* MPI writes only here, since a receive may outlive the caller's array */
+    MPI_Request requests[2];
+};
+
+struct ring {
+    struct mpi_group *group;
+    int64_t segment_bytes;
+    struct ring_array *arrays;
+    int64_t added, dealt, summed; /* how many arrays have come this far */
+    int64_t values_dealt;         /* of the next array */
+    int next_lane;
+    struct ring_lane lanes[RING_LANES];
+};
+
+/* Local. For `most_arrays` between two clears, of `most_bytes` each. Close it also after a failure.
+ */
+rondo_status ring_open(rondo_group *group, int64_t most_arrays, int64_t most_bytes,
+                       struct ring *ring);
+
+/* Every rank adds the same arrays in the same order, and they are summed in that order. */
+void ring_add(struct ring *ring, void *data, int64_t count, enum dtype type);
+
+/* Does all that can be done without waiting. */
+rondo_status ring_advance(struct ring *ring);
+
+/* Forgets the arrays, which have all been summed. */
+void ring_clear(struct ring *ring);
+
+/* Not while a sum is under way. */
+void ring_close(struct ring *ring);
+
+#endif

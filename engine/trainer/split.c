@@ -1,0 +1,23 @@
+#include "engine/trainer/split.h"
+
+#include <math.h>
+
+/* The rank that comes last waits for no other, so its time in the all-reduce is all communication.
+ * What the others spend there beyond that is their wait for it. */
+void split_add_step(rondo_time_split *split, const struct step_times *times, int ranks)
+{
+    double least_joining = INFINITY;
+    for (int rank = 0; rank < ranks; rank++)
+        least_joining = fmin(least_joining, times[rank].spent[SPENT_ON_JOINING]);
+    for (int rank = 0; rank < ranks; rank++) {
+        const float *spent = times[rank].spent;
+        const double borrowed = fminf(times[rank].borrowed, spent[SPENT_ON_COMPUTE]);
+        split->compute += (spent[SPENT_ON_COMPUTE] - borrowed) / ranks;
+        split->communication += (least_joining + borrowed) / ranks;
+        split->borrowed += borrowed / ranks;
+        split->waiting += (spent[SPENT_ON_JOINING] - least_joining) / ranks;
+        split->input += (double)spent[SPENT_ON_INPUT] / ranks;
+        split->optimizer += (double)spent[SPENT_ON_OPTIMIZER] / ranks;
+    }
+    split->steps++;
+}

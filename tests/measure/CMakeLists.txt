@@ -1,0 +1,15 @@
+rondo_test_program(test_profile test_profile.c ../recipes/trial.c)
+target_link_libraries(test_profile PRIVATE test_shards)
+rondo_test(measure.cpu RANKS 3 COMMAND test_profile)
+if(TARGET rondo_cuda_sim)
+    add_dependencies(test_profile rondo_cuda_sim)
+    rondo_test(measure.cuda RANKS 2 ENVIRONMENT RONDO_TEST_DEVICE=cuda COMMAND test_profile)
+endif()
+
+foreach(name commands plan)
+    rondo_test_program(test_measure_${name} test_${name}.c ../cli/shell.c)
+    target_link_libraries(test_measure_${name} PRIVATE test_shards)
+    add_dependencies(test_measure_${name} rondo_cli)
+    rondo_test(measure.${name} COMMAND test_measure_${name}
+        ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+endforeach()
