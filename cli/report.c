@@ -18,7 +18,8 @@ const struct command report_command = {
     .usage = "RUN_OR_DIR... --out FILE.html",
     .description =
         "Each input is a run folder, a folder that 'rondo scale' wrote, a folder of those, or a "
-        "file with the --json output of 'rondo bench allreduce'. Results of one kind are compared. "
+        "file with the --json output of 'rondo bench allreduce' or 'rondo bench infer'. Results of "
+        "one kind are compared. "
         "The page needs no other file, no network and no scripts.\n"
         "  rondo report runs/a runs/b --out compared.html",
     .min_operands = 1,

@@ -30,6 +30,8 @@ extern const struct result_kind result_kinds[];
 rondo_status write_runs(FILE *out, const struct result *results, int count);
 rondo_status write_sweeps(FILE *out, const struct result *results, int count);
 rondo_status write_allreduces(FILE *out, const struct result *results, int count);
+rondo_status write_latencies(FILE *out, const struct result *results, int count);
+rondo_status write_loads(FILE *out, const struct result *results, int count);
 
 /* Replaces the file `path` with a page. */
 rondo_status report_write(const struct result *results, int count, const char *path);

@@ -146,6 +146,24 @@ START_TEST(an_all_reduce_is_read_from_the_last_line_of_saved_output)
 }
 END_TEST
 
+START_TEST(inference_is_plotted_by_batch_size_and_by_rate)
+{
+    write_file("device.json", "w",
+               "{\"kind\":\"latency\",\"model\":\"<net>\",\"knee\":4,\"points\":[7,"
+               "{\"batch\":4,\"images_per_second\":800,\"p95_seconds\":0.00612},"
+               "{\"batch\":8,\"images_per_second\":810}]}");
+    write_file("server.json", "w",
+               "{\"kind\":\"load\",\"points\":[{\"rate\":50,\"answers_per_second\":49},"
+               "{\"rate\":90,\"answers_per_second\":0,\"p95_seconds\":null}]}");
+    write_file("none.json", "w", "{\"kind\":\"latency\",\"points\":[]}");
+    succeeds(shell(RONDO "report device.json server.json none.json --out p.html"));
+    const char *page = read_page("p.html");
+    ck_shows(page, "a batch of 4, with a p95 of 6.12 ms; &#60;net&#62;");
+    ck_shows(page, "batch size 8: 810</title>");
+    ck_shows(page, "49 answers/s");
+}
+END_TEST
+
 START_TEST(bad_input_is_named_and_the_old_page_is_kept)
 {
     static const struct {
@@ -185,6 +203,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_long_run_stays_small_and_keeps_its_spike);
     tcase_add_test(tests, damaged_lines_are_counted_and_half_a_line_waits_for_its_end);
     tcase_add_test(tests, an_all_reduce_is_read_from_the_last_line_of_saved_output);
+    tcase_add_test(tests, inference_is_plotted_by_batch_size_and_by_rate);
     tcase_add_test(tests, bad_input_is_named_and_the_old_page_is_kept);
     return suite;
 }
