@@ -1,11 +1,12 @@
 """Starting rondo and its peers from the comparison scripts."""
 
 import argparse
+import contextlib
 import json
 import os
 import shlex
 import subprocess
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,15 @@ def mpirun(ranks: int, threads: int = 1) -> list[str]:
     if ranks * threads > len(os.sched_getaffinity(0)):
         return [*command, "--oversubscribe", "--bind-to", "none"]
     return [*command, "--map-by", f"slot:PE={threads}", "--bind-to", "core"]
+
+
+@contextlib.contextmanager
+def busy_loop(core: int) -> Iterator[None]:
+    with subprocess.Popen(["taskset", "-c", str(core), "sh", "-c", "while :; do :; done"]) as loop:
+        try:
+            yield
+        finally:
+            loop.kill()
 
 
 def flags(**options: object) -> list[str]:

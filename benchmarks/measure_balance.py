@@ -6,19 +6,16 @@ turns. Figures leave out the first steps, in which the ranks are timed and the s
 """
 
 import argparse
-import contextlib
 import os
 import statistics
-import subprocess
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
 import h5py
 import numpy as np
 
-from launch import add_rondo_option, flags, run_json, step_records
+from launch import add_rondo_option, busy_loop, flags, run_json, step_records
 
 MICRO_BATCHES, SETTLING_STEPS = 24, 14
 
@@ -31,15 +28,6 @@ class Run:
     @property
     def gap(self) -> float:
         return max(self.compute_seconds) - min(self.compute_seconds)
-
-
-@contextlib.contextmanager
-def busy_loop(core: int) -> Iterator[None]:
-    with subprocess.Popen(["taskset", "-c", str(core), "sh", "-c", "while :; do :; done"]) as loop:
-        try:
-            yield
-        finally:
-            loop.kill()
 
 
 def train(options: argparse.Namespace, data: Path, balance: bool) -> Run:

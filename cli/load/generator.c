@@ -158,8 +158,9 @@ static rondo_status run(struct generator *generator, const struct load_settings 
             break;
         const bool can_send = generator->idle_count > 0 && has_due(generator, last);
         TRY(attend_until(generator, can_send ? generator->due : last));
-        progress_update(llround(1000 * fmin(now - generator->start, load->seconds)), label.text,
-                        "%" PRId64 " answered", result->answered.count);
+        if (now - generator->start >= 1) /* sooner, the estimate of the time left is wild */
+            progress_update(llround(1000 * fmin(now - generator->start, load->seconds)), label.text,
+                            "%" PRId64 " answered", result->answered.count);
     }
     progress_stop();
     result->unanswered = generator->client_count - generator->idle_count;

@@ -1,5 +1,5 @@
 /* As much of an HTTP/1.1 client as a load generator needs: it sends prepared bytes over a kept
- * connection, never blocks, and costs a few microseconds a request. A reply must have a
+ * connection, never blocks, and costs little more than its system calls. A reply must have a
  * Content-Length. */
 #ifndef CLI_LOAD_HTTP_H
 #define CLI_LOAD_HTTP_H

@@ -125,6 +125,9 @@ static rondo_status deployment_story(void)
     TRY(rondo_evaluate_classes(handles.model, handles.data, 0, &handles.evaluation));
     TRY(rondo_predictor_create(handles.model, 1, &handles.predictor));
     TRY(rondo_predictor_run(handles.predictor, rows()->images, 1, (float[ROW_SIDE]){0}));
+    rondo_latency_curve *curve = NULL;
+    TRY(rondo_predictor_measure(handles.predictor, 0, &curve));
+    rondo_latency_curve_destroy(curve);
     return rondo_predict(handles.model, handles.data,
                          &(rondo_predict_options)RONDO_PREDICT_OPTIONS_INIT);
 }
