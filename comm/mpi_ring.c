@@ -15,8 +15,11 @@ rondo_status ring_open(rondo_group *group, int64_t most_arrays, int64_t most_byt
     const int64_t even_share = round_up(ceil_div(most_bytes, group->size), TENSOR_ALIGNMENT);
     *ring = (struct ring){.group = (struct mpi_group *)group,
                           .segment_bytes = min64(SEGMENT_BYTES, even_share)};
+    ring->inboxes = aligned_alloc(TENSOR_ALIGNMENT, (size_t)(RING_LANES * ring->segment_bytes));
+    if (!ring->inboxes)
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for the all-reduce");
     for (int i = 0; i < RING_LANES; i++)
-        TRY(ALLOCATE(&ring->lanes[i].inbox, ring->segment_bytes));
+        ring->lanes[i].inbox = ring->inboxes + i * ring->segment_bytes;
     return ALLOCATE(&ring->arrays, most_arrays);
 }
 
@@ -126,8 +129,7 @@ void ring_clear(struct ring *ring)
 
 void ring_close(struct ring *ring)
 {
-    for (int i = 0; i < RING_LANES; i++)
-        free(ring->lanes[i].inbox);
+    free(ring->inboxes);
     free(ring->arrays);
     *ring = (struct ring){0};
 }

@@ -31,6 +31,7 @@ struct ring_lane {
 struct ring {
     struct mpi_group *group;
     int64_t segment_bytes;
+    char *inboxes; /* aligned as the arrays are, or the kernel's copy is several times slower */
     struct ring_array *arrays;
     int64_t added, dealt, summed; /* how many arrays have come this far */
     int64_t values_dealt;         /* of the next array */

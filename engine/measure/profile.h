@@ -47,6 +47,11 @@ rondo_status profile_trace_step(struct profile *profile, int64_t step);
 /* In summary.c: derives `layers` and `buckets` from the steps so far. */
 void profile_summarize(struct profile *profile);
 
+static inline const char *layer_label(const struct layer *layer)
+{
+    return layer->name[0] ? layer->name : layer->type->name;
+}
+
 static inline struct bucket_stamps *profile_stamps(const struct profile *profile, int64_t step)
 {
     return profile->stamps + step % STEPS_IN_FLIGHT * profile->trainer->buckets.cuts.count;

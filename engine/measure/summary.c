@@ -8,7 +8,7 @@ static rondo_layer_time summarize_layer(const struct profile *profile,
     const struct layer *layer = &operation->layer;
     const double steps = (double)profile->steps;
     const double flop = 2 * layer->multiply_adds * (double)profile->samples / steps;
-    rondo_layer_time time = {.name = layer->name,
+    rondo_layer_time time = {.name = layer_label(layer),
                              .type = layer->type->name,
                              .kernel = layer->candidate,
                              .forward_flop = flop,

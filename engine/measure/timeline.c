@@ -32,7 +32,7 @@ static struct trace_span describe_lap(const struct program *program, const struc
                        : lap->pass < program->backward_begin ? "forward"
                                                              : "backward";
     return (struct trace_span){
-        TRACK_LAYERS, layer->name, pass,
+        TRACK_LAYERS, layer_label(layer), pass,
         .details = json_pack("{ss* ss*}", "type", layer->type->name, "kernel", layer->candidate)};
 }
 
