@@ -52,6 +52,6 @@ set_target_properties(rondo_cuda_sim PROPERTIES
 add_dependencies(test_support rondo_cuda_sim)
 
 add_executable(rondo-sim)
-target_link_libraries(rondo-sim PRIVATE rondo_cli_objects rondo_internal)
+target_link_libraries(rondo-sim PRIVATE rondo_cli_objects rondo_serve rondo_internal)
 set_target_properties(rondo-sim PROPERTIES ENABLE_EXPORTS ON)
 add_dependencies(rondo-sim rondo_cuda_sim)
