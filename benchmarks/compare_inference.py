@@ -20,7 +20,7 @@ from launch import add_rondo_option, flags, run_json
 from untrained import SIDES_AND_CLASSES, write_weights
 
 BATCHES = {"resnet20": (1, 8, 32), "resnet18": (1, 2, 4), "resnet50": (1, 2, 4)}
-SECONDS = {"resnet20": 1.5, "resnet18": 3.5, "resnet50": 8}  # of a turn
+SECONDS = {"resnet20": 1.5, "resnet18": 2, "resnet50": 5}  # of a turn
 FEWEST_RUNS = 3
 
 

@@ -13,6 +13,9 @@
 enum {
     FEWEST_SIZES = 2,
     FEWEST_TURNS = 5,
+    /* Throughput rises fastest up to this size, so reaching it may take some times longer. */
+    STEEP_BATCH = 8,
+    STEEP_OVERTIME = 3,
     MOST_REPEATS = 8, /* in one turn */
     MOST_RUNS = 1 << 16,
 };
@@ -71,7 +74,8 @@ static rondo_status warm_sizes(struct measuring *job, double seconds)
     for (int64_t batch = 0; batch < rondo_predictor_batch(predictor);) {
         batch = predictor_rung(predictor, batch + 1);
         const double next_turn = turn + an_image * (double)batch;
-        if (job->count >= FEWEST_SIZES && next_turn * (warm_runs + FEWEST_TURNS) > seconds)
+        const double allowed = batch <= STEEP_BATCH ? STEEP_OVERTIME * seconds : seconds;
+        if (job->count >= FEWEST_SIZES && next_turn * (warm_runs + FEWEST_TURNS) > allowed)
             break;
         double latest = 0, busy = 0;
         for (int i = 0; i < warm_runs + (batch == 1); i++) /* the very first also sets up weights */

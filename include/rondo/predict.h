@@ -96,7 +96,8 @@ typedef struct rondo_latency_curve {
 } rondo_latency_curve;
 
 /* Times batches for about `seconds`, the sizes taking turns, and leaves each warmed up. Sizes past
- * 2 that would not get five turns in that time are left out. */
+ * 2 that would not get five turns in that time are left out, but a slow model may take three times
+ * as long to reach a batch of 8. */
 RONDO_API rondo_status rondo_predictor_measure(rondo_predictor *predictor, double seconds,
                                                rondo_latency_curve **curve);
 RONDO_API void rondo_latency_curve_destroy(rondo_latency_curve *curve);
