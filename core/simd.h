@@ -65,6 +65,18 @@ SIMD_INLINE void vec_put_part(float *to, int64_t left, vec value, bool accumulat
     vec_store_part(to, left, accumulate ? value + vec_load_part(to, left) : value);
 }
 
+/* sum + a * b, in the sum's own register. Left to choose among the instruction's three forms, GCC
+ * shuffles the sums of an unrolled loop between registers, which adds a tenth to its length. */
+SIMD_INLINE vec vec_add_product(vec sum, vec a, vec b)
+{
+#if (SIMD_LANES == 8 && defined(__FMA__)) || (SIMD_LANES == 16 && defined(__AVX512F__))
+    __asm__("vfmadd231ps %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
+#else
+    return sum + a * b;
+#endif
+}
+
 SIMD_INLINE vec vec_select(ivec mask, vec yes, vec no)
 {
     return (vec)(((ivec)yes & mask) | ((ivec)no & ~mask));

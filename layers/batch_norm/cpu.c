@@ -1,18 +1,12 @@
-/* Batch norm + add + ReLU on the CPU. Forward is one pass when the convolution brought the moments,
- * and backward is two: one for the channel sums, and one for the gradient. */
-#include "core/numeric.h"
+/* Batch norm + add + ReLU on the CPU. Forward and backward have two passes each: one for sums over
+ * the batch, and one for the result. Its neighbours may have done any but the last. */
 #include "core/parallel.h"
-#include "layers/batch_norm/cpu_rows.h"
+#include "layers/batch_norm/cpu_gate.h"
 
 #include <math.h>
 
 /* What forward saves, [SAVED_ROWS][channels]: the affine map, then the moments. */
 enum { SAVED_MEAN = AFFINE_ROWS, SAVED_VARIANCE, SAVED_ROWS };
-
-/* Backward's per-block sums, [SUM_ROWS][channels], of g and of g * (x - mean), where g is the
- * gradient behind the ReLU. Once joined they give dx = (g - mean_g - (x - mean) * slope) * scale.
- */
-enum { SUM_PLAIN, SUM_WEIGHTED, SUM_ROWS };
 
 static struct tail tail_of(const struct layer *layer)
 {
@@ -21,7 +15,7 @@ static struct tail tail_of(const struct layer *layer)
 
 static int64_t block_rows(const struct layer *layer)
 {
-    return round_up(max64(64, ELEMENTWISE_BLOCK / layer->output.c), ROW_GROUP);
+    return max64(64, ELEMENTWISE_BLOCK / layer->output.c);
 }
 
 static int64_t row_count(const struct layer *layer, int64_t batch)
@@ -111,6 +105,8 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     }
     if (layer->training)
         learn_statistics(layer, call);
+    if (!call->output)
+        return RONDO_OK;
     const float *affine = layer->training ? call->saved : call->cache;
     const int64_t blocks = block_count(layer, call->batch);
     PARALLEL_FOR(layer->device->threads)
@@ -120,108 +116,73 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     return RONDO_OK;
 }
 
-/* Backward's operands, held by value so that they stay in registers. */
+/* Leaves the sums of g in `sums`, and g itself in the residual's gradient. */
+static void sum_gradients(const struct layer *layer, const struct layer_call *call,
+                          const struct gate *gate, float *sums)
+{
+    const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
+    float *residual = call->input_gradients[1];
+    if (call->gradient_sums && (!residual || residual == call->output_gradient)) {
+        memcpy(sums, call->gradient_sums, SUM_ROWS * (size_t)channels * sizeof *sums);
+        return;
+    }
+    PARALLEL_FOR(layer->device->threads)
+    for (int64_t i = 0; i < blocks; i++) {
+        const struct block block = block_at(layer, call->batch, i);
+        const struct gate_rows rows = {block.first_row * channels, block.rows, channels, 0,
+                                       channels};
+        gate_sums_clear(gate, 0, channels, sums + i * SUM_ROWS * channels);
+        gate_run(gate, rows, call->output_gradient, residual, call->accumulate[1],
+                 sums + i * SUM_ROWS * channels);
+    }
+    gate_sums_merge(sums, blocks, channels, layer->device->threads, sums);
+}
+
+/* Adds the parameters' gradients, and turns the sums into the mean_g and slope of
+ * dx = (g - mean_g - (x - mean) * slope) * scale. */
+static void spend_sums(const struct layer *layer, const struct layer_call *call, float *sums)
+{
+    const int64_t channels = layer->output.c;
+    const double count = (double)row_count(layer, call->batch);
+    const float *variances = (const float *)call->saved + SAVED_VARIANCE * channels;
+    float *plain = sums + SUM_PLAIN * channels, *weighted = sums + SUM_WEIGHTED * channels;
+    for (int64_t c = 0; c < channels; c++) {
+        const double variance = variances[c] + NORM_EPSILON;
+        ((float *)call->sums[NORM_BIAS])[c] += plain[c];
+        ((float *)call->sums[NORM_WEIGHT])[c] += (float)(weighted[c] / sqrt(variance));
+        plain[c] = (float)(plain[c] / count);
+        weighted[c] = (float)(weighted[c] / (count * variance));
+    }
+}
+
+/* The last pass's operands, held by value so that they stay in registers. */
 struct gradients {
-    int64_t channels;
-    struct tail tail;
-    const float *affine, *x, *y, *dy;
-    float *dx, *residual_gradient;
-    bool add_to_dx, add_to_residual;
+    struct gate gate;
+    const float *dy, *means;
+    float *dx;
+    bool accumulate;
 };
 
-SIMD_INLINE vec behind_relu(const struct gradients *g, vec x, int64_t at, int64_t c, int64_t left)
+SIMD_INLINE void gradient_strip(struct gradients g, int64_t first_row, int64_t row, int64_t end,
+                                int64_t c, int64_t left)
 {
-    const vec dy = vec_load_part(g->dy + at, left);
-    if (!g->tail.relu)
-        return dy;
-    const vec y = g->tail.residual ? vec_load_part(g->y + at, left)
-                                   : affine_of(g->affine, g->channels, x, c, left);
-    return vec_zero_where(y <= 0, dy);
-}
-
-SIMD_INLINE void sum_step(const struct gradients *g, int64_t first_row, int rows, float *sums,
-                          int64_t c, int64_t left)
-{
-    const vec mean = vec_load_part(g->affine + AFFINE_CENTER * g->channels + c, left);
-    vec plain = {0}, weighted = {0};
-    UNROLLED
-    for (int row = 0; row < rows; row++) {
-        const int64_t at = (first_row + row) * g->channels + c;
-        const vec x = vec_load_part(g->x + at, left), gradient = behind_relu(g, x, at, c, left);
-        plain += gradient;
-        weighted += gradient * (x - mean);
-        if (g->residual_gradient)
-            vec_put_part(g->residual_gradient + at, left, gradient, g->add_to_residual);
-    }
-    vec_put_part(sums + SUM_PLAIN * g->channels + c, left, plain, true);
-    vec_put_part(sums + SUM_WEIGHTED * g->channels + c, left, weighted, true);
-}
-
-static void sum_block(struct gradients g, struct block block, float *sums)
-{
-    memset(sums, 0, SUM_ROWS * (size_t)g.channels * sizeof *sums);
-    const int64_t end = block.first_row + block.rows;
-    int64_t row = block.first_row;
-    for (; row + ROW_GROUP <= end; row += ROW_GROUP)
-        FOR_EACH_VECTOR(g.channels, sum_step, &g, row, ROW_GROUP, sums);
-    for (; row < end; row++)
-        FOR_EACH_VECTOR(g.channels, sum_step, &g, row, 1, sums);
-}
-
-/* Adds the parameters' gradients, and replaces the first block's sums with mean_g and the slope. */
-static void join_sums(const struct layer *layer, const struct layer_call *call, int64_t first,
-                      int64_t width)
-{
-    const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
-    float *sums = (float *)call->workspace + first;
-    double totals[SUM_ROWS][CACHE_LINE_FLOATS] = {{0}};
-    for (int64_t i = 0; i < blocks * SUM_ROWS; i++) {
-        for (int64_t c = 0; c < width; c++)
-            totals[i % SUM_ROWS][c] += sums[i * channels + c];
-    }
-    const double count = (double)row_count(layer, call->batch);
-    const float *variances = (const float *)call->saved + SAVED_VARIANCE * channels + first;
-    for (int64_t c = 0; c < width; c++) {
-        const double variance = variances[c] + NORM_EPSILON;
-        ((float *)call->sums[NORM_BIAS])[first + c] += (float)totals[SUM_PLAIN][c];
-        ((float *)call->sums[NORM_WEIGHT])[first + c] +=
-            (float)(totals[SUM_WEIGHTED][c] / sqrt(variance));
-        sums[SUM_PLAIN * channels + c] = (float)(totals[SUM_PLAIN][c] / count);
-        sums[SUM_WEIGHTED * channels + c] = (float)(totals[SUM_WEIGHTED][c] / (count * variance));
+    const int64_t channels = g.gate.channels;
+    const struct affine_vec map = affine_load(g.gate.affine, channels, c, left);
+    const vec mean_g = vec_load_part(g.means + SUM_PLAIN * channels + c, left);
+    const vec slope = vec_load_part(g.means + SUM_WEIGHTED * channels + c, left);
+    for (int64_t at = (first_row + row) * channels + c; at < (first_row + end) * channels;
+         at += channels) {
+        const vec x = vec_load_part(g.gate.x + at, left);
+        const vec direct =
+            gate_pass(g.gate, map, x, vec_load_part(g.dy + at, left), at, left) - mean_g;
+        vec_put_part(g.dx + at, left, (direct - (x - map.center) * slope) * map.scale,
+                     g.accumulate);
     }
 }
 
-SIMD_INLINE void gradient_step(const struct gradients *g, int64_t row, const float *joined,
-                               int64_t c, int64_t left)
+static void gradient_block(struct gradients g, struct block block)
 {
-    const int64_t at = row * g->channels + c;
-    const vec x = vec_load_part(g->x + at, left);
-    const vec centered = x - vec_load_part(g->affine + AFFINE_CENTER * g->channels + c, left);
-    const vec direct =
-        behind_relu(g, x, at, c, left) - vec_load_part(joined + SUM_PLAIN * g->channels + c, left);
-    const vec slope = vec_load_part(joined + SUM_WEIGHTED * g->channels + c, left);
-    const vec scale = vec_load_part(g->affine + AFFINE_SCALE * g->channels + c, left);
-    vec_put_part(g->dx + at, left, (direct - centered * slope) * scale, g->add_to_dx);
-}
-
-static void gradient_block(struct gradients g, struct block block, const float *joined)
-{
-    for (int64_t row = block.first_row; row < block.first_row + block.rows; row++)
-        FOR_EACH_VECTOR(g.channels, gradient_step, &g, row, joined);
-}
-
-/* Leaves mean_g and the slope at the start of the workspace. */
-static void sum_gradients(const struct layer *layer, const struct layer_call *call,
-                          struct gradients g)
-{
-    const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
-    float *sums = call->workspace;
-    PARALLEL_FOR(layer->device->threads)
-    for (int64_t i = 0; i < blocks; i++)
-        sum_block(g, block_at(layer, call->batch, i), sums + i * SUM_ROWS * channels);
-    PARALLEL_FOR(layer->device->threads)
-    for (int64_t c = 0; c < channels; c += CACHE_LINE_FLOATS)
-        join_sums(layer, call, c, min64(CACHE_LINE_FLOATS, channels - c));
+    FOR_EACH_STRIP(block.rows, block.stride, block.channels, gradient_strip, g, block.first_row);
 }
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
@@ -229,21 +190,19 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
     float *sums = call->workspace;
     struct gradients g = {
-        .channels = channels,
-        .tail = tail_of(layer),
-        .affine = call->saved,
-        .x = call->inputs[0],
-        .y = call->output,
+        .gate = {channels, tail_of(layer), call->saved, call->inputs[0], call->output},
         .dy = call->output_gradient,
+        .means = sums,
         .dx = call->input_gradients[0],
-        .residual_gradient = call->input_gradients[1],
-        .add_to_dx = call->accumulate[0],
-        .add_to_residual = call->accumulate[1],
+        .accumulate = call->accumulate[0],
     };
-    if (call->shares && !call->shares->measuring)
+    g.gate.tail.relu &= !call->gradient_sums;
+    if (call->shares && !call->shares->measuring) {
         join_shares(layer, call, false, sums);
-    else
-        sum_gradients(layer, call, g);
+    } else {
+        sum_gradients(layer, call, &g.gate, sums);
+        spend_sums(layer, call, sums);
+    }
     if (call->shares && call->shares->measuring) {
         memcpy(batch_norm_own_row(layer, call), sums, SUM_ROWS * (size_t)channels * sizeof *sums);
         return RONDO_OK;
@@ -252,13 +211,13 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
         return RONDO_OK;
 
     /* The residual's gradient is g itself, so reading that back spares reading y. */
-    if (g.residual_gradient && !g.add_to_residual) {
-        g.dy = g.residual_gradient;
-        g.tail.relu = false;
+    if (call->input_gradients[1] && !call->accumulate[1]) {
+        g.dy = call->input_gradients[1];
+        g.gate.tail.relu = false;
     }
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)
-        gradient_block(g, block_at(layer, call->batch, i), sums);
+        gradient_block(g, block_at(layer, call->batch, i));
     return RONDO_OK;
 }
 

@@ -1,8 +1,9 @@
-/* Batch norm's work on one block of a [pixels][channels] matrix. Convolution calls it too, on each
- * block that it has just written and that is still in the cache. */
+/* Batch norm's work on one block of a [pixels][channels] matrix. Its neighbours call it too, on
+ * each block that they have just written and that is still in the cache. */
 #ifndef LAYERS_BATCH_NORM_CPU_ROWS_H
 #define LAYERS_BATCH_NORM_CPU_ROWS_H
 
+#include "core/numeric.h"
 #include "core/simd.h"
 #include "layers/batch_norm/batch_norm.h"
 
@@ -25,12 +26,46 @@ enum { AFFINE_CENTER, AFFINE_SCALE, AFFINE_SHIFT, AFFINE_ROWS };
 void affine_from_moments(float *affine, int64_t channels, const void *const *norm,
                          const float *mean, const float *variance);
 
-/* Forward and backward both get ReLU's input from here, so that they agree on its sign. */
-SIMD_INLINE vec affine_of(const float *affine, int64_t stride, vec x, int64_t c, int64_t left)
+/* The map of one vector of channels. */
+struct affine_vec {
+    vec center, scale, shift;
+};
+
+SIMD_INLINE struct affine_vec affine_load(const float *affine, int64_t stride, int64_t c,
+                                          int64_t left)
 {
-    return (x - vec_load_part(affine + AFFINE_CENTER * stride + c, left)) *
-               vec_load_part(affine + AFFINE_SCALE * stride + c, left) +
-           vec_load_part(affine + AFFINE_SHIFT * stride + c, left);
+    return (struct affine_vec){vec_load_part(affine + AFFINE_CENTER * stride + c, left),
+                               vec_load_part(affine + AFFINE_SCALE * stride + c, left),
+                               vec_load_part(affine + AFFINE_SHIFT * stride + c, left)};
+}
+
+/* Forward and backward both get ReLU's input from here, so that they agree on its sign. */
+SIMD_INLINE vec affine_of(struct affine_vec map, vec x)
+{
+    return (x - map.center) * map.scale + map.shift;
+}
+
+/* A batch norm that its reader applies as it loads each value. */
+struct applied_norm {
+    int64_t channels; /* 0 if there is none */
+    const float *affine;
+    bool relu;
+};
+
+static inline struct applied_norm applied_norm_of(const struct layer *reader, const void *saved)
+{
+    return (struct applied_norm){reader->taken[0].apply ? reader->inputs[0].c : 0, saved,
+                                 reader->offered[0].relu};
+}
+
+SIMD_INLINE struct affine_vec norm_load(struct applied_norm norm, int64_t c, int64_t left)
+{
+    return affine_load(norm.affine, norm.channels, c, left);
+}
+
+SIMD_INLINE vec norm_apply(struct affine_vec map, bool relu, vec x)
+{
+    return relu ? vec_relu(affine_of(map, x)) : affine_of(map, x);
 }
 
 /* y = tail(affine(x)). All pointers are to whole matrices, and y may be x. */
@@ -47,7 +82,15 @@ void moments_of_block(const float *x, struct block block, float *partial);
 void moments_merge(const float *partials, int64_t count, int64_t channels, int threads,
                    float *moments);
 
-/* Sums over rows take this many at a time, which hides the latency of a sum kept in memory. */
-enum { ROW_GROUP = 4 };
+/* Calls step(arguments..., first_row, end_row, c, left) for each vector of channels of each *strip*
+ * of rows, so that the step holds those channels' constants and sums in registers. A strip spans
+ * about a page: rows further apart would evict each other from the first-level cache. */
+#define FOR_EACH_STRIP(rows, row_step, channels, step, ...)                          \
+    do {                                                                             \
+        const int64_t strip_rows = max64(2, 1024 / (row_step)), strips_end = (rows); \
+        for (int64_t strip = 0; strip < strips_end; strip += strip_rows)             \
+            FOR_EACH_VECTOR(channels, step, __VA_ARGS__, strip,                      \
+                            min64(strips_end, strip + strip_rows));                  \
+    } while (0)
 
 #endif

@@ -7,98 +7,56 @@
 #ifndef LAYERS_CONV_CPU_CONV_H
 #define LAYERS_CONV_CPU_CONV_H
 
-#include "core/numeric.h"
-#include "layers/batch_norm/cpu_rows.h"
-#include "layers/conv/cpu_gemm.h"
+#include "layers/batch_norm/cpu_gate.h"
+#include "layers/conv/cpu_panels.h"
+#include "layers/conv/cpu_patches.h"
 
-#define patches_gather PER_ISA(patches_gather)
-#define filter_pack PER_ISA(filter_pack)
 #define epilogue_run PER_ISA(epilogue_run)
-#define splits_join PER_ISA(splits_join)
+#define copies_add PER_ISA(copies_add)
+#define gradient_scratch PER_ISA(gradient_scratch)
+#define gradient_run PER_ISA(gradient_run)
 #define direct_algorithm PER_ISA(direct_algorithm)
 #define winograd_algorithm PER_ISA(winograd_algorithm)
 
-/* The matrix with one row for each pixel of a grid, holding the source's [taps][channels] under
- * that pixel's window. It is never built whole. Pairs are {height, width}. */
-struct patches {
-    const float *source; /* [batch][extent][pixel_floats] */
-    int64_t batch, extent[2], channels;
-    int64_t pixel_floats; /* more than `channels` where those are one group's */
-    int64_t grid[2];
-    /* Tap t of pixel g is at g * step + origin + t * dilation. */
-    int64_t taps[2], step[2], origin[2], dilation[2];
-};
-
-static inline int64_t patches_rows(const struct patches *patches)
-{
-    return patches->batch * patches->grid[0] * patches->grid[1];
-}
-
-static inline int64_t patches_columns(const struct patches *patches)
-{
-    return patches->taps[0] * patches->taps[1] * patches->channels;
-}
-
-/* Whether the matrix is the source itself, as for a 1x1 convolution. */
-static inline bool patches_are_source(const struct patches *p)
-{
-    return p->taps[0] * p->taps[1] * p->step[0] * p->step[1] == 1 && !p->origin[0] &&
-           !p->origin[1] && p->grid[0] == p->extent[0] && p->grid[1] == p->extent[1] &&
-           p->pixel_floats == p->channels;
-}
-
-/* A plain matrix, or some of its columns, as patches. */
-static inline struct patches patches_of_matrix(const float *matrix, int64_t rows, int64_t columns,
-                                               int64_t stride)
-{
-    return (struct patches){matrix, rows,   {1, 1}, columns, stride,
-                            {1, 1}, {1, 1}, {1, 1}, {0, 0},  {1, 1}};
-}
-
-/* Copies a block of the matrix to rows of `block.stride` floats, padded with zeros to whole
- * vectors. */
-void patches_gather(const struct patches *patches, struct block block, float *to);
-
-/* A correlation's filter, as it lies in the layer's weights. */
-struct filter {
-    const float *first; /* the first tap, from the first channel to the first output */
-    int64_t taps[2], channels, outputs;
-    int64_t tap_step[2], channel_step, output_step;
-};
-
-/* A packed filter is B of a gemm, [panel][taps][channels][width], padded with zeros. */
-static inline int64_t packed_width(int64_t outputs)
-{
-    return min64(PANEL, round_up(outputs, LANES));
-}
-
-static inline int64_t packed_floats(int64_t depth, int64_t outputs)
-{
-    return round_up(ceil_div(outputs, PANEL) * depth * packed_width(outputs), CACHE_LINE_FLOATS);
-}
-
-void filter_pack(const struct filter *filter, int threads, float *packed);
-
-/* What happens to each block of forward's output while it is still in the cache. */
+/* What happens to each block of a result while it is still in the cache. */
 struct epilogue {
     const float *affine; /* NULL if there is no bias, norm or tail */
     struct tail tail;
     const float *residual;
-    float *partials; /* of the moments, one for each block of rows; NULL if not wanted */
+    float *moments; /* partial, one for each block of rows; NULL if not wanted */
+    struct gate gate;
+    float *gate_sums; /* likewise */
 };
-
-void epilogue_run(const struct epilogue *epilogue, float *y, struct block block, int64_t index);
 
 struct correlation {
     struct patches patches;
     struct filter filter;
-    /* Grid pixel (n, h, w) goes to result + n * image_step + h * step[0] + w * step[1]. */
+    /* Grid pixel (n, h, w) goes to result[first + n * image_step + h * step[0] + w * step[1]]. */
     float *result;
-    int64_t image_step, result_step[2];
+    int64_t result_first, image_step, result_step[2];
     bool accumulate;
-    struct epilogue epilogue; /* only where the result is dense */
+    struct epilogue epilogue; /* all but its gate need a dense result */
     bool keeps_filter;        /* the prepared filter serves many calls */
 };
+
+/* Where a row of the patches goes in the result. */
+static inline int64_t result_offset(const struct correlation *job, int64_t row)
+{
+    const int64_t *grid = job->patches.grid, line = row / grid[1];
+    return job->result_first + line / grid[0] * job->image_step +
+           line % grid[0] * job->result_step[0] + row % grid[1] * job->result_step[1];
+}
+
+/* How many of `rows` rows, from `row`, lie evenly spaced in the result. */
+static inline int64_t result_run(const struct correlation *job, int64_t row, int64_t rows)
+{
+    const int64_t *grid = job->patches.grid, *step = job->result_step;
+    const bool even = step[0] == grid[1] * step[1] && job->image_step == grid[0] * step[0];
+    return even ? rows : min64(rows, grid[1] - row % grid[1]);
+}
+
+/* For some outputs of the job's block of rows `index`. */
+void epilogue_run(const struct correlation *job, struct block block, int64_t index);
 
 /* The weights' gradient, dw [outputs][taps][channels] += dy^T x patches. */
 struct weight_gradient {
@@ -108,11 +66,20 @@ struct weight_gradient {
     float *dw;
 };
 
-/* When dw alone gives too few items to share out, the sum over pixels is cut into *splits*. Split 0
- * adds to dw itself, each later one fills a copy, and the copies are then added in order. */
-enum { ITEMS_WANTED = 16 };
+/* How an algorithm cuts that work. The sum over the batch has `terms`, such as pixels. */
+struct gradient_cut {
+    int64_t outputs, channels;  /* of a block of dw, which has all taps */
+    int64_t terms, split_terms; /* so many pay for a pass over the block */
+    int64_t thread_floats;
+};
 
-void splits_join(float *dw, const float *copies, int64_t splits, int64_t floats, int threads);
+/* One block of dw, summed over the terms [begin, end). */
+struct gradient_item {
+    int64_t first_output, outputs, first_channel, channels;
+    int64_t begin, end;
+    float *dw; /* the block's first element, in the job's dw or in a copy of it */
+    bool accumulate;
+};
 
 /* Sizes are in floats. Given the largest batch, they cover every smaller one. */
 struct conv_algorithm {
@@ -123,8 +90,9 @@ struct conv_algorithm {
     int64_t (*correlate_scratch)(const struct correlation *, int threads);
     void (*correlate)(const struct correlation *, const float *prepared, int threads,
                       float *scratch);
-    int64_t (*gradient_scratch)(const struct weight_gradient *, int threads);
-    void (*gradient)(const struct weight_gradient *, int threads, float *scratch);
+    struct gradient_cut (*cut_gradient)(const struct weight_gradient *);
+    /* Finishes the item's sum in its scratch before it stores or adds it. */
+    void (*sum_gradient)(const struct weight_gradient *, struct gradient_item, float *scratch);
 };
 
 extern const struct conv_algorithm direct_algorithm;
@@ -133,18 +101,33 @@ extern const struct conv_algorithm direct_algorithm;
  */
 extern const struct conv_algorithm winograd_algorithm;
 
+/* When dw alone has fewer blocks than this, the sum over the batch is cut into *splits*, which are
+ * added to dw in order. Threads fill a copy of dw for each split but the first. */
+enum { ITEMS_WANTED = 16 };
+
+int64_t gradient_scratch(const struct conv_algorithm *, const struct weight_gradient *,
+                         int threads);
+void gradient_run(const struct conv_algorithm *, const struct weight_gradient *, int threads,
+                  float *scratch);
+
+/* Adds copies [count][floats] to dw, in order. */
+void copies_add(float *dw, const float *copies, int64_t count, int64_t floats, int threads);
+
 /* The size of equal parts of `total`, of at most about `most`, in multiples of `unit`. */
 static inline int64_t even_part(int64_t total, int64_t most, int64_t unit)
 {
     return round_up(ceil_div(total, ceil_div(total, most)), unit);
 }
 
-/* The width of an item, in multiples of `unit`, at which `row_blocks` blocks of rows give enough
- * items to keep the threads busy. Columns are independent, so this never changes a result. */
+/* The width of an item, in multiples of `unit`, at which `row_blocks` blocks of rows give every
+ * thread the same work, within an eighth. Columns are independent, so this never changes a result.
+ */
 static inline int64_t columns_for_each_item(int64_t columns, int64_t unit, int64_t row_blocks,
                                             int threads)
 {
-    const int64_t parts = threads > 1 ? ceil_div(2 * (int64_t)threads, row_blocks) : 1;
+    int64_t parts = 1;
+    while (8 * round_up(parts * row_blocks, threads) > 9 * parts * row_blocks)
+        parts++;
     return round_up(ceil_div(columns, parts), unit);
 }
 

@@ -109,7 +109,7 @@ void depthwise_backward(const struct patches *x, const struct layer_call *call, 
             multiply_under(x, row, call->inputs[0], call->output_gradient, splits + split * floats,
                            ROW_WEIGHTS);
     }
-    splits_join(splits, splits + floats, ITEMS_WANTED, floats, threads);
+    copies_add(splits, splits + floats, ITEMS_WANTED - 1, floats, threads);
     for (int64_t i = 0; i < floats; i++)
         dw[i] += splits[i % taps * x->channels + i / taps];
     if (call->input_gradients[0])

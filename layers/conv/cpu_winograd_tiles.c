@@ -1,98 +1,148 @@
-/* The polynomials are evaluated at 0, +-a, +-b and infinity, with a = 1/sqrt(2) and b = sqrt(2).
- * These points lose several times fewer digits than the customary 1 and 2, at the same cost. */
 #include "layers/conv/cpu_winograd_tiles.h"
 
-static const float A = 0.70710678118654752F, B = 1.41421356237309505F;
+enum { BLOCK_TILES = 64, LAST_POINT = INPUT_SIDE - 1 };
 
-/* The Lagrange denominators at +-a and +-b, which G carries. */
-static const float OVER_A = -2.0F / 3, OVER_B = 1.0F / 6;
-
-SIMD_INLINE void source_line(const vec x[6], vec to[6])
+struct tiling tiling_of(const struct patches *patches)
 {
-    const vec even_a = x[4] - x[2] * 2, odd_a = x[3] - x[1] * 2;
-    const vec even_b = x[4] - x[2] * 0.5F, odd_b = x[3] - x[1] * 0.5F;
-    to[0] = x[0] + x[4] - x[2] * 2.5F;
-    to[1] = even_a + odd_a * A;
-    to[2] = even_a - odd_a * A;
-    to[3] = even_b + odd_b * B;
-    to[4] = even_b - odd_b * B;
-    to[5] = x[1] + x[5] - x[3] * 2.5F;
+    struct tiling tiling;
+    for (int axis = 0; axis < 2; axis++) {
+        tiling.tiles[axis] = ceil_div(patches->grid[axis], OUTPUT_SIDE);
+        const int64_t spare = tiling.tiles[axis] * OUTPUT_SIDE - patches->grid[axis];
+        tiling.lead[axis] = spare >= 2;
+        tiling.trail[axis] = spare >= 1;
+    }
+    tiling.rows = patches->batch * tiling.tiles[0];
+    tiling.block_rows = min64(tiling.rows, max64(1, BLOCK_TILES / tiling.tiles[1]));
+    return tiling;
 }
 
-SIMD_INLINE void gradient_line(const vec dy[4], vec to[6])
+/* How many of the rows of tiles before `row` have line i of the points. */
+static int64_t rows_with_line(const struct tiling *tiling, int64_t row, int64_t i)
 {
-    const vec even_a = dy[0] + dy[2] * 0.5F, odd_a = dy[1] + dy[3] * 0.5F;
-    const vec even_b = dy[0] + dy[2] * 2, odd_b = dy[1] + dy[3] * 2;
-    to[0] = dy[0];
-    to[1] = even_a + odd_a * A;
-    to[2] = even_a - odd_a * A;
-    to[3] = even_b + odd_b * B;
-    to[4] = even_b - odd_b * B;
-    to[5] = dy[3];
+    if (i == 0 && tiling->lead[0])
+        return row - ceil_div(row, tiling->tiles[0]);
+    return i == LAST_POINT && tiling->trail[0] ? row - row / tiling->tiles[0] : row;
 }
 
-SIMD_INLINE void result_line(const vec m[6], vec y[4])
+int64_t tiles_at_point(struct tile_rows rows, int64_t point)
 {
-    const vec even_a = m[1] + m[2], odd_a = (m[1] - m[2]) * A;
-    const vec even_b = m[3] + m[4], odd_b = (m[3] - m[4]) * B;
-    y[0] = m[0] + even_a + even_b;
-    y[1] = odd_a + odd_b;
-    y[2] = even_a * 0.5F + even_b * 2;
-    y[3] = m[5] + odd_a * 0.5F + odd_b * 2;
+    const struct tiling *tiling = rows.tiling;
+    const int64_t i = point / INPUT_SIDE, j = point % INPUT_SIDE;
+    const int64_t missing = j == 0 ? tiling->lead[1] : j == LAST_POINT ? tiling->trail[1] : 0;
+    return (rows_with_line(tiling, rows.first + rows.count, i) -
+            rows_with_line(tiling, rows.first, i)) *
+           (tiling->tiles[1] - missing);
 }
 
-SIMD_INLINE void filter_line(const vec w[3], vec to[6])
+/* Where one line of points of one row of tiles lies. A point that a tile lacks borrows the place of
+ * the next tile's: what is stored there is overwritten, and what is loaded reaches no output. */
+struct line_places {
+    float *first, *middle, *last; /* points 0, 1 and 5 */
+    bool first_waits;
+};
+
+/* Returns false if the row lacks line i. */
+SIMD_INLINE bool find_places(struct tile_rows rows, int64_t row, int64_t i, struct points points,
+                             struct line_places *places)
 {
-    const vec even_a = (w[0] + w[2] * 0.5F) * OVER_A, even_b = (w[0] + w[2] * 2) * OVER_B;
-    to[0] = w[0];
-    to[1] = even_a + w[1] * (A * OVER_A);
-    to[2] = even_a - w[1] * (A * OVER_A);
-    to[3] = even_b + w[1] * (B * OVER_B);
-    to[4] = even_b - w[1] * (B * OVER_B);
-    to[5] = w[2];
+    const struct tiling *tiling = rows.tiling;
+    const int64_t so_far = rows_with_line(tiling, row, i), across = tiling->tiles[1];
+    const int64_t step = (so_far - rows_with_line(tiling, rows.first, i)) * points.row_step;
+    float *line = points.data + i * INPUT_SIDE * points.point_step;
+    *places = (struct line_places){
+        .first = line + step * (across - tiling->lead[1]),
+        .middle = line + points.point_step + step * across,
+        .last = line + LAST_POINT * points.point_step + step * (across - tiling->trail[1]),
+        .first_waits = tiling->lead[1],
+    };
+    return rows_with_line(tiling, row + 1, i) > so_far;
 }
 
-SIMD_INLINE void filter_gradient_line(const vec m[6], vec dw[3])
+SIMD_INLINE float *place_of(struct line_places places, struct points points, int j)
 {
-    const vec even_a = (m[1] + m[2]) * OVER_A, even_b = (m[3] + m[4]) * OVER_B;
-    dw[0] = m[0] + even_a + even_b;
-    dw[1] = (m[1] - m[2]) * (A * OVER_A) + (m[3] - m[4]) * (B * OVER_B);
-    dw[2] = m[5] + even_a * 0.5F + even_b * 2;
+    if (j == 0 || j == LAST_POINT)
+        return j == 0 ? places.first : places.last;
+    return places.middle + (j - 1) * points.point_step;
 }
 
-/* Loads `side` vectors `from_stride` apart, of which only [begin, end) exist, and stores their six
- * points.
- */
-SIMD_INLINE void spread_line(int side, const float *from, int64_t from_stride, int64_t begin,
-                             int64_t end, float *to, int64_t to_stride)
+SIMD_INLINE void next_tile(struct line_places *places, struct points points)
 {
-    vec line[INPUT_SIDE], points[INPUT_SIDE];
-    UNROLLED
-    for (int i = 0; i < side; i++)
-        line[i] = i >= begin && i < end ? vec_load(from + (i - begin) * from_stride) : (vec){0};
+    places->first += places->first_waits ? 0 : points.row_step;
+    places->middle += points.row_step;
+    places->last += points.row_step;
+    places->first_waits = false;
+}
+
+SIMD_INLINE void spread_line(int side, const vec *line, vec points[INPUT_SIDE])
+{
     if (side == INPUT_SIDE)
         source_line(line, points);
     else
         gradient_line(line, points);
-    UNROLLED
-    for (int i = 0; i < INPUT_SIDE; i++)
-        vec_store(to + i * to_stride, points[i]);
 }
 
 /* An image [extent][channels] whose tiles have `side` pixels each way and begin at `origin`. */
 struct tiled_image {
     const float *data;
     int64_t extent[2], channels, origin[2];
+    struct applied_norm norm;
 };
 
-SIMD_INLINE void spread_down(int side, const struct tiled_image *image, struct tile_rows rows,
-                             int64_t row, float *strip, int64_t strip_step)
+/* `floats` floats of each of a tile's lines [begin, end), which lie `pitch` apart from `from`. */
+struct columns {
+    const float *from;
+    int64_t pitch, begin, end, floats;
+    int64_t channels; /* after which the norm's repeat */
+    struct applied_norm norm;
+    float *to;
+    int64_t to_step;
+};
+
+SIMD_INLINE void spread_columns(int side, struct columns run)
 {
-    const int64_t top = row % rows.down * OUTPUT_SIDE + image->origin[0],
-                  pitch = image->extent[1] * image->channels;
-    const int64_t begin = max64(0, -top), end = min64(side, image->extent[0] - top);
-    const int64_t span = (rows.across - 1) * OUTPUT_SIDE + side, margin = -image->origin[1];
-    const int64_t pixels = min64(image->extent[1], span - margin);
+    for (int64_t at = 0, c = 0; at < run.floats; at += LANES) {
+        struct affine_vec map = {0};
+        if (run.norm.channels) {
+            map = norm_load(run.norm, c, LANES);
+            c = c + LANES < run.channels ? c + LANES : 0;
+        }
+        vec line[INPUT_SIDE], points[INPUT_SIDE];
+        UNROLLED
+        for (int i = 0; i < side; i++) {
+            line[i] = (vec){0};
+            if (i < run.begin || i >= run.end)
+                continue;
+            line[i] = vec_load(run.from + (i - run.begin) * run.pitch + at);
+            if (run.norm.channels)
+                line[i] = norm_apply(map, run.norm.relu, line[i]);
+        }
+        spread_line(side, line, points);
+        UNROLLED
+        for (int i = 0; i < INPUT_SIDE; i++)
+            vec_store(run.to + i * run.to_step + at, points[i]);
+    }
+}
+
+/* Most rows of tiles lie inside the image, and get a loop with no tests. */
+SIMD_INLINE void spread_any_columns(int side, struct columns run)
+{
+    if (run.begin > 0 || run.end < side) {
+        spread_columns(side, run);
+        return;
+    }
+    run.begin = 0;
+    run.end = side;
+    spread_columns(side, run);
+}
+
+SIMD_INLINE void spread_down(int side, struct tiled_image image, struct tile_rows rows, int64_t row,
+                             float *strip, int64_t strip_step)
+{
+    const struct tiling *tiling = rows.tiling;
+    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE + image.origin[0] - tiling->lead[0];
+    const int64_t span = (tiling->tiles[1] - 1) * OUTPUT_SIDE + side;
+    const int64_t margin = tiling->lead[1] - image.origin[1];
+    const int64_t pixels = min64(image.extent[1], span - margin);
     for (int64_t i = 0; i < INPUT_SIDE; i++) {
         for (int64_t at = 0; at < margin * rows.channels; at += LANES)
             vec_store(strip + i * strip_step + at, (vec){0});
@@ -100,36 +150,57 @@ SIMD_INLINE void spread_down(int side, const struct tiled_image *image, struct t
             vec_store(strip + i * strip_step + at, (vec){0});
     }
     /* With all channels, the row is one run. */
-    const bool whole = rows.channels == image->channels;
-    const int64_t runs = whole ? 1 : pixels, run = whole ? pixels * rows.channels : rows.channels;
-    const float *from = image->data + (row / rows.down * image->extent[0] + top + begin) * pitch +
-                        rows.first_channel;
-    float *to = strip + margin * rows.channels;
-    for (int64_t i = 0; i < runs; i++, from += image->channels, to += rows.channels) {
-        if (begin == 0 && end == side) {
-            for (int64_t at = 0; at < run; at += LANES)
-                spread_line(side, from + at, pitch, 0, side, to + at, strip_step);
-        } else {
-            for (int64_t at = 0; at < run; at += LANES)
-                spread_line(side, from + at, pitch, begin, end, to + at, strip_step);
-        }
-    }
+    const int64_t run_pixels = rows.channels == image.channels ? pixels : 1;
+    struct columns run = {
+        .pitch = image.extent[1] * image.channels,
+        .begin = max64(0, -top),
+        .end = min64(side, image.extent[0] - top),
+        .floats = run_pixels * rows.channels,
+        .channels = rows.channels,
+        .norm = image.norm,
+        .to = strip + margin * rows.channels,
+        .to_step = strip_step,
+    };
+    run.from = image.data +
+               (row / tiling->tiles[0] * image.extent[0] + top + run.begin) * run.pitch +
+               rows.first_channel;
+    if (run.norm.channels)
+        run.norm.affine += rows.first_channel;
+    for (int64_t i = 0; i < pixels;
+         i += run_pixels, run.from += image.channels, run.to += rows.channels)
+        spread_any_columns(side, run);
+}
+
+SIMD_INLINE void spread_across(int side, const float *from, int64_t channels,
+                               struct line_places places, struct points to, int64_t c)
+{
+    const int64_t at = c / PANEL * to.panel_step + c % PANEL;
+    vec line[INPUT_SIDE], points[INPUT_SIDE];
+    UNROLLED
+    for (int j = 0; j < side; j++)
+        line[j] = vec_load(from + j * channels + c);
+    spread_line(side, line, points);
+    UNROLLED
+    for (int j = 0; j < INPUT_SIDE; j++)
+        vec_store(place_of(places, to, j) + at, points[j]);
 }
 
 SIMD_INLINE void spread_tiles(int side, struct tiled_image image, struct tile_rows rows,
                               struct points to, float *strip)
 {
-    const int64_t strip_step = strip_floats(rows.across, rows.channels) / INPUT_SIDE;
-    for (int64_t row = 0; row < rows.count; row++) {
-        spread_down(side, &image, rows, rows.first + row, strip, strip_step);
+    const int64_t strip_step = strip_floats(rows.tiling, rows.channels) / INPUT_SIDE;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
+        spread_down(side, image, rows, row, strip, strip_step);
         for (int64_t i = 0; i < INPUT_SIDE; i++) {
+            struct line_places places;
+            if (!find_places(rows, row, i, to, &places))
+                continue;
             const float *from = strip + i * strip_step;
-            float *points =
-                to.data + i * INPUT_SIDE * to.point_step + row * rows.across * to.row_step;
-            for (int64_t tile = 0; tile < rows.across;
-                 tile++, from += OUTPUT_SIDE * rows.channels, points += to.row_step) {
+            for (int64_t left = rows.tiling->tiles[1]; left > 0; left--) {
                 for (int64_t c = 0; c < rows.channels; c += LANES)
-                    spread_line(side, from + c, rows.channels, 0, side, points + c, to.point_step);
+                    spread_across(side, from, rows.channels, places, to, c);
+                from += OUTPUT_SIDE * rows.channels;
+                next_tile(&places, to);
             }
         }
     }
@@ -141,112 +212,88 @@ void tiles_from_source(const struct patches *patches, struct tile_rows rows, str
     const struct tiled_image x = {patches->source,
                                   {patches->extent[0], patches->extent[1]},
                                   patches->channels,
-                                  {patches->origin[0], patches->origin[1]}};
+                                  {patches->origin[0], patches->origin[1]},
+                                  patches->norm};
     spread_tiles(INPUT_SIDE, x, rows, to, strip);
 }
 
 void tiles_from_gradient(const struct weight_gradient *job, struct tile_rows rows, struct points to,
                          float *strip)
 {
-    const struct tiled_image dy = {
-        job->dy, {job->patches.grid[0], job->patches.grid[1]}, job->outputs, {0, 0}};
+    const struct tiled_image dy = {.data = job->dy,
+                                   .extent = {job->patches.grid[0], job->patches.grid[1]},
+                                   .channels = job->outputs};
     spread_tiles(OUTPUT_SIDE, dy, rows, to, strip);
 }
 
-/* Loads six points `step` apart, and stores the first `count` of their four outputs. */
-SIMD_INLINE void collect_line(const float *from, int64_t step, float *to, int64_t to_step,
-                              int64_t count, bool accumulate)
+SIMD_INLINE void collect_across(struct line_places places, struct points from, float *to,
+                                int64_t channels, int64_t c)
 {
     vec points[INPUT_SIDE], line[OUTPUT_SIDE];
     UNROLLED
-    for (int i = 0; i < INPUT_SIDE; i++)
-        points[i] = vec_load(from + i * step);
+    for (int j = 0; j < INPUT_SIDE; j++)
+        points[j] = vec_load(place_of(places, from, j) + c);
     result_line(points, line);
     UNROLLED
-    for (int i = 0; i < OUTPUT_SIDE; i++) {
-        if (i < count)
-            vec_put_part(to + i * to_step, LANES, line[i], accumulate);
+    for (int j = 0; j < OUTPUT_SIDE; j++)
+        vec_store(to + j * channels + c, line[j]);
+}
+
+/* Stores a tile's lines [begin, end), from `to`. */
+SIMD_INLINE void collect_columns(const float *strip, int64_t strip_step, int64_t floats, float *to,
+                                 int64_t pitch, int64_t begin, int64_t end, bool accumulate)
+{
+    for (int64_t at = 0; at < floats; at += LANES) {
+        vec points[INPUT_SIDE], line[OUTPUT_SIDE];
+        UNROLLED
+        for (int i = 0; i < INPUT_SIDE; i++)
+            points[i] = vec_load(strip + i * strip_step + at);
+        result_line(points, line);
+        UNROLLED
+        for (int i = 0; i < OUTPUT_SIDE; i++) {
+            if (i >= begin && i < end)
+                vec_put_part(to + (i - begin) * pitch + at, LANES, line[i], accumulate);
+        }
     }
 }
 
 static void collect_down(const struct correlation *job, struct tile_rows rows, int64_t row,
                          const float *strip, int64_t strip_step)
 {
+    const struct tiling *tiling = rows.tiling;
     const int64_t *grid = job->patches.grid, outputs = job->filter.outputs,
                   pitch = grid[1] * outputs;
-    const int64_t top = row % rows.down * OUTPUT_SIDE, count = min64(OUTPUT_SIDE, grid[0] - top);
-    const bool whole = rows.channels == outputs, accumulate = job->accumulate;
-    const int64_t runs = whole ? 1 : grid[1], run = whole ? pitch : rows.channels;
-    float *to = job->result + (row / rows.down * grid[0] + top) * pitch + rows.first_channel;
-    for (int64_t i = 0; i < runs; i++, to += outputs, strip += rows.channels) {
-        for (int64_t at = 0; at < run; at += LANES)
-            collect_line(strip + at, strip_step, to + at, pitch, count, accumulate);
+    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE - tiling->lead[0];
+    const int64_t begin = max64(0, -top), end = min64(OUTPUT_SIDE, grid[0] - top);
+    const int64_t run_pixels = rows.channels == outputs ? grid[1] : 1,
+                  floats = run_pixels * rows.channels;
+    float *to = job->result + first_line(tiling, grid[0], row) * pitch + rows.first_channel;
+    strip += tiling->lead[1] * rows.channels;
+    for (int64_t i = 0; i < grid[1]; i += run_pixels, to += outputs, strip += rows.channels) {
+        if (begin == 0 && end == OUTPUT_SIDE)
+            collect_columns(strip, strip_step, floats, to, pitch, 0, OUTPUT_SIDE, job->accumulate);
+        else
+            collect_columns(strip, strip_step, floats, to, pitch, begin, end, job->accumulate);
     }
 }
 
 void tiles_to_result(const struct correlation *job, struct tile_rows rows, struct points from,
                      float *strip)
 {
-    const int64_t strip_step = strip_floats(rows.across, rows.channels) / INPUT_SIDE;
-    for (int64_t row = 0; row < rows.count; row++) {
+    const int64_t strip_step = strip_floats(rows.tiling, rows.channels) / INPUT_SIDE;
+    for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
         for (int64_t i = 0; i < INPUT_SIDE; i++) {
-            const float *points =
-                from.data + i * INPUT_SIDE * from.point_step + row * rows.across * from.row_step;
+            struct line_places places;
+            if (!find_places(rows, row, i, from, &places))
+                continue;
             float *to = strip + i * strip_step;
-            for (int64_t tile = 0; tile < rows.across;
-                 tile++, to += OUTPUT_SIDE * rows.channels, points += from.row_step) {
-                for (int64_t k = 0; k < rows.channels; k += LANES)
-                    collect_line(points + k, from.point_step, to + k, rows.channels, OUTPUT_SIDE,
-                                 false);
+            for (int64_t left = rows.tiling->tiles[1]; left > 0; left--) {
+                for (int64_t c = 0; c < rows.channels; c += LANES)
+                    collect_across(places, from, to, rows.channels, c);
+                to += OUTPUT_SIDE * rows.channels;
+                next_tile(&places, from);
             }
         }
-        collect_down(job, rows, rows.first + row, strip, strip_step);
-    }
-}
-
-void points_from_filter(const float *filter, int64_t tap_step, int64_t floats, float *to,
-                        int64_t point_step)
-{
-    for (int64_t at = 0; at < floats; at += LANES) {
-        vec columns[3][INPUT_SIDE], points[INPUT_SIDE];
-        UNROLLED
-        for (int s = 0; s < 3; s++) {
-            const float *w = filter + s * tap_step + at;
-            filter_line(
-                (vec[]){vec_load(w), vec_load(w + 3 * tap_step), vec_load(w + 6 * tap_step)},
-                columns[s]);
-        }
-        UNROLLED
-        for (int64_t i = 0; i < INPUT_SIDE; i++) {
-            filter_line((vec[]){columns[0][i], columns[1][i], columns[2][i]}, points);
-            UNROLLED
-            for (int j = 0; j < INPUT_SIDE; j++)
-                vec_store(to + (i * INPUT_SIDE + j) * point_step + at, points[j]);
-        }
-    }
-}
-
-void points_to_filter(const float *from, int64_t point_step, int64_t floats, float *filter,
-                      int64_t tap_step, bool accumulate)
-{
-    for (int64_t at = 0; at < floats; at += LANES) {
-        vec rows[INPUT_SIDE][3], points[INPUT_SIDE], taps[3];
-        UNROLLED
-        for (int64_t i = 0; i < INPUT_SIDE; i++) {
-            UNROLLED
-            for (int j = 0; j < INPUT_SIDE; j++)
-                points[j] = vec_load(from + (i * INPUT_SIDE + j) * point_step + at);
-            filter_gradient_line(points, rows[i]);
-        }
-        UNROLLED
-        for (int s = 0; s < 3; s++) {
-            UNROLLED
-            for (int i = 0; i < INPUT_SIDE; i++)
-                points[i] = rows[i][s];
-            filter_gradient_line(points, taps);
-            UNROLLED
-            for (int64_t r = 0; r < 3; r++)
-                vec_put_part(filter + (r * 3 + s) * tap_step + at, LANES, taps[r], accumulate);
-        }
+        collect_down(job, rows, row, strip, strip_step);
     }
 }

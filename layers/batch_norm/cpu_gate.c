@@ -1,0 +1,67 @@
+#include "layers/batch_norm/cpu_gate.h"
+
+#include "core/parallel.h"
+
+SIMD_INLINE void gate_strip(struct gate gate, struct gate_rows rows, const float *dy, float *g,
+                            bool accumulate, float *sums, int64_t row, int64_t end, int64_t c,
+                            int64_t left)
+{
+    c += rows.first_channel;
+    const struct affine_vec map = affine_load(gate.affine, gate.channels, c, left);
+    vec plain = {0}, weighted = {0};
+    for (int64_t at = rows.first + row * rows.step + c; at < rows.first + end * rows.step;
+         at += rows.step) {
+        const vec x = vec_load_part(gate.x + at, left);
+        const vec gradient = gate_pass(gate, map, x, vec_load_part(dy + at, left), at, left);
+        plain += gradient;
+        weighted += gradient * (x - map.center);
+        if (g)
+            vec_put_part(g + at, left, gradient, accumulate);
+    }
+    vec_put_part(sums + SUM_PLAIN * gate.channels + c, left, plain, true);
+    vec_put_part(sums + SUM_WEIGHTED * gate.channels + c, left, weighted, true);
+}
+
+SIMD_INLINE void gate_strips(struct gate gate, struct tail tail, struct gate_rows rows,
+                             const float *dy, float *g, bool accumulate, float *sums)
+{
+    gate.tail = tail;
+    FOR_EACH_STRIP(rows.count, rows.step, rows.channels, gate_strip, gate, rows, dy, g, accumulate,
+                   sums);
+}
+
+/* The two cases of a ResNet's convolutions get loops with no tests. */
+void gate_run(const struct gate *gate, struct gate_rows rows, const float *dy, float *g,
+              bool accumulate, float *sums)
+{
+    if (!gate->tail.relu || !g || g != dy || accumulate)
+        gate_strips(*gate, gate->tail, rows, dy, g, accumulate, sums);
+    else if (gate->tail.residual)
+        gate_strips(*gate, (struct tail){.residual = true, .relu = true}, rows, g, g, false, sums);
+    else
+        gate_strips(*gate, (struct tail){.relu = true}, rows, g, g, false, sums);
+}
+
+void gate_sums_clear(const struct gate *gate, int64_t first_channel, int64_t channels, float *sums)
+{
+    for (int64_t row = 0; row < SUM_ROWS; row++)
+        memset(sums + row * gate->channels + first_channel, 0, (size_t)channels * sizeof *sums);
+}
+
+enum { MERGE_FLOATS = 64 };
+
+void gate_sums_merge(const float *sums, int64_t count, int64_t channels, int threads, float *total)
+{
+    const int64_t floats = SUM_ROWS * channels;
+    PARALLEL_FOR(threads)
+    for (int64_t first = 0; first < floats; first += MERGE_FLOATS) {
+        const int64_t width = min64(MERGE_FLOATS, floats - first);
+        double totals[MERGE_FLOATS] = {0};
+        for (int64_t block = 0; block < count; block++) {
+            for (int64_t i = 0; i < width; i++)
+                totals[i] += sums[block * floats + first + i];
+        }
+        for (int64_t i = 0; i < width; i++)
+            total[first + i] = (float)totals[i];
+    }
+}
