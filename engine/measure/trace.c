@@ -67,15 +67,16 @@ rondo_status trace_open(const rondo_context *context, const char *path, struct t
     return RONDO_OK;
 }
 
-/* Times are whole microseconds, so that no rounding makes neighbours overlap. */
+/* Times are whole microseconds, so that no rounding makes neighbours overlap. A span lasts one at
+ * least, since Perfetto would nest empty ones. */
 rondo_status trace_add(struct trace *trace, struct trace_span span)
 {
-    const int64_t begin = max64(llround(1e6 * span.begin), trace->reached[span.track]);
-    const int64_t end = llround(1e6 * span.end);
-    if (end < begin) {
+    if (span.end < 0) { /* a batch that was read before the trace began */
         json_decref(span.details);
         return RONDO_OK;
     }
+    const int64_t begin = max64(llround(1e6 * span.begin), trace->reached[span.track]);
+    const int64_t end = max64(llround(1e6 * span.end), begin + 1);
     trace->reached[span.track] = end;
     return add_event(trace, json_pack("{ss so ss si si sI sI so*}", "ph", "X", "name",
                                       name_or_mark(span.name), "cat", span.category, "pid",

@@ -45,6 +45,29 @@ enter_namespaces() {
     IN_NAMESPACES=1 exec "${unshare[@]}" "$0" "$@"
 }
 
+# wire_hosts CORE: within those namespaces, makes this host alpha and adds beta, whose programs
+# keep to CORE unless that is empty. mpirun then reaches both with these arguments.
+# shellcheck disable=SC2034 # for the scripts that source this
+both_hosts=(--host '10.0.0.1,10.0.0.2' --mca pml ob1 --mca btl 'tcp,self' --bind-to none)
+wire_hosts() {
+    hostname alpha
+    ip netns add beta
+    ip link add to-beta type veth peer name to-alpha netns beta
+    ip address add 10.0.0.1/24 dev to-beta
+    ip -n beta address add 10.0.0.2/24 dev to-alpha
+    ip link set to-beta up
+    ip -n beta link set to-alpha up
+    ip -n beta link set lo up
+    cat >agent <<END
+#!/bin/sh
+# Stands in for ssh.
+shift
+exec ${1:+taskset -c $1} ip netns exec beta unshare --uts sh -c "hostname beta; \$*"
+END
+    chmod +x agent
+    export OMPI_MCA_plm_rsh_agent=$PWD/agent PRTE_MCA_plm_ssh_agent=$PWD/agent
+}
+
 # pack NAME COUNT: 8x8 images in 4 classes, the same every time. COUNT is below 256.
 pack() {
     local i count pixels='' labels=''

@@ -8,30 +8,10 @@ enter_namespaces "$@"
 timeout=8
 train=("$RONDO" train "${recipe[@]}" --steps 1000000 --warmup-steps 10 --resume)
 
-# The script itself runs on alpha.
-wire_hosts() {
-    hostname alpha
-    ip netns add beta
-    ip link add to-beta type veth peer name to-alpha netns beta
-    ip address add 10.0.0.1/24 dev to-beta
-    ip -n beta address add 10.0.0.2/24 dev to-alpha
-    ip link set to-beta up
-    ip -n beta link set to-alpha up
-    ip -n beta link set lo up
-    cat >agent <<'END'
-#!/bin/sh
-# Stands in for ssh.
-shift
-exec ip netns exec beta unshare --uts sh -c "hostname beta; $*"
-END
-    chmod +x agent
-}
-
 # on_both COMMAND...: leaves each rank's process id in pid.RANK.
 on_both() {
     # shellcheck disable=SC2016 # for each rank to expand
-    OMPI_MCA_plm_rsh_agent=$PWD/agent PRTE_MCA_plm_ssh_agent=$PWD/agent \
-        mpirun --host 10.0.0.1,10.0.0.2 --mca pml ob1 --mca btl tcp,self --bind-to none \
+    mpirun "${both_hosts[@]}" \
         sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - "$@" </dev/null >run.log 2>&1
 }
 
@@ -45,7 +25,7 @@ milliseconds() {
 }
 
 enter_scratch
-wire_hosts
+wire_hosts ''
 on_both "$RONDO" doctor --device "${DEVICE:-cpu}" --json || fail "rondo doctor found a fault"
 grep -oE '"route":"TCP[^}]*"bus_gb_per_second":[0-9.e-]+' run.log || fail "TCP was not reported"
 

@@ -99,7 +99,7 @@ static int count_spans(const json_t *events, int rank, const char *wanted)
         if (!matches || integer_at(event, "pid") != rank + 1)
             continue;
         ck_assert(count++ == 0 || integer_at(event, "tid") == thread);
-        ck_assert(integer_at(event, "ts") >= reached && integer_at(event, "dur") >= 0);
+        ck_assert(integer_at(event, "ts") >= reached && integer_at(event, "dur") > 0);
         thread = integer_at(event, "tid");
         reached = integer_at(event, "ts") + integer_at(event, "dur");
     }
