@@ -97,15 +97,18 @@ static rondo_status advance(struct mpi_collective *self)
     return return_sums(self);
 }
 
-static bool take_turn(void *user)
+static enum turn take_turn(void *user)
 {
     struct mpi_collective *self = user;
+    const int64_t hops = self->ring.hops;
     if (self->failure.status == RONDO_OK) {
         const rondo_status status = advance(self);
         if (status != RONDO_OK)
             error_keep(&self->failure, status);
     }
-    return self->failure.status == RONDO_OK && self->returned < self->started;
+    if (self->failure.status != RONDO_OK || self->returned == self->started)
+        return TURN_DONE;
+    return self->ring.hops > hops ? TURN_MOVED : TURN_STOOD_STILL;
 }
 
 static rondo_status poll_buckets(struct collective *collective)

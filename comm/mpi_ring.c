@@ -75,12 +75,12 @@ static rondo_status end_hop(const struct ring *ring, struct ring_lane *lane)
     return RONDO_OK;
 }
 
-static rondo_status advance_lane(const struct ring *ring, struct ring_lane *lane, bool *moved)
+static rondo_status advance_lane(struct ring *ring, struct ring_lane *lane)
 {
     int done = 0;
     if (lane->array)
         TRY(MPI_CALL(MPI_Testall, 2, lane->requests, &done, MPI_STATUSES_IGNORE));
-    *moved |= done;
+    ring->hops += done != 0;
     return done ? end_hop(ring, lane) : RONDO_OK;
 }
 
@@ -110,11 +110,11 @@ static rondo_status deal_pieces(struct ring *ring)
 
 rondo_status ring_advance(struct ring *ring)
 {
-    for (bool moved = true; moved;) {
-        moved = false;
+    for (int64_t hops = -1; hops < ring->hops;) {
+        hops = ring->hops;
         TRY(deal_pieces(ring));
         for (int i = 0; i < RING_LANES; i++) /* the oldest first */
-            TRY(advance_lane(ring, &ring->lanes[(ring->next_lane + i) % RING_LANES], &moved));
+            TRY(advance_lane(ring, &ring->lanes[(ring->next_lane + i) % RING_LANES]));
     }
     while (ring->summed < ring->dealt && ring->arrays[ring->summed].lanes == 0)
         ring->summed++;

@@ -35,6 +35,7 @@ struct ring {
     struct ring_array *arrays;
     int64_t added, dealt, summed; /* how many arrays have come this far */
     int64_t values_dealt;         /* of the next array */
+    int64_t hops;                 /* that any lane has ever finished */
     int next_lane;
     struct ring_lane lanes[RING_LANES];
 };

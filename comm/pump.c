@@ -3,28 +3,36 @@
 #include "core/clock.h"
 #include "core/thread.h"
 
-/* Waking costs some microseconds, and the ring's lanes hold what a fast link carries meanwhile. */
-static const double NAP_SECONDS = 500e-6;
+#include <math.h>
+
+/* Each turn costs the computing core tens of microseconds, so the nap follows the link's pace. */
+static double next_nap(double nap, enum turn turn)
+{
+    static const double shortest = 250e-6, longest = 2e-3;
+    return turn == TURN_MOVED ? fmax(shortest, nap / 2) : fmin(longest, fmax(shortest, 2 * nap));
+}
 
 static void *take_turns(void *user)
 {
     struct pump *pump = user;
     pthread_mutex_lock(&pump->lock);
-    while (pump->running) {
-        pump->has_work = pump->has_work && pump->turn(pump->user);
-        if (pump->has_work) {
-            pthread_mutex_unlock(&pump->lock);
-            clock_sleep(NAP_SECONDS);
-            pthread_mutex_lock(&pump->lock);
-        } else {
+    for (double nap = 0; pump->running;) {
+        const enum turn turn = pump->has_work ? pump->turn(pump->user) : TURN_DONE;
+        if (turn == TURN_DONE) {
+            pump->has_work = false;
             pthread_cond_wait(&pump->changed, &pump->lock);
+            continue;
         }
+        nap = next_nap(nap, turn);
+        pthread_mutex_unlock(&pump->lock);
+        clock_sleep(nap);
+        pthread_mutex_lock(&pump->lock);
     }
     pthread_mutex_unlock(&pump->lock);
     return NULL;
 }
 
-rondo_status pump_start(struct pump *pump, bool (*turn)(void *user), void *user)
+rondo_status pump_start(struct pump *pump, enum turn (*turn)(void *user), void *user)
 {
     *pump = (struct pump){turn, user, .running = true, .lock = PTHREAD_MUTEX_INITIALIZER,
                           .changed = PTHREAD_COND_INITIALIZER};

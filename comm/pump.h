@@ -7,9 +7,12 @@
 
 #include <pthread.h>
 
+/* What a turn found. */
+enum turn { TURN_DONE, TURN_MOVED, TURN_STOOD_STILL };
+
 /* Starts zeroed, and must not move while it runs. One that is not running ignores every call. */
 struct pump {
-    bool (*turn)(void *user); /* returns whether there is more to do */
+    enum turn (*turn)(void *user);
     void *user;
     bool running, has_work;
     pthread_t thread;
@@ -17,7 +20,7 @@ struct pump {
     pthread_cond_t changed;
 };
 
-rondo_status pump_start(struct pump *pump, bool (*turn)(void *user), void *user);
+rondo_status pump_start(struct pump *pump, enum turn (*turn)(void *user), void *user);
 
 /* Between these two, no turn is taken. */
 void pump_hold(struct pump *pump);
