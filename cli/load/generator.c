@@ -148,7 +148,7 @@ static rondo_status run(struct generator *generator, const struct load_settings 
     struct load_result *result = generator->result;
     const struct short_text label = format_short("%s/s", format_rate(result->rate).text);
     const double last = generator->end + load->timeout;
-    progress_start(llround(1000 * load->seconds));
+    progress_start((int64_t)ceil(1000 * load->seconds));
     for (double now = 0; (now = seconds_now()) < last;) {
         for (int i = 0; i < SENDS_AT_A_TIME && generator->idle_count && has_due(generator, now);
              i++)
@@ -164,8 +164,10 @@ static rondo_status run(struct generator *generator, const struct load_settings 
     }
     progress_stop();
     result->unanswered = generator->client_count - generator->idle_count;
-    for (; has_due(generator, last); take_due(generator))
+    while (has_due(generator, last)) {
+        take_due(generator);
         result->unanswered++;
+    }
     return RONDO_OK;
 }
 

@@ -38,7 +38,7 @@ START_TEST(every_batch_size_gives_the_same_logits_from_a_few_recordings)
         images[i] = pixel_at(i);
     float *expected = logits_of(bench.model, BATCH, 1);
     for (int run = 0; run < 3 * BATCH; run++) {
-        const int first = run % BATCH, count = BATCH - first;
+        const int64_t first = run % BATCH, count = BATCH - first;
         float logits[BATCH * CLASSES + 1];
         logits[count * CLASSES] = 7;
         ck_ok(rondo_predictor_run(predictor, images + first * IMAGE_BYTES, count, logits));
