@@ -40,6 +40,13 @@ static inline cudaStream_t cuda_compute_stream(struct device *device)
     return cuda_device_of(device)->streams[STREAM_COMPUTE];
 }
 
+/* The same stream, for a kernel whose operands add so much to the device's bytes_moved. */
+static inline cudaStream_t cuda_stream_moving(struct device *device, int64_t bytes)
+{
+    device->bytes_moved += bytes;
+    return cuda_compute_stream(device);
+}
+
 /* Each gives RONDO_OK, or a failure whose message names the call: TRY(CUDA_CALL(cudaMalloc(...))).
  * A lack of memory is RONDO_ERROR_MEMORY, and anything else is RONDO_ERROR_DEVICE. */
 #define CUDA_CALL(call) cuda_status((call), #call)

@@ -7,7 +7,7 @@
 
 extern "C" {
 #include "core/numeric.h"
-#include "layers/layer.h"
+#include "layers/cuda_traffic.h"
 }
 
 #define DEVICE __device__ __forceinline__
@@ -166,10 +166,11 @@ template <int N> static DEVICE floats<N> relu_gradient(floats<N> dy, const float
     return dy;
 }
 
-/* Launches kernel(items, ...) on the compute stream, with at least one thread an item. */
-#define LAUNCH_ITEMS(kernel, device, items, ...)                               \
+/* Launches kernel(items, ...) on the compute stream, with at least one thread an item. It
+ * moves `bytes`, as cuda_traffic.h counts them. */
+#define LAUNCH_ITEMS(kernel, device, bytes, items, ...)                        \
     LAUNCH(kernel, (unsigned)ceil_div(items, BLOCK_THREADS), BLOCK_THREADS, 0, \
-           cuda_compute_stream(device), items, __VA_ARGS__)
+           cuda_stream_moving(device, bytes), items, __VA_ARGS__)
 
 static DEVICE int64_t thread_item()
 {

@@ -86,15 +86,18 @@ rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t
                            int64_t columns, float *sums, bool accumulate)
 {
     const struct sweep sweep = sweep_whole_columns(rows, columns);
-    return LAUNCH_SWEEP(sum_rows, device, sweep, partials, sums, accumulate);
+    return LAUNCH_SWEEP(sum_rows, device,
+                        sweep_bytes<float>(sweep) + stored_bytes(float_bytes(columns), accumulate),
+                        sweep, partials, sums, accumulate);
 }
 
 rondo_status cuda_merge_moments(struct device *device, const float *partials, int64_t pixels,
                                 int64_t band_pixels, int64_t channels, float *moments)
 {
     const struct sweep sweep = sweep_whole_columns(ceil_div(pixels, band_pixels), channels);
-    return LAUNCH_SWEEP(merge_moments, device, sweep, partials, (int)pixels, (int)band_pixels,
-                        moments);
+    return LAUNCH_SWEEP(merge_moments, device,
+                        2 * sweep_bytes<float>(sweep) + float_bytes(2 * channels), sweep, partials,
+                        (int)pixels, (int)band_pixels, moments);
 }
 
 template <typename Pack>
@@ -102,7 +105,9 @@ static rondo_status add_channel_sums(struct device *device, int64_t pixels, int6
                                      const void *x, float *partials, float *sums)
 {
     const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
-    TRY(LAUNCH_SWEEP(sum_bands<Pack>, device, sweep, (const Pack *)x, partials));
+    TRY(LAUNCH_SWEEP(sum_bands<Pack>, device,
+                     sweep_bytes<Pack>(sweep) + float_bytes(sweep.bands * channels), sweep,
+                     (const Pack *)x, partials));
     return cuda_sum_rows(device, partials, sweep.bands, channels, sums, true);
 }
 
@@ -118,7 +123,9 @@ static rondo_status take_moments(struct device *device, int64_t pixels, int64_t 
                                  const void *x, float *partials, float *moments)
 {
     const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
-    TRY(LAUNCH_SWEEP(take_band_moments<Pack>, device, sweep, (const Pack *)x, partials));
+    TRY(LAUNCH_SWEEP(take_band_moments<Pack>, device,
+                     sweep_bytes<Pack>(sweep) + float_bytes(2 * channels * sweep.bands), sweep,
+                     (const Pack *)x, partials));
     return cuda_merge_moments(device, partials, pixels, sweep.band_rows, channels, moments);
 }
 

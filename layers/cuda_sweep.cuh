@@ -70,10 +70,16 @@ static inline struct sweep sweep_whole_columns(int64_t rows, int64_t columns)
     return sweep_of_blocks(rows, columns, max64(SECTOR, BLOCK_THREADS / depth), depth);
 }
 
-/* Launches kernel(sweep, ...) on the compute stream. */
-#define LAUNCH_SWEEP(kernel, device, sweep, ...)                                         \
+/* The size of the whole matrix, if it holds Ts. */
+template <typename T> static inline int64_t sweep_bytes(const struct sweep &sweep)
+{
+    return (int64_t)sweep.rows * sweep.columns * (int64_t)sizeof(T);
+}
+
+/* Launches kernel(sweep, ...) on the compute stream. It moves `bytes`. */
+#define LAUNCH_SWEEP(kernel, device, bytes, sweep, ...)                                  \
     LAUNCH(kernel, (sweep).strips *(sweep).bands, dim3((sweep).lanes, (sweep).depth), 0, \
-           cuda_compute_stream(device), sweep, __VA_ARGS__)
+           cuda_stream_moving(device, bytes), sweep, __VA_ARGS__)
 
 /* One thread's share: rows first, first + step and so on below end, in `column`. */
 struct share {

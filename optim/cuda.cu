@@ -11,14 +11,15 @@ extern "C" {
 
 constexpr int THREADS = 256, VALUES_PER_THREAD = 4, VALUES_PER_BLOCK = THREADS * VALUES_PER_THREAD;
 
-#define LAUNCH_BLOCKS(kernel, device, blocks, ...)                                               \
-    ((blocks) == 0 ? RONDO_OK                                                                    \
-                   : LAUNCH(kernel, (unsigned)(blocks), THREADS, 0, cuda_compute_stream(device), \
-                            __VA_ARGS__))
+/* The kernel reads or writes so many 32-bit `words`. */
+#define LAUNCH_BLOCKS(kernel, device, words, blocks, ...)           \
+    ((blocks) == 0 ? RONDO_OK                                       \
+                   : LAUNCH(kernel, (unsigned)(blocks), THREADS, 0, \
+                            cuda_stream_moving(device, 4 * (words)), __VA_ARGS__))
 
 /* For a kernel that calls for_each_value. */
-#define LAUNCH_OVER(kernel, device, count, ...) \
-    LAUNCH_BLOCKS(kernel, device, ceil_div(count, VALUES_PER_BLOCK), __VA_ARGS__)
+#define LAUNCH_OVER(kernel, device, words, count, ...) \
+    LAUNCH_BLOCKS(kernel, device, words, ceil_div(count, VALUES_PER_BLOCK), __VA_ARGS__)
 
 template <typename Use> RULE void for_each_value(int64_t count, Use use)
 {
@@ -146,35 +147,39 @@ static __global__ void unfix_totals(struct fixed_slice slice)
 static rondo_status check_finite(struct device *device, const float *sums, int64_t count,
                                  int32_t *blocked)
 {
-    return LAUNCH_OVER(flag_non_finite, device, count, sums, count, blocked);
+    return LAUNCH_OVER(flag_non_finite, device, count, count, sums, count, blocked);
 }
 
 static rondo_status measure(struct device *device, const struct optimizer_arrays *arrays,
                             struct update_settings settings)
 {
-    TRY(LAUNCH_BLOCKS(square_chunks, device, arrays->chunk_count, *arrays, (double)settings.scale));
-    return LAUNCH_BLOCKS(find_factors, device, 1, *arrays, settings);
+    TRY(LAUNCH_BLOCKS(square_chunks, device, 2 * arrays->floats, arrays->chunk_count, *arrays,
+                      (double)settings.scale));
+    return LAUNCH_BLOCKS(find_factors, device,
+                         arrays->chunk_count * (int64_t)(sizeof(struct squares) / sizeof(float)), 1,
+                         *arrays, settings);
 }
 
 static rondo_status update(struct device *device, const struct optimizer_arrays *arrays,
                            struct update_settings settings)
 {
-    return LAUNCH_BLOCKS(update_chunks, device, arrays->chunk_count, *arrays, settings);
+    return LAUNCH_BLOCKS(update_chunks, device, 2 * (arrays->second ? 4 : 3) * arrays->floats,
+                         arrays->chunk_count, *arrays, settings);
 }
 
 static rondo_status move_average(struct device *device, struct average job)
 {
-    return LAUNCH_OVER(average_values, device, job.count, job);
+    return LAUNCH_OVER(average_values, device, 3 * job.count, job.count, job);
 }
 
 static rondo_status fix(struct device *device, struct fixed_slice slice, float limit)
 {
-    return LAUNCH_OVER(fix_sums, device, slice.count, slice, limit);
+    return LAUNCH_OVER(fix_sums, device, 6 * slice.count, slice.count, slice, limit);
 }
 
 static rondo_status unfix(struct device *device, struct fixed_slice slice)
 {
-    return LAUNCH_OVER(unfix_totals, device, slice.count, slice);
+    return LAUNCH_OVER(unfix_totals, device, 5 * slice.count, slice.count, slice);
 }
 
 extern "C" const struct optimizer_kernels optimizer_cuda = {check_finite, measure, update,

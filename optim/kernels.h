@@ -42,6 +42,7 @@ struct optimizer_arrays {
     struct squares *squares; /* scratch, one a chunk */
     struct optimizer_tensor *tensors;
     int32_t chunk_count, tensor_count;
+    int64_t floats; /* in each of the flat arrays */
 };
 
 struct update_settings {

@@ -59,7 +59,10 @@ rondo_status optimizer_open(struct device *device, const rondo_train_options *op
         .device = device,
         .kernels = device_find_kernels(device, "optimizer"),
         .options = options,
-        .arrays = {.values = subject->values, .sums = subject->sums, .blocked = subject->blocked},
+        .arrays = {.values = subject->values,
+                   .sums = subject->sums,
+                   .blocked = subject->blocked,
+                   .floats = subject->floats},
     };
     TRY(DEVICE_ALLOCATE(device, &optimizer->arrays.first, subject->floats));
     if (optimizer_state_arrays(options) == 2)

@@ -62,6 +62,7 @@ struct replay {
     int first, end;
     struct batch batch;
     struct recording *recording; /* NULL for the run that warmed these steps up */
+    int64_t bytes_moved;
 };
 
 /* Called after each step is queued, with its index. Steps that it watches are never replayed. */

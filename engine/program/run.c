@@ -86,13 +86,22 @@ static rondo_status capture(const struct program *program, struct replay *replay
 {
     struct device *device = program->device;
     TRY(device->ops->capture_begin(device));
+    const int64_t bytes_before = device->bytes_moved;
     const rondo_status status = run_steps(program, replay->first, replay->end, &replay->batch);
+    replay->bytes_moved = device->bytes_moved - bytes_before;
+    device->bytes_moved = bytes_before;
     if (status == RONDO_OK)
         return device->ops->capture_end(device, &replay->recording);
     struct kept_error error;
     error_keep(&error, status);
     device->ops->capture_end(device, &replay->recording);
     return error_restore(&error);
+}
+
+static rondo_status play(struct device *device, const struct replay *replay)
+{
+    device->bytes_moved += replay->bytes_moved;
+    return device->ops->replay(device, replay->recording);
 }
 
 /* Steps run directly the first time that they meet a batch size, which lets libraries load and set
@@ -108,16 +117,16 @@ static rondo_status replay_steps(struct program *program, int first, int end,
             continue;
         if (replay->recording &&
             memcmp(replay->batch.inputs, batch->inputs, sizeof batch->inputs) == 0)
-            return device->ops->replay(device, replay->recording);
+            return play(device, replay);
         warm = true;
     }
     TRY(GROW(&program->replay_list, program->replay_count));
     struct replay *replay = &program->replay_list[program->replay_count++];
-    *replay = (struct replay){first, end, *batch, NULL};
+    *replay = (struct replay){first, end, *batch, NULL, 0};
     if (!warm)
         return run_steps(program, first, end, batch);
     TRY(capture(program, replay));
-    return device->ops->replay(device, replay->recording);
+    return play(device, replay);
 }
 
 /* Replays the stretches between the steps that are never captured, and runs those directly. */

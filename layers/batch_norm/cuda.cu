@@ -56,8 +56,9 @@ static struct norm_vectors vectors_of(const struct layer *layer, const struct la
 static rondo_status join_shares(const struct layer *layer, const struct layer_call *call,
                                 bool moments)
 {
-    return LAUNCH_ITEMS(batch_norm_join_shares, layer->device, layer->output.c, *call->shares,
-                        moments, (float *)call->workspace);
+    return LAUNCH_ITEMS(batch_norm_join_shares, layer->device,
+                        float_bytes((call->shares->count + 1) * 2 * layer->output.c),
+                        layer->output.c, *call->shares, moments, (float *)call->workspace);
 }
 
 /* The moments of the call's own samples: its producer's, or else at the start of the workspace. */
@@ -85,6 +86,12 @@ static struct sweep sweep_of(const struct layer *layer, const struct layer_call 
                           layer->output.c / Pack::N);
 }
 
+/* Forward reads four vectors. In training it also saves four, and adds to two. */
+static int64_t vector_bytes(const struct layer *layer)
+{
+    return float_bytes(layer->output.c * (layer->training ? 4 + SAVED_ROWS + 2 * 2 : 4));
+}
+
 template <typename Pack>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
@@ -105,7 +112,8 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const struct norm_vectors vectors = vectors_of(layer, call, moments);
     const int64_t channels = layer->output.c;
     if (!call->output)
-        return LAUNCH_ITEMS(batch_norm_record, layer->device, channels, vectors, statistics);
+        return LAUNCH_ITEMS(batch_norm_record, layer->device, vector_bytes(layer), channels,
+                            vectors, statistics);
     const forward_tensors<Pack> tensors = {
         (const Pack *)call->inputs[0],
         (const Pack *)(tail_of(layer).residual ? call->inputs[1] : nullptr),
@@ -116,7 +124,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
                                              : nullptr,
     };
     const struct sweep sweep = sweep_of<Pack>(layer, call);
-    return LAUNCH_SWEEP(batch_norm_forward<Pack>, layer->device, sweep, vectors, statistics,
+    const int64_t bytes = call_bytes(layer, call) + mask_bytes<Pack>(layer, call->batch) +
+                          vector_bytes(layer) + norm_bytes(tensors.residual_norm);
+    return LAUNCH_SWEEP(batch_norm_forward<Pack>, layer->device, bytes, sweep, vectors, statistics,
                         tensors);
 }
 
@@ -134,16 +144,31 @@ static rondo_status find_line(const struct layer *layer, const struct layer_call
 {
     const int64_t channels = layer->output.c;
     const struct sweep sweep = sweep_of<Pack>(layer, call);
+    const struct norm_link link = own_link(layer, call);
     const float *sums = (const float *)call->gradient_sums;
     if (!sums)
-        TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, layer->device, sweep, own_link(layer, call),
-                         (const Pack *)call->output_gradient, partials_of(layer, call)));
+        TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, layer->device,
+                         sweep_bytes<Pack>(sweep) + gate_bytes<Pack>(link, sweep.rows, sweep.bands),
+                         sweep, link, (const Pack *)call->output_gradient,
+                         partials_of(layer, call)));
     const struct sweep merge = sweep_whole_columns(sums ? 1 : sweep.bands, channels);
-    return LAUNCH_SWEEP(batch_norm_merge_bands, layer->device, merge,
-                        sums ? sums : partials_of(layer, call),
-                        (const float *)call->saved + SAVED_VARIANCE * channels, (float)sweep.rows,
-                        (float *)call->sums[NORM_WEIGHT], (float *)call->sums[NORM_BIAS],
-                        (float *)call->workspace);
+    /* It reads the variance, adds to two vectors, and writes two. */
+    const int64_t bytes = 2 * sweep_bytes<float>(merge) + float_bytes(channels * (1 + 2 * 2 + 2));
+    return LAUNCH_SWEEP(
+        batch_norm_merge_bands, layer->device, bytes, merge, sums ? sums : partials_of(layer, call),
+        (const float *)call->saved + SAVED_VARIANCE * channels, (float)sweep.rows,
+        (float *)call->sums[NORM_WEIGHT], (float *)call->sums[NORM_BIAS], (float *)call->workspace);
+}
+
+template <typename Pack>
+static int64_t backward_bytes(const backward_tensors<Pack> &tensors, const struct sweep &sweep)
+{
+    const int64_t each = sweep_bytes<Pack>(sweep);
+    return each + gate_bytes<Pack>(tensors.own, sweep.rows, 0) +
+           float_bytes(2 * (int64_t)tensors.own.channels) +
+           (tensors.dx ? stored_bytes(each, tensors.accumulate_x) : 0) +
+           (tensors.dresidual ? stored_bytes(each, tensors.accumulate_residual) : 0) +
+           gate_bytes<Pack>(tensors.residual_norm, sweep.rows, sweep.bands);
 }
 
 template <typename Pack>
@@ -168,10 +193,12 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     if (tensors.dresidual == tensors.dy && !tensors.own.relu)
         tensors.dresidual = nullptr;
     const struct sweep sweep = sweep_of<Pack>(layer, call);
+    const int64_t bytes = backward_bytes(tensors, sweep);
     if (!layer->taken[1].gate)
-        return LAUNCH_SWEEP((batch_norm_backward<Pack, false>), layer->device, sweep, tensors);
+        return LAUNCH_SWEEP((batch_norm_backward<Pack, false>), layer->device, bytes, sweep,
+                            tensors);
     tensors.residual_norm.gated = false; /* it counts the whole gradient afresh */
-    TRY(LAUNCH_SWEEP((batch_norm_backward<Pack, true>), layer->device, sweep, tensors));
+    TRY(LAUNCH_SWEEP((batch_norm_backward<Pack, true>), layer->device, bytes, sweep, tensors));
     return merge_gate(layer->device, tensors.residual_norm, tensors.partials, sweep.bands);
 }
 

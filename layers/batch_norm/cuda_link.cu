@@ -39,7 +39,8 @@ rondo_status norm_apply_alone(struct device *device, struct shape shape, struct 
                               const void *x, void *y)
 {
     const struct sweep sweep = sweep_of(device, shape);
-    return LAUNCH_SWEEP(apply_alone, device, sweep, link, (const bf16x8 *)x, (bf16x8 *)y);
+    return LAUNCH_SWEEP(apply_alone, device, 2 * shape_bytes(shape) + norm_bytes(link), sweep, link,
+                        (const bf16x8 *)x, (bf16x8 *)y);
 }
 
 rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,
@@ -47,6 +48,8 @@ rondo_status norm_gate_alone(struct device *device, struct shape shape, struct n
 {
     const struct sweep sweep = sweep_of(device, shape);
     link.gated = false;
-    TRY(LAUNCH_SWEEP(gate_alone, device, sweep, link, (bf16x8 *)gradient, (float *)workspace));
+    TRY(LAUNCH_SWEEP(gate_alone, device,
+                     2 * shape_bytes(shape) + gate_bytes<bf16x8>(link, sweep.rows, sweep.bands),
+                     sweep, link, (bf16x8 *)gradient, (float *)workspace));
     return merge_gate(device, link, (const float *)workspace, sweep.bands);
 }

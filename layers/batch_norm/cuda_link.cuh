@@ -126,6 +126,23 @@ template <typename Pack> struct gate {
     }
 };
 
+/* What load_norm reads, over all threads. */
+static inline int64_t norm_bytes(const struct norm_link &link)
+{
+    return link.saved ? float_bytes(3 * (int64_t)link.channels) : 0;
+}
+
+/* What a gate, if there is one, reads for so many pixels and writes for so many bands. */
+template <typename Pack>
+static inline int64_t gate_bytes(const struct norm_link &link, int64_t pixels, int64_t bands)
+{
+    if (!link.saved)
+        return 0;
+    const int64_t pack_bytes = sizeof(Pack) + (link.mask ? 1 : 0);
+    return norm_bytes(link) + pixels * link.channels / Pack::N * pack_bytes +
+           float_bytes(2 * bands * link.channels);
+}
+
 /* Brings a gate's partial sums into the norm's. */
 static inline rondo_status merge_gate(struct device *device, const struct norm_link &link,
                                       const float *partials, int64_t bands)

@@ -22,12 +22,14 @@ static rondo_status copy_inputs(const struct layer *layer, const struct layer_ca
     for (int i = 0; i < 2; i++) {
         const int64_t columns = layer->inputs[i].c / Pack::N, first = i * (joined - columns);
         const int64_t packs = call->batch * shape_sample_elements(layer->inputs[i]) / Pack::N;
+        const int64_t bytes = batch_bytes(layer->inputs[i], call->batch);
         if (!backward)
-            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device, packs, columns,
+            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device, 2 * bytes, packs, columns,
                              (const Pack *)call->inputs[i], columns, (Pack *)call->output + first,
                              joined, false));
         else if (call->input_gradients[i])
-            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device, packs, columns,
+            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device,
+                             bytes + stored_bytes(bytes, call->accumulate[i]), packs, columns,
                              (const Pack *)call->output_gradient + first, joined,
                              (Pack *)call->input_gradients[i], columns, call->accumulate[i]));
     }

@@ -5,6 +5,7 @@
 #include "layers/batch_norm/cuda_link.h"
 #include "layers/conv/conv.h"
 #include "layers/cuda_limits.h"
+#include "layers/cuda_traffic.h"
 
 enum conv_pass { CONV_FORWARD, CONV_DGRAD, CONV_WGRAD, CONV_PASSES };
 
@@ -60,10 +61,10 @@ struct conv_candidate {
 
 /* A job costs a kernel arithmetic, so where there is one, each tile also competes without it. */
 #define FOR_EACH_UNFUSED_CANDIDATE(ROW) \
-    ROW(mma_256x128_unfused) \
-    ROW(mma_128x128_unfused) \
-    ROW(mma_128x64_unfused) \
-    ROW(mma_64x64_unfused) \
+    ROW(mma_256x128_unfused)            \
+    ROW(mma_128x128_unfused)            \
+    ROW(mma_128x64_unfused)             \
+    ROW(mma_64x64_unfused)              \
     ROW(mma_128x32_unfused)
 
 #define DECLARE_CANDIDATE(name) extern const struct conv_candidate conv_##name;
@@ -75,6 +76,24 @@ FOR_EACH_UNFUSED_CANDIDATE(DECLARE_CANDIDATE)
 static inline int64_t conv_patch(const struct conv_problem *problem)
 {
     return window_taps(&problem->window) * (problem->x.c / problem->groups);
+}
+
+static inline int64_t conv_weight_bytes(const struct conv_problem *problem)
+{
+    return problem->y.c * conv_patch(problem) * dtype_bytes(problem->x.type);
+}
+
+/* Of the part of x that forward and wgrad read. */
+static inline int64_t conv_input_bytes(const struct conv_problem *problem, int64_t batch)
+{
+    return bytes_under_window(&problem->window, problem->x, problem->y, batch);
+}
+
+/* Of y, and of what its epilogue reads. */
+static inline int64_t conv_output_bytes(const struct conv_problem *problem, int64_t batch)
+{
+    return stored_bytes(batch_bytes(problem->y, batch), problem->tail.residual) +
+           (problem->affine ? float_bytes(2 * problem->y.c) : 0);
 }
 
 static inline const char *conv_pass_name(enum conv_pass pass)

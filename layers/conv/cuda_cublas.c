@@ -52,6 +52,9 @@ static rondo_status multiply(const struct conv_problem *problem, int64_t m, int6
 {
     cublasHandle_t cublas = cuda_device_of(problem->device)->cublas;
     const float alpha = 1, beta = accumulate ? 1 : 0;
+    problem->device->bytes_moved +=
+        problem->groups * (m * k * dtype_bytes(a.type) + k * n * dtype_bytes(b.type) +
+                           stored_bytes(m * n * dtype_bytes(c.type), accumulate));
     if (problem->groups == 1)
         return CUBLAS_CALL(cublasGemmEx(cublas, b_form, a_form, (int)n, (int)m, (int)k, &alpha,
                                         b.values, type_of(b), b.pitch, a.values, type_of(a),

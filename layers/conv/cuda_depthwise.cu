@@ -93,8 +93,8 @@ template <typename Element>
 static rondo_status transpose(const struct conv_problem *problem,
                               const struct conv_operands *operands)
 {
-    return LAUNCH_ITEMS(transpose_filters<Element>, problem->device, weight_count(problem),
-                        make_divisor(problem->y.c), (int)conv_patch(problem),
+    return LAUNCH_ITEMS(transpose_filters<Element>, problem->device, 2 * conv_weight_bytes(problem),
+                        weight_count(problem), make_divisor(problem->y.c), (int)conv_patch(problem),
                         (const Element *)operands->w, (Element *)operands->workspace);
 }
 
@@ -108,13 +108,17 @@ static rondo_status gather(const struct conv_problem *problem, const struct conv
         problem->device, shape_pixels(result, operands->batch), result.c / Pack::N, 1);
     const Pack *weights = (const Pack *)operands->workspace;
     if (backward)
-        return LAUNCH_SWEEP((depthwise_gather<Pack, true>), problem->device, sweep,
-                            window_of(problem), (const Pack *)operands->dy, weights,
+        return LAUNCH_SWEEP((depthwise_gather<Pack, true>), problem->device,
+                            conv_weight_bytes(problem) + batch_bytes(problem->y, operands->batch) +
+                                stored_bytes(sweep_bytes<Pack>(sweep), operands->addend),
+                            sweep, window_of(problem), (const Pack *)operands->dy, weights,
                             (epilogue<Pack>{nullptr, (const Pack *)operands->addend, false}),
                             (Pack *)operands->result);
-    return LAUNCH_SWEEP((depthwise_gather<Pack, false>), problem->device, sweep, window_of(problem),
-                        (const Pack *)operands->x, weights, epilogue_of<Pack>(problem, operands),
-                        (Pack *)operands->result);
+    return LAUNCH_SWEEP((depthwise_gather<Pack, false>), problem->device,
+                        conv_weight_bytes(problem) + conv_input_bytes(problem, operands->batch) +
+                            conv_output_bytes(problem, operands->batch),
+                        sweep, window_of(problem), (const Pack *)operands->x, weights,
+                        epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
 }
 
 static rondo_status forward(const struct conv_problem *problem,
@@ -140,9 +144,12 @@ static rondo_status sum_weight_gradients(const struct conv_problem *problem,
         sweep_in_bands(problem->device, shape_pixels(problem->y, operands->batch),
                        weight_count(problem) / Pack::N);
     float *partials = (float *)operands->workspace;
-    TRY(LAUNCH_SWEEP(depthwise_wgrad<Pack>, problem->device, sweep, window_of(problem),
-                     make_divisor(problem->x.c / Pack::N), (const Pack *)operands->x,
-                     (const Pack *)operands->dy, partials));
+    TRY(LAUNCH_SWEEP(depthwise_wgrad<Pack>, problem->device,
+                     conv_input_bytes(problem, operands->batch) +
+                         batch_bytes(problem->y, operands->batch) +
+                         float_bytes(sweep.bands * weight_count(problem)),
+                     sweep, window_of(problem), make_divisor(problem->x.c / Pack::N),
+                     (const Pack *)operands->x, (const Pack *)operands->dy, partials));
     return cuda_sum_rows(problem->device, partials, sweep.bands, weight_count(problem),
                          (float *)operands->result, true);
 }

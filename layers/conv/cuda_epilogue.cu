@@ -21,7 +21,8 @@ static __global__ void round_weights(int64_t quads, int64_t count, const float *
 
 rondo_status conv_round_weights(struct device *device, const float *from, int64_t count, void *to)
 {
-    return LAUNCH_ITEMS(round_weights, device, ceil_div(count, 4), count, from, (bf16x1 *)to);
+    return LAUNCH_ITEMS(round_weights, device, count * (sizeof *from + sizeof(bf16x1)),
+                        ceil_div(count, 4), count, from, (bf16x1 *)to);
 }
 
 struct affine_sources {
@@ -55,7 +56,9 @@ rondo_status conv_make_affine(const struct layer *layer, const struct layer_call
     }
     if (config->bias)
         from.bias = (const float *)call->parameters[CONV_BIAS];
-    return LAUNCH_ITEMS(make_affine, layer->device, config->channels, from, affine);
+    const int vectors = 2 + (config->bias ? 1 : 0) + (config->norm ? 4 : 0);
+    return LAUNCH_ITEMS(make_affine, layer->device, float_bytes(vectors * config->channels),
+                        config->channels, from, affine);
 }
 
 template <typename Pack>
@@ -83,8 +86,9 @@ static rondo_status finish_output(const struct conv_problem *problem,
 {
     const struct sweep sweep = sweep_in_bands(
         problem->device, shape_pixels(problem->y, operands->batch), problem->y.c / Pack::N);
-    return LAUNCH_SWEEP(separate_epilogue<Pack>, problem->device, sweep,
-                        epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
+    return LAUNCH_SWEEP(separate_epilogue<Pack>, problem->device,
+                        sweep_bytes<Pack>(sweep) + conv_output_bytes(problem, operands->batch),
+                        sweep, epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
 }
 
 int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass)

@@ -101,7 +101,9 @@ static rondo_status fold_tensor(struct device *device, struct shape folded, stru
 {
     const struct sweep sweep =
         sweep_in_bands(device, shape_pixels(folded, folded.n), folded.c / bf16x8::N, 1);
-    TRY(LAUNCH_SWEEP(fold, device, sweep, folding, (const bf16x1 *)*tensor, (bf16x8 *)*workspace));
+    const int64_t lines = folded.n * folded.h;
+    TRY(LAUNCH_SWEEP(fold, device, lines * folding.line * sizeof(bf16x1) + shape_bytes(folded),
+                     sweep, folding, (const bf16x1 *)*tensor, (bf16x8 *)*workspace));
     *tensor = *workspace;
     *workspace = (char *)*workspace + aligned_bytes(folded);
     return RONDO_OK;
@@ -128,6 +130,8 @@ rondo_status conv_add_unfolded(const struct conv_problem *problem, const float *
 {
     const struct conv_problem folded = conv_folded(problem);
     const struct sweep sweep = sweep_whole_columns(slices, folded.y.c * conv_patch(&folded));
-    return LAUNCH_SWEEP(add_unfolded, problem->device, sweep, filter_folding(problem),
-                        make_divisor(folded.x.c), partials, sums);
+    return LAUNCH_SWEEP(add_unfolded, problem->device,
+                        sweep_bytes<float>(sweep) +
+                            2 * float_bytes(problem->y.c * conv_patch(problem)),
+                        sweep, filter_folding(problem), make_divisor(folded.x.c), partials, sums);
 }

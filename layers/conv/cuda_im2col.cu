@@ -112,8 +112,10 @@ static rondo_status multiply_patches(const struct conv_problem *problem,
         const int64_t count = min64(piece, pixels - first);
         const struct sweep sweep =
             sweep_in_bands(problem->device, count, problem->groups * conv_patch(problem) / Pack::N);
-        TRY(LAUNCH_SWEEP(im2col<Pack>, problem->device, sweep, layout_of<Pack>(problem), (int)first,
-                         (const Pack *)operands->x, (Pack *)operands->workspace));
+        const int64_t bytes =
+            conv_input_bytes(problem, operands->batch) / pixels * count + sweep_bytes<Pack>(sweep);
+        TRY(LAUNCH_SWEEP(im2col<Pack>, problem->device, bytes, sweep, layout_of<Pack>(problem),
+                         (int)first, (const Pack *)operands->x, (Pack *)operands->workspace));
         TRY((pass == CONV_FORWARD ? conv_forward_product : conv_wgrad_product)(
             problem, operands, operands->workspace, first, count));
     }
@@ -167,7 +169,9 @@ static rondo_status dgrad_in_pieces(const struct conv_problem *problem,
                                    count));
         const struct sweep sweep =
             sweep_in_bands(problem->device, (end - row) * x.w, x.c / Pack::N, 1);
-        TRY(LAUNCH_SWEEP(col2im<Pack>, problem->device, sweep, layout_of<Pack>(problem),
+        const int64_t bytes = count * patch_bytes(problem, CONV_DGRAD) +
+                              stored_bytes(sweep_bytes<Pack>(sweep), operands->addend);
+        TRY(LAUNCH_SWEEP(col2im<Pack>, problem->device, bytes, sweep, layout_of<Pack>(problem),
                          (int)(row * x.w), (int)first, (const float *)operands->workspace,
                          (Pack *)operands->result, operands->addend != nullptr));
     }

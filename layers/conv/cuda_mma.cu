@@ -45,9 +45,9 @@ static bool applies(const struct conv_problem *problem, enum conv_pass pass)
            Tile::SHARED_BYTES <= cuda_device_of(problem->device)->max_shared_bytes;
 }
 
-#define LAUNCH_TILES(kernel, problem, grid, arguments)            \
-    LAUNCH(kernel, grid, Tile::THREADS, Tile::SHARED_BYTES, \
-           cuda_compute_stream((problem)->device), arguments)
+#define LAUNCH_TILES(kernel, problem, bytes, grid, arguments) \
+    LAUNCH(kernel, grid, Tile::THREADS, Tile::SHARED_BYTES,   \
+           cuda_stream_moving((problem)->device, bytes), arguments)
 
 static struct patches input_patches(const struct conv_problem *folded,
                                     const struct conv_operands *operands)
@@ -74,9 +74,14 @@ static rondo_status forward(const struct conv_problem *problem, const struct con
         (bf16x8 *)operands.result,
         problem->moments ? (float *)operands.workspace : nullptr,
     };
-    const auto forward_kernel = operands.norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
-    TRY(LAUNCH_TILES(forward_kernel, problem, (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across),
-                     arguments));
+    const int64_t bytes =
+        conv_input_bytes(&folded, operands.batch) + norm_bytes(operands.norm) +
+        conv_weight_bytes(&folded) + conv_output_bytes(problem, operands.batch) +
+        (problem->moments ? float_bytes(2 * filters * ceil_div(x.pixels, Tile::M)) : 0);
+    const auto forward_kernel =
+        operands.norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
+    TRY(LAUNCH_TILES(forward_kernel, problem, bytes,
+                     (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across), arguments));
     if (!problem->moments)
         return RONDO_OK;
     return cuda_merge_moments(problem->device, arguments.tile_moments, x.pixels, Tile::M, filters,
@@ -130,8 +135,24 @@ static struct stride_class stride_class_of(const struct conv_problem *problem,
 }
 
 template <typename Tile>
+static int64_t classes_bytes(const struct conv_problem *problem,
+                             const struct dgrad_arguments &arguments, int count, int64_t batch)
+{
+    int64_t pixels = 0, bands = 0, filter_rows = 0;
+    for (int i = 0; i < count; i++) {
+        pixels += arguments.classes[i].dy.pixels;
+        bands += ceil_div(arguments.classes[i].dy.pixels, Tile::M);
+        filter_rows += arguments.classes[i].w.rows;
+    }
+    const int64_t row_bytes = problem->x.c * dtype_bytes(DTYPE_BF16);
+    return (filter_rows > 0 ? batch_bytes(problem->y, batch) : 0) + filter_rows * row_bytes +
+           stored_bytes(pixels * row_bytes, arguments.addend) +
+           gate_bytes<bf16x8>(arguments.norm, pixels, bands);
+}
+
+template <typename Tile>
 static rondo_status launch_classes(const struct conv_problem *problem,
-                                   struct dgrad_arguments *arguments, int count)
+                                   struct dgrad_arguments *arguments, int count, int64_t batch)
 {
     int64_t tiles_down = 0;
     for (int i = 0; i < count; i++)
@@ -139,7 +160,8 @@ static rondo_status launch_classes(const struct conv_problem *problem,
     const int64_t tiles_across = ceil_div(problem->x.c, Tile::N);
     arguments->tiles_across = make_divisor(tiles_across);
     const dim3 grid((unsigned)(tiles_down * tiles_across), (unsigned)count);
-    return LAUNCH_TILES(mma_dgrad<Tile>, problem, grid, *arguments);
+    return LAUNCH_TILES(mma_dgrad<Tile>, problem,
+                        classes_bytes<Tile>(problem, *arguments, count, batch), grid, *arguments);
 }
 
 template <typename Tile>
@@ -166,13 +188,13 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
             bands += (int)ceil_div(next.dy.pixels, Tile::M);
             arguments.classes[count++] = next;
             if (count == CLASSES_PER_LAUNCH) {
-                TRY(launch_classes<Tile>(problem, &arguments, count));
+                TRY(launch_classes<Tile>(problem, &arguments, count, operands->batch));
                 count = 0;
             }
         }
     }
     if (count > 0)
-        TRY(launch_classes<Tile>(problem, &arguments, count));
+        TRY(launch_classes<Tile>(problem, &arguments, count, operands->batch));
     if (!operands->norm.saved || bands == 0)
         return RONDO_OK;
     return merge_gate(problem->device, operands->norm, arguments.partials, bands);
@@ -233,12 +255,16 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
         (float *)operands.workspace,
     };
     const dim3 grid((unsigned)wgrad_tiles<Tile>(&folded), (unsigned)slices);
+    const int64_t bytes = conv_input_bytes(&folded, operands.batch) + norm_bytes(operands.norm) +
+                          batch_bytes(problem->y, operands.batch) +
+                          float_bytes(slices * filters * conv_patch(&folded));
     const auto wgrad_kernel = operands.norm.saved ? mma_wgrad<Tile, true> : mma_wgrad<Tile, false>;
-    TRY(LAUNCH_TILES(wgrad_kernel, problem, grid, arguments));
+    TRY(LAUNCH_TILES(wgrad_kernel, problem, bytes, grid, arguments));
     float *sums = (float *)operands.result;
     if (conv_needs_fold(problem))
         return conv_add_unfolded(problem, arguments.partials, slices, sums);
-    return cuda_sum_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem), sums, true);
+    return cuda_sum_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem),
+                         sums, true);
 }
 
 template <typename Tile>
@@ -265,14 +291,17 @@ static bool applies_unfused(const struct conv_problem *problem, enum conv_pass p
 template <typename Tile>
 static constexpr struct conv_candidate candidate(const char *name, bool fuses)
 {
-    return {name, fuses ? applies<Tile> : applies_unfused<Tile>, workspace_bytes<Tile>,
-            {forward<Tile>, dgrad<Tile>, wgrad<Tile>}, fuses};
+    return {name,
+            fuses ? applies<Tile> : applies_unfused<Tile>,
+            workspace_bytes<Tile>,
+            {forward<Tile>, dgrad<Tile>, wgrad<Tile>},
+            fuses};
 }
 
-#define TILE_CANDIDATES(m, n, ...) \
-    const struct conv_candidate conv_mma_##m##x##n = \
+#define TILE_CANDIDATES(m, n, ...)                                  \
+    const struct conv_candidate conv_mma_##m##x##n =                \
         candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, true); \
-    const struct conv_candidate conv_mma_##m##x##n##_unfused = \
+    const struct conv_candidate conv_mma_##m##x##n##_unfused =      \
         candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n "_unfused", false)
 
 /* Warps of 64 x 64 load the least from shared memory for each product, and large tiles the least

@@ -25,17 +25,16 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const struct division place = divide((int)blockIdx.x, arguments.tiles_across);
     const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
     typename Tile::sums sums = {};
-    multiply_tile<Tile>(sums, behind_norm<APPLIES_NORM>(patch_rows<Tile>(arguments.x, top), arguments.norm),
-                        matrix_rows<Tile>{arguments.w, left}, 0,
-                        (arguments.x.packs + STEP_PACKS - 1) / STEP_PACKS);
+    multiply_tile<Tile>(
+        sums, behind_norm<APPLIES_NORM>(patch_rows<Tile>(arguments.x, top), arguments.norm),
+        matrix_rows<Tile>{arguments.w, left}, 0, (arguments.x.packs + STEP_PACKS - 1) / STEP_PACKS);
 
     const int rows = min(Tile::M, arguments.x.pixels - top), packs = arguments.w.rows / PACK;
     const int pack = min(left / PACK + staging<Tile>::my_pack(), packs - 1);
     const auto affine = load_affine<PACK>(arguments.steps.affine, packs, pack);
     staging<Tile>::put(sums);
     store_tile<Tile>(
-        arguments.y, rows, packs, left / PACK,
-        [&](int row) { return (uint32_t)(top + row); },
+        arguments.y, rows, packs, left / PACK, [&](int row) { return (uint32_t)(top + row); },
         [&](uint32_t at) { return load_addend(arguments.steps.addend, at); },
         [&](const floats<PACK> &values, bf16x8 addend) {
             return apply_epilogue(arguments.steps, affine, values, addend);
@@ -114,7 +113,8 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const int rows = mine.dy.pixels - top;
     staging<Tile>::put(sums);
     if (arguments.norm.saved)
-        return store_gated_tile<Tile>(arguments, mine.first_band + place.quotient, rows, left / PACK, pixel_of);
+        return store_gated_tile<Tile>(arguments, mine.first_band + place.quotient, rows,
+                                      left / PACK, pixel_of);
     store_tile<Tile>(
         arguments.dx, rows, mine.w.tap_packs, left / PACK, pixel_of,
         [&](uint32_t at) { return load_addend(arguments.addend, at); },
@@ -141,9 +141,10 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
     const int begin = (int)blockIdx.y * arguments.slice_steps;
     typename Tile::sums sums = {};
-    multiply_tile<Tile>(sums, behind_norm<APPLIES_NORM>(patch_columns<Tile>(arguments.x, top), arguments.norm),
-                        matrix_columns<Tile>{arguments.dy, left}, begin,
-                        min(begin + arguments.slice_steps, arguments.steps));
+    multiply_tile<Tile>(
+        sums, behind_norm<APPLIES_NORM>(patch_columns<Tile>(arguments.x, top), arguments.norm),
+        matrix_columns<Tile>{arguments.dy, left}, begin,
+        min(begin + arguments.slice_steps, arguments.steps));
 
     /* The tile is stored transposed. Eight lanes hold neighbouring rows: a whole 32-byte sector. */
     const int patch = arguments.x.packs * PACK, filters = arguments.dy.packs * PACK;

@@ -108,7 +108,8 @@ static DEVICE void take_tile_moments(float *moments, int rows, int packs, int fi
     for (int row = Staging::my_row(0); row < rows; row += Staging::ROW_JUMP)
         add_deviations(sums, stored(row), pivot);
     if (sum_over_tile<Tile>(sums, packs, first_pack))
-        store_band_moments(moments, packs * PACK, first_pack + Staging::my_pack(), sums, pivot, rows);
+        store_band_moments(moments, packs * PACK, first_pack + Staging::my_pack(), sums, pivot,
+                           rows);
 }
 
 #endif

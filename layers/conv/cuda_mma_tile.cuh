@@ -194,8 +194,7 @@ template <typename Tile, typename A, typename B> struct pipeline {
 /* Adds steps `begin` to `end` of the product to `sums`. On return no copy is in flight, but other
  * warps may still be reading shared memory. */
 template <typename Tile, typename A, typename B>
-static DEVICE void multiply_tile(typename Tile::sums &sums, A a, const B &b, int begin,
-                                 int end)
+static DEVICE void multiply_tile(typename Tile::sums &sums, A a, const B &b, int begin, int end)
 {
     if (begin >= end)
         return;

@@ -60,11 +60,17 @@ static __global__ void compare_tensors(int64_t threads, int64_t count, const Ele
         atomicOr(differs, 1);
 }
 
+static int64_t bytes_of(trial_tensor tensor)
+{
+    return tensor.count * dtype_bytes(tensor.type);
+}
+
 template <typename Element>
 static rondo_status fill_as(struct device *device, trial_tensor tensor, uint32_t seed)
 {
-    return LAUNCH_ITEMS(fill_tensor<Element>, device, ceil_div(tensor.count, VALUES_PER_THREAD),
-                        tensor.count, seed, (Element *)tensor.data);
+    return LAUNCH_ITEMS(fill_tensor<Element>, device, bytes_of(tensor),
+                        ceil_div(tensor.count, VALUES_PER_THREAD), tensor.count, seed,
+                        (Element *)tensor.data);
 }
 
 static rondo_status fill(const struct conv_trial *trial, int buffer)
@@ -79,15 +85,10 @@ template <typename Element>
 static rondo_status compare_as(const struct conv_trial *trial, trial_tensor actual,
                                trial_tensor expected, float tolerance)
 {
-    return LAUNCH_ITEMS(compare_tensors<Element>, trial->problem->device,
+    return LAUNCH_ITEMS(compare_tensors<Element>, trial->problem->device, 2 * bytes_of(actual),
                         ceil_div(actual.count, VALUES_PER_THREAD), actual.count,
                         (const Element *)actual.data, (const Element *)expected.data, tolerance,
                         (int32_t *)trial->buffers[TRIAL_VERDICT].data);
-}
-
-static int64_t bytes_of(trial_tensor tensor)
-{
-    return tensor.count * dtype_bytes(tensor.type);
 }
 
 /* All bits set is a NaN in both types. */
@@ -126,7 +127,8 @@ static void size_buffers(struct conv_trial *trial, int64_t workspace_bytes)
     buffers[TRIAL_MOMENTS] = forward && problem->moments ? pair : none;
     if (gates) {
         buffers[TRIAL_MOMENTS] = {DTYPE_F32, 2 * problem->x.c, nullptr};
-        workspace_bytes = max64(workspace_bytes, cuda_reduce_workspace(problem->device, problem->x));
+        workspace_bytes =
+            max64(workspace_bytes, cuda_reduce_workspace(problem->device, problem->x));
     }
     buffers[TRIAL_EXPECTED_RESULT] = buffers[TRIAL_RESULT];
     buffers[TRIAL_EXPECTED_MOMENTS] = buffers[TRIAL_MOMENTS];
@@ -154,10 +156,11 @@ rondo_status conv_trial_open(struct conv_trial *trial, const struct conv_problem
     for (int buffer = 0; buffer < TRIAL_RESULT; buffer++)
         TRY(fill(trial, buffer));
     const trial_tensor saved = trial->buffers[TRIAL_NORM];
-    const int64_t offset = norm_mask_offset(problem->x.c);
-    if (bytes_of(saved) <= offset)
+    const int64_t offset = norm_mask_offset(problem->x.c), mask_bytes = bytes_of(saved) - offset;
+    if (mask_bytes <= 0)
         return RONDO_OK;
-    return LAUNCH_ITEMS(fill_mask, problem->device, bytes_of(saved) - offset, (uint8_t *)saved.data + offset);
+    return LAUNCH_ITEMS(fill_mask, problem->device, mask_bytes, mask_bytes,
+                        (uint8_t *)saved.data + offset);
 }
 
 void conv_trial_close(struct conv_trial *trial)
@@ -168,8 +171,9 @@ void conv_trial_close(struct conv_trial *trial)
 static struct norm_link link_of(const struct conv_trial *trial, enum trial_buffer sums)
 {
     const trial_tensor *buffers = trial->buffers;
-    return norm_link_make(trial->problem->norm, trial->problem->x.c,
-                          {buffers[TRIAL_X].data, buffers[TRIAL_NORM].data, buffers[sums].data, false});
+    return norm_link_make(
+        trial->problem->norm, trial->problem->x.c,
+        {buffers[TRIAL_X].data, buffers[TRIAL_NORM].data, buffers[sums].data, false});
 }
 
 static rondo_status gate_result(const struct conv_trial *trial, enum trial_buffer sums)

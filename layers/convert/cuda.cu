@@ -13,8 +13,9 @@ template <typename From, typename To>
 static rondo_status launch(struct device *device, int64_t count, const void *from, void *to,
                            bool accumulate)
 {
-    return LAUNCH_ITEMS((convert<From, To>), device, count, (const From *)from, (To *)to,
-                        accumulate);
+    return LAUNCH_ITEMS((convert<From, To>), device,
+                        count * (sizeof(From) + stored_bytes(sizeof(To), accumulate)), count,
+                        (const From *)from, (To *)to, accumulate);
 }
 
 static auto conversion(enum dtype from, enum dtype to)

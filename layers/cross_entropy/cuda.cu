@@ -97,18 +97,22 @@ template <typename Element>
 static rondo_status forward_as(const struct layer *layer, const struct layer_call *call)
 {
     float *tallies = (float *)call->workspace;
-    TRY(LAUNCH_ITEMS(cross_entropy_forward<Element>, layer->device, call->batch * WARP_THREADS,
-                     (int)layer->inputs[0].c, (const Element *)call->inputs[0],
+    TRY(LAUNCH_ITEMS(cross_entropy_forward<Element>, layer->device,
+                     call_bytes(layer, call) + float_bytes(call->batch * TALLY_COUNT),
+                     call->batch * WARP_THREADS, (int)layer->inputs[0].c,
+                     (const Element *)call->inputs[0],
                      *(const struct cross_entropy_config *)layer->config, call->inputs[1],
                      (float *)call->output, tallies));
-    return cuda_sum_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0], true);
+    return cuda_sum_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0],
+                         true);
 }
 
 template <typename Element>
 static rondo_status backward_as(const struct layer *layer, const struct layer_call *call)
 {
-    return LAUNCH_ITEMS(cross_entropy_backward<Element>, layer->device, call->batch * WARP_THREADS,
-                        (int)layer->inputs[0].c, (const Element *)call->inputs[0],
+    return LAUNCH_ITEMS(cross_entropy_backward<Element>, layer->device, call_bytes(layer, call),
+                        call->batch * WARP_THREADS, (int)layer->inputs[0].c,
+                        (const Element *)call->inputs[0],
                         *(const struct cross_entropy_config *)layer->config, call->inputs[1],
                         (const float *)call->output_gradient, (Element *)call->input_gradients[0],
                         call->accumulate[0]);

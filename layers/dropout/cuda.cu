@@ -24,8 +24,8 @@ static rondo_status apply_mask(const struct layer *layer, const struct layer_cal
                                const void *from, void *to, bool accumulate)
 {
     const int64_t packs = call->batch * shape_sample_elements(layer->output) / Pack::N;
-    return LAUNCH_ITEMS(dropout<Pack>, layer->device, packs, dropout_mask_of(layer, call),
-                        (const Pack *)from, (Pack *)to, accumulate);
+    return LAUNCH_ITEMS(dropout<Pack>, layer->device, call_bytes(layer, call), packs,
+                        dropout_mask_of(layer, call), (const Pack *)from, (Pack *)to, accumulate);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)

@@ -17,8 +17,10 @@ template <typename Element>
 static rondo_status transpose(const struct layer *layer, int64_t batch, int64_t rows,
                               const void *from, void *to, bool accumulate)
 {
-    return LAUNCH_ITEMS(flatten<Element>, layer->device, batch * layer->output.c, rows,
-                        layer->output.c / rows, (const Element *)from, (Element *)to, accumulate);
+    const int64_t bytes = batch_bytes(layer->output, batch);
+    return LAUNCH_ITEMS(flatten<Element>, layer->device, bytes + stored_bytes(bytes, accumulate),
+                        batch * layer->output.c, rows, layer->output.c / rows,
+                        (const Element *)from, (Element *)to, accumulate);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)

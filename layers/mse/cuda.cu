@@ -40,19 +40,20 @@ static rondo_status forward_as(const struct layer *layer, const struct layer_cal
     while (threads * SWEEP_UNROLL < length && threads < SWEEP_MAX_THREADS)
         threads *= 2;
     return LAUNCH(mse_forward<Element>, (unsigned)call->batch, dim3(1, threads), 0,
-                  cuda_compute_stream(layer->device), length, (const Element *)call->inputs[0],
-                  (const Element *)call->inputs[1], (float *)call->output);
+                  cuda_stream_moving(layer->device, call_bytes(layer, call)), length,
+                  (const Element *)call->inputs[0], (const Element *)call->inputs[1],
+                  (float *)call->output);
 }
 
 template <typename Element>
 static rondo_status backward_as(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t length = shape_sample_elements(layer->inputs[0]);
-    return LAUNCH_ITEMS(mse_backward<Element>, layer->device, call->batch * length, length,
-                        (const Element *)call->inputs[0], (const Element *)call->inputs[1],
-                        (const float *)call->output_gradient, (Element *)call->input_gradients[0],
-                        call->accumulate[0], (Element *)call->input_gradients[1],
-                        call->accumulate[1]);
+    return LAUNCH_ITEMS(mse_backward<Element>, layer->device, call_bytes(layer, call),
+                        call->batch * length, length, (const Element *)call->inputs[0],
+                        (const Element *)call->inputs[1], (const float *)call->output_gradient,
+                        (Element *)call->input_gradients[0], call->accumulate[0],
+                        (Element *)call->input_gradients[1], call->accumulate[1]);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)

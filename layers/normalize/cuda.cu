@@ -24,7 +24,7 @@ static rondo_status convert(const struct layer *layer, const struct layer_call *
 {
     const struct sweep sweep =
         sweep_in_bands(layer->device, shape_pixels(layer->output, call->batch), layer->output.c);
-    return LAUNCH_SWEEP((normalize<Pixel, Element>), layer->device, sweep,
+    return LAUNCH_SWEEP((normalize<Pixel, Element>), layer->device, call_bytes(layer, call), sweep,
                         (const Pixel *)call->inputs[0],
                         (const float *)call->parameters[NORMALIZE_MEAN],
                         (const float *)call->parameters[NORMALIZE_STD], (Element *)call->output);

@@ -123,13 +123,20 @@ static struct sweep sweep_of(const struct layer *layer, struct shape shape, int6
     return sweep_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Pack::N, 1);
 }
 
+static int64_t winner_bytes(const struct layer *layer, const struct layer_call *call)
+{
+    return layer->training ? call->batch * shape_sample_elements(layer->output) : 0;
+}
+
 template <typename Pack>
 static rondo_status max_forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct sweep sweep = sweep_of<Pack>(layer, layer->output, call->batch);
-    return LAUNCH_SWEEP(max_pool_forward<Pack>, layer->device, sweep, window_of(layer),
-                        norm_link_of(layer, call, 0, layer->taken[0].apply),
-                        (const Pack *)call->inputs[0], (Pack *)call->output,
+    const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].apply);
+    return LAUNCH_SWEEP(max_pool_forward<Pack>, layer->device,
+                        call_bytes(layer, call) + winner_bytes(layer, call) + norm_bytes(link),
+                        sweep, window_of(layer), link, (const Pack *)call->inputs[0],
+                        (Pack *)call->output,
                         (taps<Pack::N> *)(layer->training ? call->saved : nullptr));
 }
 
@@ -141,9 +148,12 @@ static rondo_status max_backward(const struct layer *layer, const struct layer_c
         sweep_in_bands(layer->device, shape_pixels(x, call->batch), x.c / Pack::N);
     const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].gate);
     float *partials = (float *)call->workspace;
-    TRY(LAUNCH_SWEEP(max_pool_backward<Pack>, layer->device, sweep, window_of(layer),
-                     (const Pack *)call->output_gradient, (const taps<Pack::N> *)call->saved,
-                     (Pack *)call->input_gradients[0], call->accumulate[0], link, partials));
+    TRY(LAUNCH_SWEEP(max_pool_backward<Pack>, layer->device,
+                     call_bytes(layer, call) + winner_bytes(layer, call) +
+                         gate_bytes<Pack>(link, sweep.rows, sweep.bands),
+                     sweep, window_of(layer), (const Pack *)call->output_gradient,
+                     (const taps<Pack::N> *)call->saved, (Pack *)call->input_gradients[0],
+                     call->accumulate[0], link, partials));
     return link.saved ? merge_gate(layer->device, link, partials, sweep.bands) : RONDO_OK;
 }
 
@@ -151,17 +161,18 @@ template <typename Pack>
 static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct sweep sweep = sweep_of<Pack>(layer, layer->output, call->batch);
-    return LAUNCH_SWEEP((avg_pool<Pack, false>), layer->device, sweep, window_of(layer),
-                        (const Pack *)call->inputs[0], (Pack *)call->output, false);
+    return LAUNCH_SWEEP((avg_pool<Pack, false>), layer->device, call_bytes(layer, call), sweep,
+                        window_of(layer), (const Pack *)call->inputs[0], (Pack *)call->output,
+                        false);
 }
 
 template <typename Pack>
 static rondo_status avg_backward(const struct layer *layer, const struct layer_call *call)
 {
     const struct sweep sweep = sweep_of<Pack>(layer, layer->inputs[0], call->batch);
-    return LAUNCH_SWEEP((avg_pool<Pack, true>), layer->device, sweep, window_of(layer),
-                        (const Pack *)call->output_gradient, (Pack *)call->input_gradients[0],
-                        call->accumulate[0]);
+    return LAUNCH_SWEEP((avg_pool<Pack, true>), layer->device, call_bytes(layer, call), sweep,
+                        window_of(layer), (const Pack *)call->output_gradient,
+                        (Pack *)call->input_gradients[0], call->accumulate[0]);
 }
 
 extern "C" const struct layer_kernels max_pool_cuda =

@@ -51,17 +51,18 @@ template <typename Pack>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t packs = call->batch * shape_sample_elements(layer->output) / Pack::N;
-    return LAUNCH_ITEMS(sigmoid_forward<Pack>, layer->device, packs, is_silu(layer),
-                        (const Pack *)call->inputs[0], (Pack *)call->output);
+    return LAUNCH_ITEMS(sigmoid_forward<Pack>, layer->device, call_bytes(layer, call), packs,
+                        is_silu(layer), (const Pack *)call->inputs[0], (Pack *)call->output);
 }
 
 template <typename Pack>
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t packs = call->batch * shape_sample_elements(layer->output) / Pack::N;
-    return LAUNCH_ITEMS(sigmoid_backward<Pack>, layer->device, packs, is_silu(layer),
-                        (const Pack *)call->inputs[0], (const Pack *)call->output_gradient,
-                        (Pack *)call->input_gradients[0], call->accumulate[0]);
+    return LAUNCH_ITEMS(sigmoid_backward<Pack>, layer->device, call_bytes(layer, call), packs,
+                        is_silu(layer), (const Pack *)call->inputs[0],
+                        (const Pack *)call->output_gradient, (Pack *)call->input_gradients[0],
+                        call->accumulate[0]);
 }
 
 extern "C" const struct layer_kernels sigmoid_cuda =

@@ -16,3 +16,7 @@ file(GLOB choice_sources "${PROJECT_SOURCE_DIR}/core/cuda*.c" "${PROJECT_SOURCE_
 rondo_test_program(test_gpu_choice test_choice.c)
 rondo_simulate(test_gpu_choice ${choice_sources})
 rondo_test(gpu.choice COMMAND test_gpu_choice)
+
+rondo_test_program(test_gpu_traffic test_traffic.c)
+target_compile_definitions(test_gpu_traffic PRIVATE SIMULATED_MODULE="$<TARGET_FILE:rondo_cuda_sim>")
+rondo_test(gpu.traffic COMMAND test_gpu_traffic)

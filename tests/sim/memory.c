@@ -30,6 +30,7 @@ static char *arena;
 static size_t used_pages, allocated_bytes;
 static struct allocation *owners[PAGE_COUNT], *pinned, *exposed;
 static struct sigaction earlier_handler;
+static int64_t bytes_touched;
 
 static size_t page_of(const void *address)
 {
@@ -126,9 +127,11 @@ static void require_ordered(work_id earlier, const char *mine, const char *their
                   mine, work_stream(earlier), theirs);
 }
 
-static void note_access(struct allocation *owner, const void *address, size_t bytes,
-                        enum access access)
+/* Returns the bytes of the words that the running work had not yet touched in that way. */
+static int64_t note_access(struct allocation *owner, const void *address, size_t bytes,
+                           enum access access)
 {
+    int64_t fresh_words = 0;
     if (!owner || !holds(owner, address, bytes))
         sim_fault("out of bounds: a %s of %zu bytes at %p is not within a live allocation",
                   access == ACCESS_READ ? "read" : "write", bytes, address);
@@ -142,21 +145,29 @@ static void note_access(struct allocation *owner, const void *address, size_t by
             require_ordered(word->writer, "writes", "writes");
             require_ordered(word->readers[0], "writes", "reads");
             require_ordered(word->readers[1], "writes", "reads");
+            fresh_words += word->writer != me;
             *word = (struct history){.writer = me};
         } else if (word->readers[0] != me) {
             require_ordered(word->writer, "reads", "writes");
+            fresh_words += word->readers[1] != me && word->writer != me;
             word->readers[!work_happened_before(word->readers[0])] = me;
         }
     }
     owner->writes += access == ACCESS_WRITE;
     queue_time += bytes;
+    return fresh_words * WORD_BYTES;
 }
 
 void memory_access(const void *address, size_t bytes, enum access access)
 {
     if (!in_arena(address))
         sim_fault("out of bounds: the GPU touched %p, which is not device memory", address);
-    note_access(owners[page_of(address)], address, bytes, access);
+    bytes_touched += note_access(owners[page_of(address)], address, bytes, access);
+}
+
+int64_t sim_bytes_touched(void)
+{
+    return bytes_touched;
 }
 
 void memory_copy_access(const void *address, size_t bytes, enum access access)

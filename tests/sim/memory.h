@@ -25,6 +25,10 @@ void memory_hide(void);
 void memory_access(const void *address, size_t bytes, enum access access);
 void memory_copy_access(const void *address, size_t bytes, enum access access);
 
+/* The distinct bytes that each kernel has read, plus those that it has written, over all that have
+ * run. A test finds it in the module with dlsym. */
+__attribute__((visibility("default"))) int64_t sim_bytes_touched(void);
+
 /* How often the GPU has written to the pinned allocation that holds this address. */
 uint64_t memory_pinned_writes(const void *address);
 

@@ -1,0 +1,223 @@
+/* The bytes that a step moves: that the sum of the kernels' operands is what they really touch, and
+ * that ResNet-50's stays within its budget. */
+#include "core/numeric.h"
+#include "engine/model/model.h"
+#include "engine/program/program.h"
+#include "engine/trainer/updater.h"
+#include "tests/support/test.h"
+
+#include <dlfcn.h>
+#include <rondo/train.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { CLASSES = 8, STEPS = 5 /* enough to run directly, to capture, and to replay */ };
+
+static rondo_context *open_context(rondo_device_kind kind, const char *kernel)
+{
+    rondo_context_options options = RONDO_CONTEXT_OPTIONS_INIT;
+    options.device = kind;
+    options.threads = 1;
+    options.kernel = kernel;
+    rondo_context *context = NULL;
+    ck_ok(rondo_context_open(&options, NULL, &context));
+    return context;
+}
+
+/* A built-in network by name, or else `graph`. */
+static rondo_model *open_model(rondo_context *context, const char *name, rondo_graph *graph,
+                               rondo_dataset *data)
+{
+    const float mean = 0, std = 1;
+    rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
+    options.name = name;
+    options.graph = graph;
+    options.data = data;
+    options.mean = &mean;
+    options.std = &std;
+    options.mean_count = options.std_count = 1;
+    rondo_model *model = NULL;
+    ck_ok(rondo_model_create(context, &options, &model));
+    return model;
+}
+
+static int64_t bytes_touched(void)
+{
+    void *module = dlopen(SIMULATED_MODULE, RTLD_NOW | RTLD_NOLOAD);
+    ck_assert_ptr_nonnull(module);
+    int64_t (*count)(void) = NULL;
+    *(void **)&count = dlsym(module, "sim_bytes_touched");
+    ck_assert(count != NULL);
+    const int64_t bytes = count();
+    dlclose(module);
+    return bytes;
+}
+
+static rondo_value conv_norm(rondo_graph *graph, rondo_value x, int64_t channels, int kernel,
+                             int stride)
+{
+    const rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, kernel / 2);
+    char name[32];
+    snprintf(name, sizeof name, "conv%d", graph->node_count);
+    x = rondo_conv(graph, name, x, &conv);
+    snprintf(name, sizeof name, "norm%d", graph->node_count);
+    return rondo_batch_norm(graph, name, x);
+}
+
+static rondo_value bottleneck(rondo_graph *graph, rondo_value x, bool projects, int stride)
+{
+    const rondo_value shortcut = projects ? conv_norm(graph, x, 32, 1, stride) : x;
+    x = rondo_relu(graph, conv_norm(graph, x, 8, 1, 1));
+    x = rondo_relu(graph, conv_norm(graph, x, 8, 3, stride));
+    return rondo_relu(graph, rondo_add(graph, conv_norm(graph, x, 32, 1, 1), shortcut));
+}
+
+/* ResNet-50's stem and its three kinds of block. */
+static void build_resnet(rondo_graph *graph, rondo_value x)
+{
+    x = rondo_relu(graph, conv_norm(graph, x, 16, 7, 2));
+    x = rondo_max_pool(graph, x, (rondo_window)RONDO_WINDOW(3, 2, 1));
+    x = bottleneck(graph, bottleneck(graph, bottleneck(graph, x, true, 1), false, 1), true, 2);
+    rondo_linear(graph, "fc", rondo_global_avg_pool(graph, x), CLASSES);
+}
+
+static void build_other_layers(rondo_graph *graph, rondo_value x)
+{
+    rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(8, 3, 2, 1);
+    conv.bias = true;
+    x = rondo_conv(graph, "stem", x, &conv);
+    conv.groups = 8;
+    x = rondo_relu(graph, rondo_conv(graph, "depthwise", x, &conv));
+    x = rondo_concatenate(graph, rondo_add(graph, rondo_silu(graph, x), x),
+                          rondo_dropout(graph, rondo_sigmoid(graph, x), 0.5));
+    rondo_linear(graph, "fc", rondo_flatten(graph, x), CLASSES);
+}
+
+/* The sums leave out a few small tables, and col2im skips the patches' padding. */
+static const struct {
+    void (*build)(rondo_graph *, rondo_value);
+    const char *kernel;
+    bool every_option;
+    double tolerance;
+} small_cases[] = {
+    {build_resnet, "mma_128x32", false, 0.002},
+    {build_resnet, "cublas", true, 0.006},
+    {build_other_layers, "depthwise", false, 0.002},
+};
+
+START_TEST(the_sum_of_operands_is_what_the_kernels_touch)
+{
+    enum { SIDE = 24, BATCH = 4 };
+    rondo_context *context = open_context(RONDO_DEVICE_CUDA, small_cases[_i].kernel);
+    rondo_dataset *data = NULL;
+    rondo_graph *graph = NULL;
+    ck_ok(rondo_dataset_synthetic((int64_t)STEPS * BATCH, SIDE, SIDE, 3, CLASSES, &data));
+    ck_ok(rondo_graph_create(&graph));
+    small_cases[_i].build(graph, rondo_input(graph, SIDE, SIDE, 3));
+    rondo_model *model = open_model(context, NULL, graph, data);
+
+    rondo_train_options options = RONDO_TRAIN_OPTIONS_INIT;
+    options.steps = STEPS;
+    options.batch_size = BATCH;
+    options.lr = 1e-4;
+    if (small_cases[_i].every_option) {
+        options.micro_batch = BATCH / 2;
+        options.optimizer = RONDO_OPTIMIZER_ADAMW;
+        options.reproducible = options.sync_bn = true;
+        options.clip_norm = 1;
+        options.ema = 0.9;
+    }
+    rondo_trainer *trainer = NULL;
+    ck_ok(rondo_trainer_create(model, data, &options, &trainer));
+    for (int step = 0; step < STEPS; step++) {
+        const int64_t before = bytes_touched(), counted = context->device->bytes_moved;
+        ck_ok(rondo_trainer_step(trainer));
+        ck_ok(rondo_trainer_wait(trainer));
+        const double touched = (double)(bytes_touched() - before);
+        ck_assert_double_eq_tol((double)(context->device->bytes_moved - counted), touched,
+                                small_cases[_i].tolerance * touched);
+    }
+    rondo_trainer_destroy(trainer);
+    rondo_model_destroy(model);
+    rondo_graph_destroy(graph);
+    rondo_dataset_close(data);
+    rondo_context_close(context);
+}
+END_TEST
+
+/* Queues a step inside a capture that is never replayed, so its tensors need not exist. */
+static int64_t bytes_of_step(struct program *program, const struct updater *updater)
+{
+    struct device *device = program->device;
+    struct recording *recording = NULL;
+    const int64_t before = device->bytes_moved;
+    program->replays = false;
+    program->arena = (char *)updater->blocked;
+    const struct batch batch = {{program->arena, program->arena}, .count = program->options.batch};
+    ck_ok(device->ops->capture_begin(device));
+    ck_ok(updater_step(updater, 1, 0.1, batch.count));
+    ck_ok(program_run(program, program->forward_begin, program->step_count, &batch));
+    ck_ok(device->ops->capture_end(device, &recording));
+    device->ops->recording_destroy(device, recording);
+    program->arena = NULL;
+    return device->bytes_moved - before;
+}
+
+static double megabytes_an_image(rondo_context *gpu, const rondo_model *model,
+                                 const struct updater *updater, const char *kernel)
+{
+    const struct program_options options = {.training = true, .batch = 256, .pixels = DTYPE_U8};
+    struct program program;
+    snprintf(gpu->device->forced_kernel, sizeof gpu->device->forced_kernel, "%s", kernel);
+    ck_ok(program_compile(gpu, model->graph, updater->parameters, options, &program));
+    const double megabytes = (double)bytes_of_step(&program, updater) / 1e6 / (double)options.batch;
+    printf("resnet50 on %s kernels moves %.1f MB an image, and its arena is %.2f GB\n",
+           kernel[0] ? kernel : "the shape's", megabytes, (double)program.arena_bytes / 1e9);
+    program_destroy(&program);
+    return megabytes;
+}
+
+/* The model stays on the CPU, since only its graph and its parameters' layout are needed. */
+START_TEST(resnet50_moves_at_most_280_mb_an_image)
+{
+    setenv("RONDO_SIM_MULTIPROCESSORS", "132", 1); /* an H100's */
+    rondo_context *cpu = open_context(RONDO_DEVICE_CPU, NULL);
+    rondo_context *gpu = open_context(RONDO_DEVICE_CUDA, NULL);
+    rondo_dataset *data = NULL;
+    ck_ok(rondo_dataset_synthetic(1, 224, 224, 3, 1000, &data));
+    rondo_model *model = open_model(cpu, "resnet50", NULL, data);
+    struct parameters parameters = model->parameters;
+    parameters.device = gpu->device;
+    ck_ok(gpu->device->ops->allocate(gpu->device, MEMORY_DEVICE,
+                                     parameters_floats(&parameters) * (int64_t)sizeof(float),
+                                     (void **)&parameters.sums));
+    const rondo_train_options recipe = RONDO_TRAIN_OPTIONS_INIT;
+    struct updater updater;
+    ck_ok(updater_open(&parameters, &recipe, &updater));
+
+    /* With no room for a trial, each pass keeps the candidate that its shape suggests. */
+    setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
+    gpu->device->by_shape_alone = true;
+    megabytes_an_image(gpu, model, &updater, "mma_128x64");
+    megabytes_an_image(gpu, model, &updater, "mma_64x64");
+    megabytes_an_image(gpu, model, &updater, "cublas");
+    ck_assert_double_le(megabytes_an_image(gpu, model, &updater, ""), 280);
+
+    updater_close(&updater);
+    gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.sums);
+    rondo_model_destroy(model);
+    rondo_dataset_close(data);
+    rondo_context_close(gpu);
+    rondo_context_close(cpu);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("GPU traffic");
+    TCase *tests = test_case(suite, "traffic");
+    tcase_add_loop_test(tests, the_sum_of_operands_is_what_the_kernels_touch, 0,
+                        COUNT_OF(small_cases));
+    tcase_add_test(tests, resnet50_moves_at_most_280_mb_an_image);
+    return suite;
+}
