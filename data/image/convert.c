@@ -54,7 +54,7 @@ ALWAYS_INLINE double load_number(const uint8_t *at, enum number_kind kind, int b
     return bytes == 2 ? half_value(bits) : bytes == 4 ? single.value : wide.value;
 }
 
-double number_at(const void *stored, struct number_type type, int64_t index)
+double stored_number(const void *stored, struct number_type type, int64_t index)
 {
     return load_number((const uint8_t *)stored + index * type.bytes, type.kind, type.bytes,
                        type.swapped);

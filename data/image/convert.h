@@ -21,7 +21,7 @@ static inline rondo_pixel_type number_pixel_type(struct number_type type)
 }
 
 /* `stored` need not be aligned. */
-double number_at(const void *stored, struct number_type type, int64_t index);
+double stored_number(const void *stored, struct number_type type, int64_t index);
 
 /* Whether stored images are already as they should be in memory. */
 bool convert_is_copy(struct number_type type, rondo_layout layout, struct image_shape shape);

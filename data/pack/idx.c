@@ -77,7 +77,7 @@ static rondo_status read_header(struct idx_file *file)
         return fail_to_read(file);
     const struct number_type length = {NUMBER_UNSIGNED, 4, !HOST_IS_BIG_ENDIAN};
     for (int axis = 0; axis < 4; axis++)
-        file->dims[axis] = axis < file->rank ? (int64_t)number_at(head, length, 1 + axis) : 1;
+        file->dims[axis] = axis < file->rank ? (int64_t)stored_number(head, length, 1 + axis) : 1;
     return RONDO_OK;
 }
 
@@ -123,7 +123,8 @@ static rondo_status read_label(const struct idx_source *idx, int64_t row, int32_
 {
     uint8_t stored[8];
     TRY(read_exactly(&idx->labels, stored, idx->labels.number.bytes));
-    TRY(label_from_number(number_at(stored, idx->labels.number, 0), idx->labels.path, row, label));
+    TRY(label_from_number(stored_number(stored, idx->labels.number, 0), idx->labels.path, row,
+                          label));
     if (*label < idx->label_base)
         return FAIL(RONDO_ERROR_INPUT,
                     "%s, row %" PRId64 ": the label is 0; leave out --label-base 1",
