@@ -10,12 +10,12 @@ double forecast_batch_seconds(const struct worker *worker, int64_t images)
     return worker->slowdown * worker->profile->seconds[images];
 }
 
-/* A batch cannot be interrupted, so an urgent image waits for the first of the workers to finish
- * one. If each takes T, the 95th percentile of that wait is T (1 - 0.05^(1/workers)). Keeping it
- * under one image's time keeps the image's latency under twice that of an idle server. */
-int64_t forecast_brief_batch(const struct worker_profile *profile, int workers)
+/* A batch cannot be interrupted, so an urgent image waits for the rest of one, which at the 95th
+ * percentile is 0.95 of it. Keeping that under one image's time keeps the image's latency under
+ * twice that of an idle server. More workers are no help, since they fall into step. */
+int64_t forecast_brief_batch(const struct worker_profile *profile)
 {
-    const double longest = 0.9 * profile->seconds[1] / (1 - pow(0.05, 1.0 / workers));
+    const double longest = profile->seconds[1] / 0.95;
     int64_t batch = 1;
     while (batch < profile->max_batch && profile->seconds[batch + 1] <= longest)
         batch++;

@@ -7,8 +7,8 @@
 /* At the worker's present speed. */
 double forecast_batch_seconds(const struct worker *worker, int64_t images);
 
-/* The value of worker.brief_batch, where so many workers share the requests. */
-int64_t forecast_brief_batch(const struct worker_profile *profile, int workers);
+/* The value of worker.brief_batch. */
+int64_t forecast_brief_batch(const struct worker_profile *profile);
 
 /* The largest batch of this priority: a brief one, while more urgent requests keep coming. */
 int64_t forecast_batch_limit(const struct scheduler *scheduler, const struct worker *worker,

@@ -2,8 +2,9 @@
 
 #include "serve/schedule/forecast.h"
 
-/* In times of one image. Forecasts that are closer than this count as equal. */
-static const double forecast_margin = 0.1;
+/* In times of one image. Among forecasts that are closer than this, load decides. That lowers the
+ * mean latency too, since it leaves the quicker worker free for what comes next. */
+static const double margins[PRIORITIES] = {0.05, 0.5, 0.5};
 
 static void insert(struct scheduler *scheduler, struct worker *worker, struct task *task)
 {
@@ -26,9 +27,9 @@ void queues_remove(struct scheduler *scheduler, struct task *task)
     lane->length--;
 }
 
-static double margin(const struct worker *worker)
+static double margin(const struct worker *worker, enum priority priority)
 {
-    return forecast_margin * forecast_batch_seconds(worker, 1);
+    return margins[priority] * forecast_batch_seconds(worker, 1);
 }
 
 /* Who would finish one more task first. Of those that are about as quick, the least loaded. */
@@ -42,7 +43,7 @@ static struct worker *quickest(const struct scheduler *scheduler, enum priority 
     for (struct worker *worker = first; worker < end; worker++) {
         const double load = forecast_load(scheduler, worker);
         if (load < least_load &&
-            forecast_finish(scheduler, worker, priority, 1) <= soonest + margin(worker)) {
+            forecast_finish(scheduler, worker, priority, 1) <= soonest + margin(worker, priority)) {
             best = worker;
             least_load = load;
         }
@@ -63,7 +64,7 @@ void queues_place(struct scheduler *scheduler, struct task *task)
 static struct worker *find_giver(const struct scheduler *scheduler, const struct worker *taker,
                                  enum priority priority)
 {
-    const double offer = forecast_finish(scheduler, taker, priority, 1) + margin(taker);
+    const double offer = forecast_finish(scheduler, taker, priority, 1) + margin(taker, priority);
     struct worker *giver = NULL;
     for (int i = 0; i < scheduler->worker_count; i++) {
         struct worker *worker = &scheduler->workers[i];

@@ -37,7 +37,7 @@ rondo_status scheduler_open(struct scheduler *scheduler, const struct worker_pro
         struct worker *worker = &scheduler->workers[i];
         worker->profile = &profiles[i];
         worker->slowdown = 1;
-        worker->brief_batch = forecast_brief_batch(&profiles[i], workers);
+        worker->brief_batch = forecast_brief_batch(&profiles[i]);
         for (int priority = 0; priority < PRIORITIES; priority++)
             TAILQ_INIT(&worker->lanes[priority].tasks);
         worker->batch = calloc((size_t)profiles[i].max_batch, sizeof(struct task *));
