@@ -1,0 +1,147 @@
+/* What well-behaved clients get from a server of two ranks. Starting one takes seconds, so a test
+ * takes its server through several stages. */
+#include "tests/data/pictures.h"
+#include "tests/serve/served.h"
+
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+enum { CLIENTS = 64 };
+
+static void check_json(const struct response *response, const char *key, const char *expected)
+{
+    ck_assert_int_eq(response->status, 200);
+    char *text = json_dumps(json_object_get(response->json, key), JSON_COMPACT | JSON_ENCODE_ANY);
+    ck_assert_msg(text, "no \"%s\" in %s", key, response->body);
+    ck_contains(text, expected);
+    free(text);
+}
+
+static void it_describes_itself(void)
+{
+    ck_assert_int_eq(served_fetch("GET", "/v2/health/live", "")->status, 200);
+    ck_assert_int_eq(served_fetch("GET", "/v2/health/ready", "")->status, 200);
+    ck_assert_int_eq(served_fetch("GET", "/versions/1/ready", "")->status, 200);
+    check_json(served_fetch("GET", "/v2", ""), "extensions", "\"binary_tensor_data\"");
+    check_json(served_fetch("GET", "", ""), "inputs",
+               "[{\"name\":\"images\",\"datatype\":\"UINT8\",\"shape\":[-1,8,6,3]}]");
+    check_json(served_fetch("GET", "/versions/1", ""), "outputs",
+               "[{\"name\":\"logits\",\"datatype\":\"FP32\",\"shape\":[-1,4]}]");
+    check_json(served_fetch("GET", "/config", ""), "input", "\"dims\":[8,6,3]");
+    ck_contains(served_fetch("POST", "/v2/repository/index", "")->body, "\"state\":\"READY\"");
+
+    check_error(served_fetch("GET", "/v2/models/other", ""), 404, "at /v2/models/model");
+    check_error(served_fetch("GET", "/v2/models/model2", ""), 404, "there is no");
+    check_error(served_fetch("GET", "/versions/10", ""), 404, "version 1");
+    check_error(served_fetch("GET", "/v2/%22%ff%0a", ""), 404, "/v2/\"?\n");
+    check_error(served_fetch("POST", "/config", ""), 405, "takes GET");
+    ck_contains(served_fetch("GET", "/infer", "")->head, "Allow: POST");
+}
+
+static struct question question_of(int client, int round, int most_images)
+{
+    const int kind = client + round;
+    return (struct question){.first = client + round * CLIENTS,
+                             .count = 1 + kind % most_images,
+                             .binary_input = kind & 1,
+                             .binary_output = kind & 2,
+                             .priority = kind % 3 + 1};
+}
+
+/* Every client has a request in flight before any reply is read. */
+static void no_reply_is_mixed_up(int clients, int rounds, int most_images)
+{
+    int sockets[CLIENTS], images = 0;
+    for (int client = 0; client < clients; client++)
+        sockets[client] = client_connect(served.port);
+    for (int round = 0; round < rounds; round++) {
+        for (int client = 0; client < clients; client++)
+            served_ask(sockets[client], question_of(client, round, most_images));
+        for (int client = clients - 1; client >= 0; client--) {
+            served_check_answer(sockets[client], question_of(client, round, most_images));
+            images += question_of(client, round, most_images).count;
+        }
+    }
+    for (int client = 0; client < clients; client++)
+        close(sockets[client]);
+    ck_assert_double_eq(served_metric("images_total", ""), images);
+    ck_assert_double_gt(served_metric("worker_images_total", "worker=\"0\""), 0);
+    ck_assert_double_gt(served_metric("worker_images_total", "worker=\"1\""), 0);
+    char count[64];
+    snprintf(count, sizeof count, "\"success\":{\"count\":%d,", clients * rounds);
+    check_json(served_fetch("GET", "/stats", ""), "model_stats", count);
+}
+
+#ifdef HAS_PHOTOS
+static void a_photo_gets_the_classes_of_predict(enum picture_kind kind)
+{
+    write_picture("./photo", kind, 40, 50);
+    const json_t *predicted = last_line_json(
+        shell(RONDO "predict --device cpu --weights run/model.safetensors photo --top 3 --json"));
+    const json_t *expected =
+        json_object_get(json_array_get(json_object_get(predicted, "predictions"), 0), "top");
+    const struct bytes file = picture_file(kind, 40, 50);
+    const int socket = client_connect(served.port);
+    client_post(socket, "/v2/models/model/classify?top=3&priority=1", "", file.data, file.count);
+    const json_t *top = json_object_get(client_receive(socket)->json, "top");
+    ck_assert_int_eq(json_array_size(top), 3);
+    for (size_t i = 0; i < 3; i++) {
+        const json_t *got = json_array_get(top, i), *wanted = json_array_get(expected, i);
+        ck_assert_str_eq(string_at(got, "name"), served_class_names[(int)number_at(got, "class")]);
+        ck_assert_double_eq(number_at(got, "class"), number_at(wanted, "class"));
+        ck_assert_double_eq_tol(number_at(got, "probability"), number_at(wanted, "probability"),
+                                1e-5);
+    }
+    client_post(socket, "/v2/models/model/classify", "", file.data, file.count / 2);
+    check_error(client_receive(socket), 400, "cut off");
+    client_post(socket, "/v2/models/model/classify?top=x", "", file.data, file.count);
+    check_error(client_receive(socket), 400, "top must be");
+    client_post(socket, "/v2/models/model/classify", "Content-Type: multipart/form-data\r\n", "",
+                0);
+    check_error(client_receive(socket), 415, "--data-binary");
+    close(socket);
+    free(file.data);
+}
+#endif
+
+START_TEST(clients_get_the_logits_of_predict)
+{
+    served_prepare(false, NULL);
+    served_start(2, "");
+    it_describes_itself();
+    no_reply_is_mixed_up(CLIENTS, 8, 7);
+    served_check((struct question){.count = 1000}); /* long enough for the other threads */
+#ifdef HAS_PHOTOS
+    a_photo_gets_the_classes_of_predict(JPEG_RGB);
+    a_photo_gets_the_classes_of_predict(PNG_ALPHA);
+#endif
+    const struct outcome *second =
+        shell(RONDO "serve --weights run/model.safetensors --device cpu --port %d", served.port);
+    check_failure(second, 2, "Address already in use; choose another port");
+    ck_assert_int_eq(served_end(SIGUSR1), 0);
+}
+END_TEST
+
+START_TEST(each_rank_serves_from_its_own_mig_slice)
+{
+    served_prepare(false, NULL);
+    setenv("RONDO_SIM_MIG", "1", 1);
+    served_start(2, "--device cuda --precision fp32 --kernel im2col --max-batch 3 "
+                    "--dispatch round-robin");
+    ck_contains(served_log(), "cuda:1");
+    no_reply_is_mixed_up(6, 1, 2);
+    ck_assert_int_eq(served_end(SIGUSR1), 0);
+}
+END_TEST
+
+Suite *test_suite(void)
+{
+    Suite *suite = suite_create("answers");
+    TCase *tests = shell_case(suite);
+    if (getenv("RONDO_TEST_DEVICE"))
+        tcase_add_test(tests, each_rank_serves_from_its_own_mig_slice);
+    else
+        tcase_add_test(tests, clients_get_the_logits_of_predict);
+    return suite;
+}
