@@ -1,6 +1,7 @@
 #include "cli/command.h"
 #include "cli/compute.h"
 #include "cli/launch.h"
+#include "cli/machine.h"
 #include "cli/profile.h"
 
 #include <math.h>
@@ -98,6 +99,7 @@ static rondo_status print_result(const struct session *session, const struct tim
         "borrowed_seconds", timing->split.borrowed,
         "sample_bytes", sample_bytes(rondo_dataset_describe(session->data)));
     /* clang-format on */
+    add_machine_to_json(session, result);
     if (limits && add_profile_to_json(session->trainer, limits, result) != RONDO_OK) {
         json_decref(result);
         return OUT_OF_MEMORY();

@@ -51,7 +51,7 @@ cpu_set_t cores_of_launcher(void)
     return cores_of(&processors);
 }
 
-int cores_share(const cpu_set_t *mine, const cpu_set_t *all, int count)
+double cores_exact_share(const cpu_set_t *mine, const cpu_set_t *all, int count)
 {
     double share = 1e-9; /* so that three thirds make a whole */
     for (int core = 0; core < CPU_SETSIZE; core++) {
@@ -60,5 +60,11 @@ int cores_share(const cpu_set_t *mine, const cpu_set_t *all, int count)
             holders += CPU_ISSET(core, &all[i]) != 0;
         share += holders ? 1.0 / holders : 0;
     }
+    return share;
+}
+
+int cores_share(const cpu_set_t *mine, const cpu_set_t *all, int count)
+{
+    const double share = cores_exact_share(mine, all, count);
     return share < 1 ? 1 : (int)share;
 }

@@ -9,8 +9,11 @@
 cpu_set_t cores_of_this_process(void);
 cpu_set_t cores_of_launcher(void);
 
-/* The whole cores that `mine` comes to, and at least 1, when each core is divided evenly among the
- * sets that hold it. `mine` is one of `all`. */
+/* The cores that `mine` comes to when each core is divided evenly among the sets that hold it.
+ * `mine` is one of `all`. */
+double cores_exact_share(const cpu_set_t *mine, const cpu_set_t *all, int count);
+
+/* The same in whole cores, and at least 1. */
 int cores_share(const cpu_set_t *mine, const cpu_set_t *all, int count);
 
 #endif

@@ -170,7 +170,20 @@ static void hint_at_idle_cores(const cpu_set_t *neighbours, int count)
             CPU_COUNT(&used), CPU_COUNT(&offered));
 }
 
-static rondo_status choose_threads(rondo_context *context, const struct seat *seats)
+/* A GPU's rank needs one core. Threads that only share a core of their rank's own are no crowd. */
+static bool is_oversubscribed(const rondo_context *context, const cpu_set_t *cores,
+                              const cpu_set_t *neighbours, int count)
+{
+    const bool on_cpu = context->device->kind == RONDO_DEVICE_CPU;
+    const int threads = on_cpu ? context->device->threads : 1;
+    const int64_t needed = min64(threads, CPU_COUNT(cores));
+    return (!on_cpu && context->device_sharers > 1) || threads > omp_get_num_procs() ||
+           (double)needed > cores_exact_share(cores, neighbours, count) ||
+           needed * count > host_core_quota();
+}
+
+static rondo_status choose_threads(rondo_context *context, const struct seat *seats,
+                                   bool *oversubscribed)
 {
     const struct seat *mine = &seats[rondo_group_rank(context->group)];
     cpu_set_t *neighbours = NULL;
@@ -190,6 +203,7 @@ static rondo_status choose_threads(rondo_context *context, const struct seat *se
             hint_at_idle_cores(neighbours, count);
     }
     context->device->threads = threads;
+    *oversubscribed = is_oversubscribed(context, &mine->cores, neighbours, count);
     free(neighbours);
     return RONDO_OK;
 }
@@ -206,13 +220,14 @@ static rondo_status take_seats(rondo_context *context)
     mine.partitioned = device->partitioned;
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
     TRY(group_gather(context->group, &mine, sizeof mine, (void **)&seats));
+    rondo_placement placement = {.cores = CPU_COUNT(&mine.cores)};
     rondo_status status = compare_devices(context, seats);
     if (status == RONDO_OK)
-        status = context_agree(context, choose_threads(context, seats));
+        status = context_agree(context, choose_threads(context, seats, &placement.oversubscribed));
     free(seats);
     TRY(status);
 
-    rondo_placement placement = {.threads = device->threads, .cores = CPU_COUNT(&mine.cores)};
+    placement.threads = device->threads;
     gethostname(placement.host, sizeof placement.host - 1);
     snprintf(placement.device, sizeof placement.device, "%s", device->name);
     return group_gather(context->group, &placement, sizeof placement,

@@ -40,12 +40,13 @@ typedef struct rondo_context_options {
             NULL, -1                                                                           \
     }
 
-/* Where one rank runs. */
+/* Where one rank runs. Later versions may add fields at the end. */
 typedef struct rondo_placement {
     char host[64];
     char device[96]; /* such as "cpu (avx2)" or "cuda:1 NVIDIA H100" */
     int threads;
-    int cores; /* that the rank may run on, whether or not it shares them */
+    int cores;           /* that the rank may run on, whether or not it shares them */
+    bool oversubscribed; /* it shares its GPU, or has too few cores to itself for its threads */
 } rondo_placement;
 
 /* Collective. All ranks must end up on one kind of device. A GPU becomes the thread's current one,

@@ -85,6 +85,11 @@ RONDO_API rondo_status rondo_checkup_verdict(const rondo_checkup *checkup);
 
 RONDO_API void rondo_checkup_close(rondo_checkup *checkup);
 
+/* Sets `text` to this rank's version of "mpi", "hdf5", "driver", "cuda", "cublas" or "nccl". It is
+ * "" for one that the context does not use. */
+RONDO_API rondo_status rondo_component_version(const rondo_context *context, const char *component,
+                                               char *text, size_t size);
+
 #ifdef __cplusplus
 }
 #endif
