@@ -31,7 +31,7 @@ static rondo_status take_flag(const struct command *command, const char *typed, 
     TRY(option_find(command, name, "--", &option));
     if (is_switch(option) && !value)
         value = "true";
-    if (!value || (strncmp(value, "--", 2) == 0 && !strchr(typed, '=')))
+    if (!value || (strncmp(value, "--", 2) == 0 && !strchr(typed, '=') && !option->holds_flags))
         return REFUSE("--%s needs a value: %s", name,
                       option->placeholder ? option->help
                                           : list_choices(&option->limits, ", ").text);
@@ -65,7 +65,8 @@ static rondo_status read_command_line(const struct command *command, int argc, c
         return OUT_OF_MEMORY();
     for (int i = 0, count = 0; i < option_count; i++) {
         const struct option_row *option = &option_table[i];
-        if (option_applies(option, command))
+        if (option_applies(option, command) ||
+            (command->tolerates && option_applies(option, command->tolerates)))
             flags[count++] = (struct option){
                 option->name, is_switch(option) ? optional_argument : required_argument, NULL, 0};
     }

@@ -19,6 +19,7 @@ enum {
     COMMAND_SERVE = 1 << 11,
     COMMAND_BENCH_ALLREDUCE = 1 << 12,
     COMMAND_PLAN = 1 << 13,
+    COMMAND_SCALE = 1 << 14,
 };
 
 struct command {
@@ -30,6 +31,8 @@ struct command {
     int min_operands, max_operands;
     bool stops_on_signal; /* it asks stop_signal_name, so signals need not kill it */
     bool without_mpi; /* it runs in one process with a NULL group, also where MPI cannot start */
+    /* A command whose other options it takes without using them, or NULL. */
+    const struct command *tolerates;
     /* Collective, with MPI started and the same options on every rank. It may fail on some ranks
      * only: the job then ends without waiting long for the rest. */
     rondo_status (*run)(struct session *session);
@@ -40,7 +43,7 @@ extern const struct command pack_command, inspect_command, bench_loader_command;
 extern const struct command bench_infer_command, serve_command;
 extern const struct command bench_allreduce_command, plan_command;
 extern const struct command doctor_command, predict_command, export_command;
-extern const struct command report_command;
+extern const struct command scale_command, report_command;
 
 /* In the order of --help, ended by NULL. */
 extern const struct command *const commands[];

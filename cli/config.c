@@ -57,6 +57,25 @@ static rondo_status take_key(const struct command *command, const char *key, con
     return json_object_set_new(texts, key, text) ? OUT_OF_MEMORY() : RONDO_OK;
 }
 
+/* A file with options that the command only tolerates was written for the other command. There, a
+ * name with a row for each, such as "steps", means something else. */
+static void drop_other_meanings(const struct command *command, json_t *texts)
+{
+    bool foreign = false;
+    for (int i = 0; i < option_count; i++) {
+        const struct option_row *row = &option_table[i], *found = NULL;
+        foreign |= option_applies(row, command->tolerates) && json_object_get(texts, row->name) &&
+                   option_find(command, row->name, "", &found) == RONDO_OK &&
+                   !option_applies(found, command);
+    }
+    for (int i = 0; foreign && i < option_count; i++) {
+        const struct option_row *row = &option_table[i], *own = NULL;
+        if (option_applies(row, command->tolerates) &&
+            option_find(command, row->name, "", &own) == RONDO_OK && own->offset != row->offset)
+            json_object_del(texts, row->name);
+    }
+}
+
 static rondo_status take_keys(const struct command *command, const char *path, json_t *root,
                               json_t *texts)
 {
@@ -75,6 +94,8 @@ rondo_status config_read(const struct command *command, const char *path, json_t
     rondo_status status = load_file(path, &root);
     if (status == RONDO_OK)
         status = take_keys(command, path, root, texts);
+    if (command->tolerates)
+        drop_other_meanings(command, texts);
     json_decref(root);
     return status;
 }

@@ -22,6 +22,8 @@ rondo_status option_find(const struct command *command, const char *name, const 
                          const struct option_row **option)
 {
     *option = option_named(command, name);
+    if (!*option && command->tolerates)
+        *option = option_named(command->tolerates, name);
     if (*option)
         return RONDO_OK;
     for (const struct command *const *other = commands; *other; other++) {

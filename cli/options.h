@@ -18,6 +18,7 @@ struct option_row {
     const char *fallback; /* the default in words, where the field's initial value is no answer */
     const char *excludes; /* an option that says the same thing another way */
     bool per_rank;        /* ranks may differ in it */
+    bool holds_flags;     /* its value may itself begin with dashes */
 };
 
 extern const struct option_row option_table[];
@@ -25,8 +26,8 @@ extern const int option_count;
 
 bool option_applies(const struct option_row *option, const struct command *command);
 
-/* The command's option of that name. Otherwise fails with the best advice that it has, writing
- * names after `prefix`. */
+/* The option of that name that the command takes or tolerates. Otherwise fails with the best advice
+ * that it has, writing names after `prefix`. */
 rondo_status option_find(const struct command *command, const char *name, const char *prefix,
                          const struct option_row **option);
 

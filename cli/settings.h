@@ -36,6 +36,18 @@ struct plan_settings {
     double bus_gb_per_second, latency_microseconds; /* 0 and negative if not given */
 };
 
+enum { SCALE_WEAK = 1 << 0, SCALE_STRONG = 1 << 1, MOST_REPEATS = 100 };
+
+/* Of 'rondo scale'. */
+struct scale_settings {
+    struct numbers ranks;
+    unsigned modes; /* SCALE_ bits */
+    int64_t repeats, ranks_per_node;
+    const char *launcher, *launcher_args, *hostfile;
+    bool slurm_scripts;
+    double job_timeout;
+};
+
 struct settings {
     const char *out, *config;
     bool json, verbose;
@@ -63,6 +75,7 @@ struct settings {
     int64_t max_bytes;
     struct plan_settings plan;
     rondo_checkup_options checkup;
+    struct scale_settings scale;
     rondo_predict_options predict;
     struct load_settings load;
     struct serve_options serve;

@@ -43,8 +43,8 @@ static void add_linear_ticks(struct ruler *ruler, enum unit unit, bool padded)
                                : unit == UNIT_PERCENT ? 1e-3
                                                       : 1e-100,
                                fmax(fabs(ruler->low), fabs(ruler->high)) / 100);
-    const double step =
-        round_number(round_index(fmax((ruler->high - ruler->low) / (INTERVALS + padded), finest)));
+    const double step = round_number(
+        round_index(fmax((ruler->high - ruler->low) / (INTERVALS + 2 * padded), finest)));
     const int first = (int)floor(ruler->low / step + slack);
     const int last = (int)fmax(ceil(ruler->high / step - slack), first + 1);
     for (int i = first; i <= last; i++)

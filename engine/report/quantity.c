@@ -18,6 +18,13 @@ static struct quantity with_suffix(double value, const char *suffix)
     return result;
 }
 
+static struct quantity in_percent(double fraction)
+{
+    struct quantity result;
+    snprintf(result.text, sizeof result.text, "%.4g%%", round(1000 * fraction) / 10 + 0.0);
+    return result;
+}
+
 static struct quantity in_bytes(double bytes)
 {
     static const char *const units[] = {" B", " KiB", " MiB", " GiB", " TiB"};
@@ -42,7 +49,7 @@ struct quantity quantity(double value, enum unit unit)
         return (struct quantity){"–"};
     switch (unit) {
     case UNIT_PERCENT:
-        return with_suffix(round(1000 * value) / 10, "%");
+        return in_percent(value);
     case UNIT_FACTOR:
         return with_suffix(value, "×");
     case UNIT_SECONDS:

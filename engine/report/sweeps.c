@@ -81,34 +81,37 @@ static void write_verdict(FILE *out, const struct track *track)
 struct plot {
     const char *title, *note;
     const char *group, *key; /* of a point's value; `group` is the member that holds it, or NULL */
+    const char *dashed_key;  /* of a second value to set it against, or NULL */
     enum unit unit;
     bool grows;     /* in proportion to the ranks, ideally; it may then take a logarithmic axis */
     bool banded;    /* it is in proportion to the rate, so it has the repeats' spread */
     bool has_ideal; /* of 1 at the first point */
 };
 
-static const struct plot leading_plots[] = {
-    {"Speed-up", "Over the fewest ranks; bands span the repeats", NULL, "speedup", UNIT_FACTOR,
-     true, true, true},
-    {"Efficiency", "Speed-up as a share of the ideal", NULL, "efficiency", UNIT_PERCENT, false,
-     true, true},
-};
+static const struct plot speedup = {
+    "Speed-up",       "Over the fewest ranks; bands span the repeats",
+    .key = "speedup", .unit = UNIT_FACTOR,
+    .grows = true,    .banded = true,
+    .has_ideal = true};
 
-static const struct plot trailing_plots[] = {
-    {"Exposed communication", "Time in each step that backward does not hide", "split",
-     "communication", UNIT_SECONDS, false, false, false},
-    {"Bus bandwidth in GB/s", "Of an all-reduce by itself, measured in each job", "link",
-     "bus_gb_per_second", UNIT_NUMBER, false, false, false},
-};
+static const struct plot efficiency = {"Efficiency",        "Speed-up as a share of the ideal",
+                                       .key = "efficiency", .unit = UNIT_PERCENT,
+                                       .banded = true,      .has_ideal = true};
 
-static const struct plot throughput_plot = {"Images a second",
-                                            "The median of the repeats",
-                                            NULL,
-                                            "images_per_second",
-                                            UNIT_NUMBER,
-                                            true,
-                                            true,
-                                            false};
+static const struct plot communication = {
+    "Exposed communication",
+    "In each step; dashed, the same all-reduce with nothing hidden",
+    .group = "split",
+    .key = "communication",
+    .dashed_key = "allreduce_seconds",
+    .unit = UNIT_SECONDS};
+
+static const struct plot bandwidth = {"Bus bandwidth in GB/s",
+                                      "Of an all-reduce by itself, measured in each job",
+                                      .group = "link", .key = "bus_gb_per_second"};
+
+static const struct plot throughput = {"Images a second", "The median of the repeats",
+                                       .key = "images_per_second", .grows = true, .banded = true};
 
 static void add_ideal(struct chart *chart, const struct plot *plot, const struct tracks *tracks)
 {
@@ -133,6 +136,14 @@ static struct chart_point plotted(const struct plot *plot, const json_t *point)
         per_rate * member_number(point, "max_images_per_second"), is_oversubscribed(point)};
 }
 
+static void add_dashed(struct chart *chart, const char *key, const struct track *track, int color)
+{
+    chart_add_series(chart, color, "%s", "")->dashed = true;
+    const json_t *point = NULL;
+    for (size_t at = 0; (point = next_point(track, &at));)
+        chart_add_point(chart, plotted(&(struct plot){.key = key}, point));
+}
+
 static rondo_status write_plot(FILE *out, const struct plot *plot, const struct tracks *tracks)
 {
     const bool wide = tracks->most_ranks > 6 * tracks->fewest_ranks;
@@ -143,6 +154,8 @@ static rondo_status write_plot(FILE *out, const struct plot *plot, const struct 
     if (plot->has_ideal)
         add_ideal(&chart, plot, tracks);
     for (int i = 0; i < tracks->count; i++) {
+        if (plot->dashed_key)
+            add_dashed(&chart, plot->dashed_key, &tracks->items[i], i);
         chart_add_series(&chart, i, "%s", tracks->items[i].name);
         const json_t *point = NULL;
         for (size_t at = 0; (point = next_point(&tracks->items[i], &at));)
@@ -185,22 +198,23 @@ static void write_split(FILE *out, const struct track *track)
 static rondo_status write_charts(FILE *out, const struct tracks *tracks, bool compares)
 {
     markup(out, "<div class=\"charts\">\n");
-    for (size_t i = 0; i < sizeof leading_plots / sizeof *leading_plots; i++)
-        TRY(write_plot(out, &leading_plots[i], tracks));
+    TRY(write_plot(out, &speedup, tracks));
+    TRY(write_plot(out, &efficiency, tracks));
     for (int i = 0; i < tracks->count; i++)
         write_split(out, &tracks->items[i]);
-    for (size_t i = 0; i < sizeof trailing_plots / sizeof *trailing_plots; i++)
-        TRY(write_plot(out, &trailing_plots[i], tracks));
+    TRY(write_plot(out, &communication, tracks));
+    TRY(write_plot(out, &bandwidth, tracks));
     if (compares)
-        TRY(write_plot(out, &throughput_plot, tracks));
+        TRY(write_plot(out, &throughput, tracks));
     markup(out, "</div>\n");
     return RONDO_OK;
 }
 
-static void write_introduction(FILE *out, const struct result *result)
+static void write_introduction(FILE *out, const struct result *result, bool named)
 {
     const json_t *sweep = result->json, *points = json_object_get(sweep, "points");
-    markup(out, "<p class=\"faint\">%s: %s</p>\n", result->name, member_text(sweep, "description"));
+    markup(out, "<p class=\"faint\">%s%s%s</p>\n", named ? result->name : "", named ? ": " : "",
+           member_text(sweep, "description"));
     int unfinished = 0;
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i);
@@ -221,7 +235,8 @@ static void write_introduction(FILE *out, const struct result *result)
 static void write_points(FILE *out, const json_t *points)
 {
     table_begin(out, (const char *[]){"mode", "ranks", "hosts", "batch", "images/s", "spread",
-                                      "speed-up", "efficiency", "cause of loss", "state", NULL});
+                                      "speed-up", "efficiency", "all-reduce hidden",
+                                      "cause of loss", "state", NULL});
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i);
         markup(out, "\n<tr><td>%s</td>", member_text(point, "mode"));
@@ -232,6 +247,7 @@ static void write_points(FILE *out, const json_t *points)
         table_number(out, member_number(point, "spread"), UNIT_PERCENT);
         table_number(out, member_number(point, "speedup"), UNIT_FACTOR);
         table_number(out, member_number(point, "efficiency"), UNIT_PERCENT);
+        table_number(out, member_number(point, "hidden"), UNIT_PERCENT);
         markup(out, "<td title=\"%s\">%s</td><td class=\"number\">%s%s</td>",
                member_text(point, "explanation"), member_text(point, "cause"),
                member_text(point, "state"), is_oversubscribed(point) ? ", oversubscribed" : "");
@@ -244,7 +260,7 @@ rondo_status write_sweeps(FILE *out, const struct result *results, int count)
     struct tracks tracks;
     find_tracks(results, count, &tracks);
     for (int i = 0; i < count; i++)
-        write_introduction(out, &results[i]);
+        write_introduction(out, &results[i], count > 1);
     markup(out, "<div class=\"tiles wide\">\n");
     for (int i = 0; i < tracks.count; i++)
         write_verdict(out, &tracks.items[i]);

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Starts a one-node Slurm of its own, and has examples/slurm-job.sh signalled, requeued and finished
-# there, under srun and under mpirun. Needs root, and Debian's slurm-wlm, munge and libpmix-dev.
+# there, under srun and under mpirun. Then runs rondo scale through srun and sbatch.
+# Needs root, and Debian's slurm-wlm, munge and libpmix-dev.
 set -euo pipefail
 # shellcheck source=tests/cluster/common.sh
 source "$(dirname "$0")/common.sh"
@@ -83,6 +84,28 @@ survive() {
     echo "under $1, job $job was signalled, requeued and finished, with the bits of an unbroken run"
 }
 
+# check_sweep FOLDER
+check_sweep() {
+    [[ $(grep -cE '^(weak|strong),[12],1,.*,done,' "$1/scaling.csv") == 4 ]] ||
+        fail "not all points are done: $(cat "$1/scaling.csv")"
+    echo "the sweep through $1 measured its 4 points"
+}
+
+sweep() {
+    local script job scale=("$RONDO" scale --ranks '1,2' --ranks-per-node 2 --repeats 1 --steps 3
+        --data train --model resnet8 --device "${DEVICE:-cpu}" --batch-size 8)
+    "${scale[@]}" --launcher srun --out srun-jobs >srun-jobs.log 2>&1 || fail "the sweep failed"
+    check_sweep srun-jobs
+
+    "${scale[@]}" --slurm-scripts --out "sbatch's jobs" >scripts.log 2>&1 || fail "no scripts"
+    for script in "sbatch's jobs"/slurm/*.sh; do
+        job=$(sbatch --parsable --output sbatch.log "$script")
+        await 120 has_ended "$job"
+    done
+    "${scale[@]}" --slurm-scripts --out "sbatch's jobs" >scripts.log 2>&1 || fail "no results"
+    check_sweep "sbatch's jobs"
+}
+
 enter_scratch
 configure
 start_slurm
@@ -91,3 +114,4 @@ grep -v '^#SBATCH --gpus' "$project/examples/slurm-job.sh" >job.sh
     fail "the unbroken run failed"
 survive srun
 survive mpirun
+sweep

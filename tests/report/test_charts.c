@@ -36,7 +36,7 @@ START_TEST(numbers_read_as_people_write_them)
     } cases[] = {
         {0.031249, UNIT_NUMBER, "0.0312"},  {999.7, UNIT_NUMBER, "1,000"},
         {1281167, UNIT_COUNT, "1,281,167"}, {-0.0, UNIT_NUMBER, "0"},
-        {NAN, UNIT_PERCENT, "–"},           {0.96249, UNIT_PERCENT, "96.2%"},
+        {NAN, UNIT_PERCENT, "–"},           {1.00549, UNIT_PERCENT, "100.5%"},
         {1.934, UNIT_FACTOR, "1.93×"},      {3.1e-4, UNIT_SECONDS, "310 µs"},
         {0.99999, UNIT_SECONDS, "1 s"},     {65536, UNIT_BYTES, "64 KiB"},
     };
@@ -60,7 +60,7 @@ START_TEST(any_range_gets_a_few_distinct_ticks_that_enclose_it)
         const double low = random_size(&seed, trial % 5 ? 4 : 60);
         const double high = trial % 7 ? low * (1 + random_size(&seed, 17)) : low;
         const struct ruler ruler = ruler_make(&axis, low, high, true);
-        bool sound = ruler.tick_count >= 2 && ruler.tick_count <= 8 &&
+        bool sound = ruler.tick_count >= 2 && ruler.tick_count <= 9 &&
                      ruler.low <= low * (1 + 1e-8) && ruler.high >= high * (1 - 1e-8) &&
                      ruler_place(&ruler, ruler.low) == 0 && ruler_place(&ruler, ruler.high) == 1;
         for (int i = 1; i < ruler.tick_count; i++)
