@@ -5,34 +5,11 @@
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/relu/relu.h"
+#include "tests/engine/fixture.h"
 #include "tests/support/test.h"
 
 #include <math.h>
 #include <stdlib.h>
-
-static rondo_context *context;
-static rondo_dataset *data;
-static rondo_graph *graph;
-static rondo_model *model;
-
-static void set_up(void)
-{
-    rondo_context_options options = RONDO_CONTEXT_OPTIONS_INIT;
-    options.device = RONDO_DEVICE_CPU;
-    options.threads = 1;
-    ck_ok(rondo_context_open(&options, NULL, &context));
-    ck_ok(rondo_graph_create(&graph));
-}
-
-static void tear_down(void)
-{
-    rondo_model_destroy(model);
-    rondo_graph_destroy(graph);
-    rondo_dataset_close(data);
-    rondo_context_close(context);
-    model = NULL;
-    data = NULL;
-}
 
 static void open_model(const char *name, int64_t side)
 {

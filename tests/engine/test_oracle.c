@@ -1,6 +1,7 @@
 /* Training and evaluation against the oracle, on however many ranks were started. */
 #include "core/numeric.h"
 #include "core/random.h"
+#include "tests/engine/fixture.h"
 #include "tests/engine/oracle.h"
 #include "tests/support/test.h"
 
@@ -15,30 +16,6 @@ static const double BOUND = 2e-5;
 static uint8_t images[MAX_SAMPLES * SAMPLE_BYTES];
 static int32_t labels[MAX_SAMPLES];
 static struct test_shard shard;
-static rondo_context *context;
-static rondo_dataset *data;
-static rondo_graph *graph;
-static rondo_model *model;
-
-static void set_up(void)
-{
-    rondo_context_options options = RONDO_CONTEXT_OPTIONS_INIT;
-    options.device = RONDO_DEVICE_CPU;
-    options.threads = 1;
-    ck_ok(rondo_context_open(&options, test_group(), &context));
-    ck_ok(rondo_graph_create(&graph));
-    test_take_log();
-}
-
-static void tear_down(void)
-{
-    rondo_model_destroy(model);
-    rondo_graph_destroy(graph);
-    rondo_dataset_close(data);
-    rondo_context_close(context);
-    model = NULL;
-    data = NULL;
-}
 
 /* The first half of the images is dark and the second bright, so ranks see different statistics. */
 static void open_data(int64_t samples)
