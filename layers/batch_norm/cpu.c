@@ -163,26 +163,21 @@ struct gradients {
     bool accumulate;
 };
 
-SIMD_INLINE void gradient_strip(struct gradients g, int64_t first_row, int64_t row, int64_t end,
-                                int64_t c, int64_t left)
+SIMD_INLINE void gradient_step(struct gradients g, int64_t row, int64_t c, int64_t left)
 {
-    const int64_t channels = g.gate.channels;
+    const int64_t channels = g.gate.channels, at = row * channels + c;
     const struct affine_vec map = affine_load(g.gate.affine, channels, c, left);
-    const vec mean_g = vec_load_part(g.means + SUM_PLAIN * channels + c, left);
+    const vec x = vec_load_part(g.gate.x + at, left);
+    const vec direct = gate_pass(g.gate, map, x, vec_load_part(g.dy + at, left), at, left) -
+                       vec_load_part(g.means + SUM_PLAIN * channels + c, left);
     const vec slope = vec_load_part(g.means + SUM_WEIGHTED * channels + c, left);
-    for (int64_t at = (first_row + row) * channels + c; at < (first_row + end) * channels;
-         at += channels) {
-        const vec x = vec_load_part(g.gate.x + at, left);
-        const vec direct =
-            gate_pass(g.gate, map, x, vec_load_part(g.dy + at, left), at, left) - mean_g;
-        vec_put_part(g.dx + at, left, (direct - (x - map.center) * slope) * map.scale,
-                     g.accumulate);
-    }
+    vec_put_part(g.dx + at, left, (direct - (x - map.center) * slope) * map.scale, g.accumulate);
 }
 
 static void gradient_block(struct gradients g, struct block block)
 {
-    FOR_EACH_STRIP(block.rows, block.stride, block.channels, gradient_strip, g, block.first_row);
+    for (int64_t row = block.first_row; row < block.first_row + block.rows; row++)
+        FOR_EACH_VECTOR(block.channels, gradient_step, g, row);
 }
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)

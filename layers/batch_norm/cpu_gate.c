@@ -2,32 +2,28 @@
 
 #include "core/parallel.h"
 
-SIMD_INLINE void gate_strip(struct gate gate, struct gate_rows rows, const float *dy, float *g,
-                            bool accumulate, float *sums, int64_t row, int64_t end, int64_t c,
-                            int64_t left)
+/* `pixel` is the offset of channel 0. */
+SIMD_INLINE void gate_step(struct gate gate, int64_t pixel, int64_t first_channel, const float *dy,
+                           float *g, bool accumulate, float *sums, int64_t c, int64_t left)
 {
-    c += rows.first_channel;
+    c += first_channel;
+    const int64_t at = pixel + c;
     const struct affine_vec map = affine_load(gate.affine, gate.channels, c, left);
-    vec plain = {0}, weighted = {0};
-    for (int64_t at = rows.first + row * rows.step + c; at < rows.first + end * rows.step;
-         at += rows.step) {
-        const vec x = vec_load_part(gate.x + at, left);
-        const vec gradient = gate_pass(gate, map, x, vec_load_part(dy + at, left), at, left);
-        plain += gradient;
-        weighted += gradient * (x - map.center);
-        if (g)
-            vec_put_part(g + at, left, gradient, accumulate);
-    }
-    vec_put_part(sums + SUM_PLAIN * gate.channels + c, left, plain, true);
-    vec_put_part(sums + SUM_WEIGHTED * gate.channels + c, left, weighted, true);
+    const vec x = vec_load_part(gate.x + at, left);
+    const vec gradient = gate_pass(gate, map, x, vec_load_part(dy + at, left), at, left);
+    if (g)
+        vec_put_part(g + at, left, gradient, accumulate);
+    vec_put_part(sums + SUM_PLAIN * gate.channels + c, left, gradient, true);
+    vec_put_part(sums + SUM_WEIGHTED * gate.channels + c, left, gradient * (x - map.center), true);
 }
 
-SIMD_INLINE void gate_strips(struct gate gate, struct tail tail, struct gate_rows rows,
-                             const float *dy, float *g, bool accumulate, float *sums)
+SIMD_INLINE void gate_rows(struct gate gate, struct tail tail, struct gate_rows rows,
+                           const float *dy, float *g, bool accumulate, float *sums)
 {
     gate.tail = tail;
-    FOR_EACH_STRIP(rows.count, rows.step, rows.channels, gate_strip, gate, rows, dy, g, accumulate,
-                   sums);
+    for (int64_t row = 0; row < rows.count; row++)
+        FOR_EACH_VECTOR(rows.channels, gate_step, gate, rows.first + row * rows.step,
+                        rows.first_channel, dy, g, accumulate, sums);
 }
 
 /* The two cases of a ResNet's convolutions get loops with no tests. */
@@ -35,11 +31,11 @@ void gate_run(const struct gate *gate, struct gate_rows rows, const float *dy, f
               bool accumulate, float *sums)
 {
     if (!gate->tail.relu || !g || g != dy || accumulate)
-        gate_strips(*gate, gate->tail, rows, dy, g, accumulate, sums);
+        gate_rows(*gate, gate->tail, rows, dy, g, accumulate, sums);
     else if (gate->tail.residual)
-        gate_strips(*gate, (struct tail){.residual = true, .relu = true}, rows, g, g, false, sums);
+        gate_rows(*gate, (struct tail){.residual = true, .relu = true}, rows, g, g, false, sums);
     else
-        gate_strips(*gate, (struct tail){.relu = true}, rows, g, g, false, sums);
+        gate_rows(*gate, (struct tail){.relu = true}, rows, g, g, false, sums);
 }
 
 void gate_sums_clear(const struct gate *gate, int64_t first_channel, int64_t channels, float *sums)

@@ -15,30 +15,27 @@ void affine_from_moments(float *affine, int64_t channels, const void *const *nor
     }
 }
 
-SIMD_INLINE void apply_strip(const float *affine, int64_t stride, struct tail tail, const float *x,
-                             const float *residual, float *y, int64_t row, int64_t end, int64_t c,
-                             int64_t left)
+SIMD_INLINE void apply_step(const float *affine, int64_t stride, struct tail tail, const float *x,
+                            const float *residual, float *y, int64_t c, int64_t left)
 {
-    const struct affine_vec map = affine_load(affine, stride, c, left);
-    for (int64_t at = row * stride + c; at < end * stride; at += stride) {
-        vec value = affine_of(map, vec_load_part(x + at, left));
-        if (tail.residual)
-            value += vec_load_part(residual + at, left);
-        vec_store_part(y + at, left, tail.relu ? vec_relu(value) : value);
-    }
+    vec value = affine_of(affine_load(affine, stride, c, left), vec_load_part(x + c, left));
+    if (tail.residual)
+        value += vec_load_part(residual + c, left);
+    vec_store_part(y + c, left, tail.relu ? vec_relu(value) : value);
 }
 
 void affine_apply(const float *affine, struct tail tail, const float *x, const float *residual,
                   float *y, struct block block)
 {
-    const int64_t at = block.first_row * block.stride + block.first_channel;
-    FOR_EACH_STRIP(block.rows, block.stride, block.channels, apply_strip,
-                   affine + block.first_channel, block.stride, tail, x + at,
-                   tail.residual ? residual + at : NULL, y + at);
+    for (int64_t row = block.first_row; row < block.first_row + block.rows; row++) {
+        const int64_t at = row * block.stride + block.first_channel;
+        FOR_EACH_VECTOR(block.channels, apply_step, affine + block.first_channel, block.stride,
+                        tail, x + at, tail.residual ? residual + at : NULL, y + at);
+    }
 }
 
 /* Sums take this many rows at a time, which hides the latency of a sum kept in memory. */
-enum { ROW_GROUP = 8 };
+enum { ROW_GROUP = 4 };
 
 SIMD_INLINE void sum_step(const float *x, int rows, int64_t stride, const float *pivot, float *sums,
                           float *squares, int64_t c, int64_t left)

@@ -1,5 +1,8 @@
 /* Batch norm's work on one block of a [pixels][channels] matrix. Its neighbours call it too, on
- * each block that they have just written and that is still in the cache. */
+ * each block that they have just written and that is still in the cache.
+ *
+ * Passes over memory go strictly in order. Going down a few rows at a time would keep the constants
+ * in registers, but it defeats the prefetcher and takes twice as long. */
 #ifndef LAYERS_BATCH_NORM_CPU_ROWS_H
 #define LAYERS_BATCH_NORM_CPU_ROWS_H
 
@@ -81,16 +84,5 @@ void moments_of_block(const float *x, struct block block, float *partial);
 /* Joins `count` partials, in order and in double precision, into moments [2][channels]. */
 void moments_merge(const float *partials, int64_t count, int64_t channels, int threads,
                    float *moments);
-
-/* Calls step(arguments..., first_row, end_row, c, left) for each vector of channels of each *strip*
- * of rows, so that the step holds those channels' constants and sums in registers. A strip spans
- * about a page: rows further apart would evict each other from the first-level cache. */
-#define FOR_EACH_STRIP(rows, row_step, channels, step, ...)                          \
-    do {                                                                             \
-        const int64_t strip_rows = max64(2, 1024 / (row_step)), strips_end = (rows); \
-        for (int64_t strip = 0; strip < strips_end; strip += strip_rows)             \
-            FOR_EACH_VECTOR(channels, step, __VA_ARGS__, strip,                      \
-                            min64(strips_end, strip + strip_rows));                  \
-    } while (0)
 
 #endif

@@ -45,15 +45,20 @@ struct gradient_plan {
     int64_t channel_blocks, blocks, splits, copies, dw_floats;
 };
 
-/* One thread takes the splits in order, so it needs no copies to give the same bits. */
+/* The splits rest on the shape alone. One thread takes them in order, so it needs no copies to give
+ * the same bits. */
 static struct gradient_plan plan_gradient(const struct conv_algorithm *algorithm,
                                           const struct weight_gradient *job, int threads)
 {
     struct gradient_plan plan = {.cut = algorithm->cut_gradient(job)};
     plan.channel_blocks = ceil_div(job->patches.channels, plan.cut.channels);
-    plan.blocks = plan.channel_blocks * ceil_div(job->outputs, plan.cut.outputs);
+    const int64_t blocks = plan.channel_blocks * ceil_div(job->outputs, plan.cut.outputs);
     plan.splits =
-        min64(ceil_div(ITEMS_WANTED, plan.blocks), ceil_div(plan.cut.terms, plan.cut.split_terms));
+        min64(ceil_div(ITEMS_WANTED, blocks), ceil_div(plan.cut.terms, plan.cut.split_terms));
+    plan.cut.outputs =
+        min64(plan.cut.outputs,
+              columns_for_each_item(plan.cut.outputs, PANEL, blocks * plan.splits, threads));
+    plan.blocks = plan.channel_blocks * ceil_div(job->outputs, plan.cut.outputs);
     plan.copies = threads > 1 ? plan.splits - 1 : 0;
     plan.dw_floats = job->outputs * patches_columns(&job->patches);
     return plan;

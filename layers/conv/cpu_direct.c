@@ -5,13 +5,13 @@
 
 enum {
     BLOCK_ROWS = 192,  /* pixels in a block */
-    BLOCK_DEPTH = 320, /* so that six rows of patches stay in the first-level cache */
+    BLOCK_DEPTH = 512, /* so that six rows of patches stay in the first-level cache */
     BLOCK_OUTPUTS = 256,
-    NEAR_FLOATS = 32768,    /* of one operand, that stay in the second-level cache */
-    GRADIENT_DEPTH = 128,   /* pixels in one product of the weights' gradient */
+    NEAR_FLOATS = 65536,    /* of one operand, that stay in the second-level cache */
+    GRADIENT_DEPTH = 64,    /* pixels in one product of the weights' gradient */
     GRADIENT_COLUMNS = 512, /* of the patches, in a block of dw */
-    GRADIENT_OUTPUTS = 256,
-    SPLIT_PIXELS = 1024,
+    GRADIENT_OUTPUTS = 512,
+    SPLIT_PIXELS = 2048,
 };
 
 static int64_t filter_floats(const struct correlation *job)
@@ -69,7 +69,7 @@ static void find_operands(const struct correlation *job, struct block block, flo
             patches_stage(x, (struct block){block.first_row, block.rows, 0, x->channels, 0},
                           scratch, found->a_at);
     }
-    found->far = reads_in_place(x) || found->span * found->pitch > 2 * NEAR_FLOATS;
+    found->far = reads_in_place(x) || found->span * found->pitch > NEAR_FLOATS;
     for (int64_t row = 0; row < block.rows;) {
         const int64_t end = row + result_run(job, block.first_row + row, block.rows - row);
         for (int64_t at = result_offset(job, block.first_row + row); row < end;
@@ -134,8 +134,8 @@ static void multiply_block(const struct correlation *job, const float *packed,
         gemm.next[0] = operands->far ? (struct lookahead){gemm.a + lead * pitch, operands->span,
                                                           min64(gemm.depth, pitch), pitch}
                                      : patches_under(x, next_rows);
-        gemm.next[1] = depth * block.stride > 2 * NEAR_FLOATS ? filter_after(job, packed, block, p)
-                                                              : beside_result(job, block);
+        gemm.next[1] = depth * block.stride > NEAR_FLOATS ? filter_after(job, packed, block, p)
+                                                          : beside_result(job, block);
         gemm_run(&gemm);
     }
 }

@@ -6,7 +6,7 @@ enum { ROUND = 8 }; /* steps of depth in one pass of the inner loop */
 
 /* A walk through a lookahead, which advances by `pace` bytes in each round. */
 struct walk {
-    const char *at, *row;
+    const char *at, *row_end;
     int64_t pace, rows_left, row_bytes, stride_bytes;
 };
 
@@ -14,23 +14,24 @@ static struct walk walk_begin(const struct gemm *g, const struct lookahead *area
 {
     const int64_t rounds = g->depth / ROUND, unit = sizeof(float);
     if (area->rows <= 0 || area->floats <= 0 || rounds == 0)
-        return (struct walk){(const char *)g->b, (const char *)g->b, .row_bytes = 1};
+        return (struct walk){.at = (const char *)g->b, .row_end = (const char *)(g->b + 1)};
     const bool one_run = area->floats == area->stride;
     const int64_t rows = one_run ? 1 : area->rows;
     const int64_t row_bytes = (one_run ? area->rows : 1) * area->floats * unit;
     const int64_t tiles = ceil_div(g->rows, TILE_ROWS) * ceil_div(g->columns, PANEL);
     const int64_t pace = ceil_div(row_bytes, max64(1, tiles / rows) * rounds);
     const char *first = (const char *)area->data;
-    return (struct walk){first,    first,     min64(pace, CACHE_LINE_FLOATS * unit),
-                         rows - 1, row_bytes, area->stride * unit};
+    return (struct walk){first,    first + row_bytes, min64(pace, CACHE_LINE_FLOATS * unit),
+                         rows - 1, row_bytes,         area->stride * unit};
 }
 
 SIMD_INLINE void walk_to(struct walk *walk, const char *at)
 {
-    if (at - walk->row < walk->row_bytes) {
+    if (__builtin_expect(at < walk->row_end, 1)) {
         walk->at = at;
     } else if (walk->rows_left-- > 0) {
-        walk->at = walk->row += walk->stride_bytes;
+        walk->row_end += walk->stride_bytes;
+        walk->at = walk->row_end - walk->row_bytes;
     } else {
         walk->pace = 0;
     }
@@ -85,7 +86,8 @@ SIMD_INLINE void multiply_tile(struct form form, const struct gemm *g, int64_t r
         UNROLLED
         for (int64_t step = 0; step < ROUND; step++)
             multiply_step(form, a, a_at, b, p, step, sums);
-        __asm__("" : "+r"(p)); /* keeps one index, where GCC would advance six addresses */
+        /* Keeps one index, where GCC would advance six addresses. */
+        __asm__("" : "+r"(p));
     }
 #pragma GCC unroll 1
     for (; p < depth; p++, b += PANEL)

@@ -68,6 +68,8 @@ struct weight_gradient gradient_job(const struct conv_shape *shape, int64_t batc
                                   .outputs = shape->outputs,
                                   .dy_stride = shape->groups * shape->outputs};
     job.patches.batch = batch;
+    /* It reads down the rows, and wide ones that overlap would all lie in a few cache sets. */
+    job.patches.staged_apart = job.patches.channels >= 64;
     return job;
 }
 

@@ -1,23 +1,20 @@
 #include "layers/conv/cpu_patches.h"
 
-/* From this many channels, shared columns would put all rows in a few of the cache's sets. */
-enum { UNSHARED_CHANNELS = 64 };
-
-static bool shares_columns(const struct patches *p, int64_t channels)
+static bool shares_columns(const struct patches *p)
 {
-    return p->dilation[1] == 1 && p->step[1] < p->taps[1] && channels < UNSHARED_CHANNELS;
+    return !p->staged_apart && p->dilation[1] == 1 && p->step[1] < p->taps[1];
 }
 
 int64_t patches_pitch(const struct patches *p, int64_t channels)
 {
-    return shares_columns(p, channels) ? p->step[1] * p->taps[0] * channels
-                                       : spread_stride(patches_taps(p) * channels);
+    return shares_columns(p) ? p->step[1] * p->taps[0] * channels
+                             : spread_stride(patches_taps(p) * channels);
 }
 
 /* At worst, each row is a line of its own, which is rounded up to whole pitches. */
 int64_t patches_staged_floats(const struct patches *p, int64_t rows, int64_t channels)
 {
-    const int64_t columns = p->taps[1] + (shares_columns(p, 1) ? p->step[1] - 1 : 0);
+    const int64_t columns = p->taps[1] + (shares_columns(p) ? p->step[1] - 1 : 0);
     return rows * spread_stride(columns * p->taps[0] * channels);
 }
 
@@ -57,20 +54,18 @@ static void copy_pixels(struct pixels run)
     }
 }
 
-SIMD_INLINE void normalize_strip(struct pixels run, struct applied_norm norm, int64_t i,
-                                 int64_t end, int64_t c, int64_t left)
+SIMD_INLINE void normalize_step(struct applied_norm norm, const float *from, float *to, int64_t c,
+                                int64_t left)
 {
-    const struct affine_vec map = norm_load(norm, c, left);
-    for (; i < end; i++) {
-        const vec x = vec_load_part(run.from + i * run.from_step + c, left);
-        vec_store_part(run.to + i * run.to_step + c, left, norm_apply(map, norm.relu, x));
-    }
+    const vec x = vec_load_part(from + c, left);
+    vec_store_part(to + c, left, norm_apply(norm_load(norm, c, left), norm.relu, x));
 }
 
 static void normalize_pixels(struct pixels run, struct applied_norm norm, int64_t first_channel)
 {
     norm.affine += first_channel;
-    FOR_EACH_STRIP(run.count, run.from_step, run.channels, normalize_strip, run, norm);
+    for (int64_t i = 0; i < run.count; i++, run.from += run.from_step, run.to += run.to_step)
+        FOR_EACH_VECTOR(run.channels, normalize_step, norm, run.from, run.to);
 }
 
 static void clear_pixels(struct pixels run, int64_t begin, int64_t end)
@@ -108,7 +103,7 @@ static int64_t stage_line(const struct patches *p, struct block block, int64_t p
 {
     const int64_t line = block.first_row / p->grid[1], w = block.first_row % p->grid[1];
     const int64_t image = line / p->grid[0], top = line % p->grid[0] * p->step[0] + p->origin[0];
-    const int64_t own = shares_columns(p, block.channels) ? p->step[1] : p->taps[1];
+    const int64_t own = shares_columns(p) ? p->step[1] : p->taps[1];
     for (int64_t s = 0; s < own; s++) {
         /* The last window's further columns continue these. */
         struct pixels run = {.count = block.rows + (p->taps[1] - 1 - s) / own,

@@ -20,6 +20,7 @@ struct patches {
     /* Tap t of pixel g is at g * step + origin + t * dilation. */
     int64_t taps[2], step[2], origin[2], dilation[2];
     struct applied_norm norm; /* to apply to the source, but not to its padding */
+    bool staged_apart;        /* rows share nothing, and lie an odd number of cache lines apart */
 };
 
 static inline int64_t patches_rows(const struct patches *patches)

@@ -33,6 +33,7 @@ void multiply_points(struct gemm gemm, struct tile_rows rows, const int64_t step
  * not stay in the cache is transformed by each thread, slab by slab, just before use. */
 struct plan {
     struct tiling tiling;
+    int64_t blocks; /* of rows of tiles; set only for running */
     int64_t channels, outputs;
     bool shared_filter;
     int64_t slab;
@@ -135,8 +136,8 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
 {
     const struct patches *x = &job->patches;
     const struct tiling *tiling = &plan->tiling;
-    const int64_t first = share_begin(tiling->rows, row_blocks(job), index),
-                  end = share_begin(tiling->rows, row_blocks(job), index + 1);
+    const int64_t first = share_begin(tiling->rows, plan->blocks, index),
+                  end = share_begin(tiling->rows, plan->blocks, index + 1);
     struct tile_rows rows = {tiling, first, end - first, 0, plan->channels};
     struct points tiles = plan->tiles, products = plan->tiles;
     products.data = scratch;
@@ -173,11 +174,21 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
     }
 }
 
+/* A narrow layer has too few outputs to share out, so its threads get even numbers of blocks. That
+ * changes no tile's result, but would change the blocks' sums for a batch norm. */
+static int64_t blocks_for_threads(const struct correlation *job, const struct plan *plan,
+                                  int threads)
+{
+    if (job->epilogue.moments || job->epilogue.gate_sums || plan->outputs > SLAB_OUTPUTS)
+        return row_blocks(job);
+    return min64(plan->tiling.rows, round_up(row_blocks(job), threads));
+}
+
 static void correlate(const struct correlation *job, const float *prepared, int threads,
                       float *scratch)
 {
-    const struct plan plan = plan_of(job);
-    const int64_t blocks = row_blocks(job);
+    struct plan plan = plan_of(job);
+    const int64_t blocks = plan.blocks = blocks_for_threads(job, &plan, threads);
     const int64_t width = columns_for_each_item(plan.outputs, SLAB_OUTPUTS, blocks, threads),
                   parts = ceil_div(plan.outputs, width);
     PARALLEL_FOR_DYNAMIC(threads)

@@ -42,7 +42,8 @@ struct gradient_cut winograd_cut_gradient(const struct weight_gradient *job)
     return cut;
 }
 
-/* G' m G for `floats` floats of each point, into [9][tap_step]. */
+/* G' m G for `floats` floats of each point, into [9][tap_step]. Both sides are far from the cache,
+ * in more streams than the processor foresees. */
 static void points_to_filter(const float *from, int64_t point_step, int64_t floats, float *filter,
                              int64_t tap_step, bool accumulate)
 {
@@ -51,8 +52,11 @@ static void points_to_filter(const float *from, int64_t point_step, int64_t floa
         UNROLLED
         for (int64_t i = 0; i < INPUT_SIDE; i++) {
             UNROLLED
-            for (int j = 0; j < INPUT_SIDE; j++)
-                points[j] = vec_load(from + (i * INPUT_SIDE + j) * point_step + at);
+            for (int j = 0; j < INPUT_SIDE; j++) {
+                const float *point = from + (i * INPUT_SIDE + j) * point_step + at;
+                __builtin_prefetch(point + 3 * CACHE_LINE_FLOATS);
+                points[j] = vec_load(point);
+            }
             filter_gradient_line(points, rows[i]);
         }
         UNROLLED
@@ -62,8 +66,11 @@ static void points_to_filter(const float *from, int64_t point_step, int64_t floa
                 points[i] = rows[i][s];
             filter_gradient_line(points, taps);
             UNROLLED
-            for (int64_t r = 0; r < 3; r++)
-                vec_put_part(filter + (r * 3 + s) * tap_step + at, LANES, taps[r], accumulate);
+            for (int64_t r = 0; r < 3; r++) {
+                float *tap = filter + (r * 3 + s) * tap_step + at;
+                __builtin_prefetch(tap + 9 * tap_step, 1);
+                vec_put_part(tap, LANES, taps[r], accumulate);
+            }
         }
     }
 }

@@ -1,78 +1,5 @@
 #include "layers/conv/cpu_winograd_tiles.h"
 
-enum { BLOCK_TILES = 64, LAST_POINT = INPUT_SIDE - 1 };
-
-struct tiling tiling_of(const struct patches *patches)
-{
-    struct tiling tiling;
-    for (int axis = 0; axis < 2; axis++) {
-        tiling.tiles[axis] = ceil_div(patches->grid[axis], OUTPUT_SIDE);
-        const int64_t spare = tiling.tiles[axis] * OUTPUT_SIDE - patches->grid[axis];
-        tiling.lead[axis] = spare >= 2;
-        tiling.trail[axis] = spare >= 1;
-    }
-    tiling.rows = patches->batch * tiling.tiles[0];
-    tiling.block_rows = min64(tiling.rows, max64(1, BLOCK_TILES / tiling.tiles[1]));
-    return tiling;
-}
-
-/* How many of the rows of tiles before `row` have line i of the points. */
-static int64_t rows_with_line(const struct tiling *tiling, int64_t row, int64_t i)
-{
-    if (i == 0 && tiling->lead[0])
-        return row - ceil_div(row, tiling->tiles[0]);
-    return i == LAST_POINT && tiling->trail[0] ? row - row / tiling->tiles[0] : row;
-}
-
-int64_t tiles_at_point(struct tile_rows rows, int64_t point)
-{
-    const struct tiling *tiling = rows.tiling;
-    const int64_t i = point / INPUT_SIDE, j = point % INPUT_SIDE;
-    const int64_t missing = j == 0 ? tiling->lead[1] : j == LAST_POINT ? tiling->trail[1] : 0;
-    return (rows_with_line(tiling, rows.first + rows.count, i) -
-            rows_with_line(tiling, rows.first, i)) *
-           (tiling->tiles[1] - missing);
-}
-
-/* Where one line of points of one row of tiles lies. A point that a tile lacks borrows the place of
- * the next tile's: what is stored there is overwritten, and what is loaded reaches no output. */
-struct line_places {
-    float *first, *middle, *last; /* points 0, 1 and 5 */
-    bool first_waits;
-};
-
-/* Returns false if the row lacks line i. */
-SIMD_INLINE bool find_places(struct tile_rows rows, int64_t row, int64_t i, struct points points,
-                             struct line_places *places)
-{
-    const struct tiling *tiling = rows.tiling;
-    const int64_t so_far = rows_with_line(tiling, row, i), across = tiling->tiles[1];
-    const int64_t step = (so_far - rows_with_line(tiling, rows.first, i)) * points.row_step;
-    float *line = points.data + i * INPUT_SIDE * points.point_step;
-    *places = (struct line_places){
-        .first = line + step * (across - tiling->lead[1]),
-        .middle = line + points.point_step + step * across,
-        .last = line + LAST_POINT * points.point_step + step * (across - tiling->trail[1]),
-        .first_waits = tiling->lead[1],
-    };
-    return rows_with_line(tiling, row + 1, i) > so_far;
-}
-
-SIMD_INLINE float *place_of(struct line_places places, struct points points, int j)
-{
-    if (j == 0 || j == LAST_POINT)
-        return j == 0 ? places.first : places.last;
-    return places.middle + (j - 1) * points.point_step;
-}
-
-SIMD_INLINE void next_tile(struct line_places *places, struct points points)
-{
-    places->first += places->first_waits ? 0 : points.row_step;
-    places->middle += points.row_step;
-    places->last += points.row_step;
-    places->first_waits = false;
-}
-
 SIMD_INLINE void spread_line(int side, const vec *line, vec points[INPUT_SIDE])
 {
     if (side == INPUT_SIDE)
@@ -206,6 +133,20 @@ SIMD_INLINE void spread_tiles(int side, struct tiled_image image, struct tile_ro
     }
 }
 
+/* The usual narrow layers get code of their own, with no loop over channels. */
+#define FOR_WIDTH(rows, call)               \
+    do {                                    \
+        if ((rows).channels == 16) {        \
+            (rows).channels = 16;           \
+            call;                           \
+        } else if ((rows).channels == 32) { \
+            (rows).channels = 32;           \
+            call;                           \
+        } else {                            \
+            call;                           \
+        }                                   \
+    } while (0)
+
 void tiles_from_source(const struct patches *patches, struct tile_rows rows, struct points to,
                        float *strip)
 {
@@ -214,7 +155,7 @@ void tiles_from_source(const struct patches *patches, struct tile_rows rows, str
                                   patches->channels,
                                   {patches->origin[0], patches->origin[1]},
                                   patches->norm};
-    spread_tiles(INPUT_SIDE, x, rows, to, strip);
+    FOR_WIDTH(rows, spread_tiles(INPUT_SIDE, x, rows, to, strip));
 }
 
 void tiles_from_gradient(const struct weight_gradient *job, struct tile_rows rows, struct points to,
@@ -223,7 +164,7 @@ void tiles_from_gradient(const struct weight_gradient *job, struct tile_rows row
     const struct tiled_image dy = {.data = job->dy,
                                    .extent = {job->patches.grid[0], job->patches.grid[1]},
                                    .channels = job->outputs};
-    spread_tiles(OUTPUT_SIDE, dy, rows, to, strip);
+    FOR_WIDTH(rows, spread_tiles(OUTPUT_SIDE, dy, rows, to, strip));
 }
 
 SIMD_INLINE void collect_across(struct line_places places, struct points from, float *to,
@@ -277,8 +218,8 @@ static void collect_down(const struct correlation *job, struct tile_rows rows, i
     }
 }
 
-void tiles_to_result(const struct correlation *job, struct tile_rows rows, struct points from,
-                     float *strip)
+SIMD_INLINE void collect_tiles(const struct correlation *job, struct tile_rows rows,
+                               struct points from, float *strip)
 {
     const int64_t strip_step = strip_floats(rows.tiling, rows.channels) / INPUT_SIDE;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
@@ -296,4 +237,10 @@ void tiles_to_result(const struct correlation *job, struct tile_rows rows, struc
         }
         collect_down(job, rows, row, strip, strip_step);
     }
+}
+
+void tiles_to_result(const struct correlation *job, struct tile_rows rows, struct points from,
+                     float *strip)
+{
+    FOR_WIDTH(rows, collect_tiles(job, rows, from, strip));
 }

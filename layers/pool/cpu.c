@@ -1,8 +1,7 @@
 /* Pooling, vectorised over channels. Forward gives each thread rows of the output and backward
  * gives it rows of the input, so no two threads write one place. */
-#include "core/numeric.h"
 #include "core/parallel.h"
-#include "core/simd.h"
+#include "layers/batch_norm/cpu_gate.h"
 #include "layers/pool/pool.h"
 
 #include <math.h>
@@ -25,11 +24,14 @@ struct site {
     struct reach rows, columns;
     int64_t input_width, channels, kernel_width;
     float share; /* of each tap in an average */
+    struct applied_norm norm;
 };
 
 SIMD_INLINE void max_step(const struct site *site, const float *image, float *y, uint8_t *winners,
                           int64_t c, int64_t left)
 {
+    const struct applied_norm norm = site->norm;
+    const struct affine_vec map = norm.channels ? norm_load(norm, c, left) : (struct affine_vec){0};
     vec best = vec_splat(-INFINITY);
     ivec winner =
         (ivec){0} + (int32_t)(site->rows.begin * site->kernel_width + site->columns.begin);
@@ -37,7 +39,8 @@ SIMD_INLINE void max_step(const struct site *site, const float *image, float *y,
         const int64_t row_start =
             (site->rows.origin + r) * site->input_width + site->columns.origin;
         for (int64_t s = site->columns.begin; s < site->columns.end; s++) {
-            const vec x = vec_load_part(image + (row_start + s) * site->channels + c, left);
+            vec x = vec_load_part(image + (row_start + s) * site->channels + c, left);
+            x = norm.channels ? norm_apply(map, norm.relu, x) : x;
             const ivec wins = (x > best) | (x != x); // NOLINT(misc-redundant-expression): NaN wins
             best = vec_select(wins, x, best);
             winner = (wins & (int32_t)(r * site->kernel_width + s)) | (~wins & winner);
@@ -63,7 +66,8 @@ SIMD_INLINE void avg_step(const struct site *site, const float *image, float *y,
     vec_store_part(y + c, left, sum * site->share);
 }
 
-static struct site site_of(const struct layer *layer, int64_t p, int64_t q)
+static struct site site_of(const struct layer *layer, const struct layer_call *call, int64_t p,
+                           int64_t q)
 {
     const rondo_window *window = layer->config;
     const struct shape in = layer->inputs[0];
@@ -74,7 +78,20 @@ static struct site site_of(const struct layer *layer, int64_t p, int64_t q)
         .channels = in.c,
         .kernel_width = window->kernel[1],
         .share = 1.0F / (float)window_taps(window),
+        .norm = applied_norm_of(layer, call->norms[0].saved),
     };
+}
+
+/* Backward is not given the input, which the gate of a norm with a residual would need. The
+ * workspace holds the gate's sums for each row. */
+static rondo_status prepare_max(struct layer *layer)
+{
+    const struct shape in = layer->inputs[0];
+    if (!layer->offered[0].residual)
+        layer->taken[0] = layer->offered[0].jobs;
+    if (layer->taken[0].gate)
+        layer->workspace_bytes = in.n * in.h * SUM_ROWS * in.c * (int64_t)sizeof(float);
+    return RONDO_OK;
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
@@ -85,7 +102,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         const float *image =
             (const float *)call->inputs[0] + row / out.h * shape_sample_elements(in);
         for (int64_t q = 0; q < out.w; q++) {
-            const struct site site = site_of(layer, row % out.h, q);
+            const struct site site = site_of(layer, call, row % out.h, q);
             const int64_t at = (row * out.w + q) * out.c;
             float *y = (float *)call->output + at;
             if (layer->type == &avg_pool_layer) {
@@ -127,7 +144,7 @@ static void backward_row(const struct layer *layer, const struct layer_call *cal
     const int64_t first = ceil_div(max64(0, padded - window->kernel[0] + 1), window->stride[0]);
     for (int64_t p = first; p < out.h && p * window->stride[0] <= padded; p++) {
         for (int64_t q = 0; q < out.w; q++) {
-            const struct site site = site_of(layer, p, q);
+            const struct site site = site_of(layer, call, p, q);
             const int64_t at = ((n * out.h + p) * out.w + q) * out.c;
             const uint8_t *winners =
                 layer->type == &max_pool_layer ? (const uint8_t *)call->saved + at : NULL;
@@ -137,14 +154,31 @@ static void backward_row(const struct layer *layer, const struct layer_call *cal
     }
 }
 
+static void gate_row(const struct layer *layer, const struct layer_call *call, int64_t row)
+{
+    const struct shape in = layer->inputs[0];
+    const struct gate gate = gate_of_reader(layer, call);
+    float *sums = (float *)call->workspace + row * SUM_ROWS * in.c, *dx = call->input_gradients[0];
+    gate_sums_clear(&gate, 0, in.c, sums);
+    gate_run(&gate, (struct gate_rows){row * in.w * in.c, in.w, in.c, 0, in.c}, dx, dx, false,
+             sums);
+}
+
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
-    const int64_t height = layer->inputs[0].h;
+    const struct shape in = layer->inputs[0];
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t row = 0; row < call->batch * height; row++)
-        backward_row(layer, call, row / height, row % height);
+    for (int64_t row = 0; row < call->batch * in.h; row++) {
+        backward_row(layer, call, row / in.h, row % in.h);
+        if (layer->taken[0].gate)
+            gate_row(layer, call, row);
+    }
+    if (layer->taken[0].gate)
+        gate_sums_merge(call->workspace, call->batch * in.h, in.c, layer->device->threads,
+                        call->norms[0].gradient_sums);
     return RONDO_OK;
 }
 
-const struct layer_kernels PER_ISA(max_pool_cpu) = {.forward = forward, .backward = backward};
+const struct layer_kernels PER_ISA(max_pool_cpu) = {
+    .prepare = prepare_max, .forward = forward, .backward = backward};
 const struct layer_kernels PER_ISA(avg_pool_cpu) = {.forward = forward, .backward = backward};
