@@ -24,7 +24,7 @@ static inline int64_t panels_floats(int64_t depth, int64_t columns)
     return ceil_div(columns, PANEL) * panel_step(depth);
 }
 
-/* Copies a matrix into panels `step` apart, padded with zeros. */
+/* Copies a matrix into panels `step` apart, padded with zeros to whole vectors. */
 void panels_pack(struct matrix from, float *to, int64_t step);
 
 /* Stores element (i, j) at to[j * to_step + i], or adds it there. */
