@@ -25,6 +25,17 @@ static bool is_among(const char *name, const char *const *names)
     return *names;
 }
 
+/* In order and each once, however they were typed. */
+static json_t *rank_counts(const struct sweep *sweep)
+{
+    json_t *counts = json_array();
+    for (int i = 0; i < sweep->trial_count; i++) {
+        if (i == 0 || sweep->trials[i].ranks != sweep->trials[i - 1].ranks)
+            json_array_append_new(counts, json_integer(sweep->trials[i].ranks));
+    }
+    return counts;
+}
+
 static rondo_status record_options(struct sweep *sweep)
 {
     sweep->options = json_object();
@@ -40,7 +51,8 @@ static rondo_status record_options(struct sweep *sweep)
         if (lost)
             return OUT_OF_MEMORY();
     }
-    return RONDO_OK;
+    return json_object_set_new(sweep->options, "ranks", rank_counts(sweep)) == 0 ? RONDO_OK
+                                                                                 : OUT_OF_MEMORY();
 }
 
 struct flag {
@@ -57,18 +69,27 @@ static struct flag describe_option(const json_t *options, const char *name)
     return flag;
 }
 
+/* A sweep from before rondo had the option had its default. */
+static bool is_unchanged(const struct option_row *option, const json_t *before, const json_t *now)
+{
+    json_t *initial = option_value(option, &default_settings);
+    const json_t *was = json_object_get(before, option->name),
+                 *is = json_object_get(now, option->name);
+    was = was || is_among(option->name, unrecorded) ? was : initial;
+    const bool same = was == is || json_equal(was, is);
+    json_decref(initial);
+    return same;
+}
+
 static rondo_status compare_options(const struct sweep *sweep, const json_t *before)
 {
     for (int i = 0; i < option_count; i++) {
         const char *name = option_table[i].name;
-        if (!option_applies(&option_table[i], &scale_command) || is_among(name, limits))
+        if (!option_applies(&option_table[i], &scale_command) || is_among(name, limits) ||
+            is_unchanged(&option_table[i], before, sweep->options))
             continue;
         const struct flag was = describe_option(before, name);
         const struct flag is = describe_option(sweep->options, name);
-        const json_t *value = json_object_get(before, name);
-        const json_t *now = json_object_get(sweep->options, name);
-        if (value == now || json_equal(value, now))
-            continue;
         if (!is_among(name, launching))
             return REFUSE("the sweep in %s was started with %s, but this one has %s; undo that "
                           "change, or start a new sweep with another --out",

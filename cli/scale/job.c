@@ -17,7 +17,7 @@ static const double grace_seconds = 10;
 
 /* In a process group of its own, so that Ctrl-C reaches only the sweep, and a wrapper around the
  * launcher can be ended with it. Returns an errno. */
-static int spawn(char **argv, int out, int log, pid_t *child)
+static int spawn(const char *program, char **argv, int out, int log, pid_t *child)
 {
     posix_spawn_file_actions_t files;
     posix_spawnattr_t attributes;
@@ -27,7 +27,7 @@ static int spawn(char **argv, int out, int log, pid_t *child)
     posix_spawn_file_actions_adddup2(&files, log, STDERR_FILENO);
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP);
-    const int error = posix_spawnp(child, argv[0], &files, &attributes, argv, environ);
+    const int error = posix_spawnp(child, program, &files, &attributes, argv, environ);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&files);
     return error;
@@ -40,7 +40,7 @@ static rondo_status start_words(const struct words *words, int out, int log, pid
         return OUT_OF_MEMORY();
     for (size_t at = 0, count = 0; at < words->size; at += strlen(words->text + at) + 1)
         argv[count++] = words->text + at;
-    const int error = spawn(argv, out, log, child);
+    const int error = spawn(words->text, argv, out, log, child);
     free(argv);
     return error == 0 ? RONDO_OK
                       : FAIL(RONDO_ERROR_UNAVAILABLE,

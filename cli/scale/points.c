@@ -162,9 +162,10 @@ static void compare_with_base(json_t *point, const json_t *base)
         set_cause(point, "none", json_string(point == base ? "" : "Little or nothing is lost."));
     else
         set_cause(point, worst,
-                  json_sprintf(wording(worst, point, base),
-                               100 * number_in(json_object_get(point, "lost"), worst),
-                               noisy ? " The repeats differ by more, so this may be noise." : ""));
+                  json_sprintf(
+                      wording(worst, point, base),
+                      100 * fmin(number_in(json_object_get(point, "lost"), worst), 1 - efficiency),
+                      noisy ? " The repeats differ by more, so this may be noise." : ""));
 }
 
 static const char *state_of(const struct sweep *sweep, const struct trial *trial)

@@ -161,10 +161,11 @@ void summary_print(const json_t *summary)
     print_line("mode    ranks    batch   images/s  spread  speed-up  efficiency  cause of loss");
     for (size_t i = 0; i < json_array_size(points); i++)
         print_row(json_array_get(points, i));
-    const json_t *last = NULL; /* of its mode's points with an explanation */
+    const json_t *last = NULL; /* of its mode's points with an explanation, a sound one if any */
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i), *next = json_array_get(points, i + 1);
-        last = *text_in(point, "explanation") ? point : last;
+        const bool crowded = json_is_true(json_object_get(point, "oversubscribed"));
+        last = *text_in(point, "explanation") && !(last && crowded) ? point : last;
         if (last && strcmp(text_in(point, "mode"), text_in(next, "mode")) != 0) {
             print_line("%s, %.0f ranks: %s", text_in(last, "mode"), number_in(last, "ranks"),
                        text_in(last, "explanation"));

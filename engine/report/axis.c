@@ -28,10 +28,10 @@ static double round_index(double value)
     return index;
 }
 
-static void keep_tick(struct ruler *ruler, double value, bool padded)
+static void keep_tick(struct ruler *ruler, double value)
 {
     const double margin = slack * (ruler->log ? value : ruler->high - ruler->low);
-    if ((padded || (value >= ruler->low - margin && value <= ruler->high + margin)) &&
+    if (value >= ruler->low - margin && value <= ruler->high + margin &&
         ruler->tick_count < MOST_TICKS)
         ruler->ticks[ruler->tick_count++] = value;
 }
@@ -47,8 +47,12 @@ static void add_linear_ticks(struct ruler *ruler, enum unit unit, bool padded)
         round_index(fmax((ruler->high - ruler->low) / (INTERVALS + 2 * padded), finest)));
     const int first = (int)floor(ruler->low / step + slack);
     const int last = (int)fmax(ceil(ruler->high / step - slack), first + 1);
+    if (padded) {
+        ruler->low = first * step;
+        ruler->high = last * step;
+    }
     for (int i = first; i <= last; i++)
-        keep_tick(ruler, i * step, padded);
+        keep_tick(ruler, i * step);
 }
 
 /* At 1, 2 and 5 over a short range, and otherwise at powers of ten. */
@@ -57,8 +61,12 @@ static void add_log_ticks(struct ruler *ruler, bool padded)
     const double first = round_index(ruler->low * (1 + 2 * slack)) - 1;
     const double last = fmax(round_index(ruler->high), first + 1);
     const double stride = last - first <= 7 ? 1 : 3 * ceil((last - first) / 3 / INTERVALS);
+    if (padded) {
+        ruler->low = round_number(first);
+        ruler->high = round_number(last);
+    }
     for (int i = (int)floor(first / stride); i <= (int)ceil(last / stride); i++)
-        keep_tick(ruler, round_number(i * stride), padded);
+        keep_tick(ruler, round_number(i * stride));
 }
 
 struct ruler ruler_make(const struct axis *axis, double low, double high, bool padded)
@@ -79,10 +87,6 @@ struct ruler ruler_make(const struct axis *axis, double low, double high, bool p
         add_log_ticks(&ruler, padded);
     else
         add_linear_ticks(&ruler, axis->unit, padded);
-    if (padded) {
-        ruler.low = ruler.ticks[0];
-        ruler.high = ruler.ticks[ruler.tick_count - 1];
-    }
     return ruler;
 }
 
@@ -93,7 +97,7 @@ void ruler_offer_tick(struct ruler *ruler, double value)
         if (gap < label_width)
             return;
     }
-    keep_tick(ruler, value, true);
+    keep_tick(ruler, value);
 }
 
 double ruler_place(const struct ruler *ruler, double value)

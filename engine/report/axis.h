@@ -26,7 +26,8 @@ struct ruler {
 /* Whether the value has a place on such an axis: NaN has none, nor has 0 on a logarithmic one. */
 bool axis_shows(const struct axis *axis, double value);
 
-/* For values from `low` to `high`, which the axis shows. With `padded`, it ends on ticks. */
+/* For values from `low` to `high`, which the axis shows. With `padded`, it ends on round numbers.
+ */
 struct ruler ruler_make(const struct axis *axis, double low, double high, bool padded);
 
 /* Adds a tick unless its label would touch another's. */

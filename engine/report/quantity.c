@@ -45,7 +45,7 @@ static struct quantity in_seconds(double seconds)
 
 struct quantity quantity(double value, enum unit unit)
 {
-    if (!isfinite(value))
+    if (!(fabs(value) < 1e100))
         return (struct quantity){"–"};
     switch (unit) {
     case UNIT_PERCENT:

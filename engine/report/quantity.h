@@ -18,7 +18,7 @@ struct quantity {
     char text[40];
 };
 
-/* To about three digits; a dash if the value is not finite. */
+/* To about three digits; a dash if the value is NaN, or absurdly large. */
 struct quantity quantity(double value, enum unit unit);
 
 /* The same in less room, for an axis: 250k. */

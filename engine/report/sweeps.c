@@ -7,6 +7,9 @@
 enum { MODES = 2 };
 static const char *const modes[MODES] = {"weak", "strong"};
 
+/* Bars are drawn to scale only if none is shorter, so that each can be read. */
+static const double shortest_bar = 0.4;
+
 /* One sweep's points of one mode. */
 struct track {
     const json_t *points; /* of both modes */
@@ -57,11 +60,18 @@ static void find_tracks(const struct result *results, int count, struct tracks *
     }
 }
 
+/* The point of the most ranks, unless it is oversubscribed and a sound one can be compared. */
+static const json_t *leading_point(const struct track *track)
+{
+    const json_t *point = NULL, *last = NULL, *last_sound = NULL;
+    for (size_t at = 0; (point = next_point(track, &at)); last = point)
+        last_sound = last && !is_oversubscribed(point) ? point : last_sound;
+    return last_sound ? last_sound : last;
+}
+
 static void write_verdict(FILE *out, const struct track *track)
 {
-    const json_t *point = NULL, *last = NULL;
-    for (size_t at = 0; (point = next_point(track, &at));)
-        last = point;
+    const json_t *last = leading_point(track);
     const bool alone = last == next_point(track, &(size_t){0});
     markup(out, "<div><small>%s scaling at %s rank%s</small>", track->name,
            quantity(member_number(last, "ranks"), UNIT_COUNT).text,
@@ -173,15 +183,21 @@ static double cost_of(const json_t *point)
 static void write_split(FILE *out, const struct track *track)
 {
     const json_t *point = NULL;
-    double parts[SPLIT_PARTS], highest = 0;
-    for (size_t at = 0; (point = next_point(track, &at));)
-        highest = split_read(point, parts) ? fmax(highest, cost_of(point)) : highest;
+    double parts[SPLIT_PARTS], lowest = INFINITY, highest = 0;
+    for (size_t at = 0; (point = next_point(track, &at));) {
+        if (split_read(point, parts)) {
+            lowest = fmin(lowest, cost_of(point));
+            highest = fmax(highest, cost_of(point));
+        }
+    }
     if (highest == 0)
         return;
+    const bool to_scale = lowest >= shortest_bar * highest;
     char text[200];
     snprintf(text, sizeof text, "Where a step's time goes: %s", track->name);
-    const struct bars bars =
-        split_bars(text, "Length is the ranks' time per image: perfect scaling keeps it level");
+    const struct bars bars = split_bars(
+        text, to_scale ? "Length is the ranks' time per image: perfect scaling keeps it level"
+                       : "Each bar is one whole step");
     bars_begin(out, &bars);
     for (size_t at = 0; (point = next_point(track, &at));) {
         const double ranks = member_number(point, "ranks");
@@ -190,7 +206,7 @@ static void write_split(FILE *out, const struct track *track)
                  quantity(member_number(point, "batch_size"), UNIT_COUNT).text,
                  is_oversubscribed(point) ? ", oversubscribed" : "");
         split_read(point, parts);
-        bars_add(out, &bars, text, parts, cost_of(point) / highest);
+        bars_add(out, &bars, text, parts, to_scale ? cost_of(point) / highest : 1);
     }
     figure_end(out);
 }

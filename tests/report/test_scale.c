@@ -3,7 +3,10 @@
 #include "tests/cli/shell.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <unistd.h>
+
+#include <rondo/report.h>
 
 #define SCALE RONDO "scale --model resnet8 --batch-size 8 --threads 1 --out sweep "
 #define MADE_UP "OMPI_MCA_pml=absent " SCALE "--shape 8x6x3 --launcher ./launch "
@@ -181,6 +184,7 @@ START_TEST(an_interrupted_sweep_continues_unless_it_has_changed)
                   "started with --batch-size 8, but this one has --batch-size 16");
     check_failure(shell(MADE_UP "--ranks 1,2 --mode strong --micro-batch 2"), 2,
                   "started with no --micro-batch");
+    succeeds(shell("sed -i '/\"momentum\"/d' sweep/sweep.json")); /* as if that option were new */
     ck_contains(succeeds(shell(RONDO "scale --config sweep/sweep.json --out sweep"))->err,
                 "2 of the 6 jobs are already done");
     ck_assert_int_eq(calls(), 7);
@@ -240,6 +244,40 @@ START_TEST(a_runs_config_gives_its_recipe_but_not_its_length)
 }
 END_TEST
 
+/* Gives about one member in `odds` a value that no job would write. */
+static void spoil(json_t *object, unsigned *seed, int odds)
+{
+    static const char *const values[] = {"0",    "-1",   "1e308", "1e-320", "-1e308",
+                                         "null", "true", "[[]]",  "{}",     "\"<x>%s%n\""};
+    for (void *at = json_object_iter(object); at; at = json_object_iter_next(object, at)) {
+        if (rand_r(seed) % odds == 0)
+            json_object_iter_set_new(
+                object, at,
+                json_loads(values[rand_r(seed) % COUNT(values)], JSON_DECODE_ANY, NULL));
+    }
+}
+
+START_TEST(any_values_in_a_sweep_give_a_sound_page)
+{
+    succeeds(shell(MADE_UP "--ranks 1,2,8 --repeats 1"));
+    const json_t *sweep = read_json("sweep/scaling.json");
+    unsigned seed = 1;
+    for (int round = 0; round < 60; round++) {
+        json_t *copy = json_deep_copy(sweep), *points = json_object_get(copy, "points");
+        for (size_t i = 0; i < json_array_size(points); i++) {
+            spoil(json_object_get(json_array_get(points, i), "split"), &seed, 3);
+            spoil(json_array_get(points, i), &seed, 2 + round % 8);
+        }
+        ck_assert_int_eq(json_dump_file(copy, "spoilt.json", JSON_COMPACT), 0);
+        json_decref(copy);
+        char page[32];
+        snprintf(page, sizeof page, "page-%d.html", round);
+        ck_ok(rondo_report_write((const char *[]){"spoilt.json", "sweep"}, 1 + round % 2, page));
+    }
+    ck_assert_str_eq(shell("grep -lE '<x>|nan|inf|(x|y|width)=\"-[0-9.]*%%' page-*.html")->out, "");
+}
+END_TEST
+
 START_TEST(mistakes_are_refused)
 {
     static const char *const cases[][2] = {
@@ -280,6 +318,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, users_text_reaches_the_launcher_as_it_is);
     tcase_add_test(tests, slurm_scripts_run_elsewhere_and_are_gathered_later);
     tcase_add_test(tests, a_runs_config_gives_its_recipe_but_not_its_length);
+    tcase_add_test(tests, any_values_in_a_sweep_give_a_sound_page);
     tcase_add_test(tests, mistakes_are_refused);
     return suite;
 }
