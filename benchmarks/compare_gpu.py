@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Speed on one GPU in bf16: training steps beside PyTorch, or convolutions beside cuDNN.
+"""Speed on one GPU in bf16: steps beside PyTorch or unfused, or convolutions beside cuDNN.
 
 benchmarks/gpu-check builds the programs and runs this.
 """
@@ -41,6 +41,21 @@ def compare_steps(rondo: Path, simulated: bool) -> None:
             peer_rate = run_json([*peer, *switches, *work])["images_per_second"]
             figures = f"{peer_rate:12.0f}{rate:12.0f}{rate / peer_rate:8.2f}"
             print(f"{model:10}{batch:6}{mode:>10}{figures}", flush=True)
+
+
+def compare_fusion(rondo: Path, simulated: bool) -> None:
+    """Each layer takes the kernels that win its trial, so this shows what they gain in a step."""
+    length = flags(steps=1, warmup_steps=1) if simulated else flags(steps=50, warmup_steps=10)
+    ours = [rondo, "bench", "step", "--json", *flags(device="cuda", precision="bf16"), *length]
+
+    print(f"{'model':10}{'batch norm':>12}{'images/s':>12}{'MB/image':>10}{'ratio':>8}")
+    for model, (shape, classes, batch) in (SIMULATED_MODELS if simulated else MODELS).items():
+        work = flags(model=model, shape=shape, classes=classes, batch_size=batch)
+        unfused = run_json([*ours, *work, *flags(kernel="unfused")])
+        for name, result in (("unfused", unfused), ("fused", run_json([*ours, *work]))):
+            rate, moved = result["images_per_second"], result["bytes_moved_per_image"] / 1e6
+            ratio = rate / unfused["images_per_second"]
+            print(f"{model:10}{name:>12}{rate:12.0f}{moved:10.1f}{ratio:8.2f}", flush=True)
 
 
 def best_milliseconds(run: Callable[[], object], device: str) -> float:
@@ -105,10 +120,14 @@ def compare_convolutions(conv_bench: Path, simulated: bool) -> None:
 
 
 def main() -> None:
-    comparisons = {"steps": compare_steps, "convolutions": compare_convolutions}
+    comparisons = {
+        "steps": compare_steps,
+        "fusion": compare_fusion,
+        "convolutions": compare_convolutions,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("what", choices=comparisons)
-    parser.add_argument("program", type=Path, help="rondo for steps, conv_bench for convolutions")
+    parser.add_argument("program", type=Path, help="conv_bench for convolutions, or else rondo")
     parser.add_argument("--simulated", action="store_true", help="tiny sizes, PyTorch on the CPU")
     options = parser.parse_args()
     cudnn = torch.backends.cudnn.version()

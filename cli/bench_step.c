@@ -67,11 +67,15 @@ static rondo_status print_result(const struct session *session, const struct tim
     const rondo_train_options *options = trainer->options;
     const double step_seconds = timing->seconds / (double)steps;
     const double rate = (double)options->batch_size / step_seconds;
-
+    const double moved = trainer->bytes_moved_per_image;
     const int64_t planned = (int64_t)launch_largest((double)trainer->memory_bytes);
     if (!session->settings->json) {
         if (limits)
             print_layer_table(session->trainer, limits);
+        if (moved > 0)
+            print_line("the kernels move %s MB an image, at %s GB/s a GPU",
+                       format_rate(moved / 1e6).text,
+                       format_rate(moved * rate / rondo_group_size(session->group) / 1e9).text);
         print_line("%s", format_split(&timing->split).text);
         print_line("%s images/s, %s ms a step over %s step%s; peak host memory %s a rank",
                    format_rate(rate).text, format_rate(1000 * step_seconds).text,
@@ -100,7 +104,9 @@ static rondo_status print_result(const struct session *session, const struct tim
         "sample_bytes", sample_bytes(rondo_dataset_describe(session->data)));
     /* clang-format on */
     add_machine_to_json(session, result);
-    if (limits && add_profile_to_json(session->trainer, limits, result) != RONDO_OK) {
+    if ((moved > 0 &&
+         json_object_set_new(result, "bytes_moved_per_image", json_real(moved)) != 0) ||
+        (limits && add_profile_to_json(session->trainer, limits, result) != RONDO_OK)) {
         json_decref(result);
         return OUT_OF_MEMORY();
     }

@@ -363,7 +363,7 @@ const struct option_row option_table[] = {
     {"isa", NULL, "the CPU kernels' instruction set",
      FIELD(name_value, context.isa), COMPUTING, .limits.choices = instruction_sets,
      .fallback = "the widest that runs", .per_rank = true},
-    {"kernel", "NAME", "use this convolution kernel wherever it applies",
+    {"kernel", "NAME", "use this convolution kernel wherever it applies; 'unfused' keeps batch norm apart",
      FIELD(text_value, context.kernel), MODELS, .fallback = "the fastest", .per_rank = true},
     {"no-cuda-graphs", NULL, "launch each GPU kernel by itself",
      FIELD(off_switch_value, context.cuda_graphs), MODELS, .per_rank = true},

@@ -82,6 +82,7 @@ struct device {
     bool partitioned;       /* a MIG slice, which NCCL does not support */
     char forced_kernel[32]; /* a candidate to use wherever it applies, or "" */
     bool by_shape_alone;    /* no kernel is chosen by timing it */
+    bool unfused_norms;     /* no batch norm offers its readers a job */
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
     struct pulse pulse;  /* beats with each batch that it is given */
 };

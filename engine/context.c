@@ -90,9 +90,15 @@ static rondo_status open_device(rondo_context *context)
     return open_cpu(context);
 }
 
+/* In place of a kernel's name. */
+static const char unfused[] = "unfused";
+
 static rondo_status force_kernel(struct device *device, const char *name)
 {
     if (!name)
+        return RONDO_OK;
+    device->unfused_norms = strcmp(name, unfused) == 0;
+    if (device->unfused_norms)
         return RONDO_OK;
     const struct layer_kernels *conv = device_find_kernels(device, "conv");
     char known[512] = "";
@@ -244,7 +250,9 @@ static void settle(rondo_context *context)
     settings->threads = device->threads;
     settings->gpu = device->kind == RONDO_DEVICE_CUDA ? device->ordinal : -1;
     settings->isa = context->isa[0] ? context->isa : NULL;
-    settings->kernel = device->forced_kernel[0] ? device->forced_kernel : NULL;
+    settings->kernel = device->forced_kernel[0] ? device->forced_kernel
+                       : device->unfused_norms  ? unfused
+                                                : NULL;
 }
 
 static rondo_status set_up(rondo_context *context, const rondo_context_options *options)

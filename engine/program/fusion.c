@@ -110,8 +110,10 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
     return RONDO_OK;
 }
 
-static struct norm_offer offer_of(const struct operation *source)
+static struct norm_offer offer_of(const struct operation *source, const struct device *device)
 {
+    if (device->unfused_norms)
+        return (struct norm_offer){0};
     struct norm_offer offer = batch_norm_offer(&source->layer);
     offer.jobs.apply &= source->readers == 1;
     offer.jobs.gate &= !source->gate_settled;
@@ -125,7 +127,7 @@ static rondo_status prepare_operation(struct operation *reader, struct operation
 {
     struct layer *layer = &reader->layer;
     for (int i = 0; i < layer->input_count; i++) {
-        layer->offered[i] = offer_of(&operations[reader->inputs[i]]);
+        layer->offered[i] = offer_of(&operations[reader->inputs[i]], device);
         operations[reader->inputs[i]].gate_settled = true;
     }
     TRY(layer_prepare(layer, device));
@@ -143,10 +145,11 @@ rondo_status prepare_operations(struct operation *operations, int count, struct 
     return RONDO_OK;
 }
 
-void suppose_norms_applied(struct operation *operations, int count)
+void suppose_norms_applied(struct operation *operations, int count, const struct device *device)
 {
     for (struct operation *reader = operations; reader < operations + count; reader++) {
         for (int i = 0; i < reader->layer.input_count; i++)
-            reader->layer.taken[i].apply = offer_of(&operations[reader->inputs[i]]).jobs.apply;
+            reader->layer.taken[i].apply =
+                offer_of(&operations[reader->inputs[i]], device).jobs.apply;
     }
 }

@@ -32,6 +32,6 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device);
 
 /* In place of that, supposes that every offer to apply a norm is taken, which stores the least. */
-void suppose_norms_applied(struct operation *operations, int count);
+void suppose_norms_applied(struct operation *operations, int count, const struct device *device);
 
 #endif

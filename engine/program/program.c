@@ -267,7 +267,7 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
     struct program program;
     rondo_status status = fuse(context, graph, parameters, options, &program);
     if (status == RONDO_OK) {
-        suppose_norms_applied(program.operations, program.operation_count);
+        suppose_norms_applied(program.operations, program.operation_count, program.device);
         status = schedule(&program, graph);
     }
     *bytes = program.arena_bytes;

@@ -76,8 +76,17 @@ static rondo_status join_gradients(rondo_trainer *trainer, int64_t step)
     return fixed ? fixed_point_finish(fixed) : RONDO_OK;
 }
 
+static void note_bytes_moved(rondo_trainer *trainer, int64_t step, int64_t bytes)
+{
+    const int rank = rondo_group_rank(trainer->model->context->group);
+    const int64_t images = timetable_share(&trainer->timetable, step, rank).count;
+    if (images > 0)
+        trainer->info.bytes_moved_per_image = (double)bytes / (double)images;
+}
+
 static rondo_status queue_step(rondo_trainer *trainer, int64_t step)
 {
+    const int64_t bytes_before = trainer->device->bytes_moved;
     struct flight *flight = trainer_flight(trainer, step);
     flight->profiled = profile_begin_step(trainer->profile, step);
     TRY(stopwatch_start(&flight->watch));
@@ -85,6 +94,7 @@ static rondo_status queue_step(rondo_trainer *trainer, int64_t step)
     TRY(in_range("all-reduce", join_gradients, trainer, step));
     TRY(in_range("optimizer", update, trainer, step));
     TRY(stopwatch_lap(&flight->watch, SPENT_ON_OPTIMIZER, NO_PASS));
+    note_bytes_moved(trainer, step, trainer->device->bytes_moved - bytes_before);
     return send_report(trainer, step);
 }
 

@@ -30,7 +30,9 @@ typedef struct rondo_context_options {
     int threads;      /* 0: this rank's share of the cores that it may run on */
     bool cuda_graphs; /* replay compute from CUDA graphs */
     const char *isa;  /* CPU kernels: "avx512", "avx2" or "portable"; NULL: the widest that runs */
-    const char *kernel; /* use this convolution kernel wherever it applies; NULL: the fastest */
+    /* Use this convolution kernel wherever it applies. NULL: the fastest. "unfused": the fastest,
+     * with no layer doing part of a batch norm's work. */
+    const char *kernel;
     int gpu; /* its number among those that CUDA shows; -1: the ranks on a host take them in turn */
 } rondo_context_options;
 

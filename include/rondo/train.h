@@ -74,6 +74,9 @@ typedef struct rondo_trainer_info {
     int64_t steps_per_epoch;
     int64_t memory_bytes;  /* on this rank's device */
     const char *transport; /* of gradients: "none", "MPI" or "NCCL" */
+    /* The bytes that this rank's GPU kernels read and wrote in its latest step, going by their
+     * operands, over its images in that step. 0 before a step, and on a CPU. */
+    double bytes_moved_per_image;
 } rondo_trainer_info;
 
 /* Where the time of some steps went, in seconds, summed over them and averaged over the ranks. */

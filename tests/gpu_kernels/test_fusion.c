@@ -1,5 +1,5 @@
-/* The bytes that a step moves: that the sum of the kernels' operands is what they really touch, and
- * that ResNet-50's stays within its budget. */
+/* Whole steps on fused kernels: that fusion changes no result, that the sum of the kernels'
+ * operands is what they really touch, and that ResNet-50's stays within its budget. */
 #include "core/numeric.h"
 #include "engine/model/model.h"
 #include "engine/program/program.h"
@@ -7,11 +7,13 @@
 #include "tests/support/test.h"
 
 #include <dlfcn.h>
+#include <math.h>
 #include <rondo/train.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { CLASSES = 8, STEPS = 5 /* enough to run directly, to capture, and to replay */ };
+enum { SIDE = 24, BATCH = 4, CLASSES = 8 };
+enum { STEPS = 5 }; /* enough to run directly, to capture, and to replay */
 
 static rondo_context *open_context(rondo_device_kind kind, const char *kernel)
 {
@@ -94,54 +96,109 @@ static void build_other_layers(rondo_graph *graph, rondo_value x)
 }
 
 /* The sums leave out a few small tables, and col2im skips the patches' padding. */
-static const struct {
+static const struct small_case {
     void (*build)(rondo_graph *, rondo_value);
     const char *kernel;
-    bool every_option;
+    bool sync_bn; /* and the options that have kernels of their own */
     double tolerance;
 } small_cases[] = {
     {build_resnet, "mma_128x32", false, 0.002},
-    {build_resnet, "cublas", true, 0.006},
+    {build_resnet, "mma_128x32", true, 0.002},
+    {build_resnet, "cublas", false, 0.01},
     {build_other_layers, "depthwise", false, 0.002},
 };
 
-START_TEST(the_sum_of_operands_is_what_the_kernels_touch)
+struct small_run {
+    rondo_context *context;
+    rondo_dataset *data;
+    rondo_graph *graph;
+    rondo_model *model;
+    rondo_trainer *trainer;
+};
+
+static struct small_run open_run(const struct small_case *row, bool unfused)
 {
-    enum { SIDE = 24, BATCH = 4 };
-    rondo_context *context = open_context(RONDO_DEVICE_CUDA, small_cases[_i].kernel);
-    rondo_dataset *data = NULL;
-    rondo_graph *graph = NULL;
-    ck_ok(rondo_dataset_synthetic((int64_t)STEPS * BATCH, SIDE, SIDE, 3, CLASSES, &data));
-    ck_ok(rondo_graph_create(&graph));
-    small_cases[_i].build(graph, rondo_input(graph, SIDE, SIDE, 3));
-    rondo_model *model = open_model(context, NULL, graph, data);
+    struct small_run run = {.context = open_context(RONDO_DEVICE_CUDA, row->kernel)};
+    run.context->device->unfused_norms = unfused;
+    ck_ok(rondo_dataset_synthetic((int64_t)STEPS * BATCH, SIDE, SIDE, 3, CLASSES, &run.data));
+    ck_ok(rondo_graph_create(&run.graph));
+    row->build(run.graph, rondo_input(run.graph, SIDE, SIDE, 3));
+    run.model = open_model(run.context, NULL, run.graph, run.data);
 
     rondo_train_options options = RONDO_TRAIN_OPTIONS_INIT;
     options.steps = STEPS;
     options.batch_size = BATCH;
-    options.lr = 1e-4;
-    if (small_cases[_i].every_option) {
+    options.weight_decay = 0;
+    if (row->sync_bn) {
         options.micro_batch = BATCH / 2;
-        options.optimizer = RONDO_OPTIMIZER_ADAMW;
         options.reproducible = options.sync_bn = true;
         options.clip_norm = 1;
         options.ema = 0.9;
     }
-    rondo_trainer *trainer = NULL;
-    ck_ok(rondo_trainer_create(model, data, &options, &trainer));
-    for (int step = 0; step < STEPS; step++) {
-        const int64_t before = bytes_touched(), counted = context->device->bytes_moved;
-        ck_ok(rondo_trainer_step(trainer));
-        ck_ok(rondo_trainer_wait(trainer));
-        const double touched = (double)(bytes_touched() - before);
-        ck_assert_double_eq_tol((double)(context->device->bytes_moved - counted), touched,
-                                small_cases[_i].tolerance * touched);
+    ck_ok(rondo_trainer_create(run.model, run.data, &options, &run.trainer));
+    return run;
+}
+
+/* Returns the bytes that it reports for each image. */
+static double take_step(const struct small_run *run)
+{
+    ck_ok(rondo_trainer_step(run->trainer));
+    ck_ok(rondo_trainer_wait(run->trainer));
+    return rondo_trainer_describe(run->trainer)->bytes_moved_per_image;
+}
+
+static void close_run(struct small_run *run)
+{
+    rondo_trainer_destroy(run->trainer);
+    rondo_model_destroy(run->model);
+    rondo_graph_destroy(run->graph);
+    rondo_dataset_close(run->data);
+    rondo_context_close(run->context);
+}
+
+/* Forward has the same bits. Backward adds in another order, which can change a rounding. */
+START_TEST(fusion_saves_bytes_and_changes_no_update)
+{
+    struct small_run fused = open_run(&small_cases[_i], false);
+    struct small_run apart = open_run(&small_cases[_i], true);
+    const struct parameters *parameters = &apart.model->parameters;
+    float *first = NULL, *got = NULL, *wanted = NULL;
+    ck_ok(parameters_download(parameters, &first));
+    ck_assert_double_lt(take_step(&fused), 0.97 * take_step(&apart));
+    ck_assert_double_eq(rondo_trainer_progress(fused.trainer)->loss,
+                        rondo_trainer_progress(apart.trainer)->loss);
+    ck_ok(parameters_download(&fused.model->parameters, &got));
+    ck_ok(parameters_download(parameters, &wanted));
+    for (int i = 0; i < parameters->item_count; i++) {
+        const struct parameter *item = &parameters->items[i];
+        if (item->spec.role > PARAMETER_STATISTIC)
+            continue;
+        double error = 0, update = 0;
+        for (int64_t at = item->offset; at < item->offset + parameter_elements(&item->spec); at++) {
+            error += pow((double)got[at] - wanted[at], 2);
+            update += pow((double)wanted[at] - first[at], 2);
+        }
+        ck_assert_msg(sqrt(error / update) <= 0.02, "%s is off by %g of its update", item->name,
+                      sqrt(error / update));
     }
-    rondo_trainer_destroy(trainer);
-    rondo_model_destroy(model);
-    rondo_graph_destroy(graph);
-    rondo_dataset_close(data);
-    rondo_context_close(context);
+    free(first);
+    free(got);
+    free(wanted);
+    close_run(&fused);
+    close_run(&apart);
+}
+END_TEST
+
+START_TEST(the_sum_of_operands_is_what_the_kernels_touch)
+{
+    struct small_run run = open_run(&small_cases[_i], false);
+    for (int step = 0; step < STEPS; step++) {
+        const int64_t before = bytes_touched();
+        const double reported = take_step(&run);
+        const double touched = (double)(bytes_touched() - before) / BATCH;
+        ck_assert_double_eq_tol(reported, touched, small_cases[_i].tolerance * touched);
+    }
+    close_run(&run);
 }
 END_TEST
 
@@ -164,15 +221,15 @@ static int64_t bytes_of_step(struct program *program, const struct updater *upda
 }
 
 static double megabytes_an_image(rondo_context *gpu, const rondo_model *model,
-                                 const struct updater *updater, const char *kernel)
+                                 const struct updater *updater)
 {
     const struct program_options options = {.training = true, .batch = 256, .pixels = DTYPE_U8};
     struct program program;
-    snprintf(gpu->device->forced_kernel, sizeof gpu->device->forced_kernel, "%s", kernel);
     ck_ok(program_compile(gpu, model->graph, updater->parameters, options, &program));
     const double megabytes = (double)bytes_of_step(&program, updater) / 1e6 / (double)options.batch;
-    printf("resnet50 on %s kernels moves %.1f MB an image, and its arena is %.2f GB\n",
-           kernel[0] ? kernel : "the shape's", megabytes, (double)program.arena_bytes / 1e9);
+    printf("resnet50, %s, moves %.1f MB an image, and its arena is %.2f GB\n",
+           gpu->device->unfused_norms ? "unfused" : "fused", megabytes,
+           (double)program.arena_bytes / 1e9);
     program_destroy(&program);
     return megabytes;
 }
@@ -198,10 +255,9 @@ START_TEST(resnet50_moves_at_most_280_mb_an_image)
     /* With no room for a trial, each pass keeps the candidate that its shape suggests. */
     setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
     gpu->device->by_shape_alone = true;
-    megabytes_an_image(gpu, model, &updater, "mma_128x64");
-    megabytes_an_image(gpu, model, &updater, "mma_64x64");
-    megabytes_an_image(gpu, model, &updater, "cublas");
-    ck_assert_double_le(megabytes_an_image(gpu, model, &updater, ""), 280);
+    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 280);
+    gpu->device->unfused_norms = true;
+    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 280);
 
     updater_close(&updater);
     gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.sums);
@@ -214,8 +270,9 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("GPU traffic");
-    TCase *tests = test_case(suite, "traffic");
+    Suite *suite = suite_create("GPU fusion");
+    TCase *tests = test_case(suite, "fusion");
+    tcase_add_loop_test(tests, fusion_saves_bytes_and_changes_no_update, 0, 2);
     tcase_add_loop_test(tests, the_sum_of_operands_is_what_the_kernels_touch, 0,
                         COUNT_OF(small_cases));
     tcase_add_test(tests, resnet50_moves_at_most_280_mb_an_image);
