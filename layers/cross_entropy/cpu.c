@@ -22,14 +22,6 @@ static struct softmax softmax_of(const float *logits, int64_t classes)
     return (struct softmax){largest, total};
 }
 
-static int32_t place_of(const float *logits, int64_t classes, int32_t label)
-{
-    int32_t place = 0;
-    for (int64_t k = 0; k < classes; k++)
-        place += k < label ? logits[k] >= logits[label] : logits[k] > logits[label];
-    return place;
-}
-
 /* How far below the largest logit the target's mean logit lies. */
 static float shortfall(const float *logits, int64_t classes, float largest, struct target target)
 {
@@ -40,34 +32,22 @@ static float shortfall(const float *logits, int64_t classes, float largest, stru
            target.second_weight * (largest - logits[target.second]);
 }
 
-static rondo_status prepare(struct layer *layer)
-{
-    layer->workspace_bytes = layer->output.n * (int64_t)sizeof(int32_t);
-    return RONDO_OK;
-}
-
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
     const struct cross_entropy_config *config = layer->config;
     float *losses = call->output, *tally = call->sums[0];
-    int32_t *places = call->workspace;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t n = 0; n < call->batch; n++) {
         const float *logits = (const float *)call->inputs[0] + n * classes;
         const struct softmax softmax = softmax_of(logits, classes);
         const struct target target = target_of(*config, call->inputs[1], n, classes);
         losses[n] = logf(softmax.total) + shortfall(logits, classes, softmax.largest, target);
-        places[n] = isfinite(losses[n]) ? place_of(logits, classes, target.first) : INT32_MAX;
     }
-    double sums[TALLY_COUNT] = {0};
-    for (int64_t n = 0; n < call->batch; n++) {
-        sums[TALLY_LOSS] += losses[n];
-        sums[TALLY_TOP1] += places[n] < 1;
-        sums[TALLY_TOP5] += places[n] < 5;
-    }
-    for (int i = 0; i < TALLY_COUNT; i++)
-        tally[i] += (float)sums[i];
+    double sum = 0;
+    for (int64_t n = 0; n < call->batch; n++)
+        sum += losses[n];
+    tally[TALLY_LOSS] += (float)sum;
     return RONDO_OK;
 }
 
@@ -96,7 +76,6 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
 }
 
 const struct layer_kernels PER_ISA(cross_entropy_cpu) = {
-    .prepare = prepare,
     .forward = forward,
     .backward = backward,
 };

@@ -44,16 +44,11 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
     for (int64_t n = 0; n < call->batch; n++) {
         const double *logits = (const double *)call->inputs[0] + n * classes;
         const struct target target = reference_target(layer, call, n);
-        const double own = logits[target.first], total = log_sum_exp(logits, classes);
-        int64_t place = 0;
+        const double total = log_sum_exp(logits, classes);
         losses[n] = 0;
-        for (int64_t k = 0; k < classes; k++) {
-            place += logits[k] > own || (logits[k] == own && k < target.first);
+        for (int64_t k = 0; k < classes; k++)
             losses[n] += target_at(target, k) == 0 ? 0 : target_at(target, k) * (total - logits[k]);
-        }
         tally[TALLY_LOSS] += losses[n];
-        tally[TALLY_TOP1] += isfinite(losses[n]) && place < 1;
-        tally[TALLY_TOP5] += isfinite(losses[n]) && place < 5;
     }
     return RONDO_OK;
 }

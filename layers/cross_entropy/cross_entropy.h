@@ -6,9 +6,8 @@
 #include "core/random.h"
 #include "layers/layer.h"
 
-/* Its one parameter is a tally of these. A label's place is the number of classes that score
- * higher, or the same with a lower index. A sample whose loss is not finite is never a hit. */
-enum { TALLY_LOSS, TALLY_TOP1, TALLY_TOP5, TALLY_COUNT };
+/* Its one parameter is a tally of the losses. */
+enum { TALLY_LOSS, TALLY_COUNT };
 
 struct cross_entropy_config {
     float smoothing; /* the share of the target that is spread over all classes */

@@ -34,11 +34,10 @@ static DEVICE struct softmax warp_softmax(const Element *logits, int classes, in
     return {largest, warp_sum(sum)};
 }
 
-/* Leaves each sample's part of the tally in tallies[samples][TALLY_COUNT]. */
 template <typename Element>
 static __global__ void cross_entropy_forward(int64_t lanes, int classes, const Element *logits,
                                              struct cross_entropy_config config, const void *labels,
-                                             float *losses, float *tallies)
+                                             float *losses)
 {
     if (thread_item() >= lanes)
         return;
@@ -47,24 +46,14 @@ static __global__ void cross_entropy_forward(int64_t lanes, int classes, const E
     const struct target target = target_of(config, labels, n, classes);
     logits += n * classes;
     const struct softmax softmax = warp_softmax(logits, classes, lane);
-    const float own = widen(logits[target.first])[0];
     float shortfall = 0; /* of the target's mean logit, below the largest */
-    int place = 0;
     for (int k = lane; k < classes; k += WARP_THREADS) {
-        const float other = widen(logits[k])[0];
-        place += other > own || (other == own && k < target.first);
         if (target_at(target, k) != 0)
-            shortfall += target_at(target, k) * (softmax.largest - other);
+            shortfall += target_at(target, k) * (softmax.largest - widen(logits[k])[0]);
     }
-    place = warp_sum(place);
     shortfall = warp_sum(shortfall);
-    if (lane != 0)
-        return;
-    const float loss = shortfall + logf(softmax.sum);
-    const bool finite = fabsf(loss) < INFINITY;
-    losses[n] = tallies[n * TALLY_COUNT + TALLY_LOSS] = loss;
-    tallies[n * TALLY_COUNT + TALLY_TOP1] = finite && place < 1 ? 1 : 0;
-    tallies[n * TALLY_COUNT + TALLY_TOP5] = finite && place < 5 ? 1 : 0;
+    if (lane == 0)
+        losses[n] = shortfall + logf(softmax.sum);
 }
 
 template <typename Element>
@@ -87,23 +76,15 @@ static __global__ void cross_entropy_backward(int64_t lanes, int classes, const 
     }
 }
 
-static rondo_status prepare(struct layer *layer)
-{
-    layer->workspace_bytes = layer->output.n * TALLY_COUNT * (int64_t)sizeof(float);
-    return cuda_check_counts(layer);
-}
-
 template <typename Element>
 static rondo_status forward_as(const struct layer *layer, const struct layer_call *call)
 {
-    float *tallies = (float *)call->workspace;
-    TRY(LAUNCH_ITEMS(cross_entropy_forward<Element>, layer->device,
-                     call_bytes(layer, call) + float_bytes(call->batch * TALLY_COUNT),
+    float *losses = (float *)call->output;
+    TRY(LAUNCH_ITEMS(cross_entropy_forward<Element>, layer->device, call_bytes(layer, call),
                      call->batch * WARP_THREADS, (int)layer->inputs[0].c,
                      (const Element *)call->inputs[0],
-                     *(const struct cross_entropy_config *)layer->config, call->inputs[1],
-                     (float *)call->output, tallies));
-    return cuda_sum_rows(layer->device, tallies, call->batch, TALLY_COUNT, (float *)call->sums[0],
+                     *(const struct cross_entropy_config *)layer->config, call->inputs[1], losses));
+    return cuda_sum_rows(layer->device, losses, call->batch, 1, (float *)call->sums[0] + TALLY_LOSS,
                          true);
 }
 
@@ -128,4 +109,5 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     return FOR_ELEMENT(layer->inputs[0].type, backward_as)(layer, call);
 }
 
-extern "C" const struct layer_kernels cross_entropy_cuda = make_kernels(prepare, forward, backward);
+extern "C" const struct layer_kernels cross_entropy_cuda =
+    make_kernels(cuda_check_counts, forward, backward);

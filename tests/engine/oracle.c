@@ -69,9 +69,26 @@ static void visit_forward(const struct oracle *oracle, const struct node *node, 
     ck_ok(layer->type->reference_forward(layer, call));
 }
 
-static void run_micro_batch(const struct oracle *oracle, bool training, int64_t first,
-                            int64_t count)
+/* A label's place is the number of classes that score higher, or the same with a lower index. */
+static void count_hits(const struct visit *loss, rondo_scores *hits)
 {
+    const int64_t classes = loss->layer.inputs[0].c;
+    for (int64_t n = 0; n < loss->call.batch; n++) {
+        const double *logits = (const double *)loss->call.inputs[0] + n * classes;
+        const int32_t label = ((const int32_t *)loss->call.inputs[1])[n];
+        int64_t place = 0;
+        for (int64_t k = 0; k < classes; k++)
+            place += k < label ? logits[k] >= logits[label] : logits[k] > logits[label];
+        hits->top1 += place < 1;
+        hits->top5 += place < 5;
+    }
+}
+
+/* Trains, unless it is given `hits` to count. */
+static void run_micro_batch(const struct oracle *oracle, int64_t first, int64_t count,
+                            rondo_scores *hits)
+{
+    const bool training = !hits;
     const rondo_graph *graph = oracle->model->graph;
     const int last = graph->node_count - 1;
     struct visit *visits = NULL;
@@ -88,6 +105,8 @@ static void run_micro_batch(const struct oracle *oracle, bool training, int64_t 
         visits[i].value = all + first * shape_bytes(*shape);
         shape->n = count;
     }
+    if (hits)
+        count_hits(&visits[last], hits);
     for (int64_t n = 0; n < count; n++)
         visits[last].gradient[n] = 1;
     for (int i = last; i >= 0; i--) {
@@ -115,7 +134,7 @@ double oracle_step(struct oracle *oracle, const rondo_train_options *options, in
 {
     const double *tally = start_sums(oracle);
     for (int64_t done = 0; done < count; done += options->micro_batch)
-        run_micro_batch(oracle, true, first + done, min64(options->micro_batch, count - done));
+        run_micro_batch(oracle, first + done, min64(options->micro_batch, count - done), NULL);
     const int64_t *region = oracle->model->parameters.region;
     for (int64_t i = 0; i < region[PARAMETER_STATISTIC + 1]; i++) {
         const double mean = oracle->sums[i] / (double)count;
@@ -133,11 +152,12 @@ double oracle_step(struct oracle *oracle, const rondo_train_options *options, in
 rondo_scores oracle_score(struct oracle *oracle)
 {
     const double *tally = start_sums(oracle), samples = (double)oracle->data->samples;
-    run_micro_batch(oracle, false, 0, oracle->data->samples);
+    rondo_scores hits = {0};
+    run_micro_batch(oracle, 0, oracle->data->samples, &hits);
     return (rondo_scores){.samples = oracle->data->samples,
                           .loss = tally[TALLY_LOSS] / samples,
-                          .top1 = tally[TALLY_TOP1] / samples,
-                          .top5 = tally[TALLY_TOP5] / samples};
+                          .top1 = hits.top1 / samples,
+                          .top5 = hits.top5 / samples};
 }
 
 void oracle_check_values(const struct oracle *oracle, double bound)
