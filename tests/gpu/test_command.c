@@ -90,6 +90,21 @@ START_TEST(the_ring_is_the_default_and_the_user_may_choose)
 }
 END_TEST
 
+START_TEST(bench_step_shows_the_bytes_moved_on_a_gpu_alone)
+{
+    static const char bench[] = RONDO "bench step --model resnet8 --shape 8x8x3 --classes 4 "
+                                      "--batch-size 4 --steps 1 --warmup-steps 1 --threads 1";
+    const char *key = "bytes_moved_per_image";
+    const json_t *fused = last_line_json(succeeds(shell("%s --json --precision fp32", bench)));
+    const json_t *unfused =
+        last_line_json(succeeds(shell("%s --json --precision fp32 --kernel unfused", bench)));
+    ck_assert_double_lt(number_at(fused, key), number_at(unfused, key));
+    ck_contains(succeeds(shell("%s " IN_FP32, bench))->out, "MB an image");
+    ck_assert_ptr_null(
+        json_object_get(last_line_json(succeeds(shell("%s --json --device cpu", bench))), key));
+}
+END_TEST
+
 START_TEST(a_missing_driver_is_explained)
 {
     check_failure(shell("RONDO_SIM_DRIVER=0 " BRIEFLY "--device cuda"), 2, "no NVIDIA driver");
@@ -148,6 +163,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, two_ranks_follow_the_cpu, 0, 2);
     tcase_add_test(tests, a_shared_gpu_is_seen_before_nccl_starts);
     tcase_add_loop_test(tests, the_ring_is_the_default_and_the_user_may_choose, 0, 2);
+    tcase_add_test(tests, bench_step_shows_the_bytes_moved_on_a_gpu_alone);
     tcase_add_test(tests, a_missing_driver_is_explained);
     tcase_add_test(tests, mixed_devices_are_refused);
     tcase_add_test(tests, a_gpu_without_bf16_trains_in_fp32);
