@@ -188,7 +188,7 @@ const struct command plan_command = {
     .name = "plan",
     .bit = COMMAND_PLAN,
     .summary = "forecast how long a run takes, and on how many ranks",
-    .usage = "--images N --epochs N --from scaling.json [--ranks N] [OPTION...]\n"
+    .usage = "--images N --epochs N --from SWEEP [--ranks N] [OPTION...]\n"
              "--images N --epochs N --images-per-second X [OPTION...]",
     .description =
         "Gives the time to train, the ranks that a deadline needs, and the bandwidth that "

@@ -2,7 +2,7 @@
 #ifndef TESTS_ENGINE_FIXTURE_H
 #define TESTS_ENGINE_FIXTURE_H
 
-#include <rondo/model.h>
+#include "engine/model/model.h"
 
 extern rondo_context *context;
 extern rondo_dataset *data;
