@@ -129,9 +129,9 @@ START_TEST(tensors_past_two_to_the_31_elements_are_planned_in_full)
     const int64_t batch = 200, tensor_bytes = batch * 1024 * 1024 * 16 * 4;
     struct program program;
     compile(true, batch, &program);
-    /* Backward reads 6 tensors of this size, 5 of a half and 5 of a quarter. */
-    ck_assert_int_gt(program.arena_bytes, tensor_bytes * 9);
-    ck_assert_int_lt(program.arena_bytes, tensor_bytes * 12);
+    /* Backward reads 5 tensors of this size, 4 of a half and 4 of a quarter. */
+    ck_assert_int_gt(program.arena_bytes, tensor_bytes * 8);
+    ck_assert_int_lt(program.arena_bytes, tensor_bytes * 10);
     program_destroy(&program);
 }
 END_TEST
