@@ -1,9 +1,9 @@
 #include "serve/chores.h"
 
-#include <pthread.h>
+#include "serve/threads.h"
+
 #include <sched.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/eventfd.h>
 
 /* With two even on one core, a short chore need not wait for a long one to end. */
@@ -74,13 +74,8 @@ rondo_status chores_open(int wake, struct chores **result)
     *chores = (struct chores){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .wake = wake};
     TAILQ_INIT(&chores->waiting);
     TAILQ_INIT(&chores->done);
-    for (const int wanted = threads_wanted(); chores->thread_count < wanted;) {
-        const int error =
-            pthread_create(&chores->threads[chores->thread_count], NULL, work, chores);
-        if (error)
-            return FAIL(RONDO_ERROR_MEMORY, "cannot start a thread: %s", strerror(error));
-        chores->thread_count++;
-    }
+    for (const int wanted = threads_wanted(); chores->thread_count < wanted; chores->thread_count++)
+        TRY(threads_start_background(&chores->threads[chores->thread_count], work, chores));
     return RONDO_OK;
 }
 

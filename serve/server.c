@@ -1,6 +1,8 @@
 /* Rank 0's event loop. */
 #include "serve/server.h"
 
+#include "serve/threads.h"
+
 #include <inttypes.h>
 #include <string.h>
 
@@ -65,8 +67,7 @@ static void take_turn(struct server *server)
             take_answer(server, i);
     }
     chores_collect(server->chores);
-    dispatch(server);
-    http_run(server->http);
+    http_run(server->http); /* first, since what has just come may be urgent */
     dispatch(server);
 }
 
@@ -96,6 +97,7 @@ static rondo_status open_and_serve(struct server *server, const struct serve_hoo
     TRY(scheduler_open(&server->scheduler, crew->profiles, crew->size, options->dispatch,
                        options->queue_timeout, serve_clock()));
     TRY(chores_open(crew->wake, &server->chores));
+    threads_put_first();
     const struct http_handler handler = {routes_handle, inference_cancel, server};
     TRY(http_start(&server->listener, options, handler, &server->http));
     const struct serve_summary summary = {server->listener.url, server->listener.port, crew->size,

@@ -1,9 +1,9 @@
 #include "serve/workers/local.h"
 
-#include <pthread.h>
+#include "serve/threads.h"
+
 #include <semaphore.h>
 #include <stdatomic.h>
-#include <string.h>
 #include <sys/eventfd.h>
 
 struct local_worker {
@@ -39,13 +39,12 @@ rondo_status local_open(rondo_predictor *predictor, struct batch *batch, int wak
         return OUT_OF_MEMORY();
     *worker = (struct local_worker){.predictor = predictor, .batch = batch, .wake = wake};
     sem_init(&worker->sent, 0, 0);
-    const int error = pthread_create(&worker->thread, NULL, work, worker);
-    if (error) {
+    const rondo_status status = threads_start_background(&worker->thread, work, worker);
+    if (status == RONDO_OK)
+        *result = worker;
+    else
         free(worker);
-        return FAIL(RONDO_ERROR_MEMORY, "cannot start a thread: %s", strerror(error));
-    }
-    *result = worker;
-    return RONDO_OK;
+    return status;
 }
 
 void local_send(struct local_worker *worker)
