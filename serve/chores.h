@@ -16,7 +16,7 @@ struct chore {
 struct chores;
 
 /* They add to the eventfd `wake` whenever one is done. Close them also after a failure. */
-rondo_status chores_open(int wake, struct chores **chores);
+rondo_status chores_open(int wake, struct chores **result);
 
 /* Only when none is left. Takes NULL. */
 void chores_close(struct chores *chores);

@@ -50,8 +50,8 @@ static rondo_status prepare_worker(struct post *post, rondo_model *model, rondo_
 {
     const struct serve_options *options = &post->server.options;
     const rondo_status status = rondo_predictor_create(model, options->max_batch, &post->predictor);
-    if (status != RONDO_OK && options->max_batch > 0)
-        return FAIL(status, "--max-batch is too large: %s", rondo_error_message());
+    if (status == RONDO_ERROR_MEMORY && options->max_batch > 0)
+        return FAIL(status, "%s; here the flag is --max-batch", rondo_error_message());
     TRY(status);
     TRY(profile_measure(post->predictor, options, rondo_group_size(group), &post->profile));
     if (rondo_group_rank(group) == 0)

@@ -26,8 +26,8 @@ struct server {
 /* With the listener and the crew open. Serves until a stop, or until every worker has failed. */
 rondo_status server_run(struct server *server, const struct serve_hooks *hooks);
 
-/* routes.c: the handler of every request. */
-void routes_handle(void *server, struct exchange *exchange);
+/* routes.c: the handler of every request. `user` is the server. */
+void routes_handle(void *user, struct exchange *exchange);
 
 /* inference.c: a request's way from the route, through the scheduler, to its reply. */
 void inference_accept(struct server *server, struct exchange *exchange,

@@ -31,7 +31,7 @@ struct http_counts {
 
 /* The listener and the options must outlive it. Stop it also after a failure. */
 rondo_status http_start(struct listener *listener, const struct serve_options *options,
-                        struct http_handler handler, struct http **http);
+                        struct http_handler handler, struct http **result);
 
 /* Only when no exchange is left. Takes NULL. */
 void http_stop(struct http *http);

@@ -95,13 +95,13 @@ void scheduler_cancel(struct scheduler *scheduler, struct job *job, double now);
 void scheduler_review(struct scheduler *scheduler, double now);
 
 /* After a review. Fills the worker's batch and returns its size, or 0 if it should not start. */
-int64_t scheduler_start(struct scheduler *scheduler, int worker);
+int64_t scheduler_start(struct scheduler *scheduler, int index);
 
 /* The worker has answered. If it had stalled, its tasks have gone elsewhere meanwhile. */
-void scheduler_finish(struct scheduler *scheduler, int worker, double now);
+void scheduler_finish(struct scheduler *scheduler, int index, double now);
 
 /* The worker has failed. Its work goes to the others. */
-void scheduler_retire(struct scheduler *scheduler, int worker, double now);
+void scheduler_retire(struct scheduler *scheduler, int index, double now);
 
 /* The next job that has ended, which the scheduler then forgets, or NULL. */
 struct job *scheduler_take_ended(struct scheduler *scheduler);

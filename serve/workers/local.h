@@ -8,7 +8,7 @@ struct local_worker;
 
 /* It adds to the eventfd `wake` whenever it has answered. */
 rondo_status local_open(rondo_predictor *predictor, struct batch *batch, int wake,
-                        struct local_worker **worker);
+                        struct local_worker **result);
 
 /* The batch is the worker's until it has answered. */
 void local_send(struct local_worker *worker);

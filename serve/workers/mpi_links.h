@@ -9,7 +9,7 @@
 struct links;
 
 /* Collective. */
-rondo_status links_open(rondo_group *group, struct links **links);
+rondo_status links_open(rondo_group *group, struct links **result);
 void links_close(struct links *links);
 
 /* Collective. Rank 0 gets every rank's profile, valid until the links close. */

@@ -198,7 +198,7 @@ void served_check_answer(int socket, struct question question)
     const json_t *data = json_object_get(output, "data");
     ck_assert_int_eq(question.binary_output ? (response->bytes - response->json_bytes) / 4
                                             : json_array_size(data),
-                     question.count * SERVED_CLASSES);
+                     (int64_t)question.count * SERVED_CLASSES);
     for (size_t i = 0; i < (size_t)question.count; i++) {
         float logits[SERVED_CLASSES];
         for (size_t k = 0; k < SERVED_CLASSES; k++)

@@ -2,6 +2,7 @@
 #include "tests/serve/served.h"
 
 #include <signal.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { HANG_0, HANG_1, FAIL_0, FAIL_1, KILL_1, HEALTHY };
@@ -62,9 +63,13 @@ START_TEST(with_no_worker_requests_are_refused_and_a_stop_still_ends_it)
 }
 END_TEST
 
-START_TEST(a_rank_that_dies_ends_the_job)
+START_TEST(a_rank_on_another_host_works_until_it_dies_and_ends_the_job)
 {
-    start(2, "--dispatch round-robin");
+    setenv("NO_BELLS", "1", 1);
+    start(2, "--dispatch round-robin --max-batch 50");
+    for (int i = 0; i < 4; i++)
+        served_check((struct question){.first = HEALTHY, .count = 50});
+    ck_assert_double_gt(served_metric("worker_images_total", "worker=\"1\""), 0);
     const int sockets[] = {ask(KILL_1), ask(KILL_1)};
     for (int i = 0; i < COUNT(sockets); i++) {
         const int status = client_receive(sockets[i])->status;
@@ -80,6 +85,6 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_test(tests, the_other_worker_takes_over);
     tcase_add_test(tests, with_no_worker_requests_are_refused_and_a_stop_still_ends_it);
-    tcase_add_test(tests, a_rank_that_dies_ends_the_job);
+    tcase_add_test(tests, a_rank_on_another_host_works_until_it_dies_and_ends_the_job);
     return suite;
 }
