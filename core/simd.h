@@ -15,7 +15,12 @@
 
 /* For code whose loops must see their callers' constants. */
 #define SIMD_INLINE static inline __attribute__((always_inline))
+#ifdef __SANITIZE_ADDRESS__
+#define UNROLLED _Pragma("GCC unroll 1") /* with a check at each access, the copies take minutes \
+                                          */
+#else
 #define UNROLLED _Pragma("GCC unroll 8")
+#endif
 
 enum { LANES = SIMD_LANES, CACHE_LINE_FLOATS = 16 };
 

@@ -27,9 +27,10 @@ struct columns {
 
 SIMD_INLINE void spread_columns(int side, struct columns run)
 {
+    const bool normalized = side == INPUT_SIDE && run.norm.channels;
     for (int64_t at = 0, c = 0; at < run.floats; at += LANES) {
         struct affine_vec map = {0};
-        if (run.norm.channels) {
+        if (normalized) {
             map = norm_load(run.norm, c, LANES);
             c = c + LANES < run.channels ? c + LANES : 0;
         }
@@ -40,7 +41,7 @@ SIMD_INLINE void spread_columns(int side, struct columns run)
             if (i < run.begin || i >= run.end)
                 continue;
             line[i] = vec_load(run.from + (i - run.begin) * run.pitch + at);
-            if (run.norm.channels)
+            if (normalized)
                 line[i] = norm_apply(map, run.norm.relu, line[i]);
         }
         spread_line(side, line, points);
@@ -62,14 +63,14 @@ SIMD_INLINE void spread_any_columns(int side, struct columns run)
     spread_columns(side, run);
 }
 
-SIMD_INLINE void spread_down(int side, struct tiled_image image, struct tile_rows rows, int64_t row,
-                             float *strip, int64_t strip_step)
+static void spread_down(int side, const struct tiled_image *image, struct tile_rows rows,
+                        int64_t row, float *strip, int64_t strip_step)
 {
     const struct tiling *tiling = rows.tiling;
-    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE + image.origin[0] - tiling->lead[0];
+    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE + image->origin[0] - tiling->lead[0];
     const int64_t span = (tiling->tiles[1] - 1) * OUTPUT_SIDE + side;
-    const int64_t margin = tiling->lead[1] - image.origin[1];
-    const int64_t pixels = min64(image.extent[1], span - margin);
+    const int64_t margin = tiling->lead[1] - image->origin[1];
+    const int64_t pixels = min64(image->extent[1], span - margin);
     for (int64_t i = 0; i < INPUT_SIDE; i++) {
         for (int64_t at = 0; at < margin * rows.channels; at += LANES)
             vec_store(strip + i * strip_step + at, (vec){0});
@@ -77,25 +78,29 @@ SIMD_INLINE void spread_down(int side, struct tiled_image image, struct tile_row
             vec_store(strip + i * strip_step + at, (vec){0});
     }
     /* With all channels, the row is one run. */
-    const int64_t run_pixels = rows.channels == image.channels ? pixels : 1;
+    const int64_t run_pixels = rows.channels == image->channels ? pixels : 1;
     struct columns run = {
-        .pitch = image.extent[1] * image.channels,
+        .pitch = image->extent[1] * image->channels,
         .begin = max64(0, -top),
-        .end = min64(side, image.extent[0] - top),
+        .end = min64(side, image->extent[0] - top),
         .floats = run_pixels * rows.channels,
         .channels = rows.channels,
-        .norm = image.norm,
+        .norm = image->norm,
         .to = strip + margin * rows.channels,
         .to_step = strip_step,
     };
-    run.from = image.data +
-               (row / tiling->tiles[0] * image.extent[0] + top + run.begin) * run.pitch +
+    run.from = image->data +
+               (row / tiling->tiles[0] * image->extent[0] + top + run.begin) * run.pitch +
                rows.first_channel;
     if (run.norm.channels)
         run.norm.affine += rows.first_channel;
     for (int64_t i = 0; i < pixels;
-         i += run_pixels, run.from += image.channels, run.to += rows.channels)
-        spread_any_columns(side, run);
+         i += run_pixels, run.from += image->channels, run.to += rows.channels) {
+        if (side == INPUT_SIDE)
+            spread_any_columns(INPUT_SIDE, run);
+        else
+            spread_any_columns(OUTPUT_SIDE, run);
+    }
 }
 
 SIMD_INLINE void spread_across(int side, const float *from, int64_t channels,
@@ -117,7 +122,7 @@ SIMD_INLINE void spread_tiles(int side, struct tiled_image image, struct tile_ro
 {
     const int64_t strip_step = strip_floats(rows.tiling, rows.channels) / INPUT_SIDE;
     for (int64_t row = rows.first; row < rows.first + rows.count; row++) {
-        spread_down(side, image, rows, row, strip, strip_step);
+        spread_down(side, &image, rows, row, strip, strip_step);
         for (int64_t i = 0; i < INPUT_SIDE; i++) {
             struct line_places places;
             if (!find_places(rows, row, i, to, &places))
