@@ -85,8 +85,9 @@ rondo_draw_options session_draw_options(const struct session *session)
 
 rondo_status session_count_threads(const struct session *session, int64_t *threads)
 {
-    rondo_context_options options = session->settings->context;
+    rondo_context_options options = RONDO_CONTEXT_OPTIONS_INIT;
     options.device = RONDO_DEVICE_CPU;
+    options.threads = session->settings->context.threads;
     rondo_context *context = NULL;
     TRY(rondo_context_open(&options, session->group, &context));
     *threads = rondo_context_settings(context)->threads;

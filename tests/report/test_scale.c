@@ -278,6 +278,15 @@ START_TEST(any_values_in_a_sweep_give_a_sound_page)
 }
 END_TEST
 
+START_TEST(a_host_without_a_gpu_launches_jobs_for_one_and_shares_out_its_cores)
+{
+    succeeds(shell("OMP_NUM_THREADS=12 " RONDO "scale --model resnet8 --shape 8x6x3 --ranks 1,4 "
+                   "--device cuda --precision bf16 --kernel im2col --repeats 1 --launcher ./launch "
+                   "--out sweep"));
+    ck_assert_int_eq(occurrences(shell("cat calls")->out, " --threads=3 "), 3);
+}
+END_TEST
+
 START_TEST(mistakes_are_refused)
 {
     static const char *const cases[][2] = {
@@ -319,6 +328,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, slurm_scripts_run_elsewhere_and_are_gathered_later);
     tcase_add_test(tests, a_runs_config_gives_its_recipe_but_not_its_length);
     tcase_add_test(tests, any_values_in_a_sweep_give_a_sound_page);
+    tcase_add_test(tests, a_host_without_a_gpu_launches_jobs_for_one_and_shares_out_its_cores);
     tcase_add_test(tests, mistakes_are_refused);
     return suite;
 }
