@@ -80,7 +80,7 @@ SIMD_INLINE void multiply_tile(struct form form, const struct gemm *g, int64_t r
     }
     const char *first = walks[0].at, *second = walks[1].at;
     int64_t p = 0;
-    for (; p <= depth - ROUND; p += ROUND, b += ROUND * PANEL) {
+    for (; p <= depth - ROUND; p += ROUND, b += (int64_t)ROUND * PANEL) {
         __builtin_prefetch(first += walks[0].pace, 0, 2);
         __builtin_prefetch(second += walks[1].pace, 0, 2);
         UNROLLED

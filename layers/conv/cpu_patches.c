@@ -45,8 +45,8 @@ static void copy_pixels(struct pixels run)
     } else if (run.channels == 3) {
         run.channels = 3;
         copy_in_pieces(run, 3);
-    } else if (run.channels >= 2 * LANES) {
-        copy_in_pieces(run, 2 * LANES);
+    } else if (run.channels >= CACHE_LINE_FLOATS) {
+        copy_in_pieces(run, CACHE_LINE_FLOATS);
     } else if (run.channels >= 4) {
         copy_in_pieces(run, 4);
     } else {

@@ -5,6 +5,7 @@
 enum {
     GRADIENT_CHANNELS = 128, /* each way, in a block of dw */
     SPLIT_TILES = 256,
+    FETCH_AHEAD = 3 * CACHE_LINE_FLOATS,
 };
 
 /* A thread's scratch: three sets of points, then the other places. */
@@ -54,7 +55,7 @@ static void points_to_filter(const float *from, int64_t point_step, int64_t floa
             UNROLLED
             for (int j = 0; j < INPUT_SIDE; j++) {
                 const float *point = from + (i * INPUT_SIDE + j) * point_step + at;
-                __builtin_prefetch(point + 3 * CACHE_LINE_FLOATS);
+                __builtin_prefetch(point + FETCH_AHEAD);
                 points[j] = vec_load(point);
             }
             filter_gradient_line(points, rows[i]);
