@@ -52,7 +52,7 @@ static rondo_status measure_size(const struct session *session, int64_t bytes, s
     options.bytes = sweep->bytes[sweep->count] = bytes;
     rondo_allreduce_time *time = &sweep->times[sweep->count++];
     TRY(rondo_measure_allreduce(session->context, &options, time));
-    if (session->settings->json)
+    if (session->settings->json || rondo_group_size(session->group) == 1)
         return RONDO_OK;
     if (sweep->count == 1)
         print_line("%12s %14s %12s %12s", "size", "time, us", "GB/s", "bus GB/s");
@@ -70,8 +70,14 @@ static rondo_status bench_allreduce(struct session *session)
     const int64_t only = settings->allreduce.bytes, largest = only ? only : settings->max_bytes;
     for (int64_t bytes = only ? only : SMALLEST_BYTES; bytes <= largest; bytes *= 2)
         TRY(measure_size(session, bytes, &sweep));
+    const bool alone = rondo_group_size(session->group) == 1;
+    if (alone)
+        rondo_log(RONDO_LOG_WARNING,
+                  "one rank has nothing to exchange; start two or more, with mpirun -np N or srun");
     if (settings->json)
         return print_as_json(session, &sweep);
+    if (alone)
+        return RONDO_OK;
     print_line("every sum over %s on %d ranks was right", sweep.times[0].transport,
                rondo_group_size(session->group));
     if (sweep.count > 1)

@@ -57,6 +57,21 @@ static rondo_status take_key(const struct command *command, const char *key, con
     return json_object_set_new(texts, key, text) ? OUT_OF_MEMORY() : RONDO_OK;
 }
 
+static bool is_on(const json_t *texts, const char *name)
+{
+    const char *text = json_string_value(json_object_get(texts, name));
+    return text && strcmp(text, "true") == 0;
+}
+
+/* A run's config.json also holds what was chosen for that run's own ranks and hosts. */
+static void drop_placement(json_t *texts)
+{
+    json_object_del(texts, "threads");
+    json_object_del(texts, "isa");
+    if (!is_on(texts, "reproducible") && !is_on(texts, "balance"))
+        json_object_del(texts, "micro-batch");
+}
+
 /* A file with options that the command only tolerates was written for the other command. There, a
  * name with a row for each, such as "steps", means something else. */
 static void drop_other_meanings(const struct command *command, json_t *texts)
@@ -74,6 +89,8 @@ static void drop_other_meanings(const struct command *command, json_t *texts)
             option_find(command, row->name, "", &own) == RONDO_OK && own->offset != row->offset)
             json_object_del(texts, row->name);
     }
+    if (foreign)
+        drop_placement(texts);
 }
 
 static rondo_status take_keys(const struct command *command, const char *path, json_t *root,

@@ -8,6 +8,9 @@
 /* The link's bandwidth is measured at the size of the gradients, within these bounds. */
 enum { FEWEST_LINK_BYTES = 1 << 20, MOST_LINK_BYTES = 64 << 20 };
 
+/* Of that measurement's time. Where the hops seem to take more than the rest, that is noise. */
+static const double least_sending_share = 0.05;
+
 rondo_time_split split_mean(const rondo_time_split *before, const rondo_time_split *after)
 {
     const double steps = (double)(after->steps - before->steps);
@@ -46,6 +49,17 @@ struct split_text format_split(const rondo_time_split *split)
     return result;
 }
 
+/* The trainer may have left little memory. All ranks get the same status. */
+static rondo_status measure_what_fits(rondo_context *context, rondo_allreduce_options options,
+                                      rondo_allreduce_time *time)
+{
+    rondo_status status = rondo_measure_allreduce(context, &options, time);
+    if (status != RONDO_ERROR_MEMORY)
+        return status;
+    options.bytes = FEWEST_LINK_BYTES;
+    return rondo_measure_allreduce(context, &options, time);
+}
+
 /* A float for each rank spends nearly all its time on the ring's 2 (ranks - 1) hops. */
 static rondo_status measure_link(const struct session *session, struct machine_limits *limits)
 {
@@ -55,15 +69,18 @@ static rondo_status measure_link(const struct session *session, struct machine_l
     options.timeout = session->settings->train.timeout;
     options.bytes = ranks * (int64_t)sizeof(float);
     TRY(rondo_measure_allreduce(session->context, &options, &time));
-    limits->latency_seconds = time.seconds / (2 * (ranks - 1));
+    const double hops_seconds = time.seconds;
+    limits->latency_seconds = hops_seconds / (2 * (ranks - 1));
 
     double bytes = 0;
     const rondo_bucket_time *bucket = NULL;
     for (int64_t i = 0; (bucket = rondo_trainer_bucket_time(session->trainer, i)); i++)
         bytes += (double)bucket->bytes;
     options.bytes = (int64_t)fmin(fmax(bytes, FEWEST_LINK_BYTES), MOST_LINK_BYTES);
-    TRY(rondo_measure_allreduce(session->context, &options, &time));
+    TRY(measure_what_fits(session->context, options, &time));
     limits->bus_gb_per_second = time.bus_gb_per_second;
+    const double sending = fmax(1 - hops_seconds / time.seconds, least_sending_share);
+    limits->bytes_per_second = 1e9 * time.bus_gb_per_second / sending;
     return RONDO_OK;
 }
 
@@ -150,9 +167,9 @@ rondo_status add_profile_to_json(const rondo_trainer *trainer, const struct mach
     failed |= json_object_set_new(result, "layers", layers);
     failed |= json_object_set_new(result, "buckets", buckets);
     if (limits->bus_gb_per_second > 0)
-        failed |=
-            json_object_set_new(result, "link",
-                                json_pack("{sf sf}", "latency_seconds", limits->latency_seconds,
-                                          "bus_gb_per_second", limits->bus_gb_per_second));
+        failed |= json_object_set_new(
+            result, "link",
+            json_pack("{sf sf sf}", "latency_seconds", limits->latency_seconds, "bus_gb_per_second",
+                      limits->bus_gb_per_second, "bytes_per_second", limits->bytes_per_second));
     return failed ? OUT_OF_MEMORY() : RONDO_OK;
 }

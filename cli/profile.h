@@ -19,7 +19,8 @@ struct split_text format_split(const rondo_time_split *split);
 /* What --profile measures beside the trainer's own profile. */
 struct machine_limits {
     double peak_gflops;
-    double latency_seconds, bus_gb_per_second; /* of the ring's links; 0 on one rank */
+    /* Of the ring; 0 on one rank. The bus bandwidth bears the latency, and the last does not. */
+    double latency_seconds, bus_gb_per_second, bytes_per_second;
 };
 
 /* Collective, after the profiled steps. */

@@ -70,6 +70,7 @@ static struct settings settings_in_force(const struct session *session)
     const rondo_model_info *model = rondo_model_describe(session->model);
     struct settings settings = *session->settings;
     settings.model = model->name;
+    settings.profile.trace = NULL; /* or a run from this config would overwrite it */
     settings.mean = (struct numbers){model->mean, model->channels};
     settings.std = (struct numbers){model->std, model->channels};
     settings.context = *rondo_context_settings(session->context);

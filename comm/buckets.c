@@ -125,11 +125,11 @@ rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t f
     return RONDO_OK;
 }
 
-double buckets_borrowed_seconds(const struct buckets *buckets)
+double buckets_borrowed_seconds(const struct buckets *buckets, bool has_spare_core)
 {
     const struct collective *collective = buckets->collective;
     return collective && collective->ops->borrowed_seconds
-               ? collective->ops->borrowed_seconds(collective)
+               ? collective->ops->borrowed_seconds(collective, has_spare_core)
                : 0;
 }
 
@@ -157,6 +157,6 @@ rondo_status buckets_await(struct buckets *buckets, struct event *event)
 void buckets_close(struct buckets *buckets)
 {
     if (buckets->collective)
-        buckets->collective->ops->close(buckets->collective, buckets->broken);
+        buckets->stranded = buckets->collective->ops->close(buckets->collective, buckets->broken);
     buckets->collective = NULL;
 }

@@ -36,7 +36,8 @@ struct buckets {
     int64_t unrounded_from;
     const struct bucket_stamps *stamps; /* [count] for the next sums to record, or NULL */
     int64_t started;
-    bool broken; /* other ranks can no longer be waited for */
+    bool broken;   /* other ranks can no longer be waited for */
+    bool stranded; /* closed with `data` still in use, so that it must never be released */
 };
 
 /* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. */
@@ -61,7 +62,7 @@ rondo_status buckets_finish(struct buckets *buckets);
 rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats);
 
 /* The time that transfers have taken from the computing cores so far, outside waits for them. */
-double buckets_borrowed_seconds(const struct buckets *buckets);
+double buckets_borrowed_seconds(const struct buckets *buckets, bool has_spare_core);
 
 /* Waits for an event that may lie behind a sum, so it watches for errors and keeps the deadline. */
 rondo_status buckets_await(struct buckets *buckets, struct event *event);

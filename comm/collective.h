@@ -47,9 +47,10 @@ struct collective_ops {
      * on the host waits here. */
     rondo_status (*finish)(struct collective *);
     /* Optional. The time that transfers have taken from the computing cores, outside finish. */
-    double (*borrowed_seconds)(const struct collective *);
-    /* `abandon`: sums may be stuck, so do not wait for them or for other ranks. */
-    void (*close)(struct collective *, bool abandon);
+    double (*borrowed_seconds)(const struct collective *, bool has_spare_core);
+    /* `abandon`: sums may be stuck, so do not wait for them or for other ranks. Returns
+     * whether the summed memory may still be read, and so must never be released. */
+    bool (*close)(struct collective *, bool abandon);
 };
 
 /* Over MPI, through staging memory for a GPU. A GPU back end lists its own under "collective". */

@@ -123,7 +123,7 @@ static rondo_status finish(struct collective *collective)
     return order_streams((struct nccl *)collective, STREAM_COMM, STREAM_COMPUTE);
 }
 
-static void close_nccl(struct collective *collective, bool abandon)
+static bool close_nccl(struct collective *collective, bool abandon)
 {
     struct nccl *nccl = (struct nccl *)collective;
     struct device *device = nccl->options.device;
@@ -138,6 +138,7 @@ static void close_nccl(struct collective *collective, bool abandon)
     device->ops->event_destroy(device, nccl->order);
     device->ops->event_destroy(device, nccl->watch);
     free(nccl);
+    return false;
 }
 
 /* All that can fail on one rank alone, done before any rank starts to wait inside NCCL. */

@@ -164,20 +164,32 @@ static rondo_status finish(struct collective *collective)
     return device->ops->stream_wait(device, STREAM_COMPUTE, self->all_back);
 }
 
-static double borrowed_seconds(const struct collective *collective)
+static double borrowed_seconds(const struct collective *collective, bool has_spare_core)
 {
     const struct mpi_collective *self = (const struct mpi_collective *)collective;
-    return self->stages ? 0 : self->seconds_polling + pump_seconds(&self->pump);
+    return self->stages ? 0
+                        : self->seconds_polling + (has_spare_core ? 0 : pump_seconds(&self->pump));
 }
 
-static void close_collective(struct collective *collective, bool abandon)
+/* Its messages stay posted, and would be taken for those of the group's next ring. */
+static void abandon_ring(struct mpi_collective *self)
+{
+    struct mpi_group *group = self->ring.group;
+    if (group->failure.status == RONDO_OK)
+        group->failure = (struct kept_error){
+            RONDO_ERROR_COMM,
+            "an earlier sum over the ranks was abandoned, so they are out of step"};
+    self->abandoned_before = atomic_exchange(&abandoned, self);
+}
+
+static bool close_collective(struct collective *collective, bool abandon)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
     pump_stop(&self->pump);
     if (self->ring.summed < self->ring.added) {
-        self->abandoned_before = atomic_exchange(&abandoned, self);
-        return;
+        abandon_ring(self);
+        return !self->stages;
     }
     if (!abandon)
         device->ops->synchronize(device, STREAM_COMM);
@@ -191,6 +203,7 @@ static void close_collective(struct collective *collective, bool abandon)
     ring_close(&self->ring);
     free(self->queue);
     free(self);
+    return false;
 }
 
 static rondo_status prepare(struct mpi_collective *self)

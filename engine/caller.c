@@ -60,7 +60,8 @@ static void close_reducer(rondo_context *context)
     if (!reducer)
         return;
     buckets_close(&reducer->buckets);
-    device->ops->release(device, MEMORY_DEVICE, reducer->piece);
+    if (!reducer->buckets.stranded)
+        device->ops->release(device, MEMORY_DEVICE, reducer->piece);
     device->ops->event_destroy(device, reducer->summed);
     free(reducer);
     context->reducer = NULL;

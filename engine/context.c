@@ -209,6 +209,7 @@ static rondo_status choose_threads(rondo_context *context, const struct seat *se
             hint_at_idle_cores(neighbours, count);
     }
     context->device->threads = threads;
+    context->has_spare_core = cores_exact_share(&mine->cores, neighbours, count) >= threads + 1;
     *oversubscribed = is_oversubscribed(context, &mine->cores, neighbours, count);
     free(neighbours);
     return RONDO_OK;

@@ -11,6 +11,7 @@ struct rondo_context {
     rondo_placement *placements; /* [ranks] */
     int device_sharers;          /* ranks on this rank's device, itself included */
     bool gpus_are_exclusive;     /* every rank has a whole GPU to itself, as NCCL needs */
+    bool has_spare_core;         /* of this rank's share, beyond those that compute */
     int users;                   /* models and networks, each of which closes it once more */
 
     /* Kept by engine/caller.c. */

@@ -10,7 +10,7 @@ static struct job job_on(const struct planner *planner, int64_t ranks)
                                                       : planner->measured.batch_size;
     const int64_t fixed =
         settings->micro_batch ? settings->micro_batch : planner->measured.micro_batch;
-    const int64_t micro_batch = fixed ? fixed : default_micro_batch(batch_size, ranks);
+    const int64_t micro_batch = fixed ? fixed : (batch_size - 1) / ranks + 1;
     return (struct job){ranks, batch_size, micro_batch < batch_size ? micro_batch : batch_size};
 }
 

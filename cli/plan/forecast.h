@@ -9,12 +9,6 @@ struct job {
     int64_t ranks, batch_size, micro_batch;
 };
 
-/* What train takes without --micro-batch. */
-static inline int64_t default_micro_batch(int64_t batch_size, int64_t ranks)
-{
-    return (batch_size - 1) / ranks + 1;
-}
-
 /* The links of the ring. */
 struct link {
     double latency_seconds; /* of one hop */
@@ -27,6 +21,7 @@ struct measured_point {
     struct link link;       /* all 0 on one rank */
     rondo_bucket_time *buckets;
     int64_t bucket_count;
+    int64_t norms; /* batch norms in the network */
 };
 
 struct measurements {
@@ -34,6 +29,7 @@ struct measurements {
     int64_t count;
     int64_t batch_size;  /* the sweep's */
     int64_t micro_batch; /* if the sweep fixed one, else 0 */
+    bool sync_bn;
     double sample_bytes; /* as stored; 0 if unknown */
 };
 

@@ -10,6 +10,7 @@
 #include <sys/stat.h>
 
 enum { NEWEST_FORMAT = 1 };
+enum { FIXED_MICRO_BATCH = 32 }; /* train's default with --reproducible or --balance */
 
 static bool says(const json_t *object, const char *key, const char *word)
 {
@@ -88,10 +89,10 @@ static rondo_status read_link(json_t *run, struct link *link)
 {
     json_error_t error;
     TRY(unpacked(json_unpack_ex(run, &error, 0, "{s{sF sF}}", "link", "latency_seconds",
-                                &link->latency_seconds, "bus_gb_per_second",
+                                &link->latency_seconds, "bytes_per_second",
                                 &link->bytes_per_second),
                  &error));
-    link->bytes_per_second *= 1e9;
+
     return link->latency_seconds >= 0 && link->bytes_per_second > 0
                ? RONDO_OK
                : REFUSE("its link is out of range");
@@ -114,10 +115,20 @@ static rondo_status add_point(json_t *object, struct measurements *measured)
     point->job = (struct job){ranks, batch_size, micro_batch};
     TRY(read_split(run, (double)batch_size / rate, &point->split));
     TRY(read_buckets(json_object_get(run, "buckets"), point));
-    if (micro_batch != default_micro_batch(batch_size, ranks))
-        measured->micro_batch = micro_batch;
+    const json_t *layers = json_object_get(run, "layers");
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        point->norms += says(json_array_get(layers, i), "type", "batch_norm");
     measured->sample_bytes = json_number_value(json_object_get(run, "sample_bytes"));
     return ranks > 1 ? read_link(run, &point->link) : RONDO_OK;
+}
+
+static void read_options(const json_t *options, struct measurements *measured)
+{
+    const bool fixed = json_is_true(json_object_get(options, "reproducible")) ||
+                       json_is_true(json_object_get(options, "balance"));
+    const int64_t given = json_integer_value(json_object_get(options, "micro-batch"));
+    measured->micro_batch = given > 0 ? given : fixed ? FIXED_MICRO_BATCH : 0;
+    measured->sync_bn = json_is_true(json_object_get(options, "sync-bn"));
 }
 
 static rondo_status read_sweep(const json_t *root, const char *path, struct measurements *measured)
@@ -130,6 +141,7 @@ static rondo_status read_sweep(const json_t *root, const char *path, struct meas
         return REFUSE("--from: %s is from a newer rondo; upgrade to read it", path);
     if (!json_is_array(points) || measured->batch_size < 1)
         return REFUSE("--from: %s is damaged: it lacks its points or its batch_size", path);
+    read_options(json_object_get(root, "options"), measured);
     measured->points = calloc(json_array_size(points) + 1, sizeof *measured->points);
     if (!measured->points)
         return OUT_OF_MEMORY();

@@ -83,7 +83,7 @@ static void add_mpirun_options(FILE *words, const struct sweep *sweep, const str
         add(words, "--hostfile");
         add(words, "%s", scale->hostfile);
     }
-    if (scale->ranks_per_node) {
+    if (scale->ranks_per_node && !user_says(sweep, (const char *[]){"-map-by", NULL})) {
         add(words, "--map-by");
         add(words, "ppr:%" PRId64 ":node", scale->ranks_per_node);
     }

@@ -43,7 +43,7 @@ static void add_overlap(json_t *point, const json_t *buckets)
 {
     const json_t *link = json_object_get(point, "link");
     const double ranks = number_in(point, "ranks");
-    const double bytes_per_second = 1e9 * number_in(link, "bus_gb_per_second");
+    const double bytes_per_second = number_in(link, "bytes_per_second");
     double seconds = 0;
     for (size_t i = 0; bytes_per_second > 0 && i < json_array_size(buckets); i++) {
         const double bytes = number_in(json_array_get(buckets, i), "bytes");

@@ -9,9 +9,6 @@ static rondo_status check_options(const rondo_context *context, rondo_allreduce_
                                   const rondo_allreduce_options *given)
 {
     TRY(options_adopt(options, given, "rondo_allreduce_options"));
-    if (rondo_group_size(context->group) < 2)
-        return FAIL(RONDO_ERROR_INPUT, "an all-reduce needs two ranks or more; start them with "
-                                       "mpirun -np N or srun");
     if (options->bytes < 1 || options->bytes % (int64_t)sizeof(float) != 0)
         return FAIL(RONDO_ERROR_INPUT,
                     "--bytes must be a positive multiple of 4, the size of a float, not %" PRId64,
@@ -51,6 +48,9 @@ rondo_status rondo_measure_allreduce(rondo_context *context, const rondo_allredu
     rondo_allreduce_options options = RONDO_ALLREDUCE_OPTIONS_INIT;
     TRY(context_agree(context, check_options(context, &options, given)));
     TRY(check_ranks_agree(context->group, &options));
+    *time = (rondo_allreduce_time){"none", 0, 0};
+    if (rondo_group_size(context->group) == 1)
+        return RONDO_OK;
     const struct allreduce_probe probe = {
         .transport =
             options.transport == RONDO_TRANSPORT_MPI ? &mpi_collective : context_transport(context),

@@ -20,7 +20,10 @@ static rondo_status find_peak(struct device *device, double *gflops)
     TRY(kernel->run(device, size, &flop, &seconds)); /* starts threads and loads libraries */
     *gflops = 0;
     for (int tries = 0; tries < TRIES;) {
-        TRY(kernel->run(device, size, &flop, &seconds));
+        const rondo_status status = kernel->run(device, size, &flop, &seconds);
+        if (status == RONDO_ERROR_MEMORY && *gflops > 0) /* a trainer has left no room to grow */
+            break;
+        TRY(status);
         *gflops = fmax(*gflops, seconds > 0 ? 1e-9 * flop / seconds : 0);
         const bool grows = 1e-9 * flop < long_enough * *gflops && size < LARGEST_SIZE;
         size *= grows ? 2 : 1;

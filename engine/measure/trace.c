@@ -5,6 +5,7 @@
 #include "core/numeric.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,11 +49,21 @@ static int thread_of(const struct trace *trace, enum track track)
     return rondo_group_size(group) + 1 + rondo_group_rank(group) * TRACK_COUNT + (int)track;
 }
 
+/* It may lie in a run folder that is yet to be made. */
+static rondo_status prepare_path(const char *path)
+{
+    char *folder = NULL;
+    TRY(format_text(&folder, "%s", path));
+    make_folders(dirname(folder)); /* a failure shows below, under the file's name */
+    free(folder);
+    return file_check_writable(path);
+}
+
 rondo_status trace_open(const rondo_context *context, const char *path, struct trace *trace)
 {
     *trace = (struct trace){.context = context};
     if (context_is_root(context))
-        TRY(file_check_writable(path));
+        TRY(prepare_path(path));
     TRY(format_text(&trace->path, "%s", path));
     trace->events = open_memstream(&trace->text, &trace->length);
     if (!trace->events)

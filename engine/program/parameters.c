@@ -75,7 +75,8 @@ void parameters_destroy(struct parameters *parameters)
         free(parameters->items[i].name);
     free(parameters->items);
     device->ops->release(device, MEMORY_DEVICE, parameters->values);
-    device->ops->release(device, MEMORY_DEVICE, parameters->sums);
+    if (!parameters->sums_stranded)
+        device->ops->release(device, MEMORY_DEVICE, parameters->sums);
 }
 
 bool parameter_is_saved(const struct parameter *parameter)

@@ -26,8 +26,9 @@ struct parameters {
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
     int64_t gauges; /* where the tallies' region ends with floats for the trainer's own use */
     float *values, *sums;
-    int64_t steps;   /* updates applied */
-    int64_t version; /* rises whenever the values may have changed */
+    bool sums_stranded; /* an abandoned all-reduce may still read them */
+    int64_t steps;      /* updates applied */
+    int64_t version;    /* rises whenever the values may have changed */
 };
 
 /* Lays the parameters out and allocates them, with the sums zero and the values not yet set. */

@@ -86,6 +86,9 @@ rondo_status run_enter_without_checkpoint(struct run *run)
     if (status != RONDO_OK)
         return FAIL(status, "cannot resume %s: %s; to train on, pass --init %s and another --out",
                     run->folder.path, rondo_error_message(), run->folder.weights_path);
-    rondo_log(RONDO_LOG_INFO, "the run in %s has already finished", run->folder.path);
+    rondo_log(RONDO_LOG_INFO,
+              "the run in %s has already finished; its checkpoints are gone, so only its length "
+              "and recipe were compared with this one's",
+              run->folder.path);
     return RONDO_OK;
 }

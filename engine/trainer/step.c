@@ -25,12 +25,17 @@ static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)
                                       flight->own, bytes);
 }
 
+static double borrowed_seconds(const rondo_trainer *trainer)
+{
+    return buckets_borrowed_seconds(&trainer->buckets, trainer->model->context->has_spare_core);
+}
+
 static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 {
     struct flight *flight = trainer_flight(trainer, step);
-    const double borrowed = buckets_borrowed_seconds(&trainer->buckets);
+    const double borrowed = borrowed_seconds(trainer);
     TRY(trainer_add_share(trainer, step));
-    flight->borrowed = (float)(buckets_borrowed_seconds(&trainer->buckets) - borrowed);
+    flight->borrowed = (float)(borrowed_seconds(trainer) - borrowed);
     TRY(send_gauges(trainer, step));
     return stopwatch_lap(&flight->watch, SPENT_ON_COMPUTE, NO_PASS);
 }

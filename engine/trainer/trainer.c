@@ -317,6 +317,10 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     for (int64_t i = 0; i < trainer->program_count; i++)
         program_destroy(&trainer->programs[i]);
     buckets_close(&trainer->buckets);
+    if (trainer->buckets.stranded && trainer->options.reproducible)
+        trainer->fixed.totals = NULL;
+    else
+        trainer->model->parameters.sums_stranded |= trainer->buckets.stranded;
     feeder_close(&trainer->feeder);
     updater_close(&trainer->updater);
     fixed_point_close(&trainer->fixed);

@@ -74,12 +74,12 @@ typedef struct rondo_allreduce_options {
     }
 
 typedef struct rondo_allreduce_time {
-    const char *transport;    /* "MPI" or "NCCL" */
+    const char *transport;    /* "MPI" or "NCCL"; on one rank "none", and the rest is 0 */
     double seconds;           /* of one all-reduce, on the slowest rank */
     double bus_gb_per_second; /* bytes / seconds x 2 (ranks - 1) / ranks, as in nccl-tests */
 } rondo_allreduce_time;
 
-/* Collective, on two ranks or more. Checks every element of one sum on every rank, and fails if any
+/* Collective. Checks every element of one sum on every rank, and fails if any
  * is wrong. Then it times more of them. */
 RONDO_API rondo_status rondo_measure_allreduce(rondo_context *context,
                                                const rondo_allreduce_options *options,

@@ -11,7 +11,8 @@ extern "C" {
 #endif
 
 /* Collective over `communicator`, which is duplicated, so rondo's messages never meet the caller's.
- * rondo calls MPI only from the threads that call rondo: MPI_THREAD_FUNNELED is enough. */
+ * MPI_THREAD_FUNNELED is enough. Given more, a thread of rondo's also calls MPI during a CPU
+ * trainer's backward pass, so a custom layer that calls MPI there needs MPI_THREAD_MULTIPLE. */
 RONDO_API rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group);
 
 #ifdef __cplusplus

@@ -7,6 +7,8 @@
 
 #include <stdlib.h>
 
+#include <rondo/mpi.h>
+
 enum { TIMEOUT_SECONDS = 120, RANDOM_CASES = 24 };
 
 static struct device *cpu;
@@ -107,11 +109,32 @@ START_TEST(sums_advance_during_backward)
         if (getenv("RONDO_TEST_MPI_FUNNELED"))
             ck_ok(buckets_offer(&buckets, offered));
     }
-    ck_assert(buckets_borrowed_seconds(&buckets) > 0);
+    ck_assert(buckets_borrowed_seconds(&buckets, false) > 0);
+    ck_assert((buckets_borrowed_seconds(&buckets, true) > 0) ==
+              !!getenv("RONDO_TEST_MPI_FUNNELED"));
     ck_assert(!is_summed(count - 1, DTYPE_F32));
     ck_ok(buckets_finish(&buckets));
     check_sums(count, DTYPE_F32);
     close_buckets();
+}
+END_TEST
+
+/* No other rank ever joins this sum. */
+START_TEST(an_abandoned_sum_keeps_its_memory_and_ends_its_group)
+{
+    static rondo_group *group;
+    static float kept[64];
+    ck_ok(rondo_group_open_mpi(MPI_COMM_WORLD, &group));
+    ck_ok(cpu_device_open("test", NULL, &cpu));
+    const struct collective_options options = {cpu, group, 512, .wire = DTYPE_F32, .timeout = 1};
+    ck_ok(buckets_open(&mpi_collective, options, kept, 64, &buckets));
+    ck_ok(buckets_offer(&buckets, rondo_group_rank(group) == 0 ? 64 : 0));
+    buckets.broken = true;
+    buckets_close(&buckets);
+    ck_assert(buckets.stranded == (rondo_group_rank(group) == 0));
+    if (buckets.stranded)
+        ck_fails(rondo_group_agree(group, RONDO_OK), RONDO_ERROR_COMM, "abandoned");
+    cpu->ops->close(cpu);
 }
 END_TEST
 
@@ -122,5 +145,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, arrays_of_any_length_are_summed, 0, RANDOM_CASES);
     tcase_add_test(tests, a_bucket_may_have_more_pieces_than_there_are_lanes);
     tcase_add_test(tests, sums_advance_during_backward);
+    tcase_add_test(tests, an_abandoned_sum_keeps_its_memory_and_ends_its_group);
     return suite;
 }

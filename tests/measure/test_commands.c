@@ -21,21 +21,24 @@ START_TEST(shared_memory_and_tcp_report_bandwidth_and_exposed_communication)
     check_split(result);
     ck_assert(number_at(json_object_get(result, "link"), "bus_gb_per_second") > 0);
     ck_assert(number_at(json_object_get(result, "link"), "latency_seconds") > 0);
+    ck_assert(number_at(json_object_get(result, "link"), "bytes_per_second") >
+              1e9 * number_at(json_object_get(result, "link"), "bus_gb_per_second"));
     ck_assert(number_at(json_array_get(json_object_get(result, "buckets"), 0), "bytes") > 0);
 }
 END_TEST
 
 START_TEST(a_run_records_its_split_and_its_trace)
 {
-    const struct outcome *outcome = succeeds(shell(
-        MPIRUN "-n 2 " TRAIN
-               "--data train --out run --steps 7 --log-every 3 --trace t.json --trace-steps 2"));
+    const struct outcome *outcome = succeeds(
+        shell(MPIRUN
+              "-n 2 " TRAIN
+              "--data train --out run --steps 7 --log-every 3 --trace run/t.json --trace-steps 2"));
     ck_contains(outcome->err, "exposed communication");
     const json_t *records = read_records("run", "step");
     ck_assert_int_eq(json_array_size(records), 4);
     check_split(json_array_get(records, 2));
-    ck_assert(json_is_array(json_object_get(read_json("t.json"), "traceEvents")));
-    ck_assert_str_eq(succeeds(shell("grep -o '\"step [0-9]*\"' t.json | tr -d '\\n'"))->out,
+    ck_assert(json_is_array(json_object_get(read_json("run/t.json"), "traceEvents")));
+    ck_assert_str_eq(succeeds(shell("grep -o '\"step [0-9]*\"' run/t.json | tr -d '\\n'"))->out,
                      "\"step 3\"\"step 4\"\"step 3\"\"step 4\"");
 }
 END_TEST
@@ -56,6 +59,9 @@ START_TEST(the_allreduce_is_swept_or_timed_at_one_size)
         last_line_json(succeeds(shell(MPIRUN "-n 3 " ALLREDUCE "--max-bytes 8K --json")));
     ck_assert_int_eq(json_array_size(json_object_get(sweep, "sizes")), 4);
     ck_assert(number_at(sweep, "bucket_bytes") >= 1024 && number_at(sweep, "bucket_bytes") <= 8192);
+    const json_t *alone =
+        last_line_json(succeeds(shell(ALLREDUCE "--threads 1 --bytes 1M --json")));
+    ck_assert_double_eq(number_at(alone, "bus_gb_per_second"), 0);
     const json_t *one =
         last_line_json(succeeds(shell(MPIRUN "-n 3 " ALLREDUCE "--bytes 3000 --json")));
     ck_assert_double_eq_tol(1e9 * number_at(one, "bus_gb_per_second") * number_at(one, "seconds"),
@@ -66,12 +72,11 @@ END_TEST
 static const struct {
     const char *command, *message;
 } mistakes[] = {
-    {ALLREDUCE, "two ranks or more"},
     {MPIRUN "-n 2 " ALLREDUCE "--bytes 6", "multiple of 4"},
     {MPIRUN "-n 2 " ALLREDUCE "--bytes 900G", "smaller --bytes"},
     {BENCH, "--shape HxWxC and --classes K, or --data"},
     {BENCH "--data train --classes 3", "--data"},
-    {BENCH "--data train --trace absent/t.json", "absent/t.json"},
+    {BENCH "--data train --trace val.h5/t.json", "val.h5/t.json"},
 };
 
 START_TEST(a_mistake_is_named)

@@ -10,13 +10,14 @@ static json_t *point(int ranks, int batch, double overhead, double communication
     const double compute = 0.01 * batch / ranks + overhead;
     const double rate = batch / (compute + communication + waiting + 0.1);
     /* clang-format off */
-    json_t *run = json_pack("{sf s{sf sf sf sf sf} sf sf s[{si sf} {si sf}] s{sf sf}}",
+    json_t *run = json_pack("{sf s{sf sf sf sf sf} sf sf s[{si sf} {si sf}] s{sf sf} s[{ss} {ss}]}",
         "images_per_second", rate,
         "split", "compute", compute, "communication", communication, "waiting", waiting,
                  "input", 0.0, "optimizer", 0.1,
         "borrowed_seconds", 0.0, "sample_bytes", 1000.0,
         "buckets", "bytes", 100000000, "lead", 0.5, "bytes", 10000000, "lead", 0.0,
-        "link", "latency_seconds", 1e-3, "bus_gb_per_second", 1.0);
+        "link", "latency_seconds", 1e-3, "bytes_per_second", 1e9,
+        "layers", "type", "conv", "type", "batch_norm");
     /* clang-format on */
     return json_pack("{ss si si si sf s[o]}", "state", "done", "ranks", ranks, "batch_size", batch,
                      "micro_batch", batch / ranks, "images_per_second", rate, "runs", run);
@@ -93,6 +94,24 @@ START_TEST(small_micro_batches_and_uneven_shares_cost_more)
 }
 END_TEST
 
+static void set_options(const char *options)
+{
+    succeeds(shell("sed -i 's/\"kind/\"options\":{%s},&/' scaling.json", options));
+}
+
+START_TEST(the_sweeps_options_hold_in_a_forecast)
+{
+    write_sweep(point(1, 100, 0, 0, 0), NULL);
+    set_options("\"micro-batch\":100,\"sync-bn\":true");
+    const json_t *result = plan("--ranks 4 --bandwidth 1 --latency 1000");
+    check_part(result, "waiting", 0.75);
+    check_part(result, "communication", 0.021 + 2 * 0.006);
+    write_sweep(point(1, 100, 0, 0, 0), NULL);
+    set_options("\"reproducible\":true");
+    ck_assert_double_eq(number_at(plan("--ranks 2 --bandwidth 1"), "micro_batch"), 32);
+}
+END_TEST
+
 START_TEST(the_wait_for_the_slowest_grows_with_the_ranks)
 {
     write_sweep(point(2, 200, 0, 0.012, 0.05), NULL);
@@ -144,6 +163,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, measurements_are_marked_apart_from_forecasts);
     tcase_add_test(tests, only_what_backward_cannot_hide_is_exposed);
     tcase_add_test(tests, small_micro_batches_and_uneven_shares_cost_more);
+    tcase_add_test(tests, the_sweeps_options_hold_in_a_forecast);
     tcase_add_test(tests, the_wait_for_the_slowest_grows_with_the_ranks);
     tcase_add_test(tests, a_deadline_gets_the_fewest_ranks_or_is_said_to_be_out_of_reach);
     tcase_add_loop_test(tests, a_mistake_or_a_damaged_sweep_is_named, 0, COUNT(mistakes));

@@ -182,9 +182,8 @@ START_TEST(a_bad_profile_is_refused_on_every_rank)
     const struct setup setup = small_setup();
     struct trial trial;
     trial_open(&setup, &trial);
-    rondo_profile_options options = {sizeof options, 0, 1, test_path("absent/trace.json")};
-    ck_fails(rondo_trainer_profile(trial.trainer, &options), RONDO_ERROR_INPUT,
-             "absent/trace.json");
+    rondo_profile_options options = {sizeof options, 0, 1, "/dev/null/trace.json"};
+    ck_fails(rondo_trainer_profile(trial.trainer, &options), RONDO_ERROR_INPUT, "null/trace.json");
     options = (rondo_profile_options){sizeof options, 0, 1001, NULL};
     ck_fails(rondo_trainer_profile(trial.trainer, &options), RONDO_ERROR_INPUT, "1 to 1000 steps");
     options.steps = is_first_rank() ? 1 : 2;

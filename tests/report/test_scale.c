@@ -22,7 +22,8 @@ static const char launch[] =
     "compute=$((slowness * batch / ranks)) sum=$((ranks > 1 ? 2 : 0))\n"
     "printf 'NCCL INFO {\\r\\n[1,0]<stdout>:{\"images_per_second\":%de-6,\"ranks\":%d,"
     "\"batch_size\":%d,\"micro_batch\":%d,\"split\":{\"compute\":%de-3,\"communication\":%de-3,"
-    "\"input\":%de-3},\"link\":{\"latency_seconds\":0.001,\"bus_gb_per_second\":1},"
+    "\"input\":%de-3},\"link\":{\"latency_seconds\":0.001,\"bus_gb_per_second\":1,\"bytes_per_"
+    "second\":1e9},"
     "\"buckets\":[{\"bytes\":4000000},{\"bytes\":2000000}]}\\r\\nbye\\r\\n' $((1000000000 * batch "
     "/ (compute + sum + input))) "
     "$ranks $batch $((batch / ranks)) $compute $sum $input\n";
@@ -233,14 +234,14 @@ START_TEST(slurm_scripts_run_elsewhere_and_are_gathered_later)
 }
 END_TEST
 
-START_TEST(a_runs_config_gives_its_recipe_but_not_its_length)
+START_TEST(a_runs_config_gives_its_recipe_but_not_its_length_or_placement)
 {
     succeeds(shell(TRAIN
                    "--data train --val val.h5 --steps 1 --ema 0.5 --out run && " RONDO
                    "scale --config run/config.json --ranks 1 --launcher ./launch --out sweep"));
     const char *words = shell("cat words")->out;
     ck_contains(words, "\n--ema=0.5\n");
-    ck_assert(!strstr(words, "steps"));
+    ck_assert(!strstr(words, "steps") && !strstr(words, "micro-batch") && !strstr(words, "--isa"));
 }
 END_TEST
 
@@ -326,7 +327,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_interrupted_sweep_continues_unless_it_has_changed);
     tcase_add_test(tests, users_text_reaches_the_launcher_as_it_is);
     tcase_add_test(tests, slurm_scripts_run_elsewhere_and_are_gathered_later);
-    tcase_add_test(tests, a_runs_config_gives_its_recipe_but_not_its_length);
+    tcase_add_test(tests, a_runs_config_gives_its_recipe_but_not_its_length_or_placement);
     tcase_add_test(tests, any_values_in_a_sweep_give_a_sound_page);
     tcase_add_test(tests, a_host_without_a_gpu_launches_jobs_for_one_and_shares_out_its_cores);
     tcase_add_test(tests, mistakes_are_refused);
