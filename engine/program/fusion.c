@@ -151,5 +151,7 @@ void suppose_norms_applied(struct operation *operations, int count, const struct
         for (int i = 0; i < reader->layer.input_count; i++)
             reader->layer.taken[i].apply =
                 offer_of(&operations[reader->inputs[i]], device).jobs.apply;
+        if (reader->layer.uses_moments && device->kind != RONDO_DEVICE_CPU)
+            reader->layer.backward_reads_output = false; /* it keeps a mask instead */
     }
 }

@@ -11,7 +11,8 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
 }
 
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    gate_alone(struct sweep sweep, struct norm_link link, bf16x8 *gradient, float *partials)
+    gate_alone(struct sweep sweep, struct norm_link link, bf16x8 *gradient, bool stores,
+               float *partials)
 {
     struct row {
         bf16x8 gradient;
@@ -25,7 +26,9 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
             return row{gradient[at], load_gate<bf16x8>(link, at)};
         },
         [&](int64_t at, const row &loaded) {
-            gradient[at] = mine.pass(widen(loaded.gradient), {}, loaded.inputs);
+            const bf16x8 gated = mine.pass(widen(loaded.gradient), {}, loaded.inputs);
+            if (stores)
+                gradient[at] = gated;
         });
     mine.finish_band(partials, share);
 }
@@ -44,12 +47,13 @@ rondo_status norm_apply_alone(struct device *device, struct shape shape, struct 
 }
 
 rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,
-                             void *gradient, void *workspace)
+                             void *gradient, bool stores, void *workspace)
 {
     const struct sweep sweep = sweep_of(device, shape);
     link.gated = false;
     TRY(LAUNCH_SWEEP(gate_alone, device,
-                     2 * shape_bytes(shape) + gate_bytes<bf16x8>(link, sweep.rows, sweep.bands),
-                     sweep, link, (bf16x8 *)gradient, (float *)workspace));
+                     (1 + stores) * shape_bytes(shape) +
+                         gate_bytes<bf16x8>(link, sweep.rows, sweep.bands),
+                     sweep, link, (bf16x8 *)gradient, stores, (float *)workspace));
     return merge_gate(device, link, (const float *)workspace, sweep.bands);
 }

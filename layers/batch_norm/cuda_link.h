@@ -56,6 +56,6 @@ static inline struct norm_link norm_link_of(const struct layer *layer,
 rondo_status norm_apply_alone(struct device *device, struct shape shape, struct norm_link link,
                               const void *x, void *y);
 rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,
-                             void *gradient, void *workspace);
+                             void *gradient, bool stores, void *workspace);
 
 #endif

@@ -176,20 +176,23 @@ static struct norm_link link_of(const struct conv_trial *trial, enum trial_buffe
         {buffers[TRIAL_X].data, buffers[TRIAL_NORM].data, buffers[sums].data, false});
 }
 
-static rondo_status gate_result(const struct conv_trial *trial, enum trial_buffer sums)
+static rondo_status gate_result(const struct conv_trial *trial, enum trial_buffer sums, bool stores)
 {
     return norm_gate_alone(trial->problem->device, trial->problem->x, link_of(trial, sums),
-                           trial->buffers[TRIAL_RESULT].data, trial->buffers[TRIAL_WORKSPACE].data);
+                           trial->buffers[TRIAL_RESULT].data, stores,
+                           trial->buffers[TRIAL_WORKSPACE].data);
 }
 
+/* A norm that gates for itself only reads the gradient, so only a run that is `checked` stores it.
+ */
 static rondo_status run_beside_job(const struct conv_trial *trial,
                                    const struct conv_candidate *candidate,
-                                   struct conv_operands operands)
+                                   struct conv_operands operands, bool checked)
 {
     const struct conv_problem *problem = trial->problem;
     if (trial->pass == CONV_DGRAD) {
         TRY(candidate->run[CONV_DGRAD](problem, &operands));
-        return gate_result(trial, TRIAL_MOMENTS);
+        return gate_result(trial, TRIAL_MOMENTS, checked);
     }
     void *normalized = trial->buffers[TRIAL_NORMALIZED].data;
     TRY(norm_apply_alone(problem->device, problem->x, link_of(trial, TRIAL_MOMENTS), operands.x,
@@ -198,7 +201,8 @@ static rondo_status run_beside_job(const struct conv_trial *trial,
     return candidate->run[trial->pass](problem, &operands);
 }
 
-rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate)
+static rondo_status run_candidate(const struct conv_trial *trial,
+                                  const struct conv_candidate *candidate, bool checked)
 {
     const trial_tensor *buffers = trial->buffers;
     struct conv_operands operands = {};
@@ -213,9 +217,14 @@ rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_ca
     if (trial->accumulate)
         operands.addend = operands.result;
     if (conv_has_job(trial->problem, trial->pass) && !candidate->fuses)
-        return run_beside_job(trial, candidate, operands);
+        return run_beside_job(trial, candidate, operands, checked);
     operands.norm = link_of(trial, TRIAL_MOMENTS);
     return candidate->run[trial->pass](trial->problem, &operands);
+}
+
+rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate)
+{
+    return run_candidate(trial, candidate, false);
 }
 
 /* Leaves nothing of an earlier candidate's work for this one to pass off as its own. */
@@ -226,7 +235,7 @@ static rondo_status run_afresh(const struct conv_trial *trial,
     TRY(adds ? fill(trial, TRIAL_RESULT) : poison(trial, TRIAL_RESULT));
     TRY(poison(trial, TRIAL_MOMENTS));
     TRY(poison(trial, TRIAL_WORKSPACE));
-    return conv_trial_run(trial, candidate);
+    return run_candidate(trial, candidate, true);
 }
 
 rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_candidate *plain,
@@ -253,7 +262,7 @@ rondo_status conv_trial_check(const struct conv_trial *trial,
                                 result.type == DTYPE_BF16 ? BF16_TOLERANCE : FP32_TOLERANCE));
     /* Results may differ by a rounding, so a gate's sums are held to its own result's. */
     if (trial->pass == CONV_DGRAD && conv_has_job(trial->problem, CONV_DGRAD))
-        TRY(gate_result(trial, TRIAL_EXPECTED_MOMENTS));
+        TRY(gate_result(trial, TRIAL_EXPECTED_MOMENTS, true));
     if (buffers[TRIAL_MOMENTS].count > 0)
         TRY(compare_as<f32x1>(trial, buffers[TRIAL_MOMENTS], buffers[TRIAL_EXPECTED_MOMENTS],
                               MOMENTS_TOLERANCE));

@@ -151,6 +151,14 @@ START_TEST(kernels_match_the_reference)
 }
 END_TEST
 
+static bool has_nan(const struct operand *operand)
+{
+    bool found = false;
+    for (int64_t at = 0; at < operand->count; at++)
+        found |= isnan(operand->values[at]);
+    return found;
+}
+
 START_TEST(a_nan_reaches_the_output)
 {
     const struct case_table *table = &case_tables[_i];
@@ -167,10 +175,7 @@ START_TEST(a_nan_reaches_the_output)
         struct operands got = operands_make(row, &layer, (struct usage){0});
         got.inputs[0].values[0] = NAN;
         kernel_run(&layer, (struct usage){0}, &got);
-        bool found = false;
-        for (int64_t at = 0; at < got.output.count; at++)
-            found |= isnan(got.output.values[at]);
-        ck_assert_msg(found, "%s, %s: the NaN vanished", table->name, row->name);
+        ck_assert_msg(has_nan(&got.output), "%s, %s: the NaN vanished", table->name, row->name);
         operands_free(&got);
         layer_destroy(&layer);
     }
@@ -295,6 +300,25 @@ START_TEST(a_reader_does_the_jobs_of_the_norm_before_it)
 }
 END_TEST
 
+/* The norm spreads it over a channel, which a ReLU that is applied on load must not turn into 0. */
+START_TEST(a_nan_reaches_the_readers_output)
+{
+    const struct layer_case *row = &reader_table.cases[_i];
+    if (row->input.n * row->input.h * row->input.w * row->input.c > 8000)
+        return;
+    const struct usage usage = {0};
+    for (const char *const *name = candidates_of(row->type); *name; name++) {
+        snprintf(device->forced_kernel, sizeof device->forced_kernel, "%s", *name);
+        struct pair pair;
+        pair_open(row, (struct tail){.relu = true}, usage, &pair);
+        pair.of_norm.inputs[0].values[0] = NAN;
+        ck_assert_msg(!run_pair(&pair, usage, 1) || has_nan(&pair.of_reader.output),
+                      "%s, %s: the NaN vanished", row->name, *name);
+        pair_close(&pair);
+    }
+}
+END_TEST
+
 /* One Check case a layer, so that CK_RUN_CASE=conv runs that layer alone. */
 Suite *test_suite(void)
 {
@@ -309,5 +333,6 @@ Suite *test_suite(void)
     tcase_add_unchecked_fixture(readers, open_device, close_device);
     tcase_add_loop_test(readers, a_reader_does_the_jobs_of_the_norm_before_it, 0,
                         reader_table.count);
+    tcase_add_loop_test(readers, a_nan_reaches_the_readers_output, 0, reader_table.count);
     return suite;
 }

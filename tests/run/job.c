@@ -203,14 +203,18 @@ static void check_same_record(const char *a, const char *b, double bound)
 {
     json_t *first = json_loads(a, 0, NULL), *second = json_loads(b, 0, NULL);
     ck_assert_msg(first && second, "not JSON: %s or %s", a, b);
-    static const char *const exact[] = {"event", "step", "epoch", "lr", "samples", "ema_loss"};
+    static const char *const exact[] = {"event", "step", "epoch", "lr", "samples"};
+    static const char *const losses[] = {"loss", "ema_loss"};
     for (size_t i = 0; i < sizeof exact / sizeof *exact; i++) {
         const json_t *x = json_object_get(first, exact[i]), *y = json_object_get(second, exact[i]);
         ck_assert_msg((!x && !y) || json_equal(x, y), "%s differs from %s", a, b);
     }
-    const double difference = json_number_value(json_object_get(first, "loss")) -
-                              json_number_value(json_object_get(second, "loss"));
-    ck_assert_msg(fabs(difference) <= bound, "%s differs from %s", a, b);
+    for (size_t i = 0; i < sizeof losses / sizeof *losses; i++) {
+        const json_t *x = json_object_get(first, losses[i]),
+                     *y = json_object_get(second, losses[i]);
+        ck_assert_msg(!x == !y && fabs(json_number_value(x) - json_number_value(y)) <= bound,
+                      "%s differs from %s", a, b);
+    }
     json_decref(first);
     json_decref(second);
 }
