@@ -2,8 +2,9 @@
 """Weak scaling from one to two ranks of one core: rondo beside PyTorch DDP.
 
 Efficiency is a two-rank job's speed over that of two independent one-rank jobs that run at once,
-so it leaves out what the cores cost each other in caches and memory. Each round gives one
-efficiency for each framework, and the median is reported.
+so it leaves out what the cores cost each other in caches and memory. A shared host changes a core's
+speed from second to second, so the rounds are many and short, and their median is reported. For
+rondo, so are the shares of the step that go to communication and to waiting for the slower core.
 """
 
 import argparse
@@ -18,6 +19,10 @@ from compare_speed import CASES
 from launch import ROOT, add_rondo_option, flags, mpirun, run_json
 
 
+STEPS = {"resnet20": 10, "resnet18": 2, "resnet50": 1}
+RONDO_TURNS = 4  # for each of PyTorch's, which takes longer than that
+
+
 def rate(command: list[str]) -> float:
     return float(run_json(command)["images_per_second"])
 
@@ -30,28 +35,35 @@ def independent_rate(command: list[str]) -> float:
 
 def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
     case = CASES[model]
-    work = flags(model=model, device="cpu", threads=1, **vars(case))
-    peer = [sys.executable, str(ROOT / "benchmarks/torch_step.py"), "--channels-last"]
+    work = flags(model=model, shape=case.shape, classes=case.classes, device="cpu", threads=1)
+    work += flags(batch_size=case.batch_size, steps=STEPS[model], warmup_steps=1)
+    peer = [sys.executable, str(ROOT / "benchmarks/torch_step.py"), "--channels-last", *work]
     commands = {
         "rondo": [str(options.rondo), "bench", "step", "--json", *work],
-        "PyTorch DDP": [*peer, *work, *flags(rendezvous=rendezvous, steps=case.steps // 2)],
+        "PyTorch DDP": [*peer, *flags(rendezvous=rendezvous)],
     }
     efficiencies: dict[str, list[float]] = {name: [] for name in commands}
+    losses: dict[str, list[float]] = {"communication": [], "waiting": []}
     for _ in range(options.rounds):
-        for name, command in commands.items():
+        for name in (*["rondo"] * RONDO_TURNS, "PyTorch DDP"):
             rendezvous.unlink(missing_ok=True)
-            apart = independent_rate([*command, *flags(batch_size=case.batch_size // 2)])
-            efficiencies[name].append(rate([*mpirun(2), *command]) / apart)
+            apart = independent_rate([*commands[name], *flags(batch_size=case.batch_size // 2)])
+            together = run_json([*mpirun(2), *commands[name]])
+            efficiencies[name].append(together["images_per_second"] / apart)
+            for part in losses if name == "rondo" else ():
+                losses[part].append(together["split"][part] / together["seconds_per_step"])
     print(f"{model}, {case.shape}, {case.batch_size // 2} samples a rank")
     for name, values in efficiencies.items():
-        rounds = " ".join(f"{value:.1%}" for value in sorted(values))
-        print(f"  {name:12}{statistics.median(values):7.1%}   of {rounds}", flush=True)
+        rounds = " ".join(f"{value:.0%}" for value in sorted(values))
+        print(f"  {name:12}{statistics.median(values):7.1%}   of {rounds}")
+    for part, shares in losses.items():
+        print(f"  rondo's {part}: {statistics.median(shares):.1%} of a step", flush=True)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["resnet20", "resnet18"])
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=4)
     add_rondo_option(parser)
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):
