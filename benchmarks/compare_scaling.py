@@ -18,7 +18,6 @@ from pathlib import Path
 from compare_speed import CASES
 from launch import ROOT, add_rondo_option, flags, mpirun, run_json
 
-
 STEPS = {"resnet20": 10, "resnet18": 2, "resnet50": 1}
 RONDO_TURNS = 4  # for each of PyTorch's, which takes longer than that
 

@@ -16,8 +16,8 @@
 /* For code whose loops must see their callers' constants. */
 #define SIMD_INLINE static inline __attribute__((always_inline))
 #ifdef __SANITIZE_ADDRESS__
-#define UNROLLED _Pragma("GCC unroll 1") /* with a check at each access, the copies take minutes \
-                                          */
+/* With a check at each access, the copies would take minutes to compile. */
+#define UNROLLED _Pragma("GCC unroll 1")
 #else
 #define UNROLLED _Pragma("GCC unroll 8")
 #endif

@@ -40,7 +40,8 @@ static const char *const style[] = {
     ".table{margin:12px 0;overflow-x:auto}table{width:100%;border-collapse:collapse;"
     "font-size:14px;font-variant-numeric:tabular-nums;overflow-wrap:normal}",
     "th,td{padding:4px 16px 4px 0;text-align:left;vertical-align:top}",
-    "th{color:var(--faint);font-weight:500;white-space:nowrap}tr+tr{border-top:1px solid var(--rule)}",
+    "th{color:var(--faint);font-weight:500;white-space:nowrap}tr+tr{border-top:1px solid "
+    "var(--rule)}",
     ".number{white-space:nowrap}.facts th{width:11em}.facts td{overflow-wrap:anywhere}",
 };
 

@@ -96,8 +96,8 @@ START_TEST(help_and_version_need_no_mpi)
 END_TEST
 
 static const char *const commands[] = {
-    "train",   "eval",   "pack",  "inspect", "bench step",  "bench loader",    "doctor",
-    "predict", "export", "serve", "report", "scale",  "bench infer", "bench allreduce", "plan"};
+    "train",  "eval",  "pack",   "inspect", "bench step",  "bench loader",    "doctor", "predict",
+    "export", "serve", "report", "scale",   "bench infer", "bench allreduce", "plan"};
 
 START_TEST(help_fits_a_terminal_and_the_manual_has_every_flag)
 {
