@@ -6,7 +6,7 @@
 
 /* From scaling.json or its folder. Keeps the finished points that had a core for each thread, and
  * refuses a sweep with none. Release them also after a failure. */
-rondo_status measurements_read(const char *path, struct measurements *measured);
+rondo_status measurements_read(const char *given, struct measurements *measured);
 
 void measurements_release(struct measurements *measured);
 

@@ -67,12 +67,12 @@ rondo_status rondo_trainer_profile(rondo_trainer *trainer, const rondo_profile_o
 {
     REQUIRE(trainer);
     TRY(rondo_trainer_wait(trainer));
-    profile_destroy(trainer->profile);
+    profile_destroy(trainer);
     rondo_status status = context_agree(trainer->model->context, create(trainer, options));
     if (status == RONDO_OK)
         status = agree_on_origin(trainer->profile);
     if (status != RONDO_OK)
-        profile_destroy(trainer->profile);
+        profile_destroy(trainer);
     return status;
 }
 
@@ -152,11 +152,11 @@ const rondo_bucket_time *rondo_trainer_bucket_time(const rondo_trainer *trainer,
     return known ? &profile->buckets[index] : NULL;
 }
 
-void profile_destroy(struct profile *profile)
+void profile_destroy(rondo_trainer *trainer)
 {
+    struct profile *profile = trainer->profile;
     if (!profile)
         return;
-    rondo_trainer *trainer = profile->trainer;
     struct device *device = trainer->device;
     for (int64_t i = 0; profile->stamps && i < stamp_count(profile); i++) {
         device->ops->event_destroy(device, profile->stamps[i].offered);

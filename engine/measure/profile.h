@@ -39,7 +39,8 @@ rondo_status profile_finish_step(struct profile *profile, int64_t step);
 /* Collective. Brings the trace's file up to date. */
 rondo_status profile_write(struct profile *profile);
 
-void profile_destroy(struct profile *profile);
+/* Ends the trainer's profile, if it has one. */
+void profile_destroy(rondo_trainer *trainer);
 
 /* In timeline.c: adds a finished step's spans to the trace. */
 rondo_status profile_trace_step(struct profile *profile, int64_t step);

@@ -313,7 +313,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     if (trainer->buckets.broken)
         buckets_close(&trainer->buckets);
     device_drain(device);
-    profile_destroy(trainer->profile);
+    profile_destroy(trainer);
     for (int64_t i = 0; i < trainer->program_count; i++)
         program_destroy(&trainer->programs[i]);
     buckets_close(&trainer->buckets);
