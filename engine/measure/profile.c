@@ -69,7 +69,7 @@ rondo_status rondo_trainer_profile(rondo_trainer *trainer, const rondo_profile_o
     TRY(rondo_trainer_wait(trainer));
     profile_destroy(trainer);
     rondo_status status = context_agree(trainer->model->context, create(trainer, options));
-    if (status == RONDO_OK)
+    if (status == RONDO_OK && trainer->profile)
         status = agree_on_origin(trainer->profile);
     if (status != RONDO_OK)
         profile_destroy(trainer);
