@@ -175,3 +175,15 @@ rondo_status conv_timing_each(char *const words[3], struct device *device, conv_
     rondo_graph_destroy(graph);
     return status;
 }
+
+int conv_timing_main(rondo_status (*run)(int argc, char **argv, struct device **device), int argc,
+                     char **argv)
+{
+    struct device *device = NULL;
+    const rondo_status status = run(argc, argv, &device);
+    if (status != RONDO_OK)
+        fprintf(stderr, "%s\n", rondo_error_message());
+    if (device)
+        device->ops->close(device);
+    return status != RONDO_OK;
+}

@@ -36,4 +36,8 @@ typedef rondo_status conv_visitor(struct conv_timing *timing, void *state);
 rondo_status conv_timing_each(char *const words[3], struct device *device, conv_visitor *visit,
                               void *state);
 
+/* Runs a program that opens a device, prints its failure, and returns its exit status. */
+int conv_timing_main(rondo_status (*run)(int argc, char **argv, struct device **device), int argc,
+                     char **argv);
+
 #endif

@@ -104,11 +104,5 @@ static rondo_status run(int argc, char **argv, struct device **device)
 
 int main(int argc, char **argv)
 {
-    struct device *device = NULL;
-    const rondo_status status = run(argc, argv, &device);
-    if (status != RONDO_OK)
-        fprintf(stderr, "%s\n", rondo_error_message());
-    if (device)
-        device->ops->close(device);
-    return status != RONDO_OK;
+    return conv_timing_main(run, argc, argv);
 }

@@ -2,7 +2,7 @@
 #ifndef CLI_CLASS_NAMES_H
 #define CLI_CLASS_NAMES_H
 
-#include "cli/status.h"
+#include "serve/status.h"
 
 #include <jansson.h>
 

@@ -3,7 +3,7 @@
 #ifndef CLI_CONSOLE_H
 #define CLI_CONSOLE_H
 
-#include "cli/status.h"
+#include "serve/status.h"
 
 #include <jansson.h>
 

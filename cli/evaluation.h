@@ -2,7 +2,7 @@
 #ifndef CLI_EVALUATION_H
 #define CLI_EVALUATION_H
 
-#include "cli/status.h"
+#include "serve/status.h"
 
 #include <jansson.h>
 

@@ -4,7 +4,7 @@
 #define CLI_SESSION_H
 
 #include "cli/settings.h"
-#include "cli/status.h"
+#include "serve/status.h"
 
 /* What a resumed run keeps unless a flag says otherwise; see rondo_run_recall. */
 struct recalled {

@@ -2,7 +2,7 @@
 #ifndef CLI_VALUES_H
 #define CLI_VALUES_H
 
-#include "cli/status.h"
+#include "serve/status.h"
 
 #include <jansson.h>
 

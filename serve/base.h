@@ -1,22 +1,11 @@
-/* The server fails as the library does, with a status and a message, and keeps one clock. */
+/* What every part of the server uses. */
 #ifndef SERVE_BASE_H
 #define SERVE_BASE_H
 
+#include "serve/status.h"
+
 #include <math.h>
 #include <time.h>
-
-#include <rondo/base.h>
-
-#define TRY(call)                               \
-    do {                                        \
-        const rondo_status try_status = (call); \
-        if (try_status != RONDO_OK)             \
-            return try_status;                  \
-    } while (0)
-
-#define FAIL(status, ...) (rondo_fail(status, __VA_ARGS__), (status))
-#define REFUSE(...) FAIL(RONDO_ERROR_INPUT, __VA_ARGS__)
-#define OUT_OF_MEMORY() FAIL(RONDO_ERROR_MEMORY, "out of memory")
 
 #define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
 

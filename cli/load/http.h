@@ -4,7 +4,7 @@
 #ifndef CLI_LOAD_HTTP_H
 #define CLI_LOAD_HTTP_H
 
-#include "cli/status.h"
+#include "serve/status.h"
 
 #include <sys/socket.h>
 

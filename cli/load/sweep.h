@@ -2,7 +2,7 @@
 #define CLI_LOAD_SWEEP_H
 
 #include "cli/settings.h"
-#include "cli/status.h"
+#include "serve/status.h"
 
 /* Loads the server at --url at each rate in turn, and prints the results. */
 rondo_status sweep_rates(const struct settings *settings);

@@ -85,17 +85,6 @@ static double forecast_sample_seconds(const struct measurements *measured,
            (1 + overhead / (double)like->job.micro_batch);
 }
 
-/* The share of an array that each rank sends. */
-static double ring_factor(struct job job)
-{
-    return 2 * (double)(job.ranks - 1) / (double)job.ranks;
-}
-
-static double hops_seconds(struct job job, struct link link)
-{
-    return 2 * (double)(job.ranks - 1) * link.latency_seconds;
-}
-
 /* How long the buckets, which take turns on the ring, go on after backward has ended. */
 static double exposed_seconds(const struct measured_point *like, struct job job, struct link link,
                               double micro_batch_seconds)
@@ -103,8 +92,8 @@ static double exposed_seconds(const struct measured_point *like, struct job job,
     double done = -INFINITY;
     for (int64_t i = 0; i < like->bucket_count; i++) {
         const rondo_bucket_time *bucket = &like->buckets[i];
-        done = fmax(done, -bucket->lead * micro_batch_seconds) + hops_seconds(job, link) +
-               ring_factor(job) * (double)bucket->bytes / link.bytes_per_second;
+        done = fmax(done, -bucket->lead * micro_batch_seconds) +
+               ring_seconds(job.ranks, link, (double)bucket->bytes);
     }
     return fmax(0, done);
 }
@@ -136,11 +125,12 @@ rondo_time_split forecast_step(const struct measurements *measured, struct job j
     const struct measured_point *networked = nearest_networked(measured, job);
     if (networked) {
         step.waiting += step.compute * jitter(networked, job);
-        step.borrowed = networked->split.borrowed * ring_factor(job) / ring_factor(networked->job);
+        step.borrowed =
+            networked->split.borrowed * ring_factor(job.ranks) / ring_factor(networked->job.ranks);
     }
     const double last_micro_batch = each * (double)job.micro_batch + step.borrowed;
     step.communication = step.borrowed + exposed_seconds(like, job, link, last_micro_batch);
     if (measured->sync_bn) /* a small all-reduce in each pass of each norm, which nothing hides */
-        step.communication += 2 * (double)like->norms * hops_seconds(job, link);
+        step.communication += 2 * (double)like->norms * ring_seconds(job.ranks, link, 0);
     return step;
 }

@@ -2,17 +2,13 @@
 #ifndef CLI_PLAN_FORECAST_H
 #define CLI_PLAN_FORECAST_H
 
+#include "cli/ring.h"
+
 #include <rondo/measure.h>
 
 /* A job's shape. */
 struct job {
     int64_t ranks, batch_size, micro_batch;
-};
-
-/* The links of the ring. */
-struct link {
-    double latency_seconds; /* of one hop */
-    double bytes_per_second;
 };
 
 struct measured_point {

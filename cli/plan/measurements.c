@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 
 enum { NEWEST_FORMAT = 1 };
-enum { FIXED_MICRO_BATCH = 32 }; /* train's default with --reproducible or --balance */
 
 static bool says(const json_t *object, const char *key, const char *word)
 {
@@ -127,7 +126,7 @@ static void read_options(const json_t *options, struct measurements *measured)
     const bool fixed = json_is_true(json_object_get(options, "reproducible")) ||
                        json_is_true(json_object_get(options, "balance"));
     const int64_t given = json_integer_value(json_object_get(options, "micro-batch"));
-    measured->micro_batch = given > 0 ? given : fixed ? FIXED_MICRO_BATCH : 0;
+    measured->micro_batch = given > 0 ? given : fixed ? RONDO_FIXED_MICRO_BATCH : 0;
     measured->sync_bn = json_is_true(json_object_get(options, "sync-bn"));
 }
 

@@ -1,5 +1,6 @@
 /* From the repeats of each trial to a point: its median, its efficiency, and the cause of any loss.
  */
+#include "cli/ring.h"
 #include "cli/scale/sweep.h"
 
 #include <math.h>
@@ -41,15 +42,13 @@ static void set_mean(json_t *point, const char *key, const json_t *a, const json
  */
 static void add_overlap(json_t *point, const json_t *buckets)
 {
-    const json_t *link = json_object_get(point, "link");
-    const double ranks = number_in(point, "ranks");
-    const double bytes_per_second = number_in(link, "bytes_per_second");
+    const json_t *measured = json_object_get(point, "link");
+    const struct link link = {number_in(measured, "latency_seconds"),
+                              number_in(measured, "bytes_per_second")};
+    const int64_t ranks = json_integer_value(json_object_get(point, "ranks"));
     double seconds = 0;
-    for (size_t i = 0; bytes_per_second > 0 && i < json_array_size(buckets); i++) {
-        const double bytes = number_in(json_array_get(buckets, i), "bytes");
-        seconds += 2 * (ranks - 1) *
-                   (number_in(link, "latency_seconds") + bytes / ranks / bytes_per_second);
-    }
+    for (size_t i = 0; link.bytes_per_second > 0 && i < json_array_size(buckets); i++)
+        seconds += ring_seconds(ranks, link, number_in(json_array_get(buckets, i), "bytes"));
     if (!(seconds > 0))
         return;
     const double exposed = number_in(json_object_get(point, "split"), "communication");

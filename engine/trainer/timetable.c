@@ -8,9 +8,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* The default where a run must not depend on the ranks, or needs pieces to move among them. */
-enum { SMALL_MICRO_BATCH = 32 };
-
 static int64_t even_first(const struct timetable *timetable, int64_t step, int rank)
 {
     return share_begin(timetable_micro_batches(timetable, step), timetable->ranks, rank);
@@ -45,7 +42,7 @@ rondo_status timetable_make(rondo_train_options *options, const rondo_dataset_in
     options->epochs = ceil_div(options->steps, per_epoch);
     if (options->micro_batch == 0)
         options->micro_batch = options->reproducible || options->balance
-                                   ? SMALL_MICRO_BATCH
+                                   ? RONDO_FIXED_MICRO_BATCH
                                    : ceil_div(options->batch_size, ranks);
     options->micro_batch = min64(options->micro_batch, options->batch_size);
     if (options->warmup_steps < 0)

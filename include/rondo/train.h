@@ -26,6 +26,9 @@ typedef enum rondo_last_batch {
     RONDO_LAST_BATCH_KEEP = 1
 } rondo_last_batch;
 
+/* The default where a run must not depend on the ranks, or needs pieces to move among them. */
+enum { RONDO_FIXED_MICRO_BATCH = 32 };
+
 typedef struct rondo_train_options {
     size_t size;
     int64_t epochs;

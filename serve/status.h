@@ -1,6 +1,7 @@
-/* Commands fail as the library does: with a status and a message, which main prints once. */
-#ifndef CLI_STATUS_H
-#define CLI_STATUS_H
+/* The commands and the server fail as the library does: with a status and a message, which main
+ * prints once. */
+#ifndef SERVE_STATUS_H
+#define SERVE_STATUS_H
 
 #include <rondo/base.h>
 
