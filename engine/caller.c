@@ -131,6 +131,11 @@ rondo_status caller_sum(rondo_context *context, float *data, int64_t count)
     return status;
 }
 
+bool caller_sum_is_stranded(const rondo_context *context)
+{
+    return context->reducer && context->reducer->buckets.stranded;
+}
+
 static rondo_status sum_array(rondo_context *context, float *values, int64_t count)
 {
     struct device *device = context->device;

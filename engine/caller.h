@@ -14,6 +14,9 @@ rondo_status caller_leave(rondo_context *context, rondo_status status);
 /* Collective. Sums an aligned array in device memory over the ranks, and waits for the sums. */
 rondo_status caller_sum(rondo_context *context, float *data, int64_t count);
 
+/* Whether a failed sum may still read its array, which must then never be released. */
+bool caller_sum_is_stranded(const rondo_context *context);
+
 /* Releases what those calls keep in the context. */
 void caller_close(rondo_context *context);
 

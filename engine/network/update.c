@@ -38,7 +38,7 @@ rondo_status network_abandon_step(rondo_network *network, rondo_status status)
 static rondo_status reduce(rondo_network *network)
 {
     rondo_context *context = network->context;
-    const struct parameters *parameters = &network->parameters;
+    struct parameters *parameters = &network->parameters;
     double totals[] = {(double)network->forward_samples, (double)network->backward_samples,
                        network->reduced};
     TRY(group_sum(context->group, totals, 3));
@@ -47,7 +47,10 @@ static rondo_status reduce(rondo_network *network)
     if (totals[2] > 0)
         return FAIL(RONDO_ERROR_INPUT, "only some ranks have cleared their gradients since the "
                                        "last all-reduce; call rondo_network_clear on all");
-    TRY(caller_sum(context, parameters->sums, parameters->region[PARAMETER_TALLY]));
+    const rondo_status summed =
+        caller_sum(context, parameters->sums, parameters->region[PARAMETER_TALLY]);
+    parameters->sums_stranded |= caller_sum_is_stranded(context);
+    TRY(summed);
     network->forward_samples = (int64_t)totals[0];
     network->backward_samples = (int64_t)totals[1];
     network->forwarded.count = 0;
