@@ -1,6 +1,7 @@
 """The link between the two hosts of `on-two-hosts`, and resnet18's step across it."""
 
 import os
+import shlex
 import subprocess
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,13 @@ def both_hosts() -> list[str]:
 def bench_step(rondo: Path, batch_size: int, steps: int, more: list[str]) -> dict[str, Any]:
     work = flags(batch_size=batch_size, steps=steps, warmup_steps=1, json=True)
     return run_json(["mpirun", *both_hosts(), rondo, "bench", "step", *RESNET18, *work, *more])
+
+
+def sweep(rondo: Path, **options: object) -> dict[str, Any]:
+    """Of one and two ranks, which are on both hosts if there are two."""
+    hosts = flags(launcher_args=shlex.join(both_hosts())) if both_hosts() else []
+    points = flags(ranks="1,2", warmup_steps=1, json=True, **options)
+    return run_json([rondo, "scale", *RESNET18, *points, *hosts])
 
 
 def limit_rate(bytes_per_second: float) -> None:

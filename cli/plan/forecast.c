@@ -55,26 +55,55 @@ static double sample_seconds(const struct measured_point *point)
     return point->split.compute / mean_samples(point->job);
 }
 
+/* A sample's time is fitted to a + b x, where x is one over the micro-batch. */
+struct cost {
+    double x, seconds;
+};
+
+static struct cost cost_of(const struct measured_point *point)
+{
+    return (struct cost){1 / (double)point->job.micro_batch, sample_seconds(point)};
+}
+
+/* Over the points on so many ranks, or with 0 over all. */
+static struct cost mean_cost(const struct measurements *measured, int64_t ranks)
+{
+    struct cost sum = {0};
+    double count = 0;
+    for (int64_t i = 0; i < measured->count; i++) {
+        if (ranks > 0 && measured->points[i].job.ranks != ranks)
+            continue;
+        const struct cost cost = cost_of(&measured->points[i]);
+        sum = (struct cost){sum.x + cost.x, sum.seconds + cost.seconds};
+        count++;
+    }
+    return (struct cost){sum.x / count, sum.seconds / count};
+}
+
+/* b, by least squares. NaN if the points that are compared have but one micro-batch. */
+static double fit_slope(const struct measurements *measured, bool on_equal_ranks)
+{
+    double xx = 0, xy = 0;
+    for (int64_t i = 0; i < measured->count; i++) {
+        const struct measured_point *point = &measured->points[i];
+        const struct cost cost = cost_of(point);
+        const struct cost mean = mean_cost(measured, on_equal_ranks ? point->job.ranks : 0);
+        xx += (cost.x - mean.x) * (cost.x - mean.x);
+        xy += (cost.x - mean.x) * (cost.seconds - mean.seconds);
+    }
+    return xx > 1e-24 ? xy / xx : NAN;
+}
+
 /* A micro-batch costs as much as so many samples more than it has, because of work that does not
- * grow with it. That is b / a in the least-squares fit of a sample's time to a + b / micro_batch.
- */
+ * grow with it. That is b / a. More ranks also slow a sample, by competing for memory and power, so
+ * points on different ranks are compared only if there is nothing else. */
 static double overhead_samples(const struct measurements *measured)
 {
-    const double count = (double)measured->count;
-    double mean_x = 0, mean_y = 0, xx = 0, xy = 0;
-    for (int64_t i = 0; i < measured->count; i++) {
-        mean_x += 1 / (double)measured->points[i].job.micro_batch / count;
-        mean_y += sample_seconds(&measured->points[i]) / count;
-    }
-    for (int64_t i = 0; i < measured->count; i++) {
-        const double x = 1 / (double)measured->points[i].job.micro_batch - mean_x;
-        xx += x * x;
-        xy += x * (sample_seconds(&measured->points[i]) - mean_y);
-    }
-    if (xx < 1e-24) /* one size only */
-        return 0;
-    const double b = fmax(0, xy / xx);
-    return b / fmax(mean_y - b * mean_x, 1e-3 * mean_y);
+    double b = fit_slope(measured, true);
+    if (isnan(b))
+        b = fit_slope(measured, false);
+    const struct cost mean = mean_cost(measured, 0);
+    return b > 0 ? b / fmax(mean.seconds - b * mean.x, 1e-3 * mean.seconds) : 0;
 }
 
 static double forecast_sample_seconds(const struct measurements *measured,

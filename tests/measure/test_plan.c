@@ -23,12 +23,17 @@ static json_t *point(int ranks, int batch, double overhead, double communication
                      "micro_batch", batch / ranks, "images_per_second", rate, "runs", run);
 }
 
-static void write_sweep(json_t *first, json_t *second)
+static void write_points(json_t *points)
 {
-    json_t *sweep = json_pack("{ss si si s[oo*]}", "kind", "scaling", "format", 1, "batch_size",
-                              100, "points", first, second);
+    json_t *sweep = json_pack("{ss si si so}", "kind", "scaling", "format", 1, "batch_size", 100,
+                              "points", points);
     ck_assert_int_eq(json_dump_file(sweep, "scaling.json", JSON_COMPACT), 0);
     json_decref(sweep);
+}
+
+static void write_sweep(json_t *first, json_t *second)
+{
+    write_points(json_pack("[oo*]", first, second));
 }
 
 static const json_t *plan(const char *flags)
@@ -91,6 +96,18 @@ START_TEST(small_micro_batches_and_uneven_shares_cost_more)
     const json_t *uneven = plan("--ranks 3 --micro-batch 25 --bandwidth 1");
     check_part(uneven, "compute", 0.4);
     check_part(uneven, "waiting", 0.2);
+}
+END_TEST
+
+START_TEST(ranks_that_slow_each_other_are_not_taken_for_small_micro_batches)
+{
+    /* A sample takes 10 ms on one rank, and 12 on two, whatever the micro-batch. */
+    write_points(json_pack("[ooo]", point(1, 100, 0, 0, 0), point(2, 100, 0.1, 0, 0),
+                           point(2, 200, 0.2, 0, 0)));
+    check_part(plan("--ranks 2 --batch-size 800"), "compute", 400 * 0.012);
+    /* A strong sweep alone cannot tell the two apart. */
+    write_sweep(point(1, 100, 0.05, 0, 0), point(2, 100, 0.05, 0, 0));
+    check_part(plan("--ranks 10"), "compute", 0.1 + 0.05);
 }
 END_TEST
 
@@ -163,6 +180,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, measurements_are_marked_apart_from_forecasts);
     tcase_add_test(tests, only_what_backward_cannot_hide_is_exposed);
     tcase_add_test(tests, small_micro_batches_and_uneven_shares_cost_more);
+    tcase_add_test(tests, ranks_that_slow_each_other_are_not_taken_for_small_micro_batches);
     tcase_add_test(tests, the_sweeps_options_hold_in_a_forecast);
     tcase_add_test(tests, the_wait_for_the_slowest_grows_with_the_ranks);
     tcase_add_test(tests, a_deadline_gets_the_fewest_ranks_or_is_said_to_be_out_of_reach);
