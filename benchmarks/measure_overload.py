@@ -1,6 +1,10 @@
 #!/usr/bin/env python3
 """Offers a server twice what its workers can compute, for five minutes. Fails unless every request
 gets its answer or a 503, and the ranks' resident memory stays flat after the first fifth.
+
+The server holds a buffer for each open connection, and an open-loop client opens hundreds more
+whenever the host pauses. So the load comes twice. Through a fixed pool, as from a proxy, all memory
+must stay flat. Through as many connections as the client likes, all but their buffers must.
 """
 
 import argparse
@@ -8,6 +12,7 @@ import re
 import tempfile
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import Any
 
 from launch import add_rondo_option
 from serving import serve, worker_capacity
@@ -15,6 +20,9 @@ from untrained import SIDES_AND_CLASSES, write_weights
 
 SAMPLES = 30
 MOST_GROWTH = 0.02
+QUEUE = 256
+POOL = QUEUE + 48  # enough to keep the queue full, and to carry the refusals
+BUFFER_MEBIBYTES = 1 / 16
 
 
 def resident_mebibytes(pid: int) -> float:
@@ -25,15 +33,7 @@ def resident_mebibytes(pid: int) -> float:
     return own + sum(resident_mebibytes(int(child)) for child in children)
 
 
-def overload(options: argparse.Namespace, weights: Path) -> None:
-    rate = 2 * options.workers * worker_capacity(options.rondo, weights)
-    print(f"{options.model}: {rate:.0f} requests/s for {options.seconds:g} s", flush=True)
-    with serve(options.rondo, weights, options.workers) as server, ThreadPoolExecutor() as pool:
-        load = pool.submit(server.load, rate=rate, seconds=options.seconds)
-        memory: list[float] = []
-        while len(memory) < SAMPLES and not wait([load], options.seconds / SAMPLES).done:
-            memory.append(resident_mebibytes(server.pid))
-        point = load.result()
+def check_outcomes(point: dict[str, Any]) -> None:
     lost = point["requests"] - point["answered"] - point["unavailable"]
     print(
         f"  {point['requests']} requests: {point['answered']} answered "
@@ -45,11 +45,38 @@ def overload(options: argparse.Namespace, weights: Path) -> None:
         f"  p95: {1000 * point['p95_seconds']:.0f} ms for an answer, "
         f"{1000 * point['unavailable_p95_seconds']:.1f} ms for a 503"
     )
-    print("  resident MiB: " + " ".join(f"{each:.1f}" for each in memory))
-    settled = memory[SAMPLES // 5 :]
-    growth = max(settled) / settled[0] - 1
-    print(f"  growth after the first fifth: {growth:.2%}")
-    if not growth <= MOST_GROWTH:
+
+
+def growth(mebibytes: list[float]) -> float:
+    settled = mebibytes[SAMPLES // 5 :]
+    return max(settled) / settled[0] - 1
+
+
+def print_memory(name: str, mebibytes: list[float]) -> None:
+    print(f"  {name}, MiB: " + " ".join(f"{each:.1f}" for each in mebibytes))
+    print(f"    growth after the first fifth: {growth(mebibytes):.2%}", flush=True)
+
+
+def overload(options: argparse.Namespace, weights: Path, pooled: bool) -> None:
+    rate = 2 * options.workers * worker_capacity(options.rondo, weights)
+    client = {"connections": POOL} if pooled else {}
+    through = f"{POOL} connections" if pooled else "any number of connections"
+    print(f"{options.model}: {rate:.0f} requests/s for {options.seconds:g} s, through {through}")
+    resident: list[float] = []
+    unbuffered: list[float] = []
+    with (
+        serve(options.rondo, weights, options.workers, max_queue=QUEUE) as server,
+        ThreadPoolExecutor() as pool,
+    ):
+        load = pool.submit(server.load, rate=rate, seconds=options.seconds, **client)
+        while len(resident) < SAMPLES and not wait([load], options.seconds / SAMPLES).done:
+            (connections,) = server.metric("connections")
+            resident.append(resident_mebibytes(server.pid))
+            unbuffered.append(resident[-1] - BUFFER_MEBIBYTES * connections)
+        check_outcomes(load.result())
+    print_memory("resident", resident)
+    print_memory("without the connections' buffers", unbuffered)
+    if not growth(resident if pooled else unbuffered) <= MOST_GROWTH:
         raise SystemExit(f"memory grew by more than {MOST_GROWTH:.0%}")
 
 
@@ -61,7 +88,9 @@ def main() -> None:
     add_rondo_option(parser)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        overload(options, write_weights(options.rondo, options.model, Path(folder)))
+        weights = write_weights(options.rondo, options.model, Path(folder))
+        for pooled in (True, False):
+            overload(options, weights, pooled)
 
 
 if __name__ == "__main__":

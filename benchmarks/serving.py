@@ -31,14 +31,18 @@ class Server:
         point: dict[str, Any] = run_json([self.rondo, "bench", "infer", *bench])["points"][0]
         return point
 
-    def worker_metric(self, name: str) -> list[float]:
+    def metric(self, name: str) -> list[float]:
         with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self.port, 10)) as link:
             link.request("GET", "/metrics")
             text = link.getresponse().read().decode()
-        values = re.findall(rf"^rondo_worker_{name}{{.*}} (\S+)$", text, re.MULTILINE)
+        values = re.findall(rf"^rondo_{name}{{.*}} (\S+)$", text, re.MULTILINE)
+        return [float(value) for value in values]
+
+    def worker_metric(self, name: str) -> list[float]:
+        values = self.metric(f"worker_{name}")
         if len(values) != len(self.max_batches):
             raise SystemExit(f"the server's metrics lack rondo_worker_{name}")
-        return [float(value) for value in values]
+        return values
 
 
 def on_own_cores(command: Sequence[object], workers: int) -> list[object]:
