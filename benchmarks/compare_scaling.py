@@ -3,8 +3,8 @@
 
 Efficiency is a two-rank job's speed over that of two independent one-rank jobs that run at once,
 so it leaves out what the cores cost each other in caches and memory. A shared host changes a core's
-speed from second to second, so the rounds are many and short, and their median is reported. For
-rondo, so are the shares of the step that go to communication and to waiting for the slower core.
+speed from second to second, so the rounds are many and short, and their median is reported with its
+95% interval. For rondo, so are the step's shares of communication and of waiting for a slower core.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from pathlib import Path
 
 from compare_speed import CASES
 from launch import ROOT, add_rondo_option, flags, mpirun, run_json
+from spread import describe_shares
 
 STEPS = {"resnet20": 10, "resnet18": 2, "resnet50": 1}
 RONDO_TURNS = 4  # for each of PyTorch's, which takes longer than that
@@ -53,8 +54,7 @@ def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
                 losses[part].append(together["split"][part] / together["seconds_per_step"])
     print(f"{model}, {case.shape}, {case.batch_size // 2} samples a rank")
     for name, values in efficiencies.items():
-        rounds = " ".join(f"{value:.0%}" for value in sorted(values))
-        print(f"  {name:12}{statistics.median(values):7.1%}   of {rounds}")
+        print(f"  {name:12} {describe_shares(values)}")
     for part, shares in losses.items():
         print(f"  rondo's {part}: {statistics.median(shares):.1%} of a step", flush=True)
 
@@ -62,7 +62,7 @@ def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("models", nargs="*", default=["resnet20", "resnet18"])
-    parser.add_argument("--rounds", type=int, default=4)
+    parser.add_argument("--rounds", type=int, default=12)
     add_rondo_option(parser)
     options = parser.parse_args()
     if unknown := set(options.models) - set(CASES):

@@ -2,14 +2,16 @@
 """How much of the all-reduce backward hides, on a slowed link between two hosts.
 
 Run it as `benchmarks/on-two-hosts benchmarks/measure_overlap.py`. resnet18 takes one micro-batch
-a rank. Runs with and without overlap take turns, and the medians of their splits are compared.
+a rank. Runs with and without overlap take turns, and each pair of turns is compared.
 """
 
 import argparse
 import statistics
+from pathlib import Path
 
 from launch import add_rondo_option
-from slow_link import NO_OVERLAP, bench_step, slow_down
+from slow_link import NO_OVERLAP, bench_step, slow_down, sweep
+from spread import describe_shares
 
 PARTS = ("compute", "communication", "waiting", "input", "optimizer")
 
@@ -17,8 +19,9 @@ PARTS = ("compute", "communication", "waiting", "input", "optimizer")
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--batch-size", type=int, default=32, help="over both ranks")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--steps", type=int, default=3)
+    parser.add_argument("--out", type=Path, help="a new folder for a sweep on the same link")
     add_rondo_option(parser)
     options = parser.parse_args()
     slow_down(options.rondo, options.batch_size)
@@ -38,10 +41,14 @@ def main() -> None:
     ]
     for name, median in zip(ways, medians, strict=True):
         print(f"{name:16}" + "".join(f"{1e3 * median[part]:15.1f}" for part in columns))
-    bare, overlapped = medians
-    by_split = 1 - overlapped["communication"] / bare["communication"]
-    by_step = (bare["step"] - overlapped["step"]) / bare["communication"]
-    print(f"overlap hides {by_split:.0%} by the split, and {by_step:.0%} by the steps' times")
+    pairs = list(zip(*splits.values(), strict=True))
+    for part, name in (("communication", "the split"), ("step", "the steps' times")):
+        hidden = [(bare[part] - other[part]) / bare["communication"] for bare, other in pairs]
+        print(f"hidden, by {name}: {describe_shares(hidden)}", flush=True)
+    if options.out:
+        work = {"batch_size": options.batch_size // 2, "steps": options.steps}
+        point = sweep(options.rondo, mode="weak", out=options.out, **work)["points"][-1]
+        print(f"hidden, by the sweep in {options.out}/report.html: {point['hidden']:.1%}")
 
 
 if __name__ == "__main__":
