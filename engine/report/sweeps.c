@@ -236,9 +236,10 @@ static void write_introduction(FILE *out, const struct result *result, bool name
         const json_t *point = json_array_get(points, i);
         const char *state = member_text(point, "state");
         if (strcmp(state, "failed") == 0)
-            markup(out, "<p class=\"bad\">The %s point at %s ranks failed: %s</p>\n",
+            markup(out, "<p class=\"bad\">The %s point at %s rank%s failed: %s</p>\n",
                    member_text(point, "mode"),
                    quantity(member_number(point, "ranks"), UNIT_COUNT).text,
+                   member_number(point, "ranks") == 1 ? "" : "s",
                    member_text(point, "error"));
         else
             unfinished += strcmp(state, "done") != 0;
