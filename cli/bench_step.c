@@ -113,18 +113,28 @@ static rondo_status print_result(const struct session *session, const struct tim
     return print_json(result);
 }
 
+/* Unless told, CIFAR-10's or ImageNet's, whichever the images' size suggests. */
+static int64_t random_classes(const struct settings *settings)
+{
+    enum { SMALL_SIDE = 64, FEW_CLASSES = 10, MANY_CLASSES = 1000 };
+    if (settings->classes)
+        return settings->classes;
+    const bool small = settings->shape.height < SMALL_SIDE && settings->shape.width < SMALL_SIDE;
+    return small ? FEW_CLASSES : MANY_CLASSES;
+}
+
 static rondo_status open_data(struct session *session)
 {
     const struct settings *settings = session->settings;
     const struct shape *shape = &settings->shape;
     if (settings->data.path)
         return session_open_data(session, RONDO_DATA_TRAINING);
-    if (!shape->height || !settings->classes)
-        return REFUSE("'rondo bench step' needs --shape HxWxC and --classes K, or --data PATH");
+    if (!shape->height)
+        return REFUSE("'rondo bench step' needs --shape HxWxC for random images, or --data PATH");
     if (settings->size.height)
         return REFUSE("--size resizes the images of --data; random ones take --shape");
     return rondo_dataset_synthetic(STEPS_AN_EPOCH * settings->train.batch_size, shape->height,
-                                   shape->width, shape->channels, settings->classes,
+                                   shape->width, shape->channels, random_classes(settings),
                                    &session->data);
 }
 
@@ -185,13 +195,13 @@ const struct command bench_step_command = {
     .name = "bench step",
     .bit = COMMAND_BENCH_STEP,
     .summary = "time training steps, and show where the time goes",
-    .usage = "--model NAME --shape HxWxC --classes K [OPTION...]\n"
+    .usage = "--model NAME --shape HxWxC [OPTION...]\n"
              "--model NAME --data PATH [OPTION...]",
     .description =
         "Times the very step that 'rondo train' takes, with its loader, all-reduce and "
         "optimiser, on random images from memory or on --data. Prints images a second over all "
         "ranks, where the time goes, and the largest peak memory of any rank.\n"
         "  mpirun -np 8 rondo bench step --model resnet50 --shape 224x224x3 \\\n"
-        "      --classes 1000 --batch-size 2048",
+        "      --batch-size 2048",
     .run = bench_step,
 };

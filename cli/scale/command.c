@@ -9,22 +9,6 @@
 
 enum { EXIT_BAD_INPUT = 2 };
 
-/* Random images get CIFAR-10's classes or ImageNet's, whichever their size suggests. */
-enum { SMALL_SIDE = 64, FEW_CLASSES = 10, MANY_CLASSES = 1000 };
-
-static rondo_status settle_data(struct settings *settings)
-{
-    const struct shape *shape = &settings->shape;
-    if (settings->data.path)
-        return RONDO_OK;
-    if (!shape->height)
-        return REFUSE("'rondo scale' needs --shape HxWxC for random images, or --data PATH");
-    if (!settings->classes)
-        settings->classes =
-            shape->height < SMALL_SIDE && shape->width < SMALL_SIDE ? FEW_CLASSES : MANY_CLASSES;
-    return RONDO_OK;
-}
-
 /* The smallest of the counts above `after`, or 0. */
 static int64_t next_ranks(const struct numbers *counts, int64_t after)
 {
@@ -168,7 +152,8 @@ static rondo_status verdict(const struct sweep *sweep)
 
 static rondo_status run_sweep(struct sweep *sweep, struct session *session)
 {
-    TRY(settle_data(&sweep->settings));
+    if (!sweep->settings.data.path && !sweep->settings.shape.height)
+        return REFUSE("'rondo scale' needs --shape HxWxC for random images, or --data PATH");
     TRY(plan_trials(sweep));
     TRY(launcher_prepare(sweep));
     note_unused_flags(sweep->settings.given);

@@ -118,8 +118,7 @@ static void add_srun_options(FILE *words, const struct sweep *sweep, const struc
 
 static bool is_passed_on(const char *name)
 {
-    static const char *const own[] = {"config",  "json",    "progress",
-                                      "threads", "classes", "batch-size"};
+    static const char *const own[] = {"config", "json", "progress", "threads", "batch-size"};
     for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
         if (strcmp(name, own[i]) == 0)
             return false;
@@ -141,8 +140,6 @@ static void add_benchmark(FILE *words, const struct sweep *sweep, const struct t
         if (value && is_passed_on(option->name))
             add(words, "--%s=%s", option->name, value);
     }
-    if (settings->classes)
-        add(words, "--classes=%" PRId64, settings->classes);
     add(words, "--threads=%d", settings->context.threads);
     add(words, "--batch-size=%" PRId64, trial->batch_size);
     add(words, "--progress=none");

@@ -53,6 +53,14 @@ START_TEST(the_table_has_each_layer_with_its_rate)
 }
 END_TEST
 
+START_TEST(random_images_get_classes_by_their_size)
+{
+    ck_contains(succeeds(shell(BENCH "--shape 8x63x1"))->err, " 10 classes");
+    ck_contains(succeeds(shell(BENCH "--shape 8x64x1"))->err, " 1,000 classes");
+    ck_contains(succeeds(shell(BENCH "--shape 8x64x1 --classes 3"))->err, " 3 classes");
+}
+END_TEST
+
 START_TEST(the_allreduce_is_swept_or_timed_at_one_size)
 {
     const json_t *sweep =
@@ -74,7 +82,7 @@ static const struct {
 } mistakes[] = {
     {MPIRUN "-n 2 " ALLREDUCE "--bytes 6", "multiple of 4"},
     {MPIRUN "-n 2 " ALLREDUCE "--bytes 900G", "smaller --bytes"},
-    {BENCH, "--shape HxWxC and --classes K, or --data"},
+    {BENCH, "--shape HxWxC for random images, or --data"},
     {BENCH "--data train --classes 3", "--data"},
     {BENCH "--data train --trace val.h5/t.json", "val.h5/t.json"},
 };
@@ -93,6 +101,7 @@ Suite *test_suite(void)
                         COUNT(routes));
     tcase_add_test(tests, a_run_records_its_split_and_its_trace);
     tcase_add_test(tests, the_table_has_each_layer_with_its_rate);
+    tcase_add_test(tests, random_images_get_classes_by_their_size);
     tcase_add_test(tests, the_allreduce_is_swept_or_timed_at_one_size);
     tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT(mistakes));
     return suite;
