@@ -2,9 +2,13 @@
 """Weak scaling from one to two ranks of one core: rondo beside PyTorch DDP.
 
 Efficiency is a two-rank job's speed over that of two independent one-rank jobs that run at once,
-so it leaves out what the cores cost each other in caches and memory. A shared host changes a core's
-speed from second to second, so the rounds are many and short, and their median is reported with its
-95% interval. For rondo, so are the step's shares of communication and of waiting for a slower core.
+so it leaves out what the cores cost each other in caches and memory. Where the cores' speeds
+differ, those jobs have two speeds: their images over the time until both have finished, and the sum
+of their rates, which no job in lockstep can reach. Efficiency is given against each.
+
+A shared host changes a core's speed from second to second, so the rounds are many and short, and
+their median is reported with its 95% interval. For rondo, so are the step's shares of communication
+and of waiting for a slower core.
 """
 
 import argparse
@@ -27,10 +31,11 @@ def rate(command: list[str]) -> float:
     return float(run_json(command)["images_per_second"])
 
 
-def independent_rate(command: list[str]) -> float:
+def independent_rates(command: list[str]) -> dict[str, float]:
     cores = sorted(os.sched_getaffinity(0))[:2]
     with ThreadPoolExecutor() as pool:
-        return sum(pool.map(rate, (["taskset", "-c", str(core), *command] for core in cores)))
+        rates = list(pool.map(rate, (["taskset", "-c", str(core), *command] for core in cores)))
+    return {"time to finish": len(rates) * min(rates), "summed rates": sum(rates)}
 
 
 def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
@@ -42,19 +47,21 @@ def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
         "rondo": [str(options.rondo), "bench", "step", "--json", *work],
         "PyTorch DDP": [*peer, *flags(rendezvous=rendezvous)],
     }
-    efficiencies: dict[str, list[float]] = {name: [] for name in commands}
+    efficiencies: dict[tuple[str, str], list[float]] = {}
     losses: dict[str, list[float]] = {"communication": [], "waiting": []}
     for _ in range(options.rounds):
         for name in (*["rondo"] * RONDO_TURNS, "PyTorch DDP"):
             rendezvous.unlink(missing_ok=True)
-            apart = independent_rate([*commands[name], *flags(batch_size=case.batch_size // 2)])
+            apart = independent_rates([*commands[name], *flags(batch_size=case.batch_size // 2)])
             together = run_json([*mpirun(2), *commands[name]])
-            efficiencies[name].append(together["images_per_second"] / apart)
+            for baseline, speed in apart.items():
+                efficiency = together["images_per_second"] / speed
+                efficiencies.setdefault((name, baseline), []).append(efficiency)
             for part in losses if name == "rondo" else ():
                 losses[part].append(together["split"][part] / together["seconds_per_step"])
     print(f"{model}, {case.shape}, {case.batch_size // 2} samples a rank")
-    for name, values in efficiencies.items():
-        print(f"  {name:12} {describe_shares(values)}")
+    for (name, baseline), values in efficiencies.items():
+        print(f"  {name:12} by {baseline:15} {describe_shares(values)}")
     for part, shares in losses.items():
         print(f"  rondo's {part}: {statistics.median(shares):.1%} of a step", flush=True)
 
