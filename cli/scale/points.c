@@ -7,11 +7,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-/* A smaller loss of efficiency is not given a cause. */
-static const double least_loss = 0.03;
+/* A smaller loss of efficiency is not given a cause, and a smaller part of it is not named. */
+static const double least_loss = 0.03, least_part = 0.01;
 
 static const char *const parts[] = {"compute", "communication", "waiting", "input", "optimizer"};
 enum { PARTS = sizeof parts / sizeof *parts };
+static const char *const losses[PARTS] = {"slower compute", "communication", "waiting", "input",
+                                          "the optimiser"};
 
 static double rate_of(const json_t *run)
 {
@@ -111,31 +113,65 @@ static const char *add_losses(json_t *point, const json_t *base, double efficien
     return worst;
 }
 
-/* A sentence around the loss in percent. */
+/* A format for the loss in percent, and two further sentences. */
 static const char *wording(const char *cause, const json_t *point, const json_t *base)
 {
     const double micro_batch = number_in(point, "micro_batch");
     const double micro_batches = ceil(number_in(point, "batch_size") / micro_batch);
     if (strcmp(cause, "communication") == 0)
         return "%.0f%% is lost to communication that backward does not hide. A larger batch for "
-               "each rank, or a faster network, would help.%s";
+               "each rank, or a faster network, would help.%s%s";
     if (strcmp(cause, "input") == 0)
         return "%.0f%% is lost waiting for input. --stage, more --threads or faster storage would "
-               "help.%s";
+               "help.%s%s";
     if (strcmp(cause, "optimizer") == 0)
         return "%.0f%% is lost to the optimiser, which every rank runs whole, however few its "
-               "images. A larger batch would help.%s";
+               "images. A larger batch would help.%s%s";
     if (strcmp(cause, "waiting") == 0)
         return fmod(micro_batches, number_in(point, "ranks")) > 0
                    ? "%.0f%% is lost waiting, since the micro-batches divide unevenly among the "
-                     "ranks. Another --micro-batch would help.%s"
+                     "ranks. Another --micro-batch would help.%s%s"
                    : "%.0f%% is lost waiting for a slower rank. 'rondo doctor' finds one that is "
-                     "always slow, and --balance works around it.%s";
+                     "always slow, and --balance works around it.%s%s";
     return micro_batch < number_in(base, "micro_batch")
                ? "%.0f%% is lost to slower compute: each rank has a smaller micro-batch, and ranks "
-                 "may compete for memory or power.%s"
+                 "may compete for memory or power.%s%s"
                : "%.0f%% is lost to slower compute at the same micro-batch: ranks may compete for "
-                 "memory, cache or power.%s";
+                 "memory, cache or power.%s%s";
+}
+
+struct sentence {
+    char text[200];
+};
+
+/* Names the parts that take the loss `left` after the worst. One part's gain may offset another's
+ * loss, so they are named only until that is used up. */
+static struct sentence other_losses(const json_t *lost, const char *worst, double left)
+{
+    struct sentence sentence = {""};
+    size_t used = 0;
+    for (int i = 0; i < PARTS; i++) {
+        const double loss = fmin(number_in(lost, parts[i]), left);
+        if (parts[i] == worst || !(loss >= least_part))
+            continue;
+        left -= loss;
+        used += (size_t)snprintf(sentence.text + used, sizeof sentence.text - used,
+                                 used ? ", %.0f%% to %s" : " Another %.0f%% goes to %s", 100 * loss,
+                                 losses[i]);
+    }
+    snprintf(sentence.text + used, sizeof sentence.text - used, "%s", used ? "." : "");
+    return sentence;
+}
+
+static json_t *explain(const json_t *point, const json_t *base, const char *worst)
+{
+    const json_t *lost = json_object_get(point, "lost");
+    const double whole = 1 - number_in(point, "efficiency");
+    const double most = fmin(number_in(lost, worst), whole);
+    const bool noisy = fmax(number_in(point, "spread"), number_in(base, "spread")) > whole;
+    return json_sprintf(wording(worst, point, base), 100 * most,
+                        other_losses(lost, worst, whole - most).text,
+                        noisy ? " The repeats differ by more, so this may be noise." : "");
 }
 
 static void set_cause(json_t *point, const char *cause, json_t *explanation)
@@ -152,7 +188,6 @@ static void compare_with_base(json_t *point, const json_t *base)
     json_object_set_new(point, "speedup", json_real(speedup));
     json_object_set_new(point, "efficiency", json_real(efficiency));
     const char *worst = add_losses(point, base, efficiency);
-    const bool noisy = fmax(number_in(point, "spread"), number_in(base, "spread")) > 1 - efficiency;
     if (json_is_true(json_object_get(point, "oversubscribed")))
         set_cause(point, "oversubscription",
                   json_string("Oversubscribed: the ranks share cores or GPUs, so this point says "
@@ -160,11 +195,7 @@ static void compare_with_base(json_t *point, const json_t *base)
     else if (1 - efficiency < least_loss || !worst)
         set_cause(point, "none", json_string(point == base ? "" : "Little or nothing is lost."));
     else
-        set_cause(point, worst,
-                  json_sprintf(
-                      wording(worst, point, base),
-                      100 * fmin(number_in(json_object_get(point, "lost"), worst), 1 - efficiency),
-                      noisy ? " The repeats differ by more, so this may be noise." : ""));
+        set_cause(point, worst, explain(point, base, worst));
 }
 
 static const char *state_of(const struct sweep *sweep, const struct trial *trial)

@@ -150,8 +150,11 @@ static void add_dashed(struct chart *chart, const char *key, const struct track 
 {
     chart_add_series(chart, color, "%s", "")->dashed = true;
     const json_t *point = NULL;
-    for (size_t at = 0; (point = next_point(track, &at));)
-        chart_add_point(chart, plotted(&(struct plot){.key = key}, point));
+    for (size_t at = 0; (point = next_point(track, &at));) {
+        struct chart_point mark = plotted(&(struct plot){.key = key}, point);
+        mark.y = mark.x == 1 ? 0 : mark.y; /* a lone rank has no all-reduce to measure */
+        chart_add_point(chart, mark);
+    }
 }
 
 static rondo_status write_plot(FILE *out, const struct plot *plot, const struct tracks *tracks)
@@ -239,8 +242,7 @@ static void write_introduction(FILE *out, const struct result *result, bool name
             markup(out, "<p class=\"bad\">The %s point at %s rank%s failed: %s</p>\n",
                    member_text(point, "mode"),
                    quantity(member_number(point, "ranks"), UNIT_COUNT).text,
-                   member_number(point, "ranks") == 1 ? "" : "s",
-                   member_text(point, "error"));
+                   member_number(point, "ranks") == 1 ? "" : "s", member_text(point, "error"));
         else
             unfinished += strcmp(state, "done") != 0;
     }

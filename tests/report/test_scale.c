@@ -98,6 +98,8 @@ START_TEST(figures_follow_from_the_median_runs)
     ck_assert_double_eq_tol(number_at(point_at("weak", 2), "efficiency"), 0.8, 1e-6);
     ck_assert_double_eq_tol(number_at(point_at("strong", 2), "speedup"), 8 / 6.0, 1e-6);
     ck_assert_str_eq(string_at(last, "cause"), "input");
+    ck_contains(string_at(last, "explanation"), "% goes to communication.");
+    ck_assert_int_eq(occurrences(string_at(point_at("weak", 2), "explanation"), "Another"), 0);
     ck_assert_double_eq_tol(number_at(json_object_get(last, "lost"), "input"), 6 / 16.0, 1e-6);
     ck_assert_double_eq_tol(number_at(json_object_get(last, "lost"), "compute"), 0, 1e-6);
     ck_contains(
@@ -106,6 +108,16 @@ START_TEST(figures_follow_from_the_median_runs)
         "communication,\n");
     succeeds(shell("grep -q '<b>50%% efficient</b>' sweep/report.html"));
     succeeds(shell("grep -q '<title>ranks 2: 80%%</title>' sweep/report.html"));
+}
+END_TEST
+
+START_TEST(a_sweep_of_two_points_explains_its_whole_loss)
+{
+    write_file("mishap", "[ $ranks = 1 ] || { slowness=2; input=2; }");
+    ck_contains(succeeds(shell(MADE_UP "--ranks 1,2 --mode weak"))->out,
+                "power. Another 10% goes to communication, 10% to input.\n");
+    /* Two ideals, and the all-reduce with nothing hidden. */
+    ck_assert_int_eq(occurrences(shell("cat sweep/report.html")->out, "\"line dashed\" d="), 3);
 }
 END_TEST
 
@@ -320,6 +332,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, make_launcher, NULL);
     tcase_add_test(tests, a_real_sweep_measures_and_marks_what_is_oversubscribed);
     tcase_add_test(tests, figures_follow_from_the_median_runs);
+    tcase_add_test(tests, a_sweep_of_two_points_explains_its_whole_loss);
     tcase_add_test(tests, a_failed_point_is_reported_and_tried_again);
     tcase_add_test(tests, a_job_that_hangs_is_ended_with_its_children);
     tcase_add_test(tests, a_missing_launcher_is_named_and_loses_nothing);
