@@ -116,8 +116,8 @@ START_TEST(a_sweep_of_two_points_explains_its_whole_loss)
     write_file("mishap", "[ $ranks = 1 ] || { slowness=2; input=2; }");
     ck_contains(succeeds(shell(MADE_UP "--ranks 1,2 --mode weak"))->out,
                 "power. Another 10% goes to communication, 10% to input.\n");
-    /* Two ideals, and the all-reduce with nothing hidden. */
-    ck_assert_int_eq(occurrences(shell("cat sweep/report.html")->out, "\"line dashed\" d="), 3);
+    /* The all-reduce with nothing hidden is a line that rises from the origin. */
+    ck_contains(shell("cat sweep/report.html")->out, "\"line dashed\" d=\"M0 4000 4000 ");
 }
 END_TEST
 
