@@ -82,6 +82,17 @@ SIMD_INLINE vec vec_add_product(vec sum, vec a, vec b)
 #endif
 }
 
+/* sum + *a * b, for an `a` that is used once. AVX-512 spreads it within the multiply-add. */
+SIMD_INLINE vec vec_add_multiple(vec sum, const float *a, vec b)
+{
+#if SIMD_LANES == 16 && defined(__AVX512F__) && !defined(__SANITIZE_ADDRESS__)
+    __asm__("vfmadd231ps %2%{1to16%}, %1, %0" : "+v"(sum) : "v"(b), "m"(*a));
+    return sum;
+#else
+    return vec_add_product(sum, vec_splat(*a), b);
+#endif
+}
+
 SIMD_INLINE vec vec_select(ivec mask, vec yes, vec no)
 {
     return (vec)(((ivec)yes & mask) | ((ivec)no & ~mask));

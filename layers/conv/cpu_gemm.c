@@ -55,7 +55,12 @@ SIMD_INLINE void multiply_step(struct form form, const float *const *a, const in
         across[j] = vec_load(b + step * PANEL + j * LANES);
     UNROLLED
     for (int64_t i = 0; i < form.rows; i++) {
-        const vec down = vec_splat(form.transposed ? a[0][(a_at + p)[step] + i] : (a[i] + p)[step]);
+        const float *from = form.transposed ? a[0] + (a_at + p)[step] + i : a[i] + p + step;
+        if (form.vectors == 1) {
+            sums[i][0] = vec_add_multiple(sums[i][0], from, across[0]);
+            continue;
+        }
+        const vec down = vec_splat(*from);
         UNROLLED
         for (int64_t j = 0; j < form.vectors; j++)
             sums[i][j] = vec_add_product(sums[i][j], down, across[j]);
