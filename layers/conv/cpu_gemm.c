@@ -2,7 +2,9 @@
  * time where the core's second hardware thread takes half of the slots. */
 #include "layers/conv/cpu_gemm.h"
 
-enum { ROUND = 8 }; /* steps of depth in one pass of the inner loop */
+/* Steps of depth in one pass of the inner loop, which fetches at most a cache line for each walk.
+ * AVX-512's steps do more, and eight of them would let Winograd's next images arrive too slowly. */
+enum { ROUND = LANES == 16 ? 4 : 8 };
 
 /* A walk through a lookahead, which advances by `pace` bytes in each round. */
 struct walk {
