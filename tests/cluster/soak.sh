@@ -84,6 +84,27 @@ kill_inside_write() {
     fail "saw no checkpoint being written"
 }
 
+is_alive() {
+    grep -qsE '^State:\s+[^ZX[:space:]]' "/proc/$1/status"
+}
+
+# Open MPI 4.1's mpirun can deadlock on its way out if a rank was killed while connecting to it.
+# That is no fault of rondo's, as long as no rank is left.
+end_stuck_launcher() {
+    local file deadline=$((SECONDS + 20))
+    while is_alive "$job"; do
+        if ((SECONDS >= deadline)); then
+            for file in pid.*; do
+                if is_alive "$(<"$file")"; then fail "rank ${file#pid.} outlived the kill"; fi
+            done
+            echo "mpirun hung after its ranks had ended"
+            kill -KILL "$job"
+            return
+        fi
+        sleep 0.02
+    done
+}
+
 # From what the job left behind.
 phase_at_death() {
     local last
@@ -108,6 +129,7 @@ for ((round = 1; round <= kills; round++)); do
     ranks=$((1 + RANDOM % 4))
     start "$ranks"
     if ((round % 5 == 2)); then kill_inside_write; else kill_at_random "$ranks"; fi
+    end_stuck_launcher
     if wait "$job"; then fail "the job survived kill $round"; fi
     if grep -E 'damaged|starts over|in use' soaked.log; then fail "a kill did harm"; fi
     phase_at_death >>phases
