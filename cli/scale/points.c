@@ -113,31 +113,31 @@ static const char *add_losses(json_t *point, const json_t *base, double efficien
     return worst;
 }
 
-/* A format for the loss in percent, and two further sentences. */
+/* What follows "N% is lost". */
 static const char *wording(const char *cause, const json_t *point, const json_t *base)
 {
     const double micro_batch = number_in(point, "micro_batch");
     const double micro_batches = ceil(number_in(point, "batch_size") / micro_batch);
     if (strcmp(cause, "communication") == 0)
-        return "%.0f%% is lost to communication that backward does not hide. A larger batch for "
-               "each rank, or a faster network, would help.%s%s";
+        return "to communication that backward does not hide. A larger batch for "
+               "each rank, or a faster network, would help.";
     if (strcmp(cause, "input") == 0)
-        return "%.0f%% is lost waiting for input. --stage, more --threads or faster storage would "
-               "help.%s%s";
+        return "waiting for input. --stage, more --threads or faster storage would "
+               "help.";
     if (strcmp(cause, "optimizer") == 0)
-        return "%.0f%% is lost to the optimiser, which every rank runs whole, however few its "
-               "images. A larger batch would help.%s%s";
+        return "to the optimiser, which every rank runs whole, however few its "
+               "images. A larger batch would help.";
     if (strcmp(cause, "waiting") == 0)
         return fmod(micro_batches, number_in(point, "ranks")) > 0
-                   ? "%.0f%% is lost waiting, since the micro-batches divide unevenly among the "
-                     "ranks. Another --micro-batch would help.%s%s"
-                   : "%.0f%% is lost waiting for a slower rank. 'rondo doctor' finds one that is "
-                     "always slow, and --balance works around it.%s%s";
+                   ? "waiting, since the micro-batches divide unevenly among the "
+                     "ranks. Another --micro-batch would help."
+                   : "waiting for a slower rank. 'rondo doctor' finds one that is "
+                     "always slow, and --balance works around it.";
     return micro_batch < number_in(base, "micro_batch")
-               ? "%.0f%% is lost to slower compute: each rank has a smaller micro-batch, and ranks "
-                 "may compete for memory or power.%s%s"
-               : "%.0f%% is lost to slower compute at the same micro-batch: ranks may compete for "
-                 "memory, cache or power.%s%s";
+               ? "to slower compute: each rank has a smaller micro-batch, and ranks "
+                 "may compete for memory or power."
+               : "to slower compute at the same micro-batch: ranks may compete for "
+                 "memory, cache or power.";
 }
 
 struct sentence {
@@ -169,7 +169,7 @@ static json_t *explain(const json_t *point, const json_t *base, const char *wors
     const double whole = 1 - number_in(point, "efficiency");
     const double most = fmin(number_in(lost, worst), whole);
     const bool noisy = fmax(number_in(point, "spread"), number_in(base, "spread")) > whole;
-    return json_sprintf(wording(worst, point, base), 100 * most,
+    return json_sprintf("%.0f%% is lost %s%s%s", 100 * most, wording(worst, point, base),
                         other_losses(lost, worst, whole - most).text,
                         noisy ? " The repeats differ by more, so this may be noise." : "");
 }
