@@ -97,6 +97,11 @@ await() {
     done
 }
 
+# process_has_ended PID: one that nobody has waited for yet has ended too.
+process_has_ended() {
+    ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
+}
+
 # The records of a run, without what depends on the clock.
 records() {
     sed 's/,"images_per_second".*//' "$1/metrics.jsonl"

@@ -84,18 +84,14 @@ kill_inside_write() {
     fail "saw no checkpoint being written"
 }
 
-is_alive() {
-    grep -qsE '^State:\s+[^ZX[:space:]]' "/proc/$1/status"
-}
-
 # Open MPI 4.1's mpirun can deadlock on its way out if a rank was killed while connecting to it.
 # That is no fault of rondo's, as long as no rank is left.
 end_stuck_launcher() {
     local file deadline=$((SECONDS + 20))
-    while is_alive "$job"; do
+    until process_has_ended "$job"; do
         if ((SECONDS >= deadline)); then
             for file in pid.*; do
-                if is_alive "$(<"$file")"; then fail "rank ${file#pid.} outlived the kill"; fi
+                process_has_ended "$(<"$file")" || fail "rank ${file#pid.} outlived the kill"
             done
             echo "mpirun hung after its ranks had ended"
             kill -KILL "$job"

@@ -15,11 +15,6 @@ on_both() {
         sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - "$@" </dev/null >run.log 2>&1
 }
 
-# A process that nobody has waited for yet has ended too.
-has_ended() {
-    ! grep -qs '^State:\s*[^Z[:space:]]' "/proc/$1/status"
-}
-
 milliseconds() {
     echo $((${EPOCHREALTIME/[.,]/} / 1000))
 }
@@ -37,7 +32,7 @@ grep -q beta run.log || fail "no rank is on beta"
 ip link set to-beta down
 cut=$(milliseconds)
 for rank in 0 1; do
-    await 60 has_ended "$(<pid.$rank)"
+    await 60 process_has_ended "$(<pid.$rank)"
     took=$(($(milliseconds) - cut))
     echo "rank $rank had ended $took ms after the cut, with --timeout $timeout"
     ((took <= timeout * 1000)) || fail "rank $rank was late"
