@@ -5,9 +5,9 @@
 enum { FORMAT = 1 };
 
 /* Flags that mean something only with --weights, and only with --url. */
-static const char *const device_flags[] = {"model",  "mean",           "std",     "size",
-                                           "device", "precision",      "threads", "isa",
-                                           "kernel", "no-cuda-graphs", NULL};
+static const char *const device_flags[] = {"model",  "mean",           "std",      "size",
+                                           "device", "precision",      "threads",  "isa",
+                                           "kernel", "no-cuda-graphs", "no-cudnn", NULL};
 static const char *const load_flags[] = {"name",        "rate",    "priority", "request-timeout",
                                          "connections", "timeout", "seed",     NULL};
 
@@ -42,7 +42,7 @@ static json_t *curve_to_json(const struct session *session, const rondo_latency_
         json_array_append_new(points, point_to_json(&curve->points[i]));
     const rondo_model_info *model = rondo_model_describe(session->model);
     const rondo_placement *placement = rondo_context_placement(session->context, 0);
-    const bool bf16 = rondo_context_settings(session->context)->precision == RONDO_PRECISION_BF16;
+    const rondo_precision precision = rondo_context_settings(session->context)->precision;
     /* clang-format off */
     return json_pack("{ss si so ss ss si ss sI so}",
         "kind", "latency",
@@ -51,7 +51,7 @@ static json_t *curve_to_json(const struct session *session, const rondo_latency_
         "shape", format_shape(model->height, model->width, model->channels).text,
         "device", placement->device,
         "threads", placement->threads,
-        "precision", bf16 ? "bf16" : "fp32",
+        "precision", rondo_precision_name(precision),
         "knee", (json_int_t)curve->knee->batch,
         "points", points);
     /* clang-format on */

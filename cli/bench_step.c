@@ -83,7 +83,7 @@ static rondo_status print_result(const struct session *session, const struct tim
         return RONDO_OK;
     }
     const rondo_placement *placement = rondo_context_placement(session->context, 0);
-    const bool bf16 = rondo_context_settings(session->context)->precision == RONDO_PRECISION_BF16;
+    const rondo_precision precision = rondo_context_settings(session->context)->precision;
     /* clang-format off */
     json_t *result = json_pack("{sf sf sI sI sI ss sI sI si si ss ss ss so sf sf}",
         "images_per_second", rate,
@@ -97,7 +97,7 @@ static rondo_status print_result(const struct session *session, const struct tim
         "ranks", rondo_group_size(session->group),
         "threads", placement->threads,
         "device", placement->device,
-        "precision", bf16 ? "bf16" : "fp32",
+        "precision", rondo_precision_name(precision),
         "transport", trainer->transport,
         "split", split_to_json(&timing->split),
         "borrowed_seconds", timing->split.borrowed,

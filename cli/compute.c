@@ -64,11 +64,11 @@ rondo_status session_open_model(struct session *session, bool for_training)
     TRY(create_model(session, options));
 
     const rondo_model_info *model = rondo_model_describe(session->model);
-    const bool bf16 = rondo_context_settings(session->context)->precision == RONDO_PRECISION_BF16;
+    const rondo_precision precision = rondo_context_settings(session->context)->precision;
     print_note("%s: %s parameters, %s images, %s classes, %s", model->name,
                format_count(model->parameters).text,
                format_shape(model->height, model->width, model->channels).text,
-               format_count(model->classes).text, bf16 ? "bf16" : "fp32");
+               format_count(model->classes).text, rondo_precision_name(precision));
     return RONDO_OK;
 }
 

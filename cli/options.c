@@ -59,7 +59,11 @@ static const struct choice schedules[] = {{"cosine", RONDO_SCHEDULE_COSINE},
                                           {0}};
 static const struct choice devices[] = {
     {"auto", RONDO_DEVICE_AUTO}, {"cpu", RONDO_DEVICE_CPU}, {"cuda", RONDO_DEVICE_CUDA}, {0}};
-static const struct choice precisions[] = {
+static const struct choice precisions[] = {{"fp32", RONDO_PRECISION_FP32},
+                                           {"tf32", RONDO_PRECISION_TF32},
+                                           {"bf16", RONDO_PRECISION_BF16},
+                                           {0}};
+static const struct choice wires[] = {
     {"fp32", RONDO_PRECISION_FP32}, {"bf16", RONDO_PRECISION_BF16}, {0}};
 static const struct choice transports[] = {{"auto", RONDO_TRANSPORT_AUTO},
                                            {"mpi", RONDO_TRANSPORT_MPI},
@@ -354,7 +358,7 @@ const struct option_row option_table[] = {
     {"device", NULL, "auto takes a GPU if there is one",
      FIELD(choice_value, context.device), COMPUTING | COMMAND_BENCH_ALLREDUCE,
      .limits.choices = devices, .per_rank = true},
-    {"precision", NULL, "of activations",
+    {"precision", NULL, "of activations; tf32 is fp32 with products on tensor cores",
      FIELD(choice_value, context.precision), COMPUTING | COMMAND_BENCH_ALLREDUCE,
      .limits.choices = precisions,
      .fallback = "bf16 on a GPU that has it, else fp32"},
@@ -369,6 +373,8 @@ const struct option_row option_table[] = {
      FIELD(text_value, context.kernel), MODELS, .fallback = "the fastest", .per_rank = true},
     {"no-cuda-graphs", NULL, "launch each GPU kernel by itself",
      FIELD(off_switch_value, context.cuda_graphs), MODELS, .per_rank = true},
+    {"no-cudnn", NULL, "leave cuDNN's convolutions out, even if it is installed",
+     FIELD(off_switch_value, context.cudnn), MODELS, .per_rank = true},
 
     {.help = "Communication"},
     {"reproducible", NULL, "give the same bits on any number of ranks and threads",
@@ -376,7 +382,7 @@ const struct option_row option_table[] = {
     {"balance", NULL, "move micro-batches from slow ranks to fast ones",
      FIELD(switch_value, train.balance), TRAINING},
     {"wire", NULL, "the precision of gradients between GPUs",
-     FIELD(choice_value, train.wire), TRAINING, .limits.choices = precisions, .fallback = "fp32"},
+     FIELD(choice_value, train.wire), TRAINING, .limits.choices = wires, .fallback = "fp32"},
     {"bucket-bytes", "N", "bytes of gradients in one all-reduce",
      FIELD(integer_value, train.bucket_bytes), TRAINING, .limits.min = 4,
      .fallback = "a size that suits the transport"},

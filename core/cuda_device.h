@@ -14,7 +14,7 @@ extern "C" {
 struct cuda_device {
     struct device base;
     cudaStream_t streams[STREAM_COUNT];
-    /* Bound to the compute stream. fp32 is IEEE, never TF32, and partial sums stay in fp32. */
+    /* Bound to the compute stream. Partial sums stay in fp32. */
     cublasHandle_t cublas;
     void *cublas_workspace;
     int capability;       /* 10 x major + minor, of the code that runs here: 80 on an A100 */
@@ -45,6 +45,12 @@ static inline cudaStream_t cuda_stream_moving(struct device *device, int64_t byt
 {
     device->bytes_moved += bytes;
     return cuda_compute_stream(device);
+}
+
+/* For cuBLAS's products of activations. fp32 is IEEE unless TF32 was asked for. */
+static inline cublasComputeType_t cuda_compute_type(const struct device *device)
+{
+    return device->tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
 }
 
 /* Each gives RONDO_OK, or a failure whose message names the call: TRY(CUDA_CALL(cudaMalloc(...))).

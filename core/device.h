@@ -74,6 +74,7 @@ struct device {
     const struct kernel_entry *kernels; /* ends with a NULL name */
     rondo_device_kind kind;
     enum dtype activations; /* DTYPE_F32 or DTYPE_BF16 */
+    bool tf32;              /* the factors of fp32 products may be rounded to TF32 */
     int threads;
     int ordinal;          /* a GPU's number among those visible */
     void *compute_stream; /* its cudaStream_t, for the caller's kernels; NULL on the CPU */
@@ -83,6 +84,7 @@ struct device {
     char forced_kernel[32]; /* a candidate to use wherever it applies, or "" */
     bool by_shape_alone;    /* no kernel is chosen by timing it */
     bool unfused_norms;     /* no batch norm offers its readers a job */
+    bool without_cudnn;     /* cuDNN is never loaded */
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
     struct pulse pulse;  /* beats with each batch that it is given */
 };

@@ -21,10 +21,19 @@ struct seat {
     int host;
     cpu_set_t cores;
     rondo_device_kind kind;
-    enum dtype activations;
+    rondo_precision precision;
     unsigned char uuid[16];
     bool partitioned;
 };
+
+const char *rondo_precision_name(rondo_precision precision)
+{
+    static const char *const names[] = {[RONDO_PRECISION_AUTO] = "auto",
+                                        [RONDO_PRECISION_FP32] = "fp32",
+                                        [RONDO_PRECISION_BF16] = "bf16",
+                                        [RONDO_PRECISION_TF32] = "tf32"};
+    return (unsigned)precision < COUNT_OF(names) ? names[precision] : NULL;
+}
 
 bool context_is_root(const rondo_context *context)
 {
@@ -54,12 +63,24 @@ rondo_status context_available_bytes(const rondo_context *context, int64_t *byte
     return RONDO_OK;
 }
 
+static rondo_precision precision_of(const struct device *device)
+{
+    if (device->activations == DTYPE_BF16)
+        return RONDO_PRECISION_BF16;
+    return device->tf32 ? RONDO_PRECISION_TF32 : RONDO_PRECISION_FP32;
+}
+
+static bool needs_gpu(rondo_precision precision)
+{
+    return precision == RONDO_PRECISION_BF16 || precision == RONDO_PRECISION_TF32;
+}
+
 static rondo_status open_cpu(rondo_context *context)
 {
     const rondo_context_options *settings = &context->settings;
-    if (settings->precision == RONDO_PRECISION_BF16)
-        return FAIL(RONDO_ERROR_UNAVAILABLE,
-                    "--precision bf16 needs a GPU; the CPU computes in fp32");
+    if (needs_gpu(settings->precision))
+        return FAIL(RONDO_ERROR_UNAVAILABLE, "--precision %s needs a GPU; the CPU computes in fp32",
+                    rondo_precision_name(settings->precision));
     const char *isa = settings->isa ? settings->isa : cpu_backend_best();
     snprintf(context->isa, sizeof context->isa, "%s", isa);
     return cpu_backend_open(isa, &context->device);
@@ -80,11 +101,11 @@ static rondo_status open_device(rondo_context *context)
     context->device = NULL;
     if (settings->device == RONDO_DEVICE_CUDA)
         return FAIL(status, "--device cuda: %s", rondo_error_message());
-    if (status != RONDO_ERROR_UNAVAILABLE || settings->precision == RONDO_PRECISION_BF16)
-        return FAIL(status, "cannot use a GPU%s: %s",
-                    settings->precision == RONDO_PRECISION_BF16 ? ", which --precision bf16 needs"
-                                                                : "",
-                    rondo_error_message());
+    if (needs_gpu(settings->precision))
+        return FAIL(status, "cannot use a GPU, which --precision %s needs: %s",
+                    rondo_precision_name(settings->precision), rondo_error_message());
+    if (status != RONDO_ERROR_UNAVAILABLE)
+        return FAIL(status, "cannot use a GPU: %s", rondo_error_message());
     if (context_is_root(context))
         rondo_log(RONDO_LOG_INFO, "using the CPU: %s", rondo_error_message());
     return open_cpu(context);
@@ -118,13 +139,14 @@ static rondo_status start(rondo_context *context, const rondo_context_options *o
     rondo_context_options *settings = &context->settings;
     TRY(options_adopt(settings, options, "rondo_context_options"));
     if ((unsigned)settings->device > RONDO_DEVICE_CUDA ||
-        (unsigned)settings->precision > RONDO_PRECISION_BF16)
+        (unsigned)settings->precision > RONDO_PRECISION_TF32)
         return FAIL(RONDO_ERROR_INPUT, "there is no device %d with precision %d", settings->device,
                     settings->precision);
     if (settings->threads < 0 || settings->threads > MAX_THREADS)
         return FAIL(RONDO_ERROR_INPUT, "--threads must be from 1 to %d, not %d", MAX_THREADS,
                     settings->threads);
     TRY(open_device(context));
+    context->device->without_cudnn = !settings->cudnn;
     return force_kernel(context->device, settings->kernel);
 }
 
@@ -132,7 +154,9 @@ static const char *describe_seat(const struct seat *seat)
 {
     if (seat->kind == RONDO_DEVICE_CPU)
         return "only the CPU";
-    return seat->activations == DTYPE_BF16 ? "a GPU in bf16" : "a GPU in fp32";
+    if (seat->precision == RONDO_PRECISION_BF16)
+        return "a GPU in bf16";
+    return seat->precision == RONDO_PRECISION_TF32 ? "a GPU in tf32" : "a GPU in fp32";
 }
 
 static bool same_device(const struct seat *a, const struct seat *b)
@@ -147,7 +171,7 @@ static rondo_status compare_devices(rondo_context *context, const struct seat *s
     const int ranks = rondo_group_size(context->group);
     const struct seat *mine = &seats[rondo_group_rank(context->group)];
     for (int rank = 0; rank < ranks; rank++) {
-        if (seats[rank].kind != seats[0].kind || seats[rank].activations != seats[0].activations)
+        if (seats[rank].kind != seats[0].kind || seats[rank].precision != seats[0].precision)
             return FAIL(
                 RONDO_ERROR_UNAVAILABLE,
                 "the ranks have mixed devices: rank 0 has %s, but rank %d has %s; pass the same "
@@ -223,7 +247,7 @@ static rondo_status take_seats(rondo_context *context)
     mine.host = group_host(context->group);
     mine.cores = cores_of_this_process();
     mine.kind = device->kind;
-    mine.activations = device->activations;
+    mine.precision = precision_of(device);
     mine.partitioned = device->partitioned;
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
     TRY(group_gather(context->group, &mine, sizeof mine, (void **)&seats));
@@ -246,8 +270,7 @@ static void settle(rondo_context *context)
     const struct device *device = context->device;
     rondo_context_options *settings = &context->settings;
     settings->device = device->kind;
-    settings->precision =
-        device->activations == DTYPE_BF16 ? RONDO_PRECISION_BF16 : RONDO_PRECISION_FP32;
+    settings->precision = precision_of(device);
     settings->threads = device->threads;
     settings->gpu = device->kind == RONDO_DEVICE_CUDA ? device->ordinal : -1;
     settings->isa = context->isa[0] ? context->isa : NULL;

@@ -1,4 +1,4 @@
-/* A product of two square matrices, in the activations' type. */
+/* A product of two square matrices, in the device's precision. */
 #include "core/clock.h"
 #include "core/cuda_device.h"
 #include "engine/measure/peak.h"
@@ -12,7 +12,8 @@ static rondo_status multiply(struct device *device, int size, void *factor, void
     const float alpha = 1, beta = 0;
     TRY(CUBLAS_CALL(cublasGemmEx(cuda_device_of(device)->cublas, CUBLAS_OP_T, CUBLAS_OP_N, size,
                                  size, size, &alpha, factor, type, size, factor, type, size, &beta,
-                                 product, type, size, CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT)));
+                                 product, type, size, cuda_compute_type(device),
+                                 CUBLAS_GEMM_DEFAULT)));
     return device->ops->synchronize(device, STREAM_COMPUTE);
 }
 

@@ -266,9 +266,11 @@ static rondo_status start(const rondo_context *context, const rondo_graph *graph
     if (!(options->tolerance > 0 && options->tolerance < 1) || options->probes < 0)
         return FAIL(RONDO_ERROR_INPUT,
                     "a gradient check needs a tolerance between 0 and 1, and 0 or more probes");
-    if (context->device->activations != DTYPE_F32)
-        return FAIL(RONDO_ERROR_INPUT, "bf16 is too coarse for finite differences; open the "
-                                       "context with RONDO_PRECISION_FP32");
+    if (context->settings.precision != RONDO_PRECISION_FP32)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s is too coarse for finite differences; open the "
+                    "context with RONDO_PRECISION_FP32",
+                    rondo_precision_name(context->settings.precision));
     TRY(graph_copy(graph, DTYPE_F32, exposed));
     (*exposed)->output_count = 0;
     for (rondo_value value = 0; value < graph->node_count; value++) {

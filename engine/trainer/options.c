@@ -32,6 +32,8 @@ static rondo_status check_counts(const rondo_train_options *options)
     TRY(check_count("--last-batch", options->last_batch, 0, RONDO_LAST_BATCH_KEEP));
     TRY(check_count("--optimizer", options->optimizer, 0, RONDO_OPTIMIZER_LARS));
     TRY(check_count("--schedule", options->schedule, 0, RONDO_SCHEDULE_POLY));
+    if (options->wire == RONDO_PRECISION_TF32)
+        return FAIL(RONDO_ERROR_INPUT, "--wire must be fp32 or bf16: tf32 is only for products");
     TRY(check_count("--wire", options->wire, 0, RONDO_PRECISION_BF16));
     return check_count("the number of --milestones", options->milestone_count, 0, MAX_MILESTONES);
 }

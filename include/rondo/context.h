@@ -21,7 +21,11 @@ typedef enum rondo_precision {
     RONDO_PRECISION_AUTO = 0, /* bf16 on a GPU that has it, else fp32 */
     RONDO_PRECISION_FP32 = 1,
     RONDO_PRECISION_BF16 = 2,
+    RONDO_PRECISION_TF32 = 3, /* fp32, whose products a GPU may take on its tensor cores */
 } rondo_precision;
+
+/* Such as "bf16", or NULL if there is no such precision. */
+RONDO_API const char *rondo_precision_name(rondo_precision precision);
 
 typedef struct rondo_context_options {
     size_t size;
@@ -34,12 +38,14 @@ typedef struct rondo_context_options {
      * with no layer doing part of a batch norm's work. */
     const char *kernel;
     int gpu; /* its number among those that CUDA shows; -1: the ranks on a host take them in turn */
+    int reserved; /* ignored: it is padding in programs that were built before the next field */
+    bool cudnn;   /* try cuDNN's convolutions too, if it is installed */
 } rondo_context_options;
 
 #define RONDO_CONTEXT_OPTIONS_INIT                                                             \
     {                                                                                          \
         sizeof(rondo_context_options), RONDO_DEVICE_AUTO, RONDO_PRECISION_AUTO, 0, true, NULL, \
-            NULL, -1                                                                           \
+            NULL, -1, 0, true                                                                  \
     }
 
 /* Where one rank runs. Later versions may add fields at the end. */

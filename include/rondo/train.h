@@ -44,7 +44,7 @@ typedef struct rondo_train_options {
     uint64_t seed;        /* of the order and the augmentation */
     bool shuffle;
     int64_t bucket_bytes; /* of gradients in one all-reduce; 0: a size that suits the transport */
-    rondo_precision wire; /* of gradients between GPUs; AUTO is fp32 */
+    rondo_precision wire; /* of gradients between GPUs; AUTO is fp32, and TF32 is refused */
     double timeout;       /* seconds that a step may wait for other ranks */
 
     /* docs/recipes.md defines the rest. */

@@ -51,6 +51,7 @@ static rondo_status multiply(const struct conv_problem *problem, int64_t m, int6
                              cublasOperation_t b_form, struct matrices c, bool accumulate)
 {
     cublasHandle_t cublas = cuda_device_of(problem->device)->cublas;
+    const cublasComputeType_t compute = cuda_compute_type(problem->device);
     const float alpha = 1, beta = accumulate ? 1 : 0;
     problem->device->bytes_moved +=
         problem->groups * (m * k * dtype_bytes(a.type) + k * n * dtype_bytes(b.type) +
@@ -59,12 +60,11 @@ static rondo_status multiply(const struct conv_problem *problem, int64_t m, int6
         return CUBLAS_CALL(cublasGemmEx(cublas, b_form, a_form, (int)n, (int)m, (int)k, &alpha,
                                         b.values, type_of(b), b.pitch, a.values, type_of(a),
                                         a.pitch, &beta, (void *)c.values, type_of(c), c.pitch,
-                                        CUBLAS_COMPUTE_32F, CUBLAS_GEMM_DEFAULT));
+                                        compute, CUBLAS_GEMM_DEFAULT));
     return CUBLAS_CALL(cublasGemmStridedBatchedEx(
         cublas, b_form, a_form, (int)n, (int)m, (int)k, &alpha, b.values, type_of(b), b.pitch,
         b.group_jump, a.values, type_of(a), a.pitch, a.group_jump, &beta, (void *)c.values,
-        type_of(c), c.pitch, c.group_jump, problem->groups, CUBLAS_COMPUTE_32F,
-        CUBLAS_GEMM_DEFAULT));
+        type_of(c), c.pitch, c.group_jump, problem->groups, compute, CUBLAS_GEMM_DEFAULT));
 }
 
 rondo_status conv_forward_product(const struct conv_problem *problem,

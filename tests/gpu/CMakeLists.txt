@@ -16,6 +16,9 @@ rondo_test(gpu.wrappers COMMAND test_gpu_wrappers)
 rondo_test_program(test_gpu_device test_device.c)
 rondo_test(gpu.device COMMAND test_gpu_device)
 
+rondo_test_program(test_gpu_precision test_precision.c)
+rondo_test(gpu.precision COMMAND test_gpu_precision)
+
 rondo_test_program(test_gpu_nccl test_nccl.c)
 rondo_test(gpu.nccl RANKS 3 COMMAND test_gpu_nccl)
 

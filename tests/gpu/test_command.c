@@ -122,6 +122,14 @@ START_TEST(mixed_devices_are_refused)
 }
 END_TEST
 
+START_TEST(tf32_is_recorded_and_is_no_type_for_the_wire)
+{
+    succeeds(shell(BRIEFLY "--precision tf32 --kernel im2col --steps 1"));
+    ck_assert_str_eq(string_at(read_json("run/config.json"), "precision"), "tf32");
+    check_failure(shell(BRIEFLY "--wire tf32"), 2, "--wire");
+}
+END_TEST
+
 START_TEST(a_gpu_without_bf16_trains_in_fp32)
 {
     succeeds(shell("RONDO_SIM_CAPABILITY=70 " BRIEFLY "--device cuda"));
@@ -166,6 +174,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, bench_step_shows_the_bytes_moved_on_a_gpu_alone);
     tcase_add_test(tests, a_missing_driver_is_explained);
     tcase_add_test(tests, mixed_devices_are_refused);
+    tcase_add_test(tests, tf32_is_recorded_and_is_no_type_for_the_wire);
     tcase_add_test(tests, a_gpu_without_bf16_trains_in_fp32);
     tcase_add_test(tests, a_micro_batch_that_does_not_fit_names_one_that_does);
     tcase_add_loop_test(tests, a_lost_rank_ends_the_job, 0, 2);

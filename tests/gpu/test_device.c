@@ -53,15 +53,17 @@ static void check_activations(rondo_precision precision, enum dtype expected)
     gpu->ops->close(gpu);
 }
 
-START_TEST(bf16_needs_a_chip_and_code_that_have_it)
+START_TEST(bf16_and_tf32_need_a_chip_and_code_that_have_them)
 {
     check_activations(RONDO_PRECISION_AUTO, DTYPE_BF16);
     check_activations(RONDO_PRECISION_FP32, DTYPE_F32);
+    check_activations(RONDO_PRECISION_TF32, DTYPE_F32);
     setenv("RONDO_SIM_BUILT_FOR", "70", 1);
     check_activations(RONDO_PRECISION_AUTO, DTYPE_F32);
     setenv("RONDO_SIM_CAPABILITY", "70", 1);
     check_activations(RONDO_PRECISION_AUTO, DTYPE_F32);
     check_refused(RONDO_PRECISION_BF16, RONDO_ERROR_INPUT, "use --precision fp32");
+    check_refused(RONDO_PRECISION_TF32, RONDO_ERROR_INPUT, "tf32 needs sm_80");
     setenv("RONDO_SIM_BUILT_FOR", "80", 1);
     check_refused(RONDO_PRECISION_AUTO, RONDO_ERROR_UNAVAILABLE, "-DRONDO_CUDA_ARCHITECTURES=70");
 }
@@ -122,7 +124,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "device");
     tcase_add_test(tests, local_ranks_take_the_gpus_in_turn);
     tcase_add_test(tests, a_host_without_a_usable_gpu_says_why);
-    tcase_add_test(tests, bf16_needs_a_chip_and_code_that_have_it);
+    tcase_add_test(tests, bf16_and_tf32_need_a_chip_and_code_that_have_them);
     tcase_add_loop_test(tests, a_mig_slice_is_recognised, 0, 2);
     tcase_add_test(tests, running_out_of_memory_gives_both_sizes);
     tcase_add_test(tests, captured_work_runs_only_when_replayed);

@@ -1,9 +1,11 @@
-/* cuBLAS's GEMM, column-major, for the types that rondo uses: fp32 sums of fp32 or bf16 products.
+/* cuBLAS's GEMM, column-major, for the types that rondo uses: fp32 sums of fp32, TF32 or bf16
+ * products.
  */
 #include "core/tensor.h"
 #include "tests/sim/memory.h"
 #include "tests/sim/queue.h"
 #include "tests/sim/sim.h"
+#include "tests/sim/tf32.h"
 
 #include <cublas_v2.h>
 #include <stdlib.h>
@@ -25,6 +27,7 @@ struct gemm {
     struct matrix a, b, c;
     int64_t depth;
     float alpha, beta;
+    bool tf32;
 };
 
 static size_t element_bytes(const struct matrix *matrix)
@@ -68,11 +71,19 @@ multiply(double *restrict sums, const float *a, const float *b, int64_t rows, in
     }
 }
 
+static float *load_factor(const struct gemm *gemm, const struct matrix *matrix)
+{
+    float *dense = load(matrix);
+    for (int64_t i = 0; gemm->tf32 && i < matrix->rows * matrix->columns; i++)
+        dense[i] = sim_round_to_tf32(dense[i]);
+    return dense;
+}
+
 static bool run_gemm(void *arguments)
 {
     const struct gemm *gemm = arguments;
     const int64_t rows = gemm->c.rows;
-    float *a = load(&gemm->a), *b = load(&gemm->b);
+    float *a = load_factor(gemm, &gemm->a), *b = load_factor(gemm, &gemm->b);
     float *c = gemm->beta != 0 ? load(&gemm->c) : NULL; /* with beta 0, C need not be valid */
     double *sums = sim_new((size_t)rows * sizeof *sums);
     for (int64_t j = 0; j < gemm->c.columns; j++) {
@@ -116,7 +127,7 @@ static bool is_supported(const struct gemm *gemm)
     if (gemm->a.type != gemm->b.type)
         return false;
     if (gemm->a.type == CUDA_R_16BF)
-        return sim_capability() >= 80 &&
+        return sim_capability() >= 80 && !gemm->tf32 &&
                (gemm->c.type == CUDA_R_16BF || gemm->c.type == CUDA_R_32F);
     return gemm->a.type == CUDA_R_32F && gemm->c.type == CUDA_R_32F;
 }
@@ -135,11 +146,12 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t transa,
                               .c = operand(C, Ctype, CUBLAS_OP_N, m, n, ldc),
                               .depth = k,
                               .alpha = *(const float *)alpha,
-                              .beta = *(const float *)beta};
+                              .beta = *(const float *)beta,
+                              .tf32 = computeType == CUBLAS_COMPUTE_32F_FAST_TF32};
     if (!is_valid(&gemm.a) || !is_valid(&gemm.b) || !is_valid(&gemm.c))
         return CUBLAS_STATUS_INVALID_VALUE;
-    if (!is_supported(&gemm) ||
-        (computeType != CUBLAS_COMPUTE_32F && computeType != CUBLAS_COMPUTE_32F_PEDANTIC))
+    if (!is_supported(&gemm) || (!gemm.tf32 && computeType != CUBLAS_COMPUTE_32F &&
+                                 computeType != CUBLAS_COMPUTE_32F_PEDANTIC))
         return CUBLAS_STATUS_NOT_SUPPORTED;
     if (handle->stream && handle->stream->capture && !handle->has_workspace)
         sim_fault("cuBLAS has no workspace, so it would allocate inside a graph");
