@@ -7,6 +7,17 @@
 
 enum { BF16_CAPABILITY = 80 }; /* TF32 came with it */
 
+struct driver_release cuda_driver_release(void)
+{
+    struct driver_release release = {""};
+    FILE *file = fopen("/sys/module/nvidia/version", "re");
+    if (file && fgets(release.text, sizeof release.text, file))
+        release.text[strcspn(release.text, "\n")] = '\0';
+    if (file)
+        fclose(file);
+    return release;
+}
+
 static rondo_status explain_driver(void)
 {
     int version = 0; /* stays 0 without a driver */
@@ -63,6 +74,7 @@ static rondo_status describe(struct cuda_device *gpu)
     /* The runtime has no attribute for this. A slice is named like "NVIDIA A100 MIG 1g.5gb". */
     gpu->base.partitioned = strstr(properties.name, " MIG ") != NULL;
     gpu->multiprocessors = properties.multiProcessorCount;
+    gpu->l2_bytes = properties.l2CacheSize;
     gpu->max_shared_bytes = (int)properties.sharedMemPerBlockOptin;
 
     const rondo_status status = CUDA_CALL(cudaSetDevice(gpu->base.ordinal));

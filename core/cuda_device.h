@@ -20,7 +20,9 @@ struct cuda_device {
     int capability;       /* 10 x major + minor, of the code that runs here: 80 on an A100 */
     int multiprocessors;  /* SMs */
     int max_shared_bytes; /* the most shared memory that one block can ask for */
-    char model[96];       /* such as "NVIDIA H100 80GB HBM3" */
+    int l2_bytes;
+    uint32_t disqualified; /* a bit for each convolution candidate that must not run here */
+    char model[96];        /* such as "NVIDIA H100 80GB HBM3" */
 };
 
 /* Also makes this GPU the calling thread's current one. CUDA keeps that for each thread, and a call
@@ -62,6 +64,13 @@ rondo_status cublas_status(cublasStatus_t error, const char *call);
 
 /* Raises a kernel's limit on dynamic shared memory, if it is below `bytes`. */
 rondo_status cuda_allow_shared_bytes(const void *kernel, size_t bytes);
+
+/* The kernel module's release, such as "570.86.15", or "" where the host does not show it. The
+ * runtime knows only the newest CUDA that the driver supports. */
+struct driver_release {
+    char text[24];
+};
+struct driver_release cuda_driver_release(void);
 
 /* The capability that the current GPU's share of this library's code was compiled for. */
 cudaError_t cuda_code_capability(int *capability);

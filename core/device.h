@@ -85,6 +85,7 @@ struct device {
     bool by_shape_alone;    /* no kernel is chosen by timing it */
     bool unfused_norms;     /* no batch norm offers its readers a job */
     bool without_cudnn;     /* cuDNN is never loaded */
+    int collective_blocks;  /* SMs that backward's persistent kernels leave to the all-reduce */
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
     struct pulse pulse;  /* beats with each batch that it is given */
 };

@@ -124,7 +124,7 @@ static rondo_status force_kernel(struct device *device, const char *name)
     const struct layer_kernels *conv = device_find_kernels(device, "conv");
     char known[512] = "";
     for (const char *const *candidate = conv->candidates; *candidate; candidate++) {
-        if (strcmp(*candidate, name) == 0) {
+        if (kernel_has_name(*candidate, name)) {
             snprintf(device->forced_kernel, sizeof device->forced_kernel, "%s", name);
             return RONDO_OK;
         }

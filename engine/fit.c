@@ -6,23 +6,56 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-/* Compiles for `batch` if it may fit. Tensors are sized first, because preparing a GPU's kernels
- * runs them. A size past all memory comes back as INT64_MAX. */
+static struct program_options options_for(const struct fit *fit, int64_t batch)
+{
+    return (struct program_options){
+        .training = fit->training, .batch = batch, .pixels = model_pixel_type(fit->model)};
+}
+
+static rondo_graph graph_for(const struct fit *fit)
+{
+    return fit->training ? *fit->model->graph : model_network(fit->model);
+}
+
+/* A floor under the arena, which is known without running a kernel, and all else that is needed. */
+static rondo_status least_bytes(const struct fit *fit, int64_t batch, int64_t *arena,
+                                int64_t *others)
+{
+    rondo_model *model = fit->model;
+    const rondo_graph graph = graph_for(fit);
+    TRY(program_tensor_bytes(model->context, &graph, &model->parameters, options_for(fit, batch),
+                             arena));
+    *others = fit->other_bytes +
+              (fit->data ? feeder_device_bytes(model->context->device, fit->data, batch) : 0);
+    return RONDO_OK;
+}
+
+rondo_status fit_autotune(const struct fit *fit)
+{
+    const rondo_context *context = fit->model->context;
+    if (context->device->kind == RONDO_DEVICE_CPU)
+        return RONDO_OK;
+    int64_t available = 0, arena = 0, others = 0;
+    const bool may_fit = context_available_bytes(context, &available) == RONDO_OK &&
+                         least_bytes(fit, fit->batch, &arena, &others) == RONDO_OK &&
+                         arena + others <= available;
+    const rondo_graph graph = graph_for(fit);
+    return program_autotune(context, may_fit ? &graph : NULL, options_for(fit, fit->batch),
+                            context->group);
+}
+
+/* Compiles for `batch` if it may fit. A size past all memory comes back as INT64_MAX. */
 static rondo_status bytes_needed(const struct fit *fit, int64_t batch, int64_t available,
                                  struct program *program, int64_t *needed)
 {
     rondo_model *model = fit->model;
-    const struct program_options options = {
-        .training = fit->training, .batch = batch, .pixels = model_pixel_type(model)};
-    const rondo_graph graph = fit->training ? *model->graph : model_network(model);
-    int64_t arena = 0, others = fit->other_bytes;
+    const rondo_graph graph = graph_for(fit);
+    int64_t arena = 0, others = 0;
     program_destroy(program);
-    rondo_status status =
-        program_tensor_bytes(model->context, &graph, &model->parameters, options, &arena);
-    if (status == RONDO_OK && fit->data)
-        others += feeder_device_bytes(model->context->device, fit->data, batch);
+    rondo_status status = least_bytes(fit, batch, &arena, &others);
     if (status == RONDO_OK && arena + others <= available) {
-        status = program_compile(model->context, &graph, &model->parameters, options, program);
+        status = program_compile(model->context, &graph, &model->parameters,
+                                 options_for(fit, batch), program);
         arena = program->arena_bytes;
     }
     *needed = status == RONDO_ERROR_MEMORY ? INT64_MAX : arena + others;

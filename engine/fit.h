@@ -14,6 +14,9 @@ struct fit {
     const char *flag;    /* that sets the batch, for the refusal; NULL: shrink the batch instead */
 };
 
+/* Collective, and optional before fit_program: the ranks share the program's autotuning. */
+rondo_status fit_autotune(const struct fit *fit);
+
 /* Compiles and allocates the program, or fails with RONDO_ERROR_MEMORY and names a batch that fits.
  * Destroy the program also after a failure. */
 rondo_status fit_program(const struct fit *fit, struct program *program);

@@ -59,7 +59,8 @@ struct layer {
     int input_count;
     struct shape inputs[LAYER_MAX_INPUTS];
     bool needs_gradient[LAYER_MAX_INPUTS];
-    bool moments_wanted; /* the output's reader would use its moments */
+    bool accumulates[LAYER_MAX_INPUTS]; /* a later reader writes that gradient first */
+    bool moments_wanted;                /* the output's reader would use its moments */
     struct norm_offer offered[LAYER_MAX_INPUTS];
 
     /* Set by describe. */
@@ -141,7 +142,10 @@ typedef rondo_status layer_pass(const struct layer *layer, const struct layer_ca
  * be captured, and the same operands give the same bits on any number of threads. A NaN in an input
  * reaches the output, so that divergence is seen. */
 struct layer_kernels {
-    const char *const *candidates;                /* optional: their names, ending with NULL */
+    const char *const *candidates; /* optional: their names, ending with NULL */
+    /* Optional, and collective. Times the candidates for many layers ahead of their prepare, with
+     * the work shared among the ranks. Each layer has its device and its offers. */
+    rondo_status (*autotune)(struct layer *const *layers, int count, rondo_group *group);
     rondo_status (*prepare)(struct layer *layer); /* optional */
     layer_pass
         *refresh; /* optional: derives the cache from the parameters, whenever they changed */
@@ -149,6 +153,14 @@ struct layer_kernels {
     layer_pass *backward;
     void (*release)(struct layer *layer); /* optional: for what `plan` points to */
 };
+
+/* Whether `name` is a candidate's own or its family's, as "mma" is that of mma_128x64. */
+static inline bool kernel_has_name(const char *candidate, const char *name)
+{
+    const size_t length = strlen(name);
+    return strncmp(candidate, name, length) == 0 &&
+           (candidate[length] == '\0' || candidate[length] == '_');
+}
 
 struct layer_type {
     const char *name;

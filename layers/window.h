@@ -20,4 +20,10 @@ static inline int64_t window_taps(const rondo_window *window)
 int64_t window_source(const rondo_window *window, struct shape input, struct shape output,
                       int64_t pixel, int64_t tap);
 
+/* Whether its stride leaves some input pixels under no tap. */
+static inline bool window_skips_pixels(const rondo_window *window)
+{
+    return window->kernel[0] < window->stride[0] || window->kernel[1] < window->stride[1];
+}
+
 #endif

@@ -5,16 +5,10 @@
 
 #include <stdio.h>
 
-/* The runtime knows only the newest CUDA that the driver supports. The kernel knows its release. */
 static void describe_driver(int supported, char text[VERSION_BYTES])
 {
-    char release[24] = "";
-    FILE *file = fopen("/sys/module/nvidia/version", "re");
-    if (file && fgets(release, sizeof release, file))
-        release[strcspn(release, "\n")] = '\0';
-    if (file)
-        fclose(file);
-    snprintf(text, VERSION_BYTES, "%s%sfor CUDA %d.%d", release, *release ? " " : "",
+    const struct driver_release release = cuda_driver_release();
+    snprintf(text, VERSION_BYTES, "%s%sfor CUDA %d.%d", release.text, *release.text ? " " : "",
              supported / 1000, supported % 1000 / 10);
 }
 

@@ -36,6 +36,8 @@ rondo_status inference_open(rondo_model *model, const rondo_dataset *data, int64
         .batch = min64(most, batch ? batch : default_batch(model)),
         .flag = batch ? "--batch-size" : NULL,
     };
+    if (data) /* a data set is scanned by all ranks at once, but a predictor is one rank's */
+        TRY(fit_autotune(&fit));
     TRY(fit_program(&fit, &inference->program));
     struct device *device = model->context->device;
     const int64_t bytes = shape_bytes(logits_shape(inference, inference->program.options.batch));

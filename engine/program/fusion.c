@@ -1,6 +1,10 @@
 #include "engine/program/fusion.h"
 
+#include "core/memory.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/conv/conv.h"
+
+#include <stdlib.h>
 
 static void count_readers(const rondo_graph *graph, struct operation *operations)
 {
@@ -120,29 +124,60 @@ static struct norm_offer offer_of(const struct operation *source, const struct d
     return offer;
 }
 
-/* A value's first reader is the last to write its gradient, so the gate is that reader's. If it is
- * sparse, the next reader may gate too, and so spare it the pixels that it does not touch. */
-static rondo_status prepare_operation(struct operation *reader, struct operation *operations,
-                                      struct device *device)
+/* A value's first reader is the last to write its gradient, so the gate is that reader's. */
+static void make_offers(struct operation *reader, struct operation *operations,
+                        const struct device *device)
 {
     struct layer *layer = &reader->layer;
     for (int i = 0; i < layer->input_count; i++) {
-        layer->offered[i] = offer_of(&operations[reader->inputs[i]], device);
-        operations[reader->inputs[i]].gate_settled = true;
+        struct operation *source = &operations[reader->inputs[i]];
+        layer->offered[i] = offer_of(source, device);
+        layer->accumulates[i] = ++source->readers_offered < source->readers;
+        source->gate_settled = true;
     }
-    TRY(layer_prepare(layer, device));
-    if (layer->taken[0].gate && layer->sparse_gradient)
+}
+
+/* After a sparse reader, the next may gate too, and so spare it the pixels that it does not touch.
+ */
+static void offer_gate_again(const struct operation *reader, struct operation *operations,
+                             bool gates)
+{
+    if (gates && reader->layer.sparse_gradient)
         operations[reader->inputs[0]].gate_settled = false;
-    return RONDO_OK;
 }
 
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device)
 {
-    for (int i = 0; i < count; i++) {
-        if (operations[i].layer.type)
-            TRY(prepare_operation(&operations[i], operations, device));
+    for (struct operation *reader = operations; reader < operations + count; reader++) {
+        if (!reader->layer.type)
+            continue;
+        make_offers(reader, operations, device);
+        TRY(layer_prepare(&reader->layer, device));
+        offer_gate_again(reader, operations, reader->layer.taken[0].gate);
     }
     return RONDO_OK;
+}
+
+rondo_status autotune_operations(struct operation *operations, int count, struct device *device,
+                                 rondo_group *group)
+{
+    const struct layer_kernels *kernels = device_find_kernels(device, conv_layer.kernels);
+    struct layer **layers = NULL;
+    int found = 0;
+    TRY(rondo_group_agree(group, ALLOCATE(&layers, count + 1)));
+    for (struct operation *reader = operations; reader < operations + count; reader++) {
+        struct layer *layer = &reader->layer;
+        if (!layer->type)
+            continue;
+        make_offers(reader, operations, device);
+        offer_gate_again(reader, operations, layer->offered[0].jobs.gate);
+        layer->device = device;
+        if (layer->type->kernels && strcmp(layer->type->kernels, conv_layer.kernels) == 0)
+            layers[found++] = layer;
+    }
+    const rondo_status status = kernels->autotune(layers, found, group);
+    free(layers);
+    return status;
 }
 
 void suppose_norms_applied(struct operation *operations, int count, const struct device *device)

@@ -12,6 +12,7 @@ struct operation {
     rondo_value inputs[LAYER_MAX_INPUTS];
     int parameters[LAYER_MAX_PARAMETERS]; /* indices among the graph's */
     int readers;                          /* an output has the caller as one */
+    int readers_offered;                  /* so far, while layers are prepared */
     bool has_gradient;                    /* something that it depends on is trained */
     bool gate_settled;                    /* no further reader is offered its gate */
 };
@@ -30,6 +31,11 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
 
 /* Prepares the layers' kernels, offering each the jobs of the batch norms that it reads. */
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device);
+
+/* In place of that, has the ranks autotune the layers together, supposing that every offer is
+ * taken. It is collective, also for a rank that has no operations. */
+rondo_status autotune_operations(struct operation *operations, int count, struct device *device,
+                                 rondo_group *group);
 
 /* In place of that, supposes that every offer to apply a norm is taken, which stores the least. */
 void suppose_norms_applied(struct operation *operations, int count, const struct device *device);

@@ -2,6 +2,7 @@
 #include "engine/program/program.h"
 
 #include "core/memory.h"
+#include "layers/conv/conv.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -251,11 +252,27 @@ static rondo_status schedule(struct program *program, const rondo_graph *graph)
     return plan_buffers(program->buffers, program->buffer_count, &program->arena_bytes);
 }
 
+rondo_status program_autotune(const rondo_context *context, const rondo_graph *graph,
+                              struct program_options options, rondo_group *group)
+{
+    const struct layer_kernels *kernels = device_find_kernels(context->device, conv_layer.kernels);
+    if (!kernels->autotune)
+        return RONDO_OK;
+    /* A graph that cannot be fused is refused when it is compiled. */
+    struct program program = {0};
+    const bool fused = graph && fuse(context, graph, NULL, options, &program) == RONDO_OK;
+    const rondo_status status = autotune_operations(
+        program.operations, fused ? program.operation_count : 0, context->device, group);
+    program_destroy(&program);
+    return status;
+}
+
 rondo_status program_compile(const rondo_context *context, const rondo_graph *graph,
                              struct parameters *parameters, struct program_options options,
                              struct program *program)
 {
     TRY(fuse(context, graph, parameters, options, program));
+    TRY(program_autotune(context, graph, options, NULL)); /* shows progress, as prepare cannot */
     TRY(prepare_operations(program->operations, program->operation_count, program->device));
     return schedule(program, graph);
 }

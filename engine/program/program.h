@@ -101,6 +101,11 @@ rondo_status program_compile(const rondo_context *context, const rondo_graph *gr
                              struct parameters *parameters, struct program_options options,
                              struct program *program);
 
+/* Collective. Has the ranks share the autotuning that compiling would leave each to do alone. A
+ * rank with a NULL graph only keeps step with the others. */
+rondo_status program_autotune(const rondo_context *context, const rondo_graph *graph,
+                              struct program_options options, rondo_group *group);
+
 /* The bytes of a program's tensors, which need no kernel to be known: a floor under its arena. */
 rondo_status program_tensor_bytes(const rondo_context *context, const rondo_graph *graph,
                                   struct parameters *parameters, struct program_options options,

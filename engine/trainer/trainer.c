@@ -111,12 +111,13 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
         options->sync_bn ? max64(1, timetable_full_share(&trainer->timetable, rank)) : 1;
+    const struct fit fit = {trainer->model,       data,        true,
+                            options->micro_batch, state_bytes, "--micro-batch"};
     int64_t available = 0;
+    TRY(fit_autotune(&fit));
     TRY(context_available_bytes(trainer->model->context, &available));
     TRY(ALLOCATE(&trainer->programs, held));
     trainer->program_count = held;
-    const struct fit fit = {trainer->model,       data,        true,
-                            options->micro_batch, state_bytes, "--micro-batch"};
     TRY(compile(trainer, &fit, &trainer->programs[0]));
 
     const int64_t table_floats = share_table_floats(trainer);

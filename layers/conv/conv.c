@@ -46,8 +46,7 @@ static rondo_status describe(struct layer *layer)
     TRY(window_output(&spanned, layer->inputs[0], &layer->output));
     layer->output.c = k;
     layer->backward_reads_input[0] = true;
-    layer->sparse_gradient = config->window.kernel[0] < config->window.stride[0] ||
-                             config->window.kernel[1] < config->window.stride[1];
+    layer->sparse_gradient = window_skips_pixels(&config->window);
 
     const int64_t taps = window_taps(&config->window);
     layer->multiply_adds = (double)shape_sample_elements(layer->output) * (double)taps * (double)c;

@@ -21,6 +21,8 @@ struct conv_problem {
     struct tail tail;
     bool moments;
     struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
+    /* How a step will run dgrad, and so how it is timed. Every candidate must take both ways. */
+    bool accumulates;
 };
 
 static inline bool conv_has_job(const struct conv_problem *problem, enum conv_pass pass)
@@ -38,14 +40,42 @@ struct conv_operands {
     float *moments;
     struct norm_link norm; /* for the pass's job, if the candidate fuses it */
     void *workspace;
+    void *state; /* the plan's */
+};
+
+/* A candidate, made ready for one pass of one problem. */
+struct conv_plan {
+    const struct conv_candidate *candidate;
+    struct conv_problem problem; /* with only those jobs of the norm that the candidate is to do */
+    enum conv_pass pass;
+    int variant;
+    /* Set by prepare. */
+    int64_t workspace_bytes;
+    void *state;
+};
+
+/* Where nothing is timed, the applicable candidate that is latest here runs. Within a family, a
+ * wider tile adds a little. */
+enum {
+    PREFER_NEVER,
+    PREFER_IM2COL,
+    PREFER_CUBLAS,
+    PREFER_MMA = 10,
+    PREFER_HOPPER = 20,
+    PREFER_DEPTHWISE = 30
 };
 
 struct conv_candidate {
     const char *name;
     bool (*applies)(const struct conv_problem *, enum conv_pass);
-    int64_t (*workspace_bytes)(const struct conv_problem *, enum conv_pass);
+    /* RONDO_ERROR_UNAVAILABLE says that there is no such variant. A failure holds no state. */
+    rondo_status (*prepare)(struct conv_plan *);
     rondo_status (*run[CONV_PASSES])(const struct conv_problem *, const struct conv_operands *);
-    bool fuses; /* it does the norm's jobs; any other is charged for a pass that does them */
+    void (*release)(void *state); /* for a state that is not NULL */
+    bool fuses;                   /* it may be asked to do the norm's jobs */
+    int variants;                 /* that compete. A number is cached, so must keep its meaning */
+    int preference;
+    int64_t (*library_version)(struct device *); /* optional: of what it loads at run time */
 };
 
 /* The first is the plain one: it applies to everything, and the others are checked against it. */
@@ -59,18 +89,26 @@ struct conv_candidate {
     ROW(mma_64x64)                   \
     ROW(mma_128x32)
 
-/* A job costs a kernel arithmetic, so where there is one, each tile also competes without it. */
-#define FOR_EACH_UNFUSED_CANDIDATE(ROW) \
-    ROW(mma_256x128_unfused)            \
-    ROW(mma_128x128_unfused)            \
-    ROW(mma_128x64_unfused)             \
-    ROW(mma_64x64_unfused)              \
-    ROW(mma_128x32_unfused)
-
 #define DECLARE_CANDIDATE(name) extern const struct conv_candidate conv_##name;
 FOR_EACH_CONV_CANDIDATE(DECLARE_CANDIDATE)
-FOR_EACH_UNFUSED_CANDIDATE(DECLARE_CANDIDATE)
 #undef DECLARE_CANDIDATE
+
+extern const struct conv_candidate *const conv_candidates[]; /* those, and then NULL */
+
+static inline rondo_status conv_plan_run(const struct conv_plan *plan,
+                                         struct conv_operands operands)
+{
+    operands.state = plan->state;
+    return plan->candidate->run[plan->pass](&plan->problem, &operands);
+}
+
+/* Also takes a plan that is all zeros, and leaves one. */
+static inline void conv_plan_release(struct conv_plan *plan)
+{
+    if (plan->state)
+        plan->candidate->release(plan->state);
+    memset(plan, 0, sizeof *plan);
+}
 
 /* R x S x C / groups: the values in one filter, and those of its group under one window. */
 static inline int64_t conv_patch(const struct conv_problem *problem)

@@ -132,5 +132,17 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
                               shape_pixels(problem->y, operands->batch));
 }
 
+static rondo_status prepare(struct conv_plan *plan)
+{
+    plan->workspace_bytes = conv_separate_workspace(&plan->problem, plan->pass);
+    return RONDO_OK;
+}
+
 const struct conv_candidate conv_cublas = {
-    "cublas", input_is_patches, conv_separate_workspace, {forward, dgrad, wgrad}, false};
+    .name = "cublas",
+    .applies = input_is_patches,
+    .prepare = prepare,
+    .run = {forward, dgrad, wgrad},
+    .variants = 1,
+    .preference = PREFER_CUBLAS,
+};

@@ -174,5 +174,12 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
                  conv_separate_workspace(problem, pass));
 }
 
+static rondo_status prepare(struct conv_plan *plan)
+{
+    plan->workspace_bytes = workspace_bytes(&plan->problem, plan->pass);
+    return RONDO_OK;
+}
+
 const struct conv_candidate conv_depthwise = {
-    "depthwise", applies, workspace_bytes, {forward, dgrad, wgrad}, false};
+    "depthwise", applies,          prepare, {forward, dgrad, wgrad}, nullptr, false,
+    1,           PREFER_DEPTHWISE, nullptr};

@@ -96,10 +96,13 @@ static bool always(const struct conv_problem *problem, enum conv_pass pass)
     return true;
 }
 
-static int64_t im2col_workspace(const struct conv_problem *problem, enum conv_pass pass)
+static rondo_status prepare(struct conv_plan *plan)
 {
-    return max64(piece_pixels(problem, pass) * patch_bytes(problem, pass),
-                 conv_separate_workspace(problem, pass));
+    const struct conv_problem *problem = &plan->problem;
+    plan->workspace_bytes =
+        max64(piece_pixels(problem, plan->pass) * patch_bytes(problem, plan->pass),
+              conv_separate_workspace(problem, plan->pass));
+    return RONDO_OK;
 }
 
 template <typename Pack>
@@ -185,4 +188,5 @@ static rondo_status im2col_dgrad(const struct conv_problem *problem,
 }
 
 const struct conv_candidate conv_im2col = {
-    "im2col", always, im2col_workspace, {im2col_forward, im2col_dgrad, im2col_wgrad}, false};
+    "im2col", always,        prepare, {im2col_forward, im2col_dgrad, im2col_wgrad}, nullptr, false,
+    1,        PREFER_IM2COL, nullptr};

@@ -282,33 +282,35 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
     return conv_fold_bytes(problem, pass) + bytes;
 }
 
-template <typename Tile>
-static bool applies_unfused(const struct conv_problem *problem, enum conv_pass pass)
+template <typename Tile> static rondo_status prepare(struct conv_plan *plan)
 {
-    return conv_has_job(problem, pass) && applies<Tile>(problem, pass);
+    plan->workspace_bytes = workspace_bytes<Tile>(&plan->problem, plan->pass);
+    return RONDO_OK;
 }
 
 template <typename Tile>
-static constexpr struct conv_candidate candidate(const char *name, bool fuses)
+static constexpr struct conv_candidate candidate(const char *name, int preference)
 {
     return {name,
-            fuses ? applies<Tile> : applies_unfused<Tile>,
-            workspace_bytes<Tile>,
+            applies<Tile>,
+            prepare<Tile>,
             {forward<Tile>, dgrad<Tile>, wgrad<Tile>},
-            fuses};
+            nullptr,
+            true,
+            1,
+            preference,
+            nullptr};
 }
 
-#define TILE_CANDIDATES(m, n, ...)                                  \
-    const struct conv_candidate conv_mma_##m##x##n =                \
-        candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, true); \
-    const struct conv_candidate conv_mma_##m##x##n##_unfused =      \
-        candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n "_unfused", false)
+#define TILE_CANDIDATE(m, n, preference, ...)        \
+    const struct conv_candidate conv_mma_##m##x##n = \
+        candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, preference)
 
 /* Warps of 64 x 64 load the least from shared memory for each product, and large tiles the least
  * from L2. Small tiles are for narrow layers, and for layers too small to fill the GPU otherwise.
  */
-TILE_CANDIDATES(256, 128, 4, 2, 1);
-TILE_CANDIDATES(128, 128, 2, 2, 2);
-TILE_CANDIDATES(128, 64, 2, 2, 3);
-TILE_CANDIDATES(64, 64, 2, 2, 4);
-TILE_CANDIDATES(128, 32, 4, 1, 3);
+TILE_CANDIDATE(256, 128, PREFER_NEVER, 4, 2, 1);
+TILE_CANDIDATE(128, 128, PREFER_MMA + 2, 2, 2, 2);
+TILE_CANDIDATE(128, 64, PREFER_MMA + 1, 2, 2, 3);
+TILE_CANDIDATE(64, 64, PREFER_NEVER, 2, 2, 4);
+TILE_CANDIDATE(128, 32, PREFER_MMA, 4, 1, 3);

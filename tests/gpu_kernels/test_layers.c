@@ -126,7 +126,7 @@ START_TEST(the_real_candidates_pass_their_check)
     ck_ok(layer_prepare(&layer, device));
     const char *log = test_take_log();
     ck_contains(log, strcmp(layer.name, "depthwise") == 0 ? "depthwise takes" : "mma_128x32 takes");
-    ck_assert_msg(!strstr(log, "disagrees"), "%s", log);
+    ck_assert_msg(!strstr(log, "failed"), "%s", log);
     layer_destroy(&layer);
 }
 END_TEST
@@ -145,10 +145,10 @@ START_TEST(fused_candidates_pass_their_check_and_compete_with_unfused_ones)
     layer.offered[0] = offers[_i];
     ck_ok(layer_prepare(&layer, device));
     const char *log = test_take_log();
-    ck_contains(log, _i ? "-normmask: mma_128x32_unfused takes" : "-normrelu: mma_128x32 takes");
-    ck_assert_msg(!strstr(log, "disagrees"), "%s", log);
-    const bool fused = strstr(layer.candidate, "dgrad mma_128x32,") != NULL;
-    ck_assert_int_eq(layer.taken[0].gate, fused);
+    ck_contains(log, _i ? "-normmask: mma_128x32 takes" : "-normrelu: mma_128x32 takes");
+    ck_contains(log, ": mma_128x32, fused, takes");
+    ck_assert_msg(!strstr(log, "failed"), "%s", log);
+    ck_assert(!layer.taken[0].gate || strstr(layer.candidate, "dgrad mma_128x32,"));
     layer_destroy(&layer);
 }
 END_TEST
@@ -190,7 +190,7 @@ END_TEST
 START_TEST(an_unknown_kernel_is_refused)
 {
     struct layer layer;
-    force("mma");
+    force("mma_128");
     case_layer(&tried_cases[0], DTYPE_BF16, (struct usage){0}, &layer);
     ck_fails(layer_prepare(&layer, device), RONDO_ERROR_INPUT, "one of these: im2col cublas");
     layer_destroy(&layer);

@@ -87,6 +87,7 @@ cudaError_t cudaGetDeviceProperties(struct cudaDeviceProp *prop, int device)
         .major = capability / 10,
         .minor = capability % 10,
         .multiProcessorCount = (int)sim_setting("MULTIPROCESSORS", 4),
+        .l2CacheSize = 4096, /* the autotuner writes over it before each timing */
         .sharedMemPerBlockOptin = (size_t)sim_max_shared_bytes(),
     };
     snprintf(prop->name, sizeof prop->name, "Simulated sm_%d%s", capability,

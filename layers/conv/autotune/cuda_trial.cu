@@ -1,7 +1,7 @@
 #include "layers/cuda_pack.cuh"
 
 extern "C" {
-#include "layers/conv/cuda_trial.h"
+#include "layers/conv/autotune/cuda_trial.h"
 #include "layers/cuda_reduce.h"
 }
 
@@ -134,16 +134,15 @@ static void size_buffers(struct conv_trial *trial, int64_t workspace_bytes)
     buffers[TRIAL_EXPECTED_MOMENTS] = buffers[TRIAL_MOMENTS];
     buffers[TRIAL_WORKSPACE] = {DTYPE_U8, workspace_bytes, nullptr};
     buffers[TRIAL_VERDICT] = {DTYPE_I32, 1, nullptr};
+    buffers[TRIAL_EVICTOR] = {DTYPE_U8, 2 * (int64_t)cuda_device_of(problem->device)->l2_bytes,
+                              nullptr};
 }
 
 rondo_status conv_trial_open(struct conv_trial *trial, const struct conv_problem *problem,
-                             enum conv_pass pass, const struct conv_candidate *const *candidates,
-                             int count)
+                             enum conv_pass pass, int64_t workspace_bytes)
 {
-    *trial = {problem, pass, false, nullptr, {}};
-    int64_t workspace_bytes = 0, bytes = 0;
-    for (int i = 0; i < count; i++)
-        workspace_bytes = max64(workspace_bytes, candidates[i]->workspace_bytes(problem, pass));
+    *trial = {problem, pass, TRIAL_OVERWRITES, nullptr, {}};
+    int64_t bytes = 0;
     size_buffers(trial, workspace_bytes);
     for (const trial_tensor &tensor : trial->buffers)
         bytes += round_up(bytes_of(tensor), TENSOR_ALIGNMENT);
@@ -185,24 +184,24 @@ static rondo_status gate_result(const struct conv_trial *trial, enum trial_buffe
 
 /* A norm that gates for itself only reads the gradient, so only a run that is `checked` stores it.
  */
-static rondo_status run_beside_job(const struct conv_trial *trial,
-                                   const struct conv_candidate *candidate,
+static rondo_status run_beside_job(const struct conv_trial *trial, const struct conv_plan *plan,
                                    struct conv_operands operands, bool checked)
 {
     const struct conv_problem *problem = trial->problem;
     if (trial->pass == CONV_DGRAD) {
-        TRY(candidate->run[CONV_DGRAD](problem, &operands));
+        TRY(conv_plan_run(plan, operands));
         return gate_result(trial, TRIAL_MOMENTS, checked);
     }
     void *normalized = trial->buffers[TRIAL_NORMALIZED].data;
-    TRY(norm_apply_alone(problem->device, problem->x, link_of(trial, TRIAL_MOMENTS), operands.x,
-                         normalized));
+    if (checked || trial->pass == CONV_FORWARD)
+        TRY(norm_apply_alone(problem->device, problem->x, link_of(trial, TRIAL_MOMENTS), operands.x,
+                             normalized));
     operands.x = normalized;
-    return candidate->run[trial->pass](problem, &operands);
+    return conv_plan_run(plan, operands);
 }
 
-static rondo_status run_candidate(const struct conv_trial *trial,
-                                  const struct conv_candidate *candidate, bool checked)
+static rondo_status run_plan(const struct conv_trial *trial, const struct conv_plan *plan,
+                             bool checked)
 {
     const trial_tensor *buffers = trial->buffers;
     struct conv_operands operands = {};
@@ -214,34 +213,41 @@ static rondo_status run_candidate(const struct conv_trial *trial,
     operands.moments = (float *)buffers[TRIAL_MOMENTS].data;
     operands.workspace = buffers[TRIAL_WORKSPACE].data;
     (trial->pass == CONV_FORWARD ? operands.addend : operands.dy) = buffers[TRIAL_DY].data;
-    if (trial->accumulate)
+    if (trial->start != TRIAL_OVERWRITES)
         operands.addend = operands.result;
-    if (conv_has_job(trial->problem, trial->pass) && !candidate->fuses)
-        return run_beside_job(trial, candidate, operands, checked);
+    if (conv_has_job(trial->problem, trial->pass) && !conv_has_job(&plan->problem, trial->pass))
+        return run_beside_job(trial, plan, operands, checked);
     operands.norm = link_of(trial, TRIAL_MOMENTS);
-    return candidate->run[trial->pass](trial->problem, &operands);
+    operands.norm.gated = trial->start == TRIAL_ACCUMULATES_GATED;
+    return conv_plan_run(plan, operands);
 }
 
-rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate)
+rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_plan *plan)
 {
-    return run_candidate(trial, candidate, false);
+    return run_plan(trial, plan, false);
+}
+
+rondo_status conv_trial_reset_l2(const struct conv_trial *trial)
+{
+    TRY(poison(trial, TRIAL_EVICTOR));
+    return fill(trial, trial->pass == CONV_FORWARD ? TRIAL_X : TRIAL_DY);
 }
 
 /* Leaves nothing of an earlier candidate's work for this one to pass off as its own. */
-static rondo_status run_afresh(const struct conv_trial *trial,
-                               const struct conv_candidate *candidate)
+static rondo_status run_afresh(const struct conv_trial *trial, const struct conv_plan *plan)
 {
-    const bool adds = trial->accumulate || trial->pass == CONV_WGRAD;
+    const bool adds = trial->start != TRIAL_OVERWRITES || trial->pass == CONV_WGRAD;
     TRY(adds ? fill(trial, TRIAL_RESULT) : poison(trial, TRIAL_RESULT));
-    TRY(poison(trial, TRIAL_MOMENTS));
+    TRY(trial->start == TRIAL_ACCUMULATES_GATED ? gate_result(trial, TRIAL_MOMENTS, true)
+                                                : poison(trial, TRIAL_MOMENTS));
     TRY(poison(trial, TRIAL_WORKSPACE));
-    return run_candidate(trial, candidate, true);
+    return run_plan(trial, plan, true);
 }
 
-rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_candidate *plain,
-                               bool accumulate)
+rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_plan *plain,
+                               enum trial_start start)
 {
-    trial->accumulate = accumulate;
+    trial->start = start;
     struct conv_trial swapped = *trial;
     swapped.buffers[TRIAL_RESULT] = trial->buffers[TRIAL_EXPECTED_RESULT];
     swapped.buffers[TRIAL_MOMENTS] = trial->buffers[TRIAL_EXPECTED_MOMENTS];
@@ -249,13 +255,13 @@ rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_candi
     return trial->problem->device->ops->synchronize(trial->problem->device, STREAM_COMPUTE);
 }
 
-rondo_status conv_trial_check(const struct conv_trial *trial,
-                              const struct conv_candidate *candidate, bool *agrees)
+rondo_status conv_trial_check(const struct conv_trial *trial, const struct conv_plan *plan,
+                              bool *agrees)
 {
     struct device *device = trial->problem->device;
     const trial_tensor *buffers = trial->buffers, result = buffers[TRIAL_RESULT];
     int32_t differs = 0;
-    TRY(run_afresh(trial, candidate));
+    TRY(run_afresh(trial, plan));
     TRY(device->ops->zero(device, STREAM_COMPUTE, buffers[TRIAL_VERDICT].data, sizeof differs));
     TRY(FOR_ELEMENT(result.type,
                     compare_as)(trial, result, buffers[TRIAL_EXPECTED_RESULT],

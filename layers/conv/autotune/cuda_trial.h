@@ -2,8 +2,8 @@
  *
  * The operands are small whole numbers. Their sums are then exact in any order, so the comparison
  * can be tight enough to notice one lost product among millions. */
-#ifndef LAYERS_CONV_CUDA_TRIAL_H
-#define LAYERS_CONV_CUDA_TRIAL_H
+#ifndef LAYERS_CONV_AUTOTUNE_CUDA_TRIAL_H
+#define LAYERS_CONV_AUTOTUNE_CUDA_TRIAL_H
 
 #include "layers/conv/cuda_candidate.h"
 
@@ -20,13 +20,21 @@ enum trial_buffer {
     TRIAL_EXPECTED_MOMENTS,
     TRIAL_WORKSPACE,
     TRIAL_VERDICT,
+    TRIAL_EVICTOR, /* larger than L2 */
     TRIAL_BUFFERS
+};
+
+/* What lies where dgrad puts its result. */
+enum trial_start {
+    TRIAL_OVERWRITES,
+    TRIAL_ACCUMULATES,
+    TRIAL_ACCUMULATES_GATED, /* onto a gradient that an earlier gate has been over */
 };
 
 struct conv_trial {
     const struct conv_problem *problem;
     enum conv_pass pass;
-    bool accumulate;
+    enum trial_start start;
     void *memory;
     struct trial_tensor {
         enum dtype type;
@@ -35,21 +43,25 @@ struct conv_trial {
     } buffers[TRIAL_BUFFERS];
 };
 
-/* Makes operands and workspace for these candidates. After RONDO_ERROR_MEMORY nothing is held. */
+/* Makes the operands. After RONDO_ERROR_MEMORY nothing is held. */
 rondo_status conv_trial_open(struct conv_trial *trial, const struct conv_problem *problem,
-                             enum conv_pass pass, const struct conv_candidate *const *candidates,
-                             int count);
+                             enum conv_pass pass, int64_t workspace_bytes);
 void conv_trial_close(struct conv_trial *trial);
 
 /* Takes the plain candidate's results as the right ones, and says how dgrad is to run from now. */
-rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_candidate *plain,
-                               bool accumulate);
+rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_plan *plain,
+                               enum trial_start start);
 
 /* A NaN on either side disagrees, and so does a result that was left unwritten. */
-rondo_status conv_trial_check(const struct conv_trial *trial,
-                              const struct conv_candidate *candidate, bool *agrees);
+rondo_status conv_trial_check(const struct conv_trial *trial, const struct conv_plan *plan,
+                              bool *agrees);
 
-/* Queues one run, for timing, with a pass for any job that the candidate leaves to the norm. */
-rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_candidate *candidate);
+/* Leaves L2 as a step would: with only what the kernel before has just written, which is x in
+ * forward and dy in backward. */
+rondo_status conv_trial_reset_l2(const struct conv_trial *trial);
+
+/* Queues one run, for timing, with the norm's own pass for a job that the plan leaves to it. That
+ * pass serves both forward and wgrad, so it is counted with forward. */
+rondo_status conv_trial_run(const struct conv_trial *trial, const struct conv_plan *plan);
 
 #endif
