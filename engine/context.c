@@ -5,6 +5,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "core/quota.h"
+#include "core/random.h"
 #include "engine/backend.h"
 #include "engine/caller.h"
 #include "layers/layer.h"
@@ -24,6 +25,7 @@ struct seat {
     rondo_precision precision;
     unsigned char uuid[16];
     bool partitioned;
+    uint64_t nccl_host; /* a hash of NCCL_HOSTID */
 };
 
 const char *rondo_precision_name(rondo_precision precision)
@@ -165,11 +167,13 @@ static bool same_device(const struct seat *a, const struct seat *b)
                                        : memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
 }
 
-/* GPUs are told apart by UUID, since a scheduler may show every rank its own as number 0. */
+/* GPUs are told apart by UUID, since a scheduler may show every rank its own as number 0. NCCL
+ * takes ranks that share one if NCCL_HOSTID makes them look like different hosts. */
 static rondo_status compare_devices(rondo_context *context, const struct seat *seats)
 {
     const int ranks = rondo_group_size(context->group);
     const struct seat *mine = &seats[rondo_group_rank(context->group)];
+    int nccl_sharers = 0;
     for (int rank = 0; rank < ranks; rank++) {
         if (seats[rank].kind != seats[0].kind || seats[rank].precision != seats[0].precision)
             return FAIL(
@@ -178,9 +182,9 @@ static rondo_status compare_devices(rondo_context *context, const struct seat *s
                 "--device and --precision to all, and --device cuda says why a GPU is missing",
                 describe_seat(&seats[0]), rank, describe_seat(&seats[rank]));
         context->device_sharers += same_device(mine, &seats[rank]);
+        nccl_sharers += same_device(mine, &seats[rank]) && seats[rank].nccl_host == mine->nccl_host;
     }
-    double unfit =
-        mine->kind == RONDO_DEVICE_CPU || context->device_sharers > 1 || mine->partitioned;
+    double unfit = mine->kind == RONDO_DEVICE_CPU || nccl_sharers > 1 || mine->partitioned;
     TRY(group_sum(context->group, &unfit, 1));
     context->gpus_are_exclusive = unfit == 0;
     return RONDO_OK;
@@ -249,6 +253,8 @@ static rondo_status take_seats(rondo_context *context)
     mine.kind = device->kind;
     mine.precision = precision_of(device);
     mine.partitioned = device->partitioned;
+    const char *nccl_host = getenv("NCCL_HOSTID");
+    mine.nccl_host = random_key(nccl_host ? nccl_host : "");
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
     TRY(group_gather(context->group, &mine, sizeof mine, (void **)&seats));
     rondo_placement placement = {.cores = CPU_COUNT(&mine.cores)};

@@ -1,9 +1,37 @@
-if(NOT TARGET rondo_cuda_sim)
+if(NOT TARGET rondo_cuda_headers)
     return()
 endif()
 
 # Programs with kernels of their own hold the device's code, and load no module.
 file(GLOB device_sources "${PROJECT_SOURCE_DIR}/core/cuda*.c" "${PROJECT_SOURCE_DIR}/core/cuda*.cu")
+
+add_library(test_patterns STATIC patterns.c)
+target_link_libraries(test_patterns PUBLIC test_shards)
+add_executable(make_patterns make_patterns.c)
+target_link_libraries(make_patterns PRIVATE test_patterns)
+
+find_package(ZLIB)
+add_library(test_training_cases STATIC training_case.c fashion.c)
+target_link_libraries(test_training_cases PUBLIC test_patterns PRIVATE ZLIB::ZLIB)
+add_executable(write_training_case write_training_case.c)
+target_link_libraries(write_training_case PRIVATE test_training_cases)
+
+add_library(test_training_results STATIC training_result.c)
+target_link_libraries(test_training_results PUBLIC test_training_cases test_support)
+target_compile_definitions(test_training_results
+    PRIVATE BF16_ERROR_FILE="${CMAKE_CURRENT_SOURCE_DIR}/bf16_error.json")
+
+# benchmarks/gpu-check runs these on a real GPU too, and builds no simulator for that.
+rondo_test_program(test_gpu_nccl test_nccl.c)
+rondo_test_program(test_gpu_training test_training.c)
+target_link_libraries(test_gpu_training PRIVATE test_training_results)
+if(TARGET rondo_cuda)
+    add_subdirectory(hardware)
+endif()
+
+if(NOT TARGET rondo_cuda_sim)
+    return()
+endif()
 
 rondo_test_program(test_gpu_faults test_faults.c)
 rondo_simulate(test_gpu_faults faulty_kernels.cu ${device_sources})
@@ -19,16 +47,7 @@ rondo_test(gpu.device COMMAND test_gpu_device)
 rondo_test_program(test_gpu_precision test_precision.c)
 rondo_test(gpu.precision COMMAND test_gpu_precision)
 
-rondo_test_program(test_gpu_nccl test_nccl.c)
 rondo_test(gpu.nccl RANKS 3 COMMAND test_gpu_nccl)
-
-add_library(test_patterns STATIC patterns.c)
-target_link_libraries(test_patterns PUBLIC test_shards)
-add_executable(make_patterns make_patterns.c)
-target_link_libraries(make_patterns PRIVATE test_patterns)
-
-rondo_test_program(test_gpu_training test_training.c)
-target_link_libraries(test_gpu_training PRIVATE test_patterns)
 rondo_test(gpu.training RANKS 2 COMMAND test_gpu_training)
 
 rondo_test_program(test_gpu_command test_command.c ../cli/shell.c)
@@ -36,7 +55,3 @@ target_link_libraries(test_gpu_command PRIVATE test_patterns)
 add_dependencies(test_gpu_command rondo-sim)
 rondo_test(gpu.command COMMAND test_gpu_command
     ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
-
-if(TARGET rondo_cuda)
-    add_subdirectory(hardware)
-endif()

@@ -82,13 +82,16 @@ static void check_members(ncclComm_t comm, const ncclUniqueId *id)
     struct member {
         ncclUniqueId id;
         int gpu;
-    } me = {*id, sim_gpu_identity()}, *members = sim_new((size_t)comm->size * sizeof me);
+        char host[64];
+    } me = {*id, sim_gpu_identity(), ""}, *members = sim_new((size_t)comm->size * sizeof me);
+    const char *host = getenv("NCCL_HOSTID");
+    snprintf(me.host, sizeof me.host, "%s", host ? host : "");
     MPI_Allgather(&me, sizeof me, MPI_BYTE, members, sizeof me, MPI_BYTE, comm->mpi);
     for (int i = 0; i < comm->size; i++) {
         if (!id->internal[0] || memcmp(&members[i].id, id, sizeof *id) != 0)
             refuse(comm, ncclInvalidUsage, "the ranks were not given one unique id");
         for (int j = 0; j < i; j++) {
-            if (members[i].gpu == members[j].gpu)
+            if (members[i].gpu == members[j].gpu && strcmp(members[i].host, members[j].host) == 0)
                 refuse(comm, ncclInvalidUsage, "Duplicate GPU detected");
         }
     }
