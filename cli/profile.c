@@ -100,15 +100,31 @@ static struct short_text format_pass(double seconds, double flop, double peak_gf
     return format_short("%10.3f %8.1f %4.0f%%", 1e3 * seconds, gflops, 100 * gflops / peak_gflops);
 }
 
-static void print_layer(const rondo_layer_time *layer, double step_seconds, double peak_gflops)
+/* MB and GB/s of each pass, and the kernel's whole name, which on a GPU is long. */
+static void format_traffic(const rondo_layer_time *layer, char *text, size_t size)
+{
+    const double forward = layer->forward_bytes, backward = layer->backward_bytes;
+    snprintf(text, size, " %10.1f %6.0f %8.1f %6.0f  %s", 1e-6 * forward,
+             layer->forward_seconds > 0 ? 1e-9 * forward / layer->forward_seconds : 0,
+             1e-6 * backward,
+             layer->backward_seconds > 0 ? 1e-9 * backward / layer->backward_seconds : 0,
+             layer->kernel ? layer->kernel : "");
+}
+
+static void print_layer(const rondo_layer_time *layer, double step_seconds, double peak_gflops,
+                        bool with_traffic)
 {
     const double seconds =
         layer->prepare_seconds + layer->forward_seconds + layer->backward_seconds;
-    print_line("%-22s %-13.13s %5.1f%% %s %s %10.3f", layer->name,
-               layer->kernel ? layer->kernel : layer->type, 100 * seconds / step_seconds,
+    char traffic[256] = "";
+    if (with_traffic)
+        format_traffic(layer, traffic, sizeof traffic);
+    print_line("%-22s %-13.13s %5.1f%% %s %s %10.3f%s", layer->name,
+               layer->kernel && !with_traffic ? layer->kernel : layer->type,
+               100 * seconds / step_seconds,
                format_pass(layer->forward_seconds, layer->forward_flop, peak_gflops).text,
                format_pass(layer->backward_seconds, layer->backward_flop, peak_gflops).text,
-               1e3 * layer->prepare_seconds);
+               1e3 * layer->prepare_seconds, traffic);
 }
 
 void print_layer_table(const rondo_trainer *trainer, const struct machine_limits *limits)
@@ -121,13 +137,18 @@ void print_layer_table(const rondo_trainer *trainer, const struct machine_limits
         all.backward_seconds += layer->backward_seconds;
         all.forward_flop += layer->forward_flop;
         all.backward_flop += layer->backward_flop;
+        all.forward_bytes += layer->forward_bytes;
+        all.backward_bytes += layer->backward_bytes;
     }
     const double seconds = all.prepare_seconds + all.forward_seconds + all.backward_seconds;
-    print_line("%-22s %-13s %6s %10s %8s %5s %10s %8s %5s %10s", "layer", "kernel", "time",
-               "forward ms", "GFLOP/s", "peak", "back ms", "GFLOP/s", "peak", "weights ms");
+    const bool with_traffic = all.forward_bytes > 0;
+    print_line("%-22s %-13s %6s %10s %8s %5s %10s %8s %5s %10s%s", "layer",
+               with_traffic ? "type" : "kernel", "time", "forward ms", "GFLOP/s", "peak", "back ms",
+               "GFLOP/s", "peak", "weights ms",
+               with_traffic ? " forward MB   GB/s  back MB   GB/s  kernel" : "");
     for (int i = 0; (layer = rondo_trainer_layer_time(trainer, i)); i++)
-        print_layer(layer, seconds, limits->peak_gflops);
-    print_layer(&all, seconds, limits->peak_gflops);
+        print_layer(layer, seconds, limits->peak_gflops, with_traffic);
+    print_layer(&all, seconds, limits->peak_gflops, with_traffic);
     print_line("on rank 0, whose measured peak is %s GFLOP/s; Winograd can pass it, since it is "
                "counted as the plain product",
                format_rate(limits->peak_gflops).text);
@@ -139,7 +160,7 @@ void print_layer_table(const rondo_trainer *trainer, const struct machine_limits
 static json_t *layer_to_json(const rondo_layer_time *layer)
 {
     /* clang-format off */
-    return json_pack("{ss ss ss* sf sf sf sf sf}",
+    return json_pack("{ss ss ss* sf sf sf sf sf sf sf}",
         "name", layer->name,
         "type", layer->type,
         "kernel", layer->kernel,
@@ -147,7 +168,9 @@ static json_t *layer_to_json(const rondo_layer_time *layer)
         "forward_seconds", layer->forward_seconds,
         "backward_seconds", layer->backward_seconds,
         "forward_flop", layer->forward_flop,
-        "backward_flop", layer->backward_flop);
+        "backward_flop", layer->backward_flop,
+        "forward_bytes", layer->forward_bytes,
+        "backward_bytes", layer->backward_bytes);
     /* clang-format on */
 }
 

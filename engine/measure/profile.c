@@ -20,6 +20,7 @@ static rondo_status allocate(struct profile *profile)
     struct device *device = trainer->device;
     profile->cuts = trainer_cut_sums(trainer);
     TRY(ALLOCATE(&profile->pass_seconds, trainer->programs[0].step_count));
+    TRY(ALLOCATE(&profile->pass_bytes, trainer->programs[0].step_count));
     TRY(ALLOCATE(&profile->layers, trainer->programs[0].operation_count));
     TRY(ALLOCATE(&profile->buckets, profile->cuts.count));
     TRY(ALLOCATE(&profile->stamps, stamp_count(profile) + 1));
@@ -114,6 +115,8 @@ static rondo_status add_step(struct profile *profile, int64_t step)
             continue;
         TRY(stopwatch_between(watch, i - 1, i, &seconds));
         profile->pass_seconds[watch->laps[i].pass] += seconds;
+        profile->pass_bytes[watch->laps[i].pass] +=
+            watch->laps[i].bytes_moved - watch->laps[i - 1].bytes_moved;
     }
     const int rank = rondo_group_rank(trainer->model->context->group);
     profile->steps++;
@@ -169,6 +172,7 @@ void profile_destroy(rondo_trainer *trainer)
     trace_close(&profile->trace);
     free(profile->stamps);
     free(profile->pass_seconds);
+    free(profile->pass_bytes);
     free(profile->layers);
     free(profile->buckets);
     free(profile);

@@ -14,6 +14,7 @@ struct profile {
 
     int64_t steps, samples; /* of this rank, in the steps that have finished */
     double *pass_seconds;   /* [the program's steps], summed over those */
+    int64_t *pass_bytes;    /* the same, of the bytes moved */
     rondo_layer_time *layers;
     int layer_count;
     rondo_bucket_time *buckets;

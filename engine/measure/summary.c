@@ -14,11 +14,19 @@ static rondo_layer_time summarize_layer(const struct profile *profile,
                              .forward_flop = flop,
                              .backward_flop = layer->needs_gradient[0] ? 2 * flop : flop};
     for (int i = 0; i < program->step_count; i++) {
-        double *seconds = i < program->forward_begin    ? &time.prepare_seconds
-                          : i < program->backward_begin ? &time.forward_seconds
-                                                        : &time.backward_seconds;
-        if (program->steps[i].operation == operation)
-            *seconds += profile->pass_seconds[i] / steps;
+        if (program->steps[i].operation != operation)
+            continue;
+        const double seconds = profile->pass_seconds[i] / steps;
+        const double bytes = (double)profile->pass_bytes[i] / steps;
+        if (i < program->forward_begin) {
+            time.prepare_seconds += seconds;
+        } else if (i < program->backward_begin) {
+            time.forward_seconds += seconds;
+            time.forward_bytes += bytes;
+        } else {
+            time.backward_seconds += seconds;
+            time.backward_bytes += bytes;
+        }
     }
     return time;
 }

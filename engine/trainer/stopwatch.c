@@ -21,6 +21,7 @@ rondo_status stopwatch_lap(struct stopwatch *watch, enum activity activity, int 
     struct lap *lap = &watch->laps[watch->count++];
     lap->activity = activity;
     lap->pass = pass;
+    lap->bytes_moved = device->bytes_moved;
     return device->ops->event_record(device, lap->stamp, STREAM_COMPUTE);
 }
 

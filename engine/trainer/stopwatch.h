@@ -18,7 +18,8 @@ enum { NO_PASS = -1 };
 struct lap {
     struct event *stamp;
     enum activity activity;
-    int pass; /* the program's step, if that was all that the lap ran; else NO_PASS */
+    int pass;            /* the program's step, if that was all that the lap ran; else NO_PASS */
+    int64_t bytes_moved; /* the device's count at its end */
 };
 
 /* Starts zeroed but for the device. It makes stamps as it needs them, so in its first steps only.

@@ -35,6 +35,7 @@ typedef struct rondo_layer_time {
     double prepare_seconds; /* for bringing new weights into the kernels' layout */
     double forward_seconds, backward_seconds;
     double forward_flop, backward_flop;
+    double forward_bytes, backward_bytes; /* that its GPU kernels move; 0 on a CPU */
 } rondo_layer_time;
 
 /* A bucket of gradients, as it is cut on any number of ranks. Owned by its trainer. Later versions

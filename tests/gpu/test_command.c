@@ -99,7 +99,9 @@ START_TEST(bench_step_shows_the_bytes_moved_on_a_gpu_alone)
     const json_t *unfused =
         last_line_json(succeeds(shell("%s --json --precision fp32 --kernel unfused", bench)));
     ck_assert_double_lt(number_at(fused, key), number_at(unfused, key));
-    ck_contains(succeeds(shell("%s " IN_FP32, bench))->out, "MB an image");
+    const char *table = succeeds(shell("%s --profile " IN_FP32, bench))->out;
+    ck_contains(table, "MB an image");
+    ck_contains(table, "GB/s");
     ck_assert_ptr_null(
         json_object_get(last_line_json(succeeds(shell("%s --json --device cpu", bench))), key));
 }

@@ -202,6 +202,25 @@ START_TEST(the_sum_of_operands_is_what_the_kernels_touch)
 }
 END_TEST
 
+/* The rest of a step's bytes are the optimiser's, which reads and writes its arrays a few times. */
+START_TEST(a_profile_shares_the_bytes_out_among_the_layers)
+{
+    struct small_run run = open_run(&small_cases[0], false);
+    const rondo_profile_options options = {sizeof options, .skip = 1, .steps = 2};
+    ck_ok(rondo_trainer_profile(run.trainer, &options));
+    double step = 0, layers = 0;
+    for (int i = 0; i < 3; i++)
+        step = take_step(&run) * BATCH;
+    const rondo_layer_time *layer = NULL;
+    for (int i = 0; (layer = rondo_trainer_layer_time(run.trainer, i)); i++)
+        layers += layer->forward_bytes + layer->backward_bytes;
+    const double array = (double)parameters_floats(&run.model->parameters) * sizeof(float);
+    ck_assert_double_lt(layers, step);
+    ck_assert_double_gt(layers, step - 9 * array);
+    close_run(&run);
+}
+END_TEST
+
 /* Queues a step inside a capture that is never replayed, so its tensors need not exist. */
 static int64_t bytes_of_step(struct program *program, const struct updater *updater)
 {
@@ -275,6 +294,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, fusion_saves_bytes_and_changes_no_update, 0, 2);
     tcase_add_loop_test(tests, the_sum_of_operands_is_what_the_kernels_touch, 0,
                         COUNT_OF(small_cases));
+    tcase_add_test(tests, a_profile_shares_the_bytes_out_among_the_layers);
     tcase_add_test(tests, resnet50_moves_at_most_280_mb_an_image);
     return suite;
 }
