@@ -5,10 +5,12 @@ benchmarks/gpu-check builds the programs and runs this.
 """
 
 import argparse
+import math
 import subprocess
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from pathlib import Path
 
 import torch
@@ -22,37 +24,75 @@ MODELS = {
     "resnet20": ("32x32x3", 10, 128),
 }
 SIMULATED_MODELS = {"resnet8": ("8x8x3", 10, 4)}
+QUICK_MODELS = {name: MODELS[name] for name in ("resnet50", "resnet20")}
 PASSES = ("fprop", "dgrad", "wgrad")
 
 
-def compare_steps(rondo: Path, simulated: bool) -> None:
-    """Eager runs come first: compiling takes minutes, and may outlast the part's time limit."""
-    models = SIMULATED_MODELS if simulated else MODELS
-    length = flags(steps=1, warmup_steps=1) if simulated else flags(steps=50, warmup_steps=10)
-    peer = [sys.executable, ROOT / "benchmarks/torch_step.py", "--bf16", "--channels-last"]
-    peer += flags(device="cpu" if simulated else "cuda")
-    ours = [rondo, "bench", "step", "--json", *flags(device="cuda", precision="bf16")]
+@dataclass(frozen=True)
+class Work:
+    """What to time, and for how long."""
 
-    print(f"{'model':10}{'batch':>6}{'PyTorch':>10}{'images/s':>12}{'rondo':>12}{'ratio':>8}")
-    for mode, switches in (("eager", []), ("compiled", ["--compile"])):
-        for model, (shape, classes, batch) in models.items():
-            work = [*flags(model=model, shape=shape, classes=classes, batch_size=batch), *length]
-            rate = run_json([*ours, *work])["images_per_second"]
-            peer_rate = run_json([*peer, *switches, *work])["images_per_second"]
-            figures = f"{peer_rate:12.0f}{rate:12.0f}{rate / peer_rate:8.2f}"
-            print(f"{model:10}{batch:6}{mode:>10}{figures}", flush=True)
+    models: dict[str, tuple[str, int, int]]
+    simulated: bool
+
+    def of(self, model: str) -> list[str]:
+        shape, classes, batch = self.models[model]
+        steps, warmup = (1, 1) if self.simulated else (50, 10)
+        sizes = flags(model=model, shape=shape, classes=classes, batch_size=batch)
+        return [*sizes, *flags(steps=steps, warmup_steps=warmup)]
+
+    def ours(self, rondo: Path, model: str) -> list[object]:
+        return [
+            rondo,
+            "bench",
+            "step",
+            "--json",
+            "--device=cuda",
+            "--precision=bf16",
+            *self.of(model),
+        ]
+
+    def peer(self, model: str) -> list[object]:
+        script = [sys.executable, ROOT / "benchmarks/torch_step.py", "--bf16", "--channels-last"]
+        return [*script, *flags(device="cpu" if self.simulated else "cuda"), *self.of(model)]
 
 
-def compare_fusion(rondo: Path, simulated: bool) -> None:
+def compile_peer(_: Path, work: Work) -> None:
+    """Fills torch.compile's cache. One model at a time, since it times kernels to choose them."""
+    for model in work.models:
+        run_json([*work.peer(model), "--compile"])
+        print(f"compiled {model}", flush=True)
+
+
+def compare_steps(rondo: Path, work: Work) -> None:
+    """Each figure is printed when it is known, and a run that fails does not stop the others."""
+    failures = []
+
+    def rate_of(command: list[object]) -> float:
+        try:
+            return float(run_json(command)["images_per_second"])
+        except SystemExit as failure:
+            print(failure, flush=True)
+            failures.append(failure)
+            return math.nan
+
+    print(f"{'model':10}{'batch':>6}  {'trainer':18}{'images/s':>10}{'rondo / this':>14}")
+    for model, (_, _, batch) in work.models.items():
+        ours = rate_of(work.ours(rondo, model))
+        print(f"{model:10}{batch:6}  {'rondo':18}{ours:10.0f}", flush=True)
+        for mode, switches in (("eager", []), ("compiled", ["--compile"])):
+            rate = rate_of([*work.peer(model), *switches])
+            print(f"{'':18}{f'PyTorch, {mode}':18}{rate:10.0f}{ours / rate:14.2f}", flush=True)
+    if failures:
+        raise SystemExit(f"{len(failures)} of the runs failed")
+
+
+def compare_fusion(rondo: Path, work: Work) -> None:
     """Each layer takes the kernels that win its trial, so this shows what they gain in a step."""
-    length = flags(steps=1, warmup_steps=1) if simulated else flags(steps=50, warmup_steps=10)
-    ours = [rondo, "bench", "step", "--json", *flags(device="cuda", precision="bf16"), *length]
-
     print(f"{'model':10}{'batch norm':>12}{'images/s':>12}{'MB/image':>10}{'ratio':>8}")
-    for model, (shape, classes, batch) in (SIMULATED_MODELS if simulated else MODELS).items():
-        work = flags(model=model, shape=shape, classes=classes, batch_size=batch)
-        unfused = run_json([*ours, *work, *flags(kernel="unfused")])
-        for name, result in (("unfused", unfused), ("fused", run_json([*ours, *work]))):
+    for model in work.models:
+        unfused = run_json([*work.ours(rondo, model), *flags(kernel="unfused")])
+        for name, result in (("unfused", unfused), ("fused", run_json(work.ours(rondo, model)))):
             rate, moved = result["images_per_second"], result["bytes_moved_per_image"] / 1e6
             ratio = rate / unfused["images_per_second"]
             print(f"{model:10}{name:>12}{rate:12.0f}{moved:10.1f}{ratio:8.2f}", flush=True)
@@ -94,8 +134,8 @@ def time_peer(shape: list[int], device: str) -> list[float]:
     ]
 
 
-def compare_convolutions(conv_bench: Path, simulated: bool) -> None:
-    model, (shape, _, batch) = next(iter((SIMULATED_MODELS if simulated else MODELS).items()))
+def compare_convolutions(conv_bench: Path, work: Work) -> None:
+    model, (shape, _, batch) = next(iter(work.models.items()))
     command = [str(conv_bench), model, shape, str(batch), "cuda-bf16"]
     table = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     torch.backends.cudnn.benchmark = True
@@ -107,7 +147,7 @@ def compare_convolutions(conv_bench: Path, simulated: bool) -> None:
         count, *sizes = map(int, words[:9])
         _, h, w, c, k, kernel, stride, _ = sizes
         row = f"{count:5}  {f'{h}x{w}x{c} to {k}, {kernel}x{kernel}/{stride}':26}"
-        peer_times = time_peer(sizes, "cpu" if simulated else "cuda")
+        peer_times = time_peer(sizes, "cpu" if work.simulated else "cuda")
         for ours, theirs in zip(map(float, words[9:15:2]), peer_times, strict=True):
             if ours > 0:  # a network's first layer has no dgrad
                 row += f"{ours:9.3f}{theirs:7.3f}{theirs / ours:6.2f}"
@@ -121,6 +161,7 @@ def compare_convolutions(conv_bench: Path, simulated: bool) -> None:
 
 def main() -> None:
     comparisons = {
+        "compile": compile_peer,
         "steps": compare_steps,
         "fusion": compare_fusion,
         "convolutions": compare_convolutions,
@@ -129,10 +170,12 @@ def main() -> None:
     parser.add_argument("what", choices=comparisons)
     parser.add_argument("program", type=Path, help="conv_bench for convolutions, or else rondo")
     parser.add_argument("--simulated", action="store_true", help="tiny sizes, PyTorch on the CPU")
+    parser.add_argument("--quick", action="store_true", help="leave out resnet18")
     options = parser.parse_args()
+    models = SIMULATED_MODELS if options.simulated else QUICK_MODELS if options.quick else MODELS
     cudnn = torch.backends.cudnn.version()
     print(f"PyTorch {torch.__version__}, cuDNN {cudnn}", flush=True)
-    comparisons[options.what](options.program, options.simulated)
+    comparisons[options.what](options.program, Work(models, options.simulated))
 
 
 if __name__ == "__main__":

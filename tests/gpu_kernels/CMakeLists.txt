@@ -1,9 +1,11 @@
 # What tests/layers cannot see of the GPU's kernels, because it treats every back end alike.
+if(TARGET rondo_cuda_headers) # benchmarks/gpu-check runs it on a real GPU too
+    rondo_test_program(test_gpu_layers test_layers.c $<TARGET_OBJECTS:layer_cases>)
+endif()
 if(NOT TARGET rondo_cuda_sim)
     return()
 endif()
 
-rondo_test_program(test_gpu_layers test_layers.c $<TARGET_OBJECTS:layer_cases>)
 rondo_test(gpu.layers ENVIRONMENT RONDO_TEST_DEVICE=cuda-bf16 CK_FORK=no COMMAND test_gpu_layers)
 
 # These hold the autotuner's code, so that they can offer candidates of their own.

@@ -1,5 +1,8 @@
 # The simulated GPU: the back end's own sources, built for the host. See docs/simulator.md.
-if(NOT TARGET rondo_cuda_headers)
+option(RONDO_SIMULATOR "Build the GPU simulator, where it can be built" ON)
+if(NOT RONDO_SIMULATOR)
+    return()
+elseif(NOT TARGET rondo_cuda_headers)
     message(STATUS "The GPU simulator is left out: it needs the headers of CUDA and NCCL")
     return()
 elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 OR NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
