@@ -64,15 +64,6 @@ void class_names_release(struct class_names *names)
     free(names->items);
 }
 
-struct shown_text show_text(const char *text)
-{
-    struct shown_text shown;
-    snprintf(shown.text, sizeof shown.text, "%s", text);
-    for (char *letter = shown.text; *letter; letter++)
-        *letter = iscntrl((unsigned char)*letter) ? '?' : *letter;
-    return shown;
-}
-
 struct shown_text show_class(const rondo_model_info *model, int64_t class)
 {
     return show_text(model->class_names ? model->class_names[class]

@@ -2,6 +2,7 @@
 #ifndef CLI_CLASS_NAMES_H
 #define CLI_CLASS_NAMES_H
 
+#include "cli/format.h"
 #include "serve/status.h"
 
 #include <jansson.h>
@@ -17,12 +18,6 @@ struct class_names {
 /* One name a line, without the spaces around it. Release the names also after a failure. */
 rondo_status class_names_load(const char *path, struct class_names *names);
 void class_names_release(struct class_names *names);
-
-/* Text that cannot break a line or a column, or steer a terminal. */
-struct shown_text {
-    char text[4100];
-};
-struct shown_text show_text(const char *text);
 
 /* Its name, or else its number. */
 struct shown_text show_class(const rondo_model_info *model, int64_t class);

@@ -54,9 +54,9 @@ static void show_remark(rondo_log_level level, const char *message, void *user)
     pthread_mutex_lock(&console.lock);
     erase_bar();
     if (console.rank == 0)
-        fprintf(stderr, "%s%s\n", kind, message);
+        fprintf(stderr, "%s%s\n", kind, show_text(message).text);
     else
-        fprintf(stderr, "[rank %d] %s%s\n", console.rank, kind, message);
+        fprintf(stderr, "[rank %d] %s%s\n", console.rank, kind, show_text(message).text);
     pthread_mutex_unlock(&console.lock);
 }
 

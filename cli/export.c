@@ -31,7 +31,7 @@ static rondo_status export_model(struct session *session)
                                     "classes", (json_int_t)model->classes));
     print_line(
         "%s: images [N,%" PRId64 ",%" PRId64 ",%" PRId64 "], %s, give logits [N,%" PRId64 "]",
-        settings->out, model->channels, model->height, model->width,
+        show_text(settings->out).text, model->channels, model->height, model->width,
         model->pixel_type == RONDO_PIXEL_UINT8 ? "from 0 to 1" : "as stored", model->classes);
     return RONDO_OK;
 }

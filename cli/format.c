@@ -53,6 +53,32 @@ struct short_text format_shape(int64_t height, int64_t width, int64_t channels)
     return format_short("%" PRId64 "x%" PRId64 "x%" PRId64, height, width, channels);
 }
 
+/* The bytes of the control character that `text` begins with, or 0: ASCII's, and in UTF-8 those of
+ * Latin-1, the line and paragraph separators, and those that override the direction of writing. */
+static int control_length(const unsigned char *text)
+{
+    if (text[0] < 0x20 || text[0] == 0x7f)
+        return 1;
+    if (text[0] == 0xc2 && text[1] >= 0x80 && text[1] <= 0x9f)
+        return 2;
+    if (text[0] == 0xe2 && text[1] == 0x80 && text[2] >= 0xa8 && text[2] <= 0xae)
+        return 3;
+    return text[0] == 0xe2 && text[1] == 0x81 && text[2] >= 0xa6 && text[2] <= 0xa9 ? 3 : 0;
+}
+
+struct shown_text show_text(const char *text)
+{
+    struct shown_text shown;
+    size_t used = 0;
+    while (*text && used < sizeof shown.text - 1) {
+        const int length = control_length((const unsigned char *)text);
+        shown.text[used++] = (char)(length ? '?' : *text);
+        text += length ? length : 1;
+    }
+    shown.text[used] = '\0';
+    return shown;
+}
+
 const char *plural(int64_t count)
 {
     return count == 1 ? "" : "s";

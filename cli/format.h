@@ -18,6 +18,12 @@ struct short_text format_memory(int64_t bytes);    /* 1.5 GiB */
 struct short_text format_duration(double seconds); /* 0:42 or 11:05:00 */
 struct short_text format_shape(int64_t height, int64_t width, int64_t channels); /* 28x28x1 */
 
+/* Text that cannot break a line or a column, or steer a terminal: each control character is "?". */
+struct shown_text {
+    char text[4100];
+};
+struct shown_text show_text(const char *text);
+
 /* "" for a count of 1, else "s". */
 const char *plural(int64_t count);
 

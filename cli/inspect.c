@@ -29,7 +29,8 @@ static void print_classes(const rondo_dataset_info *info)
                format_count(most).text, plural(most));
     for (int64_t k = 0; k < info->classes && k < MOST_CLASSES_LISTED; k++)
         print_line("  %7" PRId64 " %10s%s%s", k, format_count(info->class_counts[k]).text,
-                   info->class_names ? "  " : "", info->class_names ? info->class_names[k] : "");
+                   info->class_names ? "  " : "",
+                   info->class_names ? show_text(info->class_names[k]).text : "");
     if (info->classes > MOST_CLASSES_LISTED)
         print_line("      ... --json lists them all");
 }
@@ -48,9 +49,9 @@ static void print_summary(const rondo_dataset_info *info, const float *mean, con
                pixel_type_name(info));
     print_channels("mean", mean, info->channels);
     print_channels("std", std, info->channels);
-    print_line("layout    %s", info->layout);
+    print_line("layout    %s", show_text(info->layout).text);
     print_line("storage   %s", info->storage);
-    print_line("advice    %s", info->advice);
+    print_line("advice    %s", show_text(info->advice).text);
     print_classes(info);
 }
 
@@ -87,7 +88,7 @@ static rondo_status inspect(struct session *session, float *mean, float *std)
     if (settings->sheet) {
         const rondo_draw_options drawing = session_draw_options(session);
         TRY(rondo_dataset_write_sheet(session->data, &drawing, settings->sheet));
-        print_line("sheet     %s", settings->sheet);
+        print_line("sheet     %s", show_text(settings->sheet).text);
     }
     return settings->json ? print_json(summary_json(info, mean, std)) : RONDO_OK;
 }

@@ -1,6 +1,7 @@
 #include "cli/launch.h"
 
 #include "cli/console.h"
+#include "cli/format.h"
 #include "cli/stop.h"
 
 #include <limits.h>
@@ -119,13 +120,14 @@ static int exit_status(rondo_status status)
 static void print_failure(bool with_place)
 {
     if (!with_place) {
-        fprintf(stderr, "rondo: error: %s\n", rondo_error_message());
+        fprintf(stderr, "rondo: error: %s\n", show_text(rondo_error_message()).text);
         return;
     }
     char host[MPI_MAX_PROCESSOR_NAME] = "";
     int length = 0;
     MPI_Get_processor_name(host, &length);
-    fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host, rondo_error_message());
+    fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host,
+            show_text(rondo_error_message()).text);
 }
 
 void launch_give_up(const char *message)

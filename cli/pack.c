@@ -30,7 +30,7 @@ static rondo_status run(struct session *session)
     const int64_t packed = done.samples - done.skipped;
     print_line("packed %s image%s into %s shard%s (%s) in %s", format_count(packed).text,
                plural(packed), format_count(done.shards).text, plural(done.shards),
-               format_memory(done.bytes).text, settings->out);
+               format_memory(done.bytes).text, show_text(settings->out).text);
     if (done.skipped)
         print_line("skipped %s unreadable file%s", format_count(done.skipped).text,
                    plural(done.skipped));

@@ -138,7 +138,8 @@ static rondo_status print_result(const struct session *session, const struct wat
         print_note("%s", format_split(&progress->split).text);
     print_line("%s step%s in %s, %s images/s, %.0f%% waiting for input; the run is in %s",
                format_count(steps).text, plural(steps), format_duration(seconds).text,
-               format_rate(rate).text, 100 * input_wait_share(progress), session->settings->out);
+               format_rate(rate).text, 100 * input_wait_share(progress),
+               show_text(session->settings->out).text);
     return RONDO_OK;
 }
 

@@ -111,7 +111,7 @@ static rondo_status assemble(struct index index, const rondo_dataset_options *op
     dataset->info.files = index.files;
     dataset->info.unlabelled = options->unlabelled;
     for (int64_t i = 0; i < index.count; i++)
-        dataset->info.file_bytes += index.shards[i].file_bytes;
+        dataset->info.file_bytes += index.shards[i].stamp.bytes;
     TRY(store_create(index, in_order ? 0 : options->cache_bytes, &dataset->store));
     TRY(format_text(&dataset->text[DATASET_PATH], "%s", options->path));
     TRY(settle_shape(dataset, options));

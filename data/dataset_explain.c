@@ -149,6 +149,11 @@ static void log_remarks(const rondo_dataset *dataset, const rondo_dataset_option
                   dataset->text[DATASET_LAYOUT]);
     if (dataset->in_order)
         return;
+    if (survey_shards(index).block_rows > 0 && !h5_is_thread_safe())
+        rondo_log(RONDO_LOG_INFO,
+                  "threads read %s through an HDF5 that is not thread-safe; a program that links "
+                  "rondo must hold rondo_hdf5_lock while it calls HDF5 itself",
+                  options->path);
     if (dataset->resizes && !options->height && !options->photo_shape[0])
         rondo_log(RONDO_LOG_INFO,
                   "the photos of %s differ in size, so they become %" PRId64 "x%" PRId64

@@ -93,6 +93,7 @@ static rondo_status move_array(struct cursor *cursor, void **array, int64_t byte
 static rondo_status move_shard(struct cursor *cursor, struct shard *shard)
 {
     move_bytes(cursor, shard, offsetof(struct shard, text)); /* the pointers come last */
+    shard->examined_here &= cursor->mode != CURSOR_READ;
     for (int i = 0; i < SHARD_TEXTS; i++) {
         char **text = &shard->text[i];
         TRY(move_array(cursor, (void **)text, *text ? (int64_t)strlen(*text) + 1 : 0));
@@ -223,6 +224,7 @@ rondo_status index_build(const rondo_dataset_options *options, rondo_group *grou
                          struct index *index)
 {
     struct build build = {.options = options, .group = group, .index = index};
+    index->began = io_now();
     const rondo_status status = build_index(&build);
     location_free(&build.images);
     location_free(&build.labels);

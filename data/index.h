@@ -10,6 +10,7 @@ struct index {
     int64_t files; /* with the empty ones */
     int64_t samples;
     struct names class_names;
+    int64_t began; /* when this rank began to open the data, by io_now */
 };
 
 /* Collective. Fails if the shards do not belong together. Free the index even then. */

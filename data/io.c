@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
+#include <time.h>
 #include <unistd.h>
 
 rondo_status buffer_reserve(struct buffer *buffer, int64_t bytes)
@@ -74,6 +75,49 @@ rondo_status io_read_file(const char *path, int64_t limit, struct buffer *conten
     const rondo_status result = read_content(descriptor, path, *bytes, limit, content);
     close(descriptor);
     return result;
+}
+
+static int64_t nanoseconds(struct timespec time)
+{
+    /* Unsigned, so that a time centuries away wraps around. */
+    return (int64_t)((uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec);
+}
+
+int64_t io_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return nanoseconds(now);
+}
+
+struct stamp io_stamp_of(const struct stat *status)
+{
+    return (struct stamp){status->st_size, nanoseconds(status->st_mtim)};
+}
+
+rondo_status io_stamp(int descriptor, const char *path, struct stamp *stamp)
+{
+    struct stat status;
+    if ((descriptor < 0 ? stat(path, &status) : fstat(descriptor, &status)) != 0)
+        return fail_to_read(path);
+    *stamp = io_stamp_of(&status);
+    return RONDO_OK;
+}
+
+rondo_status io_check_unchanged(int descriptor, const char *path, struct stamp before)
+{
+    struct stamp now = {0};
+    TRY(io_stamp(descriptor, path, &now));
+    if (now.bytes != before.bytes || now.modified != before.modified)
+        return io_fail_as_changed(path, now.bytes < before.bytes);
+    return RONDO_OK;
+}
+
+rondo_status io_fail_as_changed(const char *path, bool shorter)
+{
+    return FAIL(RONDO_ERROR_INPUT,
+                "%s was %s after rondo examined it; leave data as it is while it is in use", path,
+                shorter ? "cut off" : "changed");
 }
 
 bool io_is_folder(const char *path)

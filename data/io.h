@@ -24,6 +24,24 @@ rondo_status io_read(int descriptor, const char *path, void *to, int64_t bytes, 
 /* Reads a whole file of at most `limit` bytes. A zero byte follows the content. */
 rondo_status io_read_file(const char *path, int64_t limit, struct buffer *content, int64_t *bytes);
 
+/* What tells one version of a file from the next. */
+struct stamp {
+    int64_t bytes;
+    int64_t modified; /* in nanoseconds, as io_now gives them */
+};
+
+int64_t io_now(void);
+struct stamp io_stamp_of(const struct stat *status);
+
+/* Of the open file, or with a descriptor of -1, of whatever `path` now names. */
+rondo_status io_stamp(int descriptor, const char *path, struct stamp *stamp);
+
+/* Fails, naming the file, unless it still has this stamp. A write moves the time before it changes
+ * any byte, so a check that follows a read vouches for that read. */
+rondo_status io_check_unchanged(int descriptor, const char *path, struct stamp before);
+
+rondo_status io_fail_as_changed(const char *path, bool shorter);
+
 bool io_is_folder(const char *path);
 bool io_same_file(const char *a, const char *b);
 

@@ -1,6 +1,7 @@
 #include "data/shard.h"
 
 #include "core/memory.h"
+#include "core/numeric.h"
 #include "data/hdf5/discover.h"
 #include "data/hdf5/labels.h"
 #include "data/hdf5/virtual.h"
@@ -9,7 +10,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 static rondo_status locate_pixels(const struct catalog *catalog, const struct array *array,
                                   hid_t dataset, struct shard *shard)
@@ -20,16 +20,16 @@ static rondo_status locate_pixels(const struct catalog *catalog, const struct ar
     const bool plain = shard->storage.access == ACCESS_PLAIN;
     shard->self_contained =
         plain || (!shard->storage.is_virtual && strcmp(*file, catalog->file) == 0);
-    if (!plain) { /* HDF5 follows the links again */
+    TRY(io_stamp(-1, *file, &shard->stamp));
+    if (!plain && strcmp(*file, catalog->file) != 0) { /* HDF5 follows the links again */
+        struct reach *reach = &shard->storage.reach;
+        reach->modified = max64(reach->modified, shard->stamp.modified);
+        TRY(io_stamp(-1, catalog->file, &shard->stamp));
         free(*file);
         TRY(format_text(file, "%s", catalog->file));
     }
-    int descriptor = -1;
-    struct stat status;
-    TRY(io_open(*file, &descriptor, &status));
-    close(descriptor);
-    shard->file_bytes = status.st_size;
-    if (plain && shard->storage.offset + array->dims[0] * shard->storage.row_bytes > status.st_size)
+    if (plain &&
+        shard->storage.offset + array->dims[0] * shard->storage.row_bytes > shard->stamp.bytes)
         return FAIL(RONDO_ERROR_INPUT, "%s is cut off or damaged; copy or download it again",
                     *file);
     return RONDO_OK;
@@ -194,8 +194,11 @@ rondo_status shard_scan(struct location images, const struct location *labels,
                         const rondo_dataset_options *options, struct shard *shard,
                         struct names *class_names)
 {
-    *shard = (struct shard){0};
+    *shard = (struct shard){.examined_here = true};
+    struct stamp before = {0};
+    TRY(io_stamp(-1, images.file, &before));
     TRY(H5_SCOPE(scan_file(images, labels, options, shard, class_names)));
+    TRY(io_check_unchanged(-1, images.file, before));
     for (int i = 0; i < SHARD_TEXTS; i++) {
         if (!shard->text[i])
             TRY(format_text(&shard->text[i], "%s", images.file));

@@ -25,7 +25,8 @@ struct shard {
     struct image_shape shape; /* photos of differing sizes have height and width 0 */
     rondo_layout layout;
     struct storage storage;
-    int64_t file_bytes;      /* of SHARD_PIXEL_FILE */
+    struct stamp stamp;      /* of SHARD_PIXEL_FILE, when it was examined */
+    bool examined_here;      /* by this rank, so the file that it reads is no copy */
     uint64_t class_names;    /* a hash of them, or 0 if it has none */
     bool photos;             /* its samples are JPEG or PNG files, end to end */
     bool standard;           /* laid out as rondo's own shards are, so nothing was inferred */

@@ -35,6 +35,9 @@ static rondo_status write_copy(FILE *file, const void *content)
         fwrite(block, 1, (size_t)bytes, file);
     }
     free(block);
+    if (status == RONDO_OK)
+        status = io_check_unchanged(original->descriptor, original->path,
+                                    io_stamp_of(&original->status));
     if (fflush(file) == 0)
         futimens(fileno(file), (struct timespec[]){{0, UTIME_NOW}, original->status.st_mtim});
     return status;
@@ -65,6 +68,7 @@ static rondo_status stage_shard(struct shard *shard, const char *folder, bool mi
     const rondo_status status = mine ? copy_unless_current(*path, copy) : RONDO_OK;
     free(*path);
     *path = copy;
+    shard->examined_here = false;
     return status;
 }
 

@@ -22,6 +22,7 @@ struct handle {
     const struct shard *shard;
     int descriptor;
     struct values *values;
+    struct stamp stamp;
 };
 
 struct shard_state {
@@ -132,24 +133,44 @@ static rondo_status open_dataset(const struct shard *shard, struct values **valu
     return values_open(dataset, shard->text[SHARD_PIXEL_ARRAY], values);
 }
 
-static rondo_status handle_open(struct shard_state *state, struct handle *handle)
+/* Another rank's file may have been a copy with a time of its own, and then it is enough that this
+ * one is older than the job. */
+static rondo_status check_as_examined(const struct store *store, struct shard_state *state,
+                                      const struct shard *shard, struct stamp now)
+{
+    const bool older_copy = !shard->examined_here && now.modified < store->index.began;
+    int64_t before = 0;
+    atomic_compare_exchange_strong(&state->modified, &before, now.modified);
+    if (now.bytes != shard->stamp.bytes || (before && before != now.modified) ||
+        (now.modified != shard->stamp.modified && !older_copy))
+        return io_fail_as_changed(shard->text[SHARD_PIXEL_FILE], now.bytes < shard->stamp.bytes);
+    return RONDO_OK;
+}
+
+static rondo_status handle_open(const struct store *store, struct shard_state *state,
+                                struct handle *handle)
 {
     const struct shard *shard = handle->shard;
-    const char *path = shard->text[SHARD_PIXEL_FILE];
     struct stat status;
-    TRY(io_open(path, &handle->descriptor, &status));
-    const int64_t modified = status.st_mtim.tv_sec * 1000 + status.st_mtim.tv_nsec / 1000000;
-    int64_t before = 0;
-    atomic_compare_exchange_strong(&state->modified, &before, modified);
-    if (status.st_size != shard->file_bytes || (before && before != modified))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s was %s after rondo examined it; leave data as it is while it is in use",
-                    path, status.st_size < shard->file_bytes ? "cut off" : "changed");
+    TRY(io_open(shard->text[SHARD_PIXEL_FILE], &handle->descriptor, &status));
+    handle->stamp = io_stamp_of(&status);
+    TRY(check_as_examined(store, state, shard, handle->stamp));
     if (shard->storage.access == ACCESS_PLAIN)
         return RONDO_OK;
     close(handle->descriptor);
     handle->descriptor = -1;
-    return H5_SCOPE(open_dataset(shard, &handle->values));
+    TRY(H5_SCOPE(open_dataset(shard, &handle->values)));
+    if (!shard->self_contained)
+        handle->values->latest = max64(shard->storage.reach.modified, store->index.began);
+    return RONDO_OK;
+}
+
+/* Follows every read, also one that failed, since a change is then the likely cause. */
+static rondo_status check_unchanged(const struct handle *handle)
+{
+    const struct shard *shard = handle->shard;
+    TRY(io_check_unchanged(handle->descriptor, shard->text[SHARD_PIXEL_FILE], handle->stamp));
+    return shard->self_contained ? RONDO_OK : H5_SCOPE(values_check_unchanged(handle->values));
 }
 
 /* In files of the allowance. */
@@ -173,8 +194,8 @@ static rondo_status find_handle(struct store *store, struct store_reader *reader
 
     handle_close(reader->handle);
     TRY(ALLOCATE(&reader->handle, 1));
-    *reader->handle = (struct handle){shard, -1, NULL};
-    const rondo_status status = handle_open(state, reader->handle);
+    *reader->handle = (struct handle){.shard = shard, .descriptor = -1};
+    const rondo_status status = handle_open(store, state, reader->handle);
     if (status != RONDO_OK) {
         reader->handle->shard = NULL;
         return status;
@@ -198,6 +219,7 @@ static rondo_status read_block(struct store *store, struct store_reader *reader,
     TRY(find_handle(store, reader, shard, &handle));
     const rondo_status status =
         storage_read(&shard->storage, handle->values, first, count, &reader->chunk, rows);
+    TRY(check_unchanged(handle));
     if (status != RONDO_ERROR_INPUT)
         return status;
     return FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged in rows %" PRId64 " to %" PRId64 ": %s",
@@ -263,8 +285,10 @@ rondo_status store_read(struct store *store, struct store_reader *reader, const 
     sample->bytes = room;
     const struct handle *handle = NULL;
     TRY(find_handle(store, reader, shard, &handle));
-    return io_read(handle->descriptor, shard->text[SHARD_PIXEL_FILE], room, sample->count,
-                   storage->offset + start);
+    const rondo_status status = io_read(handle->descriptor, shard->text[SHARD_PIXEL_FILE], room,
+                                        sample->count, storage->offset + start);
+    TRY(check_unchanged(handle));
+    return status;
 }
 
 void store_reader_free(struct store_reader *reader)

@@ -10,6 +10,8 @@
 #include <stdio.h>
 #include <string.h>
 
+#include <rondo/data.h>
+
 enum { MAX_HELD = 1024, MAX_DEPTH = 64 };
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -21,6 +23,16 @@ static struct {
     H5E_auto2_t printer; /* the host program's, put back afterwards */
     void *printer_data;
 } scopes;
+
+void rondo_hdf5_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+void rondo_hdf5_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
 
 void h5_enter(void)
 {
@@ -43,6 +55,15 @@ rondo_status h5_leave(rondo_status status)
     }
     pthread_mutex_unlock(&lock);
     return status;
+}
+
+bool h5_is_thread_safe(void)
+{
+    hbool_t safe = false;
+    h5_enter();
+    H5is_library_threadsafe(&safe);
+    h5_leave(RONDO_OK);
+    return safe;
 }
 
 hid_t h5_hold(hid_t id)
@@ -95,6 +116,11 @@ static hid_t file_access(void)
     return access;
 }
 
+static bool is_open_with_locks(struct cause cause)
+{
+    return strstr(cause.text, "locking") && strstr(cause.text, "don't match");
+}
+
 static bool is_too_new(struct cause cause)
 {
     return strstr(cause.text, "bad version number") || strstr(cause.text, "superblock version");
@@ -130,6 +156,10 @@ rondo_status h5_open_file(const char *path, hid_t *file)
         return fail_to_open(path);
     filters_register();
     *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, file_access()));
+    /* HDF5 lets a process open a file twice only with the same flags for locking, and the host
+     * program may have it open with the default ones. */
+    if (*file < 0 && is_open_with_locks(latest_cause()))
+        *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT));
     return *file < 0 ? fail_to_open(path) : RONDO_OK;
 }
 
@@ -159,6 +189,10 @@ rondo_status h5_open_object(hid_t location, const char *file, const char *name, 
     const hid_t access = h5_hold(H5Pcreate(H5P_LINK_ACCESS));
     H5Pset_elink_fapl(access, file_access());
     *object = h5_hold(H5Oopen(location, name, access));
+    if (*object < 0) { /* the same for a linked file, of which HDF5 keeps the cause to itself */
+        H5Pset_elink_fapl(access, h5_hold(H5Pcreate(H5P_FILE_ACCESS)));
+        *object = h5_hold(H5Oopen(location, name, access));
+    }
     return *object < 0 ? fail_to_follow(location, file, name) : RONDO_OK;
 }
 

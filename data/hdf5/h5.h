@@ -12,6 +12,9 @@
 void h5_enter(void);
 rondo_status h5_leave(rondo_status status);
 
+/* Whether the host program may call HDF5 while one of rondo's threads does. */
+bool h5_is_thread_safe(void);
+
 /* The rest is for use inside a scope. */
 
 /* Returns `id`, which is closed when the innermost scope ends. Failures pass through. */

@@ -18,6 +18,7 @@ enum access {
 struct reach {
     int64_t sources;    /* of virtual datasets */
     int64_t chunk_rows; /* the most that one chunk spans along the first axis; 0 without chunks */
+    int64_t modified;   /* the latest time of any other file that holds its values */
 };
 
 struct storage {

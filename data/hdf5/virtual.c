@@ -64,6 +64,22 @@ rondo_status values_open(hid_t dataset, const char *name, struct values **result
     return RONDO_OK;
 }
 
+static rondo_status stamp_file(const struct values *values, struct stamp *stamp)
+{
+    char *file = NULL;
+    TRY(h5_file_name(values->dataset, &file));
+    rondo_status status = io_stamp(-1, file, stamp);
+    if (status == RONDO_OK && values->latest && stamp->modified > values->latest)
+        status = io_fail_as_changed(file, false);
+    free(file);
+    return status;
+}
+
+rondo_status values_check_unchanged(const struct values *values)
+{
+    return values->latest ? stamp_file(values, &(struct stamp){0}) : RONDO_OK;
+}
+
 /* NOLINTBEGIN(misc-no-recursion): a source may be virtual too, as deep as checking allows. */
 
 void values_close(struct values *values)
@@ -137,8 +153,11 @@ static rondo_status read_mapping(struct values *values, struct mapping *mapping,
     if (status == RONDO_OK) {
         const hid_t from =
             h5_hold(H5Sselect_project_intersection(mapping->given, mapping->taken, wanted));
+        source->latest = values->latest;
         status = read_selection(source, type, to, from, out);
     }
+    if (status == RONDO_OK)
+        status = values_check_unchanged(source);
     if (status == RONDO_OK && !mapping->source && values->open_sources < virtual_open_sources()) {
         mapping->source = source;
         values->open_sources++;
@@ -195,6 +214,10 @@ static rondo_status check_source(const struct values *values, const struct mappi
     rondo_status status = open_source(values, mapping, &source);
     if (status == RONDO_OK)
         status = storage_check_readable(source->dataset, source->name, depth + 1, reach);
+    struct stamp stamp = {0};
+    if (status == RONDO_OK)
+        status = stamp_file(source, &stamp);
+    reach->modified = max64(reach->modified, stamp.modified);
     values_close(source);
     if (status != RONDO_OK)
         return rondo_fail(status, "%s is virtual, and %s", values->name, rondo_error_message());

@@ -14,6 +14,7 @@ struct values {
     bool is_virtual;
     struct mapping *mappings;
     int64_t mapping_count, open_sources;
+    int64_t latest; /* if not 0, reading fails once a source has a later time of modification */
 };
 
 /* Close the result even after a failure. */
@@ -27,6 +28,9 @@ rondo_status values_read(struct values *values, hid_t type, const hsize_t *start
 /* The same for one read alone. A NULL `start` means all of the dataset. */
 rondo_status values_read_once(hid_t dataset, const char *name, hid_t type, const hsize_t *start,
                               const hsize_t *extent, void *out);
+
+/* Fails if the file that holds the dataset was modified after `values->latest`. */
+rondo_status values_check_unchanged(const struct values *values);
 
 /* storage_check_readable for a virtual dataset. */
 rondo_status virtual_check_sources(hid_t dataset, const char *name, int depth, struct reach *reach);

@@ -2,6 +2,7 @@
 #ifndef DATA_PACK_JOB_H
 #define DATA_PACK_JOB_H
 
+#include "core/claim.h"
 #include "data/pack/source.h"
 #include "data/pack/writer.h"
 
@@ -13,6 +14,7 @@ struct pack_job {
     rondo_pack_progress progress; /* of all ranks, as of the last round */
     struct names skipped;         /* by this rank: what was wrong with each */
     char *drafts;                 /* the hidden folder in which shards wait for each other */
+    struct claim claim;           /* rank 0's, on the output folder */
     bool made_out;
 };
 
@@ -23,9 +25,9 @@ void pack_report(const struct pack_job *job, int64_t done);
 rondo_status pack_photos(struct pack_job *job, int64_t first, int64_t count,
                          struct shard_content *content);
 
-/* For rank 0 alone, once job->drafts is named. */
+/* For rank 0 alone, once job->drafts is named. Closing removes whatever was not published. */
 rondo_status output_prepare(struct pack_job *job);
 rondo_status output_publish(const struct pack_job *job);
-void output_discard(const struct pack_job *job);
+void output_close(struct pack_job *job);
 
 #endif

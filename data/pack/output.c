@@ -67,6 +67,7 @@ rondo_status output_prepare(struct pack_job *job)
 {
     job->made_out = access(job->options->out, F_OK) != 0;
     TRY(make_folders(job->options->out));
+    TRY(claim_take(job->options->out, CLAIM_LEASE_SECONDS, &job->claim));
     TRY(for_each_file(job->options, check_file));
     remove_drafts(job->drafts); /* of a pack that was killed */
     return make_folders(job->drafts);
@@ -74,6 +75,7 @@ rondo_status output_prepare(struct pack_job *job)
 
 rondo_status output_publish(const struct pack_job *job)
 {
+    TRY(claim_check(&job->claim));
     TRY(for_each_file(job->options, check_file));
     TRY(for_each_file(job->options, remove_if_shard));
     for (int64_t i = 0; i < job->shards; i++) {
@@ -84,13 +86,17 @@ rondo_status output_publish(const struct pack_job *job)
             return FAIL(RONDO_ERROR_IO, "cannot write %s: %s; all ranks must share that folder",
                         path, strerror(errno));
     }
-    remove_drafts(job->drafts);
     return RONDO_OK;
 }
 
-void output_discard(const struct pack_job *job)
+void output_close(struct pack_job *job)
 {
-    remove_drafts(job->drafts);
+    struct kept_error error; /* checking the claim may set a message of its own */
+    error_keep(&error, RONDO_ERROR_IO);
+    if (job->claim.open && claim_check(&job->claim) == RONDO_OK)
+        remove_drafts(job->drafts);
+    claim_release(&job->claim);
     if (job->made_out)
-        rmdir(job->options->out);
+        rmdir(job->options->out); /* which succeeds only if it is empty */
+    error_restore(&error);
 }

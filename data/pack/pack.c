@@ -157,6 +157,7 @@ static rondo_status pack_round(struct pack_job *job)
     const int64_t shard = progress->shards + rondo_group_rank(job->group);
     int64_t bytes = 0;
     pack_report(job, 0);
+    TRY(rondo_group_agree(job->group, job->claim.open ? claim_check(&job->claim) : RONDO_OK));
     TRY(rondo_group_agree(job->group,
                           shard < job->shards ? pack_shard(job, shard, &bytes) : RONDO_OK));
     double sums[] = {(double)bytes, (double)job->skipped.count};
@@ -220,8 +221,8 @@ rondo_status rondo_pack(const rondo_pack_options *given, rondo_group *group)
         status = check_ranks_agree(&options, group);
     if (status == RONDO_OK)
         status = pack_all(&job);
-    if (status != RONDO_OK && job.drafts && rondo_group_rank(group) == 0)
-        output_discard(&job);
+    if (rondo_group_rank(group) == 0)
+        output_close(&job);
     if (job.source) {
         job.source->close(job.source);
         names_free(&job.source->class_names);

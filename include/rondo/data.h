@@ -129,6 +129,12 @@ RONDO_API rondo_status rondo_dataset_measure(rondo_dataset *dataset, float *mean
 
 RONDO_API void rondo_dataset_close(rondo_dataset *dataset);
 
+/* rondo's threads call HDF5 at any time, to read chunked or virtual data ahead and to write
+ * checkpoints. Unless H5is_library_threadsafe says that this is safe, a program makes its own calls
+ * to HDF5 between these two, and none to rondo. */
+RONDO_API void rondo_hdf5_lock(void);
+RONDO_API void rondo_hdf5_unlock(void);
+
 /* Samples drawn as training draws them, for the two functions below. */
 typedef struct rondo_draw_options {
     size_t size;

@@ -40,6 +40,18 @@ START_TEST(bad_data_flags_are_named)
 }
 END_TEST
 
+START_TEST(names_cannot_steer_the_terminal)
+{
+    const char *const names[] = {"\033[31mred", "two\nlines\xc2\x9b"};
+    ck_ok(test_shard_write("odd.h5", &(struct test_shard){2, 1, 2, 1, RONDO_PIXEL_UINT8, "abcd",
+                                                          (int32_t[]){0, 1}, 2, names}));
+    const struct outcome *shown = succeeds(shell(RONDO "inspect odd.h5"));
+    ck_contains(shown->out, "  ?[31mred\n");
+    ck_contains(shown->out, "  two?lines?\n");
+    check_failure(shell(RONDO "inspect '\033[2J.h5'"), 2, "cannot read ?[2J.h5");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("data commands");
@@ -47,5 +59,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, packed_data_is_inspected_and_timed);
     tcase_add_test(tests, a_hold_out_is_scored);
     tcase_add_test(tests, bad_data_flags_are_named);
+    tcase_add_test(tests, names_cannot_steer_the_terminal);
     return suite;
 }

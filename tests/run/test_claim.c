@@ -1,7 +1,7 @@
 /* Claims on a run folder, on file systems whose locks work, are missing, or lie. */
+#include "core/claim.h"
 #include "core/clock.h"
 #include "core/file.h"
-#include "engine/run/claim.h"
 #include "tests/support/test.h"
 
 #include <errno.h>

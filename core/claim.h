@@ -1,12 +1,12 @@
-/* One job's claim on a run folder: a file that names the job, which holds a lock on it and rewrites
- * it every few seconds.
+/* One job's claim on its output folder: a file that names the job, which holds a lock on it and
+ * rewrites it every few seconds.
  *
  * The lock decides between jobs on one host, at once. Between hosts it proves nothing, since a
  * cluster's file system may have no locks, keep them to each host, or keep a dead host's for ever.
  * There a claim lasts as long as its file keeps changing. A job that was only frozen may so lose
  * its claim, and therefore checks it before it writes. */
-#ifndef ENGINE_RUN_CLAIM_H
-#define ENGINE_RUN_CLAIM_H
+#ifndef CORE_CLAIM_H
+#define CORE_CLAIM_H
 
 #include "core/ticker.h"
 

@@ -1,4 +1,4 @@
-#include "engine/run/claim.h"
+#include "core/claim.h"
 
 #include "core/clock.h"
 #include "core/memory.h"
