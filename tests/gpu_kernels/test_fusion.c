@@ -8,6 +8,7 @@
 
 #include <dlfcn.h>
 #include <math.h>
+#include <rondo/measure.h>
 #include <rondo/train.h>
 #include <stdio.h>
 #include <stdlib.h>
