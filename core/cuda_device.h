@@ -17,6 +17,8 @@ struct cuda_device {
     /* Bound to the compute stream. Partial sums stay in fp32. */
     cublasHandle_t cublas;
     void *cublas_workspace;
+    struct cudnn_cache *cudnn; /* NULL until a convolution looks for cuDNN */
+    void (*close_cudnn)(struct cudnn_cache *);
     int capability;       /* 10 x major + minor, of the code that runs here: 80 on an A100 */
     int multiprocessors;  /* SMs */
     int max_shared_bytes; /* the most shared memory that one block can ask for */

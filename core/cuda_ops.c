@@ -211,6 +211,8 @@ static void range_end(void)
 static void close_device(struct device *device)
 {
     struct cuda_device *gpu = cuda_device_of(device);
+    if (gpu->cudnn)
+        gpu->close_cudnn(gpu->cudnn);
     if (gpu->cublas)
         cublasDestroy(gpu->cublas);
     release(device, MEMORY_DEVICE, gpu->cublas_workspace);

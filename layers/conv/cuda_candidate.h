@@ -52,6 +52,7 @@ struct conv_plan {
     /* Set by prepare. */
     int64_t workspace_bytes;
     void *state;
+    bool rounds_to_bf16; /* wgrad's gradient, before it is added to the fp32 sums */
 };
 
 /* Where nothing is timed, the applicable candidate that is latest here runs. Within a family, a
@@ -82,6 +83,7 @@ struct conv_candidate {
 #define FOR_EACH_CONV_CANDIDATE(ROW) \
     ROW(im2col)                      \
     ROW(cublas)                      \
+    ROW(cudnn)                       \
     ROW(depthwise)                   \
     ROW(mma_256x128)                 \
     ROW(mma_128x128)                 \

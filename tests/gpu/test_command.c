@@ -132,6 +132,18 @@ START_TEST(tf32_is_recorded_and_is_no_type_for_the_wire)
 }
 END_TEST
 
+START_TEST(training_finishes_without_cudnn)
+{
+#define ON_CUDNN BRIEFLY "--kernel cudnn --batch-size 2 --steps 1 "
+    if (_i == 0) {
+        ck_contains(succeeds(shell("RONDO_SIM_CUDNN=0 " ON_CUDNN))->err, "cuDNN 9 was not found");
+    } else { /* any use of this one would be warned of */
+        const char *err = succeeds(shell("RONDO_SIM_CUDNN_STARTS=0 " ON_CUDNN "--no-cudnn"))->err;
+        ck_assert_ptr_null(strstr(err, "cuDNN"));
+    }
+}
+END_TEST
+
 START_TEST(a_gpu_without_bf16_trains_in_fp32)
 {
     succeeds(shell("RONDO_SIM_CAPABILITY=70 " BRIEFLY "--device cuda"));
@@ -177,6 +189,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_missing_driver_is_explained);
     tcase_add_test(tests, mixed_devices_are_refused);
     tcase_add_test(tests, tf32_is_recorded_and_is_no_type_for_the_wire);
+    tcase_add_loop_test(tests, training_finishes_without_cudnn, 0, 2);
     tcase_add_test(tests, a_gpu_without_bf16_trains_in_fp32);
     tcase_add_test(tests, a_micro_batch_that_does_not_fit_names_one_that_does);
     tcase_add_loop_test(tests, a_lost_rank_ends_the_job, 0, 2);

@@ -5,12 +5,12 @@
 #include <stddef.h>
 
 static rondo_status open_context(rondo_device_kind device, rondo_precision precision,
-                                 rondo_context **context)
+                                 const char *kernel, rondo_context **context)
 {
     rondo_context_options options = RONDO_CONTEXT_OPTIONS_INIT;
     options.device = device;
     options.precision = precision;
-    options.kernel = device == RONDO_DEVICE_CUDA ? "cublas" : NULL;
+    options.kernel = kernel;
     return rondo_context_open(&options, NULL, context);
 }
 
@@ -41,10 +41,12 @@ START_TEST(each_precision_keeps_its_own_bits)
     } cases[] = {{RONDO_PRECISION_BF16, 1},
                  {RONDO_PRECISION_TF32, 1 + 0x1p-10F},
                  {RONDO_PRECISION_FP32, 1 + 0x1p-10F + 0x1p-20F}};
+    const rondo_precision precision = cases[_i / 2].precision;
+    const char *kernel = _i % 2 ? "cudnn" : "cublas";
     rondo_context *context = NULL;
-    ck_ok(open_context(RONDO_DEVICE_CUDA, cases[_i].precision, &context));
-    ck_assert_int_eq(rondo_context_settings(context)->precision, cases[_i].precision);
-    ck_assert_float_eq(multiply_by_one(context, 1 + 0x1p-10F + 0x1p-20F), cases[_i].kept);
+    ck_ok(open_context(RONDO_DEVICE_CUDA, precision, kernel, &context));
+    ck_assert_int_eq(rondo_context_settings(context)->precision, precision);
+    ck_assert_float_eq(multiply_by_one(context, 1 + 0x1p-10F + 0x1p-20F), cases[_i / 2].kept);
     rondo_context_close(context);
 }
 END_TEST
@@ -52,7 +54,7 @@ END_TEST
 START_TEST(the_cpu_refuses_tf32)
 {
     rondo_context *context = NULL;
-    ck_fails(open_context(RONDO_DEVICE_CPU, RONDO_PRECISION_TF32, &context),
+    ck_fails(open_context(RONDO_DEVICE_CPU, RONDO_PRECISION_TF32, NULL, &context),
              RONDO_ERROR_UNAVAILABLE, "--precision tf32 needs a GPU");
 }
 END_TEST
@@ -75,7 +77,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpu precision");
     TCase *tests = test_case(suite, "precision");
-    tcase_add_loop_test(tests, each_precision_keeps_its_own_bits, 0, 3);
+    tcase_add_loop_test(tests, each_precision_keeps_its_own_bits, 0, 6);
     tcase_add_test(tests, the_cpu_refuses_tf32);
     tcase_add_test(tests, an_older_programs_padding_is_no_option);
     return suite;

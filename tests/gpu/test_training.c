@@ -55,6 +55,17 @@ START_TEST(uneven_micro_batches_follow_the_cpu)
 }
 END_TEST
 
+/* Each size of micro-batch needs plans of its own, which cannot be built in a capture. */
+START_TEST(cudnn_follows_the_cpu)
+{
+    struct setup setup = on_gpu(RONDO_PRECISION_FP32);
+    setup.context.kernel = "cudnn";
+    setup.train.micro_batch = 3;
+    setup.train.last_batch = RONDO_LAST_BATCH_KEEP;
+    check_follows_cpu(setup, fp32_tolerance);
+}
+END_TEST
+
 START_TEST(a_rank_without_samples_follows_the_cpu)
 {
     struct setup setup = on_gpu(RONDO_PRECISION_FP32);
@@ -178,6 +189,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, fp32_follows_the_cpu);
     tcase_add_test(tests, bf16_follows_the_cpu_as_closely_as_pytorchs_does);
     tcase_add_test(tests, uneven_micro_batches_follow_the_cpu);
+    tcase_add_test(tests, cudnn_follows_the_cpu);
     tcase_add_test(tests, a_rank_without_samples_follows_the_cpu);
     tcase_add_test(tests, a_step_that_is_not_finite_changes_no_weight);
 

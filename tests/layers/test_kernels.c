@@ -51,7 +51,9 @@ static void check_close(const struct layer *layer, const char *what, const struc
 
 static double bound_for(const struct operand *operand)
 {
-    if (operand->type == DTYPE_BF16)
+    /* cuDNN gives the weights' gradient in the activations' type. */
+    const bool by_cudnn = strcmp(device->forced_kernel, "cudnn") == 0;
+    if ((by_cudnn ? device->activations : operand->type) == DTYPE_BF16)
         return BF16_BOUND;
     return device->activations == DTYPE_BF16 ? FP32_FROM_BF16_BOUND : FP32_BOUND;
 }
@@ -127,10 +129,10 @@ static void check_case(const struct layer_case *row, struct usage usage, int run
 }
 
 /* Tensor cores need bf16, and their largest tile more shared memory than some GPUs have.
- * tests/gpu_kernels checks that the cases reach every tile. */
+ * tests/gpu_kernels checks that the cases reach every tile. A real host may lack cuDNN. */
 static bool may_go_unused(const char *candidate)
 {
-    return strcmp(candidate, "mma_256x128") == 0 ||
+    return strcmp(candidate, "mma_256x128") == 0 || strcmp(candidate, "cudnn") == 0 ||
            (strncmp(candidate, "mma_", 4) == 0 && device->activations != DTYPE_BF16);
 }
 

@@ -53,6 +53,7 @@ target_link_options(rondo_cuda_sim PRIVATE LINKER:--no-undefined ${imports})
 set_target_properties(rondo_cuda_sim PROPERTIES
     OUTPUT_NAME rondo-cuda LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
 add_dependencies(test_support rondo_cuda_sim)
+add_subdirectory(cudnn)
 
 add_executable(rondo-sim)
 target_link_libraries(rondo-sim PRIVATE rondo_cli_objects rondo_serve rondo_internal)

@@ -263,9 +263,9 @@ rondo_status conv_trial_check(const struct conv_trial *trial, const struct conv_
     int32_t differs = 0;
     TRY(run_afresh(trial, plan));
     TRY(device->ops->zero(device, STREAM_COMPUTE, buffers[TRIAL_VERDICT].data, sizeof differs));
-    TRY(FOR_ELEMENT(result.type,
-                    compare_as)(trial, result, buffers[TRIAL_EXPECTED_RESULT],
-                                result.type == DTYPE_BF16 ? BF16_TOLERANCE : FP32_TOLERANCE));
+    const bool rounded = result.type == DTYPE_BF16 || plan->rounds_to_bf16;
+    TRY(FOR_ELEMENT(result.type, compare_as)(trial, result, buffers[TRIAL_EXPECTED_RESULT],
+                                             rounded ? BF16_TOLERANCE : FP32_TOLERANCE));
     /* Results may differ by a rounding, so a gate's sums are held to its own result's. */
     if (trial->pass == CONV_DGRAD && conv_has_job(trial->problem, CONV_DGRAD))
         TRY(gate_result(trial, TRIAL_EXPECTED_MOMENTS, true));

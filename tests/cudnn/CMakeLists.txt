@@ -1,0 +1,31 @@
+if(NOT TARGET rondo_cuda_headers)
+    return()
+endif()
+
+# Against the real cuDNN, with no GPU. The program finds it at run time, as rondo does.
+set(folder "${PROJECT_SOURCE_DIR}/layers/conv/cudnn")
+rondo_test_program(test_cudnn_plans test_plans.c "${folder}/cuda_library.c"
+    "${folder}/cuda_descriptors.c" "${folder}/cuda_graph.c" "${folder}/cuda_plan.c")
+target_link_libraries(test_cudnn_plans PRIVATE rondo_cuda_headers)
+target_compile_definitions(test_cudnn_plans PRIVATE TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
+rondo_test(cudnn.plans ENVIRONMENT CK_FORK=no CK_RUN_CASE=plain COMMAND test_cudnn_plans)
+rondo_test(cudnn.fusions ENVIRONMENT CK_FORK=no CK_RUN_CASE=fused COMMAND test_cudnn_plans)
+
+# pip's cuDNN lies beside its NCCL.
+find_path(CUDNN_INCLUDE_DIR cudnn_graph.h
+          HINTS ${CUDAToolkit_INCLUDE_DIRS} "${NCCL_INCLUDE_DIR}/../../cudnn/include")
+if(CUDNN_INCLUDE_DIR)
+    target_sources(test_cudnn_plans PRIVATE check_abi.c)
+    target_include_directories(test_cudnn_plans SYSTEM PRIVATE "${CUDNN_INCLUDE_DIR}")
+endif()
+
+if(TARGET rondo_cuda_sim)
+    rondo_test_program(test_cudnn_candidate test_candidate.c ../layers/kernel_run.c
+                       $<TARGET_OBJECTS:layer_cases>)
+    add_library(test_cudnn_neighbour MODULE neighbour.c)
+    add_dependencies(test_cudnn_candidate test_cudnn_neighbour)
+    target_compile_definitions(test_cudnn_candidate PRIVATE
+        SIMULATED_MODULE="$<TARGET_FILE:rondo_cuda_sim>"
+        NEIGHBOUR="$<TARGET_FILE:test_cudnn_neighbour>")
+    rondo_test(cudnn.candidate COMMAND test_cudnn_candidate)
+endif()
