@@ -41,10 +41,11 @@ static struct software software_of(const rondo_rank_health *health)
 {
     struct software software;
     snprintf(software.text, sizeof software.text,
-             *health->cuda ? "rondo %s, %s, HDF5 %s, driver %s, CUDA %s, cuBLAS %s, NCCL %s"
-                           : "rondo %s, %s, HDF5 %s",
+             *health->cuda
+                 ? "rondo %s, %s, HDF5 %s, driver %s, CUDA %s, cuBLAS %s, NCCL %s, cuDNN %s"
+                 : "rondo %s, %s, HDF5 %s",
              rondo_version(), health->mpi, health->hdf5, health->driver, health->cuda,
-             health->cublas, health->nccl);
+             health->cublas, health->nccl, *health->cudnn ? health->cudnn : "none");
     return software;
 }
 
@@ -110,11 +111,11 @@ static json_t *version_json(const char *version)
 static json_t *rank_json(const rondo_rank_health *health, int rank, bool with_data)
 {
     const rondo_placement *place = health->placement;
-    json_t *versions =
-        json_pack("{ss so so so so so so}", "rondo", rondo_version(), "mpi",
-                  version_json(health->mpi), "hdf5", version_json(health->hdf5), "driver",
-                  version_json(health->driver), "cuda", version_json(health->cuda), "cublas",
-                  version_json(health->cublas), "nccl", version_json(health->nccl));
+    json_t *versions = json_pack(
+        "{ss so so so so so so so}", "rondo", rondo_version(), "mpi", version_json(health->mpi),
+        "hdf5", version_json(health->hdf5), "driver", version_json(health->driver), "cuda",
+        version_json(health->cuda), "cublas", version_json(health->cublas), "nccl",
+        version_json(health->nccl), "cudnn", version_json(health->cudnn));
     json_t *data = with_data ? json_pack("{sb sf}", "readable", health->data_readable,
                                          "images_per_second", health->images_per_second)
                              : json_null();

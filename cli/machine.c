@@ -33,7 +33,8 @@ static json_t *processor_name(void)
 
 static json_t *describe_software(const rondo_context *context)
 {
-    static const char *const components[] = {"mpi", "hdf5", "driver", "cuda", "cublas", "nccl"};
+    static const char *const components[] = {"mpi",    "hdf5",  "driver", "cuda",
+                                             "cublas", "cudnn", "nccl"};
     json_t *software = json_pack("{ss}", "rondo", rondo_version());
     struct utsname system;
     if (uname(&system) == 0)

@@ -61,6 +61,7 @@ static rondo_rank_health health_of(const struct rank_facts *facts)
         .cuda = facts->gpu.cuda,
         .cublas = facts->gpu.cublas,
         .nccl = facts->gpu.nccl,
+        .cudnn = facts->gpu.cudnn,
         .gflops = facts->gflops,
         .data_readable = facts->samples > 0,
         .images_per_second = facts->samples > 0 ? facts->images_per_second : 0,

@@ -2,6 +2,7 @@
  * with. */
 #include "comm/cuda_nccl.h"
 #include "engine/doctor/inventory.h"
+#include "layers/conv/cudnn/cuda_library.h"
 
 #include <stdio.h>
 
@@ -12,7 +13,7 @@ static void describe_driver(int supported, char text[VERSION_BYTES])
              supported / 1000, supported % 1000 / 10);
 }
 
-static rondo_status take(struct gpu_inventory *inventory)
+static rondo_status take(const struct device *device, struct gpu_inventory *inventory)
 {
     int driver = 0, runtime = 0, major = 0, minor = 0, patch = 0;
     TRY(CUDA_CALL(cudaGetDeviceCount(&inventory->visible)));
@@ -27,6 +28,10 @@ static rondo_status take(struct gpu_inventory *inventory)
     const int nccl = nccl_version();
     snprintf(inventory->nccl, VERSION_BYTES, "%d.%d.%d", nccl / 10000, nccl / 100 % 100,
              nccl % 100);
+    const int cudnn = device->without_cudnn ? 0 : (int)cudnn_version();
+    if (cudnn > 0)
+        snprintf(inventory->cudnn, VERSION_BYTES, "%d.%d.%d", cudnn / 10000, cudnn / 100 % 100,
+                 cudnn % 100);
     return RONDO_OK;
 }
 

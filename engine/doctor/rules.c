@@ -99,6 +99,7 @@ static bool versions_differ(struct patient *patient)
         {"NCCL", own->gpu.nccl, first->gpu.nccl},
         {"the CUDA runtime", own->gpu.cuda, first->gpu.cuda},
         {"cuBLAS", own->gpu.cublas, first->gpu.cublas},
+        {"cuDNN", own->gpu.cudnn, first->gpu.cudnn},
         {"the NVIDIA driver", own->gpu.driver, first->gpu.driver},
         {"HDF5", own->hdf5, first->hdf5},
     };

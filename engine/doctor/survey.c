@@ -36,7 +36,7 @@ static void survey_host(const rondo_context *context, struct rank_facts *facts)
 static rondo_status take_inventory(const struct device *device, struct rank_facts *facts)
 {
     const struct inventory_ops *inventory = device_find_kernels(device, "inventory");
-    return inventory ? inventory->take(&facts->gpu) : RONDO_OK;
+    return inventory ? inventory->take(device, &facts->gpu) : RONDO_OK;
 }
 
 /* Ranks fall back to the CPU together, so each tries again by itself to learn whose GPU is missing.

@@ -20,10 +20,10 @@ rondo_status rondo_component_version(const rondo_context *context, const char *c
     struct gpu_inventory gpu = {0};
     const struct inventory_ops *inventory = device_find_kernels(context->device, "inventory");
     if (inventory)
-        TRY(inventory->take(&gpu));
-    const char *const versions[][2] = {{"mpi", mpi},           {"hdf5", hdf5},
-                                       {"driver", gpu.driver}, {"cuda", gpu.cuda},
-                                       {"cublas", gpu.cublas}, {"nccl", gpu.nccl}};
+        TRY(inventory->take(context->device, &gpu));
+    const char *const versions[][2] = {
+        {"mpi", mpi},           {"hdf5", hdf5},     {"driver", gpu.driver}, {"cuda", gpu.cuda},
+        {"cublas", gpu.cublas}, {"nccl", gpu.nccl}, {"cudnn", gpu.cudnn}};
     for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
         if (strcmp(versions[i][0], component) == 0) {
             snprintf(text, size, "%s", versions[i][1]);

@@ -37,6 +37,7 @@ typedef struct rondo_rank_health {
     double gflops;            /* in a convolution that all ranks run at once */
     bool data_readable;       /* false also if no data was given */
     double images_per_second; /* from the data, while all ranks read at once */
+    const char *cudnn;        /* a version too */
 } rondo_rank_health;
 
 typedef struct rondo_network_health {
@@ -85,7 +86,8 @@ RONDO_API rondo_status rondo_checkup_verdict(const rondo_checkup *checkup);
 
 RONDO_API void rondo_checkup_close(rondo_checkup *checkup);
 
-/* Sets `text` to this rank's version of "mpi", "hdf5", "driver", "cuda", "cublas" or "nccl". It is
+/* Sets `text` to this rank's version of "mpi", "hdf5", "driver", "cuda", "cublas", "cudnn" or
+ * "nccl". It is
  * "" for one that the context does not use. */
 RONDO_API rondo_status rondo_component_version(const rondo_context *context, const char *component,
                                                char *text, size_t size);

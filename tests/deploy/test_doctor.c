@@ -61,6 +61,7 @@ START_TEST(a_sound_job_passes)
         ck_assert(slowest > 0 && health->gflops >= slowest && health->memory_bytes > 0);
         ck_assert(*health->binding && *health->mpi && *health->hdf5);
         ck_assert_int_eq(*health->driver && *health->cublas && *health->nccl, on_gpu());
+        ck_assert_str_eq(health->cudnn, on_gpu() ? "9.19.0" : "");
     }
     ck_assert_ptr_null(rondo_checkup_rank(checkup, 3));
 }
