@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <time.h>
 
+#include <rondo/context.h>
 #include <rondo/mpi.h>
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
@@ -86,7 +87,7 @@ static rondo_status check_launcher(void)
 
 rondo_status launch_start(rondo_group **group)
 {
-    setenv("NCCL_ALGO", "ring", 0);
+    rondo_prefer_nccl_ring();
     start_mpi();
     MPI_Comm_dup(MPI_COMM_WORLD, &last_words);
     MPI_Comm_rank(last_words, &rank);

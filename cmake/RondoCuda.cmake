@@ -41,11 +41,20 @@ find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} ${CUDAToolkit_INCLUDE_DIRS
           PATH_SUFFIXES include)
 find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 NAMES_PER_DIR
              HINTS ${nccl_hints} ${CUDAToolkit_LIBRARY_DIR} PATH_SUFFIXES lib lib64)
-if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+set(nccl_version 0)
+if(NCCL_INCLUDE_DIR AND NCCL_LIBRARY)
+    file(STRINGS "${NCCL_INCLUDE_DIR}/nccl.h" lines REGEX "^#define NCCL_(MAJOR|MINOR|PATCH) ")
+    string(REGEX MATCHALL "[0-9]+" numbers "${lines}")
+    list(JOIN numbers . nccl_version)
+endif()
+if(nccl_version VERSION_LESS 2.14) # which brought ncclCommInitRankConfig and ncclCommFinalize
+    set(remedy "install it or load its module, or set NCCL_ROOT to its prefix")
+    if(nccl_version)
+        string(PREPEND remedy "${NCCL_INCLUDE_DIR} has only ${nccl_version}; ")
+    endif()
     unset(NCCL_INCLUDE_DIR CACHE) # so that the next try takes both from one place
     unset(NCCL_LIBRARY CACHE)
-    rondo_leave_out_cuda("NCCL (libnccl-dev)"
-        "install it or load its module, or set NCCL_ROOT to its prefix")
+    rondo_leave_out_cuda("NCCL 2.14 or later (libnccl-dev)" "${remedy}")
     return()
 endif()
 
@@ -63,8 +72,8 @@ target_include_directories(rondo_cuda_headers SYSTEM
 target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIBS} m)
 
 # librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
-add_library(rondo_cuda_helpers STATIC core/device.c core/file.c core/group.c core/kept_error.c
-            core/memory.c layers/layer.c layers/window.c)
+add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/device.c core/file.c core/group.c
+            core/kept_error.c core/memory.c core/thread.c layers/layer.c layers/window.c)
 target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
 
 if(RONDO_CUDA STREQUAL SIMULATED)

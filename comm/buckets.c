@@ -10,6 +10,9 @@ enum { ALIGNED_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
 static const double SPIN_SECONDS = 200e-6;
 enum { NAP_NANOSECONDS = 50000 };
 
+/* The host stays one to two times so many calls of buckets_throttle ahead of the GPU. */
+enum { CALLS_PER_MARK = 32 };
+
 struct bucket_cuts cut_buckets(int64_t floats, int64_t wished_bucket_floats)
 {
     const int64_t each = round_up(wished_bucket_floats, ALIGNED_FLOATS);
@@ -70,7 +73,13 @@ static rondo_status note(struct buckets *buckets, rondo_status status)
     return status;
 }
 
-static rondo_status start_bucket(const struct buckets *buckets, int64_t index)
+static rondo_status start_sum(struct buckets *buckets, struct bucket bucket)
+{
+    TRY(buckets_throttle(buckets, STREAM_COMM));
+    return buckets->collective->ops->start(buckets->collective, bucket);
+}
+
+static rondo_status start_bucket(struct buckets *buckets, int64_t index)
 {
     struct device *device = buckets->device;
     const int64_t begin = bucket_end(&buckets->cuts, index - 1);
@@ -84,7 +93,7 @@ static rondo_status start_bucket(const struct buckets *buckets, int64_t index)
     };
     if (buckets->stamps)
         TRY(device->ops->event_record(device, buckets->stamps[index].offered, STREAM_COMPUTE));
-    return buckets->collective->ops->start(buckets->collective, bucket);
+    return start_sum(buckets, bucket);
 }
 
 static rondo_status start_within(struct buckets *buckets, int64_t floats)
@@ -119,7 +128,7 @@ rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t f
     const int64_t most = min64(buckets->cuts.bucket_floats, buckets->cuts.floats);
     for (int64_t done = 0; collective && done < floats; done += most) {
         const struct bucket part = {data + done, min64(most, floats - done), DTYPE_F32, NULL};
-        TRY(note(buckets, collective->ops->start(collective, part)));
+        TRY(note(buckets, start_sum(buckets, part)));
         TRY(note(buckets, collective->ops->finish(collective)));
     }
     return RONDO_OK;
@@ -154,9 +163,31 @@ rondo_status buckets_await(struct buckets *buckets, struct event *event)
     }
 }
 
+rondo_status buckets_throttle(struct buckets *buckets, enum stream stream)
+{
+    struct device *device = buckets->device;
+    struct throttle *throttle = &buckets->throttles[stream];
+    if (!buckets->collective || device->kind == RONDO_DEVICE_CPU ||
+        throttle->calls++ % CALLS_PER_MARK != 0)
+        return RONDO_OK;
+    const int64_t turn = throttle->calls / CALLS_PER_MARK % 2;
+    for (int i = 0; i < 2; i++) {
+        if (!throttle->marks[i])
+            TRY(device->ops->event_create(device, &throttle->marks[i]));
+    }
+    TRY(device->ops->event_record(device, throttle->marks[turn], stream));
+    return buckets_await(buckets, throttle->marks[1 - turn]);
+}
+
 void buckets_close(struct buckets *buckets)
 {
     if (buckets->collective)
         buckets->stranded = buckets->collective->ops->close(buckets->collective, buckets->broken);
     buckets->collective = NULL;
+    for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
+        for (int i = 0; i < 2 && buckets->throttles[stream].marks[i]; i++)
+            buckets->device->ops->event_destroy(buckets->device,
+                                                buckets->throttles[stream].marks[i]);
+        buckets->throttles[stream] = (struct throttle){0};
+    }
 }

@@ -23,6 +23,12 @@ struct bucket_stamps {
     struct event *offered, *summed;
 };
 
+/* Two events that take turns to mark a stream's position; see buckets_throttle. */
+struct throttle {
+    struct event *marks[2];
+    int64_t calls;
+};
+
 /* With one rank there are no buckets and no collective, and every call here does nothing. */
 struct buckets {
     struct device *device;
@@ -36,6 +42,7 @@ struct buckets {
     int64_t unrounded_from;
     const struct bucket_stamps *stamps; /* [count] for the next sums to record, or NULL */
     int64_t started;
+    struct throttle throttles[STREAM_COUNT];
     bool broken;   /* other ranks can no longer be waited for */
     bool stranded; /* closed with `data` still in use, so that it must never be released */
 };
@@ -51,7 +58,7 @@ int64_t bucket_wire_bytes(const struct buckets *buckets, const struct bucket_cut
 /* How many buckets lie wholly within the first `floats` floats. */
 int64_t buckets_within(const struct buckets *buckets, int64_t floats);
 
-/* Says that the work now on the compute stream finishes the first `floats` floats. Never waits. */
+/* Says that the work now on the compute stream finishes the first `floats` floats. */
 rondo_status buckets_offer(struct buckets *buckets, int64_t floats);
 
 /* Offers the rest, and orders later work on the compute stream after all the sums. */
@@ -66,6 +73,10 @@ double buckets_borrowed_seconds(const struct buckets *buckets, bool has_spare_co
 
 /* Waits for an event that may lie behind a sum, so it watches for errors and keeps the deadline. */
 rondo_status buckets_await(struct buckets *buckets, struct event *event);
+
+/* Call it with each few launches on a stream that may lie behind a sum. CUDA blocks a launch once
+ * about 1,000 are pending, where no deadline can be kept. This waits long before that, with one. */
+rondo_status buckets_throttle(struct buckets *buckets, enum stream stream);
 
 /* Collective, unless the buckets are broken. */
 void buckets_close(struct buckets *buckets);

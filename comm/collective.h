@@ -38,7 +38,8 @@ struct collective_ops {
     const char *name;
     int64_t default_bucket_bytes;
     rondo_status (*open)(const struct collective_options *, struct collective **); /* collective */
-    /* Queues a sum in place, behind the work now on the compute stream. Never waits. */
+    /* Queues a sum in place, behind the work now on the compute stream. It waits for other
+     * ranks only to connect to them. */
     rondo_status (*start)(struct collective *, struct bucket);
     /* Sets queued sums moving, and reports their errors. Never waits. Call it as often as is cheap.
      */

@@ -25,6 +25,8 @@ struct cuda_device {
     int l2_bytes;
     uint32_t disqualified; /* a bit for each convolution candidate that must not run here */
     char model[96];        /* such as "NVIDIA H100 80GB HBM3" */
+    struct communicator *communicator; /* NCCL's, once comm/ has made one */
+    void (*close_communicator)(struct cuda_device *gpu);
 };
 
 /* Also makes this GPU the calling thread's current one. CUDA keeps that for each thread, and a call

@@ -89,9 +89,11 @@ static rondo_status allocate(struct device *device, enum memory_kind kind, int64
 
 static void release(struct device *device, enum memory_kind kind, void *memory)
 {
-    if (memory && kind == MEMORY_DEVICE)
+    if (!memory || device->stuck)
+        return;
+    if (kind == MEMORY_DEVICE)
         cudaFree(memory);
-    else if (memory)
+    else
         cudaFreeHost(memory);
 }
 
@@ -109,6 +111,8 @@ static rondo_status zero(struct device *device, enum stream stream, void *memory
 
 static rondo_status synchronize(struct device *device, enum stream stream)
 {
+    if (device->stuck)
+        return FAIL(RONDO_ERROR_DEVICE, "%s is stuck behind a sum that NCCL could not abort", device->name);
     return CUDA_CALL(cudaStreamSynchronize(stream_of(device, stream)));
 }
 
@@ -211,6 +215,10 @@ static void range_end(void)
 static void close_device(struct device *device)
 {
     struct cuda_device *gpu = cuda_device_of(device);
+    if (gpu->communicator)
+        gpu->close_communicator(gpu);
+    if (device->stuck) /* the calls below may wait for the GPU, and a thread may still use `gpu` */
+        return;
     if (gpu->cudnn)
         gpu->close_cudnn(gpu->cudnn);
     if (gpu->cublas)

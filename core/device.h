@@ -86,6 +86,9 @@ struct device {
     bool unfused_norms;     /* no batch norm offers its readers a job */
     bool without_cudnn;     /* cuDNN is never loaded */
     int collective_blocks;  /* SMs that backward's persistent kernels leave to the all-reduce */
+    /* A stream may never finish, as when NCCL cannot be aborted. Waiting for one then fails, and
+     * memory is no longer released, since that waits for them all. */
+    bool stuck;
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
     struct pulse pulse;  /* beats with each batch that it is given */
 };

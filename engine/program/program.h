@@ -93,6 +93,7 @@ struct program {
     struct replay *replay_list;
     int replay_count;
     struct observer observer; /* all zero for none */
+    struct buckets *buckets;  /* whose sums its launches may lie behind, or NULL */
 };
 
 /* Fuses, prepares the kernels and plans the arena, without allocating it. The graph and the

@@ -1,4 +1,5 @@
 /* Running a program's steps, directly or from a device's recordings. */
+#include "comm/buckets.h"
 #include "core/memory.h"
 #include "engine/program/program.h"
 
@@ -75,6 +76,8 @@ static rondo_status run_steps(const struct program *program, int first, int end,
                               const struct batch *batch)
 {
     for (int i = first; i < end; i++) {
+        if (program->buckets)
+            TRY(buckets_throttle(program->buckets, STREAM_COMPUTE));
         TRY(run_step(program, &program->steps[i], batch));
         if (program->observer.after_step)
             TRY(program->observer.after_step(program->observer.user, i));
@@ -87,7 +90,9 @@ static rondo_status capture(const struct program *program, struct replay *replay
     struct device *device = program->device;
     TRY(device->ops->capture_begin(device));
     const int64_t bytes_before = device->bytes_moved;
-    const rondo_status status = run_steps(program, replay->first, replay->end, &replay->batch);
+    rondo_status status = RONDO_OK;
+    for (int i = replay->first; i < replay->end && status == RONDO_OK; i++)
+        status = run_step(program, &program->steps[i], &replay->batch);
     replay->bytes_moved = device->bytes_moved - bytes_before;
     device->bytes_moved = bytes_before;
     if (status == RONDO_OK)
@@ -139,7 +144,7 @@ static rondo_status replay_around(struct program *program, int first, int end,
         if (first < i)
             TRY(replay_steps(program, first, i, batch));
         if (i < end)
-            TRY(run_step(program, &program->steps[i], batch));
+            TRY(run_steps(program, i, i + 1, batch));
         first = i + 1;
     }
     return RONDO_OK;

@@ -201,10 +201,11 @@ static rondo_status keep_failure(rondo_trainer *trainer, int64_t step, rondo_sta
     if (status == RONDO_OK)
         return status;
     error_keep(&trainer->failure, status);
-    if (trainer->buckets.started > 0) { /* no thread may go on with MPI behind the caller's back */
-        trainer->buckets.broken = true;
+    trainer->buckets.broken |= trainer->buckets.started > 0;
+    /* No thread may go on with MPI behind the caller's back. A GPU's transports have none, and
+     * aborting NCCL can take seconds, in which the failure should be reported. */
+    if (trainer->buckets.started > 0 && trainer->device->kind == RONDO_DEVICE_CPU)
         buckets_close(&trainer->buckets);
-    }
     return error_restore(&trainer->failure);
 }
 

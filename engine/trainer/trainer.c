@@ -1,6 +1,7 @@
 /* Setting a trainer up: everything that a step needs is checked and allocated here. */
 #include "engine/trainer/trainer.h"
 
+#include "comm/nccl_settings.h"
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "data/dataset.h"
@@ -87,6 +88,7 @@ static rondo_status compile(rondo_trainer *trainer, const struct fit *fit, struc
     *loss = (struct cross_entropy_config){(float)options->label_smoothing,
                                           options->augment & AUGMENT_MIXING};
     program->replays &= !options->sync_bn;
+    program->buckets = &trainer->buckets;
     return RONDO_OK;
 }
 
@@ -138,6 +140,18 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
                         : RONDO_OK;
 }
 
+/* How many SMs a kernel has decides the order of its sums, so for --reproducible that may depend on
+ * neither the ranks nor NCCL's settings. With --sync-bn, no bucket starts before backward ends. */
+static int collective_blocks(const rondo_trainer *trainer)
+{
+    const rondo_context *context = trainer->model->context;
+    if (trainer->options.reproducible)
+        return NCCL_USUAL_BLOCKS;
+    const bool overlaps = context->gpus_are_exclusive && rondo_group_size(context->group) > 1 &&
+                          !trainer->options.sync_bn && trainer_cut_sums(trainer).count > 1;
+    return overlaps ? nccl_most_blocks() : 0;
+}
+
 static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
 {
     const rondo_train_options *options = &trainer->options;
@@ -145,6 +159,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         return FAIL(RONDO_ERROR_INPUT, "the model has no parameter to train");
     /* It stays set, so that the model's scores have the same bits too. */
     trainer->device->by_shape_alone |= options->reproducible;
+    trainer->device->collective_blocks = collective_blocks(trainer);
     TRY(compile_programs(trainer, data));
     TRY(trainer_check_lone_values(trainer));
     TRY(open_sums(trainer));

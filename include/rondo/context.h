@@ -57,6 +57,10 @@ typedef struct rondo_placement {
     bool oversubscribed; /* it shares its GPU, or has too few cores to itself for its threads */
 } rondo_placement;
 
+/* Sets NCCL_ALGO=ring in the environment, unless that or an nccl.conf names an algorithm. No other
+ * call changes the environment. Make it before any thread starts, and so before MPI_Init. */
+RONDO_API void rondo_prefer_nccl_ring(void);
+
 /* Collective. All ranks must end up on one kind of device. A GPU becomes the thread's current one,
  * here and in each later call that uses it.
  * The group must outlive the context. */

@@ -55,3 +55,9 @@ target_link_libraries(test_gpu_command PRIVATE test_patterns)
 add_dependencies(test_gpu_command rondo-sim)
 rondo_test(gpu.command COMMAND test_gpu_command
     ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+
+rondo_test_program(test_gpu_communicator test_communicator.c ../cli/shell.c)
+target_link_libraries(test_gpu_communicator PRIVATE test_shards)
+add_dependencies(test_gpu_communicator rondo-sim)
+rondo_test(gpu.communicator COMMAND test_gpu_communicator
+    ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")

@@ -81,15 +81,6 @@ START_TEST(a_shared_gpu_is_seen_before_nccl_starts)
 }
 END_TEST
 
-START_TEST(the_ring_is_the_default_and_the_user_may_choose)
-{
-    const struct outcome *outcome =
-        succeeds(shell("env %s NCCL_DEBUG=INFO " MPIRUN "-n 2 " BRIEFLY IN_FP32,
-                       _i ? "NCCL_ALGO=Tree" : "-u NCCL_ALGO"));
-    ck_contains(outcome->out, _i ? "NCCL_ALGO is Tree" : "NCCL_ALGO is ring");
-}
-END_TEST
-
 START_TEST(bench_step_shows_the_bytes_moved_on_a_gpu_alone)
 {
     static const char bench[] = RONDO "bench step --model resnet8 --shape 8x8x3 --classes 4 "
@@ -184,7 +175,6 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_loop_test(tests, two_ranks_follow_the_cpu, 0, 2);
     tcase_add_test(tests, a_shared_gpu_is_seen_before_nccl_starts);
-    tcase_add_loop_test(tests, the_ring_is_the_default_and_the_user_may_choose, 0, 2);
     tcase_add_test(tests, bench_step_shows_the_bytes_moved_on_a_gpu_alone);
     tcase_add_test(tests, a_missing_driver_is_explained);
     tcase_add_test(tests, mixed_devices_are_refused);

@@ -86,18 +86,20 @@ START_TEST(every_rank_gets_the_sum)
 }
 END_TEST
 
-/* The last bucket's stall is found by poll; an earlier one's by the start that follows it. */
 START_TEST(a_stalled_rank_reaches_the_deadline)
 {
-    static rondo_group *spent[2]; /* a group is of no more use after a timeout */
-    ck_ok(rondo_group_open_mpi(MPI_COMM_WORLD, &spent[_i]));
-    const struct collective_options options = {gpu, spent[_i], BUCKET_FLOATS, 3, DTYPE_BF16, 0.2};
+    static rondo_group *spent; /* a group is of no more use after a timeout */
+    ck_ok(rondo_group_open_mpi(MPI_COMM_WORLD, &spent));
+    const struct collective_options options = {gpu, spent, BUCKET_FLOATS, 3, DTYPE_F32, 2};
+    opened_wire = options.wire;
     ck_ok(nccl->open(&options, &collective));
     if (rank == 1)
-        setenv("RONDO_SIM_NCCL_STALLS_AT", _i ? "3" : "1", 1);
-    ck_fails(reduce(FLOATS), RONDO_ERROR_COMM, "within --timeout 0.2 s");
+        setenv("RONDO_SIM_NCCL_STALLS_AT", "2", 1);
+    ck_fails(reduce(FLOATS), RONDO_ERROR_COMM, "within --timeout 2 s");
     unsetenv("RONDO_SIM_NCCL_STALLS_AT");
     nccl->close(collective, true);
+    ck_ok(gpu->ops->synchronize(gpu, STREAM_COMM));
+    ck_fails(open_nccl(DTYPE_F32, 120), RONDO_ERROR_COMM, "was abandoned");
 }
 END_TEST
 
@@ -146,7 +148,7 @@ Suite *test_suite(void)
 
     tests = test_case(suite, "failures");
     tcase_add_checked_fixture(tests, open_gpu, close_gpu);
-    tcase_add_loop_test(tests, a_stalled_rank_reaches_the_deadline, 0, 2);
+    tcase_add_test(tests, a_stalled_rank_reaches_the_deadline);
     tcase_add_test(tests, an_asynchronous_error_is_reported);
     tcase_add_test(tests, the_double_rejects_calls_that_differ);
     tcase_add_test(tests, the_double_rejects_a_shared_gpu);

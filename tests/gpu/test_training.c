@@ -1,4 +1,5 @@
 /* Training on two GPUs, against the CPU. The "follows" case also runs on real GPUs. */
+#include "comm/nccl_settings.h"
 #include "engine/model/model.h"
 #include "tests/gpu/training_result.h"
 #include "tests/support/test.h"
@@ -182,6 +183,35 @@ START_TEST(a_stalled_rank_ends_the_run_at_the_deadline)
 }
 END_TEST
 
+static int blocks_left_by(const struct setup *setup)
+{
+    struct training training;
+    ck_ok(training_begin(setup, &training));
+    const int blocks = training.context->device->collective_blocks;
+    training_end(&training);
+    return blocks;
+}
+
+START_TEST(backward_leaves_room_for_an_all_reduce_that_overlaps_it)
+{
+    struct setup setup = on_gpu(RONDO_PRECISION_FP32);
+    setenv("NCCL_MAX_CTAS", "2", 1);
+    ck_assert_int_eq(blocks_left_by(&setup), 2);
+    setup.train.sync_bn = true;
+    ck_assert_int_eq(blocks_left_by(&setup), 0);
+    setup.train.sync_bn = false;
+    setup.group = NULL;
+    ck_assert_int_eq(blocks_left_by(&setup), 0);
+
+    setup.train.reproducible = true;
+    setup.train.micro_batch = 4;
+    ck_assert_int_eq(blocks_left_by(&setup), NCCL_USUAL_BLOCKS);
+    setup.group = test_group();
+    ck_assert_int_eq(blocks_left_by(&setup), NCCL_USUAL_BLOCKS);
+    unsetenv("NCCL_MAX_CTAS");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("gpu training");
@@ -198,6 +228,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, graphs_and_transports_change_no_bit);
     tcase_add_test(tests, gpus_are_told_apart_by_uuid);
     tcase_add_test(tests, ranks_that_pose_as_two_hosts_share_a_gpu_through_nccl);
+    tcase_add_test(tests, backward_leaves_room_for_an_all_reduce_that_overlaps_it);
     tcase_add_loop_test(tests, a_stalled_rank_ends_the_run_at_the_deadline, 0, 2);
     return suite;
 }

@@ -12,7 +12,7 @@ endif()
 
 file(GLOB simulator_sources CONFIGURE_DEPENDS *.c)
 add_library(sim_runtime OBJECT ${simulator_sources})
-target_link_libraries(sim_runtime PUBLIC rondo_cuda_headers MPI::MPI_C)
+target_link_libraries(sim_runtime PUBLIC rondo_cuda_headers)
 target_compile_options(sim_runtime PRIVATE -O3)
 
 # These run for every access of every thread, and touch only the simulator's own memory.

@@ -95,7 +95,7 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t graphExec, cudaStream_t stream)
     if (stream && stream->capture)
         return capture_forbid();
     for (const struct work *node = graphExec->nodes.first; node; node = node->next)
-        queue_submit(stream, clone_work(node));
+        queue_submit_node(stream, clone_work(node));
     return cudaSuccess;
 }
 

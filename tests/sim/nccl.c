@@ -1,32 +1,41 @@
-/* NCCL's all-reduce, carried over MPI between all ranks of the job. Each rank sends its call and
- * its values to every other, so ranks whose calls differ are found, where the real one would hang.
- */
+/* NCCL's all-reduce, through memory that the ranks share. Each rank posts its call with its values,
+ * so ranks whose calls differ are found, where the real one would hang. */
+#include "core/clock.h"
 #include "core/tensor.h"
 #include "tests/sim/memory.h"
 #include "tests/sim/queue.h"
 #include "tests/sim/sim.h"
 
-#include <mpi.h>
+#include <fcntl.h>
 #include <nccl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
-enum { TAG_CALL, TAG_VALUES, REQUESTS_PER_RANK = 4 };
+enum { MAX_RANKS = 16, MOST_BYTES = 256 << 20, BFLOAT16 = 9 };
 
 struct call {
     int64_t number, count, type;
 };
 
+/* A rank can be only one sum ahead of another, so odd and even sums take turns at two places. */
+struct member {
+    _Atomic bool joined;
+    int gpu;
+    char host[64];
+    _Atomic int64_t posted; /* the number of its latest sum */
+    struct call calls[2];
+    _Alignas(16) char values[2][MOST_BYTES]; /* pages that are never touched take no memory */
+};
+
 struct ncclComm {
-    MPI_Comm mpi;
+    struct member *members; /* [size], shared */
     int rank, size;
     ncclResult_t error;
-    bool connecting, aborted, finalized;
-    int64_t calls;
-    int64_t calls_sent;
+    bool blocking, in_progress, aborted, finalized;
+    int64_t calls, calls_run, calls_with_threads;
     struct clock last_call;
-    struct all_reduce *stuck; /* abandoned transfers, whose buffers MPI may still write */
     struct ncclComm *next_aborted;
 };
 
@@ -35,14 +44,10 @@ struct all_reduce {
     struct call call;
     const void *from;
     void *to;
-    struct call *calls; /* every rank's, like the values */
-    char *values;
-    MPI_Request *requests;
-    struct all_reduce *next_stuck;
 };
 
 static const char *last_error = "";
-static ncclComm_t aborted_comms; /* kept, since queued work and MPI still refer to them */
+static ncclComm_t aborted_comms; /* kept, since queued work still refers to them */
 
 static ncclResult_t refuse(ncclComm_t comm, ncclResult_t error, const char *reason)
 {
@@ -50,6 +55,25 @@ static ncclResult_t refuse(ncclComm_t comm, ncclResult_t error, const char *reas
     if (comm)
         comm->error = error;
     return error;
+}
+
+static void hang_if_told(const char *setting)
+{
+    if (!sim_setting(setting, 0))
+        return;
+    for (;;)
+        pause();
+}
+
+static ncclResult_t end_call(ncclComm_t comm)
+{
+    comm->in_progress = !comm->blocking;
+    return comm->in_progress ? ncclInProgress : comm->error;
+}
+
+static bool logs(const struct ncclComm *comm)
+{
+    return getenv("NCCL_DEBUG") && comm->rank == 0;
 }
 
 const char *ncclGetLastError(ncclComm_t comm)
@@ -70,26 +94,58 @@ ncclResult_t ncclGetVersion(int *version)
     return ncclSuccess;
 }
 
+/* The id is a path to the shared memory, which goes with the last process that holds it. */
 ncclResult_t ncclGetUniqueId(ncclUniqueId *uniqueId)
 {
+    const int file = memfd_create("nccl", MFD_CLOEXEC);
+    if (file < 0 || ftruncate(file, MAX_RANKS * sizeof(struct member)) != 0)
+        sim_fault("cannot make the memory that NCCL's ranks share");
     *uniqueId = (ncclUniqueId){0};
-    snprintf(uniqueId->internal, sizeof uniqueId->internal, "made by %d", (int)getpid());
+    snprintf(uniqueId->internal, sizeof uniqueId->internal, "/proc/%d/fd/%d", (int)getpid(), file);
     return ncclSuccess;
 }
 
-static void check_members(ncclComm_t comm, const ncclUniqueId *id)
+/* As the real one does, without overwriting what the environment has. */
+static void load_conf_file(void)
 {
-    struct member {
-        ncclUniqueId id;
-        int gpu;
-        char host[64];
-    } me = {*id, sim_gpu_identity(), ""}, *members = sim_new((size_t)comm->size * sizeof me);
+    const char *path = getenv("NCCL_CONF_FILE");
+    FILE *file = path ? fopen(path, "re") : NULL;
+    if (!file)
+        return;
+    for (char line[256], name[64], value[64]; fgets(line, sizeof line, file);) {
+        if (line[0] != '#' && sscanf(line, "%63[^=]=%63s", name, value) == 2)
+            setenv(name, value, 0);
+    }
+    fclose(file);
+}
+
+static void log_start(const ncclConfig_t *config)
+{
+    const char *algorithm = getenv("NCCL_ALGO");
+    printf("NCCL INFO NCCL_ALGO is %s\n", algorithm ? algorithm : "not set");
+#if NCCL_VERSION_CODE >= NCCL_VERSION(2, 17, 0)
+    printf("NCCL INFO maxCTAs is %d\n", config->maxCTAs);
+#endif
+}
+
+static void meet_members(ncclComm_t comm, const ncclUniqueId *id)
+{
+    const int file = open(id->internal, O_RDWR | O_CLOEXEC);
+    if (file < 0)
+        sim_fault("this rank was not given the unique id of a NCCL communicator");
+    comm->members = mmap(NULL, (size_t)comm->size * sizeof *comm->members, PROT_READ | PROT_WRITE,
+                         MAP_SHARED, file, 0);
+    close(file);
+    if (comm->members == MAP_FAILED)
+        sim_fault("cannot map the memory that NCCL's ranks share");
+    struct member *members = comm->members, *own = &members[comm->rank];
     const char *host = getenv("NCCL_HOSTID");
-    snprintf(me.host, sizeof me.host, "%s", host ? host : "");
-    MPI_Allgather(&me, sizeof me, MPI_BYTE, members, sizeof me, MPI_BYTE, comm->mpi);
+    snprintf(own->host, sizeof own->host, "%s", host ? host : "");
+    own->gpu = sim_gpu_identity();
+    own->joined = true;
     for (int i = 0; i < comm->size; i++) {
-        if (!id->internal[0] || memcmp(&members[i].id, id, sizeof *id) != 0)
-            refuse(comm, ncclInvalidUsage, "the ranks were not given one unique id");
+        while (!members[i].joined)
+            clock_sleep(1e-3);
         for (int j = 0; j < i; j++) {
             if (members[i].gpu == members[j].gpu && strcmp(members[i].host, members[j].host) == 0)
                 refuse(comm, ncclInvalidUsage, "Duplicate GPU detected");
@@ -97,46 +153,32 @@ static void check_members(ncclComm_t comm, const ncclUniqueId *id)
     }
     if (sim_setting("MIG", 0))
         refuse(comm, ncclInvalidUsage, "MIG slices are not supported");
-    free(members);
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
                                     ncclConfig_t *config)
 {
     const ncclConfig_t initial = NCCL_CONFIG_INITIALIZER;
-    int world_rank = 0, world_size = 0;
-    MPI_Comm_rank(MPI_COMM_WORLD, &world_rank);
-    MPI_Comm_size(MPI_COMM_WORLD, &world_size);
-    if (!config || config->magic != initial.magic || config->blocking != 0)
-        return refuse(NULL, ncclInvalidArgument, "the simulator needs a non-blocking config");
-    if (rank != world_rank || nranks != world_size)
-        return refuse(NULL, ncclInvalidArgument, "the simulator needs the ranks of MPI_COMM_WORLD");
-    const char *algorithm = getenv("NCCL_ALGO");
-    if (getenv("NCCL_DEBUG") && rank == 0)
-        printf("NCCL INFO NCCL_ALGO is %s\n", algorithm ? algorithm : "not set");
+    if (!config || config->magic != initial.magic || rank >= nranks || nranks > MAX_RANKS)
+        return refuse(NULL, ncclInvalidArgument, "the simulator needs a config, and few ranks");
+    hang_if_told("NCCL_INIT_HANGS");
+    load_conf_file();
+    const char *forced = getenv("NCCL_COMM_BLOCKING");
     *comm = sim_new(sizeof **comm);
-    **comm = (struct ncclComm){.rank = rank, .size = nranks, .connecting = true};
-    MPI_Comm_dup(MPI_COMM_WORLD, &(*comm)->mpi);
-    MPI_Comm_set_errhandler((*comm)->mpi, MPI_ERRORS_RETURN);
-    check_members(*comm, &commId);
-    return ncclInProgress;
-}
-
-/* A call stays in progress until its values are with MPI, which then moves them even while this
- * rank blocks in some other MPI call, as a real GPU would go on by itself. */
-static bool in_progress(ncclComm_t comm)
-{
-    return comm->connecting || comm->calls_sent < comm->calls;
+    **comm = (struct ncclComm){
+        .rank = rank, .size = nranks, .blocking = forced ? *forced == '1' : config->blocking};
+    if (logs(*comm))
+        log_start(config);
+    meet_members(*comm, &commId);
+    return end_call(*comm);
 }
 
 ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
 {
     if (!comm || comm->aborted)
         sim_fault("a NCCL communicator is used after its end");
-    if (comm->calls_sent < comm->calls)
-        queue_advance(&comm->last_call);
-    comm->connecting = false;
-    *asyncError = comm->error == ncclSuccess && in_progress(comm) ? ncclInProgress : comm->error;
+    comm->in_progress = false;
+    *asyncError = comm->error;
     return ncclSuccess;
 }
 
@@ -147,34 +189,26 @@ static size_t bytes_of(const struct call *call)
                                                               : sizeof(uint16_t));
 }
 
-static void send_values(struct all_reduce *sum)
+static void *values_of(const struct all_reduce *sum, int64_t rank)
 {
-    ncclComm_t comm = sum->comm;
-    const size_t bytes = bytes_of(&sum->call), ranks = (size_t)comm->size;
-    sum->calls = sim_new(ranks * sizeof *sum->calls);
-    sum->values = sim_new((ranks + 1) * bytes);
-    sum->requests = sim_new(ranks * REQUESTS_PER_RANK * sizeof(MPI_Request));
-    memory_access(sum->from, bytes, ACCESS_READ);
-    const void *mine = memcpy(sum->values + ranks * bytes, sum->from, bytes);
-    for (int rank = 0; rank < comm->size; rank++) {
-        MPI_Request *requests = &sum->requests[(size_t)rank * REQUESTS_PER_RANK];
-        MPI_Irecv(&sum->calls[rank], sizeof sum->call, MPI_BYTE, rank, TAG_CALL, comm->mpi,
-                  &requests[0]);
-        MPI_Irecv(sum->values + (size_t)rank * bytes, (int)bytes, MPI_BYTE, rank, TAG_VALUES,
-                  comm->mpi, &requests[1]);
-        MPI_Isend(&sum->call, sizeof sum->call, MPI_BYTE, rank, TAG_CALL, comm->mpi, &requests[2]);
-        MPI_Isend(mine, (int)bytes, MPI_BYTE, rank, TAG_VALUES, comm->mpi, &requests[3]);
-    }
+    return sum->comm->members[rank].values[sum->call.number % 2];
+}
+
+static void post(const struct all_reduce *sum)
+{
+    struct member *own = &sum->comm->members[sum->comm->rank];
+    memory_access(sum->from, bytes_of(&sum->call), ACCESS_READ);
+    memcpy(values_of(sum, sum->comm->rank), sum->from, bytes_of(&sum->call));
+    own->calls[sum->call.number % 2] = sum->call;
+    own->posted = sum->call.number;
 }
 
 static void add_integers(const struct all_reduce *sum)
 {
-    const int64_t count = sum->call.count;
-    memory_access(sum->to, bytes_of(&sum->call), ACCESS_WRITE);
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t i = 0; i < sum->call.count; i++) {
         int64_t total = 0;
         for (int64_t rank = 0; rank < sum->comm->size; rank++)
-            total += ((const int64_t *)sum->values)[rank * count + i];
+            total += ((const int64_t *)values_of(sum, rank))[i];
         ((int64_t *)sum->to)[i] = total;
     }
 }
@@ -183,16 +217,15 @@ static void add_integers(const struct all_reduce *sum)
 static void add_values(const struct all_reduce *sum)
 {
     const int64_t count = sum->call.count, ranks = sum->comm->size;
-    memory_access(sum->to, bytes_of(&sum->call), ACCESS_WRITE);
     for (int64_t i = 0; i < count; i++) {
         float total = 0;
         for (int64_t hop = 0; hop < ranks; hop++) {
-            const int64_t index = (i * ranks / count + hop) % ranks * count + i;
+            const void *values = values_of(sum, (i * ranks / count + hop) % ranks);
             if (sum->call.type == ncclFloat32)
-                total += ((const float *)sum->values)[index];
+                total += ((const float *)values)[i];
             else
                 total = bf16_to_float(
-                    bf16_from_float(total + bf16_to_float(((const uint16_t *)sum->values)[index])));
+                    bf16_from_float(total + bf16_to_float(((const uint16_t *)values)[i])));
         }
         if (sum->call.type == ncclFloat32)
             ((float *)sum->to)[i] = total;
@@ -201,47 +234,41 @@ static void add_values(const struct all_reduce *sum)
     }
 }
 
-static bool has_arrived(struct all_reduce *sum)
+static bool all_have_posted(const struct all_reduce *sum)
 {
     ncclComm_t comm = sum->comm;
-    int done = 0;
-    bool agreed = MPI_Testall(comm->size * REQUESTS_PER_RANK, sum->requests, &done,
-                              MPI_STATUSES_IGNORE) == MPI_SUCCESS;
-    for (int rank = 0; done && rank < comm->size; rank++)
-        agreed = agreed && memcmp(&sum->calls[rank], &sum->call, sizeof sum->call) == 0;
-    if (!agreed)
-        refuse(comm, ncclInvalidUsage, "the ranks' all-reduce calls differ");
-    return done && agreed;
+    for (int rank = 0; rank < comm->size; rank++) {
+        const struct member *member = &comm->members[rank];
+        if (member->posted < sum->call.number)
+            return false;
+        if (memcmp(&member->calls[sum->call.number % 2], &sum->call, sizeof sum->call) != 0)
+            refuse(comm, ncclInvalidUsage, "the ranks' all-reduce calls differ");
+    }
+    return true;
 }
 
 /* Like the real kernel, after an error it holds up its stream until the communicator is aborted. */
 static bool run_all_reduce(void *arguments)
 {
-    struct all_reduce *sum = *(struct all_reduce **)arguments;
+    const struct all_reduce *sum = arguments;
     ncclComm_t comm = sum->comm;
-    if (comm->aborted) {
-        sum->next_stuck = comm->stuck;
-        comm->stuck = sum;
+    if (comm->aborted)
         return true;
-    }
-    if (comm->calls_sent < sum->call.number) {
-        comm->calls_sent++;
+    if (comm->calls_run < sum->call.number) {
+        comm->calls_run++;
         if (sum->call.number == sim_setting("NCCL_FAILS_AT", 0))
             refuse(comm, ncclRemoteError, "RONDO_SIM_NCCL_FAILS_AT was reached");
         else if (sum->call.number != sim_setting("NCCL_STALLS_AT", 0))
-            send_values(sum);
+            post(sum);
         return false;
     }
-    if (comm->error != ncclSuccess || !sum->requests || !has_arrived(sum))
+    if (!all_have_posted(sum) || comm->error != ncclSuccess)
         return false;
+    memory_access(sum->to, bytes_of(&sum->call), ACCESS_WRITE);
     if (sum->call.type == ncclInt64)
         add_integers(sum);
     else
         add_values(sum);
-    free(sum->calls);
-    free(sum->values);
-    free(sum->requests);
-    free(sum);
     return true;
 }
 
@@ -250,48 +277,52 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
                            cudaStream_t stream)
 {
     if (!comm || !stream || op != ncclSum ||
-        (datatype != ncclFloat32 && datatype != ncclBfloat16 && datatype != ncclInt64))
+        (datatype != ncclFloat32 && (int)datatype != BFLOAT16 && datatype != ncclInt64))
         return refuse(NULL, ncclInvalidArgument, "the simulator sums fp32, bf16 and int64 only");
     if (comm->error != ncclSuccess)
         return comm->error;
-    if (in_progress(comm) || comm->finalized || comm->aborted)
+    if (comm->in_progress || comm->finalized || comm->aborted)
         return refuse(NULL, ncclInvalidArgument, "the communicator is not ready for a call");
     if (stream->capture)
         sim_fault("a collective is captured in a graph");
     if (count == 0)
         return ncclSuccess;
-    struct all_reduce *sum = sim_new(sizeof *sum);
-    *sum = (struct all_reduce){.comm = comm,
-                               .call = {++comm->calls, (int64_t)count, datatype},
-                               .from = sendbuff,
-                               .to = recvbuff};
-    struct work *work = work_new("ncclAllReduce", run_all_reduce, sizeof(struct all_reduce *));
-    *(struct all_reduce **)work->arguments = sum;
+    const struct call call = {++comm->calls, (int64_t)count, datatype};
+    if (bytes_of(&call) > MOST_BYTES)
+        sim_fault("an all-reduce of %zu bytes is too large to simulate", bytes_of(&call));
+    hang_if_told("NCCL_CONNECT_HANGS");
+    comm->calls_with_threads += !comm->blocking || gettid() != getpid();
+    struct work *work = work_new("ncclAllReduce", run_all_reduce, sizeof(struct all_reduce));
+    *(struct all_reduce *)work->arguments = (struct all_reduce){comm, call, sendbuff, recvbuff};
     queue_submit(stream, work);
     comm->last_call = stream->clock;
-    return ncclInProgress;
+    return end_call(comm);
 }
 
 ncclResult_t ncclCommFinalize(ncclComm_t comm)
 {
     if (comm->error != ncclSuccess)
         return comm->error;
-    comm->finalized = comm->connecting = true;
-    return ncclInProgress;
+    queue_wait(&comm->last_call);
+    comm->finalized = true;
+    return end_call(comm);
 }
 
 ncclResult_t ncclCommDestroy(ncclComm_t comm)
 {
-    if (!comm->finalized || in_progress(comm))
+    if (!comm->finalized || comm->in_progress)
         sim_fault("a NCCL communicator is destroyed before it is finalised");
-    queue_wait(&comm->last_call);
-    MPI_Comm_free(&comm->mpi);
+    hang_if_told("NCCL_DESTROY_HANGS");
+    if (logs(comm))
+        printf("NCCL INFO %d all-reduces took a thread\n", (int)comm->calls_with_threads);
+    munmap(comm->members, (size_t)comm->size * sizeof *comm->members);
     free(comm);
     return ncclSuccess;
 }
 
 ncclResult_t ncclCommAbort(ncclComm_t comm)
 {
+    hang_if_told("NCCL_ABORT_HANGS");
     comm->aborted = true;
     comm->next_aborted = aborted_comms;
     aborted_comms = comm;

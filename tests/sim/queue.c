@@ -34,7 +34,7 @@ void work_append(struct work_list *list, struct work *work)
     list->last = work;
 }
 
-void queue_submit(cudaStream_t stream, struct work *work)
+void queue_submit_node(cudaStream_t stream, struct work *work)
 {
     if (!stream || !stream->open)
         sim_fault("%s is queued on the default stream or a destroyed one", work->name);
@@ -47,6 +47,20 @@ void queue_submit(cudaStream_t stream, struct work *work)
     work->id = ++stream->clock.counts[work->stream] * MAX_STREAMS + (uint32_t)work->stream;
     work->clock = stream->clock;
     work_append(&stream->queued, work);
+}
+
+void queue_submit(cudaStream_t stream, struct work *work)
+{
+    queue_submit_node(stream, work);
+    if (stream->capture)
+        return;
+    work->is_launch = true;
+    stream->pending_launches++;
+    for (const int64_t most = sim_setting("PENDING_LAUNCHES", 1024); stream->pending_launches > most;) {
+        const struct clock oldest = stream->queued.first->clock;
+        if (!queue_advance(&oldest))
+            sched_yield();
+    }
 }
 
 static bool has_finished(const struct clock *point, int ignored_stream)
@@ -68,6 +82,7 @@ static bool run_first(int stream)
     running_work = NULL;
     if (done) {
         finished.counts[stream]++;
+        streams[stream].pending_launches -= work->is_launch;
         streams[stream].queued.first = work->next;
         free(work);
     }

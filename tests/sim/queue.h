@@ -31,6 +31,7 @@ struct work {
     const char *name;
     work_function *run;
     int stream;
+    bool is_launch; /* and not a graph's node */
     work_id id;
     struct clock clock; /* this work and all that precedes it */
     struct work *next;
@@ -45,6 +46,7 @@ struct work_list {
 struct CUstream_st {
     bool open;
     struct work_list queued;
+    int pending_launches;
     struct clock clock;         /* what its next work will follow */
     struct CUgraph_st *capture; /* which takes its work instead, while not NULL */
 };
@@ -68,8 +70,12 @@ static inline bool work_happened_before(work_id id)
 struct work *work_new(const char *name, work_function *run, size_t argument_bytes);
 void work_append(struct work_list *list, struct work *work);
 
-/* Hands the work over to the stream, or to the graph that it is capturing. */
+/* Hands the work over to the stream, or to the graph that it is capturing. As on a GPU, this
+ * blocks while the stream has too many launches pending. */
 void queue_submit(cudaStream_t stream, struct work *work);
+
+/* The same for a node of a graph that is being launched, which does not count as a launch. */
+void queue_submit_node(cudaStream_t stream, struct work *work);
 
 void clock_merge(struct clock *into, const struct clock *from);
 
