@@ -2,7 +2,9 @@
 
 #include "core/numeric.h"
 
+#include <glob.h>
 #include <limits.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -35,29 +37,34 @@ int64_t kernel_number(const char *folder, const char *name, const char *key)
     return number_at(folder, name, key, 0);
 }
 
-/* One resource in one version of control groups. */
+/* What one control group allows of a resource; negative if it has no limit. */
+typedef int64_t allowance(const char *folder);
+
 struct controller {
-    const char *marker; /* what precedes the group's path in /proc/self/cgroup */
-    const char *root;
-    int64_t (*allowance)(const char *folder); /* negative: no limit there */
+    const char *name;
+    allowance *v1, *v2;
 };
 
-/* Page cache is not counted as used, since it gives way. */
-static int64_t memory_room(const char *folder, const char *limit_file, const char *used_key)
+/* Page cache is not counted as used, since it gives way. Files in tmpfs do not, without swap. */
+static int64_t memory_room(const char *folder, const char *limit_file, const char *anonymous_key,
+                           const char *tmpfs_key)
 {
     const int64_t limit = kernel_number(folder, limit_file, "");
-    return limit < 0 ? -1
-                     : max64(0, limit - max64(0, kernel_number(folder, "memory.stat", used_key)));
+    if (limit < 0)
+        return -1;
+    const int64_t used = max64(0, kernel_number(folder, "memory.stat", anonymous_key)) +
+                         max64(0, kernel_number(folder, "memory.stat", tmpfs_key));
+    return max64(0, limit - used);
 }
 
 static int64_t memory_v1(const char *folder)
 {
-    return memory_room(folder, "memory.limit_in_bytes", "total_rss ");
+    return memory_room(folder, "memory.limit_in_bytes", "total_rss ", "total_shmem ");
 }
 
 static int64_t memory_v2(const char *folder)
 {
-    return memory_room(folder, "memory.max", "anon ");
+    return memory_room(folder, "memory.max", "anon ", "shmem ");
 }
 
 static int64_t cores_in_quota(int64_t quota, int64_t period)
@@ -77,48 +84,85 @@ static int64_t cores_v2(const char *folder)
 }
 
 /* Each enclosing group may have a limit of its own. */
-static int64_t least_on_path(const struct controller *controller, const char *group)
+static int64_t least_on_path(allowance *allowed_by, const char *mount, const char *group)
 {
     char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s%s", controller->root, group);
+    snprintf(folder, sizeof folder, "%s%s", mount, group);
     int64_t least = INT64_MAX;
-    while (strlen(folder) >= strlen(controller->root)) {
-        const int64_t allowed = controller->allowance(folder);
+    while (strlen(folder) >= strlen(mount)) {
+        const int64_t allowed = allowed_by(folder);
         least = allowed < 0 ? least : min64(least, allowed);
         *strrchr(folder, '/') = '\0';
     }
     return least;
 }
 
-static int64_t least_allowed(const struct controller versions[2])
+static bool is_in_list(const char *name, const char *list)
 {
-    FILE *file = fopen("/proc/self/cgroup", "re");
+    for (size_t length = 0; *list; list += length + (list[length] == ',')) {
+        length = strcspn(list, ",");
+        if (length == strlen(name) && strncmp(list, name, length) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Version 1 mounts a hierarchy under the list of its controllers, which hosts write in any order.
+ */
+static int64_t least_in_v1(const struct controller *controller, const char *top, const char *group)
+{
+    char pattern[PATH_MAX];
+    snprintf(pattern, sizeof pattern, "%s/*", top);
+    glob_t mounts = {0};
+    glob(pattern, 0, NULL, &mounts);
+    int64_t least = INT64_MAX;
+    for (size_t i = 0; i < mounts.gl_pathc; i++) {
+        if (is_in_list(controller->name, basename(mounts.gl_pathv[i])))
+            least = min64(least, least_on_path(controller->v1, mounts.gl_pathv[i], group));
+    }
+    globfree(&mounts);
+    return least;
+}
+
+/* A line of /proc/self/cgroup is NUMBER:CONTROLLERS:GROUP, with no controllers in version 2. */
+static int64_t least_allowed(const struct controller *controller, const char *root)
+{
+    char path[PATH_MAX / 2], top[PATH_MAX / 4], line[PATH_MAX / 2];
+    snprintf(path, sizeof path, "%s/proc/self/cgroup", root);
+    snprintf(top, sizeof top, "%s/sys/fs/cgroup", root);
+    FILE *file = fopen(path, "re");
     if (!file)
         return INT64_MAX;
     int64_t least = INT64_MAX;
-    char line[PATH_MAX / 2];
     while (fgets(line, sizeof line, file)) {
         line[strcspn(line, "\n")] = '\0';
-        for (int i = 0; i < 2; i++) {
-            const char *marker = strstr(line, versions[i].marker);
-            if (marker)
-                least =
-                    min64(least, least_on_path(&versions[i], marker + strlen(versions[i].marker)));
-        }
+        char *group = line;
+        strsep(&group, ":");
+        const char *controllers = strsep(&group, ":");
+        if (group && !*controllers)
+            least = min64(least, least_on_path(controller->v2, top, group));
+        else if (group && is_in_list(controller->name, controllers))
+            least = min64(least, least_in_v1(controller, top, group));
     }
     fclose(file);
     return least;
 }
 
+int64_t cgroup_memory_room(const char *root)
+{
+    return least_allowed(&(struct controller){"memory", memory_v1, memory_v2}, root);
+}
+
+int64_t cgroup_cores(const char *root)
+{
+    return least_allowed(&(struct controller){"cpu", cores_v1, cores_v2}, root);
+}
+
 int64_t host_memory_share(int ranks)
 {
-    static const struct controller memory[] = {
-        {":memory:", "/sys/fs/cgroup/memory", memory_v1},
-        {"0::", "/sys/fs/cgroup", memory_v2},
-    };
     const int64_t host_kib = kernel_number("/proc", "meminfo", "MemAvailable:");
     int64_t share =
-        min64(least_allowed(memory), host_kib < 0 ? INT64_MAX : host_kib * 1024) / ranks;
+        min64(cgroup_memory_room(""), host_kib < 0 ? INT64_MAX : host_kib * 1024) / ranks;
     struct rlimit limit;
     if (getrlimit(RLIMIT_AS, &limit) == 0 && limit.rlim_cur < INT64_MAX) {
         const int64_t mapped_kib = max64(0, kernel_number("/proc/self", "status", "VmSize:"));
@@ -129,9 +173,5 @@ int64_t host_memory_share(int ranks)
 
 int64_t host_core_quota(void)
 {
-    static const struct controller cores[] = {
-        {":cpu,cpuacct:", "/sys/fs/cgroup/cpu,cpuacct", cores_v1},
-        {"0::", "/sys/fs/cgroup", cores_v2},
-    };
-    return least_allowed(cores);
+    return cgroup_cores("");
 }
