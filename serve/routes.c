@@ -7,8 +7,32 @@
 
 #define MODELS "/v2/models/"
 
-static void write_nothing(const struct server *server, FILE *out)
+/* The end of an object. */
+static void write_readiness(const struct server *server, FILE *out)
 {
+    fputs(scheduler_can_work(&server->scheduler)
+              ? "\"ready\":true}"
+              : "\"ready\":false,\"error\":\"no worker answers\"}",
+          out);
+}
+
+static void write_liveness(const struct server *server, FILE *out)
+{
+    fputs("{\"live\":true}", out);
+}
+
+static void write_server_health(const struct server *server, FILE *out)
+{
+    fputs("{\"live\":true,", out);
+    write_readiness(server, out);
+}
+
+static void write_model_health(const struct server *server, FILE *out)
+{
+    fputs("{\"name\":", out);
+    write_json_string(out, server->served.name);
+    fputc(',', out);
+    write_readiness(server, out);
 }
 
 static void write_server(const struct server *server, FILE *out)
@@ -67,11 +91,11 @@ static void write_config(const struct server *server, FILE *out)
             server->options.max_queue);
 }
 
-static void send_page(struct server *server, struct exchange *exchange,
+static void send_page(struct server *server, struct exchange *exchange, enum http_status status,
                       void (*write)(const struct server *, FILE *))
 {
     struct reply reply;
-    if (reply_open(&reply, HTTP_OK)) {
+    if (reply_open(&reply, status)) {
         write(server, reply.out);
         reply_close(&reply);
     }
@@ -81,12 +105,19 @@ static void send_page(struct server *server, struct exchange *exchange,
 }
 
 /* The protocol says "not ready" with 400. */
-static void tell_readiness(struct server *server, struct exchange *exchange)
+static enum http_status readiness(const struct server *server)
 {
-    if (scheduler_can_work(&server->scheduler))
-        send_page(server, exchange, write_nothing);
-    else
-        exchange_fail(exchange, HTTP_BAD_REQUEST, "no worker answers");
+    return scheduler_can_work(&server->scheduler) ? HTTP_OK : HTTP_BAD_REQUEST;
+}
+
+static void tell_server_health(struct server *server, struct exchange *exchange)
+{
+    send_page(server, exchange, readiness(server), write_server_health);
+}
+
+static void tell_model_health(struct server *server, struct exchange *exchange)
+{
+    send_page(server, exchange, readiness(server), write_model_health);
 }
 
 static void infer(struct server *server, struct exchange *exchange)
@@ -127,7 +158,7 @@ static const struct route model_routes[] = {
     {"/infer", "POST", NULL, infer},
     {"/classify", "POST", NULL, classify},
     {"", "GET", write_metadata, NULL},
-    {"/ready", "GET", NULL, tell_readiness},
+    {"/ready", "GET", NULL, tell_model_health},
     {"/config", "GET", write_config, NULL},
     {"/stats", "GET", metrics_write_statistics, NULL},
     {0},
@@ -135,8 +166,8 @@ static const struct route model_routes[] = {
 
 static const struct route server_routes[] = {
     {"/v2", "GET", write_server, NULL},
-    {"/v2/health/live", "GET", write_nothing, NULL},
-    {"/v2/health/ready", "GET", NULL, tell_readiness},
+    {"/v2/health/live", "GET", write_liveness, NULL},
+    {"/v2/health/ready", "GET", NULL, tell_server_health},
     {MODELS "stats", "GET", metrics_write_statistics, NULL},
     {"/v2/repository/index", "POST", write_index, NULL},
     {"/metrics", "GET", metrics_write_prometheus, NULL},
@@ -188,7 +219,7 @@ void routes_handle(void *user, struct exchange *exchange)
     else if (strcmp(method, route->method) != 0)
         refuse_method(exchange, route);
     else if (route->write)
-        send_page(server, exchange, route->write);
+        send_page(server, exchange, HTTP_OK, route->write);
     else
         route->handle(server, exchange);
 }

@@ -20,9 +20,10 @@ static void check_json(const struct response *response, const char *key, const c
 
 static void it_describes_itself(void)
 {
-    ck_assert_int_eq(served_fetch("GET", "/v2/health/live", "")->status, 200);
-    ck_assert_int_eq(served_fetch("GET", "/v2/health/ready", "")->status, 200);
-    ck_assert_int_eq(served_fetch("GET", "/versions/1/ready", "")->status, 200);
+    check_json(served_fetch("GET", "/v2/health/live", ""), "live", "true");
+    check_json(served_fetch("GET", "/v2/health/ready", ""), "ready", "true");
+    check_json(served_fetch("GET", "/versions/1/ready", ""), "ready", "true");
+    check_json(served_fetch("GET", "/ready", ""), "name", "model");
     check_json(served_fetch("GET", "/v2", ""), "extensions", "\"binary_tensor_data\"");
     check_json(served_fetch("GET", "", ""), "inputs",
                "[{\"name\":\"images\",\"datatype\":\"UINT8\",\"shape\":[-1,8,6,3]}]");

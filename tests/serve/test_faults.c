@@ -56,6 +56,7 @@ START_TEST(with_no_worker_requests_are_refused_and_a_stop_still_ends_it)
     start(1, "--queue-timeout 0.2");
     check_error(client_receive(ask(HANG_0)), 503, "no worker answers");
     check_error(served_fetch("GET", "/v2/health/ready", ""), 400, "no worker answers");
+    ck_assert(json_is_false(json_object_get(served_fetch("GET", "/ready", "")->json, "ready")));
     ck_assert_int_eq(served_fetch("GET", "/v2/health/live", "")->status, 200);
     check_error(client_receive(ask(HEALTHY)), 503, "no worker answers");
     ck_assert_int_eq(served_end(SIGUSR1), 1);

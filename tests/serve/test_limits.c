@@ -57,15 +57,28 @@ static void bad_requests_leave_the_connection_usable(void)
     close(socket);
 }
 
+/* libmicrohttpd 1.0 refuses these itself, in HTML, before the server sees them. */
+static void check_malformed(int socket, const char *part)
+{
+    const struct response *response = client_receive(socket);
+    if (response->json)
+        check_error(response, 400, part);
+    else
+        ck_assert(strstr(response->body, "<html>") &&
+                  (response->status == 400 || response->status == 501));
+    ck_assert_int_eq(client_receive(socket)->status, 0);
+    close(socket);
+}
+
 static void false_lengths_are_refused(void)
 {
     int socket = begin_infer("", 100);
     client_send(socket, "{}", 2);
     shutdown(socket, SHUT_WR);
     check_last_words(socket, 400, "ended after 2 bytes");
-    check_last_words(begin_infer("Content-Length: 3\r\n", 2), 400, "one Content-Length");
-    check_last_words(begin_infer(CHUNKED, 2), 400, "one Content-Length");
-    check_last_words(begin_infer("Transfer-Encoding: gzip\r\n", -1), 400, "chunked");
+    check_malformed(begin_infer("Content-Length: 3\r\n", 2), "one Content-Length");
+    check_malformed(begin_infer(CHUNKED, 2), "one Content-Length");
+    check_malformed(begin_infer("Transfer-Encoding: gzip\r\n", -1), "chunked");
     check_last_words(begin_infer("Content-Encoding: gzip\r\n", 2), 415, "uncompressed");
     socket = begin_infer("Content-Length: -1\r\n", -1);
     ck_assert_int_eq(client_receive(socket)->status, 400);
