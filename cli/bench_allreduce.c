@@ -64,7 +64,6 @@ static rondo_status measure_size(const struct session *session, int64_t bytes, s
 static rondo_status bench_allreduce(struct session *session)
 {
     const struct settings *settings = session->settings;
-    TRY(rondo_group_set_timeout(session->group, settings->allreduce.timeout));
     TRY(session_open_context(session));
     struct sweep sweep = {0};
     const int64_t only = settings->allreduce.bytes, largest = only ? only : settings->max_bytes;

@@ -95,8 +95,13 @@ void print_help(const struct command *command)
     print_line("Usage: [mpirun -np N] rondo COMMAND [OPTION...]\n\n"
                "Data-parallel training of image classifiers, one GPU or set of cores a rank.\n\n"
                "Commands:");
+    int width = 0;
+    for (const struct command *const *known = commands; *known; known++) {
+        if ((int)strlen((*known)->name) > width)
+            width = (int)strlen((*known)->name);
+    }
     for (const struct command *const *known = commands; *known; known++)
-        print_line("  %-14s%s", (*known)->name, (*known)->summary);
+        print_line("  %-*s  %s", width, (*known)->name, (*known)->summary);
     print_line("\n'rondo COMMAND --help' lists a command's options, and 'rondo --version' prints\n"
                "the version. Exit status: 0 done, 1 the run failed, 2 bad usage or input.");
 }

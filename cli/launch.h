@@ -8,8 +8,16 @@
  * --help; everything else asks MPI. */
 int launch_claimed_rank(void);
 
-/* Starts MPI. End with launch_settle and launch_end, also if this fails or is never called. */
-rondo_status launch_start(rondo_group **group);
+/* Which MPI rondo was built with decides what its launchers must be told. */
+bool launch_is_open_mpi(void);
+
+/* For srun --mpi: SLURM_MPI_TYPE, or else the one that this MPI usually needs. */
+const char *launch_slurm_plugin(void);
+
+/* Starts MPI, or leaves *group NULL in a process that runs alone. The timeout, which may be
+ * infinite, holds for the group and for every wait here. End with launch_settle and launch_end,
+ * also if this fails or is never called. */
+rondo_status launch_start(double timeout_seconds, rondo_group **group);
 
 /* Collective. The largest of the ranks' values. */
 double launch_largest(double value);

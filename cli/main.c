@@ -3,6 +3,8 @@
 #include "cli/launch.h"
 #include "cli/stop.h"
 
+#include <math.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -68,22 +70,42 @@ static rondo_status run_without_mpi(int argc, char **argv, struct settings *sett
     return console_close();
 }
 
+/* The other commands have no --timeout with which to allow a rank more time. */
+static double timeout_for_ranks(const struct command *command, const struct settings *settings)
+{
+    switch (command->bit) {
+    case COMMAND_TRAIN:
+    case COMMAND_BENCH_STEP:
+        return settings->train.timeout;
+    case COMMAND_BENCH_ALLREDUCE:
+        return settings->allreduce.timeout;
+    case COMMAND_DOCTOR:
+        return settings->checkup.timeout;
+    default:
+        return INFINITY;
+    }
+}
+
 static rondo_status run(int argc, char **argv, struct settings *settings, struct session *session)
 {
-    TRY(launch_start(&session->group));
-    /* Ranks may have been given different arguments, so a mistake may strike only some. */
     const struct command *command = NULL;
     const rondo_status status = read_request(argc, argv, &command, settings);
+    TRY(launch_start(status == RONDO_OK ? timeout_for_ranks(command, settings) : INFINITY,
+                     &session->group));
+    /* Ranks may have been given different arguments, so a mistake may strike only some. */
     TRY(rondo_group_agree(session->group, status));
     TRY(status);
     console_open(rondo_group_rank(session->group), settings->progress, settings->verbose);
     TRY(settings_check_same(command, session));
+    if (settings->data.stage) /* one rank copies the data to its host, which may take any time */
+        TRY(rondo_group_set_timeout(session->group, INFINITY));
     TRY(command->run(session));
     return console_close();
 }
 
 int main(int argc, char **argv)
 {
+    signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     console_open(launch_claimed_rank(), PROGRESS_NONE, false);
     if (answer_question(argc, argv))
         return console_close() == RONDO_OK ? EXIT_SUCCESS : EXIT_FAILURE;

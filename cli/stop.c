@@ -4,8 +4,15 @@
 
 #include <signal.h>
 #include <stdatomic.h>
+#include <stdbool.h>
 #include <sys/time.h>
 #include <unistd.h>
+
+/* Batch systems warn with SIGUSR1 or SIGUSR2, and a limit on CPU time with SIGXCPU. */
+static const char *const stop_signals[NSIG] = {
+    [SIGUSR1] = "SIGUSR1", [SIGUSR2] = "SIGUSR2", [SIGTERM] = "SIGTERM",
+    [SIGINT] = "SIGINT",   [SIGHUP] = "SIGHUP",   [SIGXCPU] = "SIGXCPU",
+};
 
 /* Any thread may run a handler, so these are atomic rather than sig_atomic_t. */
 static atomic_int received, forced_status;
@@ -23,22 +30,29 @@ static void note_signal(int number)
     received = number;
 }
 
+static void do_nothing(int number)
+{
+}
+
+static bool is_under_nohup(void)
+{
+    struct sigaction action = {0};
+    return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+}
+
 void stop_listen(void)
 {
     listening_since = seconds_now();
-    handle(SIGUSR1, note_signal, 0);
-    handle(SIGTERM, note_signal, 0);
-    handle(SIGINT, note_signal, SA_RESETHAND);
-    handle(SIGXFSZ, SIG_IGN, 0); /* a limit on file size is then an error like a full disk */
+    for (int number = 1; number < NSIG; number++) {
+        if (stop_signals[number] && !(number == SIGHUP && is_under_nohup()))
+            handle(number, note_signal, number == SIGINT ? SA_RESETHAND : 0);
+    }
+    handle(SIGPIPE, do_nothing, 0); /* not SIG_IGN, which a launched job would inherit */
 }
 
 const char *stop_signal_name(void)
 {
-    const int number = received;
-    return number == 0         ? NULL
-           : number == SIGUSR1 ? "SIGUSR1"
-           : number == SIGTERM ? "SIGTERM"
-                               : "SIGINT";
+    return stop_signals[received];
 }
 
 double stop_seconds_passed(void)

@@ -2,7 +2,8 @@
 #ifndef CLI_STOP_H
 #define CLI_STOP_H
 
-/* From now on SIGUSR1, SIGTERM and SIGINT only ask for a stop. A second SIGINT ends the process. */
+/* From now on the signals with which users, terminals and batch systems end a job only ask for a
+ * stop, and a closed pipe only fails the write. A second SIGINT ends the process. */
 void stop_listen(void);
 
 /* The name of the signal that asked, or NULL. */

@@ -173,11 +173,8 @@ static rondo_status train(struct session *session)
     const struct settings *settings = session->settings;
     if (!settings->model && !settings->weights)
         return REFUSE("'rondo train' needs --model NAME: the network, such as resnet18");
-    /* While one rank copies the data to its host, the others may wait for any length of time. */
-    TRY(rondo_group_set_timeout(session->group,
-                                settings->data.stage ? INFINITY : settings->train.timeout));
     TRY(session_open_data(session, RONDO_DATA_TRAINING));
-    TRY(rondo_group_set_timeout(session->group, settings->train.timeout));
+    TRY(rondo_group_set_timeout(session->group, settings->train.timeout)); /* --stage lifts it */
     TRY(open_trainer(session));
 
     const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);

@@ -4,7 +4,8 @@
 #
 #   sbatch examples/slurm-job.sh runs/a --data shards/train --val shards/val --model resnet50
 #
-# RONDO is the program, if it is not on PATH. LAUNCHER=mpirun serves a Slurm without PMIx.
+# RONDO is the program, if it is not on PATH. SLURM_MPI_TYPE is srun's plug-in: pmix for Open MPI,
+# and usually pmi2 for MPICH and its relatives. LAUNCHER=mpirun serves a Slurm that has neither.
 #
 #SBATCH --job-name=rondo
 #SBATCH --nodes=2
@@ -24,7 +25,7 @@ if [[ ${LAUNCHER:-srun} == mpirun ]]; then
     launch=(mpirun --bind-to none)
 else
     # Before Slurm 23.11, srun does not inherit --cpus-per-task.
-    launch=(srun --mpi=pmix --kill-on-bad-exit --cpus-per-task="$cores")
+    launch=(srun --mpi="${SLURM_MPI_TYPE:-pmix}" --kill-on-bad-exit --cpus-per-task="$cores")
 fi
 export CUDA_DEVICE_ORDER=PCI_BUS_ID
 

@@ -50,9 +50,14 @@ function(rondo_test name)
     else()
         add_test(NAME ${name} COMMAND ${arg_COMMAND})
     endif()
-    set_tests_properties(${names} PROPERTIES
-        ENVIRONMENT "${test_environment};${arg_ENVIRONMENT}" TIMEOUT 600 SKIP_RETURN_CODE 77
-        RUN_SERIAL ${arg_ALONE})
+    foreach(test IN LISTS names)
+        # Jobs of Open MPI 4 that share this folder can remove it under each other.
+        string(MD5 key "${PROJECT_BINARY_DIR} ${test}")
+        set(own_folder OMPI_MCA_orte_top_session_dir=/tmp/rondo-mpi-${key})
+        set_tests_properties(${test} PROPERTIES
+            ENVIRONMENT "${test_environment};${own_folder};${arg_ENVIRONMENT}"
+            TIMEOUT 600 SKIP_RETURN_CODE 77 RUN_SERIAL ${arg_ALONE})
+    endforeach()
 endfunction()
 
 # rondo_kernel_test(<name> <program>): runs the program on each back end; see support/devices.h.

@@ -1,4 +1,5 @@
 /* The command line of a job. */
+#include "cli/launch.h"
 #include "cli/options.h"
 #include "cli/scale/sweep.h"
 
@@ -36,7 +37,7 @@ rondo_status launcher_prepare(struct sweep *sweep)
         scale->launcher = scale->slurm_scripts ? "srun" : "mpirun";
     if (strcmp(basename(scale->launcher), "sbatch") == 0)
         return REFUSE("--launcher takes mpirun or srun; for sbatch, pass --slurm-scripts");
-    if (getenv("OMPI_COMM_WORLD_SIZE"))
+    if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALNRANKS")) /* the latter is MPICH's */
         return REFUSE("'rondo scale' launches its own jobs, so start it without mpirun; "
                       "--hostfile and --launcher-args pass on what mpirun needs");
     if (scale->hostfile && launcher_is_srun(sweep))
@@ -72,17 +73,11 @@ static bool user_says(const struct sweep *sweep, const char *const *parts)
     return false;
 }
 
-/* mpirun refuses an option that is given twice, so rondo's give way to the user's. By itself it
- * would bind one or two ranks otherwise than more, and refuse more ranks than cores. */
-static void add_mpirun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
+/* By itself it would bind one or two ranks otherwise than more, and refuse more ranks than cores.
+ */
+static void add_open_mpi_options(FILE *words, const struct sweep *sweep)
 {
     const struct scale_settings *scale = &sweep->settings.scale;
-    add(words, "-np");
-    add(words, "%" PRId64, trial->ranks);
-    if (scale->hostfile) {
-        add(words, "--hostfile");
-        add(words, "%s", scale->hostfile);
-    }
     if (scale->ranks_per_node && !user_says(sweep, (const char *[]){"-map-by", NULL})) {
         add(words, "--map-by");
         add(words, "ppr:%" PRId64 ":node", scale->ranks_per_node);
@@ -93,6 +88,31 @@ static void add_mpirun_options(FILE *words, const struct sweep *sweep, const str
     }
     if (!user_says(sweep, (const char *[]){"oversubscribe", "OVERSUBSCRIBE", NULL}))
         add(words, "--oversubscribe");
+}
+
+/* Hydra, the mpirun of MPICH and its relatives, neither binds ranks nor counts cores by itself. */
+static void add_hydra_options(FILE *words, const struct sweep *sweep)
+{
+    const int64_t per_node = sweep->settings.scale.ranks_per_node;
+    if (per_node && !user_says(sweep, (const char *[]){"-ppn", "-perhost", NULL})) {
+        add(words, "-ppn");
+        add(words, "%" PRId64, per_node);
+    }
+}
+
+/* mpirun refuses an option that is given twice, so rondo's give way to the user's. */
+static void add_mpirun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
+{
+    add(words, "-np");
+    add(words, "%" PRId64, trial->ranks);
+    if (sweep->settings.scale.hostfile) {
+        add(words, launch_is_open_mpi() ? "--hostfile" : "-f");
+        add(words, "%s", sweep->settings.scale.hostfile);
+    }
+    if (launch_is_open_mpi())
+        add_open_mpi_options(words, sweep);
+    else
+        add_hydra_options(words, sweep);
 }
 
 void add_slurm_resources(FILE *out, const struct sweep *sweep, int64_t ranks, const char *before,
@@ -112,7 +132,7 @@ void add_slurm_resources(FILE *out, const struct sweep *sweep, int64_t ranks, co
 static void add_srun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
 {
     add_slurm_resources(words, sweep, trial->ranks, "", '\0');
-    add(words, "--mpi=pmix");
+    add(words, "--mpi=%s", launch_slurm_plugin());
     add(words, "--kill-on-bad-exit");
 }
 

@@ -64,7 +64,8 @@ rondo_status links_open(rondo_group *group, struct links **result)
                             .bell = ranks > 1 ? bell_open() : (struct bell){.socket = -1},
                             .to = to,
                             .profiles = profiles};
-    MPI_Comm_dup(MPI_COMM_WORLD, &links->communicator);
+    if (ranks > 1) /* a process that runs alone may not have started MPI */
+        MPI_Comm_dup(MPI_COMM_WORLD, &links->communicator);
     for (int rank = 0; rank < ranks; rank++) {
         to[rank].sending = to[rank].receiving = MPI_REQUEST_NULL;
         if ((rank == 0) != (links->rank == 0))
@@ -78,7 +79,8 @@ void links_close(struct links *links)
 {
     if (!links)
         return;
-    MPI_Comm_free(&links->communicator);
+    if (links->ranks > 1)
+        MPI_Comm_free(&links->communicator);
     bell_close(links->bell);
     for (int rank = 1; rank < links->ranks; rank++)
         free(links->profiles[rank].seconds);
@@ -91,8 +93,10 @@ rondo_status links_gather_profiles(struct links *links, const struct worker_prof
                                    const struct worker_profile **all)
 {
     struct worker_profile *profiles = links->profiles;
-    MPI_Gather(mine, sizeof *mine, MPI_BYTE, profiles, sizeof *mine, MPI_BYTE, 0,
-               links->communicator);
+    profiles[0] = *mine;
+    if (links->ranks > 1)
+        MPI_Gather(mine, sizeof *mine, MPI_BYTE, profiles, sizeof *mine, MPI_BYTE, 0,
+                   links->communicator);
     rondo_status status = RONDO_OK;
     for (int rank = 1; rank < links->ranks && links->rank == 0; rank++) {
         profiles[rank].seconds = calloc((size_t)profiles[rank].max_batch + 1, sizeof(double));

@@ -1,7 +1,8 @@
 # These run the real command, alone and under mpirun, as a user's shell would.
 set(cli "${PROJECT_SOURCE_DIR}/cli")
 
-add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/stop.c ${cli}/console.c ${cli}/format.c)
+add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/deadline.c ${cli}/stop.c
+               ${cli}/console.c ${cli}/format.c)
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
 set(survival_runs ALONE)

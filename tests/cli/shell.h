@@ -6,8 +6,20 @@
 #include "tests/support/test.h"
 
 #include <jansson.h>
+#include <mpi.h>
+
+#ifdef OPEN_MPI
+#define SLURM_PLUGIN "pmix"
+#else
+#define SLURM_PLUGIN "pmi2"
+#endif
 
 #define MPIRUN "\"$MPIEXEC\" "
+/* A rank's number, for a shell that Open MPI or MPICH has started. */
+#define RANK "${OMPI_COMM_WORLD_RANK:-${PMI_RANK:-0}}"
+/* Two ranks with a command each. Open MPI 5.0.7 can crash on "mpiexec FIRST : SECOND". */
+#define ON_TWO_RANKS(first, second) \
+    MPIRUN "-n 2 sh -c 'case " RANK " in 0) exec " first ";; *) exec " second ";; esac'"
 #define RONDO "./rondo "
 #define TRAIN RONDO "train --device cpu --threads 1 --model resnet8 --batch-size 8 "
 #define EVAL RONDO "eval --device cpu --threads 1 "

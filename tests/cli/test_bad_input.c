@@ -102,7 +102,7 @@ END_TEST
 START_TEST(a_file_that_is_cut_off_only_for_rank_1)
 {
     succeeds(shell("mkdir host && cp -a rondo train host && truncate -s -500 host/train/?.h5"));
-    check_failure(shell(MPIRUN "-n 1 " RUN ": -n 1 -wdir \"$PWD/host\" " RUN, "", ""), 2, "train/");
+    check_failure(shell(ON_TWO_RANKS(RUN, "env -C host " RUN), "", ""), 2, "train/");
 }
 END_TEST
 

@@ -21,14 +21,14 @@ static const struct {
 
 START_TEST(ranks_that_differ_are_refused)
 {
-    check_failure(shell(MPIRUN "-n 1 %s : -n 1 %s", pairs[_i].first, pairs[_i].second), 2,
+    check_failure(shell(ON_TWO_RANKS("%s", "%s"), pairs[_i].first, pairs[_i].second), 2,
                   pairs[_i].message);
 }
 END_TEST
 
 START_TEST(ranks_may_differ_in_threads)
 {
-    const struct outcome *outcome = succeeds(shell(MPIRUN "-n 1 " RUN ": -n 1 " RUN "--threads 2"));
+    const struct outcome *outcome = succeeds(shell(ON_TWO_RANKS(RUN, RUN "--threads 2")));
     ck_assert_int_eq(occurrences(outcome->err, "threads  cores"), 1);
 }
 END_TEST
@@ -63,9 +63,29 @@ END_TEST
 
 START_TEST(a_launcher_that_mpi_does_not_understand_is_refused)
 {
-    check_failure(shell("SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 " RUN), 2, "--mpi=pmix");
+    check_failure(shell("SLURM_STEP_NUM_TASKS=4 SLURM_PROCID=0 " RUN), 2, "--mpi=" SLURM_PLUGIN);
+#ifdef OPEN_MPI /* MPICH would look for the other */
     check_failure(shell("PMI_SIZE=2 " RUN), 2, "2 tasks were launched");
+#endif
     succeeds(shell("SLURM_NTASKS=4 SLURM_PROCID=0 " RUN)); /* alone in a larger allocation */
+}
+END_TEST
+
+/* Open MPI could not start here, since it needs a folder in TMPDIR, shared with other commands. */
+START_TEST(a_command_that_runs_alone_shares_no_folder)
+{
+    static const char *const places[] = {"", "SLURM_PROCID=0",
+                                         "SLURM_PROCID=0 SLURM_STEP_NUM_TASKS=1"};
+    succeeds(shell("TMPDIR=/dev/null OMPI_MCA_orte_top_session_dir=/dev/null/mpi %s " RONDO
+                   "inspect train",
+                   places[_i]));
+}
+END_TEST
+
+START_TEST(a_rank_that_never_starts_ends_the_job)
+{
+    check_failure(shell(ON_TWO_RANKS(RUN "--timeout 1", "sleep 600")), 1,
+                  "not every rank started within --timeout 1 s");
 }
 END_TEST
 
@@ -89,6 +109,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, ranks_may_differ_in_threads);
     tcase_add_test(tests, threads_follow_the_binding_and_idle_cores_get_a_hint);
     tcase_add_test(tests, a_launcher_that_mpi_does_not_understand_is_refused);
+    tcase_add_loop_test(tests, a_command_that_runs_alone_shares_no_folder, 0, 3);
+    tcase_add_test(tests, a_rank_that_never_starts_ends_the_job);
     tcase_add_test(tests, a_failure_on_some_ranks_is_told_once_with_its_place);
     tcase_add_test(tests, a_failure_ends_ranks_that_wait_in_a_collective);
     return suite;

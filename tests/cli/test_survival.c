@@ -7,7 +7,7 @@
 #define ENDLESS RUN "--steps 100000000 "
 
 /* Leaves each rank's process id in pid.RANK. */
-#define NOTING_PID "sh -c 'echo $$ >pid.${OMPI_COMM_WORLD_RANK:-0}; exec \"$@\"' - "
+#define NOTING_PID "sh -c 'echo $$ >pid." RANK "; exec \"$@\"' - "
 
 #define ONCE_TRAINING " & job=$!; until test -s run/metrics.jsonl; do sleep 0.02; done; "
 
@@ -22,7 +22,8 @@ static double check_status(const char *state, const char *reason)
 static const struct {
     const char *signal;
     int ranks, victim;
-} signals[] = {{"USR1", 3, 2}, {"TERM", 2, 0}, {"INT", 1, 0}};
+} signals[] = {{"USR1", 3, 2}, {"TERM", 2, 0}, {"INT", 1, 0},
+               {"HUP", 1, 0},  {"USR2", 1, 0}, {"XCPU", 1, 0}};
 
 START_TEST(a_signal_to_one_rank_stops_and_saves_the_run)
 {
@@ -40,6 +41,24 @@ START_TEST(a_signal_to_one_rank_stops_and_saves_the_run)
     ck_assert_int_eq(json_array_size(read_records("run", "step")), step + 2);
     ck_assert_double_eq(number_at(read_json("run/config.json"), "micro-batch"),
                         ceil(8.0 / signals[_i].ranks));
+}
+END_TEST
+
+START_TEST(nohup_is_respected)
+{
+    shell("nohup " ENDLESS ONCE_TRAINING "kill -HUP $job; lines=$(wc -l <run/metrics.jsonl); "
+          "while kill -0 $job && test $(wc -l <run/metrics.jsonl) -lt $((lines + 3)); do sleep "
+          "0.02; done; "
+          "kill -TERM $job; wait $job");
+    check_status("stopped", "SIGTERM");
+}
+END_TEST
+
+/* As when the terminal closes, and takes a tee with it. */
+START_TEST(a_closed_pipe_does_not_cost_the_run)
+{
+    shell("mkfifo pipe; { " RUN "--steps 12 --config pipe 2>&1; } | { exec <&-; echo {} >pipe; }");
+    ck_assert_str_eq(string_at(read_json("run/status.json"), "state"), "done");
 }
 END_TEST
 
@@ -84,6 +103,11 @@ END_TEST
 START_TEST(a_limit_on_file_size_is_an_error_like_any_other)
 {
     check_failure(shell("ulimit -f 800; " RUN "--steps 2"), 1, "step-00000002.h5: File too large");
+    succeeds(shell("rm -r run; " RUN "--steps 1"));
+    check_failure(shell("ulimit -f 4; " RONDO "pack train/a.h5 --out packed"), 1, "File too large");
+#define EXPORT RONDO "export --weights run/model.safetensors --out model.onnx"
+    if (shell(EXPORT)->status == 0) /* a build may leave it out */
+        check_failure(shell("ulimit -f 4; " EXPORT), 1, "File too large");
 }
 END_TEST
 
@@ -126,6 +150,8 @@ Suite *test_suite(void)
     Suite *suite = suite_create("survival");
     TCase *tests = shell_case(suite);
     tcase_add_loop_test(tests, a_signal_to_one_rank_stops_and_saves_the_run, 0, COUNT(signals));
+    tcase_add_test(tests, nohup_is_respected);
+    tcase_add_test(tests, a_closed_pipe_does_not_cost_the_run);
     tcase_add_test(tests, a_signal_during_start_up_is_not_lost);
     tcase_add_test(tests, max_time_stops_the_run);
     tcase_add_test(tests, a_folder_is_refused_while_its_job_lives_and_no_longer);

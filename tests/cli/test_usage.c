@@ -80,13 +80,15 @@ START_TEST(a_bad_config_is_named)
 END_TEST
 
 /* With no such component, MPI_Init would fail. */
-#define WITHOUT_MPI "OMPI_MCA_pml=absent "
+#define WITHOUT_MPI "OMPI_COMM_WORLD_RANK=0 OMPI_MCA_pml=absent "
 
 START_TEST(help_and_version_need_no_mpi)
 {
+#ifdef OPEN_MPI
     ck_assert_int_ne(shell(WITHOUT_MPI RONDO "inspect train")->status, 0);
+#endif
     ck_contains(succeeds(shell(WITHOUT_MPI RONDO "--version"))->out, rondo_version());
-    ck_contains(succeeds(shell(WITHOUT_MPI RONDO "--help"))->out, "bench step");
+    ck_contains(succeeds(shell(WITHOUT_MPI RONDO "--help"))->out, "bench allreduce  time");
     ck_contains(succeeds(shell(WITHOUT_MPI RONDO "help eval"))->out, "--weights FILE");
     const char *help = succeeds(shell(WITHOUT_MPI RONDO "train --lr fast --help"))->out;
     ck_contains(help, "--schedule cosine|constant");

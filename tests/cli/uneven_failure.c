@@ -2,6 +2,7 @@
  * --stuck wait for them in a collective. */
 #include "cli/launch.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -18,7 +19,7 @@ static rondo_status work(int argc, char **argv, rondo_group *group)
 int main(int argc, char **argv)
 {
     static rondo_group *group;
-    rondo_status status = launch_start(&group);
+    rondo_status status = launch_start(INFINITY, &group);
     if (status == RONDO_OK)
         status = work(argc, argv, group);
     return launch_end(launch_settle(status));

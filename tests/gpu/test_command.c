@@ -108,9 +108,9 @@ END_TEST
 
 START_TEST(mixed_devices_are_refused)
 {
-    check_failure(shell(MPIRUN "-n 1 " BRIEFLY ": -n 1 env RONDO_SIM_GPUS=0 " BRIEFLY), 2,
+    check_failure(shell(ON_TWO_RANKS(BRIEFLY, "env RONDO_SIM_GPUS=0 " BRIEFLY)), 2,
                   "rank 0 has a GPU in bf16, but rank 1 has only the CPU");
-    check_failure(shell(MPIRUN "-n 1 " BRIEFLY ": -n 1 env RONDO_SIM_CAPABILITY=70 " BRIEFLY), 2,
+    check_failure(shell(ON_TWO_RANKS(BRIEFLY, "env RONDO_SIM_CAPABILITY=70 " BRIEFLY)), 2,
                   "rank 1 has a GPU in fp32");
 }
 END_TEST
@@ -163,7 +163,7 @@ START_TEST(a_lost_rank_ends_the_job)
         const char *message;
     } losses[] = {{"STALLS", 2, "--timeout"}, {"FAILS", 600, "remote process exited"}};
 #define WAITING BRIEFLY IN_FP32 "--timeout %d "
-    check_failure(shell(MPIRUN "-n 1 " WAITING ": -n 1 env RONDO_SIM_NCCL_%s_AT=2 " WAITING,
+    check_failure(shell(ON_TWO_RANKS(WAITING, "env RONDO_SIM_NCCL_%s_AT=2 " WAITING),
                         losses[_i].timeout, losses[_i].fault, losses[_i].timeout),
                   1, losses[_i].message);
 }

@@ -8,5 +8,6 @@ foreach(name pages events scale)
     target_link_libraries(test_report_${name} PRIVATE test_shards)
     add_dependencies(test_report_${name} rondo_cli)
     rondo_test(report.${name} ${${name}_runs} COMMAND test_report_${name}
-        ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+        ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}"
+                    "SOURCE=${PROJECT_SOURCE_DIR}")
 endforeach()

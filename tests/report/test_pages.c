@@ -8,7 +8,7 @@
 #include <rondo/report.h>
 
 /* With no such component, MPI_Init would fail. */
-#define REPORT "OMPI_MCA_pml=absent " RONDO "report "
+#define REPORT "OMPI_COMM_WORLD_RANK=0 OMPI_MCA_pml=absent " RONDO "report "
 #define RUN TRAIN "--data train --val val.h5 --log-every 1 --epochs 2 "
 
 /* Valid until the next call. Fails if the page needs anything but itself, or shows a NaN. */

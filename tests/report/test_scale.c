@@ -9,7 +9,8 @@
 #include <rondo/report.h>
 
 #define SCALE RONDO "scale --model resnet8 --batch-size 8 --threads 1 --out sweep "
-#define MADE_UP "OMPI_MCA_pml=absent " SCALE "--shape 8x6x3 --launcher ./launch "
+#define MADE_UP \
+    "OMPI_COMM_WORLD_RANK=0 OMPI_MCA_pml=absent " SCALE "--shape 8x6x3 --launcher ./launch "
 
 /* Each call is a line of ./calls. ./mishap, if there is one, is run first with $ranks, $batch and
  * $call set. A rank takes 1 ms an image, and all but a lone one 2 ms more to communicate. */
@@ -214,8 +215,12 @@ START_TEST(users_text_reaches_the_launcher_as_it_is)
                    " --hostfile 'my hosts' --ranks-per-node 2 --sync-bn --epochs 3 "
                    "--launcher-args \"--bind-to core -x 'A=b c'\""));
     const char *words = shell("cat words")->out;
+#ifdef OPEN_MPI
     ck_contains(words, "-np\n4\n--hostfile\nmy hosts\n--map-by\nppr:2:node\n--oversubscribe\n"
                        "--bind-to\ncore\n-x\nA=b c\n/");
+#else
+    ck_contains(words, "-np\n4\n-f\nmy hosts\n-ppn\n2\n--bind-to\ncore\n-x\nA=b c\n/");
+#endif
     ck_contains(words, "step\n--data=it's $(touch run) `touch run`\n#SBATCH *\n");
     ck_contains(words, "\n--sync-bn=true\n");
     ck_assert(!strstr(words, "epochs") && access("run", F_OK) != 0);
@@ -240,9 +245,22 @@ START_TEST(slurm_scripts_run_elsewhere_and_are_gathered_later)
     check_state(4, "pending");
 
     succeeds(shell("for script in sweep/slurm/*; do sh $script; done; %s", sweep));
-    ck_assert_int_eq(occurrences(shell("cat calls")->out, "--mpi=pmix"), 7);
+    ck_assert_int_eq(occurrences(shell("cat calls")->out, "--mpi=" SLURM_PLUGIN), 7);
     check_state(2, "done");
     ck_assert_int_ne(access("run", F_OK), 0);
+}
+END_TEST
+
+START_TEST(srun_takes_the_plug_in_that_the_user_has_chosen)
+{
+    succeeds(shell("SLURM_MPI_TYPE=cray_shasta " SCALE
+                   "--shape 8x6x3 --launcher ./srun --ranks 1 --mode weak --repeats 1"));
+    const char *words = shell("cat words")->out;
+    ck_contains(words, "\n--mpi=cray_shasta\n");
+    ck_assert_int_eq(occurrences(words, "--mpi"), 1);
+
+    shell("PATH=$PWD:$PATH SLURM_MPI_TYPE=pmi2 bash \"$SOURCE/examples/slurm-job.sh\" run");
+    ck_contains(shell("cat words")->out, "--mpi=pmi2\n");
 }
 END_TEST
 
@@ -340,6 +358,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, an_interrupted_sweep_continues_unless_it_has_changed);
     tcase_add_test(tests, users_text_reaches_the_launcher_as_it_is);
     tcase_add_test(tests, slurm_scripts_run_elsewhere_and_are_gathered_later);
+    tcase_add_test(tests, srun_takes_the_plug_in_that_the_user_has_chosen);
     tcase_add_test(tests, a_runs_config_gives_its_recipe_but_not_its_length_or_placement);
     tcase_add_test(tests, any_values_in_a_sweep_give_a_sound_page);
     tcase_add_test(tests, a_host_without_a_gpu_launches_jobs_for_one_and_shares_out_its_cores);
