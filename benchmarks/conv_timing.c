@@ -9,24 +9,27 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-/* Random values, since a processor's speed can depend on them. */
+/* Random values, since a processor's speed can depend on them. A large buffer repeats its start. */
 static rondo_status add_buffer(struct conv_timing *timing, enum dtype type, int64_t bytes,
                                void **buffer)
 {
     struct device *device = timing->layer.device;
     TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, buffer));
     timing->buffers[timing->buffer_count++] = *buffer;
+    const int64_t drawn = min64(bytes, 4 << 20);
     void *host = NULL;
-    TRY(allocate_zeroed(&host, bytes, 1));
+    TRY(allocate_zeroed(&host, drawn, 1));
     struct random random = {1};
-    for (int64_t i = 0; i < bytes / dtype_bytes(type); i++) {
+    for (int64_t i = 0; i < drawn / dtype_bytes(type); i++) {
         const float value = (float)random_uniform(&random) - 0.5F;
         if (type == DTYPE_BF16)
             ((uint16_t *)host)[i] = bf16_from_float(value);
         else
             ((float *)host)[i] = value;
     }
-    const rondo_status status = device_copy_now(device, *buffer, host, bytes);
+    rondo_status status = RONDO_OK;
+    for (int64_t at = 0; at < bytes && status == RONDO_OK; at += drawn)
+        status = device_copy_now(device, (char *)*buffer + at, host, min64(drawn, bytes - at));
     free(host);
     return status;
 }
@@ -44,6 +47,7 @@ static rondo_status add_buffers(struct conv_timing *timing)
     TRY(add_buffer(timing, type, y, &call->output));
     TRY(add_buffer(timing, type, y, (void **)&call->output_gradient));
     TRY(add_buffer(timing, DTYPE_F32, weights, (void **)&call->parameters[CONV_WEIGHT]));
+    TRY(add_buffer(timing, DTYPE_BF16, weights / 2, (void **)&call->rounded[CONV_WEIGHT]));
     TRY(add_buffer(timing, DTYPE_F32, weights, &call->sums[CONV_WEIGHT]));
     TRY(add_buffer(timing, DTYPE_F32, layer->workspace_bytes, &call->workspace));
     TRY(add_buffer(timing, DTYPE_F32, layer->saved_bytes, &call->saved));

@@ -62,6 +62,9 @@ struct layer {
     bool accumulates[LAYER_MAX_INPUTS]; /* a later reader writes that gradient first */
     bool moments_wanted;                /* the output's reader would use its moments */
     struct norm_offer offered[LAYER_MAX_INPUTS];
+    /* The input's normalisation, if this is its only reader, which may then take it as `apply`. */
+    const struct layer *normalizer;
+    bool norm_unpools; /* a max pool with no backward pass; see struct pooled_gradient */
 
     /* Set by describe. */
     struct shape output;
@@ -111,6 +114,15 @@ struct norm_operands {
     bool gated; /* an earlier gate has been over the gradient so far, and left its sums */
 };
 
+/* A batch norm whose only reader is a max pool can do the pool's backward as it reads the gradient,
+ * which is then never stored at the norm's own size. Its output_gradient and gradient_sums are
+ * those of the pool's output. For a gate there, the pool's `saved` stands in for the norm's x: it
+ * begins with the x of each window's maximum. */
+struct pooled_gradient {
+    const struct layer *pool; /* NULL for any other call */
+    const void *saved;        /* the pool's */
+};
+
 /* One call's operands, all in device memory. For a reference, every real number is a double. */
 struct layer_call {
     int64_t batch; /* from 1 to the batch that was prepared */
@@ -118,6 +130,7 @@ struct layer_call {
     const void *inputs[LAYER_MAX_INPUTS];
     void *output;
     const void *parameters[LAYER_MAX_PARAMETERS];
+    const void *rounded[LAYER_MAX_PARAMETERS]; /* the trained ones in bf16, if activations are */
     void *sums[LAYER_MAX_PARAMETERS];
     void *workspace, *saved, *cache;
 
@@ -132,6 +145,7 @@ struct layer_call {
     /* For a batch norm whose gradient g has been gated: fp32 [2][channels], the sums of g and of
      * g (x - mean). Otherwise NULL. */
     const void *gradient_sums;
+    struct pooled_gradient pooled;
     void *input_gradients[LAYER_MAX_INPUTS]; /* NULL unless needs_gradient */
     bool accumulate[LAYER_MAX_INPUTS];       /* add to the input's gradient; else overwrite it */
 };

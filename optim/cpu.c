@@ -48,6 +48,7 @@ static rondo_status measure(struct device *device, const struct optimizer_arrays
     double all = 0;
     for (int32_t i = 0; i < arrays->chunk_count; i++)
         all += arrays->squares[i].gradient;
+    block_unless_finite(all, arrays->blocked);
     for (int32_t i = 0; i < arrays->tensor_count; i++)
         set_factors(&arrays->tensors[i], arrays->squares, all, settings);
     return RONDO_OK;
@@ -133,5 +134,5 @@ static rondo_status unfix(struct device *device, struct fixed_slice slice)
     return RONDO_OK;
 }
 
-const struct optimizer_kernels PER_ISA(optimizer_cpu) = {check_finite, measure, update,
-                                                         average,      fix,     unfix};
+const struct optimizer_kernels PER_ISA(optimizer_cpu) = {check_finite, measure, update, average,
+                                                         fix,          unfix,   NULL};

@@ -87,8 +87,23 @@ static __global__ void find_factors(struct optimizer_arrays arrays, struct updat
     for (int i = (int)threadIdx.x; i < arrays.chunk_count; i += THREADS)
         all += arrays.squares[i].gradient;
     all = sum_over_block(all);
+    if (threadIdx.x == 0)
+        block_unless_finite(all, arrays.blocked);
     for (int i = (int)threadIdx.x; i < arrays.tensor_count; i += THREADS)
         set_factors(&arrays.tensors[i], arrays.squares, all, settings);
+}
+
+RULE uint2 round_four(float4 x)
+{
+    const __nv_bfloat162_raw low = __floats2bfloat162_rn(x.x, x.y);
+    const __nv_bfloat162_raw high = __floats2bfloat162_rn(x.z, x.w);
+    return {low.x | (uint32_t)low.y << 16, high.x | (uint32_t)high.y << 16};
+}
+
+static __global__ void round_values(const float4 *__restrict__ values, uint2 *rounded,
+                                    int64_t fours)
+{
+    for_each_value(fours, [&](int64_t at) { rounded[at] = round_four(values[at]); });
 }
 
 static __global__ void update_chunks(struct optimizer_arrays arrays,
@@ -116,6 +131,8 @@ static __global__ void update_chunks(struct optimizer_arrays arrays,
         move(values.z, first.z, second.z, sums.z);
         move(values.w, first.w, second.w, sums.w);
         ((float4 *)arrays.values)[at] = values;
+        if (arrays.rounded)
+            ((uint2 *)arrays.rounded)[at] = round_four(values);
         ((float4 *)arrays.first)[at] = first;
         if (arrays.second)
             ((float4 *)arrays.second)[at] = second;
@@ -163,8 +180,9 @@ static rondo_status measure(struct device *device, const struct optimizer_arrays
 static rondo_status update(struct device *device, const struct optimizer_arrays *arrays,
                            struct update_settings settings)
 {
-    return LAUNCH_BLOCKS(update_chunks, device, 2 * (arrays->second ? 4 : 3) * arrays->floats,
-                         arrays->chunk_count, *arrays, settings);
+    const int64_t words =
+        2 * (arrays->second ? 4 : 3) * arrays->floats + (arrays->rounded ? arrays->floats / 2 : 0);
+    return LAUNCH_BLOCKS(update_chunks, device, words, arrays->chunk_count, *arrays, settings);
 }
 
 static rondo_status move_average(struct device *device, struct average job)
@@ -182,5 +200,12 @@ static rondo_status unfix(struct device *device, struct fixed_slice slice)
     return LAUNCH_OVER(unfix_totals, device, 5 * slice.count, slice.count, slice);
 }
 
-extern "C" const struct optimizer_kernels optimizer_cuda = {check_finite, measure, update,
-                                                            move_average, fix,     unfix};
+static rondo_status round_all(struct device *device, const float *values, uint16_t *rounded,
+                              int64_t count)
+{
+    return LAUNCH_OVER(round_values, device, count + count / 2, count / 4, (const float4 *)values,
+                       (uint2 *)rounded, count / 4);
+}
+
+extern "C" const struct optimizer_kernels optimizer_cuda = {
+    check_finite, measure, update, move_average, fix, unfix, round_all};

@@ -35,9 +35,10 @@ struct squares {
 
 struct optimizer_arrays {
     float *values;
-    float *sums;            /* of gradients over the global batch; an update leaves them zero */
-    float *first, *second;  /* the velocity and NULL, or AdamW's moments */
-    const int32_t *blocked; /* while *blocked is set, an update changes nothing but the sums */
+    uint16_t *rounded;     /* the values in bf16, which an update keeps in step; or NULL */
+    float *sums;           /* of gradients over the global batch; an update leaves them zero */
+    float *first, *second; /* the velocity and NULL, or AdamW's moments */
+    int32_t *blocked;      /* while *blocked is set, an update changes nothing but the sums */
     struct optimizer_chunk *chunks;
     struct squares *squares; /* scratch, one a chunk */
     struct optimizer_tensor *tensors;
@@ -78,7 +79,7 @@ struct optimizer_kernels {
     /* Sets *blocked to 1 if a sum is NaN or infinite. Never clears it. */
     rondo_status (*check_finite)(struct device *, const float *sums, int64_t count,
                                  int32_t *blocked);
-    /* Sets each tensor's clip and trust from the norms. */
+    /* Sets each tensor's clip and trust from the norms, and does check_finite's work on its way. */
     rondo_status (*measure)(struct device *, const struct optimizer_arrays *,
                             struct update_settings);
     rondo_status (*update)(struct device *, const struct optimizer_arrays *,
@@ -88,6 +89,8 @@ struct optimizer_kernels {
     rondo_status (*fix)(struct device *, struct fixed_slice, float limit);
     /* Moves the totals into the sums, which all become NaN if the totals are spoiled. */
     rondo_status (*unfix)(struct device *, struct fixed_slice);
+    /* Rounds whole lines of values to bf16. NULL on the CPU, which keeps no such copy. */
+    rondo_status (*round)(struct device *, const float *values, uint16_t *rounded, int64_t count);
 };
 
 #endif

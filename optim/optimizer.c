@@ -60,6 +60,7 @@ rondo_status optimizer_open(struct device *device, const rondo_train_options *op
         .kernels = device_find_kernels(device, "optimizer"),
         .options = options,
         .arrays = {.values = subject->values,
+                   .rounded = subject->rounded,
                    .sums = subject->sums,
                    .blocked = subject->blocked,
                    .floats = subject->floats},
@@ -74,6 +75,12 @@ rondo_status optimizer_open(struct device *device, const rondo_train_options *op
     free(host.chunks);
     free(host.tensors);
     return status;
+}
+
+bool optimizer_takes_norms(const struct optimizer *optimizer)
+{
+    const rondo_train_options *options = optimizer->options;
+    return (float)options->clip_norm > 0 || options->optimizer == RONDO_OPTIMIZER_LARS;
 }
 
 rondo_status optimizer_step(const struct optimizer *optimizer, int64_t step, double lr,
@@ -91,7 +98,7 @@ rondo_status optimizer_step(const struct optimizer *optimizer, int64_t step, dou
         .first_correction = (float)(1 - pow(ADAM_BETA1, (double)step)),
         .second_correction = (float)sqrt(1 - pow(ADAM_BETA2, (double)step)),
     };
-    if (settings.clip_norm > 0 || settings.rule == RONDO_OPTIMIZER_LARS)
+    if (optimizer_takes_norms(optimizer))
         TRY(optimizer->kernels->measure(optimizer->device, &optimizer->arrays, settings));
     return optimizer->kernels->update(optimizer->device, &optimizer->arrays, settings);
 }

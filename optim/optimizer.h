@@ -15,9 +15,10 @@ struct trained_tensor {
 struct optimizer_subject {
     float *values, *sums;
     int64_t floats;
-    const int32_t *blocked;
+    int32_t *blocked;
     const struct trained_tensor *tensors;
     int tensor_count;
+    uint16_t *rounded; /* the values in bf16, or NULL */
 };
 
 struct optimizer {
@@ -33,6 +34,9 @@ int optimizer_state_arrays(const rondo_train_options *options);
 /* The options must outlive the optimiser. Close it also after a failure. */
 rondo_status optimizer_open(struct device *device, const rondo_train_options *options,
                             const struct optimizer_subject *subject, struct optimizer *optimizer);
+
+/* Whether a step reads all sums for their norms, and so finds for itself one that is not finite. */
+bool optimizer_takes_norms(const struct optimizer *optimizer);
 
 /* Queues update number `step`, counted from 1, from sums over `samples` samples. */
 rondo_status optimizer_step(const struct optimizer *optimizer, int64_t step, double lr,

@@ -7,6 +7,13 @@
 
 #include <math.h>
 
+/* Squares of floats cannot overflow a double, so their sum is finite exactly if they all are. */
+RULE void block_unless_finite(double all_squares, int32_t *blocked)
+{
+    if (!(all_squares < INFINITY))
+        *blocked = 1;
+}
+
 /* `all` is the sum of every mean gradient's square. Clipping is PyTorch's clip_grad_norm_. Trust is
  * equation 6 of You, Gitman and Ginsburg's "Large Batch Training of Convolutional Networks". */
 RULE void set_factors(struct optimizer_tensor *tensor, const struct squares *chunks, double all,

@@ -36,6 +36,7 @@ static rondo_status allocate_operands(struct convolution *conv)
                                      .inputs = {conv->buffers[INPUT]},
                                      .output = conv->buffers[OUTPUT],
                                      .parameters = {conv->buffers[WEIGHTS]},
+                                     .rounded = {conv->buffers[WEIGHTS]}, /* zeros in both types */
                                      .workspace = conv->buffers[WORKSPACE],
                                      .cache = conv->buffers[CACHE]};
     return RONDO_OK;

@@ -3,6 +3,8 @@
 #include "core/memory.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/conv/conv.h"
+#include "layers/normalize/normalize.h"
+#include "layers/pool/pool.h"
 
 #include <stdlib.h>
 
@@ -114,12 +116,14 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
     return RONDO_OK;
 }
 
+/* A pool that leaves its backward to a norm passes that norm's gate on to its own readers. */
 static struct norm_offer offer_of(const struct operation *source, const struct device *device)
 {
     if (device->unfused_norms)
         return (struct norm_offer){0};
-    struct norm_offer offer = batch_norm_offer(&source->layer);
-    offer.jobs.apply &= source->readers == 1;
+    const struct layer *layer = &source->layer;
+    struct norm_offer offer = layer->norm_unpools ? layer->offered[0] : batch_norm_offer(layer);
+    offer.jobs.apply &= source->readers == 1 && !layer->norm_unpools;
     offer.jobs.gate &= !source->gate_settled;
     return offer;
 }
@@ -135,6 +139,10 @@ static void make_offers(struct operation *reader, struct operation *operations,
         layer->accumulates[i] = ++source->readers_offered < source->readers;
         source->gate_settled = true;
     }
+    const struct operation *first = &operations[reader->inputs[0]];
+    if (first->layer.type == &normalize_layer && first->readers == 1 && !device->unfused_norms)
+        layer->normalizer = &first->layer;
+    layer->norm_unpools = norm_may_unpool(layer, device);
 }
 
 /* After a sparse reader, the next may gate too, and so spare it the pixels that it does not touch.

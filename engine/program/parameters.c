@@ -3,6 +3,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "core/random.h"
+#include "optim/kernels.h"
 
 #include <stdlib.h>
 
@@ -63,7 +64,20 @@ rondo_status parameters_create(const rondo_context *context, const rondo_graph *
             format_bytes(3 * bytes).text, device->name, format_bytes(available).text);
     TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->values));
     TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->sums));
+    if (device->activations == DTYPE_BF16)
+        TRY(DEVICE_ALLOCATE(device, &parameters->rounded, parameters_trained_floats(parameters)));
     return device->ops->zero(device, STREAM_COMPUTE, parameters->sums, bytes);
+}
+
+rondo_status parameters_round(struct parameters *parameters)
+{
+    if (!parameters->rounded || parameters->rounded_version == parameters->version)
+        return RONDO_OK;
+    const struct optimizer_kernels *kernels = device_find_kernels(parameters->device, "optimizer");
+    TRY(kernels->round(parameters->device, parameters->values, parameters->rounded,
+                       parameters_trained_floats(parameters)));
+    parameters->rounded_version = parameters->version;
+    return RONDO_OK;
 }
 
 void parameters_destroy(struct parameters *parameters)
@@ -75,6 +89,7 @@ void parameters_destroy(struct parameters *parameters)
         free(parameters->items[i].name);
     free(parameters->items);
     device->ops->release(device, MEMORY_DEVICE, parameters->values);
+    device->ops->release(device, MEMORY_DEVICE, parameters->rounded);
     if (!parameters->sums_stranded)
         device->ops->release(device, MEMORY_DEVICE, parameters->sums);
 }

@@ -29,6 +29,10 @@ struct parameters {
     bool sums_stranded; /* an abandoned all-reduce may still read them */
     int64_t steps;      /* updates applied */
     int64_t version;    /* rises whenever the values may have changed */
+    /* On a device that computes in bf16, the trained values in that type, as they were at one
+     * version. All programs share this copy. */
+    uint16_t *rounded;
+    int64_t rounded_version;
 };
 
 /* Lays the parameters out and allocates them, with the sums zero and the values not yet set. */
@@ -40,6 +44,14 @@ static inline int64_t parameters_floats(const struct parameters *parameters)
 {
     return parameters->region[PARAMETER_COUNTER];
 }
+
+static inline int64_t parameters_trained_floats(const struct parameters *parameters)
+{
+    return parameters->region[PARAMETER_TRAINED + 1];
+}
+
+/* Queues a pass that brings the bf16 copy up to date, if there is one and it is behind. */
+rondo_status parameters_round(struct parameters *parameters);
 
 /* Whether a weights file holds this parameter. */
 bool parameter_is_saved(const struct parameter *parameter);

@@ -57,6 +57,7 @@ static struct step *new_step(struct program *program, int index, layer_pass *pas
         .output_moments = NO_BUFFER,
         .output_gradient = NO_BUFFER,
         .gradient_sums = NO_BUFFER,
+        .pool_saved = NO_BUFFER,
     };
     for (int i = 0; i < LAYER_MAX_INPUTS; i++) {
         step->inputs[i] = step->input_gradients[i] = NO_BUFFER;
@@ -81,8 +82,10 @@ static void use_norms(struct program *program, struct step *step, bool backward)
             continue;
         const rondo_value value = step->operation->inputs[i];
         struct slots *norm = &program->slots[value];
-        step->norms[i].x = use(program, program->slots[program->operations[value].inputs[0]].value);
-        step->norms[i].saved = use(program, norm->saved);
+        const struct slots *before = &program->slots[program->operations[value].inputs[0]];
+        const bool pooled = program->operations[value].layer.norm_unpools;
+        step->norms[i].x = use(program, pooled ? norm->saved : before->value);
+        step->norms[i].saved = use(program, pooled ? before->saved : norm->saved);
         if (!gates)
             continue;
         step->norms[i].gated = norm->gradient_sums != NO_BUFFER;
@@ -112,6 +115,15 @@ static void add_forward(struct program *program, int index)
         step->output_moments = own->moments = new_channel_pairs(program, layer->output);
 }
 
+/* In place of a pool's backward step. */
+static void leave_to_norm(struct program *program, int pool)
+{
+    struct slots *norm = &program->slots[program->operations[pool].inputs[0]];
+    norm->gradient = program->slots[pool].gradient;
+    norm->gradient_sums = program->slots[pool].gradient_sums;
+    norm->pool = pool;
+}
+
 /* The first reader to run backward writes a value's gradient, and later ones add to it. */
 static void add_backward(struct program *program, int index)
 {
@@ -122,6 +134,10 @@ static void add_backward(struct program *program, int index)
     step->output_gradient = use(program, own->gradient);
     step->gradient_sums = use(program, own->gradient_sums);
     step->saved = use(program, own->saved);
+    if (own->pool) {
+        step->pool = &program->operations[own->pool].layer;
+        step->pool_saved = use(program, program->slots[own->pool].saved);
+    }
     use_norms(program, step, true);
     if (layer->backward_reads_output)
         step->output = use(program, own->value);
@@ -133,7 +149,8 @@ static void add_backward(struct program *program, int index)
             continue;
         step->accumulate[i] = source->gradient != NO_BUFFER;
         if (!step->accumulate[i]) {
-            const bool in_place = layer->gradient_in_place[i] && own->gradient != program->seed;
+            const bool in_place =
+                layer->gradient_in_place[i] && !own->pool && own->gradient != program->seed;
             source->gradient =
                 in_place ? own->gradient : new_buffer(program, shape_bytes(layer->inputs[i]));
         }
@@ -197,7 +214,9 @@ static void add_backwards(struct program *program, const rondo_graph *graph)
             new_buffer(program, gradient_bytes(&program->operations[output]));
     }
     for (int i = last; i >= 0; i--) {
-        if (program->operations[i].has_gradient && program->operations[i].layer.type)
+        if (program->operations[i].layer.norm_unpools)
+            leave_to_norm(program, i);
+        else if (program->operations[i].has_gradient && program->operations[i].layer.type)
             add_backward(program, i);
     }
     for (int i = 0; i <= last; i++) {

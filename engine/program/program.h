@@ -32,6 +32,8 @@ struct step {
     struct step_norm norms[LAYER_MAX_INPUTS];
     int output_gradient, gradient_sums, input_gradients[LAYER_MAX_INPUTS];
     bool accumulate[LAYER_MAX_INPUTS];
+    const struct layer *pool; /* with the next, a struct pooled_gradient */
+    int pool_saved;
     int64_t floats_finished; /* after it, so many of the flat sums have had their last writer */
 };
 
@@ -46,7 +48,8 @@ struct program_options {
 /* The buffers that belong to one operation's value. */
 struct slots {
     int value, gradient, moments, gradient_sums, saved, cache;
-    bool applied; /* it is a batch norm that its reader applies, so `value` is its input's */
+    bool applied;     /* it is a norm that its reader applies, so `value` is its input's */
+    rondo_value pool; /* the reader whose backward this batch norm does, or 0 */
 };
 
 /* The operands of one run, in device memory. */

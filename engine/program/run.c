@@ -52,6 +52,7 @@ static rondo_status run_step(const struct program *program, const struct step *s
         .input_moments = address(program, batch, step->input_moments),
         .output_gradient = address(program, batch, step->output_gradient),
         .gradient_sums = address(program, batch, step->gradient_sums),
+        .pooled = {step->pool, address(program, batch, step->pool_saved)},
     };
     for (int i = 0; i < layer->input_count; i++) {
         call.inputs[i] = address(program, batch, step->inputs[i]);
@@ -68,6 +69,8 @@ static rondo_status run_step(const struct program *program, const struct step *s
             call.parameters[i] = parameters->values + parameter->offset;
             call.sums[i] = parameters->sums + parameter->offset;
         }
+        if (parameters->rounded && parameter->spec.role == PARAMETER_TRAINED)
+            call.rounded[i] = parameters->rounded + parameter->offset;
     }
     return layer_name_in_error(layer, step->pass(layer, &call));
 }
@@ -166,6 +169,7 @@ static rondo_status queue(struct program *program, const char *phase, int first,
 rondo_status program_run(struct program *program, int first, int end, const struct batch *batch)
 {
     if (program->refreshed_version != program->parameters->version) {
+        TRY(parameters_round(program->parameters));
         TRY(queue(program, "refresh", 0, program->forward_begin,
                   &(struct batch){.count = program->options.batch}));
         program->refreshed_version = program->parameters->version;

@@ -6,16 +6,12 @@
 
 static const float STATISTICS_MOMENTUM = 0.1F;
 
-static int64_t trained_floats(const struct parameters *parameters)
-{
-    return parameters->region[PARAMETER_TRAINED + 1];
-}
-
 int64_t updater_device_bytes(const struct parameters *parameters,
                              const rondo_train_options *options)
 {
-    return (int64_t)sizeof(float) * (optimizer_state_arrays(options) * trained_floats(parameters) +
-                                     (options->ema > 0 ? updater_averaged_floats(parameters) : 0));
+    return (int64_t)sizeof(float) *
+           (optimizer_state_arrays(options) * parameters_trained_floats(parameters) +
+            (options->ema > 0 ? updater_averaged_floats(parameters) : 0));
 }
 
 static rondo_status open_optimizer(struct updater *updater, const rondo_train_options *options)
@@ -23,9 +19,12 @@ static rondo_status open_optimizer(struct updater *updater, const rondo_train_op
     const struct parameters *parameters = updater->parameters;
     struct trained_tensor *tensors = NULL;
     TRY(ALLOCATE(&tensors, parameters->item_count));
-    struct optimizer_subject subject = {
-        parameters->values, parameters->sums, trained_floats(parameters),
-        updater->blocked,   tensors,          0};
+    struct optimizer_subject subject = {.values = parameters->values,
+                                        .sums = parameters->sums,
+                                        .floats = parameters_trained_floats(parameters),
+                                        .blocked = updater->blocked,
+                                        .tensors = tensors,
+                                        .rounded = parameters->rounded};
     for (int i = 0; i < parameters->item_count; i++) {
         const struct parameter *item = &parameters->items[i];
         if (item->spec.role == PARAMETER_TRAINED)
@@ -79,13 +78,26 @@ static rondo_status move_average(const struct updater *updater, int64_t step)
                          1, weight, updater->blocked});
 }
 
+/* No value may change until every sum is known to be finite, so this cannot be part of the update.
+ * It leaves the gradients to the optimiser's pass over their norms, where there is one. */
+static rondo_status check_sums(const struct updater *updater)
+{
+    const struct parameters *parameters = updater->parameters;
+    const int64_t begin =
+        optimizer_takes_norms(&updater->optimizer) ? parameters_trained_floats(parameters) : 0;
+    return updater->optimizer.kernels->check_finite(parameters->device, parameters->sums + begin,
+                                                    parameters->region[PARAMETER_CONSTANT] - begin,
+                                                    updater->blocked);
+}
+
 rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples)
 {
     struct parameters *parameters = updater->parameters;
+    /* An update writes the bf16 copy too. A blocked one does not, so a stale copy stays stale. */
+    if (parameters->rounded_version == parameters->version)
+        parameters->rounded_version++;
     parameters->version++;
-    TRY(updater->optimizer.kernels->check_finite(parameters->device, parameters->sums,
-                                                 parameters->region[PARAMETER_CONSTANT],
-                                                 updater->blocked));
+    TRY(check_sums(updater));
     TRY(optimizer_step(&updater->optimizer, step, lr, samples));
     TRY(move_statistics(updater, samples));
     return updater->average ? move_average(updater, step) : RONDO_OK;

@@ -2,10 +2,12 @@
  *
  * Forward is one pass over x, or none if the reader applies the norm, after another for the moments
  * unless x's producer gave them. Backward is one pass, after another for each channel's sums unless
- * a reader gated the gradient. For its own residual it takes both of those jobs. */
+ * a reader gated the gradient. For its own residual it takes both of those jobs, and for a
+ * max pool that alone reads it, it does the pool's backward. */
 #include "layers/batch_norm/cuda_kernels.cuh"
 
-/* The workspace holds one [2][channels], for the moments or the line, and then the partial sums. */
+/* The workspace holds one [2][channels], for the moments, the sums or the line, and then the
+ * partial sums. */
 static int64_t pair_bytes(const struct layer *layer)
 {
     return round_up(2 * layer->output.c * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
@@ -72,13 +74,6 @@ static rondo_status own_moments(const struct layer *layer, const struct layer_ca
                                    partials_of(layer, call), (float *)call->workspace);
 }
 
-static rondo_status fill_own_row(const struct layer *layer, const struct layer_call *call,
-                                 const float *row)
-{
-    return layer->device->ops->copy(layer->device, STREAM_COMPUTE, batch_norm_own_row(layer, call),
-                                    row, 2 * layer->output.c * (int64_t)sizeof(float));
-}
-
 template <typename Pack>
 static struct sweep sweep_of(const struct layer *layer, const struct layer_call *call)
 {
@@ -102,7 +97,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         const bool joins = call->shares && !call->shares->measuring;
         TRY(joins ? join_shares(layer, call, true) : own_moments(layer, call, &moments));
         if (call->shares && !joins)
-            return fill_own_row(layer, call, moments);
+            return layer->device->ops->copy(layer->device, STREAM_COMPUTE,
+                                            batch_norm_own_row(layer, call), moments,
+                                            float_bytes(2 * layer->output.c));
         const int64_t values = batch_norm_values(layer, call);
         const double unbias = (double)values / (double)max64(values - 1, 1);
         statistics = {(float *)call->saved, (float *)call->sums[NORM_MEAN],
@@ -138,50 +135,73 @@ static struct norm_link own_link(const struct layer *layer, const struct layer_c
                           {call->inputs[0], call->saved, nullptr, false});
 }
 
-/* Adds the parameters' gradients, and leaves the line at the start of the workspace. */
+/* Leaves the gate's sums at the start of the workspace. Behind a pool, only its maxima have a
+ * gradient, so the sums are over its output. */
 template <typename Pack>
-static rondo_status find_line(const struct layer *layer, const struct layer_call *call)
+static rondo_status take_sums(const struct layer *layer, const struct layer_call *call)
 {
-    const int64_t channels = layer->output.c;
-    const struct sweep sweep = sweep_of<Pack>(layer, call);
-    const struct norm_link link = own_link(layer, call);
-    const float *sums = (const float *)call->gradient_sums;
-    if (!sums)
-        TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, layer->device,
-                         sweep_bytes<Pack>(sweep) + gate_bytes<Pack>(link, sweep.rows, sweep.bands),
-                         sweep, link, (const Pack *)call->output_gradient,
-                         partials_of(layer, call)));
-    const struct sweep merge = sweep_whole_columns(sums ? 1 : sweep.bands, channels);
-    /* It reads the variance, adds to two vectors, and writes two. */
-    const int64_t bytes = 2 * sweep_bytes<float>(merge) + float_bytes(channels * (1 + 2 * 2 + 2));
-    return LAUNCH_SWEEP(
-        batch_norm_merge_bands, layer->device, bytes, merge, sums ? sums : partials_of(layer, call),
-        (const float *)call->saved + SAVED_VARIANCE * channels, (float)sweep.rows,
-        (float *)call->sums[NORM_WEIGHT], (float *)call->sums[NORM_BIAS], (float *)call->workspace);
+    const struct layer *pool = call->pooled.pool;
+    const struct sweep sweep = sweep_of<Pack>(pool ? pool : layer, call);
+    struct norm_link link = own_link(layer, call);
+    link.x = pool ? call->pooled.saved : link.x;
+    link.sums = (float *)call->workspace;
+    TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, layer->device,
+                     sweep_bytes<Pack>(sweep) + gate_bytes<Pack>(link, sweep.rows, sweep.bands),
+                     sweep, link, (const Pack *)call->output_gradient, partials_of(layer, call)));
+    return merge_gate(layer->device, link, partials_of(layer, call), sweep.bands);
 }
 
+static struct line_source line_of(const struct layer *layer, const struct layer_call *call,
+                                  bool joined)
+{
+    const float *own = (const float *)call->workspace;
+    const float *sums = call->gradient_sums ? (const float *)call->gradient_sums : own;
+    return {joined ? nullptr : sums,
+            joined ? own : nullptr,
+            (const float *)call->saved + SAVED_VARIANCE * layer->output.c,
+            (float *)call->sums[NORM_WEIGHT],
+            (float *)call->sums[NORM_BIAS],
+            (float)shape_pixels(layer->output, call->batch),
+            (int)layer->output.c};
+}
+
+/* It reads two vectors. With sums it also reads the variance, and adds to two more. */
+static int64_t line_bytes(const struct line_source &line)
+{
+    return float_bytes((int64_t)line.channels * (line.sums ? 2 + 1 + 2 * 2 : 2));
+}
+
+/* Without the output's gradient. */
 template <typename Pack>
 static int64_t backward_bytes(const backward_tensors<Pack> &tensors, const struct sweep &sweep)
 {
     const int64_t each = sweep_bytes<Pack>(sweep);
-    return each + gate_bytes<Pack>(tensors.own, sweep.rows, 0) +
-           float_bytes(2 * (int64_t)tensors.own.channels) +
+    return gate_bytes<Pack>(tensors.own, sweep.rows, 0) + line_bytes(tensors.line) +
            (tensors.dx ? stored_bytes(each, tensors.accumulate_x) : 0) +
            (tensors.dresidual ? stored_bytes(each, tensors.accumulate_residual) : 0) +
            gate_bytes<Pack>(tensors.residual_norm, sweep.rows, sweep.bands);
 }
 
 template <typename Pack>
-static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+static rondo_status unpool(const struct layer *layer, const struct layer_call *call,
+                           const backward_tensors<Pack> &tensors)
 {
-    const bool joins = call->shares && !call->shares->measuring;
-    TRY(joins ? join_shares(layer, call, false) : find_line<Pack>(layer, call));
-    if (call->shares && !joins)
-        return fill_own_row(layer, call, (const float *)call->workspace);
+    const struct layer *pool = call->pooled.pool;
+    const struct sweep sweep = sweep_of<Pack>(layer, call);
+    const int64_t bytes = backward_bytes(tensors, sweep) + batch_bytes(pool->output, call->batch) +
+                          winning_taps_bytes(pool, call->batch);
+    return LAUNCH_SWEEP(batch_norm_unpool<Pack>, layer->device, bytes, sweep, tensors,
+                        max_gradient<Pack>(pool, call->pooled.saved, tensors.dy));
+}
+
+template <typename Pack>
+static rondo_status write_gradients(const struct layer *layer, const struct layer_call *call,
+                                    const struct line_source &line)
+{
     backward_tensors<Pack> tensors = {
         own_link(layer, call),
         (const Pack *)call->output_gradient,
-        (const float *)call->workspace,
+        line,
         (Pack *)call->input_gradients[0],
         (Pack *)call->input_gradients[1],
         call->accumulate[0],
@@ -189,17 +209,35 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
         norm_link_of(layer, call, 1, layer->taken[1].gate),
         partials_of(layer, call),
     };
+    if (call->pooled.pool)
+        return unpool(layer, call, tensors);
     /* In place, and with no mask left to apply, the residual's gradient is already there. */
     if (tensors.dresidual == tensors.dy && !tensors.own.relu)
         tensors.dresidual = nullptr;
     const struct sweep sweep = sweep_of<Pack>(layer, call);
-    const int64_t bytes = backward_bytes(tensors, sweep);
+    const int64_t bytes = sweep_bytes<Pack>(sweep) + backward_bytes(tensors, sweep);
     if (!layer->taken[1].gate)
         return LAUNCH_SWEEP((batch_norm_backward<Pack, false>), layer->device, bytes, sweep,
                             tensors);
     tensors.residual_norm.gated = false; /* it counts the whole gradient afresh */
     TRY(LAUNCH_SWEEP((batch_norm_backward<Pack, true>), layer->device, bytes, sweep, tensors));
     return merge_gate(layer->device, tensors.residual_norm, tensors.partials, sweep.bands);
+}
+
+template <typename Pack>
+static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+{
+    const bool joins = call->shares && !call->shares->measuring;
+    if (joins)
+        TRY(join_shares(layer, call, false));
+    else if (!call->gradient_sums)
+        TRY(take_sums<Pack>(layer, call));
+    const struct line_source line = line_of(layer, call, joins);
+    if (!call->shares || joins)
+        return write_gradients<Pack>(layer, call, line);
+    return LAUNCH_ITEMS(batch_norm_measure_share, layer->device,
+                        line_bytes(line) + float_bytes(2 * layer->output.c), layer->output.c, line,
+                        batch_norm_own_row(layer, call));
 }
 
 extern "C" const struct layer_kernels batch_norm_cuda =

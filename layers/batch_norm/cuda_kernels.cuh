@@ -3,6 +3,7 @@
 #define LAYERS_BATCH_NORM_CUDA_KERNELS_CUH
 
 #include "layers/batch_norm/cuda_link.cuh"
+#include "layers/pool/cuda_winners.cuh"
 
 extern "C" {
 #include "layers/batch_norm/batch_norm.h"
@@ -124,36 +125,79 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     own.finish_band(partials, share);
 }
 
-/* Adds the parameters' gradients to their sums, and leaves in line[2][channels] the offset and the
- * slope by which dx = scale (g - offset - slope (x - mean)). */
-static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
-    batch_norm_merge_bands(struct sweep sweep, const float *__restrict__ partials,
-                           const float *variance, float pixels, float *weight_sums,
-                           float *bias_sums, float *line)
-{
-    const struct share share = my_share(sweep);
-    const int c = share.column;
-    floats<2> sums = {};
-#pragma unroll 8
-    for (int band = share.first; band < share.end; band += share.step) {
-        const float *partial = partials + (int64_t)band * 2 * sweep.columns + c;
-        sums[0] += partial[0];
-        sums[1] += partial[sweep.columns];
+/* dx = scale (g - offset - slope (x - mean)). */
+template <int N> struct channel_line {
+    floats<N> offset, slope;
+
+    DEVICE floats<N> input_gradient(const channel_norm<N> &constants, floats<N> g,
+                                    const floats<N> &x) const
+    {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            g[i] = constants.scale[i] * (g[i] - offset[i] - slope[i] * (x[i] - constants.mean[i]));
+        return g;
     }
-    sum_over_band<SWEEP_MAX_THREADS>(sums);
-    if (!share.leads)
+};
+
+/* Each thread derives its channels' line from the gate's sums, which spares a launch. With shares
+ * the line has been joined instead, and the parameters have had their gradients. */
+struct line_source {
+    const float *sums, *joined; /* [2][channels]; one of them is NULL */
+    const float *variance;
+    float *weight_sums, *bias_sums;
+    float pixels;
+    int channels;
+
+    template <int N> DEVICE channel_line<N> load(int column) const
+    {
+        const float *rows = sums ? sums : joined;
+        channel_line<N> line = {load_channels<N>(rows, column),
+                                load_channels<N>(rows + channels, column)};
+        if (!sums)
+            return line;
+        const floats<N> variances = load_channels<N>(variance, column);
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const float inverse = inverse_std(variances[i]);
+            line.offset[i] /= pixels;
+            line.slope[i] = line.slope[i] * inverse * inverse / pixels;
+        }
+        return line;
+    }
+
+    DEVICE void add_parameter_gradients(int c) const
+    {
+        bias_sums[c] += sums[c];
+        weight_sums[c] += sums[channels + c] * inverse_std(variance[c]);
+    }
+
+    /* The same, by the first band of a sweep over packs of N channels. */
+    template <int N> DEVICE void add_parameter_gradients(const struct share &share) const
+    {
+        if (!sums || share.band > 0 || !share.active)
+            return;
+        for (int i = (int)threadIdx.y; i < N; i += share.step)
+            add_parameter_gradients(share.column * N + i);
+    }
+};
+
+/* Backward's first pass over a share: its own line goes into row[2][channels]. */
+static __global__ void batch_norm_measure_share(int64_t channels, struct line_source source,
+                                                float *row)
+{
+    const int64_t c = thread_item();
+    if (c >= channels)
         return;
-    const float inverse = inverse_std(variance[c]), weight_gradient = sums[1] * inverse;
-    bias_sums[c] += sums[0];
-    weight_sums[c] += weight_gradient;
-    line[c] = sums[0] / pixels;
-    line[sweep.columns + c] = weight_gradient * inverse / pixels;
+    const channel_line<1> line = source.load<1>((int)c);
+    row[c] = line.offset[0];
+    row[channels + c] = line.slope[0];
+    source.add_parameter_gradients((int)c);
 }
 
 template <typename Pack> struct backward_tensors {
     struct norm_link own; /* without its ReLU, if a reader has gated dy */
     const Pack *dy;
-    const float *line;
+    struct line_source line;
     Pack *dx, *dresidual; /* either may be NULL */
     bool accumulate_x, accumulate_residual;
     /* A norm with no ReLU before the residual, whose gate is then only its sums. */
@@ -173,8 +217,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     const struct share share = my_share(sweep);
     const gate<Pack> own(tensors.own, share.column);
     gate<Pack> residual(tensors.residual_norm, share.column);
-    const floats<N> offset = load_channels<N>(tensors.line, share.column);
-    const floats<N> slope = load_channels<N>(tensors.line, sweep.columns + share.column);
+    const channel_line<N> line = tensors.line.template load<N>(share.column);
     for_each_row<BACKWARD_UNROLL>(
         sweep, share,
         [&](int64_t at) {
@@ -182,14 +225,11 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
                        load_gate<Pack>(own.link, at)};
         },
         [&](int64_t at, const row &loaded) {
-            const floats<N> x = widen(loaded.inputs.x);
-            floats<N> gradient = own.masked(widen(loaded.dy), loaded.inputs), result;
-#pragma unroll
-            for (int i = 0; i < N; i++)
-                result[i] = own.constants.scale[i] *
-                            (gradient[i] - offset[i] - slope[i] * (x[i] - own.constants.mean[i]));
+            floats<N> gradient = own.masked(widen(loaded.dy), loaded.inputs);
             if (tensors.dx)
-                store_gradient(tensors.dx + at, result, tensors.accumulate_x);
+                store_gradient(tensors.dx + at,
+                               line.input_gradient(own.constants, gradient, widen(loaded.inputs.x)),
+                               tensors.accumulate_x);
             if (tensors.dresidual)
                 gradient = widen(
                     store_gradient(tensors.dresidual + at, gradient, tensors.accumulate_residual));
@@ -198,6 +238,28 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         });
     if constexpr (GATES)
         residual.finish_band(tensors.partials, share);
+    tensors.line.template add_parameter_gradients<N>(share);
+}
+
+/* Backward through a max pool and the norm before it, which has no residual. */
+template <typename Pack>
+static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
+    batch_norm_unpool(struct sweep sweep, const backward_tensors<Pack> tensors,
+                      const max_gradient<Pack> unpooled)
+{
+    constexpr int N = Pack::N;
+    const struct share share = my_share(sweep);
+    const gate<Pack> own(tensors.own, share.column);
+    const channel_line<N> line = tensors.line.template load<N>(share.column);
+    for (int pixel = share.first; tensors.dx && pixel < share.end; pixel += share.step) {
+        const int64_t at = (int64_t)pixel * sweep.columns + share.column;
+        const gate_inputs<Pack> inputs = load_gate<Pack>(own.link, at);
+        const floats<N> gradient = own.masked(unpooled(pixel, sweep.columns, share.column), inputs);
+        store_gradient(tensors.dx + at,
+                       line.input_gradient(own.constants, gradient, widen(inputs.x)),
+                       tensors.accumulate_x);
+    }
+    tensors.line.template add_parameter_gradients<N>(share);
 }
 
 static __global__ void batch_norm_join_shares(int64_t channels, struct layer_shares shares,

@@ -15,10 +15,13 @@ static const char *const names[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_NAME) NULL
 const struct conv_candidate *const conv_candidates[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_ADDRESS)
                                                             NULL};
 
-/* The cache holds the weights in bf16, if that is the layer's type, and then the affine. */
+/* A layer that folds keeps its folded weights at the start of the cache, its folded input in
+ * `saved`, and the folded weights' gradient at the start of the workspace. The affine ends the
+ * cache. */
 struct plan {
+    struct conv_problem unfolded;
     struct conv_plan passes[CONV_PASSES];
-    int64_t weights, affine_offset;
+    int64_t folded_weights; /* 0 unless it folds; with room to keep what follows them aligned */
     char description[128];
 };
 
@@ -45,8 +48,8 @@ static struct conv_problem problem_of(const struct layer *layer)
         .moments = layer->moments_wanted && !affine && !config->tail.residual && !config->tail.relu,
         .accumulates = layer->accumulates[0],
     };
-    /* Only tensor-core kernels fuse, and only on an input that they need not fold. */
-    if (problem.x.type == DTYPE_BF16 && problem.groups == 1 && !conv_needs_fold(&problem))
+    /* Only tensor-core kernels fuse, and only on an input that is not folded. */
+    if (problem.x.type == DTYPE_BF16 && problem.groups == 1 && problem.x.c % 8 == 0)
         problem.norm = layer->offered[0];
     return problem;
 }
@@ -65,9 +68,11 @@ static rondo_status autotune(struct layer *const *layers, int count, rondo_group
     for (int i = 0; tasks && i < count; i++) {
         const unsigned passes = check_limits(layers[i]) == RONDO_OK ? passes_of(layers[i]) : 0;
         for (enum conv_pass pass = CONV_FORWARD; pass < CONV_PASSES; pass++) {
-            if (passes >> pass & 1)
-                tasks[task_count++] =
-                    (struct conv_task){conv_candidates, problem_of(layers[i]), pass};
+            if (!(passes >> pass & 1))
+                continue;
+            const struct conv_problem problem = problem_of(layers[i]);
+            tasks[task_count++] = (struct conv_task){
+                conv_candidates, pass == CONV_DGRAD ? problem : conv_folded(&problem), pass};
         }
     }
     if (status == RONDO_OK)
@@ -101,6 +106,27 @@ static void adopt_passes(struct layer *layer, struct plan *plan)
                                          plan->passes[CONV_DGRAD].problem.norm.jobs.gate};
 }
 
+/* dgrad is never folded, since its result must have the input's own layout. */
+static rondo_status plan_passes(const struct layer *layer, struct plan *plan)
+{
+    const unsigned passes = passes_of(layer), dgrad = 1U << CONV_DGRAD;
+    const struct conv_problem folded = conv_folded(&plan->unfolded);
+    TRY(conv_plan_layer(conv_candidates, &folded, passes & ~dgrad, plan->passes));
+    return conv_plan_layer(conv_candidates, &plan->unfolded, passes & dgrad, plan->passes);
+}
+
+/* The input is folded once for both passes, and straight from the pixels if they are on offer. */
+static void plan_folding(struct layer *layer, struct plan *plan)
+{
+    const struct conv_problem *folded = &plan->passes[CONV_FORWARD].problem;
+    plan->folded_weights = round_up(folded->y.c * conv_patch(folded), TENSOR_ALIGNMENT);
+    layer->cache_bytes = plan->folded_weights * dtype_bytes(DTYPE_BF16);
+    layer->saved_bytes = shape_bytes(folded->x);
+    layer->workspace_bytes += layer->training ? float_bytes(plan->folded_weights) : 0;
+    layer->backward_reads_input[0] = false;
+    layer->taken[0].apply = layer->normalizer != NULL;
+}
+
 static rondo_status prepare(struct layer *layer)
 {
     const struct conv_config *config = layer->config;
@@ -109,18 +135,16 @@ static rondo_status prepare(struct layer *layer)
     struct plan *plan = NULL;
     TRY(ALLOCATE(&plan, 1));
     layer->plan = plan;
-    const struct conv_problem problem = problem_of(layer);
-    layer->gives_moments = problem.moments;
-    plan->weights = config->channels * conv_patch(&problem);
-    if (layer->output.type == DTYPE_BF16)
-        plan->affine_offset = round_up(plan->weights * dtype_bytes(DTYPE_BF16), TENSOR_ALIGNMENT);
-    layer->cache_bytes = plan->affine_offset;
-    if (problem.affine)
-        layer->cache_bytes += 2 * config->channels * dtype_bytes(DTYPE_F32);
+    plan->unfolded = problem_of(layer);
+    layer->gives_moments = plan->unfolded.moments;
     if (layer->training && config->bias)
         layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->output);
-    TRY(conv_plan_layer(conv_candidates, &problem, passes_of(layer), plan->passes));
+    TRY(plan_passes(layer, plan));
     adopt_passes(layer, plan);
+    if (conv_folds(&plan->unfolded))
+        plan_folding(layer, plan);
+    if (plan->unfolded.affine)
+        layer->cache_bytes += float_bytes(2 * config->channels);
     return RONDO_OK;
 }
 
@@ -133,16 +157,14 @@ static void release(struct layer *layer)
 
 static float *affine_of(const struct plan *plan, const struct layer_call *call)
 {
-    const bool affine = plan->passes[CONV_FORWARD].problem.affine;
-    return affine ? (float *)((char *)call->cache + plan->affine_offset) : NULL;
+    return plan->unfolded.affine ? (float *)((uint16_t *)call->cache + plan->folded_weights) : NULL;
 }
 
 static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
 {
     const struct plan *plan = layer->plan;
-    if (layer->output.type == DTYPE_BF16)
-        TRY(conv_round_weights(layer->device, call->parameters[CONV_WEIGHT], plan->weights,
-                               call->cache));
+    if (plan->folded_weights)
+        TRY(conv_fold_weights(&plan->unfolded, call->rounded[CONV_WEIGHT], call->cache));
     float *affine = affine_of(plan, call);
     return affine ? conv_make_affine(layer, call, affine) : RONDO_OK;
 }
@@ -151,26 +173,51 @@ static rondo_status run_pass(const struct layer *layer, const struct layer_call 
                              enum conv_pass pass, void *result, const void *addend)
 {
     const struct plan *plan = layer->plan;
+    const bool folded = plan->folded_weights && pass != CONV_DGRAD;
+    const void *w =
+        (layer->output.type == DTYPE_BF16 ? call->rounded : call->parameters)[CONV_WEIGHT];
     const struct conv_operands operands = {
         .batch = call->batch,
-        .x = call->inputs[0],
-        .w = layer->output.type == DTYPE_BF16 ? call->cache : call->parameters[CONV_WEIGHT],
+        .x = folded ? call->saved : call->inputs[0],
+        .w = folded ? call->cache : w,
         .dy = call->output_gradient,
         .result = result,
         .addend = addend,
         .affine = affine_of(plan, call),
         .moments = call->output_moments,
         .norm = norm_link_of(layer, call, 0, conv_has_job(&plan->passes[pass].problem, pass)),
-        .workspace = call->workspace,
+        .workspace = folded && pass == CONV_WGRAD ? (float *)call->workspace + plan->folded_weights
+                                                  : call->workspace,
     };
     return conv_plan_run(&plan->passes[pass], operands);
+}
+
+static rondo_status fold_input(const struct layer *layer, const struct layer_call *call)
+{
+    const struct plan *plan = layer->plan;
+    const struct fold_source source = {
+        call->inputs[0], (layer->normalizer ? layer->normalizer : layer)->inputs[0].type,
+        layer->normalizer ? call->norms[0].saved : NULL};
+    return conv_fold_input(&plan->unfolded, call->batch, source, call->saved);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct conv_config *config = layer->config;
+    if (((const struct plan *)layer->plan)->folded_weights)
+        TRY(fold_input(layer, call));
     return run_pass(layer, call, CONV_FORWARD, call->output,
                     config->tail.residual ? call->inputs[1] : NULL);
+}
+
+static rondo_status add_weight_gradient(const struct layer *layer, const struct layer_call *call)
+{
+    const struct plan *plan = layer->plan;
+    if (!plan->folded_weights)
+        return run_pass(layer, call, CONV_WGRAD, call->sums[CONV_WEIGHT], NULL);
+    TRY(conv_clear_folded(&plan->unfolded, call->workspace));
+    TRY(run_pass(layer, call, CONV_WGRAD, call->workspace, NULL));
+    return conv_add_unfolded(&plan->unfolded, call->workspace, call->sums[CONV_WEIGHT]);
 }
 
 /* dgrad goes last, so that its result is still in L2 when the layer before reads it. */
@@ -180,7 +227,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     if (config->bias)
         TRY(cuda_add_channel_sums(layer->device, layer->output, call->batch, call->output_gradient,
                                   call->workspace, call->sums[CONV_BIAS]));
-    TRY(run_pass(layer, call, CONV_WGRAD, call->sums[CONV_WEIGHT], NULL));
+    TRY(add_weight_gradient(layer, call));
     void *dx = call->input_gradients[0];
     return dx ? run_pass(layer, call, CONV_DGRAD, dx, call->accumulate[0] ? dx : NULL) : RONDO_OK;
 }

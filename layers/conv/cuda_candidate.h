@@ -141,9 +141,6 @@ static inline const char *conv_pass_name(enum conv_pass pass)
     return pass == CONV_FORWARD ? "forward" : pass == CONV_DGRAD ? "dgrad" : "wgrad";
 }
 
-/* Rounds fp32 weights to bf16. */
-rondo_status conv_round_weights(struct device *device, const float *from, int64_t count, void *to);
-
 /* Folds the bias and an absorbed batch norm into the [2][K] of struct conv_operands. */
 rondo_status conv_make_affine(const struct layer *layer, const struct layer_call *call,
                               float *affine);

@@ -1,28 +1,10 @@
-/* What all of convolution's candidates share: the parameters' cached forms, and the epilogue. */
+/* What all of convolution's candidates share: the epilogue, and its cached constants. */
 #include "layers/conv/cuda_epilogue.cuh"
 #include "layers/cuda_sweep.cuh"
 
 extern "C" {
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/cuda_reduce.h"
-}
-
-static __global__ void round_weights(int64_t quads, int64_t count, const float *from, bf16x1 *to)
-{
-    const int64_t quad = thread_item();
-    if (4 * quad + 4 <= count) {
-        const float4 values = ((const float4 *)from)[quad];
-        ((uint2 *)to)[quad] = {bf16_pair(values.x, values.y), bf16_pair(values.z, values.w)};
-    } else if (quad < quads) {
-        for (int64_t at = 4 * quad; at < count; at++)
-            to[at] = narrow<bf16x1>({{from[at]}});
-    }
-}
-
-rondo_status conv_round_weights(struct device *device, const float *from, int64_t count, void *to)
-{
-    return LAUNCH_ITEMS(round_weights, device, count * (sizeof *from + sizeof(bf16x1)),
-                        ceil_div(count, 4), count, from, (bf16x1 *)to);
 }
 
 struct affine_sources {

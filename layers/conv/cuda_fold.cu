@@ -1,4 +1,5 @@
 #include "layers/cuda_window.cuh"
+#include "layers/normalize/cuda_pixels.cuh"
 
 extern "C" {
 #include "layers/conv/cuda_fold.h"
@@ -8,6 +9,7 @@ extern "C" {
 struct folding {
     struct divisor pixels; /* folded ones, in a line */
     int run;               /* values in each, before the zeros */
+    int channels;          /* of an unfolded pixel */
     int64_t line, padding; /* values in a line, and zeros before it */
 };
 
@@ -15,7 +17,7 @@ static struct folding folding_of(const struct conv_problem *problem, int64_t pix
                                  int64_t folded_pixels, int64_t padding)
 {
     const int64_t channels = problem->x.c;
-    return {make_divisor(folded_pixels), (int)(problem->window.stride[1] * channels),
+    return {make_divisor(folded_pixels), (int)(problem->window.stride[1] * channels), (int)channels,
             pixels * channels, padding * channels};
 }
 
@@ -33,105 +35,102 @@ static DEVICE int64_t unfolded_offset(const struct folding &folding, int pixel, 
     return real ? at.quotient * folding.line + value : -1;
 }
 
-static __global__ void __launch_bounds__(BLOCK_THREADS)
-    fold(struct sweep sweep, struct folding folding, const bf16x1 *__restrict__ from, bf16x8 *to)
+template <typename Value> static DEVICE float value_of(Value value)
 {
+    return (float)value;
+}
+
+static DEVICE float value_of(bf16x1 value)
+{
+    return widen(value)[0];
+}
+
+/* `norms` may be NULL. */
+template <typename Value>
+static __global__ void __launch_bounds__(BLOCK_THREADS)
+    fold(struct sweep sweep, struct folding folding, const Value *__restrict__ from,
+         const pixel_norm *norms, bf16x8 *to)
+{
+    constexpr int N = bf16x8::N;
     const struct share share = my_share(sweep);
-    for (int pixel = share.first; pixel < share.end; pixel += share.step) {
-        floats<bf16x8::N> values;
+    pixel_norm norm[N];
 #pragma unroll
-        for (int i = 0; i < bf16x8::N; i++) {
-            const int64_t at = unfolded_offset(folding, pixel, share.column * bf16x8::N + i);
-            values[i] = at < 0 ? 0 : widen(from[at])[0];
+    for (int i = 0; i < N; i++)
+        norm[i] = norms ? norms[(share.column * N + i) % folding.channels] : pixel_norm{0, 1};
+    for (int pixel = share.first; pixel < share.end; pixel += share.step) {
+        floats<N> values;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            const int64_t at = unfolded_offset(folding, pixel, share.column * N + i);
+            values[i] = at < 0 ? 0 : norm[i](value_of(from[at]));
         }
         to[(int64_t)pixel * sweep.columns + share.column] = narrow<bf16x8>(values);
     }
 }
 
-/* The sweep is over [slices][folded weights]. */
-static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
-    add_unfolded(struct sweep sweep, struct folding folding, struct divisor channels,
-                 const float *partials, float *sums)
+static __global__ void clear_folded(int64_t weights, float *gradient)
 {
-    const struct share share = my_share(sweep);
-    const float sum = sum_column(sweep, share, partials);
-    const struct division weight = divide(share.column, channels);
+    if (thread_item() < weights)
+        gradient[thread_item()] = 0;
+}
+
+static __global__ void add_unfolded(int64_t weights, struct folding folding,
+                                    struct divisor channels, const float *gradient, float *sums)
+{
+    if (thread_item() >= weights)
+        return;
+    const struct division weight = divide((int)thread_item(), channels);
     const int64_t at = unfolded_offset(folding, weight.quotient, weight.remainder);
-    if (share.leads && at >= 0)
-        sums[at] += sum;
+    if (at >= 0)
+        sums[at] += gradient[thread_item()];
 }
 
-struct conv_problem conv_folded(const struct conv_problem *problem)
-{
-    struct conv_problem folded = *problem;
-    if (!conv_needs_fold(problem))
-        return folded;
-    const int stride = problem->window.stride[1];
-    folded.window.kernel[1] = (int)ceil_div(problem->window.kernel[1], stride);
-    folded.window.stride[1] = 1;
-    folded.window.padding[1] = 0;
-    folded.x.w = problem->y.w + folded.window.kernel[1] - 1;
-    folded.x.c = round_up(stride * problem->x.c, bf16x8::N);
-    return folded;
-}
-
-static struct shape filter_shape(const struct conv_problem *problem)
-{
-    return {DTYPE_BF16, problem->y.c, problem->window.kernel[0], problem->window.kernel[1],
-            problem->x.c};
-}
-
-static int64_t aligned_bytes(struct shape shape)
-{
-    return round_up(shape_bytes(shape), TENSOR_ALIGNMENT);
-}
-
-int64_t conv_fold_bytes(const struct conv_problem *problem, enum conv_pass pass)
-{
-    if (!conv_needs_fold(problem))
-        return 0;
-    const struct conv_problem folded = conv_folded(problem);
-    return aligned_bytes(folded.x) +
-           (pass == CONV_FORWARD ? aligned_bytes(filter_shape(&folded)) : 0);
-}
-
-/* Folds *tensor into the start of *workspace, and moves both pointers. */
+template <typename Value>
 static rondo_status fold_tensor(struct device *device, struct shape folded, struct folding folding,
-                                const void **tensor, void **workspace)
+                                struct fold_source source, void *to)
 {
     const struct sweep sweep =
         sweep_in_bands(device, shape_pixels(folded, folded.n), folded.c / bf16x8::N, 1);
-    const int64_t lines = folded.n * folded.h;
-    TRY(LAUNCH_SWEEP(fold, device, lines * folding.line * sizeof(bf16x1) + shape_bytes(folded),
-                     sweep, folding, (const bf16x1 *)*tensor, (bf16x8 *)*workspace));
-    *tensor = *workspace;
-    *workspace = (char *)*workspace + aligned_bytes(folded);
-    return RONDO_OK;
+    const int64_t values = folded.n * folded.h * folding.line;
+    return LAUNCH_SWEEP(fold<Value>, device, values * sizeof(Value) + shape_bytes(folded), sweep,
+                        folding, (const Value *)source.x,
+                        (const pixel_norm *)source.normalizer_saved, (bf16x8 *)to);
 }
 
-rondo_status conv_fold(const struct conv_problem *problem, enum conv_pass pass,
-                       struct conv_operands *operands)
+rondo_status conv_fold_input(const struct conv_problem *problem, int64_t batch,
+                             struct fold_source source, void *folded)
 {
-    if (!conv_needs_fold(problem))
-        return RONDO_OK;
-    struct conv_problem folded = conv_folded(problem);
-    folded.x.n = operands->batch;
-    TRY(fold_tensor(problem->device, folded.x,
-                    folding_of(problem, problem->x.w, folded.x.w, problem->window.padding[1]),
-                    &operands->x, &operands->workspace));
-    if (pass != CONV_FORWARD)
-        return RONDO_OK;
-    return fold_tensor(problem->device, filter_shape(&folded), filter_folding(problem),
-                       &operands->w, &operands->workspace);
+    struct shape x = conv_folded(problem).x;
+    x.n = batch;
+    const auto run = source.type == DTYPE_U8    ? fold_tensor<uint8_t>
+                     : source.type == DTYPE_F32 ? fold_tensor<float>
+                                                : fold_tensor<bf16x1>;
+    return run(problem->device, x,
+               folding_of(problem, problem->x.w, x.w, problem->window.padding[1]), source, folded);
 }
 
-rondo_status conv_add_unfolded(const struct conv_problem *problem, const float *partials,
-                               int64_t slices, float *sums)
+rondo_status conv_fold_weights(const struct conv_problem *problem, const void *w, void *folded)
+{
+    const struct conv_problem after = conv_folded(problem);
+    const struct shape filters = {DTYPE_BF16, after.y.c, after.window.kernel[0],
+                                  after.window.kernel[1], after.x.c};
+    return fold_tensor<bf16x1>(problem->device, filters, filter_folding(problem),
+                               {w, DTYPE_BF16, nullptr}, folded);
+}
+
+rondo_status conv_clear_folded(const struct conv_problem *problem, float *gradient)
 {
     const struct conv_problem folded = conv_folded(problem);
-    const struct sweep sweep = sweep_whole_columns(slices, folded.y.c * conv_patch(&folded));
-    return LAUNCH_SWEEP(add_unfolded, problem->device,
-                        sweep_bytes<float>(sweep) +
-                            2 * float_bytes(problem->y.c * conv_patch(problem)),
-                        sweep, filter_folding(problem), make_divisor(folded.x.c), partials, sums);
+    const int64_t weights = folded.y.c * conv_patch(&folded);
+    return LAUNCH_ITEMS(clear_folded, problem->device, float_bytes(weights), weights, gradient);
+}
+
+rondo_status conv_add_unfolded(const struct conv_problem *problem, const float *gradient,
+                               float *sums)
+{
+    const struct conv_problem folded = conv_folded(problem);
+    return LAUNCH_ITEMS(add_unfolded, problem->device,
+                        3 * float_bytes(problem->y.c * conv_patch(problem)),
+                        folded.y.c * conv_patch(&folded), filter_folding(problem),
+                        make_divisor(folded.x.c), gradient, sums);
 }

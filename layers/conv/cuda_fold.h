@@ -8,24 +8,27 @@
 
 #include "layers/conv/cuda_candidate.h"
 
-static inline bool conv_needs_fold(const struct conv_problem *problem)
-{
-    return problem->x.c % 8 != 0;
-}
+/* Whether forward and wgrad are folded. The layer does that, so candidates see only the result. */
+bool conv_folds(const struct conv_problem *problem);
 
-/* The problem after folding; one that needs none is unchanged. */
+/* The problem after folding; one that is not folded is unchanged. */
 struct conv_problem conv_folded(const struct conv_problem *problem);
 
-/* The workspace that conv_fold takes. */
-int64_t conv_fold_bytes(const struct conv_problem *problem, enum conv_pass pass);
+/* An input before folding: activations, or else the pixels of a normalize layer. */
+struct fold_source {
+    const void *x;
+    enum dtype type;
+    const void *normalizer_saved; /* NULL for activations */
+};
 
-/* Folds the pass's inputs, if need be, into the start of the workspace, and points the operands at
- * them and at the rest of the workspace. */
-rondo_status conv_fold(const struct conv_problem *problem, enum conv_pass pass,
-                       struct conv_operands *operands);
+/* The rest take the problem as it was before folding. */
+rondo_status conv_fold_input(const struct conv_problem *problem, int64_t batch,
+                             struct fold_source source, void *folded);
+rondo_status conv_fold_weights(const struct conv_problem *problem, const void *w, void *folded);
 
-/* Adds the folded weight gradients in partials[slices] to the unfolded `sums`. */
-rondo_status conv_add_unfolded(const struct conv_problem *problem, const float *partials,
-                               int64_t slices, float *sums);
+/* The folded weights' fp32 gradient is cleared for wgrad to add to, and then added to `sums`. */
+rondo_status conv_clear_folded(const struct conv_problem *problem, float *gradient);
+rondo_status conv_add_unfolded(const struct conv_problem *problem, const float *gradient,
+                               float *sums);
 
 #endif

@@ -2,7 +2,6 @@
 #include "layers/conv/cuda_mma_kernels.cuh"
 
 extern "C" {
-#include "layers/conv/cuda_fold.h"
 #include "layers/cuda_reduce.h"
 }
 
@@ -15,25 +14,22 @@ static bool is_countable(struct shape shape)
     return pixels <= CUDA_MAX_COUNT && pixels * (double)shape.c / PACK <= UINT32_MAX;
 }
 
-/* Folding needs taps that lie side by side, and stride classes need that or a stride of 1. */
-static bool takes_window(const struct conv_problem *problem, enum conv_pass pass)
+/* Stride classes need taps that lie side by side, or a stride of 1. */
+static bool has_stride_classes(const struct conv_problem *problem)
 {
     const int *stride = problem->window.stride, *dilation = problem->dilation;
-    if (pass != CONV_DGRAD)
-        return !conv_needs_fold(problem) || dilation[1] == 1;
-    return !conv_needs_fold(problem) && (stride[0] == 1 || dilation[0] == 1) &&
-           (stride[1] == 1 || dilation[1] == 1);
+    return (stride[0] == 1 || dilation[0] == 1) && (stride[1] == 1 || dilation[1] == 1);
 }
 
 static bool mma_applies(const struct conv_problem *problem, enum conv_pass pass)
 {
-    const struct conv_problem folded = conv_folded(problem);
-    const rondo_window *window = &folded.window;
+    const rondo_window *window = &problem->window;
     return problem->x.type == DTYPE_BF16 && cuda_device_of(problem->device)->capability >= 80 &&
-           problem->y.c % PACK == 0 && problem->groups == 1 && takes_window(problem, pass) &&
+           problem->x.c % PACK == 0 && problem->y.c % PACK == 0 && problem->groups == 1 &&
+           (pass != CONV_DGRAD || has_stride_classes(problem)) &&
            window->kernel[0] <= MMA_MAX_KERNEL && window->kernel[1] <= MMA_MAX_KERNEL &&
-           is_countable(folded.x) && is_countable(folded.y) &&
-           (double)folded.y.c * (double)conv_patch(&folded) <= CUDA_MAX_COUNT;
+           is_countable(problem->x) && is_countable(problem->y) &&
+           (double)problem->y.c * (double)conv_patch(problem) <= CUDA_MAX_COUNT;
 }
 
 /* A tile that would be half empty cannot beat a narrower one, so it is not tried. */
@@ -49,43 +45,41 @@ static bool applies(const struct conv_problem *problem, enum conv_pass pass)
     LAUNCH(kernel, grid, Tile::THREADS, Tile::SHARED_BYTES,   \
            cuda_stream_moving((problem)->device, bytes), arguments)
 
-static struct patches input_patches(const struct conv_problem *folded,
+static struct patches input_patches(const struct conv_problem *problem,
                                     const struct conv_operands *operands)
 {
     return make_patches(operands->x,
-                        make_window(&folded->window, folded->dilation, folded->x, folded->y),
-                        operands->batch, folded->x.c);
+                        make_window(&problem->window, problem->dilation, problem->x, problem->y),
+                        operands->batch, problem->x.c);
 }
 
 template <typename Tile>
-static rondo_status forward(const struct conv_problem *problem, const struct conv_operands *given)
+static rondo_status forward(const struct conv_problem *problem,
+                            const struct conv_operands *operands)
 {
-    const struct conv_problem folded = conv_folded(problem);
-    struct conv_operands operands = *given;
-    TRY(conv_fold(problem, CONV_FORWARD, &operands));
-    const struct patches x = input_patches(&folded, &operands);
+    const struct patches x = input_patches(problem, operands);
     const int64_t filters = problem->y.c, tiles_across = ceil_div(filters, Tile::N);
     const struct forward_arguments arguments = {
         x,
-        operands.norm,
-        {(const bf16x8 *)operands.w, (int)filters, x.packs},
+        operands->norm,
+        {(const bf16x8 *)operands->w, (int)filters, x.packs},
         make_divisor(tiles_across),
-        epilogue_of<bf16x8>(problem, &operands),
-        (bf16x8 *)operands.result,
-        problem->moments ? (float *)operands.workspace : nullptr,
+        epilogue_of<bf16x8>(problem, operands),
+        (bf16x8 *)operands->result,
+        problem->moments ? (float *)operands->workspace : nullptr,
     };
     const int64_t bytes =
-        conv_input_bytes(&folded, operands.batch) + norm_bytes(operands.norm) +
-        conv_weight_bytes(&folded) + conv_output_bytes(problem, operands.batch) +
+        conv_input_bytes(problem, operands->batch) + norm_bytes(operands->norm) +
+        conv_weight_bytes(problem) + conv_output_bytes(problem, operands->batch) +
         (problem->moments ? float_bytes(2 * filters * ceil_div(x.pixels, Tile::M)) : 0);
     const auto forward_kernel =
-        operands.norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
+        operands->norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
     TRY(LAUNCH_TILES(forward_kernel, problem, bytes,
                      (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across), arguments));
     if (!problem->moments)
         return RONDO_OK;
     return cuda_merge_moments(problem->device, arguments.tile_moments, x.pixels, Tile::M, filters,
-                              operands.moments);
+                              operands->moments);
 }
 
 /* One axis of a stride class. */
@@ -208,19 +202,19 @@ template <typename Tile> static int64_t most_gate_bands(const struct conv_proble
            min64(problem->window.stride[0], x.h) * min64(problem->window.stride[1], x.w);
 }
 
-template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *folded)
+template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *problem)
 {
-    return ceil_div(conv_patch(folded), Tile::M) * ceil_div(folded->y.c, Tile::N);
+    return ceil_div(conv_patch(problem), Tile::M) * ceil_div(problem->y.c, Tile::N);
 }
 
 /* Blocks run in waves, and the last wave takes as long as any. This finds the number of slices with
  * the least time in all, counting a block's start and its partial sums as a few more steps. */
-template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *folded)
+template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *problem)
 {
     constexpr int64_t OVERHEAD_STEPS = 6, MOST_WAVES = 4;
-    const int64_t wave = (int64_t)Tile::BLOCKS * cuda_device_of(folded->device)->multiprocessors;
-    const int64_t tiles = wgrad_tiles<Tile>(folded);
-    const int64_t steps = ceil_div(shape_pixels(folded->y, folded->y.n), STEP);
+    const int64_t wave = (int64_t)Tile::BLOCKS * cuda_device_of(problem->device)->multiprocessors;
+    const int64_t tiles = wgrad_tiles<Tile>(problem);
+    const int64_t steps = ceil_div(shape_pixels(problem->y, problem->y.n), STEP);
     int64_t best = 1, best_time = ceil_div(tiles, wave) * (steps + OVERHEAD_STEPS);
     for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
         /* Slices are no shorter than the pipeline. */
@@ -236,50 +230,43 @@ template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *
 }
 
 template <typename Tile>
-static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *given)
+static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *operands)
 {
-    const struct conv_problem folded = conv_folded(problem);
-    struct conv_operands operands = *given;
-    TRY(conv_fold(problem, CONV_WGRAD, &operands));
-    const struct patches x = input_patches(&folded, &operands);
+    const struct patches x = input_patches(problem, operands);
     const int64_t filters = problem->y.c, steps = ceil_div(x.pixels, STEP);
-    const int64_t slice_steps = ceil_div(steps, wgrad_slices<Tile>(&folded));
+    const int64_t slice_steps = ceil_div(steps, wgrad_slices<Tile>(problem));
     const int64_t slices = ceil_div(steps, slice_steps);
     const struct wgrad_arguments arguments = {
         x,
-        operands.norm,
-        {(const bf16x8 *)operands.dy, x.pixels, (int)(filters / PACK)},
+        operands->norm,
+        {(const bf16x8 *)operands->dy, x.pixels, (int)(filters / PACK)},
         make_divisor(ceil_div(filters, Tile::N)),
         (int)steps,
         (int)slice_steps,
-        (float *)operands.workspace,
+        (float *)operands->workspace,
     };
-    const dim3 grid((unsigned)wgrad_tiles<Tile>(&folded), (unsigned)slices);
-    const int64_t bytes = conv_input_bytes(&folded, operands.batch) + norm_bytes(operands.norm) +
-                          batch_bytes(problem->y, operands.batch) +
-                          float_bytes(slices * filters * conv_patch(&folded));
-    const auto wgrad_kernel = operands.norm.saved ? mma_wgrad<Tile, true> : mma_wgrad<Tile, false>;
+    const dim3 grid((unsigned)wgrad_tiles<Tile>(problem), (unsigned)slices);
+    const int64_t bytes = conv_input_bytes(problem, operands->batch) + norm_bytes(operands->norm) +
+                          batch_bytes(problem->y, operands->batch) +
+                          float_bytes(slices * filters * conv_patch(problem));
+    const auto wgrad_kernel = operands->norm.saved ? mma_wgrad<Tile, true> : mma_wgrad<Tile, false>;
     TRY(LAUNCH_TILES(wgrad_kernel, problem, bytes, grid, arguments));
-    float *sums = (float *)operands.result;
-    if (conv_needs_fold(problem))
-        return conv_add_unfolded(problem, arguments.partials, slices, sums);
     return cuda_sum_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem),
-                         sums, true);
+                         (float *)operands->result, true);
 }
 
 template <typename Tile>
 static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pass pass)
 {
-    const struct conv_problem folded = conv_folded(problem);
     const int64_t channel_bytes = problem->y.c * (int64_t)sizeof(float);
     int64_t bytes = 0;
     if (pass == CONV_WGRAD)
-        bytes = wgrad_slices<Tile>(&folded) * conv_patch(&folded) * channel_bytes;
+        bytes = wgrad_slices<Tile>(problem) * conv_patch(problem) * channel_bytes;
     else if (pass == CONV_FORWARD && problem->moments)
         bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
     else if (pass == CONV_DGRAD && problem->norm.jobs.gate)
         bytes = most_gate_bands<Tile>(problem) * 2 * problem->x.c * (int64_t)sizeof(float);
-    return conv_fold_bytes(problem, pass) + bytes;
+    return bytes;
 }
 
 template <typename Tile> static rondo_status prepare(struct conv_plan *plan)

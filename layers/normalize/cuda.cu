@@ -1,22 +1,46 @@
 /* The input conversion on the GPU. */
 #include "layers/cuda_sweep.cuh"
+#include "layers/normalize/cuda_pixels.cuh"
 
 extern "C" {
 #include "layers/normalize/normalize.h"
 }
 
+struct channel_statistics {
+    const float *mean, *std;
+    float range;
+
+    DEVICE pixel_norm of(int64_t channel) const
+    {
+        return {mean[channel] * range, 1 / (std[channel] * range)};
+    }
+};
+
 template <typename Pixel, typename Element>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    normalize(struct sweep sweep, const Pixel *x, const float *means, const float *stds, Element *y)
+    normalize(struct sweep sweep, const Pixel *x, struct channel_statistics statistics, Element *y)
 {
-    constexpr float RANGE = sizeof(Pixel) == 1 ? 255 : 1;
     const struct share share = my_share(sweep);
-    const float mean = means[share.column] * RANGE, scale = 1 / (stds[share.column] * RANGE);
+    const pixel_norm norm = statistics.of(share.column);
     for_each_row<8>(
         sweep, share, [&](int64_t at) { return x[at]; },
-        [&](int64_t at, Pixel pixel) {
-            y[at] = narrow<Element>({{((float)pixel - mean) * scale}});
-        });
+        [&](int64_t at, Pixel pixel) { y[at] = narrow<Element>({{norm((float)pixel)}}); });
+}
+
+/* All of forward, if the reader applies the conversion. */
+static __global__ void normalize_record(int64_t channels, struct channel_statistics statistics,
+                                        pixel_norm *saved)
+{
+    if (thread_item() < channels)
+        saved[thread_item()] = statistics.of(thread_item());
+}
+
+static struct channel_statistics statistics_of(const struct layer *layer,
+                                               const struct layer_call *call)
+{
+    return {(const float *)call->parameters[NORMALIZE_MEAN],
+            (const float *)call->parameters[NORMALIZE_STD],
+            layer->inputs[0].type == DTYPE_U8 ? 255.0F : 1.0F};
 }
 
 template <typename Pixel, typename Element>
@@ -25,18 +49,25 @@ static rondo_status convert(const struct layer *layer, const struct layer_call *
     const struct sweep sweep =
         sweep_in_bands(layer->device, shape_pixels(layer->output, call->batch), layer->output.c);
     return LAUNCH_SWEEP((normalize<Pixel, Element>), layer->device, call_bytes(layer, call), sweep,
-                        (const Pixel *)call->inputs[0],
-                        (const float *)call->parameters[NORMALIZE_MEAN],
-                        (const float *)call->parameters[NORMALIZE_STD], (Element *)call->output);
+                        (const Pixel *)call->inputs[0], statistics_of(layer, call),
+                        (Element *)call->output);
+}
+
+static rondo_status prepare(struct layer *layer)
+{
+    layer->saved_bytes = layer->output.c * (int64_t)sizeof(pixel_norm);
+    return cuda_check_counts(layer);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
+    if (!call->output)
+        return LAUNCH_ITEMS(normalize_record, layer->device, 2 * layer->saved_bytes,
+                            layer->output.c, statistics_of(layer, call), (pixel_norm *)call->saved);
     const bool bytes = layer->inputs[0].type == DTYPE_U8;
     if (layer->output.type == DTYPE_BF16)
         return (bytes ? convert<uint8_t, bf16x1> : convert<float, bf16x1>)(layer, call);
     return (bytes ? convert<uint8_t, f32x1> : convert<float, f32x1>)(layer, call);
 }
 
-extern "C" const struct layer_kernels normalize_cuda =
-    make_kernels(cuda_check_counts, forward, nullptr);
+extern "C" const struct layer_kernels normalize_cuda = make_kernels(prepare, forward, nullptr);

@@ -14,4 +14,13 @@ enum { MAX_POOL_MAX_TAPS = 256 };
 extern const struct layer_type max_pool_layer;
 extern const struct layer_type avg_pool_layer;
 
+/* Whether a layer that has its offers is to have norm_unpools. The CPU's pool keeps its backward.
+ */
+static inline bool norm_may_unpool(const struct layer *layer, const struct device *device)
+{
+    const struct norm_jobs jobs = layer->offered[0].jobs;
+    return layer->type == &max_pool_layer && device->kind == RONDO_DEVICE_CUDA && jobs.apply &&
+           jobs.gate;
+}
+
 #endif

@@ -55,6 +55,11 @@ START_TEST(a_step_by_hand)
     ck_ok(rondo_network_infer(network, (rondo_tensor[]){in[0], {0}}, 2,
                               (rondo_tensor[]){out[0], {0}}, 2));
     check_near(y, (float[]){-0.375F, 1, 5.25F, 3.25F}, 4, "y after the update");
+
+    ck_ok(rondo_network_set(network, "fc.weight", (float[]){1, 0, 0, 0, 1, 0}, 6));
+    ck_ok(rondo_network_set(network, "fc.bias", (float[2]){0}, 2));
+    ck_ok(rondo_network_forward(network, in, 2, out, 2));
+    check_near(y, (float[]){1, 0, 2, 1}, 4, "y from weights that the caller has set since");
     rondo_network_destroy(network);
 }
 END_TEST

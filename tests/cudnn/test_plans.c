@@ -1,6 +1,7 @@
 /* rondo's descriptors against the real cuDNN, which builds plans for a GPU that is only described.
  */
 #include "engine/graph/graph.h"
+#include "layers/conv/cuda_fold.h"
 #include "layers/conv/cudnn/cuda_plan.h"
 #include "tests/support/test.h"
 
@@ -98,7 +99,9 @@ static void add_network(struct shapes *shapes, const char *name, enum dtype type
         struct conv_problem problem = {&shapes->device, layer->inputs[0],   layer->output,
                                        config->window,  .dilation = {1, 1}, .groups = 1};
         problem.x.type = problem.y.type = type;
+        const struct conv_problem folded = conv_folded(&problem);
         add_if_new(shapes, &problem);
+        add_if_new(shapes, &folded);
     }
     rondo_graph_destroy(graph);
 }
@@ -135,7 +138,7 @@ START_TEST(every_pass_of_the_resnets_has_a_plan)
     struct shapes shapes = {.device.tf32 = precision->tf32};
     add_network(&shapes, "resnet18", precision->type);
     add_network(&shapes, "resnet50", precision->type);
-    ck_assert_int_eq(shapes.count, 31);
+    ck_assert_int_eq(shapes.count, precision->type == DTYPE_BF16 ? 32 : 31); /* the folded stem */
     for (int i = 0; i < shapes.count; i++) {
         check_passes(target, shapes.problems[i], BATCH);
         if (precision->type == DTYPE_BF16)

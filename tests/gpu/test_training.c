@@ -1,9 +1,11 @@
 /* Training on two GPUs, against the CPU. The "follows" case also runs on real GPUs. */
 #include "comm/nccl_settings.h"
+#include "core/numeric.h"
 #include "engine/model/model.h"
 #include "tests/gpu/training_result.h"
 #include "tests/support/test.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -140,18 +142,30 @@ START_TEST(ranks_that_pose_as_two_hosts_share_a_gpu_through_nccl)
 }
 END_TEST
 
+static const struct bad_sum {
+    enum parameter_role role;
+    float on_rank[2];
+    double clip_norm; /* whose pass over the gradients then does their check */
+} bad_sums[] = {
+    {PARAMETER_TRAINED, {0, INFINITY}, 0},
+    {PARAMETER_TRAINED, {FLT_MAX, FLT_MAX}, 0}, /* finite until the all-reduce */
+    {PARAMETER_TRAINED, {FLT_MAX, FLT_MAX}, 1},
+    {PARAMETER_STATISTIC, {NAN, 0}, 1},
+};
+
 /* The host hears of it a step late, when the next update is already queued. */
 START_TEST(a_step_that_is_not_finite_changes_no_weight)
 {
-    const struct setup setup = on_gpu(RONDO_PRECISION_FP32);
+    const struct bad_sum *bad = &bad_sums[_i];
+    struct setup setup = on_gpu(RONDO_PRECISION_FP32);
+    setup.train.clip_norm = bad->clip_norm;
     struct training training;
     float *before = NULL, *after = NULL;
     ck_ok(training_begin(&setup, &training));
     const struct parameters *parameters = &training.model->parameters;
     ck_ok(parameters_download(parameters, &before));
-    if (rondo_group_rank(test_group()) == 1)
-        ck_ok(device_copy_now(parameters->device, &parameters->sums[7], &(float){INFINITY},
-                              sizeof(float)));
+    ck_ok(device_copy_now(parameters->device, &parameters->sums[parameters->region[bad->role] + 7],
+                          &bad->on_rank[rondo_group_rank(test_group())], sizeof(float)));
     ck_fails(take_steps(training.trainer, (double[STEPS]){0}), RONDO_ERROR_DIVERGED,
              "a gradient is not finite at step 1");
     ck_ok(parameters_download(parameters, &after));
@@ -221,7 +235,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, uneven_micro_batches_follow_the_cpu);
     tcase_add_test(tests, cudnn_follows_the_cpu);
     tcase_add_test(tests, a_rank_without_samples_follows_the_cpu);
-    tcase_add_test(tests, a_step_that_is_not_finite_changes_no_weight);
+    tcase_add_loop_test(tests, a_step_that_is_not_finite_changes_no_weight, 0, COUNT_OF(bad_sums));
 
     tests = test_case(suite, "transports");
     tcase_add_test(tests, bf16_on_the_wire_follows_the_cpu);

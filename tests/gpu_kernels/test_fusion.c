@@ -1,9 +1,11 @@
 /* Whole steps on fused kernels: that fusion changes no result, that the sum of the kernels'
  * operands is what they really touch, and that ResNet-50's stays within its budget. */
+#include "core/memory.h"
 #include "core/numeric.h"
+#include "core/random.h"
 #include "engine/model/model.h"
 #include "engine/program/program.h"
-#include "engine/trainer/updater.h"
+#include "engine/trainer/trainer.h"
 #include "tests/support/test.h"
 
 #include <dlfcn.h>
@@ -16,10 +18,12 @@
 enum { SIDE = 24, BATCH = 4, CLASSES = 8 };
 enum { STEPS = 5 }; /* enough to run directly, to capture, and to replay */
 
-static rondo_context *open_context(rondo_device_kind kind, const char *kernel)
+static rondo_context *open_context(rondo_device_kind kind, rondo_precision precision,
+                                   const char *kernel)
 {
     rondo_context_options options = RONDO_CONTEXT_OPTIONS_INIT;
     options.device = kind;
+    options.precision = precision;
     options.threads = 1;
     options.kernel = kernel;
     rondo_context *context = NULL;
@@ -31,14 +35,14 @@ static rondo_context *open_context(rondo_device_kind kind, const char *kernel)
 static rondo_model *open_model(rondo_context *context, const char *name, rondo_graph *graph,
                                rondo_dataset *data)
 {
-    const float mean = 0, std = 1;
+    const float mean[] = {0.5F, 0.4F, 0.3F}, std[] = {0.2F, 0.3F, 0.4F};
     rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
     options.name = name;
     options.graph = graph;
     options.data = data;
-    options.mean = &mean;
-    options.std = &std;
-    options.mean_count = options.std_count = 1;
+    options.mean = mean;
+    options.std = std;
+    options.mean_count = options.std_count = 3;
     rondo_model *model = NULL;
     ck_ok(rondo_model_create(context, &options, &model));
     return model;
@@ -99,14 +103,17 @@ static void build_other_layers(rondo_graph *graph, rondo_value x)
 /* The sums leave out a few small tables, and col2im skips the patches' padding. */
 static const struct small_case {
     void (*build)(rondo_graph *, rondo_value);
+    rondo_precision precision;
     const char *kernel;
     bool sync_bn; /* and the options that have kernels of their own */
+    bool float_pixels;
     double tolerance;
 } small_cases[] = {
-    {build_resnet, "mma_128x32", false, 0.002},
-    {build_resnet, "mma_128x32", true, 0.002},
-    {build_resnet, "cublas", false, 0.01},
-    {build_other_layers, "depthwise", false, 0.002},
+    {build_resnet, RONDO_PRECISION_BF16, "mma_128x32", false, false, 0.002},
+    {build_resnet, RONDO_PRECISION_BF16, "mma_128x32", true, true, 0.002},
+    {build_resnet, RONDO_PRECISION_FP32, "cublas", true, false, 0.01},
+    {build_resnet, RONDO_PRECISION_BF16, "cublas", false, false, 0.01},
+    {build_other_layers, RONDO_PRECISION_BF16, "depthwise", false, false, 0.002},
 };
 
 struct small_run {
@@ -117,11 +124,33 @@ struct small_run {
     rondo_trainer *trainer;
 };
 
+static rondo_dataset *open_data(bool float_pixels)
+{
+    enum { SAMPLES = STEPS * BATCH };
+    rondo_dataset *data = NULL;
+    if (!float_pixels) {
+        ck_ok(rondo_dataset_synthetic(SAMPLES, SIDE, SIDE, 3, CLASSES, &data));
+        return data;
+    }
+    static float images[SAMPLES * SIDE * SIDE * 3];
+    int32_t labels[SAMPLES];
+    struct random random = {1};
+    for (int i = 0; i < COUNT_OF(images); i++)
+        images[i] = (float)random_uniform(&random);
+    for (int i = 0; i < SAMPLES; i++)
+        labels[i] = i % CLASSES;
+    const rondo_array_options options = {
+        sizeof options, images, labels, RONDO_PIXEL_FLOAT, SAMPLES, SIDE, SIDE, 3, CLASSES};
+    ck_ok(rondo_dataset_from_arrays(&options, NULL, &data));
+    return data;
+}
+
 static struct small_run open_run(const struct small_case *row, bool unfused)
 {
-    struct small_run run = {.context = open_context(RONDO_DEVICE_CUDA, row->kernel)};
+    struct small_run run = {.context =
+                                open_context(RONDO_DEVICE_CUDA, row->precision, row->kernel)};
     run.context->device->unfused_norms = unfused;
-    ck_ok(rondo_dataset_synthetic((int64_t)STEPS * BATCH, SIDE, SIDE, 3, CLASSES, &run.data));
+    run.data = open_data(row->float_pixels);
     ck_ok(rondo_graph_create(&run.graph));
     row->build(run.graph, rondo_input(run.graph, SIDE, SIDE, 3));
     run.model = open_model(run.context, NULL, run.graph, run.data);
@@ -157,12 +186,14 @@ static void close_run(struct small_run *run)
     rondo_context_close(run->context);
 }
 
-/* Forward has the same bits. Backward adds in another order, which can change a rounding. */
+/* Forward has the same bits. Backward adds in another order, and does not round the gradient
+ * between the pool and its norm. That shows most in the norm's bias, whose terms nearly cancel. */
 START_TEST(fusion_saves_bytes_and_changes_no_update)
 {
     struct small_run fused = open_run(&small_cases[_i], false);
     struct small_run apart = open_run(&small_cases[_i], true);
     const struct parameters *parameters = &apart.model->parameters;
+    const double most = small_cases[_i].precision == RONDO_PRECISION_BF16 ? 0.03 : 1e-5;
     float *first = NULL, *got = NULL, *wanted = NULL;
     ck_ok(parameters_download(parameters, &first));
     ck_assert_double_lt(take_step(&fused), 0.97 * take_step(&apart));
@@ -179,7 +210,7 @@ START_TEST(fusion_saves_bytes_and_changes_no_update)
             error += pow((double)got[at] - wanted[at], 2);
             update += pow((double)wanted[at] - first[at], 2);
         }
-        ck_assert_msg(sqrt(error / update) <= 0.02, "%s is off by %g of its update", item->name,
+        ck_assert_msg(sqrt(error / update) <= most, "%s is off by %g of its update", item->name,
                       sqrt(error / update));
     }
     free(first);
@@ -203,6 +234,49 @@ START_TEST(the_sum_of_operands_is_what_the_kernels_touch)
 }
 END_TEST
 
+/* Scores the model, which must then have run on its present weights. */
+static void check_rounded_weights(const struct small_run *run)
+{
+    const struct parameters *parameters = &run->model->parameters;
+    const int64_t count = parameters_trained_floats(parameters);
+    float *values = NULL;
+    uint16_t *rounded = NULL;
+    ck_ok(rondo_evaluate(run->model, run->data, STEPS * (int64_t)BATCH, &(rondo_scores){0}));
+    ck_ok(parameters_download(parameters, &values));
+    ck_ok(ALLOCATE(&rounded, count));
+    ck_ok(device_copy_now(parameters->device, rounded, parameters->rounded, 2 * count));
+    int64_t stale = 0;
+    for (int64_t i = 0; i < count; i++)
+        stale += rounded[i] != bf16_from_float(values[i]);
+    ck_assert_int_eq(stale, 0);
+    free(values);
+    free(rounded);
+}
+
+START_TEST(every_change_of_the_weights_reaches_their_bf16_copy)
+{
+    struct small_run run = open_run(&small_cases[1], false);
+    struct parameters *parameters = &run.model->parameters;
+    const struct updater *updater = &run.trainer->updater;
+    float *first = NULL;
+    ck_ok(parameters_download(parameters, &first));
+    take_step(&run);
+    take_step(&run);
+    ck_assert_int_eq(parameters->rounded_version, parameters->version); /* so no pass follows */
+    check_rounded_weights(&run);
+    ck_ok(rondo_trainer_swap_average(run.trainer));
+    check_rounded_weights(&run);
+
+    /* As a resumed run loads weights; then an update that is blocked, and so writes no copy. */
+    ck_ok(parameters_upload(parameters, first));
+    ck_ok(device_copy_now(parameters->device, updater->blocked, &(int32_t){1}, sizeof(int32_t)));
+    ck_ok(updater_step(updater, 3, 0.1, BATCH));
+    check_rounded_weights(&run);
+    free(first);
+    close_run(&run);
+}
+END_TEST
+
 /* The rest of a step's bytes are the optimiser's, which reads and writes its arrays a few times. */
 START_TEST(a_profile_shares_the_bytes_out_among_the_layers)
 {
@@ -217,7 +291,7 @@ START_TEST(a_profile_shares_the_bytes_out_among_the_layers)
         layers += layer->forward_bytes + layer->backward_bytes;
     const double array = (double)parameters_floats(&run.model->parameters) * sizeof(float);
     ck_assert_double_lt(layers, step);
-    ck_assert_double_gt(layers, step - 9 * array);
+    ck_assert_double_gt(layers, step - 8 * array);
     close_run(&run);
 }
 END_TEST
@@ -255,11 +329,11 @@ static double megabytes_an_image(rondo_context *gpu, const rondo_model *model,
 }
 
 /* The model stays on the CPU, since only its graph and its parameters' layout are needed. */
-START_TEST(resnet50_moves_at_most_280_mb_an_image)
+START_TEST(resnet50_moves_at_most_272_mb_an_image)
 {
     setenv("RONDO_SIM_MULTIPROCESSORS", "132", 1); /* an H100's */
-    rondo_context *cpu = open_context(RONDO_DEVICE_CPU, NULL);
-    rondo_context *gpu = open_context(RONDO_DEVICE_CUDA, NULL);
+    rondo_context *cpu = open_context(RONDO_DEVICE_CPU, RONDO_PRECISION_FP32, NULL);
+    rondo_context *gpu = open_context(RONDO_DEVICE_CUDA, RONDO_PRECISION_BF16, NULL);
     rondo_dataset *data = NULL;
     ck_ok(rondo_dataset_synthetic(1, 224, 224, 3, 1000, &data));
     rondo_model *model = open_model(cpu, "resnet50", NULL, data);
@@ -268,6 +342,8 @@ START_TEST(resnet50_moves_at_most_280_mb_an_image)
     ck_ok(gpu->device->ops->allocate(gpu->device, MEMORY_DEVICE,
                                      parameters_floats(&parameters) * (int64_t)sizeof(float),
                                      (void **)&parameters.sums));
+    parameters.rounded = (uint16_t *)parameters.sums; /* current, as after any earlier step */
+    parameters.rounded_version = parameters.version;
     const rondo_train_options recipe = RONDO_TRAIN_OPTIONS_INIT;
     struct updater updater;
     ck_ok(updater_open(&parameters, &recipe, &updater));
@@ -275,9 +351,9 @@ START_TEST(resnet50_moves_at_most_280_mb_an_image)
     /* With no room for a trial, each pass keeps the candidate that its shape suggests. */
     setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
     gpu->device->by_shape_alone = true;
-    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 280);
+    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 272);
     gpu->device->unfused_norms = true;
-    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 280);
+    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 272);
 
     updater_close(&updater);
     gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.sums);
@@ -292,10 +368,11 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("GPU fusion");
     TCase *tests = test_case(suite, "fusion");
-    tcase_add_loop_test(tests, fusion_saves_bytes_and_changes_no_update, 0, 2);
+    tcase_add_loop_test(tests, fusion_saves_bytes_and_changes_no_update, 0, 3);
     tcase_add_loop_test(tests, the_sum_of_operands_is_what_the_kernels_touch, 0,
                         COUNT_OF(small_cases));
+    tcase_add_test(tests, every_change_of_the_weights_reaches_their_bf16_copy);
     tcase_add_test(tests, a_profile_shares_the_bytes_out_among_the_layers);
-    tcase_add_test(tests, resnet50_moves_at_most_280_mb_an_image);
+    tcase_add_test(tests, resnet50_moves_at_most_272_mb_an_image);
     return suite;
 }

@@ -243,12 +243,12 @@ START_TEST(offsets_pass_two_to_the_31)
     const struct layer_call call = {.batch = 2,
                                     .inputs = {x},
                                     .output = on_device(NULL, sizeof got),
-                                    .cache = on_device(identity, sizeof identity),
+                                    .rounded = {on_device(identity, sizeof identity)},
                                     .workspace = on_device(NULL, layer.workspace_bytes)};
     ck_ok(layer.kernels->forward(&layer, &call));
     ck_ok(device_copy_now(device, got, call.output, sizeof got));
     ck_assert_mem_eq(got, corners, sizeof got);
-    void *buffers[] = {x, call.output, call.cache, call.workspace};
+    void *buffers[] = {x, call.output, (void *)call.rounded[0], call.workspace};
     for (int i = 0; i < COUNT_OF(buffers); i++)
         device->ops->release(device, MEMORY_DEVICE, buffers[i]);
     layer_destroy(&layer);

@@ -212,6 +212,7 @@ static const struct layer_case reader_cases[] = {
     {"linear", LINEAR(16, true), .input = {5, 2, 3, 8}},
     {"ResNet's pool", POOL(max_pool_layer, 3, 2, 1), .input = {2, 12, 9, 16}},
     {"pool, odd channels", POOL(max_pool_layer, 2, 3, 0), .input = {3, 9, 7, 3}},
+    {"average pool", POOL(avg_pool_layer, 3, 2, 1), .input = {2, 7, 6, 16}},
     {"shortcut", NORM(true, true), .input = {3, 13, 11, 24}, .second_input = true},
     {"shortcut, odd channels", NORM(true, false), .input = {3, 5, 3, 7}, .second_input = true},
 };

@@ -90,6 +90,10 @@ static struct layer_call forward_call(const struct layer *layer, struct usage us
     for (int i = 0; i < layer->parameter_count; i++) {
         call.parameters[i] = upload(buffers, &operands->parameters[i]);
         call.sums[i] = upload(buffers, &operands->sums[i]);
+        struct operand rounded = operands->parameters[i];
+        rounded.type = DTYPE_BF16;
+        if (layer->activations == DTYPE_BF16 && layer->parameters[i].role == PARAMETER_TRAINED)
+            call.rounded[i] = upload(buffers, &rounded);
     }
     if (layer->gives_moments)
         call.output_moments = scratch(buffers, 2 * layer->output.c * (int64_t)sizeof(float));
@@ -172,31 +176,50 @@ struct operand kernel_run(const struct layer *layer, struct usage usage, struct 
     return moments;
 }
 
+/* Returns the gradient that it leaves for the norm, and sets `sums` if it has gated that. */
+static void *run_reader_backward(const struct layer *reader, struct usage usage,
+                                 struct layer_call call, struct operands *operands,
+                                 struct buffers *buffers, const void **sums)
+{
+    const int input = reader->input_count - 1;
+    const bool gates = reader->taken[input].gate;
+    call = backward_call(reader, usage, call, upload(buffers, &operands->output_gradient), operands,
+                         buffers);
+    if (gates)
+        *sums = call.norms[input].gradient_sums =
+            scratch(buffers, 2 * reader->inputs[input].c * (int64_t)sizeof(float));
+    run_backward(reader, &call, operands);
+    if (usage.twice) {
+        call.norms[input].gated = gates;
+        run_backward(reader, &call, operands);
+    }
+    return call.input_gradients[input];
+}
+
 void kernel_run_pair(const struct layer *norm, const struct layer *reader, struct usage usage,
                      struct operands *of_norm, struct operands *of_reader)
 {
     struct buffers buffers = {.device = norm->device};
     const int input = reader->input_count - 1;
-    const struct norm_jobs jobs = reader->taken[input];
+    const bool applies = reader->taken[input].apply;
     struct layer_call first = forward_call(norm, usage, of_norm, &buffers);
     struct layer_call second = forward_call(reader, usage, of_reader, &buffers);
-    first.output = jobs.apply ? NULL : first.output;
-    second.inputs[input] = jobs.apply ? first.inputs[0] : first.output;
+    first.output = applies ? NULL : first.output;
+    second.inputs[input] = applies ? first.inputs[0] : first.output;
     second.norms[input] = (struct norm_operands){.x = first.inputs[0], .saved = first.saved};
     run_forward(norm, &first, of_norm);
     run_forward(reader, &second, of_reader);
 
-    second = backward_call(reader, usage, second, upload(&buffers, &of_reader->output_gradient),
-                           of_reader, &buffers);
-    if (jobs.gate)
-        first.gradient_sums = second.norms[input].gradient_sums =
-            scratch(&buffers, 2 * norm->output.c * (int64_t)sizeof(float));
-    run_backward(reader, &second, of_reader);
-    if (usage.twice) {
-        second.norms[input].gated = jobs.gate;
-        run_backward(reader, &second, of_reader);
+    void *gradient = NULL;
+    if (reader->norm_unpools) {
+        gradient = upload(&buffers, &of_reader->output_gradient);
+        first.pooled = (struct pooled_gradient){reader, second.saved};
+        usage.in_place = false;
+    } else {
+        gradient =
+            run_reader_backward(reader, usage, second, of_reader, &buffers, &first.gradient_sums);
     }
-    first = backward_call(norm, usage, first, second.input_gradients[input], of_norm, &buffers);
+    first = backward_call(norm, usage, first, gradient, of_norm, &buffers);
     run_backward(norm, &first, of_norm);
     download_sums(norm, &first, of_norm);
     download_sums(reader, &second, of_reader);

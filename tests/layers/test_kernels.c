@@ -1,6 +1,7 @@
 /* Every kernel and candidate of one back end, against the reference, over the case tables. */
 #include "core/numeric.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/pool/pool.h"
 #include "tests/layers/kernel_run.h"
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
@@ -201,6 +202,8 @@ static void pair_open(const struct layer_case *row, struct tail tail, struct usa
     case_layer(&norm, device->activations, usage, &pair->norm);
     case_layer(row, device->activations, usage, &pair->reader);
     pair->reader.offered[pair->reader.input_count - 1] = batch_norm_offer(&pair->norm);
+    /* A gradient that is added to has had another reader. */
+    pair->reader.norm_unpools = !usage.accumulate && norm_may_unpool(&pair->reader, device);
     pair->of_norm = operands_make(&norm, &pair->norm, usage);
     pair->of_reader = operands_make(row, &pair->reader, usage);
 }
@@ -236,6 +239,8 @@ static void run_references(const struct layer_case *row, struct tail tail, struc
     pair_open(row, tail, usage, want);
     const int input = want->reader.input_count - 1;
     struct operand *gradient = &want->of_reader.input_gradients[input];
+    if (want->reader.norm_unpools) /* the gradient between them is never stored, nor rounded */
+        gradient->type = want->of_norm.output_gradient.type = DTYPE_F32;
     reference_run(&ahead.norm, usage, false, &ahead.of_norm);
     pass_on(&ahead.of_norm.output, &want->of_reader.inputs[input]);
     for (int i = 0; i <= usage.twice; i++) {
@@ -295,6 +300,8 @@ START_TEST(a_reader_does_the_jobs_of_the_norm_before_it)
     const struct layer_case *row = &reader_table.cases[_i];
     const struct usage plain = {.in_place = true, .moments = true};
     check_reader(row, (struct tail){.relu = true}, plain);
+    if (row->type == &max_pool_layer)
+        check_reader(row, (struct tail){0}, (struct usage){.short_batch = true});
     check_reader(row, (struct tail){0}, (struct usage){.short_batch = true, .accumulate = true});
     check_reader(row, (struct tail){.residual = true, .relu = true}, plain);
     check_reader(row, (struct tail){.residual = true, .relu = true},

@@ -6,6 +6,8 @@
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
 
+#include <float.h>
+
 enum { COUNT = 64 * 140, SAMPLES = 7, STEPS = 5, LINE = 64 };
 
 /* A matrix of two chunks, a bias that starts at zero, and a norm's weight, each with a gap after.
@@ -16,6 +18,7 @@ static const struct trained_tensor tensors[] = {
 /* Laid out as one block, so that it goes to the device and back in one copy. */
 struct arrays {
     float values[COUNT], sums[COUNT];
+    uint16_t rounded[COUNT];
     int32_t blocked;
 };
 
@@ -56,7 +59,14 @@ static void tear_down(void)
 static void open_optimizer(void)
 {
     const struct optimizer_subject subject = {
-        resident->values, resident->sums, COUNT, &resident->blocked, tensors, COUNT_OF(tensors)};
+        .values = resident->values,
+        .sums = resident->sums,
+        .floats = COUNT,
+        .blocked = &resident->blocked,
+        .tensors = tensors,
+        .tensor_count = COUNT_OF(tensors),
+        .rounded = device->activations == DTYPE_BF16 ? resident->rounded : NULL,
+    };
     ck_ok(optimizer_open(device, &options, &subject, &optimizer));
 }
 
@@ -73,12 +83,17 @@ static void draw_gradients(double size)
 static void take_step(int64_t step, double lr)
 {
     ck_ok(device_copy_now(device, resident, &host, sizeof host));
-    ck_ok(optimizer.kernels->check_finite(device, resident->sums, COUNT, &resident->blocked));
+    if (optimizer.arrays.rounded && step == 1)
+        ck_ok(optimizer.kernels->round(device, resident->values, resident->rounded, COUNT));
+    if (!optimizer_takes_norms(&optimizer))
+        ck_ok(optimizer.kernels->check_finite(device, resident->sums, COUNT, &resident->blocked));
     ck_ok(optimizer_step(&optimizer, step, lr, SAMPLES));
     ck_ok(device_copy_now(device, &host, resident, sizeof host));
     for (int i = 0; i < COUNT; i++) {
         if (host.sums[i] != 0)
             ck_abort_msg("sum %d is left at %g", i, host.sums[i]);
+        if (optimizer.arrays.rounded && host.rounded[i] != bf16_from_float(host.values[i]))
+            ck_abort_msg("the bf16 copy of value %d is stale", i);
     }
 }
 
@@ -159,15 +174,27 @@ START_TEST(a_sum_that_is_not_finite_blocks_this_update_and_the_next)
 {
     const int places[] = {0, COUNT / 2 + 3, COUNT - 1};
     const float values[] = {NAN, INFINITY, -INFINITY};
-    options.optimizer = (rondo_optimizer)_i;
+    options.optimizer = (rondo_optimizer)(_i % 3);
+    options.clip_norm = _i >= 3;
     open_optimizer();
     for (int64_t step = 1; step <= 2; step++) {
         draw_gradients(1);
-        host.sums[places[_i]] = step == 1 ? values[_i] : 0;
+        host.sums[places[_i % 3]] = step == 1 ? values[_i % 3] : 0;
         take_step(step, 0.1);
         ck_assert_int_eq(host.blocked, 1);
         check_values(0);
     }
+}
+END_TEST
+
+START_TEST(the_norms_of_the_largest_finite_sums_block_nothing)
+{
+    options.clip_norm = 1;
+    open_optimizer();
+    for (int64_t i = 0; i < tensors[0].count; i++)
+        host.sums[i] = FLT_MAX;
+    take_step(1, 0.1);
+    ck_assert_int_eq(host.blocked, 0);
 }
 END_TEST
 
@@ -270,7 +297,8 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "kernels");
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, each_rule_follows_its_formula, 0, 6);
-    tcase_add_loop_test(tests, a_sum_that_is_not_finite_blocks_this_update_and_the_next, 0, 3);
+    tcase_add_loop_test(tests, a_sum_that_is_not_finite_blocks_this_update_and_the_next, 0, 6);
+    tcase_add_test(tests, the_norms_of_the_largest_finite_sums_block_nothing);
     tcase_add_loop_test(tests, an_average_moves_toward_its_source_unless_blocked, 0, 2);
     tcase_add_test(tests, fixed_point_keeps_a_small_sum_beside_large_ones);
     tcase_add_test(tests, fixed_point_holds_its_stated_range_and_no_more);
