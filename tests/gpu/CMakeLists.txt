@@ -50,6 +50,10 @@ rondo_test(gpu.precision COMMAND test_gpu_precision)
 rondo_test(gpu.nccl RANKS 3 COMMAND test_gpu_nccl)
 rondo_test(gpu.training RANKS 2 COMMAND test_gpu_training)
 
+rondo_test_program(test_gpu_fashion test_fashion.c)
+target_link_libraries(test_gpu_fashion PRIVATE test_training_results)
+rondo_test(gpu.fashion RANKS 2 COMMAND test_gpu_fashion)
+
 rondo_test_program(test_gpu_command test_command.c ../cli/shell.c)
 target_link_libraries(test_gpu_command PRIVATE test_patterns)
 add_dependencies(test_gpu_command rondo-sim)
