@@ -167,7 +167,11 @@ END_TEST
 
 START_TEST(every_variant_passes_the_autotuners_check)
 {
+    /* Its weights' gradients pass 256, so bf16 has to round them. */
+    const struct layer_case long_sums = {"long sums", CONV(1, .bias = false),
+                                         .input = {2, 45, 45, 8}};
     device->forced_kernel[0] = '\0';
+    run_case(&long_sums, false);
     for (int i = 0; i < COUNT_OF(fusable_cases); i++)
         run_case(&fusable_cases[i], false);
     const char *log = test_take_log();

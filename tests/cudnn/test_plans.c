@@ -3,6 +3,7 @@
 #include "engine/graph/graph.h"
 #include "layers/conv/cuda_fold.h"
 #include "layers/conv/cudnn/cuda_plan.h"
+#include "tests/layers/reference.h"
 #include "tests/support/test.h"
 
 #include <dlfcn.h>
@@ -84,6 +85,17 @@ static void add_if_new(struct shapes *shapes, const struct conv_problem *problem
     shapes->problems[shapes->count++] = *problem;
 }
 
+static struct conv_problem problem_of_layer(const struct layer *layer, struct device *device)
+{
+    const struct conv_config *config = layer->config;
+    return (struct conv_problem){device,
+                                 layer->inputs[0],
+                                 layer->output,
+                                 config->window,
+                                 .dilation = {config->dilation[0], config->dilation[1]},
+                                 .groups = config->groups};
+}
+
 /* Its convolutions and its linear layer, at ImageNet's size. */
 static void add_network(struct shapes *shapes, const char *name, enum dtype type)
 {
@@ -95,9 +107,7 @@ static void add_network(struct shapes *shapes, const char *name, enum dtype type
         const struct layer *layer = &graph->nodes[i].layer;
         if (!layer->type || strcmp(layer->type->kernels, "conv") != 0)
             continue;
-        const struct conv_config *config = layer->config;
-        struct conv_problem problem = {&shapes->device, layer->inputs[0],   layer->output,
-                                       config->window,  .dilation = {1, 1}, .groups = 1};
+        struct conv_problem problem = problem_of_layer(layer, &shapes->device);
         problem.x.type = problem.y.type = type;
         const struct conv_problem folded = conv_folded(&problem);
         add_if_new(shapes, &problem);
@@ -174,6 +184,31 @@ START_TEST(groups_and_dilation_have_plans)
 }
 END_TEST
 
+/* Any other failure would be a warning to the user. */
+START_TEST(an_odd_shape_has_a_plan_or_is_unsupported)
+{
+    need_cudnn(DESCRIBES_GPUS);
+    struct cudnn_descriptors owner = {0};
+    const struct cudnn_target target = describe_chip(chips, &owner);
+    const struct case_table *table = &case_tables[0];
+    ck_assert_str_eq(table->name, "conv");
+    for (const struct layer_case *row = table->cases; row < table->cases + table->count; row++) {
+        struct layer layer;
+        case_layer(row, DTYPE_BF16, (struct usage){0}, &layer);
+        const struct conv_problem problem = problem_of_layer(&layer, &no_device);
+        const struct cudnn_convolution convolution =
+            cudnn_convolution_of(&problem, _i, problem.x.n, 0);
+        struct cudnn_plan plan;
+        const rondo_status status = cudnn_plan_build(target, &convolution, 0, INT64_MAX, &plan);
+        ck_assert_msg(status == RONDO_OK || status == RONDO_ERROR_UNAVAILABLE, "%s: %s", row->name,
+                      rondo_error_message());
+        cudnn_plan_release(&plan);
+        layer_destroy(&layer);
+    }
+    cudnn_destroy(&owner);
+}
+END_TEST
+
 START_TEST(an_output_of_the_wrong_size_is_refused)
 {
     need_cudnn(DESCRIBES_GPUS);
@@ -218,6 +253,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, every_pass_of_the_resnets_has_a_plan, 0,
                         COUNT_OF(chips) * COUNT_OF(precisions));
     tcase_add_loop_test(tests, groups_and_dilation_have_plans, 0, COUNT_OF(chips));
+    tcase_add_loop_test(tests, an_odd_shape_has_a_plan_or_is_unsupported, 0, CONV_PASSES);
     tcase_add_test(tests, an_output_of_the_wrong_size_is_refused);
     tests = test_case(suite, "fused");
     tcase_add_loop_test(tests, each_fusion_has_an_engine, 0, COUNT_OF(chips));
