@@ -145,10 +145,10 @@ rondo_status settings_parse(const struct command *command, int argc, char **argv
         return OUT_OF_MEMORY();
     TRY(read_command_line(command, argc, argv, settings));
     TRY(check_operands(command, settings));
-    json_t *flags = json_copy(settings->given), *file = json_object();
+    settings->flags = json_copy(settings->given);
+    json_t *flags = settings->flags, *file = json_object();
     const rondo_status status =
         flags && file ? apply_all(command, flags, file, settings) : OUT_OF_MEMORY();
-    json_decref(flags);
     json_decref(file);
     return status == RONDO_OK ? check_required(command, settings) : status;
 }
@@ -161,5 +161,6 @@ void settings_release(struct settings *settings)
             option->type->release((char *)settings + option->offset);
     }
     free(settings->operands);
+    json_decref(settings->flags);
     json_decref(settings->given);
 }

@@ -70,6 +70,11 @@ struct shown_text show_class(const rondo_model_info *model, int64_t class)
                                         : format_short("%" PRId64, class).text);
 }
 
+struct shown_text show_sample(int64_t number, const char *name)
+{
+    return show_text(name ? name : format_short("%" PRId64, number).text);
+}
+
 json_t *class_name_json(const rondo_model_info *model, int64_t class)
 {
     return model->class_names ? json_from_text(model->class_names[class]) : json_null();

@@ -22,6 +22,9 @@ void class_names_release(struct class_names *names);
 /* Its name, or else its number. */
 struct shown_text show_class(const rondo_model_info *model, int64_t class);
 
+/* Its file's name, which may be NULL, or else its number. */
+struct shown_text show_sample(int64_t number, const char *name);
+
 /* Its name, or else null. */
 json_t *class_name_json(const rondo_model_info *model, int64_t class);
 

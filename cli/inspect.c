@@ -84,6 +84,7 @@ static rondo_status inspect(struct session *session, float *mean, float *std)
     const struct settings *settings = session->settings;
     const rondo_dataset_info *info = rondo_dataset_describe(session->data);
     TRY(rondo_dataset_measure(session->data, mean, std));
+    TRY(rondo_dataset_check(session->data, mean, std));
     print_summary(info, mean, std);
     if (settings->sheet) {
         const rondo_draw_options drawing = session_draw_options(session);
@@ -97,7 +98,11 @@ static rondo_status run(struct session *session)
 {
     rondo_dataset_options options = session_data_options(session);
     options.path = session->settings->operands[0];
+    if (!session->settings->sheet)
+        TRY(session_refuse_flags(session, FLAGS("augment", "samples", "seed", "no-shuffle"),
+                                 "without --sheet"));
     TRY(rondo_dataset_open(&options, session->group, &session->data));
+    TRY(session_refuse_data_flags(session));
     const int64_t channels = rondo_dataset_describe(session->data)->channels;
     float *statistics = calloc((size_t)channels, 2 * sizeof *statistics);
     if (!statistics)

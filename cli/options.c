@@ -12,6 +12,7 @@ const struct settings default_settings = {
     .predict = RONDO_PREDICT_OPTIONS_INIT,
     .run = RONDO_RUN_OPTIONS_INIT,
     .serve = SERVE_OPTIONS_INIT,
+    .mistakes = 10,
     .untimed_steps = 3,
     .scale = {.modes = SCALE_WEAK | SCALE_STRONG, .repeats = 3, .job_timeout = 900},
     .profile = RONDO_PROFILE_OPTIONS_INIT,
@@ -46,6 +47,10 @@ static const struct choice augmentations[] = {{"none", 0},
                                               {0}};
 static const struct choice layouts[] = {
     {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
+static const struct choice metadata_uses[] = {
+    {"apply", RONDO_METADATA_APPLY}, {"ignore", RONDO_METADATA_IGNORE}, {0}};
+static const struct choice subsets[] = {
+    {"val", SUBSET_VALIDATION}, {"train", SUBSET_TRAINING}, {0}};
 static const struct choice last_batches[] = {
     {"drop", RONDO_LAST_BATCH_DROP}, {"keep", RONDO_LAST_BATCH_KEEP}, {0}};
 static const struct choice optimizers[] = {{"sgd", RONDO_OPTIMIZER_SGD},
@@ -121,14 +126,24 @@ const struct option_row option_table[] = {
      FIELD(path_value, data.path), COMMAND_DOCTOR},
     {"val", "PATH", "validation data, scored after each epoch and at the end",
      FIELD(path_value, validation.path), COMMAND_TRAIN, .excludes = "val-split"},
-    {"val-split", "FRACTION", "hold out this share of the data for validation, chosen by --seed",
+    {"val-split", "FRACTION", "hold out this share of each class for validation, chosen by --seed",
      FIELD(real_value, val_split), COMMAND_TRAIN, .excludes = "val",
      .limits = {0, 1, .above_min = true, .below_max = true}},
+    {"split", "FILE", "take only one side of the data, as a run's split.json divides it",
+     FIELD(path_value, split), SCORING},
+    {"subset", NULL, "which side that is",
+     FIELD(choice_value, subset), SCORING, .limits.choices = subsets},
     {"size", "N|HxW", "the network's input, to which images are resized",
      FIELD(size_value, size), OPENING, .fallback = "their own, or 224 if they differ"},
-    {"channels", "1|3", "decode photos as grey or as RGB",
-     FIELD(integer_value, data.photo_shape[2]), OPENING, .limits = {1, 3},
-     .fallback = "1 if all are grey"},
+    {"channels", "1|3", "read images as grey or as RGB",
+     FIELD(integer_value, data.channels), OPENING, .limits = {1, 3},
+     .fallback = "the weights', or their own"},
+    {"exif-rotation", NULL, "turn photos upright; torchvision ignores their orientation",
+     FIELD(choice_value, data.exif_rotation), OPENING, .limits.choices = metadata_uses,
+     .fallback = "as the weights or the shards say, else apply"},
+    {"cf-attributes", NULL, "unpack and mask values by scale_factor, _FillValue and their like",
+     FIELD(choice_value, data.cf_attributes), OPENING, .limits.choices = metadata_uses,
+     .fallback = "as the weights say, else apply"},
     {"samples", "N", "samples to read",
      FIELD(integer_value, samples), COMMAND_BENCH_LOADER, .limits.min = 1, .fallback = "one epoch"},
     {"shape", "HxWxC", "of random images, or of --data that is stored as flat rows",
@@ -178,7 +193,7 @@ const struct option_row option_table[] = {
     {"weights", "FILE", "a safetensors file, from rondo or from PyTorch",
      FIELD(path_value, weights), COMMAND_BENCH_INFER, .excludes = "url"},
     {"class-names", "FILE", "a text file with each class's name on a line, in order",
-     FIELD(path_value, class_names), COMMAND_PREDICT | COMMAND_EXPORT | COMMAND_SERVE,
+     FIELD(path_value, class_names), SCORING | COMMAND_EXPORT | COMMAND_SERVE,
      .fallback = "the weights' own"},
     {"size", "N|HxW", "the height and width of the network's input",
      FIELD(size_value, size), COMMAND_SERVE | COMMAND_EXPORT | COMMAND_BENCH_INFER,
@@ -290,6 +305,8 @@ const struct option_row option_table[] = {
      FIELD(path_value, out), COMMAND_REPORT, .required = COMMAND_REPORT},
     {"top", "N", "classes to list for each image; 0 lists no images",
      FIELD(integer_value, predict.top), COMMAND_PREDICT},
+    {"mistakes", "N", "the most misclassified samples to list",
+     FIELD(integer_value, mistakes), COMMAND_EVAL},
     {"logits", "OUT.h5", "write /logits, float32 [images, classes], to this HDF5 file",
      FIELD(path_value, predict.logits_path), COMMAND_PREDICT},
     {"overwrite", NULL, "replace the shards of an earlier pack, once the new ones are whole",

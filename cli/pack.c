@@ -53,7 +53,7 @@ const struct command pack_command = {
         "Writes shards that train reads at full speed, on all ranks and threads. They appear in "
         "DIR "
         "only once all are whole.\n"
-        "IMAGE_FOLDER holds one folder of JPEG or PNG files for each class. Classes are numbered "
+        "IMAGE_FOLDER holds one folder of image files for each class. Classes are numbered "
         "in "
         "byte order of name, and the photos stay compressed. Pack training and validation data "
         "apart: train matches their classes by name.",

@@ -10,6 +10,9 @@
 struct listing {
     const struct settings *settings;
     const rondo_model_info *model;
+    rondo_dataset *data;
+    int64_t number;   /* of the sample at hand */
+    const char *name; /* of its file, or NULL */
     /* Gathers one line, or with --json all the predictions, as text: a million of them would take
      * gigabytes as JSON values. */
     FILE *out;
@@ -25,12 +28,8 @@ static rondo_status finish_text(struct listing *listing)
 
 static rondo_status list_as_line(struct listing *listing, const rondo_prediction *prediction)
 {
-    const struct settings *settings = listing->settings;
     rewind(listing->out);
-    if (settings->operand_count > 0)
-        fputs(show_text(settings->operands[prediction->sample]).text, listing->out);
-    else
-        fprintf(listing->out, "%" PRId64, prediction->sample);
+    fputs(show_sample(listing->number, listing->name).text, listing->out);
     for (int64_t i = 0; i < prediction->count; i++)
         fprintf(listing->out, "\t%s\t%.4f", show_class(listing->model, prediction->classes[i]).text,
                 prediction->probabilities[i]);
@@ -41,17 +40,15 @@ static rondo_status list_as_line(struct listing *listing, const rondo_prediction
 
 static rondo_status list_as_json(struct listing *listing, const rondo_prediction *prediction)
 {
-    const struct settings *settings = listing->settings;
     json_t *top = json_array();
     for (int64_t i = 0; i < prediction->count; i++)
         json_array_append_new(
             top, json_pack("{si so so}", "class", prediction->classes[i], "name",
                            class_name_json(listing->model, prediction->classes[i]), "probability",
                            json_from_float(prediction->probabilities[i])));
-    json_t *file =
-        settings->operand_count > 0 ? json_from_text(settings->operands[prediction->sample]) : NULL;
-    json_t *entry = json_pack("{sI so* so}", "sample", (json_int_t)prediction->sample, "file", file,
-                              "top", top);
+    json_t *file = listing->name ? json_from_text(listing->name) : NULL;
+    json_t *entry =
+        json_pack("{sI so* so}", "sample", (json_int_t)listing->number, "file", file, "top", top);
     char *text = format_json(entry, JSON_COMPACT);
     json_decref(entry);
     const bool listed =
@@ -67,6 +64,8 @@ static rondo_status list_prediction(const rondo_prediction *prediction, void *us
                     format_count(prediction->sample + 1).text, plural(prediction->sample + 1));
     if (prediction->count == 0)
         return RONDO_OK;
+    TRY(rondo_dataset_identify(listing->data, prediction->sample, &listing->number,
+                               &listing->name));
     return listing->settings->json ? list_as_json(listing, prediction)
                                    : list_as_line(listing, prediction);
 }
@@ -98,13 +97,14 @@ static rondo_status predict(struct session *session)
     if (settings->operand_count > 0 && settings->data.path)
         return REFUSE("image files and --data were both given; keep one");
     if (settings->operand_count == 0 && !settings->data.path)
-        return REFUSE("'rondo predict' needs JPEG or PNG files, or --data PATH");
+        return REFUSE("'rondo predict' needs image files, or --data PATH");
     session->ignores_labels = true;
     TRY(settings->data.path ? session_open_data(session, RONDO_DATA_VALIDATION)
                             : session_open_photos(session));
     TRY(session_open_model(session, false));
 
-    struct listing listing = {.settings = settings, .model = rondo_model_describe(session->model)};
+    struct listing listing = {
+        .settings = settings, .model = rondo_model_describe(session->model), .data = session->data};
     listing.out = open_memstream(&listing.text, &listing.bytes);
     if (!listing.out)
         return OUT_OF_MEMORY();

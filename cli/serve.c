@@ -42,7 +42,7 @@ const struct command serve_command = {
     .summary = "answer inference requests over HTTP",
     .usage = "--weights FILE [OPTION...]",
     .description =
-        "Speaks the Open Inference Protocol, as Triton's clients do, and also takes a JPEG or PNG "
+        "Speaks the Open Inference Protocol, as Triton's clients do, and also takes an image "
         "at /v2/models/NAME/classify. It has no authentication, so it belongs behind a proxy.\n"
         "Under mpirun, rank 0 takes the requests, and every rank computes. Each measures its own "
         "best batch size at the start. On SIGUSR1, SIGTERM or Ctrl-C, the server answers what it "

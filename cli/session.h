@@ -28,7 +28,18 @@ struct session {
 rondo_dataset_options session_data_options(const struct session *session);
 rondo_draw_options session_draw_options(const struct session *session);
 
-/* Collective. Opens --data in this role, and sets `validation` from --val or --val-split. */
+/* Refuses the first of `names`, a list that ends in NULL, that was given, since it has no effect
+ * `reason`. One from a config file or on a resume only gets a warning, as those must keep working.
+ */
+rondo_status session_refuse_flags(const struct session *session, const char *const *names,
+                                  const char *reason);
+#define FLAGS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* The same for flags that do not apply to the kind of data that was opened. */
+rondo_status session_refuse_data_flags(const struct session *session);
+
+/* Collective. Opens --data in this role, or its --subset, as --weights or the run to resume read
+ * theirs, and sets `validation` from --val or --val-split. */
 rondo_status session_open_data(struct session *session, rondo_data_role role);
 
 /* Collective. Opens the operands, as photos for the network of --weights. */

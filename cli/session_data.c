@@ -1,6 +1,8 @@
 /* The one place where data flags become the library's options. */
 #include "cli/session.h"
 
+#include <string.h>
+
 rondo_dataset_options session_data_options(const struct session *session)
 {
     const struct settings *settings = session->settings;
@@ -14,31 +16,73 @@ rondo_dataset_options session_data_options(const struct session *session)
     return options;
 }
 
+rondo_status session_refuse_flags(const struct session *session, const char *const *names,
+                                  const char *reason)
+{
+    const struct settings *settings = session->settings;
+    for (; *names; names++) {
+        if (json_object_get(settings->flags, *names) && !settings->run.resume)
+            return REFUSE("--%s has no effect %s; leave it out", *names, reason);
+        if (json_object_get(settings->given, *names))
+            rondo_log(RONDO_LOG_WARNING, "--%s has no effect %s", *names, reason);
+    }
+    return RONDO_OK;
+}
+
+rondo_status session_refuse_data_flags(const struct session *session)
+{
+    const rondo_dataset_info *data = rondo_dataset_describe(session->data);
+    const rondo_dataset_info *validation =
+        session->validation ? rondo_dataset_describe(session->validation) : data;
+    if (data->photos && validation->photos)
+        TRY(session_refuse_flags(session, FLAGS("layout", "shape", "cf-attributes"), "on photos"));
+    if (!data->photos && !validation->photos)
+        TRY(session_refuse_flags(session, FLAGS("exif-rotation"), "on arrays of pixels"));
+    if (session->settings->data.label_base > data->label_base)
+        TRY(session_refuse_flags(session, FLAGS("label-base"), "on one-hot labels"));
+    return RONDO_OK;
+}
+
 /* Validation data is read as the training data turned out to be. */
 static rondo_status open_validation(struct session *session, rondo_dataset_options options)
 {
+    const struct settings *settings = session->settings;
     const rondo_dataset_info *training = rondo_dataset_describe(session->data);
-    options.path = session->settings->validation.path;
-    options.labels = session->settings->validation.labels;
+    rondo_reading reading;
+    TRY(rondo_group_agree(session->group, rondo_dataset_reading(session->data, &reading)));
+    options.path = settings->validation.path;
+    options.labels = settings->validation.labels;
     options.role = RONDO_DATA_VALIDATION;
     options.label_base = training->label_base;
-    options.photo_shape[0] = training->height;
-    options.photo_shape[1] = training->width;
-    options.photo_shape[2] = training->channels;
-    return rondo_dataset_open(&options, session->group, &session->validation);
+    options.reading = &reading;
+    TRY(rondo_dataset_open(&options, session->group, &session->validation));
+    const rondo_dataset_info *validation = rondo_dataset_describe(session->validation);
+    if (strcmp(training->path, validation->path) == 0 &&
+        strcmp(training->layout, validation->layout) == 0)
+        print_note("--val is the training data, so its scores say nothing of new images");
+    return RONDO_OK;
 }
 
-/* Photos are decoded with the weights' channels, and for scoring, at the weights' size too. */
-static rondo_status follow_weights(const char *weights, rondo_dataset_options *options)
+static rondo_status find_reading(const struct session *session, bool for_training,
+                                 rondo_reading *reading)
 {
-    int64_t height = 0, width = 0, channels = 0;
-    TRY(rondo_weights_input_size(weights, &height, &width, &channels));
-    if (options->role != RONDO_DATA_TRAINING) {
-        options->photo_shape[0] = height;
-        options->photo_shape[1] = width;
+    const struct settings *settings = session->settings;
+    *reading = (rondo_reading){""};
+    if (settings->weights)
+        TRY(rondo_group_agree(session->group,
+                              rondo_weights_reading(settings->weights, for_training, reading)));
+    return settings->run.resume ? rondo_run_reading(settings->out, session->group, reading)
+                                : RONDO_OK;
+}
+
+static rondo_status take_subset(struct session *session)
+{
+    rondo_dataset *whole = session->data;
+    TRY(rondo_dataset_split_as(whole, session->settings->split, &session->validation));
+    if (session->settings->subset == SUBSET_VALIDATION) {
+        session->data = session->validation;
+        session->validation = whole;
     }
-    if (!options->photo_shape[2])
-        options->photo_shape[2] = channels;
     return RONDO_OK;
 }
 
@@ -47,27 +91,36 @@ rondo_status session_open_data(struct session *session, rondo_data_role role)
     const struct settings *settings = session->settings;
     if (settings->validation.labels && !settings->validation.path)
         return REFUSE("--val-labels needs --val");
+    if (!settings->split)
+        TRY(session_refuse_flags(session, FLAGS("subset"), "without --split"));
+    rondo_reading reading;
+    TRY(find_reading(session, role == RONDO_DATA_TRAINING, &reading));
     rondo_dataset_options options = session_data_options(session);
-    options.role = settings->val_split > 0 ? RONDO_DATA_TRAINING : role;
-    if (settings->weights)
-        TRY(rondo_group_agree(session->group, follow_weights(settings->weights, &options)));
+    options.role = settings->split ? RONDO_DATA_TRAINING : role;
+    options.reading = &reading;
     TRY(rondo_dataset_open(&options, session->group, &session->data));
-    if (settings->val_split > 0)
-        return rondo_dataset_split(session->data, settings->val_split, settings->train.seed,
-                                   &session->validation);
-    return settings->validation.path ? open_validation(session, options) : RONDO_OK;
+    if (settings->split)
+        TRY(take_subset(session));
+    else if (settings->val_split > 0)
+        TRY(rondo_dataset_split_stratified(session->data, settings->val_split, settings->train.seed,
+                                           &session->validation));
+    else if (settings->validation.path)
+        TRY(open_validation(session, options));
+    return session_refuse_data_flags(session);
 }
 
 rondo_status session_open_photos(struct session *session)
 {
     const struct settings *settings = session->settings;
+    TRY(session_refuse_flags(
+        session, FLAGS("layout", "shape", "cf-attributes", "cache", "stage", "split", "subset"),
+        "on image files"));
+    rondo_reading reading;
+    TRY(find_reading(session, false, &reading));
     rondo_dataset_options options = session_data_options(session);
-    TRY(rondo_group_agree(session->group, follow_weights(settings->weights, &options)));
-    const int64_t *shape = options.photo_shape;
-    return rondo_dataset_open_photos(settings->operands, settings->operand_count,
-                                     options.height ? options.height : shape[0],
-                                     options.width ? options.width : shape[1],
-                                     shape[2] ? shape[2] : 3, session->group, &session->data);
+    options.reading = &reading;
+    return rondo_dataset_open_photos_as(settings->operands, settings->operand_count, &options,
+                                        session->group, &session->data);
 }
 
 rondo_draw_options session_draw_options(const struct session *session)

@@ -57,6 +57,9 @@ struct settings {
     struct shape shape, size;
     int64_t classes, samples;
     double val_split;
+    const char *split;
+    enum subset { SUBSET_VALIDATION, SUBSET_TRAINING } subset;
+    int64_t mistakes;
     const char *sheet;
     rondo_pack_options pack;
 
@@ -83,6 +86,7 @@ struct settings {
     /* Not options. */
     const char **operands; /* the arguments that are not flags */
     int operand_count;
+    json_t *flags; /* the text of each option that a flag set, by name */
     json_t *given; /* the text of each option that a flag or the config file set, by name */
 };
 

@@ -173,6 +173,8 @@ static rondo_status train(struct session *session)
     const struct settings *settings = session->settings;
     if (!settings->model && !settings->weights)
         return REFUSE("'rondo train' needs --model NAME: the network, such as resnet18");
+    if (settings->weights && settings->zero_init_residual)
+        TRY(session_refuse_flags(session, FLAGS("zero-init-residual"), "with --init"));
     TRY(session_open_data(session, RONDO_DATA_TRAINING));
     TRY(rondo_group_set_timeout(session->group, settings->train.timeout)); /* --stage lifts it */
     TRY(open_trainer(session));

@@ -10,7 +10,7 @@ find_package(ZLIB)
 rondo_require(ZLIB_FOUND zlib zlib1g-dev)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/image/(jpeg|png)[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(image/(bmp|exif|jpeg|png|tiff|webp)|unicode)[^/]*$")
 
 # An imported target is known only in the folder that found it, so these go by their paths.
 function(rondo_data_uses include_dirs libraries)
@@ -39,5 +39,24 @@ foreach(format JPEG PNG)
     endif()
     set_property(GLOBAL PROPERTY RONDO_HAS_${format} ${${format}_FOUND})
 endforeach()
+
+# rondo_data_option(<NAME> <source> <what> <Debian's package> <pkg-config module>...): builds
+# <source>.c if the modules are there, and otherwise <source>_absent.c.
+macro(rondo_data_option name source what package)
+    pkg_check_modules(${name} QUIET ${ARGN})
+    if(${name}_FOUND)
+        list(APPEND sources ${source}.c)
+        rondo_data_uses("${${name}_INCLUDE_DIRS}" "${${name}_LINK_LIBRARIES}")
+    else()
+        list(APPEND sources ${source}_absent.c)
+        message(STATUS "${what} left out (Debian's package is ${package})")
+    endif()
+    set_property(GLOBAL PROPERTY RONDO_HAS_${name} ${${name}_FOUND})
+endmacro()
+rondo_data_option(TIFF image/tiff "TIFF files are" libtiff-dev libtiff-4>=4.5)
+rondo_data_option(WEBP image/webp "WebP files are" libwebp-dev libwebp libwebpdemux)
+rondo_data_option(BMP image/bmp "BMP files are" libstb-dev stb)
+rondo_data_option(EXIF image/exif "EXIF rotation is" libexif-dev libexif)
+rondo_data_option(UNICODE unicode "Unicode normalisation is" libutf8proc-dev libutf8proc)
 
 target_sources(rondo_objects PRIVATE ${sources})

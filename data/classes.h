@@ -12,4 +12,9 @@ rondo_status label_from_number(double value, const char *source, int64_t row, in
 /* Names go into JSON, so they must be UTF-8. */
 rondo_status class_name_check(const char *name, const char *source);
 
+/* Sets places[i] to where names[i] is in `others`, or to -1. Names are compared in one Unicode
+ * form. One that `others` has twice, as ImageNet has "crane", matches only in its own place. */
+rondo_status class_names_match(const char *const *names, int64_t count, const char *const *others,
+                               int64_t other_count, int32_t *places);
+
 #endif

@@ -5,7 +5,6 @@
 #include "core/quota.h"
 #include "data/classes.h"
 #include "data/image/photo.h"
-#include "data/order.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -18,9 +17,6 @@ static rondo_status check_options(rondo_dataset_options *options, const rondo_gr
 {
     if (!options->path || !options->path[0])
         return FAIL(RONDO_ERROR_INPUT, "the data's path is empty");
-    if ((unsigned)options->layout > RONDO_LAYOUT_NCWH ||
-        (unsigned)options->role > RONDO_DATA_VALIDATION)
-        return FAIL(RONDO_ERROR_INPUT, "the data's layout or role is not one that rondo knows");
     if (options->label_base < -1 || options->label_base > 1)
         return FAIL(RONDO_ERROR_INPUT, "--label-base must be 0 or 1");
     if (options->unlabelled) {
@@ -41,51 +37,17 @@ static rondo_status check_options(rondo_dataset_options *options, const rondo_gr
 
 static rondo_status check_ranks_agree(const rondo_dataset_options *o, rondo_group *group)
 {
-    char text[2 * MESSAGE_BYTES];
+    char text[3 * MESSAGE_BYTES];
     snprintf(text, sizeof text,
              "the data %.1500s\n--labels %.1500s\nrole %d\n--layout %d\n--shape %" PRId64
              "x%" PRId64 "x%" PRId64 "\n--label-base %" PRId64 "\n--size %" PRId64 "x%" PRId64
-             "\nphotos of %" PRId64 "x%" PRId64 "x%" PRId64 "\n%s --stage",
+             "\nphotos of %" PRId64 "x%" PRId64 "x%" PRId64 "\n%s --stage\n--channels %" PRId64
+             "\nEXIF %d\nCF %d\nthe reading %.1023s",
              o->path, o->labels ? o->labels : "unset", o->role, o->layout, o->shape[0], o->shape[1],
              o->shape[2], o->label_base, o->height, o->width, o->photo_shape[0], o->photo_shape[1],
-             o->photo_shape[2], o->stage ? "a" : "no");
+             o->photo_shape[2], o->stage ? "a" : "no", o->channels, o->exif_rotation,
+             o->cf_attributes, o->reading ? o->reading->text : "");
     return rondo_group_check_same(group, text);
-}
-
-/* Height and width are 0 for photos of differing sizes. */
-static struct image_shape stored_shape(const struct index *index)
-{
-    struct image_shape shape = index->shards[0].shape;
-    for (int64_t i = 1; i < index->count; i++)
-        shape = photo_common_shape(shape, index->shards[i].shape);
-    return shape;
-}
-
-static rondo_status settle_shape(rondo_dataset *dataset, const rondo_dataset_options *options)
-{
-    const struct index *index = store_index(dataset->store);
-    const struct image_shape stored = stored_shape(index);
-    struct image_shape shape = stored;
-    if (index->shards[0].photos) {
-        const int64_t *wanted = options->photo_shape;
-        shape.height = wanted[0] ? wanted[0] : stored.height ? stored.height : DEFAULT_PHOTO_SIDE;
-        shape.width = wanted[1] ? wanted[1] : stored.width ? stored.width : DEFAULT_PHOTO_SIDE;
-        shape.channels = wanted[2] ? wanted[2] : stored.channels;
-        if (shape.channels != 1 && shape.channels != 3)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s holds photos, which have 1 or 3 channels, not %" PRId64, options->path,
-                        shape.channels);
-    }
-    if (options->height) {
-        shape.height = options->height;
-        shape.width = options->width;
-    }
-    dataset->resizes = !image_same_size(shape, stored);
-    dataset->info.height = shape.height;
-    dataset->info.width = shape.width;
-    dataset->info.channels = shape.channels;
-    dataset->info.pixel_type = shape.type;
-    return image_check_shape(shape, options->path);
 }
 
 static void publish_texts(rondo_dataset *dataset)
@@ -98,7 +60,8 @@ static void publish_texts(rondo_dataset *dataset)
 
 /* Local. Takes over the index. */
 static rondo_status assemble(struct index index, const rondo_dataset_options *options,
-                             bool in_order, rondo_group *group, rondo_dataset **result)
+                             const struct reading *followed, bool in_order, rondo_group *group,
+                             rondo_dataset **result)
 {
     if (ALLOCATE(result, 1) != RONDO_OK) {
         index_free(&index);
@@ -110,12 +73,14 @@ static rondo_status assemble(struct index index, const rondo_dataset_options *op
     dataset->info.samples = index.samples;
     dataset->info.files = index.files;
     dataset->info.unlabelled = options->unlabelled;
+    dataset->info.photos = index.shards[0].photos ? index.samples : 0;
     for (int64_t i = 0; i < index.count; i++)
         dataset->info.file_bytes += index.shards[i].stamp.bytes;
     TRY(store_create(index, in_order ? 0 : options->cache_bytes, &dataset->store));
     TRY(format_text(&dataset->text[DATASET_PATH], "%s", options->path));
-    TRY(settle_shape(dataset, options));
-    TRY(dataset_settle_classes(dataset, options));
+    publish_texts(dataset);
+    TRY(dataset_settle_reading(dataset, options, followed, dataset_stored_shape(dataset, true)));
+    TRY(dataset_settle_classes(dataset, options, followed));
     TRY(dataset_count_classes(dataset));
     TRY(dataset_explain(dataset, options));
     publish_texts(dataset);
@@ -135,12 +100,13 @@ static rondo_status open_dataset(const rondo_dataset_options *given, bool in_ord
                                  rondo_group *group, rondo_dataset **dataset)
 {
     *dataset = NULL;
-    rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
-    rondo_status status = options_adopt(&options, given, "rondo_dataset_options");
+    rondo_dataset_options options;
+    struct reading followed = READING_OPEN;
+    rondo_status status = dataset_adopt_options(given, &options, &followed);
     TRY(rondo_group_agree(group, status == RONDO_OK ? check_options(&options, group) : status));
     TRY(check_ranks_agree(&options, group));
     struct index index = {0};
-    status = index_build(&options, group, &index);
+    status = index_build(&options, &followed, group, &index);
     if (status == RONDO_OK && options.stage)
         status = index_stage(&index, options.stage, group);
     if (status != RONDO_OK) {
@@ -148,7 +114,8 @@ static rondo_status open_dataset(const rondo_dataset_options *given, bool in_ord
         return status;
     }
     return dataset_keep_unless_failed(
-        rondo_group_agree(group, assemble(index, &options, in_order, group, dataset)), dataset);
+        rondo_group_agree(group, assemble(index, &options, &followed, in_order, group, dataset)),
+        dataset);
 }
 
 rondo_status rondo_dataset_open(const rondo_dataset_options *options, rondo_group *group,
@@ -169,6 +136,8 @@ rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words)
     for (int i = 0; i < DATASET_TEXTS; i++)
         TRY(format_text(&dataset->text[i], "%s", i == DATASET_ADVICE ? "" : words));
     publish_texts(dataset);
+    if (!dataset->reading.format)
+        dataset->reading = READING_OPEN;
     return dataset_count_classes(dataset);
 }
 
@@ -191,65 +160,22 @@ rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t wi
     return dataset_keep_unless_failed(dataset_describe_as(*dataset, "synthetic data"), dataset);
 }
 
-static rondo_status deal_members(rondo_dataset *dataset, uint64_t seed, rondo_dataset *part)
+rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **result)
 {
-    const int64_t total = dataset->info.samples, held = part->info.samples;
-    int64_t *kept = NULL;
-    TRY(ALLOCATE(&part->members, held));
-    TRY(ALLOCATE(&kept, total - held));
-    const struct order order = order_make(total, random_stream(seed, RANDOM_SPLIT, 0, 0));
-    for (int64_t i = 0, taken = 0; i < total; i++) {
-        const int64_t member = dataset->members ? dataset->members[i] : i;
-        if (order_at(&order, i) < held)
-            part->members[taken++] = member;
-        else
-            kept[i - taken] = member;
-    }
-    free(dataset->members);
-    dataset->members = kept;
-    dataset->info.samples = total - held;
-    return RONDO_OK;
-}
-
-static rondo_status split(rondo_dataset *dataset, double fraction, uint64_t seed,
-                          rondo_dataset **result)
-{
-    const int64_t total = dataset->info.samples;
-    const int64_t held = fraction > 0 && fraction < 1 ? llround(fraction * (double)total) : 0;
-    if (!dataset->store)
-        return FAIL(RONDO_ERROR_INPUT, "only data in files can be split, not %s",
-                    dataset->info.path);
-    if (held < 1 || held >= total)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--val-split %g leaves one side of the %" PRId64
-                    " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
-                    fraction, total, dataset->info.path);
     TRY(ALLOCATE(result, 1));
     rondo_dataset *part = *result;
     *part = (rondo_dataset){.info = dataset->info,
                             .group = dataset->group,
                             .store = store_share(dataset->store),
-                            .resizes = dataset->resizes};
-    part->info.samples = held;
+                            .resizes = dataset->resizes,
+                            .reading = dataset->reading,
+                            .follows = dataset->follows,
+                            .unscaled = dataset->unscaled,
+                            .held_out = true};
     for (int i = 0; i < DATASET_TEXTS; i++)
         TRY(format_text(&part->text[i], "%s", dataset->text[i]));
     publish_texts(part);
-    TRY(deal_members(dataset, seed, part));
-    TRY(dataset_count_classes(dataset));
-    return dataset_count_classes(part);
-}
-
-rondo_status rondo_dataset_split(rondo_dataset *dataset, double fraction, uint64_t seed,
-                                 rondo_dataset **held_out)
-{
-    REQUIRE(dataset);
-    REQUIRE(held_out);
-    *held_out = NULL;
-    char text[96];
-    snprintf(text, sizeof text, "--val-split %.17g\n--seed %" PRIu64, fraction, seed);
-    TRY(rondo_group_check_same(dataset->group, text));
-    return dataset_keep_unless_failed(
-        rondo_group_agree(dataset->group, split(dataset, fraction, seed, held_out)), held_out);
+    return RONDO_OK;
 }
 
 struct place dataset_place(const rondo_dataset *dataset, int64_t sample)
@@ -266,6 +192,40 @@ int32_t dataset_label(const rondo_dataset *dataset, int64_t sample)
         return dataset->model_classes[dataset->labels[sample]];
     return dataset->model_classes
         [dataset->store ? dataset_place(dataset, sample).class : sample % dataset->info.classes];
+}
+
+static rondo_status load_names(rondo_dataset *dataset, const struct shard *shard)
+{
+    names_free(&dataset->file_names);
+    dataset->named_shard = NULL;
+    struct stamp stamp = {0};
+    TRY(shard_read_names(shard, &dataset->file_names));
+    TRY(io_stamp(-1, shard->text[SHARD_PATH], &stamp));
+    if (stamp.modified > max64(shard->stamp.modified, store_index(dataset->store)->began))
+        return io_fail_as_changed(shard->text[SHARD_PATH], false);
+    dataset->named_shard = shard;
+    return RONDO_OK;
+}
+
+rondo_status rondo_dataset_identify(rondo_dataset *dataset, int64_t sample, int64_t *number,
+                                    const char **name)
+{
+    REQUIRE(dataset);
+    REQUIRE(number);
+    REQUIRE(name);
+    if (sample < 0 || sample >= dataset->info.samples)
+        return FAIL(RONDO_ERROR_INPUT, "%s has no sample %" PRId64, dataset->info.path, sample);
+    *number = dataset->members ? dataset->members[sample] : sample;
+    *name = dataset->photo_files.count > 0 ? dataset->photo_files.items[sample] : NULL;
+    if (!dataset->store)
+        return RONDO_OK;
+    const struct place place = dataset_place(dataset, sample);
+    if (!place.shard->named)
+        return RONDO_OK;
+    if (dataset->named_shard != place.shard)
+        TRY(load_names(dataset, place.shard));
+    *name = dataset->file_names.items[place.row];
+    return RONDO_OK;
 }
 
 const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset)
@@ -287,6 +247,7 @@ void rondo_dataset_close(rondo_dataset *dataset)
     for (int i = 0; i < DATASET_TEXTS; i++)
         free(dataset->text[i]);
     names_free(&dataset->photo_files);
+    names_free(&dataset->file_names);
     free(dataset->images);
     free(dataset->labels);
     free(dataset->members);

@@ -2,7 +2,7 @@
 #ifndef DATA_DATASET_H
 #define DATA_DATASET_H
 
-#include "core/status.h"
+#include "data/reading.h"
 
 #include <rondo/data.h>
 
@@ -14,6 +14,21 @@ rondo_dataset *dataset_share(rondo_dataset *dataset);
  * the row and the value, if a sample has no class in the model. */
 rondo_status dataset_match_classes(rondo_dataset *dataset, int64_t classes,
                                    const char *const *names);
+
+/* How it is read, with nothing left open but a range that rondo_dataset_check has yet to find. */
+const struct reading *dataset_reading(const rondo_dataset *dataset);
+
+/* Whether rondo_dataset_check found integers that were divided by their full scale. */
+bool dataset_divides(const rondo_dataset *dataset);
+
+/* For a program that gives no rondo_reading, and meets weights or a checkpoint of format 1: ignores
+ * what rondo 0.1.0 ignored, and if `resuming`, reads in format 1 altogether. Nothing may be
+ * reading. */
+void dataset_read_as_before(rondo_dataset *dataset, bool resuming);
+
+/* Local. Lists the samples of a data set that was split off, for rondo_dataset_split_as. Writes
+ * nothing for any other. */
+rondo_status dataset_write_split(const rondo_dataset *held_out, const char *path);
 
 /* The label that the loader gives out with a sample. */
 int32_t dataset_label(const rondo_dataset *dataset, int64_t sample);

@@ -3,24 +3,25 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "data/classes.h"
 
 #include <inttypes.h>
-#include <jansson.h>
 #include <stdlib.h>
 #include <string.h>
 
 struct label_range {
     int64_t least, most;
-    bool matlab, standard, one_hot; /* true of every shard */
+    bool matlab, standard, one_hot, packed; /* true of every shard */
 };
 
 static struct label_range find_range(const struct index *index)
 {
-    struct label_range range = {INT32_MAX, 0, true, true, true};
+    struct label_range range = {INT32_MAX, 0, true, true, true, true};
     for (const struct shard *shard = index->shards; shard < index->shards + index->count; shard++) {
         range.matlab &= shard->matlab;
         range.standard &= shard->standard;
         range.one_hot &= shard->one_hot;
+        range.packed &= shard->packed;
         for (int64_t row = 0; row < shard->samples; row++) {
             range.least = min64(range.least, shard->labels[row]);
             range.most = max64(range.most, shard->labels[row]);
@@ -77,14 +78,20 @@ static rondo_status fail_for_label(const rondo_dataset *dataset, struct place pl
                                 : remedy);
 }
 
-rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options)
+rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options,
+                                    const struct reading *followed)
 {
     const struct index *index = store_index(dataset->store);
     const struct label_range range = find_range(index);
     rondo_dataset_info *info = &dataset->info;
     info->label_base = range.one_hot ? 0 : options->label_base;
+    if (info->label_base < 0 && !range.packed && followed->label_base >= 0 &&
+        range.least >= followed->label_base)
+        info->label_base = followed->label_base;
     if (info->label_base < 0)
         TRY(infer_label_base(dataset, range, options->path, &info->label_base));
+    if (!options->unlabelled && options->label_base >= 0)
+        dataset->reading.label_base = options->label_base;
     info->class_names = (const char *const *)index->class_names.items;
     info->classes = index->class_names.count ? index->class_names.count
                                              : max64(1, range.most + 1 - info->label_base);
@@ -115,24 +122,6 @@ rondo_status dataset_count_classes(rondo_dataset *dataset)
     for (int64_t sample = 0; dataset->labels && sample < samples; sample++)
         counts[dataset->labels[sample]]++;
     return RONDO_OK;
-}
-
-/* A name that the model has twice, as ImageNet has "crane", matches only in its own place. */
-static rondo_status map_by_name(const rondo_dataset_info *info, int64_t classes,
-                                const char *const *names, int32_t *map)
-{
-    json_t *places = json_object();
-    int failed = 0;
-    for (int64_t k = 0; k < classes; k++)
-        failed |= json_object_set_new_nocheck(
-            places, names[k], json_integer(json_object_get(places, names[k]) ? -1 : k));
-    for (int64_t k = 0; k < info->classes; k++) {
-        const json_t *place = json_object_get(places, info->class_names[k]);
-        const bool in_place = k < classes && strcmp(names[k], info->class_names[k]) == 0;
-        map[k] = (int32_t)(in_place ? k : place ? json_integer_value(place) : -1);
-    }
-    json_decref(places);
-    return failed ? FAIL(RONDO_ERROR_MEMORY, "out of memory for class names") : RONDO_OK;
 }
 
 static rondo_status check_mapped(const rondo_dataset *dataset, int64_t classes, bool by_name,
@@ -170,9 +159,14 @@ static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const
     TRY(ALLOCATE(&map, info->classes));
     for (int64_t k = 0; k < info->classes; k++)
         map[k] = k < classes ? (int32_t)k : -1;
-    rondo_status status = by_name ? map_by_name(info, classes, names, map) : RONDO_OK;
+    rondo_status status =
+        by_name ? class_names_match(info->class_names, info->classes, names, classes, map)
+                : RONDO_OK;
     if (status == RONDO_OK)
         status = check_mapped(dataset, classes, by_name, map);
+    if (status == RONDO_OK && !dataset->remarked && rondo_group_rank(dataset->group) == 0)
+        dataset_remark_on_match(dataset, classes, names);
+    dataset->remarked |= status == RONDO_OK;
     /* Matching the same model again writes nothing, since a loader may be reading. */
     const size_t bytes = (size_t)info->classes * sizeof *map;
     if (status == RONDO_OK && memcmp(dataset->model_classes, map, bytes) != 0)

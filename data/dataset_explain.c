@@ -144,7 +144,7 @@ static void log_remarks(const rondo_dataset *dataset, const rondo_dataset_option
 {
     const rondo_dataset_info *info = &dataset->info;
     const struct index *index = store_index(dataset->store);
-    if (!index->shards[0].standard)
+    if (!index->shards[0].standard || (info->label_base == 1 && options->label_base < 0))
         rondo_log(RONDO_LOG_INFO, "%s: %s", index->shards[0].text[SHARD_PATH],
                   dataset->text[DATASET_LAYOUT]);
     if (dataset->in_order)
@@ -154,7 +154,16 @@ static void log_remarks(const rondo_dataset *dataset, const rondo_dataset_option
                   "threads read %s through an HDF5 that is not thread-safe; a program that links "
                   "rondo must hold rondo_hdf5_lock while it calls HDF5 itself",
                   options->path);
-    if (dataset->resizes && !options->height && !options->photo_shape[0])
+    if (!info->photos && info->channels != index->shards[0].shape.channels)
+        rondo_log(RONDO_LOG_INFO, "the images of %s are read as %s", options->path,
+                  info->channels == 1 ? "grey" : "RGB");
+    if (dataset->resizes && !options->height && !options->photo_shape[0] && !info->photos)
+        rondo_log(RONDO_LOG_INFO,
+                  "the images of %s become %" PRId64 "x%" PRId64
+                  ", as in training; --size changes that",
+                  options->path, info->height, info->width);
+    if (dataset->resizes && !options->height && !options->photo_shape[0] &&
+        !dataset_stored_shape(dataset, false).height && options->role != RONDO_DATA_VALIDATION)
         rondo_log(RONDO_LOG_INFO,
                   "the photos of %s differ in size, so they become %" PRId64 "x%" PRId64
                   "; --size changes that",
@@ -163,14 +172,8 @@ static void log_remarks(const rondo_dataset *dataset, const rondo_dataset_option
         return;
     if (is_wasteful(survey_shards(index), options))
         rondo_log(RONDO_LOG_WARNING, "%s: %s", options->path, dataset->text[DATASET_ADVICE]);
-    int64_t absent = 0;
-    for (int64_t k = 0; k < info->classes; k++)
-        absent += info->class_counts[k] == 0;
-    if (!info->class_names && 2 * absent > info->classes)
-        rondo_log(RONDO_LOG_WARNING,
-                  "%s: the largest label, %" PRId64 ", makes %" PRId64 " classes, of which %" PRId64
-                  " have no samples; check that it is not a mark for \"no label\"",
-                  options->path, info->classes - 1 + info->label_base, info->classes, absent);
+    if (!info->unlabelled)
+        dataset_remark_on_labels(dataset);
 }
 
 rondo_status dataset_explain(rondo_dataset *dataset, const rondo_dataset_options *options)

@@ -5,6 +5,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "core/random.h"
+#include "data/image/orientation.h"
 #include "data/sample.h"
 
 #include <inttypes.h>
@@ -31,6 +32,19 @@ static uint64_t hash_labels(const rondo_dataset *dataset)
     return sum;
 }
 
+/* 0 for a photo that is read as it is stored, so that such data keeps the fingerprint of format 1.
+ */
+static uint64_t photo_treatment(const rondo_dataset *dataset, struct photo_decoder *decoder,
+                                struct stored_sample stored)
+{
+    struct image_shape shape;
+    decoder->style.upright = true;
+    if (!dataset_turns_upright(dataset) ||
+        photo_begin(decoder, stored.bytes, stored.count, &shape) != RONDO_OK)
+        return 0;
+    return (uint64_t)(decoder->orientation - ORIENTATION_UPRIGHT) << 32;
+}
+
 static rondo_status add_image(const rondo_dataset *dataset, struct sample_reader *reader,
                               int64_t sample, uint64_t *sum)
 {
@@ -39,12 +53,15 @@ static rondo_status add_image(const rondo_dataset *dataset, struct sample_reader
     struct stored_sample stored;
     TRY(store_read(dataset->store, &reader->store, shard, place.row, NULL, &stored));
     if (!shard->photos) {
-        TRY(buffer_reserve(&reader->whole, image_bytes(shard->shape)));
-        convert_image(stored.bytes, shard->storage.number, shard->layout,
-                      (struct image){shard->shape, reader->whole.data});
-        stored = (struct stored_sample){reader->whole.data, image_bytes(shard->shape)};
+        const struct decoding decoding = shard_decoding(shard, dataset_applies_cf(dataset));
+        struct image image;
+        TRY(image_in_buffer(&reader->whole, decoding.shape, &image));
+        convert_image(stored.bytes, decoding.number, decoding.packing, shard->layout, image);
+        stored = (struct stored_sample){image.pixels, image_bytes(image.shape)};
     }
-    *sum += hash_pair(sample, crc32_z(0, stored.bytes, (size_t)stored.count));
+    const uint64_t treatment =
+        shard->photos ? photo_treatment(dataset, &reader->decoder, stored) : 0;
+    *sum += hash_pair(sample, treatment | crc32_z(0, stored.bytes, (size_t)stored.count));
     return RONDO_OK;
 }
 
@@ -61,6 +78,11 @@ static rondo_status hash_images(const rondo_dataset *dataset, int64_t picks, int
     return status;
 }
 
+rondo_status dataset_hash_some(const rondo_dataset *dataset, uint64_t *hash)
+{
+    return hash_images(dataset, min64(COMMON_PICKS, dataset->info.samples), 1, 0, hash);
+}
+
 static void describe(const rondo_dataset_info *info, uint64_t hash, struct fingerprint *result)
 {
     snprintf(result->text, sizeof result->text,
@@ -71,8 +93,7 @@ static void describe(const rondo_dataset_info *info, uint64_t hash, struct finge
 
 static rondo_status check_copies_agree(const rondo_dataset *dataset, uint64_t labels)
 {
-    const int64_t picks = min64(COMMON_PICKS, dataset->info.samples);
-    TRY(rondo_group_agree(dataset->group, hash_images(dataset, picks, 1, 0, &labels)));
+    TRY(rondo_group_agree(dataset->group, dataset_hash_some(dataset, &labels)));
     struct fingerprint own;
     describe(&dataset->info, labels, &own);
     const rondo_status status = rondo_group_check_same(dataset->group, own.text);

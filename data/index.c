@@ -10,6 +10,7 @@
 
 struct build {
     const rondo_dataset_options *options;
+    const struct reading *followed;
     rondo_group *group;
     struct index *index;
     struct location images, labels;
@@ -57,8 +58,8 @@ static rondo_status scan_share(struct build *build)
                                         build->labels.inside};
         struct names names = {0};
         const rondo_status status =
-            shard_scan(images, labels.file ? &labels : NULL, build->options, &index->shards[i],
-                       index->class_names.count ? &names : &index->class_names);
+            shard_scan(images, labels.file ? &labels : NULL, build->options, build->followed,
+                       &index->shards[i], index->class_names.count ? &names : &index->class_names);
         names_free(&names);
         TRY(status);
     }
@@ -179,7 +180,8 @@ static rondo_status check_alike(const struct shard *a, const struct shard *b)
     const bool same_images =
         image_same_size(a->shape, b->shape) && a->shape.channels == b->shape.channels &&
         a->shape.type == b->shape.type && floats == (b->storage.number.kind == NUMBER_FLOAT);
-    if (a->photos == b->photos && (a->photos || same_images))
+    if (a->photos == b->photos &&
+        (a->photos ? image_channels_convert(a->shape.channels, b->shape.channels) : same_images))
         return RONDO_OK;
     return FAIL(RONDO_ERROR_INPUT,
                 "the shards do not match: %s has %s, but %s has %s; keep each data set in its own "
@@ -220,10 +222,10 @@ static rondo_status build_index(struct build *build)
     return join_shards(build->index, build->options->path);
 }
 
-rondo_status index_build(const rondo_dataset_options *options, rondo_group *group,
-                         struct index *index)
+rondo_status index_build(const rondo_dataset_options *options, const struct reading *followed,
+                         rondo_group *group, struct index *index)
 {
-    struct build build = {.options = options, .group = group, .index = index};
+    struct build build = {.options = options, .followed = followed, .group = group, .index = index};
     index->began = io_now();
     const rondo_status status = build_index(&build);
     location_free(&build.images);

@@ -14,8 +14,8 @@ struct index {
 };
 
 /* Collective. Fails if the shards do not belong together. Free the index even then. */
-rondo_status index_build(const rondo_dataset_options *options, rondo_group *group,
-                         struct index *index);
+rondo_status index_build(const rondo_dataset_options *options, const struct reading *followed,
+                         rondo_group *group, struct index *index);
 
 /* Collective. Copies the shards' pixels under `folder`, once on each host, and reads from there. */
 rondo_status index_stage(struct index *index, const char *folder, rondo_group *group);

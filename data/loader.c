@@ -17,6 +17,9 @@
 
 enum { MAX_WORKERS = 64, SLICES_PER_WORKER = 4, MAX_SLICE = 256 };
 
+/* In standard deviations from the mean. */
+enum { FARTHEST_PADDING = 4, FARTHEST_VALUE = 1000000 };
+
 struct slot {
     struct loader_request request;
     int64_t claimed, finished; /* samples */
@@ -30,7 +33,7 @@ struct slot {
 struct loader {
     const rondo_dataset *dataset;
     struct loader_options options;
-    float *erase_fill;
+    float *fill, *padding, limit; /* for each view */
     pthread_t workers[MAX_WORKERS];
     int worker_count;
     struct loader_span last_read;
@@ -57,8 +60,12 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                     "%" PRId64 " samples from place %" PRId64
                     " were asked of %s, which has %" PRId64,
                     request->count, request->first, loader->dataset->info.path, samples);
-    const struct view view = {options->training ? options->augment : 0, loader->erase_fill,
-                              options->seed, request->epoch};
+    const struct view view = {options->training ? options->augment : 0,
+                              loader->fill,
+                              loader->padding,
+                              loader->limit,
+                              options->seed,
+                              request->epoch};
     const struct order order = order_make(
         samples, random_stream(options->seed, RANDOM_ORDER, (uint64_t)request->epoch, 0));
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
@@ -125,13 +132,29 @@ static rondo_status start_workers(struct loader *loader)
     return RONDO_OK;
 }
 
+/* Crops are padded with 0, as in torchvision, unless that is far from a float channel's values. */
+static rondo_status take_normalization(struct loader *loader, const float *mean, const float *std)
+{
+    const rondo_dataset_info *info = &loader->dataset->info;
+    TRY(ALLOCATE(&loader->fill, info->channels));
+    memcpy(loader->fill, mean, (size_t)info->channels * sizeof *mean);
+    if (info->pixel_type == RONDO_PIXEL_UINT8 || !std)
+        return RONDO_OK;
+    TRY(ALLOCATE(&loader->padding, info->channels));
+    for (int64_t c = 0; c < info->channels; c++) {
+        loader->padding[c] = fabsf(mean[c]) > FARTHEST_PADDING * std[c] ? mean[c] : 0;
+        loader->limit =
+            fmaxf(loader->limit, fminf(FLT_MAX, fabsf(mean[c]) + FARTHEST_VALUE * std[c]));
+    }
+    /* The limit is in the network's units, and bytes are compared before they are divided. */
+    loader->limit = fmaxf(loader->limit, UINT8_MAX);
+    return RONDO_OK;
+}
+
 static rondo_status prepare(struct loader *loader)
 {
-    const int64_t channels = loader->dataset->info.channels;
-    if (loader->options.erase_fill) {
-        TRY(ALLOCATE(&loader->erase_fill, channels));
-        memcpy(loader->erase_fill, loader->options.erase_fill, (size_t)channels * sizeof(float));
-    }
+    if (loader->options.mean)
+        TRY(take_normalization(loader, loader->options.mean, loader->options.std));
     TRY(ALLOCATE(&loader->slots, loader->options.depth));
     return start_workers(loader);
 }
@@ -205,7 +228,8 @@ void loader_close(struct loader *loader)
     pthread_cond_destroy(&loader->work_arrived);
     pthread_cond_destroy(&loader->request_finished);
     pthread_mutex_destroy(&loader->lock);
-    free(loader->erase_fill);
+    free(loader->fill);
+    free(loader->padding);
     free(loader->slots);
     free(loader);
 }

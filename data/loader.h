@@ -16,9 +16,9 @@ struct loader_options {
     uint64_t seed;
     int threads; /* the cores that this rank may use */
     int depth;   /* the most requests that are ever submitted and not yet waited for */
-    /* [C], copied: the colour of erased pixels after scaling. The model's mean makes them 0 once
-     * normalised, as in torchvision's recipes. NULL: black. */
-    const float *erase_fill;
+    /* [C] each, the model's; both may be NULL. Erased and missing pixels get the mean, so that they
+     * are 0 once normalised. Without it they are black and NaN. */
+    const float *mean, *std;
 };
 
 /* Samples `first` to `first + count - 1` of an epoch's order. What arrives depends on the seed, the

@@ -1,4 +1,4 @@
-/* A data set whose samples are JPEG or PNG files, read where they lie. */
+/* A data set whose samples are image files, read where they lie. */
 #include "core/memory.h"
 #include "data/dataset_state.h"
 #include "data/image/photo.h"
@@ -29,10 +29,10 @@ rondo_status photo_file_begin(const char *path, struct buffer *file, struct phot
 }
 
 /* Small images of one size are taken as they are. Anything else is a photo to be resized. */
-static rondo_status choose_size(const struct names *paths, struct image_shape *size)
+static rondo_status choose_size(const struct names *paths, bool upright, struct image_shape *size)
 {
     struct buffer file = {0};
-    struct photo_decoder decoder = {0};
+    struct photo_decoder decoder = {.style.upright = upright};
     rondo_status status = RONDO_OK;
     bool alike = true;
     for (int64_t i = 0; status == RONDO_OK && alike && i < paths->count; i++) {
@@ -48,33 +48,35 @@ static rondo_status choose_size(const struct names *paths, struct image_shape *s
     return status;
 }
 
-static rondo_status list_files(const char *const *paths, int64_t count, struct image_shape shape,
-                               rondo_dataset *dataset)
+static rondo_status list_files(const char *const *paths, int64_t count,
+                               const rondo_dataset_options *given, rondo_dataset *dataset)
 {
     REQUIRE(paths);
+    rondo_dataset_options options;
+    struct reading followed;
+    TRY(dataset_adopt_options(given, &options, &followed));
+    options.path = "the image files";
     if (count < 1)
         return FAIL(RONDO_ERROR_INPUT, "no image files were given");
-    if (shape.channels != 1 && shape.channels != 3)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "JPEG and PNG files have 1 or 3 channels, not %" PRId64
-                    "; store the images in HDF5, and give --data",
-                    shape.channels);
     for (int64_t i = 0; i < count; i++) {
         REQUIRE(paths[i]);
         TRY(check_openable(paths[i]));
         TRY(names_add(&dataset->photo_files, "%s", paths[i]));
     }
-    if (shape.height == 0 && shape.width == 0)
-        TRY(choose_size(&dataset->photo_files, &shape));
-    TRY(image_check_shape(shape, "--size"));
-    dataset->info = (rondo_dataset_info){.samples = count,
-                                         .height = shape.height,
-                                         .width = shape.width,
-                                         .channels = shape.channels,
-                                         .classes = 1,
-                                         .files = count,
-                                         .unlabelled = true};
-    return dataset_describe_as(dataset, "the image files");
+    /* Each file is converted when it is read, so they count as having the channels that are wanted.
+     */
+    struct image_shape stored = {.channels = options.channels    ? options.channels
+                                             : followed.channels ? followed.channels
+                                                                 : 3};
+    if (options.height || options.width)
+        TRY(image_check_shape((struct image_shape){options.height, options.width, 1, 0}, "--size"));
+    else if (!followed.height)
+        TRY(choose_size(&dataset->photo_files, options.exif_rotation != RONDO_METADATA_IGNORE,
+                        &stored));
+    dataset->info = (rondo_dataset_info){
+        .samples = count, .classes = 1, .files = count, .unlabelled = true, .photos = count};
+    TRY(dataset_settle_reading(dataset, &options, &followed, stored));
+    return dataset_describe_as(dataset, options.path);
 }
 
 static rondo_status check_ranks_agree(const rondo_dataset *dataset)
@@ -88,15 +90,25 @@ static rondo_status check_ranks_agree(const rondo_dataset *dataset)
     return rondo_group_check_same(dataset->group, text);
 }
 
-rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count, int64_t height,
-                                       int64_t width, int64_t channels, rondo_group *group,
-                                       rondo_dataset **dataset)
+rondo_status rondo_dataset_open_photos_as(const char *const *paths, int64_t count,
+                                          const rondo_dataset_options *options, rondo_group *group,
+                                          rondo_dataset **dataset)
 {
     REQUIRE(dataset);
     TRY(ALLOCATE(dataset, 1));
     (*dataset)->group = group;
-    const struct image_shape shape = {height, width, channels, RONDO_PIXEL_UINT8};
     TRY(dataset_keep_unless_failed(
-        rondo_group_agree(group, list_files(paths, count, shape, *dataset)), dataset));
+        rondo_group_agree(group, list_files(paths, count, options, *dataset)), dataset));
     return dataset_keep_unless_failed(check_ranks_agree(*dataset), dataset);
+}
+
+rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count, int64_t height,
+                                       int64_t width, int64_t channels, rondo_group *group,
+                                       rondo_dataset **dataset)
+{
+    rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
+    options.height = height;
+    options.width = width;
+    options.channels = channels;
+    return rondo_dataset_open_photos_as(paths, count, &options, group, dataset);
 }

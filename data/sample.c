@@ -11,6 +11,7 @@
 struct job {
     const rondo_dataset *dataset;
     struct sample_reader *reader;
+    const struct view *view;
     struct place place;
     unsigned augment; /* still to be applied */
     struct random random;
@@ -33,25 +34,80 @@ static struct box choose_box(struct job *job, struct image_shape image)
     return box;
 }
 
-static rondo_status read_array(struct job *job)
+static rondo_status refuse_pixel(const struct job *job, const char *why)
 {
     const struct shard *shard = job->place.shard;
-    struct image whole = job->out;
-    if (resizes(job)) {
-        TRY(buffer_reserve(&job->reader->whole, image_bytes(shard->shape)));
-        whole = (struct image){shard->shape, job->reader->whole.data};
-    }
-    const bool as_is = convert_is_copy(shard->storage.number, shard->layout, shard->shape);
+    return FAIL(RONDO_ERROR_INPUT, "%s:%s, row %" PRId64 ": a pixel is %s", shard->text[SHARD_PATH],
+                shard->text[SHARD_PIXEL_ARRAY], job->place.row, why);
+}
+
+static rondo_status check_values(const struct job *job, struct image image, bool masked)
+{
+    const float limit = job->view->limit > 0 && job->dataset->reading.format != READING_FORMAT_1
+                            ? job->view->limit
+                            : FLT_MAX;
+    if (masked ? image_exceeds(image, -limit, limit) : !image_is_within(image, limit))
+        return refuse_pixel(
+            job, image_exceeds(image, -FLT_MAX, FLT_MAX) || (!masked && !image_is_finite(image))
+                     ? "NaN, infinite or too large for float32; replace such values, or mark them "
+                       "as missing with the attribute _FillValue"
+                     : "a million standard deviations from the mean; if it marks a missing value, "
+                       "say so with the attribute _FillValue");
+    if (job->out.shape.type == RONDO_PIXEL_UINT8 && image_exceeds(image, 0, UINT8_MAX))
+        return refuse_pixel(job, "outside 0 to 255, but the model was trained on uint8; store this "
+                                 "data as the training data was");
+    return RONDO_OK;
+}
+
+/* The job's own image if nothing is left to do to the size, and otherwise room in `buffer`. */
+static rondo_status find_room(const struct job *job, struct image_shape shape, bool last,
+                              struct buffer *buffer, struct image *image)
+{
+    *image = job->out;
+    return last && !resizes(job) ? RONDO_OK : image_in_buffer(buffer, shape, image);
+}
+
+static rondo_status decode_row(struct job *job, struct decoding decoding, struct image image)
+{
+    const struct shard *shard = job->place.shard;
+    const bool as_is =
+        !decoding.packing && convert_is_copy(decoding.number, shard->layout, image.shape);
     struct stored_sample stored;
     TRY(store_read(job->dataset->store, &job->reader->store, shard, job->place.row,
-                   as_is ? whole.pixels : NULL, &stored));
-    if (stored.bytes != whole.pixels)
-        convert_image(stored.bytes, shard->storage.number, shard->layout, whole);
-    if (!image_is_finite(whole))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s:%s, row %" PRId64 ": a pixel is NaN, infinite or too large for float32; "
-                    "replace such values, or leave the image out",
-                    shard->text[SHARD_PATH], shard->text[SHARD_PIXEL_ARRAY], job->place.row);
+                   as_is ? image.pixels : NULL, &stored));
+    if (stored.bytes != image.pixels)
+        convert_image(stored.bytes, decoding.number, decoding.packing, shard->layout, image);
+    return check_values(job, image, decoding.packing);
+}
+
+/* Gives a row the network's channels and type. */
+static rondo_status convert_row(struct job *job, float white, struct image *image)
+{
+    const struct image from = *image;
+    const struct image_shape shape = {from.shape.height, from.shape.width, job->out.shape.channels,
+                                      job->out.shape.type};
+    TRY(find_room(job, shape, true, &job->reader->converted, image));
+    convert_pixels(from, white, *image);
+    return RONDO_OK;
+}
+
+static rondo_status read_array(struct job *job)
+{
+    const struct decoding decoding =
+        shard_decoding(job->place.shard, dataset_applies_cf(job->dataset));
+    const bool to_floats = job->out.shape.type == RONDO_PIXEL_FLOAT;
+    const float white = !to_floats || (decoding.bytes && !job->dataset->unscaled) ? UINT8_MAX : 1;
+    const bool converts =
+        !image_same_pixels(decoding.shape, job->out.shape) || (to_floats && white != 1);
+    struct image whole;
+    TRY(find_room(job, decoding.shape, !converts, &job->reader->whole, &whole));
+    TRY(decode_row(job, decoding, whole));
+    if (converts)
+        TRY(convert_row(job, white, &whole));
+    job->reader->decoded = whole;
+    job->reader->missing = decoding.packing && (job->view->fill || resizes(job))
+                               ? image_fill_missing(whole, job->view->fill)
+                               : 0;
     if (!resizes(job))
         return RONDO_OK;
     return resize_image(whole, choose_box(job, whole.shape), job->out, &job->reader->scratch);
@@ -62,6 +118,8 @@ static rondo_status decode_photo(struct job *job, struct stored_sample stored)
     struct photo_decoder *decoder = &job->reader->decoder;
     struct image_shape shape;
     TRY(photo_begin(decoder, stored.bytes, stored.count, &shape));
+    if (!resizes(job)) /* though it may be turned otherwise than when it was packed */
+        return photo_fit(decoder, job->out);
     return photo_resize(decoder, choose_box(job, shape), job->out);
 }
 
@@ -114,10 +172,17 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
     struct job job = {
         .dataset = dataset,
         .reader = reader,
+        .view = view,
         .augment = view->augment,
         .random =
             random_stream(view->seed, RANDOM_AUGMENT, (uint64_t)view->epoch, (uint64_t)sample),
         .out = {dataset_shape(dataset), pixels},
+    };
+    const bool format_1 = dataset->reading.format == READING_FORMAT_1;
+    reader->decoder.style = (struct photo_style){
+        .upright = dataset_turns_upright(dataset),
+        .unscaled = dataset->unscaled,
+        .reduced = format_1 || view->augment & RONDO_AUGMENT_RESIZED_CROP,
     };
     if (dataset->store) {
         job.place = dataset_place(dataset, sample);
@@ -130,8 +195,15 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         synthesise(sample, job.out);
     }
     *label = dataset_label(dataset, sample);
-    augment_image(job.out, job.augment, view->erase_fill, &job.random);
+    augment_image(job.out, job.augment, view->fill, format_1 ? NULL : view->padding, &job.random);
     return RONDO_OK;
+}
+
+int64_t sample_pick(int64_t samples, int64_t picks, int64_t pick)
+{
+    struct random random = random_stream(0, RANDOM_SPLIT, 1, (uint64_t)pick);
+    const int64_t spread = pick * (samples % picks) + random_below(&random, samples);
+    return pick * (samples / picks) + spread / picks;
 }
 
 void sample_reader_free(struct sample_reader *reader)
@@ -139,5 +211,6 @@ void sample_reader_free(struct sample_reader *reader)
     store_reader_free(&reader->store);
     photo_decoder_free(&reader->decoder);
     free(reader->whole.data);
+    free(reader->converted.data);
     free(reader->scratch.data);
 }

@@ -2,10 +2,12 @@
 #ifndef DATA_SHARD_H
 #define DATA_SHARD_H
 
+#include "data/hdf5/cf.h"
 #include "data/hdf5/storage.h"
+#include "data/reading.h"
 
 /* The newest layout of packed shards that this version reads. docs/data.md defines it. */
-enum { SHARD_FORMAT = 1 };
+enum { SHARD_FORMAT = 2 };
 
 /* No file may claim more; it keeps a damaged header from asking for all memory. */
 #define SHARD_MAX_SAMPLES ((int64_t)1 << 31)
@@ -25,10 +27,14 @@ struct shard {
     struct image_shape shape; /* photos of differing sizes have height and width 0 */
     rondo_layout layout;
     struct storage storage;
+    struct cf cf;            /* zeros if its attributes were not asked for */
     struct stamp stamp;      /* of SHARD_PIXEL_FILE, when it was examined */
     bool examined_here;      /* by this rank, so the file that it reads is no copy */
     uint64_t class_names;    /* a hash of them, or 0 if it has none */
-    bool photos;             /* its samples are JPEG or PNG files, end to end */
+    bool photos;             /* its samples are image files, end to end */
+    bool packed;             /* by rondo */
+    bool upright;            /* it was packed for its photos' EXIF rotation to be applied */
+    bool named;              /* it has /names, with a file's name for each sample */
     bool standard;           /* laid out as rondo's own shards are, so nothing was inferred */
     bool one_hot, matlab;    /* of its labels */
     bool self_contained;     /* a copy of SHARD_PIXEL_FILE holds all its pixels */
@@ -50,8 +56,21 @@ void location_free(struct location *location);
 /* Examines one file, and reads its labels and class names. `labels` may be NULL. Free the shard
  * even after a failure. */
 rondo_status shard_scan(struct location images, const struct location *labels,
-                        const rondo_dataset_options *options, struct shard *shard,
-                        struct names *class_names);
+                        const rondo_dataset_options *options, const struct reading *followed,
+                        struct shard *shard, struct names *class_names);
+
+/* Adds the file names of a shard that is `named`. */
+rondo_status shard_read_names(const struct shard *shard, struct names *names);
+
+/* How a shard's stored rows become images. */
+struct decoding {
+    struct number_type number;
+    const struct packing *packing; /* NULL for none */
+    struct image_shape shape;
+    bool bytes; /* its values are those of uint8, even if they come as floats so that some can be
+                   NaN */
+};
+struct decoding shard_decoding(const struct shard *shard, bool cf_attributes);
 
 void shard_free(struct shard *shard);
 

@@ -105,7 +105,8 @@ static rondo_status consider_file(const char *path, bool any_named, struct names
     struct sniffed found;
     if (shard_has_hdf5_name(path))
         return names_add(paths, "%s", path);
-    if (io_has_extension(path, ".jpg .jpeg .png") || sniff_file(path, &found) != RONDO_OK)
+    if (io_has_extension(path, ".jpg .jpeg .png .tif .tiff .webp .bmp") ||
+        sniff_file(path, &found) != RONDO_OK)
         return RONDO_OK;
     if (found.kind == FILE_HDF5 && !any_named)
         return names_add(paths, "%s", path);

@@ -41,7 +41,8 @@ static rondo_status lay_out(struct sheet *sheet, int64_t samples)
     return allocate_zeroed(&sheet->sample.pixels, image_bytes(shape), 1);
 }
 
-/* Stretches a float sample from its least value to its greatest, as bytes in the same memory. */
+/* Stretches a float sample from its least value to its greatest, as bytes in the same memory.
+ * Missing values are black. */
 static void floats_to_bytes(struct image image)
 {
     const float *values = image.pixels;
@@ -52,7 +53,8 @@ static void floats_to_bytes(struct image image)
     }
     const double scale = most > least ? 255 / (most - least) : 0;
     for (int64_t i = 0; i < image_values(image.shape); i++)
-        ((uint8_t *)image.pixels)[i] = (uint8_t)lrint((values[i] - least) * scale);
+        ((uint8_t *)image.pixels)[i] =
+            (uint8_t)(isnan(values[i]) ? 0 : lrint((values[i] - least) * scale));
 }
 
 /* Shows the first three channels as colours, or the first as grey if there are fewer. */
@@ -87,7 +89,7 @@ static void draw_sample(const struct sheet *sheet, int64_t place, int32_t label)
 
 static rondo_status write_png(FILE *file, const void *page)
 {
-    return photo_encode(*(const struct image *)page, FILE_PNG, file);
+    return photo_encode(*(const struct image *)page, UINT8_MAX, FILE_PNG, file);
 }
 
 static rondo_status draw_sheet(struct sheet *sheet, struct loader *loader, int64_t samples,

@@ -41,11 +41,13 @@ static const struct signature {
     {MAGIC(0, "CDF\x02"), FILE_OTHER, "a classic netCDF file; convert it with nccopy -k nc4"},
     {MAGIC(0, "PAR1"), FILE_OTHER, "a Parquet file; write its images to class folders"},
     {MAGIC(0, "GIF8"), FILE_OTHER, "a GIF image; convert it to PNG"},
-    {MAGIC(8, "WEBPVP8"), FILE_OTHER, "a WebP image; convert it to JPEG or PNG"},
+    {MAGIC(8, "WEBPVP8"), FILE_WEBP, "a WebP image"},
     {MAGIC(4, "ftyphei"), FILE_OTHER, "a HEIC image; convert it to JPEG"},
     {MAGIC(4, "ftypavif"), FILE_OTHER, "an AVIF image; convert it to JPEG"},
-    {MAGIC(0, "II*\0"), FILE_OTHER, "a TIFF image; convert it to PNG"},
-    {MAGIC(0, "MM\0*"), FILE_OTHER, "a TIFF image; convert it to PNG"},
+    {MAGIC(0, "II*\0"), FILE_TIFF, "a TIFF image"},
+    {MAGIC(0, "MM\0*"), FILE_TIFF, "a TIFF image"},
+    {MAGIC(0, "II+\0"), FILE_TIFF, "a BigTIFF image"},
+    {MAGIC(0, "MM\0+"), FILE_TIFF, "a BigTIFF image"},
 };
 
 static bool is_text(const uint8_t *bytes, int64_t count)
@@ -87,7 +89,7 @@ struct sniffed sniff_bytes(const uint8_t *bytes, int64_t count)
     if (is_idx(bytes, count))
         return (struct sniffed){FILE_IDX, "an IDX file, which rondo pack takes"};
     if (count >= 10 && memcmp(bytes, "BM", 2) == 0 && memcmp(bytes + 6, "\0\0\0\0", 4) == 0)
-        return (struct sniffed){FILE_OTHER, "a BMP image; convert it to PNG"};
+        return (struct sniffed){FILE_BMP, "a BMP image"};
     return (struct sniffed){FILE_OTHER, is_text(bytes, count) ? describe_text(bytes, count) : NULL};
 }
 

@@ -4,7 +4,22 @@
 
 #include "core/status.h"
 
-enum file_kind { FILE_OTHER, FILE_HDF5, FILE_JPEG, FILE_PNG, FILE_IDX, FILE_GZIP };
+enum file_kind {
+    FILE_OTHER,
+    FILE_HDF5,
+    FILE_GZIP,
+    FILE_IDX,
+    FILE_JPEG,
+    FILE_PNG,
+    FILE_TIFF,
+    FILE_WEBP,
+    FILE_BMP
+};
+
+static inline bool file_is_photo(enum file_kind kind)
+{
+    return kind >= FILE_JPEG;
+}
 
 struct sniffed {
     enum file_kind kind;

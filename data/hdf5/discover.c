@@ -214,7 +214,8 @@ static int64_t count_distinct(const struct search *search, const struct array *a
     bool one_hot = false;
     int64_t distinct = 0;
     if (ALLOCATE(&labels, samples) == RONDO_OK &&
-        H5_SCOPE(labels_read(search->labels_in, array, samples, labels, &one_hot)) == RONDO_OK) {
+        H5_SCOPE(labels_read(search->labels_in, array, samples, false, labels, &one_hot)) ==
+            RONDO_OK) {
         qsort(labels, (size_t)samples, sizeof *labels, compare_labels);
         for (int64_t i = 0; i < samples; i++)
             distinct += i == 0 || labels[i] != labels[i - 1];

@@ -3,6 +3,7 @@
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "data/classes.h"
+#include "data/hdf5/cf.h"
 #include "data/hdf5/virtual.h"
 #include "data/hdf5/words.h"
 
@@ -76,7 +77,25 @@ struct label_reading {
     hid_t dataset;
     char name[MESSAGE_BYTES / 2];
     double *values;
+    struct cf cf;
+    int bytes; /* of a stored number */
 };
+
+static rondo_status unpack_label(const struct label_reading *r, int64_t row, double *value)
+{
+    const double stored = *value;
+    if (r->cf.is_unsigned && stored < 0)
+        *value += ldexp(1, 8 * r->bytes);
+    if (r->cf.packs)
+        *value = unpack_number(&r->cf.packing, *value);
+    if (isnan(*value) && !isnan(stored))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s, row %" PRId64
+                    ": the file marks the label %g as missing; leave out the samples "
+                    "that have no label, or if it is a class, give --cf-attributes ignore",
+                    r->name, row, stored);
+    return RONDO_OK;
+}
 
 static rondo_status read_block(const struct label_reading *r, int64_t first, int64_t count,
                                int32_t *labels)
@@ -90,6 +109,8 @@ static rondo_status read_block(const struct label_reading *r, int64_t first, int
     const int64_t width = r->shape.width;
     for (int64_t i = 0, row = first; i < count; i++, row++) {
         if (width == 1)
+            TRY(unpack_label(r, row, &r->values[i]));
+        if (width == 1)
             TRY(label_from_number(r->values[i], r->name, row, &labels[row]));
         else if (r->shape.transposed)
             TRY(find_hot(r->values + i, count, width, r->name, row, &labels[row]));
@@ -100,13 +121,16 @@ static rondo_status read_block(const struct label_reading *r, int64_t first, int
 }
 
 rondo_status labels_read(const struct catalog *catalog, const struct array *array, int64_t samples,
-                         int32_t *labels, bool *one_hot)
+                         bool unpacks, int32_t *labels, bool *one_hot)
 {
     struct label_reading reading = {.array = array, .shape = label_shape(array, samples)};
     snprintf(reading.name, sizeof reading.name, "%s:%s", catalog->file, array->path);
     *one_hot = reading.shape.width > 1;
     struct storage storage;
     TRY(storage_open(catalog, array, &reading.dataset, &storage));
+    reading.bytes = storage.number.bytes;
+    if (unpacks)
+        TRY(cf_read(reading.dataset, storage.number, reading.name, &reading.cf));
     const int64_t block = min64(samples, max64(1, BLOCK_VALUES / reading.shape.width));
     TRY(ALLOCATE(&reading.values, block * reading.shape.width));
     rondo_status status = RONDO_OK;
@@ -116,7 +140,7 @@ rondo_status labels_read(const struct catalog *catalog, const struct array *arra
     return status;
 }
 
-static int64_t text_count(const struct array *array)
+int64_t text_count(const struct array *array)
 {
     const bool list = array->rank == 1 || (array->rank == 2 && array->dims[1] == 1);
     return array->kind == ARRAY_TEXT && list ? array->dims[0] : 0;
@@ -146,22 +170,18 @@ static const struct array *find_class_names(const struct catalog *catalog,
 }
 
 static rondo_status add_names(const char *texts, size_t size, bool by_pointer, int64_t count,
-                              const char *source, struct names *names)
+                              struct names *names)
 {
     for (int64_t i = 0; i < count; i++) {
         const char *text = by_pointer ? ((char *const *)texts)[i] : texts + (size_t)i * size;
-        TRY(class_name_check(text ? text : "", source));
         TRY(names_add(names, "%s", text ? text : ""));
     }
     return RONDO_OK;
 }
 
-rondo_status class_names_read(const struct catalog *catalog, const struct array *labels,
-                              int64_t samples, struct names *names)
+rondo_status texts_read(const struct catalog *catalog, const struct array *array,
+                        struct names *names)
 {
-    const struct array *array = find_class_names(catalog, labels, samples);
-    if (!array)
-        return RONDO_OK;
     hid_t dataset = H5I_INVALID_HID;
     struct storage storage;
     TRY(storage_open(catalog, array, &dataset, &storage));
@@ -177,9 +197,20 @@ rondo_status class_names_read(const struct catalog *catalog, const struct array 
     TRY(allocate_zeroed((void **)&texts, count, size));
     rondo_status status = values_read_once(dataset, catalog->file, type, NULL, NULL, texts);
     if (status == RONDO_OK)
-        status = add_names(texts, size, by_pointer, count, catalog->file, names);
+        status = add_names(texts, size, by_pointer, count, names);
     for (int64_t i = 0; by_pointer && i < count; i++)
         H5free_memory(((char **)texts)[i]);
     free(texts);
     return status;
+}
+
+rondo_status class_names_read(const struct catalog *catalog, const struct array *labels,
+                              int64_t samples, struct names *names)
+{
+    const struct array *array = find_class_names(catalog, labels, samples);
+    if (array)
+        TRY(texts_read(catalog, array, names));
+    for (int64_t i = 0; i < names->count; i++)
+        TRY(class_name_check(names->items[i], catalog->file));
+    return RONDO_OK;
 }

@@ -9,9 +9,16 @@
 bool labels_fit(const struct array *array, int64_t samples);
 
 /* Reads an array that fits into labels[samples]. Fails, naming the file, the row and the value,
- * unless it holds class numbers or one-hot rows. */
+ * unless it holds class numbers or one-hot rows. With `unpacks` it applies the CF attributes. */
 rondo_status labels_read(const struct catalog *catalog, const struct array *array, int64_t samples,
-                         int32_t *labels, bool *one_hot);
+                         bool unpacks, int32_t *labels, bool *one_hot);
+
+/* The entries of a list of strings; 0 for any other array. */
+int64_t text_count(const struct array *array);
+
+/* Adds the entries of such a list. */
+rondo_status texts_read(const struct catalog *catalog, const struct array *array,
+                        struct names *names);
 
 /* Adds the names of the classes of `labels`, if the file has them. */
 rondo_status class_names_read(const struct catalog *catalog, const struct array *labels,

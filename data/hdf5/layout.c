@@ -6,6 +6,7 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
+#include <string.h>
 #include <strings.h>
 
 enum { FEW_CHANNELS = 4 }; /* no image is this narrow, so such an axis holds channels */
@@ -105,8 +106,8 @@ static rondo_status apply_given_shape(const struct search *search, struct image_
     return RONDO_OK;
 }
 
-rondo_status discover_layout(const struct search *search, hid_t dataset, struct image_shape *shape,
-                             rondo_layout *layout)
+static rondo_status find_layout(const struct search *search, hid_t dataset,
+                                struct image_shape *shape, rondo_layout *layout)
 {
     const struct array *array = search->images;
     *layout = search->options->layout;
@@ -126,4 +127,39 @@ rondo_status discover_layout(const struct search *search, hid_t dataset, struct 
         return ask_for_shape(search);
     *shape = shape_from_axes(array, *layout);
     return RONDO_OK;
+}
+
+/* Whether what flags said of the followed data's axes can be meant for these too: the file does not
+ * tell its own, and has the same flat rows, or the same channels on the same axis. */
+static bool resembles_followed(const struct search *search, hid_t dataset)
+{
+    const struct reading *followed = search->followed;
+    const struct array *array = search->images;
+    int rank = 1;
+    while (rank <= READING_MOST_AXES && followed->axes[rank - 1])
+        rank++;
+    if (array->rank != rank || (array->matlab && !followed->shape[0]) ||
+        h5_integer_attribute(search->images_in->root, "rondo_format", 0) > 0 ||
+        is_labelled_channels(dataset, 1) || is_labelled_channels(dataset, 3))
+        return false;
+    if (followed->shape[0])
+        return memcmp(array->dims + 1, followed->axes, (size_t)(rank - 1) * sizeof *array->dims) ==
+               0;
+    const int channels = followed->layout == RONDO_LAYOUT_NHWC ? 3 : 1;
+    return rank == 3 || array->dims[channels] == followed->axes[channels - 1];
+}
+
+rondo_status discover_layout(const struct search *search, hid_t dataset, struct image_shape *shape,
+                             rondo_layout *layout)
+{
+    rondo_dataset_options options = *search->options;
+    struct search following = *search;
+    following.options = &options;
+    if (resembles_followed(search, dataset)) {
+        if (!options.layout && !search->images->matlab)
+            options.layout = search->followed->layout;
+        if (!options.shape[0])
+            memcpy(options.shape, search->followed->shape, sizeof options.shape);
+    }
+    return find_layout(&following, dataset, shape, layout);
 }

@@ -119,7 +119,7 @@ static void flip(struct image image)
         flip_pixels(image, pixel);
 }
 
-static void erase(struct image image, struct box box, const float *fill)
+static void paint(struct image image, struct box box, const float *fill)
 {
     const int64_t pixel = image_pixel_bytes(image.shape), row_bytes = image.shape.width * pixel;
     uint8_t *corner =
@@ -137,12 +137,28 @@ static void erase(struct image image, struct box box, const float *fill)
         memcpy(corner + y * row_bytes, corner, (size_t)((int64_t)box.width * pixel));
 }
 
-void augment_image(struct image image, unsigned bits, const float *fill, struct random *random)
+/* The rows and columns that `shift` left black. */
+static void paint_border(struct image image, int64_t down, int64_t right, const float *padding)
+{
+    const double height = (double)image.shape.height, width = (double)image.shape.width;
+    const double rows = fmin(height, (double)llabs(down)),
+                 columns = fmin(width, (double)llabs(right));
+    if (down)
+        paint(image, (struct box){down > 0 ? height - rows : 0, 0, rows, width, false}, padding);
+    if (right)
+        paint(image, (struct box){0, right > 0 ? width - columns : 0, height, columns, false},
+              padding);
+}
+
+void augment_image(struct image image, unsigned bits, const float *fill, const float *padding,
+                   struct random *random)
 {
     if (bits & RONDO_AUGMENT_CROP) {
         const int64_t down = random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING;
         const int64_t right = random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING;
         shift(image, down, right);
+        if (padding)
+            paint_border(image, down, right, padding);
     }
     if (bits & RONDO_AUGMENT_FLIP && random_below(random, 2))
         flip(image);
@@ -150,5 +166,5 @@ void augment_image(struct image image, unsigned bits, const float *fill, struct 
     struct box box;
     if (bits & RONDO_AUGMENT_ERASE && random_below(random, 2) &&
         draw_box(image.shape, erasing, random, &box))
-        erase(image, box, fill);
+        paint(image, box, fill);
 }

@@ -18,7 +18,9 @@ struct box centre_box(struct image_shape image, struct image_shape input);
 struct box random_box(struct image_shape image, struct random *random);
 
 /* Applies crop, flip and erase, where their bits are set, in that order and in place. `fill` is the
- * colour of erased pixels after scaling, one value a channel, or NULL for black. */
-void augment_image(struct image image, unsigned bits, const float *fill, struct random *random);
+ * colour of erased pixels and `padding` that of a crop's border: after scaling, one value a
+ * channel, or NULL for black. */
+void augment_image(struct image image, unsigned bits, const float *fill, const float *padding,
+                   struct random *random);
 
 #endif

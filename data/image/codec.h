@@ -5,20 +5,24 @@
 #include "data/image/photo.h"
 
 struct codec {
-    /* Sets decoder->shape. */
+    /* Sets the decoder's `shape` and `white`, and its `orientation` if the file has one. */
     rondo_status (*begin)(struct photo_decoder *decoder);
 
-    /* Decodes into decoder->pixels at least what resizing *box to `wanted` reads, with the channels
-     * of `wanted`, and moves *box to the same place in *decoded. With `to_end`, it goes on to check
-     * the rest of the file. */
+    /* Decodes into decoder->pixels at least what resizing *box to `wanted` reads, and moves *box to
+     * the same place in *decoded. That has the photo's own channels and type, or those of `wanted`
+     * where the library offers them. With `to_end`, it goes on to check the rest of the file. */
     rondo_status (*decode)(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded);
 
-    rondo_status (*encode)(struct image image, FILE *out);
+    /* Floats are written as 16-bit integers if `white` is 65535. May be NULL. */
+    rondo_status (*encode)(struct image image, float white, FILE *out);
     void (*release)(struct photo_decoder *decoder); /* may be NULL */
     const char *absence;                            /* if not NULL, why there is nothing else */
 };
 
-extern const struct codec jpeg_codec, png_codec;
+extern const struct codec jpeg_codec, png_codec, tiff_codec, webp_codec, bmp_codec;
+
+/* For `begin`: takes the orientation from an EXIF block, if the decoder's style asks for it. */
+rondo_status codec_take_exif(struct photo_decoder *decoder, const void *block, int64_t bytes);
 
 #endif

@@ -1,6 +1,7 @@
 #include "data/image/convert.h"
 
-#include <float.h>
+#include "core/memory.h"
+
 #include <math.h>
 #include <string.h>
 
@@ -62,18 +63,26 @@ double stored_number(const void *stored, struct number_type type, int64_t index)
 
 /* Inlined for each width, so that the loop holds no choice but the kind and the byte order. */
 ALWAYS_INLINE void convert_floats(const uint8_t *from, struct number_type type, int bytes,
-                                  int64_t from_step, float *to, int64_t to_step, int64_t count)
+                                  const struct packing *packing, int64_t from_step, float *to,
+                                  int64_t to_step, int64_t count)
 {
+    const int64_t step = from_step * bytes;
+    if (packing) {
+        for (int64_t i = 0; i < count; i++)
+            to[i * to_step] = (float)unpack_number(
+                packing, load_number(from + i * step, type.kind, bytes, type.swapped));
+        return;
+    }
     for (int64_t i = 0; i < count; i++)
-        to[i * to_step] =
-            (float)load_number(from + i * from_step * bytes, type.kind, bytes, type.swapped);
+        to[i * to_step] = (float)load_number(from + i * step, type.kind, bytes, type.swapped);
 }
 
 /* Converts `count` values that lie `from_step` apart to values `to_step` apart, from `first`. */
-static void convert_run(const uint8_t *from, struct number_type type, int64_t from_step,
-                        void *pixels, int64_t first, int64_t to_step, int64_t count)
+static void convert_run(const uint8_t *from, struct number_type type, const struct packing *packing,
+                        int64_t from_step, void *pixels, int64_t first, int64_t to_step,
+                        int64_t count)
 {
-    if (number_pixel_type(type) == RONDO_PIXEL_UINT8) {
+    if (!packing && number_pixel_type(type) == RONDO_PIXEL_UINT8) {
         uint8_t *to = (uint8_t *)pixels + first;
         for (int64_t i = 0; i < count; i++)
             to[i * to_step] = from[i * from_step];
@@ -81,13 +90,13 @@ static void convert_run(const uint8_t *from, struct number_type type, int64_t fr
     }
     float *to = (float *)pixels + first;
     if (type.bytes == 1)
-        convert_floats(from, type, 1, from_step, to, to_step, count);
+        convert_floats(from, type, 1, packing, from_step, to, to_step, count);
     else if (type.bytes == 2)
-        convert_floats(from, type, 2, from_step, to, to_step, count);
+        convert_floats(from, type, 2, packing, from_step, to, to_step, count);
     else if (type.bytes == 4)
-        convert_floats(from, type, 4, from_step, to, to_step, count);
+        convert_floats(from, type, 4, packing, from_step, to, to_step, count);
     else
-        convert_floats(from, type, 8, from_step, to, to_step, count);
+        convert_floats(from, type, 8, packing, from_step, to, to_step, count);
 }
 
 static bool keeps_order(rondo_layout layout, struct image_shape shape)
@@ -102,30 +111,98 @@ bool convert_is_copy(struct number_type type, rondo_layout layout, struct image_
            (native_float || number_pixel_type(type) == RONDO_PIXEL_UINT8);
 }
 
-void convert_image(const void *stored, struct number_type type, rondo_layout layout,
-                   struct image image)
+void convert_image(const void *stored, struct number_type type, const struct packing *packing,
+                   rondo_layout layout, struct image image)
 {
     const int64_t height = image.shape.height, width = image.shape.width;
     const int64_t channels = image.shape.channels;
-    if (convert_is_copy(type, layout, image.shape)) {
+    if (!packing && convert_is_copy(type, layout, image.shape)) {
         memcpy(image.pixels, stored, (size_t)image_bytes(image.shape));
         return;
     }
     if (keeps_order(layout, image.shape)) {
-        convert_run(stored, type, 1, image.pixels, 0, 1, image_values(image.shape));
+        convert_run(stored, type, packing, 1, image.pixels, 0, 1, image_values(image.shape));
         return;
     }
     const bool by_rows = layout == RONDO_LAYOUT_NCHW;
     for (int64_t y = 0; y < height; y++) {
         for (int64_t c = 0; c < channels; c++) {
             const int64_t start = c * height * width + (by_rows ? y * width : y);
-            convert_run((const uint8_t *)stored + start * type.bytes, type, by_rows ? 1 : height,
-                        image.pixels, y * width * channels + c, channels, width);
+            convert_run((const uint8_t *)stored + start * type.bytes, type, packing,
+                        by_rows ? 1 : height, image.pixels, y * width * channels + c, channels,
+                        width);
         }
     }
 }
 
-bool image_is_finite(struct image image)
+/* ITU-R BT.601's weights, as in Pillow and torchvision. */
+static float luma(struct image image, int64_t pixel)
+{
+    return (float)(0.299 * image_value(image, 3 * pixel) +
+                   0.587 * image_value(image, 3 * pixel + 1) +
+                   0.114 * image_value(image, 3 * pixel + 2));
+}
+
+void convert_pixels(struct image from, float white, struct image to)
+{
+    const int64_t channels = to.shape.channels, given = from.shape.channels;
+    for (int64_t pixel = 0, i = 0; pixel < to.shape.height * to.shape.width; pixel++) {
+        for (int64_t c = 0; c < channels; c++, i++) {
+            const float value =
+                given > channels ? luma(from, pixel) : image_value(from, given == 1 ? pixel : i);
+            if (to.shape.type == RONDO_PIXEL_UINT8)
+                ((uint8_t *)to.pixels)[i] = (uint8_t)(value * 255.0 / white + 0.5);
+            else
+                ((float *)to.pixels)[i] = value / white;
+        }
+    }
+}
+
+rondo_status image_round_to_16_bits(struct image image, uint16_t **rounded)
+{
+    TRY(ALLOCATE(rounded, image_values(image.shape)));
+    for (int64_t i = 0; i < image_values(image.shape); i++)
+        (*rounded)[i] = (uint16_t)lrintf(fminf(image_value(image, i), UINT16_MAX));
+    return RONDO_OK;
+}
+
+static float mean_of_present(const float *values, int64_t count, int64_t step)
+{
+    double sum = 0, present = 0;
+    for (int64_t i = 0; i < count; i += step) {
+        sum += isnan(values[i]) ? 0 : values[i];
+        present += !isnan(values[i]);
+    }
+    return present > 0 ? (float)(sum / present) : NAN;
+}
+
+int64_t image_fill_missing(struct image image, const float *fill)
+{
+    int64_t missing = 0;
+    const int64_t channels = image.shape.channels;
+    for (int64_t c = 0; c < channels; c++) {
+        float *values = (float *)image.pixels + c;
+        const int64_t count = image_values(image.shape) - c;
+        const float value = fill ? fill[c] : mean_of_present(values, count, channels);
+        for (int64_t i = 0; i < count; i += channels) {
+            missing += isnan(values[i]) != 0;
+            values[i] = isnan(values[i]) ? value : values[i];
+        }
+    }
+    return missing;
+}
+
+bool image_exceeds(struct image image, float least, float most)
+{
+    const float *values = image.pixels;
+    const int64_t count = image.shape.type == RONDO_PIXEL_FLOAT ? image_values(image.shape) : 0;
+    int faults = 0;
+    for (int64_t i = 0; i < count; i++)
+        faults |= (values[i] < least) | (values[i] > most);
+    return faults;
+}
+
+bool image_is_within(struct image image, float limit)
 {
     if (image.shape.type == RONDO_PIXEL_UINT8)
         return true;
@@ -133,6 +210,6 @@ bool image_is_finite(struct image image)
     const int64_t count = image_values(image.shape);
     int faults = 0;
     for (int64_t i = 0; i < count; i++)
-        faults |= !(fabsf(values[i]) <= FLT_MAX);
+        faults |= !(fabsf(values[i]) <= limit);
     return !faults;
 }

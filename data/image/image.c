@@ -16,3 +16,10 @@ rondo_status image_check_shape(struct image_shape shape, const char *name)
             name, shape.height, shape.width, shape.channels, IMAGE_MAX_PIXELS, IMAGE_MAX_VALUES);
     return RONDO_OK;
 }
+
+rondo_status image_in_buffer(struct buffer *buffer, struct image_shape shape, struct image *image)
+{
+    TRY(buffer_reserve(buffer, image_bytes(shape)));
+    *image = (struct image){shape, buffer->data};
+    return RONDO_OK;
+}

@@ -2,7 +2,7 @@
 #ifndef DATA_IMAGE_IMAGE_H
 #define DATA_IMAGE_IMAGE_H
 
-#include "core/status.h"
+#include "data/io.h"
 
 #include <rondo/data.h>
 
@@ -35,6 +35,24 @@ static inline int64_t image_bytes(struct image_shape shape)
     return shape.height * shape.width * image_pixel_bytes(shape);
 }
 
+static inline float image_value(struct image image, int64_t index)
+{
+    if (image.shape.type == RONDO_PIXEL_UINT8)
+        return ((const uint8_t *)image.pixels)[index];
+    return ((const float *)image.pixels)[index];
+}
+
+static inline bool image_same_pixels(struct image_shape a, struct image_shape b)
+{
+    return a.channels == b.channels && a.type == b.type;
+}
+
+/* Grey and RGB turn into each other. */
+static inline bool image_channels_convert(int64_t from, int64_t to)
+{
+    return from == to || (from == 1 && to == 3) || (from == 3 && to == 1);
+}
+
 static inline bool image_same_size(struct image_shape a, struct image_shape b)
 {
     return a.height == b.height && a.width == b.width;
@@ -42,6 +60,9 @@ static inline bool image_same_size(struct image_shape a, struct image_shape b)
 
 /* Fails, naming `name`, if the shape is empty or past a limit. */
 rondo_status image_check_shape(struct image_shape shape, const char *name);
+
+/* Makes room for an image in `buffer`. */
+rondo_status image_in_buffer(struct buffer *buffer, struct image_shape shape, struct image *image);
 
 /* A rectangle of an image, in pixels. Pixel (y, x) covers y to y + 1 and x to x + 1. */
 struct box {

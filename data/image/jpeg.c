@@ -10,6 +10,7 @@
 #include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <jpeglib.h>
 
@@ -66,6 +67,18 @@ static struct jpeg_error_mgr *trap_errors(struct trap *trap)
     return &trap->manager;
 }
 
+/* XMP shares the marker APP1, so the block's first bytes tell. */
+static rondo_status take_exif(struct photo_decoder *decoder)
+{
+    for (jpeg_saved_marker_ptr marker = decoder->jpeg->state.marker_list; marker;
+         marker = marker->next) {
+        if (marker->data_length >= sizeof "Exif" &&
+            memcmp(marker->data, "Exif", sizeof "Exif") == 0)
+            return codec_take_exif(decoder, marker->data, marker->data_length);
+    }
+    return RONDO_OK;
+}
+
 static rondo_status begin(struct photo_decoder *decoder)
 {
     if (!decoder->jpeg)
@@ -80,10 +93,11 @@ static rondo_status begin(struct photo_decoder *decoder)
     decoder->jpeg->progress.progress_monitor = limit_scans;
     state->progress = &decoder->jpeg->progress;
     jpeg_mem_src(state, decoder->file, (unsigned long)decoder->bytes);
+    jpeg_save_markers(state, JPEG_APP0 + 1, decoder->style.upright ? UINT16_MAX : 0);
     jpeg_read_header(state, TRUE);
     decoder->shape = (struct image_shape){state->image_height, state->image_width,
                                           state->num_components == 1 ? 1 : 3, RONDO_PIXEL_UINT8};
-    return RONDO_OK;
+    return take_exif(decoder);
 }
 
 /* In place. Like Pillow, this takes inks as Adobe's programs store them, with 255 for none. */
@@ -130,12 +144,13 @@ static void read_rows(struct jpeg_decompress_struct *state, struct image image)
 }
 
 static rondo_status decode_region(struct photo_decoder *decoder, struct image_shape wanted,
-                                  struct box *box, struct image *decoded)
+                                  bool reduced, struct box *box, struct image *decoded)
 {
     struct jpeg_decompress_struct *state = &decoder->jpeg->state;
     const bool inks = state->num_components == 4;
     state->out_color_space = inks ? JCS_CMYK : wanted.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    choose_scale(state, wanted, box);
+    if (reduced)
+        choose_scale(state, wanted, box);
     jpeg_start_decompress(state);
 
     struct image_shape shape = {state->output_height, state->output_width, state->output_components,
@@ -147,8 +162,7 @@ static rondo_status decode_region(struct photo_decoder *decoder, struct image_sh
     jpeg_crop_scanline(state, &left, &width);
     shape.height = (int64_t)region.height;
     shape.width = width;
-    TRY(buffer_reserve(&decoder->pixels, image_bytes(shape)));
-    *decoded = (struct image){shape, decoder->pixels.data};
+    TRY(image_in_buffer(&decoder->pixels, shape, decoded));
     if (region.top > 0)
         jpeg_skip_scanlines(state, (JDIMENSION)region.top);
     read_rows(state, *decoded);
@@ -164,7 +178,7 @@ static rondo_status decode(struct photo_decoder *decoder, struct image_shape wan
 {
     if (setjmp(decoder->jpeg->trap.exit))
         return RONDO_ERROR_INPUT;
-    TRY(decode_region(decoder, wanted, box, decoded));
+    TRY(decode_region(decoder, wanted, to_end || decoder->style.reduced, box, decoded));
     if (to_end)
         jpeg_finish_decompress(&decoder->jpeg->state);
     return RONDO_OK;
@@ -194,7 +208,7 @@ static rondo_status compress_image(struct jpeg_compress_struct *state, struct im
     return RONDO_OK;
 }
 
-static rondo_status encode(struct image image, FILE *out)
+static rondo_status encode(struct image image, float white, FILE *out)
 {
     struct trap trap;
     struct jpeg_compress_struct state = {.err = trap_errors(&trap)};

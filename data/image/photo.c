@@ -2,41 +2,116 @@
 
 #include "data/image/augment.h"
 #include "data/image/codec.h"
+#include "data/image/convert.h"
+#include "data/image/orientation.h"
 #include "data/image/resize.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-static const struct codec *codec_of(enum file_kind kind)
-{
-    return kind == FILE_JPEG ? &jpeg_codec : &png_codec;
-}
+static const struct codec *const codecs[] = {
+    [FILE_JPEG] = &jpeg_codec, [FILE_PNG] = &png_codec, [FILE_TIFF] = &tiff_codec,
+    [FILE_WEBP] = &webp_codec, [FILE_BMP] = &bmp_codec,
+};
 
 static rondo_status check_present(enum file_kind kind)
 {
-    const char *absence = codec_of(kind)->absence;
+    const char *absence = codecs[kind]->absence;
     return absence ? FAIL(RONDO_ERROR_UNAVAILABLE, "%s", absence) : RONDO_OK;
+}
+
+rondo_status codec_take_exif(struct photo_decoder *decoder, const void *block, int64_t bytes)
+{
+    return decoder->style.upright ? exif_orientation(block, bytes, &decoder->orientation)
+                                  : RONDO_OK;
 }
 
 rondo_status photo_begin(struct photo_decoder *decoder, const uint8_t *file, int64_t bytes,
                          struct image_shape *shape)
 {
     const struct sniffed found = sniff_bytes(file, bytes);
-    if (found.kind != FILE_JPEG && found.kind != FILE_PNG)
-        return sniff_refuse("the file", "a JPEG or PNG image", found);
+    if (!file_is_photo(found.kind))
+        return sniff_refuse("the file", "a " PHOTO_FORMATS " image", found);
     TRY(check_present(found.kind));
     decoder->file = file;
     decoder->bytes = bytes;
     decoder->kind = found.kind;
-    TRY(codec_of(found.kind)->begin(decoder));
-    *shape = decoder->shape;
+    decoder->white = UINT8_MAX;
+    decoder->orientation = ORIENTATION_UPRIGHT;
+    decoder->dropped_alpha = false;
+    TRY(codecs[found.kind]->begin(decoder));
+    *shape = orient_shape(decoder->shape, decoder->orientation);
     return image_check_shape(*shape, "too large");
+}
+
+static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+                           struct box *box, struct image *decoded)
+{
+    TRY(codecs[decoder->kind]->decode(decoder, wanted, to_end, box, decoded));
+    if (decoder->white == 0 && !image_is_finite(*decoded))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "a pixel is NaN, infinite or too large for float32; replace "
+                    "such values, or store the images in HDF5 with a _FillValue");
+    return RONDO_OK;
+}
+
+static rondo_status check_convertible(const struct photo_decoder *decoder,
+                                      struct image_shape wanted)
+{
+    if (!image_channels_convert(decoder->shape.channels, wanted.channels))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the image has %" PRId64 " channels, where %" PRId64
+                    " are needed; each page of a TIFF adds its own",
+                    decoder->shape.channels, wanted.channels);
+    if (decoder->white == 0 && wanted.type == RONDO_PIXEL_UINT8)
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "the image holds floats or signed or 32-bit integers, which have no full scale, "
+            "where 8 bits are needed; save it with 8 or 16 bits, or pack it and give --data");
+    return RONDO_OK;
+}
+
+/* Gives a decoded image the channels and the type of `wanted`. */
+static rondo_status convert(struct photo_decoder *decoder, struct image_shape wanted,
+                            struct image *image)
+{
+    const struct image from = *image;
+    const bool floats = wanted.type == RONDO_PIXEL_FLOAT;
+    const bool as_is = floats && (decoder->style.unscaled || decoder->white == 0);
+    if (image_same_pixels(from.shape, wanted) && (as_is || !floats))
+        return RONDO_OK;
+    wanted.height = from.shape.height;
+    wanted.width = from.shape.width;
+    TRY(image_in_buffer(&decoder->converted, wanted, image));
+    convert_pixels(from,
+                   as_is                                  ? 1
+                   : from.shape.type == RONDO_PIXEL_UINT8 ? UINT8_MAX
+                                                          : decoder->white,
+                   *image);
+    return RONDO_OK;
+}
+
+static rondo_status turn_upright(struct photo_decoder *decoder, struct box *box,
+                                 struct image *image)
+{
+    const struct image stored = *image;
+    if (decoder->orientation == ORIENTATION_UPRIGHT)
+        return RONDO_OK;
+    TRY(image_in_buffer(&decoder->turned, orient_shape(stored.shape, decoder->orientation), image));
+    orient_image(stored, decoder->orientation, *image);
+    *box = box_to_upright(*box, stored.shape, decoder->orientation);
+    return RONDO_OK;
 }
 
 rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct image out)
 {
     struct image decoded;
-    TRY(codec_of(decoder->kind)->decode(decoder, out.shape, false, &box, &decoded));
+    TRY(check_convertible(decoder, out.shape));
+    box = box_to_stored(box, decoder->shape, decoder->orientation);
+    TRY(decode(decoder, orient_shape(out.shape, decoder->orientation), false, &box, &decoded));
+    TRY(convert(decoder, out.shape, &decoded));
+    TRY(turn_upright(decoder, &box, &decoded));
     if (!image_same_size(decoded.shape, out.shape) || box.height != (double)out.shape.height ||
         box.width != (double)out.shape.width || box.mirrored)
         return resize_image(decoded, box, out, &decoder->scratch);
@@ -46,7 +121,7 @@ rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct 
 
 rondo_status photo_fit(struct photo_decoder *decoder, struct image out)
 {
-    const struct image_shape shape = decoder->shape;
+    const struct image_shape shape = orient_shape(decoder->shape, decoder->orientation);
     const struct box box =
         image_same_size(shape, out.shape) ? whole_box(shape) : centre_box(shape, out.shape);
     return photo_resize(decoder, box, out);
@@ -57,7 +132,7 @@ rondo_status photo_verify(struct photo_decoder *decoder)
     const struct image_shape smallest = {1, 1, 1, RONDO_PIXEL_UINT8};
     struct box box = whole_box(decoder->shape);
     struct image decoded;
-    return codec_of(decoder->kind)->decode(decoder, smallest, true, &box, &decoded);
+    return decode(decoder, smallest, true, &box, &decoded);
 }
 
 void photo_decoder_free(struct photo_decoder *decoder)
@@ -65,11 +140,14 @@ void photo_decoder_free(struct photo_decoder *decoder)
     if (jpeg_codec.release)
         jpeg_codec.release(decoder);
     free(decoder->pixels.data);
+    free(decoder->converted.data);
+    free(decoder->turned.data);
     free(decoder->scratch.data);
 }
 
-rondo_status photo_encode(struct image image, enum file_kind kind, FILE *out)
+rondo_status photo_encode(struct image image, float white, enum file_kind kind, FILE *out)
 {
+    kind = kind == FILE_JPEG || kind == FILE_TIFF ? kind : FILE_PNG;
     TRY(check_present(kind));
-    return codec_of(kind)->encode(image, out);
+    return codecs[kind]->encode(image, white, out);
 }

@@ -1,7 +1,6 @@
-/* Decoding and encoding JPEG and PNG files in memory. Messages name no file.
+/* Decoding and encoding image files in memory. Messages name no file.
  *
- * As in torchvision's ImageFolder, alpha is dropped, and colour profiles and EXIF rotation are not
- * applied. 16-bit values are scaled to 8. */
+ * As in torchvision's ImageFolder, alpha is dropped, and colour profiles are not applied. */
 #ifndef DATA_IMAGE_PHOTO_H
 #define DATA_IMAGE_PHOTO_H
 
@@ -13,23 +12,35 @@
 
 #define PHOTO_MAX_BYTES ((int64_t)1 << 30)
 
-/* One thread's state. Starts zeroed. */
+#define PHOTO_FORMATS "JPEG, PNG, TIFF, WebP or BMP"
+
+struct photo_style {
+    bool upright;  /* apply the orientation of EXIF and TIFF */
+    bool unscaled; /* integers keep their values as floats, and are not divided by their white */
+    bool reduced;  /* a JPEG may be decoded at a half, quarter or eighth of its size */
+};
+
+/* One thread's state. Starts zeroed, and the caller sets `style` at will. */
 struct photo_decoder {
+    struct photo_style style;
     const uint8_t *file; /* the photo that was begun */
     int64_t bytes;
     enum file_kind kind;
-    struct image_shape shape;
+    struct image_shape shape; /* as stored; of floats unless it has 8 bits */
+    float white;              /* 255 or 65535, or 0 for numbers that have no full scale */
+    int orientation;          /* in force */
+    bool dropped_alpha;       /* a TIFF was decoded whose alpha is not all opaque */
     struct jpeg_decoder *jpeg;
-    struct buffer pixels, scratch;
+    struct buffer pixels, converted, turned, scratch;
 };
 
-/* Reads the header. The shape has 1 channel for grey photos, and otherwise 3. The file must stay in
- * place for the one call below that may follow. */
+/* Reads the header, and gives the photo's shape in the decoder's style. The file must stay in place
+ * for the one call below that may follow. */
 rondo_status photo_begin(struct photo_decoder *decoder, const uint8_t *file, int64_t bytes,
                          struct image_shape *shape);
 
-/* Fills `out`, of 1 or 3 channels, with `box` of the photo. Of a JPEG, only the rows and columns
- * that this needs are decoded, at a half, quarter or eighth of the size where that is enough. */
+/* Fills `out` with `box` of the photo. Of a JPEG, only the rows and columns that this needs are
+ * decoded. */
 rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct image out);
 
 /* photo_resize for prediction: all of a photo that has the size of `out`, or else its centre. */
@@ -40,16 +51,19 @@ rondo_status photo_verify(struct photo_decoder *decoder);
 
 void photo_decoder_free(struct photo_decoder *decoder);
 
-/* Writes a uint8 image of 1 or 3 channels as a file of `kind`. */
-rondo_status photo_encode(struct image image, enum file_kind kind, FILE *out);
-
-/* What describes photos of both shapes: the more channels, and height and width 0 if they differ.
+/* Writes an image as a JPEG or TIFF file if that is the `kind`, and otherwise as PNG. Floats become
+ * 16-bit integers if `white` is 65535. Only TIFF takes other floats, or other channels than 1 or 3.
  */
+rondo_status photo_encode(struct image image, float white, enum file_kind kind, FILE *out);
+
+/* What describes photos of both shapes: the more channels, floats if either has them, and height
+ * and width 0 if they differ. */
 static inline struct image_shape photo_common_shape(struct image_shape a, struct image_shape b)
 {
     if (!image_same_size(a, b))
         a.height = a.width = 0;
     a.channels = a.channels > b.channels ? a.channels : b.channels;
+    a.type = a.type == b.type ? a.type : RONDO_PIXEL_FLOAT;
     return a;
 }
 

@@ -1,7 +1,10 @@
 /* PNG, through libpng, which reports errors by a long jump to the function that called it. */
 #include "data/image/codec.h"
 
+#include "data/image/convert.h"
+
 #include <png.h>
+#include <stdlib.h>
 #include <string.h>
 
 struct reading {
@@ -31,11 +34,21 @@ static void supply(png_structp png, png_bytep to, size_t count)
     reading->at += (int64_t)count;
 }
 
+/* In place, from the end. The file's numbers are big-endian. */
+static void widen_to_floats(struct image image)
+{
+    const uint8_t *bytes = image.pixels;
+    for (int64_t i = image_values(image.shape) - 1; i >= 0; i--)
+        ((float *)image.pixels)[i] = (float)(bytes[2 * i] << 8 | bytes[2 * i + 1]);
+}
+
 static void read_pixels(struct reading *reading, struct image image)
 {
     png_structp png = reading->png;
     png_set_expand(png);
-    png_set_scale_16(png);
+    const bool deep = image.shape.type == RONDO_PIXEL_FLOAT;
+    if (!deep)
+        png_set_scale_16(png);
     png_set_strip_alpha(png);
     if (image.shape.channels > reading->decoder->shape.channels)
         png_set_gray_to_rgb(png);
@@ -43,12 +56,31 @@ static void read_pixels(struct reading *reading, struct image image)
         png_set_rgb_to_gray_fixed(png, PNG_ERROR_ACTION_NONE, 29900, 58700);
     const int passes = png_set_interlace_handling(png);
     png_read_update_info(png, reading->info);
-    const int64_t row_bytes = image.shape.width * image.shape.channels;
+    const int64_t row_bytes = image.shape.width * image.shape.channels * (deep ? 2 : 1);
     if (png_get_rowbytes(png, reading->info) != (size_t)row_bytes)
         png_error(png, "its rows have an unexpected size");
     for (int64_t row = 0; row < passes * image.shape.height; row++)
         png_read_row(png, (uint8_t *)image.pixels + row % image.shape.height * row_bytes, NULL);
     png_read_end(png, NULL);
+    if (deep)
+        widen_to_floats(image);
+}
+
+static rondo_status take_header(const struct reading *reading)
+{
+    struct photo_decoder *decoder = reading->decoder;
+    const bool colour = png_get_color_type(reading->png, reading->info) & PNG_COLOR_MASK_COLOR;
+    const bool deep = png_get_bit_depth(reading->png, reading->info) == 16;
+    decoder->shape =
+        (struct image_shape){png_get_image_height(reading->png, reading->info),
+                             png_get_image_width(reading->png, reading->info), colour ? 3 : 1,
+                             deep ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8};
+    decoder->white = deep ? UINT16_MAX : UINT8_MAX;
+    png_bytep exif = NULL;
+    png_uint_32 bytes = 0;
+    return png_get_eXIf_1(reading->png, reading->info, &bytes, &exif)
+               ? codec_take_exif(decoder, exif, bytes)
+               : RONDO_OK;
 }
 
 static rondo_status read_trapped(struct reading *reading, const struct image *image)
@@ -58,13 +90,12 @@ static rondo_status read_trapped(struct reading *reading, const struct image *im
     png_set_read_fn(reading->png, reading, supply);
     png_set_user_limits(reading->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* photo.c has its own */
     png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
+    png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf",
+                                1);
     png_read_info(reading->png, reading->info);
-    const bool colour = png_get_color_type(reading->png, reading->info) & PNG_COLOR_MASK_COLOR;
-    reading->decoder->shape = (struct image_shape){
-        png_get_image_height(reading->png, reading->info),
-        png_get_image_width(reading->png, reading->info), colour ? 3 : 1, RONDO_PIXEL_UINT8};
-    if (image)
-        read_pixels(reading, *image);
+    if (!image)
+        return take_header(reading);
+    read_pixels(reading, *image);
     return RONDO_OK;
 }
 
@@ -88,22 +119,36 @@ static rondo_status begin(struct photo_decoder *decoder)
 static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
-    decoded->shape = decoder->shape;
-    decoded->shape.channels = wanted.channels;
-    TRY(buffer_reserve(&decoder->pixels, image_bytes(decoded->shape)));
-    decoded->pixels = decoder->pixels.data;
+    struct image_shape shape = decoder->shape;
+    if (wanted.type == RONDO_PIXEL_UINT8) {
+        shape.channels = wanted.channels;
+        shape.type = RONDO_PIXEL_UINT8;
+    }
+    TRY(image_in_buffer(&decoder->pixels, shape, decoded));
     return read_png(decoder, decoded);
 }
 
-static rondo_status encode(struct image image, FILE *out)
+static rondo_status write_png(struct image_shape shape, png_uint_32 flags, const void *pixels,
+                              FILE *out)
 {
     png_image png = {.version = PNG_IMAGE_VERSION,
-                     .width = (png_uint_32)image.shape.width,
-                     .height = (png_uint_32)image.shape.height,
-                     .format = image.shape.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB};
-    if (!png_image_write_to_stdio(&png, out, 0, image.pixels, 0, NULL))
+                     .width = (png_uint_32)shape.width,
+                     .height = (png_uint_32)shape.height,
+                     .format = flags | (shape.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB)};
+    if (!png_image_write_to_stdio(&png, out, 0, pixels, 0, NULL))
         return FAIL(RONDO_ERROR_IO, "cannot write a PNG: %s", png.message);
     return RONDO_OK;
+}
+
+static rondo_status encode(struct image image, float white, FILE *out)
+{
+    if (image.shape.type == RONDO_PIXEL_UINT8)
+        return write_png(image.shape, 0, image.pixels, out);
+    uint16_t *rounded = NULL;
+    TRY(image_round_to_16_bits(image, &rounded));
+    const rondo_status status = write_png(image.shape, PNG_FORMAT_FLAG_LINEAR, rounded, out);
+    free(rounded);
+    return status;
 }
 
 const struct codec png_codec = {begin, decode, encode, NULL, NULL};

@@ -47,7 +47,7 @@ static rondo_status read_record(const struct cifar_source *cifar, int64_t row, v
                     ": the label %d is not among the classes of CIFAR-%d, so the "
                     "file is damaged or not CIFAR's",
                     file->path, row, *label, cifar->edition->classes);
-    convert_image(record + label_bytes, UINT8_NUMBERS, RONDO_LAYOUT_NCHW,
+    convert_image(record + label_bytes, UINT8_NUMBERS, NULL, RONDO_LAYOUT_NCHW,
                   (struct image){cifar->base.shape, pixels});
     return RONDO_OK;
 }

@@ -7,6 +7,7 @@
 #include "data/dataset_state.h"
 #include "data/hdf5/words.h"
 #include "data/image/photo.h"
+#include "data/unicode.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,12 +25,9 @@ struct folder_source {
     char first_stray[PATH_MAX];
 };
 
-static int compare_class(const void *path, const void *item)
+static int compare_class(const void *name, const void *item)
 {
-    const char *name = *(char *const *)item;
-    const size_t length = strcspn(path, "/");
-    const int order = strncmp(path, name, length);
-    return order ? order : -(name[length] != '\0');
+    return strcmp(name, *(char *const *)item);
 }
 
 static rondo_status read_photo(const struct source *source, int64_t sample,
@@ -38,13 +36,33 @@ static rondo_status read_photo(const struct source *source, int64_t sample,
     const struct folder_source *folder = (const struct folder_source *)source;
     const struct names *classes = &source->class_names;
     const char *path = folder->photos.items[sample];
-    char *const *class = bsearch(path, classes->items, (size_t)classes->count,
+    char own[NAME_MAX + 1], *composed = NULL;
+    snprintf(own, sizeof own, "%.*s", (int)strcspn(path, "/"), path);
+    TRY(unicode_compose(own, &composed));
+    char *const *class = bsearch(composed, classes->items, (size_t)classes->count,
                                  sizeof *classes->items, compare_class);
+    free(composed);
     photo->label = (int32_t)(class - classes->items);
     snprintf(photo->name, sizeof photo->name, "%s/%s", folder->root, path);
     TRY(io_read_file(photo->name, PHOTO_MAX_BYTES, &photo->content, &photo->bytes.count));
     photo->bytes.bytes = photo->content.data;
     return RONDO_OK;
+}
+
+static rondo_status find_name(struct source *source, int64_t sample, const char **name)
+{
+    *name = ((struct folder_source *)source)->photos.items[sample];
+    return RONDO_OK;
+}
+
+/* In one Unicode form, so that the classes have the same names and order from any system. */
+static rondo_status add_class(struct names *classes, const char *name)
+{
+    char *composed = NULL;
+    TRY(unicode_compose(name, &composed));
+    const rondo_status status = names_add(classes, "%s", composed);
+    free(composed);
+    return status;
 }
 
 static void close_folder(struct source *source)
@@ -60,8 +78,7 @@ static bool is_photo(const char *path)
     struct sniffed found;
     return io_has_extension(path, ".jpg .jpeg .png .jpe .jfif .bmp .gif .webp .tif .tiff .heic "
                                   ".avif .ppm .pgm") ||
-           (sniff_file(path, &found) == RONDO_OK &&
-            (found.kind == FILE_JPEG || found.kind == FILE_PNG));
+           (sniff_file(path, &found) == RONDO_OK && file_is_photo(found.kind));
 }
 
 /* What archivers and file servers leave behind. */
@@ -110,7 +127,7 @@ static rondo_status walk_entries(struct folder_source *folder, const char *paren
             continue;
         if (depth == 0) {
             TRY(class_name_check(name, parent));
-            TRY(names_add(&folder->base.class_names, "%s", name));
+            TRY(add_class(&folder->base.class_names, name));
         }
         TRY(walk(folder, path, depth + 1));
     }
@@ -157,7 +174,7 @@ static rondo_status add_classes(struct names *classes, const char *path)
     if (!info->class_names)
         status = FAIL(RONDO_ERROR_INPUT, "--classes-from: %s names no classes", path);
     for (int64_t k = 0; k < info->classes && status == RONDO_OK; k++)
-        status = names_add(classes, "%s", info->class_names[k]);
+        status = add_class(classes, info->class_names[k]);
     rondo_dataset_close(dataset);
     names_sort_unique(classes);
     return status;
@@ -166,15 +183,25 @@ static rondo_status add_classes(struct names *classes, const char *path)
 static rondo_status list_photos(struct folder_source *folder, const rondo_pack_options *options)
 {
     TRY(walk(folder, folder->root, 0));
+    names_sort_unique(&folder->base.class_names);
     if (folder->photos.count == 0)
         return FAIL(RONDO_ERROR_INPUT,
-                    "%s holds nothing to pack: it needs a folder of JPEG or PNG files for each "
+                    "%s holds nothing to pack: it needs a folder of image files for each "
                     "class, or HDF5 files; IDX and CIFAR files are named one by one",
                     folder->root);
     if (folder->strays > 0)
         rondo_log(RONDO_LOG_WARNING,
                   "left out %" PRId64 " of the files, as not images in a class folder, such as %s",
                   folder->strays, folder->first_stray);
+    const char *first = folder->photos.items[0],
+               *last = folder->photos.items[folder->photos.count - 1];
+    const int length = (int)strcspn(first, "/");
+    if (strncmp(first, last, (size_t)length + 1) == 0)
+        rondo_log(RONDO_LOG_WARNING,
+                  "all the photos of %s are in one class, \"%.*s\", so they serve only for "
+                  "prediction; labels come "
+                  "from the names of the folders in it, and from no table",
+                  folder->root, length, first);
     folder->base.sample_bytes = typical_bytes(folder);
     return options->classes_from ? add_classes(&folder->base.class_names, options->classes_from)
                                  : RONDO_OK;
@@ -185,7 +212,11 @@ static rondo_status create(const rondo_pack_options *options, bool lists, struct
     struct folder_source *folder = NULL;
     TRY(ALLOCATE(&folder, 1));
     *source = &folder->base;
-    folder->base = (struct source){.read_photo = read_photo, .close = close_folder};
+    folder->base =
+        (struct source){.upright = options->reading->exif_rotation != RONDO_METADATA_IGNORE,
+                        .read_photo = read_photo,
+                        .find_name = find_name,
+                        .close = close_folder};
     folder->out = options->out;
     const char *root = options->inputs[0];
     int length = (int)strlen(root);

@@ -2,7 +2,7 @@
 #include "data/pack/source.h"
 
 #include "core/memory.h"
-#include "data/dataset_state.h"
+#include "data/check.h"
 #include "data/loader.h"
 
 #include <inttypes.h>
@@ -33,6 +33,11 @@ static rondo_status read_photo(const struct source *source, int64_t sample,
     return store_read(dataset->store, &photo->reader, place.shard, place.row, NULL, &photo->bytes);
 }
 
+static rondo_status find_name(struct source *source, int64_t sample, const char **name)
+{
+    return rondo_dataset_identify(((struct hdf5_source *)source)->dataset, sample, &sample, name);
+}
+
 static void close_hdf5(struct source *source)
 {
     struct hdf5_source *hdf5 = (struct hdf5_source *)source;
@@ -45,9 +50,12 @@ static rondo_status prepare(struct hdf5_source *hdf5, const rondo_pack_options *
     struct source *source = &hdf5->base;
     const rondo_dataset_info *info = &hdf5->dataset->info;
     source->samples = info->samples;
+    source->find_name = find_name;
+    source->masked = dataset_is_masked(hdf5->dataset);
+    source->upright = dataset_turns_upright(hdf5->dataset);
     for (int64_t k = 0; info->class_names && k < info->classes; k++)
         TRY(names_add(&source->class_names, "%s", info->class_names[k]));
-    if (store_index(hdf5->dataset->store)->shards[0].photos && !options->reading->height) {
+    if (info->photos && !options->reading->height) {
         source->read_photo = read_photo;
         source->sample_bytes = info->file_bytes / info->samples;
         return RONDO_OK;
@@ -72,5 +80,9 @@ rondo_status source_open_hdf5(const rondo_pack_options *options, rondo_group *gr
     rondo_dataset_options reading = *options->reading;
     reading.path = options->inputs[0];
     TRY(dataset_open_in_order(&reading, group, &hdf5->dataset));
+    if (rondo_group_rank(group) == 0 && !reading.unlabelled)
+        dataset_remark_on_labels(hdf5->dataset);
+    if (rondo_group_rank(group) == 0)
+        check_tails(hdf5->dataset);
     return rondo_group_agree(group, prepare(hdf5, options));
 }

@@ -144,7 +144,7 @@ static rondo_status read_pixels(struct source *source, int64_t first, int64_t co
     for (int64_t i = 0; i < count; i++) {
         const struct image image = {source->shape, (uint8_t *)pixels + i * source->sample_bytes};
         TRY(read_exactly(&idx->images, idx->stored.data, stored_bytes));
-        convert_image(idx->stored.data, idx->images.number, RONDO_LAYOUT_NHWC, image);
+        convert_image(idx->stored.data, idx->images.number, NULL, RONDO_LAYOUT_NHWC, image);
         TRY(read_label(idx, first + i, &labels[i]));
     }
     if (first + count < source->samples)

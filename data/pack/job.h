@@ -15,11 +15,14 @@ struct pack_job {
     struct names skipped;         /* by this rank: what was wrong with each */
     char *drafts;                 /* the hidden folder in which shards wait for each other */
     struct claim claim;           /* rank 0's, on the output folder */
-    bool made_out;
+    bool made_out, told_of_alpha;
 };
 
 /* Reports progress while this rank has `done` of its shard's samples behind it. */
 void pack_report(const struct pack_job *job, int64_t done);
+
+/* Adds a sample's file name to the shard's, if the source has one. */
+rondo_status pack_name(const struct pack_job *job, int64_t sample, struct shard_content *content);
 
 /* Reads, checks and perhaps shrinks these photos, on all threads. */
 rondo_status pack_photos(struct pack_job *job, int64_t first, int64_t count,

@@ -58,14 +58,17 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
                     options->inputs[0], options->inputs[1]);
     const char *flag = NULL;
     if (kind != INPUT_HDF5)
-        flag = reading->labels           ? "--labels"
-               : reading->layout         ? "--layout"
-               : reading->shape[0]       ? "--shape"
-               : reading->height         ? "--size"
-               : reading->photo_shape[2] ? "--channels"
-                                         : NULL;
+        flag = reading->labels                                ? "--labels"
+               : reading->layout                              ? "--layout"
+               : reading->shape[0]                            ? "--shape"
+               : reading->height                              ? "--size"
+               : reading->photo_shape[2] || reading->channels ? "--channels"
+               : reading->cf_attributes                       ? "--cf-attributes"
+                                                              : NULL;
     if (reading->label_base >= 0 && (kind == INPUT_FOLDER || kind == INPUT_CIFAR))
         flag = "--label-base";
+    if (reading->exif_rotation && (kind == INPUT_IDX || kind == INPUT_CIFAR))
+        flag = "--exif-rotation";
     if (options->classes_from && kind != INPUT_FOLDER)
         flag = "--classes-from";
     if (flag)
@@ -87,6 +90,11 @@ static rondo_status open_source(struct pack_job *job)
     TRY(openers[kind](options, job->group, &job->source));
     if (job->source->samples == 0)
         return FAIL(RONDO_ERROR_INPUT, "%s holds no samples", options->inputs[0]);
+    if (options->reading->channels && job->source->read_photo)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "--channels has no effect, since the photos of %s stay as they are; give "
+                    "--size to make arrays of them",
+                    options->inputs[0]);
     if (options->max_side && !job->source->read_photo)
         return FAIL(RONDO_ERROR_INPUT, "--max-side shrinks photos, but %s gives arrays of pixels",
                     options->inputs[0]);
@@ -110,13 +118,24 @@ void pack_report(const struct pack_job *job, int64_t done)
         job->options->report(&progress, job->options->user);
 }
 
+rondo_status pack_name(const struct pack_job *job, int64_t sample, struct shard_content *content)
+{
+    const char *name = NULL;
+    if (job->source->find_name)
+        TRY(job->source->find_name(job->source, sample, &name));
+    return name ? names_add(&content->names, "%s", name) : RONDO_OK;
+}
+
 static rondo_status fill_shard(struct pack_job *job, int64_t first, int64_t count,
                                struct shard_content *content)
 {
     struct source *source = job->source;
     if (source->read_photo)
         return pack_photos(job, first, count, content);
-    *content = (struct shard_content){.samples = count, .shape = source->shape};
+    *content =
+        (struct shard_content){.samples = count, .shape = source->shape, .masked = source->masked};
+    for (int64_t i = 0; i < count; i++)
+        TRY(pack_name(job, first + i, content));
     TRY(allocate_zeroed((void **)&content->data, count, (size_t)source->sample_bytes));
     TRY(ALLOCATE(&content->labels, count));
     return source->read_pixels(source, first, count, content->data, content->labels);
@@ -130,6 +149,8 @@ static rondo_status pack_shard(struct pack_job *job, int64_t shard, int64_t *byt
     snprintf(path, sizeof path, "%s/%s", job->drafts, shard_name(shard, job->shards).text);
     struct shard_content content = {0};
     rondo_status status = fill_shard(job, first, end - first, &content);
+    if (content.names.count != content.samples) /* the input's shards do not all have them */
+        names_free(&content.names);
     if (status == RONDO_OK)
         status = shard_write(path, &content, &job->source->class_names, bytes);
     shard_content_free(&content);

@@ -4,8 +4,10 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
+#include "data/image/orientation.h"
 #include "data/image/photo.h"
 
+#include <inttypes.h>
 #include <math.h>
 #include <omp.h>
 #include <stdatomic.h>
@@ -17,6 +19,7 @@ struct packed_photo {
     size_t bytes;
     struct image_shape shape;
     int32_t label;
+    bool needs_format_2, dropped_alpha;
     rondo_status status;
 };
 
@@ -35,18 +38,24 @@ static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
     TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
     shape->height = max64(1, llround(whole.height * scale));
     shape->width = max64(1, llround(whole.width * scale));
-    TRY(buffer_reserve(&worker->shrunk, image_bytes(*shape)));
-    const struct image image = {*shape, worker->shrunk.data};
+    struct image image;
+    TRY(image_in_buffer(&worker->shrunk, *shape, &image));
     TRY(photo_resize(&worker->decoder, whole, image));
-    return photo_encode(image, worker->decoder.kind, out);
+    return photo_encode(image, worker->decoder.white, worker->decoder.kind, out);
 }
 
 static rondo_status write_photo(struct photo_worker *worker, int64_t max_side,
-                                struct image_shape *shape, FILE *out)
+                                struct packed_photo *photo, FILE *out)
 {
     const struct stored_sample file = worker->file.bytes;
+    const struct photo_decoder *decoder = &worker->decoder;
+    struct image_shape *shape = &photo->shape;
     TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
     TRY(photo_verify(&worker->decoder));
+    photo->dropped_alpha = decoder->dropped_alpha;
+    photo->needs_format_2 = (decoder->kind != FILE_JPEG && decoder->kind != FILE_PNG) ||
+                            shape->type != RONDO_PIXEL_UINT8 ||
+                            decoder->orientation != ORIENTATION_UPRIGHT;
     if (max_side > 0 && max64(shape->height, shape->width) > max_side)
         return write_shrunk(worker, max_side, shape, out);
     fwrite(file.bytes, 1, (size_t)file.count, out);
@@ -60,7 +69,7 @@ static rondo_status pack_photo(const struct pack_job *job, struct photo_worker *
     photo->label = worker->file.label;
     FILE *out = open_memstream(&photo->file, &photo->bytes);
     const rondo_status status =
-        out ? write_photo(worker, job->options->max_side, &photo->shape, out) : RONDO_OK;
+        out ? write_photo(worker, job->options->max_side, photo, out) : RONDO_OK;
     const bool short_of_memory = !out || ferror(out);
     if ((out && fclose(out) != 0) || short_of_memory)
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", worker->file.name);
@@ -81,7 +90,8 @@ static void pack_on_all_threads(const struct pack_job *job, int64_t first, int64
     atomic_bool failed = false;
 #pragma omp parallel num_threads((int)job->options->threads)
     {
-        struct photo_worker worker = {0};
+        struct photo_worker worker = {
+            .decoder.style = {.upright = job->source->upright, .unscaled = true}};
         /* Photos are taken in order, so all that precede a failure are finished too. */
         for (int64_t i; !failed && (i = next++) < count;) {
             struct packed_photo *photo = &photos[i];
@@ -113,8 +123,33 @@ static rondo_status note_failure(struct pack_job *job, const struct packed_photo
                           : "");
 }
 
+static rondo_status add_photo(struct pack_job *job, const struct packed_photo *photo,
+                              int64_t sample, struct shard_content *content)
+{
+    const int64_t row = content->samples++;
+    TRY(pack_name(job, sample, content));
+    const char *name = content->names.count > row ? content->names.items[row] : "a photo";
+    if (row > 0 && !image_channels_convert(photo->shape.channels, content->shape.channels))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s has %" PRId64 " channels, but the photos before it have %" PRId64
+                    "; each page of a TIFF adds its own",
+                    name, photo->shape.channels, content->shape.channels);
+    if (photo->dropped_alpha && !job->told_of_alpha)
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s marks its last channel as alpha, which is dropped; if that is a band of "
+                  "data, save it as an unspecified extra sample",
+                  name);
+    job->told_of_alpha |= photo->dropped_alpha;
+    memcpy(content->data + content->offsets[row], photo->file, photo->bytes);
+    content->offsets[row + 1] = content->offsets[row] + (int64_t)photo->bytes;
+    content->labels[row] = photo->label;
+    content->shape = row ? photo_common_shape(content->shape, photo->shape) : photo->shape;
+    content->needs_format_2 |= photo->needs_format_2;
+    return RONDO_OK;
+}
+
 static rondo_status join_photos(struct pack_job *job, const struct packed_photo *photos,
-                                int64_t count, struct shard_content *content)
+                                int64_t first, int64_t count, struct shard_content *content)
 {
     int64_t total = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -125,14 +160,10 @@ static rondo_status join_photos(struct pack_job *job, const struct packed_photo 
     TRY(ALLOCATE(&content->data, total));
     TRY(ALLOCATE(&content->offsets, count + 1));
     TRY(ALLOCATE(&content->labels, count));
-    for (const struct packed_photo *photo = photos; photo < photos + count; photo++) {
-        if (photo->status != RONDO_OK || !photo->file)
-            continue;
-        const int64_t row = content->samples++;
-        memcpy(content->data + content->offsets[row], photo->file, photo->bytes);
-        content->offsets[row + 1] = content->offsets[row] + (int64_t)photo->bytes;
-        content->labels[row] = photo->label;
-        content->shape = row ? photo_common_shape(content->shape, photo->shape) : photo->shape;
+    content->upright = job->source->upright;
+    for (int64_t i = 0; i < count; i++) {
+        if (photos[i].status == RONDO_OK && photos[i].file)
+            TRY(add_photo(job, &photos[i], first + i, content));
     }
     return RONDO_OK;
 }
@@ -143,7 +174,7 @@ rondo_status pack_photos(struct pack_job *job, int64_t first, int64_t count,
     struct packed_photo *photos = NULL;
     TRY(ALLOCATE(&photos, count));
     pack_on_all_threads(job, first, count, photos);
-    const rondo_status status = join_photos(job, photos, count, content);
+    const rondo_status status = join_photos(job, photos, first, count, content);
     for (int64_t i = 0; i < count; i++)
         free(photos[i].file);
     free(photos);

@@ -21,12 +21,16 @@ struct source {
     int64_t sample_bytes;     /* of photos, an estimate */
     struct image_shape shape; /* of pixels */
     struct names class_names; /* may be empty */
+    bool masked;              /* NaN among its pixels marks a missing value */
+    bool upright;             /* its photos' EXIF rotation is to be applied */
 
     /* Called with rising `first`. */
     rondo_status (*read_pixels)(struct source *, int64_t first, int64_t count, void *pixels,
                                 int32_t *labels);
     /* Called from many threads. */
     rondo_status (*read_photo)(const struct source *, int64_t sample, struct photo_file *photo);
+    /* Points *name at a sample's file name, or at NULL, until the next call. May itself be NULL. */
+    rondo_status (*find_name)(struct source *, int64_t sample, const char **name);
     /* Releases what the kind added. */
     void (*close)(struct source *);
 };

@@ -5,6 +5,7 @@
 #include "data/hdf5/output.h"
 #include "data/shard.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,12 +14,18 @@ static rondo_status fail_to_build(const char *part)
     return H5_FAIL(RONDO_ERROR_MEMORY, "cannot build a shard's %s in memory", part);
 }
 
-static rondo_status write_attribute(hid_t object, const char *name, int64_t value)
+static rondo_status write_scalar(hid_t object, const char *name, hid_t stored, hid_t type,
+                                 const void *value)
 {
     const hid_t space = h5_hold(H5Screate(H5S_SCALAR));
     const hid_t attribute =
-        h5_hold(H5Acreate2(object, name, H5T_STD_I64LE, space, H5P_DEFAULT, H5P_DEFAULT));
-    return H5Awrite(attribute, H5T_NATIVE_INT64, &value) < 0 ? fail_to_build(name) : RONDO_OK;
+        h5_hold(H5Acreate2(object, name, stored, space, H5P_DEFAULT, H5P_DEFAULT));
+    return H5Awrite(attribute, type, value) < 0 ? fail_to_build(name) : RONDO_OK;
+}
+
+static rondo_status write_attribute(hid_t object, const char *name, int64_t value)
+{
+    return write_scalar(object, name, H5T_STD_I64LE, H5T_NATIVE_INT64, &value);
 }
 
 static rondo_status write_list(hid_t file, const char *name, hid_t type, int64_t count,
@@ -29,7 +36,7 @@ static rondo_status write_list(hid_t file, const char *name, hid_t type, int64_t
                                                                     : RONDO_OK;
 }
 
-static rondo_status write_class_names(hid_t file, const struct names *names)
+static rondo_status write_texts(hid_t file, const char *name, const struct names *names)
 {
     size_t size = 1;
     for (int64_t i = 0; i < names->count; i++)
@@ -42,7 +49,7 @@ static rondo_status write_class_names(hid_t file, const struct names *names)
     H5Tset_size(type, size);
     H5Tset_strpad(type, H5T_STR_NULLPAD);
     H5Tset_cset(type, H5T_CSET_UTF8);
-    const rondo_status status = write_list(file, "classes", type, names->count, texts);
+    const rondo_status status = write_list(file, name, type, names->count, texts);
     free(texts);
     return status;
 }
@@ -56,6 +63,8 @@ static rondo_status write_photos(hid_t file, const struct shard_content *content
         return fail_to_build("photos");
     TRY(write_attribute(photos, "height", content->shape.height));
     TRY(write_attribute(photos, "width", content->shape.width));
+    TRY(write_attribute(photos, "deep", content->shape.type == RONDO_PIXEL_FLOAT));
+    TRY(write_attribute(photos, "exif_rotation", content->upright));
     return write_attribute(photos, "channels", content->shape.channels);
 }
 
@@ -65,8 +74,11 @@ static rondo_status write_pixels(hid_t file, const struct shard_content *content
     const hsize_t dims[] = {(hsize_t)content->samples, (hsize_t)shape.height, (hsize_t)shape.width,
                             (hsize_t)shape.channels};
     const hid_t type = shape.type == RONDO_PIXEL_UINT8 ? H5T_NATIVE_UINT8 : H5T_NATIVE_FLOAT;
-    return h5_write_array(file, "images", type, 4, dims, content->data) < 0
-               ? fail_to_build("images")
+    const hid_t images = h5_write_array(file, "images", type, 4, dims, content->data);
+    if (images < 0)
+        return fail_to_build("images");
+    return content->masked
+               ? write_scalar(images, "_FillValue", H5T_IEEE_F32LE, H5T_NATIVE_FLOAT, &(float){NAN})
                : RONDO_OK;
 }
 
@@ -79,10 +91,12 @@ static rondo_status write_arrays(hid_t file, const void *shard)
 {
     const struct shard_content *content = ((const struct named_shard *)shard)->content;
     const struct names *class_names = ((const struct named_shard *)shard)->class_names;
-    TRY(write_attribute(file, "rondo_format", SHARD_FORMAT));
+    TRY(write_attribute(file, "rondo_format", content->needs_format_2 ? 2 : 1));
     TRY(write_list(file, "labels", H5T_NATIVE_INT32, content->samples, content->labels));
     if (class_names->count > 0)
-        TRY(write_class_names(file, class_names));
+        TRY(write_texts(file, "classes", class_names));
+    if (content->names.count > 0)
+        TRY(write_texts(file, "names", &content->names));
     return content->offsets ? write_photos(file, content) : write_pixels(file, content);
 }
 
@@ -97,4 +111,5 @@ void shard_content_free(struct shard_content *content)
     free(content->data);
     free(content->offsets);
     free(content->labels);
+    names_free(&content->names);
 }

@@ -11,6 +11,10 @@ struct shard_content {
     uint8_t *data;            /* pixels, or photos end to end */
     int64_t *offsets;         /* [samples + 1] into the photos; NULL for pixels */
     int32_t *labels;
+    struct names names;  /* of the samples' files; may be empty */
+    bool masked;         /* NaN among the pixels marks a missing value */
+    bool upright;        /* the photos' EXIF rotation is to be applied */
+    bool needs_format_2; /* a reader of format 1 would get some photo wrong */
 };
 
 /* Sets *bytes to the file's size. `class_names` may be empty. */

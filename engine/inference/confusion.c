@@ -40,6 +40,12 @@ static rondo_status tabulate(const struct evaluator *evaluator, const int32_t *g
     rondo_confusion_cell *cells = evaluation->cells;
     list_samples(&evaluator->scan, rondo_group_size(evaluator->model->context->group), guesses,
                  room, cells);
+    TRY(ALLOCATE(&evaluation->labels, samples));
+    TRY(ALLOCATE(&evaluation->predictions, samples));
+    for (int64_t i = 0; i < samples; i++) {
+        evaluation->labels[i] = cells[i].label;
+        evaluation->predictions[i] = cells[i].predicted;
+    }
     qsort(cells, (size_t)samples, sizeof *cells, by_place);
     int64_t count = 0;
     for (int64_t i = 0; i < samples; i++) {
@@ -97,5 +103,7 @@ void rondo_evaluation_destroy(rondo_evaluation *evaluation)
     free(evaluation->class_samples);
     free(evaluation->class_correct);
     free(evaluation->cells);
+    free(evaluation->labels);
+    free(evaluation->predictions);
     free(evaluation);
 }

@@ -25,16 +25,16 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
     REQUIRE(model);
     REQUIRE(image);
     if (bytes <= 0)
-        return FAIL(RONDO_ERROR_INPUT, "the image is empty; give the bytes of a JPEG or PNG file");
+        return FAIL(RONDO_ERROR_INPUT, "the image is empty; give the bytes of an image file");
     REQUIRE(file);
     const rondo_model_info *info = &model->info;
-    if (info->pixel_type != RONDO_PIXEL_UINT8 || (info->channels != 1 && info->channels != 3))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "JPEG and PNG files hold 1 or 3 channels of uint8, but the model takes %" PRId64
-                    " of %s; give it tensors",
-                    info->channels, info->pixel_type == RONDO_PIXEL_UINT8 ? "uint8" : "float32");
+    if (info->pixel_type != RONDO_PIXEL_UINT8)
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "a photo is decoded to uint8 here, but the model takes float32; give it tensors");
     const struct image out = {{info->height, info->width, info->channels, info->pixel_type}, image};
-    struct photo_decoder decoder = {0};
+    struct photo_decoder decoder = {.style.upright =
+                                        model->reading.exif_rotation != RONDO_METADATA_IGNORE};
     const rondo_status status = decode(&decoder, file, bytes, max_pixels, out);
     photo_decoder_free(&decoder);
     return status;

@@ -47,11 +47,13 @@ static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dea
 
 static rondo_status open_input(struct scan *scan, const rondo_model *model)
 {
-    const struct feeder_options options = {.device = model->context->device,
-                                           .data = scan->data,
-                                           .batch = scan->batch,
-                                           .next = next_request,
-                                           .user = scan};
+    const struct feeder_options options = {
+        .device = model->context->device,
+        .data = scan->data,
+        .loader = {.mean = model->info.mean, .std = model->info.std},
+        .batch = scan->batch,
+        .next = next_request,
+        .user = scan};
     TRY(feeder_open(&options, &scan->feeder));
     return ALLOCATE(&scan->logits, scan->batch * model->info.classes);
 }
@@ -61,7 +63,7 @@ rondo_status scan_open(rondo_model *model, rondo_dataset *data, int64_t batch, e
 {
     const rondo_context *context = model->context;
     *scan = (struct scan){.data = data, .samples = rondo_dataset_describe(data)->samples};
-    TRY(context_agree(context, model_check_images(model, data)));
+    TRY(model_accept_images(model, data));
     TRY(context_agree(context,
                       inference_open(model, data, batch, scan->samples, &scan->inference)));
     TRY(deal_batches(scan, context->group, dealing));

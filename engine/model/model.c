@@ -91,7 +91,7 @@ static rondo_status fill_values(rondo_model *model, const struct sources *source
         memcpy(host + constants[NORMALIZE_MEAN].offset, model->info.mean, bytes);
         memcpy(host + constants[NORMALIZE_STD].offset, model->info.std, bytes);
     }
-    return loading ? weights_read(&sources->weights, model, sources->new_head, host) : RONDO_OK;
+    return loading ? weights_read(&sources->weights, model, &sources->adaptation, host) : RONDO_OK;
 }
 
 static rondo_status set_values(rondo_model *model, const struct sources *sources)
@@ -119,6 +119,9 @@ rondo_status rondo_model_create(rondo_context *context, const rondo_model_option
         status = model_choose_normalization(*model, &sources);
     if (status == RONDO_OK)
         status = set_values(*model, &sources);
+    if (status == RONDO_OK)
+        status = model_take_reading(*model, &sources);
+    free(sources.adaptation.head_rows);
     weights_close(&sources.weights);
     if (status != RONDO_OK) {
         rondo_model_destroy(*model);
@@ -127,7 +130,7 @@ rondo_status rondo_model_create(rondo_context *context, const rondo_model_option
     return status;
 }
 
-rondo_status model_check_images(const rondo_model *model, const rondo_dataset *dataset)
+static rondo_status check_images(const rondo_model *model, const rondo_dataset *dataset)
 {
     const rondo_model_info *info = &model->info;
     const rondo_dataset_info *data = rondo_dataset_describe(dataset);
@@ -149,9 +152,16 @@ rondo_status model_check_images(const rondo_model *model, const rondo_dataset *d
     return RONDO_OK;
 }
 
+rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data)
+{
+    TRY(context_agree(model->context, check_images(model, data)));
+    return context_agree(model->context,
+                         rondo_dataset_check(data, model->info.mean, model->info.std));
+}
+
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data)
 {
-    TRY(context_agree(model->context, model_check_images(model, data)));
+    TRY(model_accept_images(model, data));
     return dataset_match_classes(data, model->info.classes, model->info.class_names);
 }
 

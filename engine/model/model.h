@@ -1,13 +1,15 @@
 #ifndef ENGINE_MODEL_MODEL_H
 #define ENGINE_MODEL_MODEL_H
 
+#include "data/reading.h"
 #include "engine/program/parameters.h"
 
 #include <rondo/model.h>
 
 struct rondo_model {
     rondo_context *context;
-    rondo_model_info info; /* its strings and arrays are the model's own */
+    rondo_model_info info;  /* its strings and arrays are the model's own */
+    struct reading reading; /* of its training data */
     /* The images, their normalisation, the network, the labels, and last the loss. */
     rondo_graph *graph;
     struct parameters parameters;
@@ -41,8 +43,8 @@ static inline enum dtype model_pixel_type(const rondo_model *model)
     return model->info.pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
 }
 
-/* Checks that the model can take the data's images. */
-rondo_status model_check_images(const rondo_model *model, const rondo_dataset *data);
+/* Collective. Checks that the model can take the data's images, and has a look at them. */
+rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data);
 
 /* Collective. Checks that the model can take this data, and makes the labels the model's. */
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);

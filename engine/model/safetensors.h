@@ -18,6 +18,8 @@ struct stored_tensor {
     int64_t elements;
     int64_t begin, end; /* bytes, from the end of the header */
     const void *data;   /* only for writing */
+    char alias[64];     /* torchvision's name for it, or ""; see tensor_names.h */
+    bool beside;        /* it lies beside a ResNet, and is no part of that */
 };
 
 struct safetensors {

@@ -2,6 +2,7 @@
 
 #include "core/memory.h"
 #include "data/classes.h"
+#include "data/dataset.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -33,15 +34,57 @@ static rondo_status copy_class_names(rondo_model_info *info, const char *const *
     return RONDO_OK;
 }
 
+static bool resumes_format_1(const struct sources *sources)
+{
+    const rondo_dataset *data = sources->options.data;
+    return data && dataset_reading(data)->format == READING_FORMAT_1;
+}
+
+/* Each class that the weights know by name keeps its row of the last layer. */
+static rondo_status match_head(const rondo_model *model, struct sources *sources,
+                               const char *const *names)
+{
+    const rondo_model_info *stored = &sources->weights.info;
+    const int64_t classes = model->info.classes;
+    struct adaptation *adaptation = &sources->adaptation;
+    TRY(ALLOCATE(&adaptation->head_rows, classes));
+    TRY(class_names_match(names, classes, stored->class_names, stored->classes,
+                          adaptation->head_rows));
+    int64_t known = 0, in_place = 0;
+    for (int64_t k = 0; k < classes; k++) {
+        known += adaptation->head_rows[k] >= 0;
+        in_place += adaptation->head_rows[k] == k;
+    }
+    adaptation->new_head = known == 0;
+    adaptation->classes = classes;
+    adaptation->stored_classes = stored->classes;
+    if (!context_is_root(model->context) || (in_place == classes && classes == stored->classes))
+        return RONDO_OK;
+    if (known == classes)
+        rondo_log(RONDO_LOG_INFO, "the last layer of %s follows the data's classes by name",
+                  sources->options.weights);
+    else
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s knows %" PRId64 " of the data's %" PRId64
+                  " classes by name, and for the rest the last layer starts afresh",
+                  sources->options.weights, known, classes);
+    return RONDO_OK;
+}
+
 /* A backbone, such as timm makes with num_classes=0, has no classes, and gets a head too. */
-static void choose_head(const rondo_model *model, struct sources *sources)
+static rondo_status choose_head(const rondo_model *model, struct sources *sources,
+                                const rondo_dataset_info *data)
 {
     const rondo_model_options *options = &sources->options;
     const int64_t stored = sources->weights.info.classes, classes = model->info.classes;
+    if (!options->for_training)
+        return RONDO_OK;
+    if (sources->weights.info.class_names && data->class_names && !resumes_format_1(sources))
+        return match_head(model, sources, data->class_names);
     const bool headless = options->weights && stored == 0 && !options->graph;
-    sources->new_head = options->for_training && (stored ? stored != classes : headless);
-    if (!sources->new_head || !context_is_root(model->context))
-        return;
+    sources->adaptation.new_head = stored ? stored != classes : headless;
+    if (!sources->adaptation.new_head || !context_is_root(model->context))
+        return RONDO_OK;
     if (headless)
         rondo_log(RONDO_LOG_WARNING, "%s has no fc.weight, so the last layer starts afresh",
                   options->weights);
@@ -50,6 +93,28 @@ static void choose_head(const rondo_model *model, struct sources *sources)
                   "%s has %" PRId64 " classes and the data has %" PRId64
                   ", so the last layer starts afresh",
                   options->weights, stored, classes);
+    return RONDO_OK;
+}
+
+/* Names may replace the weights' own, but one of those in another place is a list out of order. */
+static rondo_status check_renaming(const rondo_model_info *info, const struct sources *sources)
+{
+    const rondo_model_info *stored = &sources->weights.info;
+    int32_t *places = NULL;
+    TRY(ALLOCATE(&places, info->classes));
+    const rondo_status status = class_names_match(info->class_names, info->classes,
+                                                  stored->class_names, stored->classes, places);
+    for (int64_t k = 0; status == RONDO_OK && k < info->classes; k++) {
+        if (places[k] < 0 || places[k] == k)
+            continue;
+        rondo_log(RONDO_LOG_WARNING,
+                  "--class-names calls class %" PRId64
+                  " \"%s\", but in %s that is class %d; check their order",
+                  k, info->class_names[k], sources->options.weights, places[k]);
+        break;
+    }
+    free(places);
+    return status;
 }
 
 /* Training learns the data's classes, and anything else keeps those of the weights. */
@@ -60,8 +125,8 @@ static rondo_status choose_classes(rondo_model *model, struct sources *sources,
     const rondo_model_info *stored = &sources->weights.info;
     const bool from_data = options->for_training || stored->classes == 0;
     model->info.classes = from_data ? data->classes : stored->classes;
-    choose_head(model, sources);
-    const char *const *names = sources->new_head ? NULL : stored->class_names;
+    TRY(choose_head(model, sources, data));
+    const char *const *names = sources->adaptation.new_head ? NULL : stored->class_names;
     if (from_data && data->class_names)
         names = data->class_names;
     if (options->class_names && options->class_name_count != model->info.classes)
@@ -71,7 +136,11 @@ static rondo_status choose_classes(rondo_model *model, struct sources *sources,
                     options->class_name_count, model->info.classes);
     if (options->class_names)
         names = options->class_names;
-    return names ? copy_class_names(&model->info, names) : RONDO_OK;
+    if (names)
+        TRY(copy_class_names(&model->info, names));
+    const bool renames = options->class_names && stored->class_names && !from_data;
+    return renames && context_is_root(model->context) ? check_renaming(&model->info, sources)
+                                                      : RONDO_OK;
 }
 
 static rondo_status choose_name(rondo_model *model, const struct sources *sources)
@@ -92,12 +161,41 @@ static rondo_status choose_name(rondo_model *model, const struct sources *source
     return format_text((char **)&model->info.name, "%s", name);
 }
 
-static rondo_status compare_inputs(const rondo_model *model, const struct sources *sources,
+/* Training adapts the first layer of grey or RGB weights, and measures data on another scale anew.
+ */
+static void choose_adaptation(const rondo_model *model, struct sources *sources,
+                              const rondo_dataset_info *data)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *stored = &sources->weights.info;
+    const bool new_channels =
+        (stored->channels == 1 || stored->channels == 3) && stored->channels != data->channels;
+    const bool new_type = stored->pixel_type != data->pixel_type && !resumes_format_1(sources);
+    sources->adaptation.trains = true;
+    sources->adaptation.new_channels = new_channels;
+    sources->new_scale = stored->mean && (new_channels || new_type);
+    if (!context_is_root(model->context))
+        return;
+    if (new_channels)
+        rondo_log(RONDO_LOG_INFO,
+                  "the first layer of %s is adapted from %" PRId64
+                  " channels to the data's %" PRId64,
+                  options->weights, stored->channels, data->channels);
+    if (sources->new_scale && !(options->mean && options->std))
+        rondo_log(
+            RONDO_LOG_INFO,
+            "%s had other channels or another pixel type, so the mean and std are measured anew",
+            options->weights);
+}
+
+static rondo_status compare_inputs(const rondo_model *model, struct sources *sources,
                                    const rondo_dataset_info *data)
 {
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
-    if (stored->channels && stored->channels != data->channels)
+    if (options->for_training)
+        choose_adaptation(model, sources, data);
+    if (stored->channels && stored->channels != data->channels && !sources->adaptation.new_channels)
         return FAIL(RONDO_ERROR_INPUT,
                     "%s takes images of %" PRId64 " channels, but those in %s have %" PRId64,
                     options->weights, stored->channels, data->path, data->channels);
@@ -108,11 +206,6 @@ static rondo_status compare_inputs(const rondo_model *model, const struct source
                   "x%" PRId64,
                   options->weights, stored->height, stored->width, data->path, data->height,
                   data->width);
-    if (stored->name && stored->pixel_type != data->pixel_type && context_is_root(model->context))
-        rondo_log(RONDO_LOG_WARNING,
-                  "%s and %s differ in pixel type: uint8 is divided by 255 and floats are not, so "
-                  "check --mean and --std",
-                  options->weights, data->path);
     return RONDO_OK;
 }
 
@@ -126,9 +219,11 @@ static rondo_status imagine_data(const struct sources *sources, rondo_dataset_in
                     "rondo_model_options.data is NULL, which needs weights and for_training false");
     if (stored->channels == 0 || stored->classes == 0)
         return FAIL(RONDO_ERROR_INPUT,
-                    "%s has neither rondo's metadata nor a ResNet's tensor %s, so its %s unknown",
+                    "%s has neither rondo's metadata nor a ResNet's tensor %s, so its %s unknown; "
+                    "it has %s",
                     options->weights, stored->channels ? "fc.weight" : "conv1.weight",
-                    stored->channels ? "classes are" : "input is");
+                    stored->channels ? "classes are" : "input is",
+                    tensor_list(&sources->weights.file, NULL).text);
     struct shape input = {.h = PYTORCH_SIDE, .w = PYTORCH_SIDE};
     if (options->graph)
         input = graph_shape(options->graph, 0);
@@ -147,6 +242,8 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
     rondo_dataset_info imagined = {0};
     const rondo_dataset_info *data =
         sources->options.data ? rondo_dataset_describe(sources->options.data) : &imagined;
+    if (sources->options.data && !sources->options.for_training && sources->weights.format == 1)
+        dataset_read_as_before(sources->options.data, false);
     TRY(choose_name(model, sources));
     TRY(sources->options.data ? compare_inputs(model, sources, data)
                               : imagine_data(sources, &imagined));
@@ -176,7 +273,9 @@ static rondo_status choose_channel_values(const char *flag, const float *given, 
 static rondo_status settle_normalization(rondo_model *model, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
-    const rondo_model_info *info = &model->info, *stored = &sources->weights.info;
+    const rondo_model_info *info = &model->info, *stored = sources->new_scale
+                                                               ? &(rondo_model_info){0}
+                                                               : &sources->weights.info;
     TRY(choose_channel_values("--mean", options->mean, options->mean_count, stored->mean,
                               info->channels, (float *)info->mean));
     TRY(choose_channel_values("--std", options->std, options->std_count, stored->std,
@@ -194,7 +293,8 @@ static rondo_status settle_normalization(rondo_model *model, const struct source
 rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
-    const bool known = sources->weights.info.mean || (options->mean && options->std);
+    const bool known =
+        (sources->weights.info.mean && !sources->new_scale) || (options->mean && options->std);
     char *summary = NULL;
     TRY(format_text(&summary, "the model %s\n%" PRId64 " parameters\n%s\n%s", model->info.name,
                     model->info.parameters,
@@ -212,4 +312,43 @@ rondo_status model_choose_normalization(rondo_model *model, const struct sources
         TRY(rondo_dataset_measure(options->data, (float *)model->info.mean,
                                   (float *)model->info.std));
     return context_agree(model->context, settle_normalization(model, sources));
+}
+
+/* Only the look at the data tells on what scale its floats are. */
+static rondo_status compare_scales(const rondo_model *model, const struct sources *sources)
+{
+    const rondo_model_options *options = &sources->options;
+    const rondo_model_info *stored = &sources->weights.info;
+    const enum pixel_range before = sources->weights.reading.range,
+                           now = dataset_reading(options->data)->range;
+    const char *path = rondo_dataset_describe(options->data)->path;
+    if (!stored->mean || sources->new_scale || (options->mean && options->std))
+        return RONDO_OK;
+    if (before == PIXELS_SIGNED && dataset_divides(options->data))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s was trained on floats with negative values, and rondo cannot know how to "
+                    "make those of the integers in %s; "
+                    "store them as the training data was, or give the --mean and --std for pixels "
+                    "from 0 to 1",
+                    options->weights, path);
+    if (stored->pixel_type != model->info.pixel_type && before != now &&
+        context_is_root(model->context))
+        rondo_log(RONDO_LOG_WARNING,
+                  "%s and %s differ in pixel type: uint8 is divided by 255 and floats are not, so "
+                  "check --mean and --std",
+                  options->weights, path);
+    return RONDO_OK;
+}
+
+rondo_status model_take_reading(rondo_model *model, const struct sources *sources)
+{
+    const rondo_model_options *options = &sources->options;
+    model->reading = sources->weights.reading;
+    if (!options->data)
+        return RONDO_OK;
+    TRY(context_agree(model->context,
+                      rondo_dataset_check(options->data, model->info.mean, model->info.std)));
+    if (options->for_training || !options->weights)
+        model->reading = *dataset_reading(options->data);
+    return context_agree(model->context, compare_scales(model, sources));
 }

@@ -8,7 +8,8 @@
 struct sources {
     rondo_model_options options;
     struct weights weights; /* all zeros without a file */
-    bool new_head;          /* the file's last layer is not to be read */
+    struct adaptation adaptation;
+    bool new_scale; /* the file's mean and std are not for this data */
 };
 
 /* Fills in the model's info, all but the values of the mean and std and the count of parameters. */
@@ -16,5 +17,8 @@ rondo_status model_describe(rondo_model *model, struct sources *sources);
 
 /* Collective. Sets the mean and std. */
 rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources);
+
+/* Collective. Has a look at the data, if there is any, and notes how the model's was read. */
+rondo_status model_take_reading(rondo_model *model, const struct sources *sources);
 
 #endif

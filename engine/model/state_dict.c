@@ -26,7 +26,28 @@ const struct stored_tensor *state_dict_find(const struct safetensors *file, cons
         if (strcmp(tensor->name, name) == 0 || strcmp(bare_name(tensor->name), name) == 0)
             return tensor;
     }
+    for (int64_t i = 0; i < file->count; i++) {
+        if (strcmp(file->tensors[i].alias, name) == 0)
+            return &file->tensors[i];
+    }
     return NULL;
+}
+
+struct tensor_list tensor_list(const struct safetensors *file, const bool *skipped)
+{
+    enum { MOST_NAMES = 5 };
+    struct tensor_list list = {"no other"};
+    int64_t count = 0;
+    int used = 0;
+    for (int64_t i = 0; i < file->count; i++) {
+        if (!(skipped && skipped[i]) && count++ < MOST_NAMES)
+            used += snprintf(list.text + used, sizeof list.text - (size_t)used, "%s%.100s",
+                             used ? ", " : "", file->tensors[i].name);
+    }
+    if (count > MOST_NAMES)
+        snprintf(list.text + used, sizeof list.text - (size_t)used, " and %" PRId64 " more",
+                 count - MOST_NAMES);
+    return list;
 }
 
 struct shape_text {
@@ -43,17 +64,39 @@ static struct shape_text format_shape(const int64_t *dims, int rank)
     return shape;
 }
 
-static rondo_status check_fit(const struct safetensors *file, const struct stored_tensor *tensor,
-                              const struct recipient *recipient, const struct parameter *parameter)
+/* The axis on which a tensor may differ from the parameter, or -1. */
+static int adapted_axis(const struct recipient *recipient, int index)
 {
+    const struct parameter *parameter = &recipient->parameters->items[index];
+    const bool in_head =
+        index >= recipient->head_first && index < recipient->head_first + recipient->head_count;
+    if (in_head && recipient->adaptation.head_rows &&
+        parameter->spec.dims[0] == recipient->adaptation.classes)
+        return 0;
+    return recipient->adaptation.new_channels && strcmp(parameter->name, "conv1.weight") == 0 ? 1
+                                                                                              : -1;
+}
+
+static rondo_status check_fit(const struct safetensors *file, const struct stored_tensor *tensor,
+                              const struct recipient *recipient, int index, const bool *wanted)
+{
+    const struct parameter *parameter = &recipient->parameters->items[index];
     const struct parameter_spec *spec = &parameter->spec;
     if (!tensor)
-        return FAIL(RONDO_ERROR_INPUT, "%s has no tensor %s, which %s needs; %s", file->path,
-                    parameter->name, recipient->name, recipient->remedy);
-    if (tensor->rank != spec->rank ||
-        memcmp(tensor->dims, spec->dims, (size_t)spec->rank * sizeof *spec->dims) != 0)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s has no tensor %s, which %s needs; beside those that fit, it has %s; rename "
+                    "them, or %s",
+                    file->path, parameter->name, recipient->name, tensor_list(file, wanted).text,
+                    recipient->remedy);
+    const int adapted = adapted_axis(recipient, index);
+    bool fits = tensor->rank == spec->rank && tensor->elements > 0;
+    for (int axis = 0; fits && axis < spec->rank; axis++)
+        fits = axis == adapted
+                   ? axis == 1 || tensor->dims[0] == recipient->adaptation.stored_classes
+                   : tensor->dims[axis] == spec->dims[axis];
+    if (!fits)
         return FAIL(RONDO_ERROR_INPUT, "%s: the tensor %s is [%s], but %s needs [%s]; %s",
-                    file->path, parameter->name, format_shape(tensor->dims, tensor->rank).text,
+                    file->path, tensor->name, format_shape(tensor->dims, tensor->rank).text,
                     recipient->name, format_shape(spec->dims, spec->rank).text, recipient->remedy);
     return RONDO_OK;
 }
@@ -71,49 +114,107 @@ static rondo_status read_counter(const struct safetensors *file, const struct st
     return RONDO_OK;
 }
 
-static rondo_status read_values(const struct safetensors *file, const struct stored_tensor *tensor,
-                                const struct parameter *parameter, float *host)
+static void put_rows(const double *values, const int32_t *rows, const struct parameter *parameter,
+                     float *host)
 {
+    const int64_t count = parameter_elements(&parameter->spec),
+                  width = count / parameter->spec.dims[0];
+    for (int64_t i = 0; i < count; i++) {
+        if (rows[i / width] >= 0)
+            host[parameter_position(parameter, i)] =
+                (float)values[rows[i / width] * width + i % width];
+    }
+}
+
+/* From [O,stored,H,W] to [O,C,H,W], as timm does it: one channel gets the sum of the stored ones,
+ * and more get them in turn, scaled so that the response to a grey image stays about the same. */
+static void put_channels(const double *values, int64_t stored, const struct parameter *parameter,
+                         float *host)
+{
+    const int64_t *dims = parameter->spec.dims, channels = dims[1], area = dims[2] * dims[3];
+    for (int64_t i = 0; i < dims[0] * channels * area; i++) {
+        const double *filter = values + i / area / channels * stored * area + i % area;
+        double value = channels > 1 ? filter[i / area % channels % stored * area] * (double)stored /
+                                          (double)channels
+                                    : 0;
+        for (int64_t c = 0; channels == 1 && c < stored; c++)
+            value += filter[c * area];
+        host[parameter_position(parameter, i)] = (float)value;
+    }
+}
+
+static rondo_status read_values(const struct safetensors *file, const struct stored_tensor *tensor,
+                                const struct recipient *recipient, int index, float *host)
+{
+    const struct parameter *parameter = &recipient->parameters->items[index];
     double *values = NULL;
     TRY(safetensors_read(file, tensor, &values));
-    int64_t i = 0;
-    for (; i < tensor->elements && fabs(values[i]) <= FLT_MAX; i++)
+    int64_t finite = 0;
+    while (finite < tensor->elements && fabs(values[finite]) <= FLT_MAX)
+        finite++;
+    const int adapted = finite < tensor->elements ? -1 : adapted_axis(recipient, index);
+    if (adapted == 0)
+        put_rows(values, recipient->adaptation.head_rows, parameter, host);
+    if (adapted == 1)
+        put_channels(values, tensor->dims[1], parameter, host);
+    for (int64_t i = 0; adapted < 0 && finite == tensor->elements && i < finite; i++)
         host[parameter_position(parameter, i)] = (float)values[i];
     free(values);
-    if (i < tensor->elements)
+    if (finite < tensor->elements)
         return FAIL(RONDO_ERROR_INPUT,
                     "%s: the tensor %s holds a number that is not finite; use earlier weights, or "
                     "save them in a wider type",
-                    file->path, parameter->name);
+                    file->path, tensor->name);
+    return RONDO_OK;
+}
+
+/* Fine-tuning does without what lies beside the network, such as a head of several layers. */
+static rondo_status check_rest(const struct safetensors *file, const struct recipient *recipient,
+                               const bool *wanted, bool tells)
+{
+    int64_t rest = 0;
+    for (int64_t i = 0; i < file->count; i++) {
+        rest += !wanted[i];
+        if (!wanted[i] && !(file->tensors[i].beside && recipient->adaptation.trains))
+            return FAIL(RONDO_ERROR_INPUT,
+                        "%s has a tensor %s, which %s does not; in all it has no place for %s; "
+                        "remove them, or %s",
+                        file->path, file->tensors[i].name, recipient->name,
+                        tensor_list(file, wanted).text, recipient->remedy);
+    }
+    if (rest > 0 && tells)
+        rondo_log(RONDO_LOG_WARNING, "left out %s of %s, which %s has no place for",
+                  tensor_list(file, wanted).text, file->path, recipient->name);
     return RONDO_OK;
 }
 
 static rondo_status read_tensors(const struct safetensors *file, const struct recipient *recipient,
                                  float *host, bool *wanted)
 {
-    for (int i = 0; i < recipient->parameters->item_count; i++) {
-        struct parameter *parameter = &recipient->parameters->items[i];
-        if (!parameter_is_saved(parameter))
-            continue;
-        const struct stored_tensor *tensor = state_dict_find(file, parameter->name);
+    const struct parameters *parameters = recipient->parameters;
+    for (int i = 0; i < parameters->item_count; i++) {
+        const struct parameter *parameter = &parameters->items[i];
+        const struct stored_tensor *tensor =
+            parameter_is_saved(parameter) ? state_dict_find(file, parameter->name) : NULL;
         if (tensor)
             wanted[tensor - file->tensors] = true;
-        if (i >= recipient->fresh_first && i < recipient->fresh_first + recipient->fresh_count)
+    }
+    const int fresh = recipient->adaptation.new_head ? recipient->head_count : 0;
+    for (int i = 0; i < parameters->item_count; i++) {
+        struct parameter *parameter = &parameters->items[i];
+        if (!parameter_is_saved(parameter) ||
+            (i >= recipient->head_first && i < recipient->head_first + fresh))
             continue;
+        const struct stored_tensor *tensor = state_dict_find(file, parameter->name);
         if (parameter->spec.role == PARAMETER_COUNTER) {
             TRY(read_counter(file, tensor, parameter));
             continue;
         }
-        TRY(check_fit(file, tensor, recipient, parameter));
+        TRY(check_fit(file, tensor, recipient, i, wanted));
         if (host)
-            TRY(read_values(file, tensor, parameter, host));
+            TRY(read_values(file, tensor, recipient, i, host));
     }
-    for (int64_t i = 0; i < file->count; i++) {
-        if (!wanted[i])
-            return FAIL(RONDO_ERROR_INPUT, "%s has a tensor %s, which %s does not; %s", file->path,
-                        file->tensors[i].name, recipient->name, recipient->remedy);
-    }
-    return RONDO_OK;
+    return check_rest(file, recipient, wanted, host);
 }
 
 rondo_status state_dict_read(const struct safetensors *file, const struct recipient *recipient,

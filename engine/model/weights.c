@@ -2,12 +2,11 @@
 
 #include "core/memory.h"
 #include "core/numeric.h"
-#include "engine/model/state_dict.h"
+#include "engine/model/tensor_names.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
 
-enum { FORMAT_VERSION = 1 };
 static const char VERSION_KEY[] = "rondo_format";
 
 /* Metadata holds only strings, so its lists are JSON text. */
@@ -80,21 +79,46 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
     return format_text((char **)&info->name, "%s", name);
 }
 
+/* Weights of format 1 have no record, and were trained on whatever a file stored. */
+static rondo_status parse_reading(struct weights *weights)
+{
+    struct reading *reading = &weights->reading;
+    const char *text = safetensors_metadata(&weights->file, "reading");
+    if (reading_parse(text, reading) != RONDO_OK)
+        return fail_as_damaged(&weights->file);
+    if (weights->format == 1)
+        reading->exif_rotation = reading->cf_attributes = RONDO_METADATA_IGNORE;
+    if (weights->format > 0 && weights->info.pixel_type == RONDO_PIXEL_UINT8)
+        reading->range = PIXELS_UNIT;
+    reading->format = READING_FORMAT;
+    reading->converts = true;
+    reading->height = weights->info.height;
+    reading->width = weights->info.width;
+    reading->channels = weights->info.channels;
+    if (text)
+        reading->pixel_type = (int)weights->info.pixel_type;
+    return RONDO_OK;
+}
+
 rondo_status weights_open(const char *path, struct weights *weights)
 {
     *weights = (struct weights){0};
     TRY(safetensors_open(path, &weights->file));
     const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
-    if (version && strtol(version, NULL, 10) > FORMAT_VERSION)
+    weights->format = version ? strtol(version, NULL, 10) : 0;
+    if (weights->format > READING_FORMAT)
         return FAIL(RONDO_ERROR_INPUT, "%s is in format %s, from a newer rondo; upgrade to read it",
                     path, version);
-    if (version)
-        return parse_description(&weights->file, &weights->info);
+    tensors_find_aliases(&weights->file);
+    if (version) {
+        TRY(parse_description(&weights->file, &weights->info));
+        return parse_reading(weights);
+    }
     const struct stored_tensor *head = state_dict_find(&weights->file, "fc.weight");
     weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
     const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
     weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
-    return RONDO_OK;
+    return parse_reading(weights);
 }
 
 void weights_close(struct weights *weights)
@@ -119,16 +143,36 @@ rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t
     return status;
 }
 
-rondo_status weights_read(const struct weights *weights, rondo_model *model, bool new_head,
-                          float *host)
+rondo_status rondo_weights_reading(const char *path, bool for_training, rondo_reading *reading)
+{
+    REQUIRE(path);
+    REQUIRE(reading);
+    struct weights weights;
+    const rondo_status status = weights_open(path, &weights);
+    struct reading found = weights.reading;
+    weights_close(&weights);
+    TRY(status);
+    if (for_training) {
+        found.converts = false;
+        found.pixel_type = -1;
+        found.range = PIXELS_UNKNOWN;
+    }
+    if (for_training && !found.resizes)
+        found.height = found.width = 0;
+    return reading_write(&found, reading);
+}
+
+rondo_status weights_read(const struct weights *weights, rondo_model *model,
+                          const struct adaptation *adaptation, float *host)
 {
     const struct node *head = &model->graph->nodes[model_logits(model)];
     const struct recipient recipient = {
         .parameters = &model->parameters,
         .name = model->info.name,
         .remedy = "check --model and the data's channels",
-        .fresh_first = head->first_parameter,
-        .fresh_count = new_head ? head->layer.parameter_count : 0,
+        .adaptation = adaptation ? *adaptation : (struct adaptation){0},
+        .head_first = head->first_parameter,
+        .head_count = head->layer.parameter_count,
     };
     return state_dict_read(&weights->file, &recipient, host);
 }
@@ -177,8 +221,11 @@ json_t *weights_describe(const rondo_model_info *info)
 rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
                            const char *path)
 {
-    json_t *metadata =
-        json_pack("{s:s, s:o}", "format", "pt", VERSION_KEY, json_sprintf("%d", FORMAT_VERSION));
+    rondo_reading reading;
+    TRY(reading_write(&model->reading, &reading));
+    json_t *metadata = json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY,
+                                 json_sprintf("%" PRId64, model->reading.format), "reading",
+                                 model->reading.format > READING_FORMAT_1 ? reading.text : NULL);
     const rondo_status status =
         json_object_update_new(metadata, weights_describe(&model->info)) == 0
             ? state_dict_write(&model->parameters, host, steps, metadata, path)

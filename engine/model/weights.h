@@ -4,11 +4,13 @@
 #define ENGINE_MODEL_WEIGHTS_H
 
 #include "engine/model/model.h"
-#include "engine/model/safetensors.h"
+#include "engine/model/state_dict.h"
 
 struct weights {
     struct safetensors file;
     rondo_model_info info; /* what the file says of its model; the rest is 0 or NULL */
+    int64_t format;        /* 0 for a file that rondo did not write */
+    struct reading reading;
 };
 
 /* Close it also after a failure. */
@@ -16,10 +18,9 @@ rondo_status weights_open(const char *path, struct weights *weights);
 void weights_close(struct weights *weights);
 
 /* Checks that the file holds exactly the model's tensors, and sets the model's counters. With
- * `host`, a copy of the flat values, it reads the tensors into that. `new_head` leaves the last
- * layer's out. */
-rondo_status weights_read(const struct weights *weights, rondo_model *model, bool new_head,
-                          float *host);
+ * `host`, a copy of the flat values, it reads the tensors into that. `adaptation` may be NULL. */
+rondo_status weights_read(const struct weights *weights, rondo_model *model,
+                          const struct adaptation *adaptation, float *host);
 
 /* What a file says of its model, as a new object of strings; NULL if that cannot be made. */
 json_t *weights_describe(const rondo_model_info *info);

@@ -42,6 +42,7 @@ static const struct field {
     FIELD("data", FIELD_TEXT, data.text),
     FIELD("validation", FIELD_TEXT, validation.text),
     FIELD("options", FIELD_TEXT, options),
+    FIELD("reading", FIELD_TEXT, reading.text),
 };
 
 static rondo_status fail_on(const struct transfer *transfer, const char *name)
@@ -77,14 +78,15 @@ static rondo_status move_attribute(const struct transfer *transfer, const char *
 
 static rondo_status move_record(const struct transfer *transfer, struct run_record *record)
 {
-    int64_t format = CHECKPOINT_FORMAT;
-    TRY(move_attribute(transfer, "rondo_format", H5T_NATIVE_INT64, &format));
-    if (format > CHECKPOINT_FORMAT)
+    TRY(move_attribute(transfer, "rondo_format", H5T_NATIVE_INT64, &record->format));
+    if (record->format > READING_FORMAT)
         return FAIL(RONDO_ERROR_INPUT,
                     "%s is in format %" PRId64 ", from a newer rondo; upgrade to read it",
-                    transfer->path, format);
+                    transfer->path, record->format);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
         char *value = (char *)record + field->offset;
+        if (value == record->reading.text && record->format == READING_FORMAT_1)
+            continue;
         const hid_t type = field->kind == FIELD_INTEGER ? H5T_NATIVE_INT64
                            : field->kind == FIELD_REAL
                                ? H5T_NATIVE_DOUBLE

@@ -5,8 +5,6 @@
 
 #include "engine/run/snapshot.h"
 
-enum { CHECKPOINT_FORMAT = 1 };
-
 /* Replaces `path`. Refuses a snapshot that is not finite. */
 rondo_status checkpoint_write(const char *path, const rondo_model *model,
                               const struct snapshot *snapshot);

@@ -13,8 +13,8 @@ static rondo_status read_weights(struct run *run, const char *path)
     struct weights weights = {0};
     rondo_status status = weights_open(path, &weights);
     if (status == RONDO_OK)
-        status = weights_read(&weights, run->trainer->model, false,
-                              run->saver.snapshot.arrays[0].values);
+        status =
+            weights_read(&weights, run->trainer->model, NULL, run->saver.snapshot.arrays[0].values);
     weights_close(&weights);
     return status;
 }

@@ -20,8 +20,44 @@ static rondo_status describe_options(const rondo_trainer *trainer, struct run_re
     return RONDO_OK;
 }
 
+static rondo_status read_newest_record(const char *folder, struct run_record *record)
+{
+    char *path = NULL;
+    TRY(checkpoints_find(folder, false, &path));
+    const rondo_status status = path ? checkpoint_read_record(path, record) : RONDO_OK;
+    free(path);
+    return status;
+}
+
+/* Collective. Without a checkpoint, the record stays as it is. */
+static rondo_status fetch_record(const char *folder, rondo_group *group, struct run_record *record)
+{
+    TRY(rondo_group_agree(group, rondo_group_rank(group) == 0 ? read_newest_record(folder, record)
+                                                              : RONDO_OK));
+    return group_broadcast(group, record, sizeof *record, 0);
+}
+
+/* For a program that does not call rondo_run_reading. */
+static rondo_status keep_format_1(struct run *run)
+{
+    struct run_record before = {0};
+    TRY(fetch_record(run->options.folder, run->context->group, &before));
+    if (before.format != READING_FORMAT_1)
+        return RONDO_OK;
+    dataset_read_as_before(run->trainer->data, true);
+    if (run->options.validation)
+        dataset_read_as_before(run->options.validation, true);
+    run->trainer->model->reading = *dataset_reading(run->trainer->data);
+    return RONDO_OK;
+}
+
 static rondo_status describe_run(struct run *run)
 {
+    if (run->options.resume)
+        TRY(keep_format_1(run));
+    run->record.format = dataset_reading(run->trainer->data)->format;
+    TRY(context_agree(run->context,
+                      rondo_dataset_reading(run->trainer->data, &run->record.reading)));
     TRY(dataset_fingerprint(run->trainer->feeder.options.data, &run->record.data));
     if (run->options.validation)
         TRY(dataset_fingerprint(run->options.validation, &run->record.validation));
@@ -154,6 +190,15 @@ static rondo_status take_up(struct run *run)
     return RONDO_OK;
 }
 
+static rondo_status write_split(const struct run *run)
+{
+    char *path = NULL;
+    TRY(format_text(&path, "%s/split.json", run->folder.path));
+    const rondo_status status = dataset_write_split(run->options.validation, path);
+    free(path);
+    return status;
+}
+
 /* The last job may have died between its checkpoint and the weights that go with it. */
 static rondo_status open_folder(struct run *run)
 {
@@ -163,6 +208,8 @@ static rondo_status open_folder(struct run *run)
     TRY(run_folder_open(&run->folder, finished ? NULL : run->options.config_json, step));
     if (run->only_weights_left)
         return RONDO_OK;
+    if (run->options.validation)
+        TRY(write_split(run));
     if (run->saved_step >= 0)
         return saver_start(&run->saver, &run->record, SAVE_WEIGHTS);
     return run_folder_set_state(&run->folder, "running", step, NULL);
@@ -211,4 +258,23 @@ rondo_status rondo_run_recall(const char *folder, rondo_group *group, int64_t ch
         return RONDO_OK;
     TRY(group_broadcast(group, mean, channels * (int64_t)sizeof *mean, 0));
     return group_broadcast(group, std, channels * (int64_t)sizeof *std, 0);
+}
+
+rondo_status rondo_run_reading(const char *folder, rondo_group *group, rondo_reading *reading)
+{
+    REQUIRE(folder);
+    REQUIRE(reading);
+    struct run_record record = {0};
+    TRY(fetch_record(folder, group, &record));
+    if (record.format > READING_FORMAT_1)
+        *reading = record.reading;
+    if (record.format != READING_FORMAT_1)
+        return RONDO_OK;
+    /* Of its initial weights, such a run followed only the channels, and only for photos. */
+    struct reading weights = READING_OPEN, old = READING_OPEN;
+    TRY(rondo_group_agree(group, reading_parse(reading->text, &weights)));
+    old.format = READING_FORMAT_1;
+    old.channels = weights.channels;
+    old.exif_rotation = old.cf_attributes = RONDO_METADATA_IGNORE;
+    return rondo_group_agree(group, reading_write(&old, reading));
 }

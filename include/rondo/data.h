@@ -17,7 +17,7 @@ typedef enum rondo_pixel_type {
 
 /* Bits of rondo_train_options.augment. */
 enum {
-    RONDO_AUGMENT_CROP = 1 << 0,         /* a random crop, after padding with 4 black pixels */
+    RONDO_AUGMENT_CROP = 1 << 0,         /* a random crop, after padding with 4 pixels */
     RONDO_AUGMENT_FLIP = 1 << 1,         /* left to right, half of the time */
     RONDO_AUGMENT_RESIZED_CROP = 1 << 2, /* 8% to 100% of the image, resized to the input */
     RONDO_AUGMENT_ERASE = 1 << 3,        /* 2% to 33% of the input, half of the time */
@@ -42,6 +42,19 @@ typedef enum rondo_data_role {
     RONDO_DATA_VALIDATION = 2,
 } rondo_data_role;
 
+/* Whether to act on something that a file says of its values. */
+typedef enum rondo_metadata_use {
+    RONDO_METADATA_AUTO = 0, /* as the `reading` or else the shards say, and otherwise apply it */
+    RONDO_METADATA_APPLY = 1,
+    RONDO_METADATA_IGNORE = 2,
+} rondo_metadata_use;
+
+/* How a data set was read and transformed, as JSON. Weights and checkpoints keep their training
+ * data's, so that other data can be read the same way. Empty text says nothing. */
+typedef struct rondo_reading {
+    char text[1024];
+} rondo_reading;
+
 typedef struct rondo_dataset_options {
     size_t size;
     const char *path;   /* a folder of shards, one HDF5 file, or FILE:/path */
@@ -57,12 +70,19 @@ typedef struct rondo_dataset_options {
     int64_t cache_bytes; /* of decompressed chunks on each rank; -1: 1 GiB, if memory allows */
     const char *stage;   /* a folder on each host's own disk to copy the files to; may be NULL */
     bool unlabelled;     /* look for no labels, so that the data serves only for prediction */
+    /* Settles what the other options leave open; may be NULL. It comes from rondo_dataset_reading,
+     * rondo_weights_reading or rondo_run_reading. */
+    const rondo_reading *reading;
+    int64_t channels; /* 1 or 3, to which grey and RGB are converted; 0: their own */
+    rondo_metadata_use exif_rotation; /* a photo's orientation */
+    rondo_metadata_use cf_attributes; /* scale_factor, _FillValue and their like */
 } rondo_dataset_options;
 
 #define RONDO_DATASET_OPTIONS_INIT                                                               \
     {                                                                                            \
         sizeof(rondo_dataset_options), NULL, NULL, RONDO_DATA_ANY, RONDO_LAYOUT_AUTO, {0, 0, 0}, \
-            -1, 0, 0, {0, 0, 0}, -1, NULL, false                                                 \
+            -1, 0, 0, {0, 0, 0}, -1, NULL, false, NULL, 0, RONDO_METADATA_AUTO,                  \
+            RONDO_METADATA_AUTO                                                                  \
     }
 
 /* Owned by its data set. Later versions may add fields at the end. */
@@ -80,18 +100,24 @@ typedef struct rondo_dataset_info {
     const char *storage; /* in words: contiguous, or the chunks and their filters */
     const char *advice;  /* how this data could be read faster */
     bool unlabelled;     /* every sample then stands as class 0 of 1 */
+    int64_t photos;      /* the samples that are image files, not rows of an array: all or none */
 } rondo_dataset_info;
 
 /* Collective. Checks every shard's shape and every label. The group must outlive the data set. */
 RONDO_API rondo_status rondo_dataset_open(const rondo_dataset_options *options, rondo_group *group,
                                           rondo_dataset **dataset);
 
-/* Collective. JPEG or PNG files, without labels. One that is not height x width is resized and
+/* Collective. Image files, without labels. One that is not height x width is resized and
  * cropped as for evaluation. With both 0, the size is 224x224, or the files' own if they all share
  * a smaller one. The group must outlive the data set. */
 RONDO_API rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count,
                                                  int64_t height, int64_t width, int64_t channels,
                                                  rondo_group *group, rondo_dataset **dataset);
+
+/* The same, with the size, channels, `reading` and `exif_rotation` of these options. */
+RONDO_API rondo_status rondo_dataset_open_photos_as(const char *const *paths, int64_t count,
+                                                    const rondo_dataset_options *options,
+                                                    rondo_group *group, rondo_dataset **dataset);
 
 typedef struct rondo_array_options {
     size_t size;
@@ -120,12 +146,35 @@ RONDO_API rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, 
 RONDO_API rondo_status rondo_dataset_split(rondo_dataset *dataset, double fraction, uint64_t seed,
                                            rondo_dataset **held_out);
 
+/* The same, but takes that fraction of each class. Where there are enough to hold out, a class of
+ * two samples or more has one on each side. */
+RONDO_API rondo_status rondo_dataset_split_stratified(rondo_dataset *dataset, double fraction,
+                                                      uint64_t seed, rondo_dataset **held_out);
+
+/* Collective. The same, but holds out the samples that a run did, as its split.json lists them.
+ * Fails unless this is the data that the run split. */
+RONDO_API rondo_status rondo_dataset_split_as(rondo_dataset *dataset, const char *path,
+                                              rondo_dataset **held_out);
+
 RONDO_API const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset);
+
+RONDO_API rondo_status rondo_dataset_reading(const rondo_dataset *dataset, rondo_reading *reading);
+
+/* A sample's number from 0 in the data before any split, and its file's name, or NULL if the data
+ * keeps none. The name is valid until the next call. Quick for samples in rising order. */
+RONDO_API rondo_status rondo_dataset_identify(rondo_dataset *dataset, int64_t sample,
+                                              int64_t *number, const char **name);
 
 /* Collective. Each channel's mean and standard deviation after scaling, over a fixed, bounded
  * sample spread across the data: the same bits on any number of ranks. A constant channel gets
- * std 1. */
+ * std 1. Missing values are left out. */
 RONDO_API rondo_status rondo_dataset_measure(rondo_dataset *dataset, float *mean, float *std);
+
+/* Collective. Looks at a sample of the images as a network with this mean and std sees them, and
+ * warns if they are blank, unfinished or on another scale. Models do so with all data that they
+ * get, and only a data set's first check counts. */
+RONDO_API rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean,
+                                           const float *std);
 
 RONDO_API void rondo_dataset_close(rondo_dataset *dataset);
 

@@ -22,6 +22,7 @@ typedef struct rondo_evaluation {
     /* The confusion matrix's cells that are not 0, by label and then by prediction. */
     rondo_confusion_cell *cells;
     int64_t cell_count;
+    int32_t *labels, *predictions; /* [scores.samples], among the model's classes */
 } rondo_evaluation;
 
 /* Collective. As rondo_evaluate, and every rank also gets the scores of each class. */
@@ -102,7 +103,7 @@ RONDO_API rondo_status rondo_predictor_measure(rondo_predictor *predictor, doubl
                                                rondo_latency_curve **curve);
 RONDO_API void rondo_latency_curve_destroy(rondo_latency_curve *curve);
 
-/* Fills `image`, uint8 [H, W, C], from the bytes of a JPEG or PNG file, exactly as
+/* Fills `image`, uint8 [H, W, C], from the bytes of an image file, exactly as
  * rondo_dataset_open_photos would. A file of more than `max_pixels` is refused before it is
  * decoded; 0 leaves the library's limit. Any number of threads may call it, at any time. */
 RONDO_API rondo_status rondo_model_decode(const rondo_model *model, const void *file, int64_t bytes,

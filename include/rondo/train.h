@@ -167,6 +167,12 @@ typedef struct rondo_run_options {
 RONDO_API rondo_status rondo_run_recall(const char *folder, rondo_group *group, int64_t channels,
                                         float *mean, float *std, int64_t *micro_batch);
 
+/* Collective. How the run in this folder reads its data: fetch it before opening that. Give it the
+ * reading of any initial weights, or else empty text; without a checkpoint, that is left as it is.
+ */
+RONDO_API rondo_status rondo_run_reading(const char *folder, rondo_group *group,
+                                         rondo_reading *reading);
+
 /* Collective. Takes the remaining steps, while rank 0 keeps the run folder and its checkpoints; see
  * docs/checkpoints.md. A resume needs a trainer that has taken no step. Returns RONDO_INTERRUPTED,
  * with everything saved, if `stop_reason` or `max_seconds` ended it early. */

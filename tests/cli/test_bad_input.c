@@ -1,7 +1,6 @@
 /* Bad files and impossible requests, on `_i` ranks: one message, the right status, and no hang. */
 #include "tests/cli/shell.h"
 
-#include <float.h>
 #include <unistd.h>
 
 #define RUN "%s" TRAIN "--data train --out run "
@@ -83,14 +82,14 @@ START_TEST(a_loss_that_is_not_finite_stops_every_rank)
     static float images[32][4 * 4];
     static int32_t labels[32];
     for (int i = 0; i < 32; i++) {
-        images[i][i % 16] = 1;
+        images[i][i % 16] = 4e-37F;
         labels[i] = i % 2;
     }
-    images[23][5] = FLT_MAX;
+    images[23][5] = 200; /* which overflows when it is normalised */
     const struct test_shard shard = {32, 4, 4, 1, RONDO_PIXEL_FLOAT, .images = images, labels};
     ck_ok(test_shard_write("./float.h5", &shard));
     check_failure(
-        shell(RUN "--data float.h5 --mean 0 --std 0.25 --no-shuffle --log-every 1", on_ranks(_i)),
+        shell(RUN "--data float.h5 --mean 0 --std 1e-37 --no-shuffle --log-every 1", on_ranks(_i)),
         1, "step 3");
     ck_assert_str_eq(string_at(read_json("run/status.json"), "state"), "failed");
     ck_assert_uint_eq(json_array_size(read_records("run", "step")), 2);

@@ -25,9 +25,49 @@ END_TEST
 
 START_TEST(a_hold_out_is_scored)
 {
-    succeeds(shell(TRAIN "--data train --val-split 0.25 --epochs 1 --out held"));
+    succeeds(shell(TRAIN "--data train --val-split 0.25 --size 4 --epochs 1 --out held"));
     const json_t *scores = json_array_get(read_records("held", "eval"), 0);
     ck_assert(number_at(scores, "samples") == 10 && number_at(scores, "step") == 3);
+
+#define HELD "--weights held/model.safetensors --data train --split held/split.json --json "
+    const json_t *again = last_line_json(succeeds(shell(EVAL HELD)));
+    ck_assert_double_eq_tol(number_at(again, "loss"), number_at(scores, "loss"), 1e-5);
+    const json_t *mistakes = json_object_get(again, "mistakes");
+    ck_assert_double_eq_tol((double)json_array_size(mistakes), 10 - 10 * number_at(again, "top1"),
+                            1e-9);
+    ck_assert(number_at(last_line_json(succeeds(shell(EVAL HELD "--subset train"))), "samples") ==
+              30);
+    const json_t *listed = json_object_get(read_json("held/split.json"), "validation");
+    const json_t *predictions = json_object_get(
+        last_line_json(succeeds(shell(RONDO "predict --device cpu " HELD))), "predictions");
+    for (size_t i = 0; i < 10; i++)
+        ck_assert(json_equal(json_object_get(json_array_get(predictions, i), "sample"),
+                             json_array_get(listed, i)));
+}
+END_TEST
+
+START_TEST(a_resume_reads_as_the_run_did)
+{
+    succeeds(
+        shell(TRAIN "--data val.h5 --size 4 --channels 1 --steps 2 --stop-after 1 --out grey"));
+    ck_contains(succeeds(shell(TRAIN "--data val.h5 --steps 2 --resume --out grey"))->err,
+                "4x4x1 images");
+}
+END_TEST
+
+START_TEST(a_flag_without_effect_is_refused_and_in_a_config_pointed_out)
+{
+    check_failure(shell(RONDO "inspect val.h5 --exif-rotation apply"), 2, "no effect on arrays");
+    check_failure(shell(RONDO "inspect val.h5 --augment flip"), 2, "no effect without --sheet");
+    check_failure(shell(EVAL "--weights w --data val.h5 --subset train"), 2, "without --split");
+    check_failure(shell(RONDO "predict --weights w a.png --layout nchw"), 2,
+                  "--layout has no effect");
+    check_failure(shell(TRAIN "--data val.h5 --init w --zero-init-residual --out no"), 2,
+                  "with --init");
+    ck_contains(succeeds(shell("echo '{\"seed\": 3}' >seed.json; " RONDO
+                               "inspect val.h5 --config seed.json"))
+                    ->err,
+                "warning: --seed has no effect");
 }
 END_TEST
 
@@ -58,6 +98,8 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_test(tests, packed_data_is_inspected_and_timed);
     tcase_add_test(tests, a_hold_out_is_scored);
+    tcase_add_test(tests, a_resume_reads_as_the_run_did);
+    tcase_add_test(tests, a_flag_without_effect_is_refused_and_in_a_config_pointed_out);
     tcase_add_test(tests, bad_data_flags_are_named);
     tcase_add_test(tests, names_cannot_steer_the_terminal);
     return suite;

@@ -75,6 +75,8 @@ static hid_t make_creation(struct test_array array)
         H5Pset_chunk(creation, widen(array.chunk, chunk), chunk);
     if (array.traits & COMPACT)
         H5Pset_layout(creation, H5D_COMPACT);
+    if (array.traits & NETCDF_FILL)
+        H5Pset_fill_value(creation, H5T_NATIVE_FLOAT, &(float){9.96921e36F});
     if (array.traits & SCALE_OFFSET)
         H5Pset_scaleoffset(creation, H5Z_SO_INT, H5Z_SO_INT_MINBITS_DEFAULT);
     if (array.traits & SHUFFLE)
@@ -215,6 +217,28 @@ void put_attribute(const char *file, const char *path, const char *name, int64_t
         return;
     const hid_t object = h5_hold(H5Oopen(open_for_writing(file, false), path, H5P_DEFAULT));
     finish(write_attribute(object, name, H5T_NATIVE_INT64, &value));
+}
+
+void put_numbers_attribute(const char *file, const char *path, const char *name, const char *type,
+                           int64_t count, const double *values)
+{
+    if (!is_writer())
+        return;
+    const hid_t object = h5_hold(H5Oopen(open_for_writing(file, false), path, H5P_DEFAULT));
+    const hid_t space = h5_hold(H5Screate_simple(1, &(hsize_t){(hsize_t)count}, NULL));
+    finish(H5Awrite(
+        h5_hold(H5Acreate2(object, name, make_type(type), space, H5P_DEFAULT, H5P_DEFAULT)),
+        H5T_NATIVE_DOUBLE, values));
+}
+
+void put_text_attribute(const char *file, const char *path, const char *name, const char *text)
+{
+    if (!is_writer())
+        return;
+    const hid_t object = h5_hold(H5Oopen(open_for_writing(file, false), path, H5P_DEFAULT));
+    const hid_t type = h5_hold(H5Tcopy(H5T_C_S1));
+    H5Tset_size(type, strlen(text));
+    finish(write_attribute(object, name, type, text));
 }
 
 void put_virtual(const char *file, struct test_array array, int64_t rows,

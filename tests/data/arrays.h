@@ -15,6 +15,7 @@ enum {
     COMPACT = 1 << 7,
     UNWRITTEN = 1 << 8,
     HALF_WRITTEN = 1 << 9,
+    NETCDF_FILL = 1 << 10, /* HDF5's fill value is netCDF's for floats */
 };
 
 struct test_array {
@@ -33,6 +34,9 @@ void put_external_link(const char *file, const char *path, const char *target_fi
                        const char *target);
 void put_soft_link(const char *file, const char *path, const char *target);
 void put_attribute(const char *file, const char *path, const char *name, int64_t value);
+void put_numbers_attribute(const char *file, const char *path, const char *name, const char *type,
+                           int64_t count, const double *values);
+void put_text_attribute(const char *file, const char *path, const char *name, const char *text);
 
 /* A virtual array whose first rows come, `rows` at a time, from /part in each source. `sources`
  * ends in NULL. */

@@ -1,4 +1,5 @@
 /* Packing class folders of photos, and reading the result. */
+#include "data/image/photo.h"
 #include "tests/data/arrays.h"
 #include "tests/data/pictures.h"
 
@@ -38,9 +39,11 @@ START_TEST(a_messy_folder_is_packed)
         ck_assert_int_eq(info->class_counts[k], ((int64_t[]){4, 4, 3, 3, 0})[k]);
     }
     const struct epoch epoch = read_in_order(dataset);
-    for (int64_t i = 0; i < epoch.samples; i++) /* the centre of each is the picture's */
-        ck_assert_int_lt(abs(epoch.images[i * epoch.image_bytes + (112L * 224 + 112) * 3] - 118),
-                         10);
+    for (int64_t i = 0; i < epoch.samples;
+         i++) /* the centre of each is the picture's, as floats since some have 16 bits */
+        ck_assert_float_eq_tol(
+            ((float *)(epoch.images + i * epoch.image_bytes))[(112L * 224 + 112) * 3], 118.0 / 255,
+            10.0 / 255);
     epoch_free(epoch);
     rondo_dataset_close(dataset);
 }
@@ -49,7 +52,7 @@ END_TEST
 START_TEST(photos_of_one_size_are_seen_whole)
 {
     write_picture(test_path("even/a/1.png"), PNG_GREY, 9, 14);
-    write_picture(test_path("even/b/1.png"), PNG_GREY_ALPHA_16_BITS, 9, 14);
+    write_picture(test_path("even/b/1.png"), PNG_GREY, 9, 14);
     const rondo_pack_options pack = packing(LIST(test_path("even")), test_path("even.out"));
     rondo_dataset_close(pack_and_open(pack));
     rondo_dataset_options options = options_for(pack.out);
@@ -115,9 +118,9 @@ START_TEST(an_unreadable_photo_stops_the_pack_or_is_skipped)
     rondo_dataset *dataset = pack_and_open(options);
     const char *log = test_take_log();
     for (int i = 0; i < 3 && is_writer(); i++)
-        ck_contains(log,
-                    LIST("3.jpg", "4.jpg: the file is not a JPEG or PNG image: it is a web page",
-                         "GIF")[i]);
+        ck_contains(log, LIST("3.jpg",
+                              "4.jpg: the file is not a " PHOTO_FORMATS " image: it is a web page",
+                              "GIF")[i]);
     ck_assert(rondo_dataset_describe(dataset)->samples == 3 &&
               rondo_dataset_describe(dataset)->width == 20);
     epoch_free(read_in_order(dataset));
@@ -179,7 +182,7 @@ START_TEST(photo_shards_of_format_1_are_read_and_checked)
     put_array(path, (struct test_array){"/labels", "i4", .dims = {2}});
     put_attribute(path, "/", "rondo_format", 1);
     if (_i == 0)
-        expect_read_failure(open_data(path), "row 1: the file is not a JPEG or PNG", path);
+        expect_read_failure(open_data(path), "row 1: the file is not a JPEG", path);
     else
         expect_refusal(options_for(path), "/offsets is damaged", path);
     free(file.data);

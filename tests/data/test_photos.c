@@ -15,7 +15,7 @@ static struct image new_image(int64_t height, int64_t width, int64_t channels)
 
 static void decode(struct bytes file, struct box box, struct image out)
 {
-    struct photo_decoder decoder = {0};
+    struct photo_decoder decoder = {.style.reduced = true};
     struct image_shape shape;
     ck_ok(photo_begin(&decoder, file.data, file.count, &shape));
     ck_ok(photo_resize(&decoder, box, out));
@@ -86,7 +86,7 @@ START_TEST(only_the_region_is_decoded_and_at_a_reduced_scale)
 {
     const struct bytes file = picture_file(JPEG_RGB, 800, 1000);
     const struct image out = new_image(50, 50, 3);
-    struct photo_decoder decoder = {0};
+    struct photo_decoder decoder = {.style.reduced = true};
     struct image_shape shape;
     ck_ok(photo_begin(&decoder, file.data, file.count, &shape));
     ck_ok(photo_resize(&decoder, (struct box){300, 400, 240, 240, false}, out));

@@ -81,7 +81,7 @@ START_TEST(an_image_smaller_than_the_padding_is_cropped)
         float pixels[2] = {1, 1};
         struct random random = {seed};
         augment_image((struct image){{1, 2, 1, RONDO_PIXEL_FLOAT}, pixels}, AUGMENT_KNOWN, NULL,
-                      &random);
+                      NULL, &random);
         black += pixels[0] + pixels[1] == 0;
     }
     ck_assert(black > 170 && black < 200);
@@ -95,7 +95,7 @@ START_TEST(erasing_fills_one_rectangle_half_of_the_time)
         uint8_t pixels[40][50][2] = {0};
         struct random random = {seed};
         augment_image((struct image){{40, 50, 2, RONDO_PIXEL_UINT8}, pixels}, RONDO_AUGMENT_ERASE,
-                      (float[]){0.2F, 1}, &random);
+                      (float[]){0.2F, 1}, NULL, &random);
         int64_t filled = 0, top = 40, bottom = 0, left = 50, right = 0;
         for (int i = 0; i < 2000; i++) {
             if (pixels[i / 50][i % 50][0] != 51 || pixels[i / 50][i % 50][1] != 255)

@@ -29,6 +29,10 @@ endif()
 get_property(has_png GLOBAL PROPERTY RONDO_HAS_PNG)
 target_compile_definitions(test_predict PRIVATE HAS_PNG=$<BOOL:${has_png}>)
 
+rondo_test_program(test_tuning test_tuning.c)
+target_link_libraries(test_tuning PRIVATE deploy_fixture)
+rondo_test(deploy.tuning ENVIRONMENT RONDO_TEST_DEVICE=cpu CK_FORK=no COMMAND test_tuning)
+
 rondo_test_program(test_doctor_rules test_doctor_rules.c)
 target_link_libraries(test_doctor_rules PRIVATE deploy_fixture)
 rondo_test(deploy.doctor_rules COMMAND test_doctor_rules)

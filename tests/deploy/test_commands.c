@@ -66,7 +66,7 @@ START_TEST(predictions_make_up_the_confusion_matrix)
     ck_assert_int_eq(occurrences(succeeds(shell(PREDICT "--data val.h5 --top 2"))->out, "\t"), 44);
     check_failure(shell("echo a >names && " PREDICT "--data val.h5 --class-names names"), 2,
                   "gives 1 names, but the model has 4");
-    check_failure(shell(PREDICT), 2, "needs JPEG or PNG files");
+    check_failure(shell(PREDICT), 2, "needs image files");
     check_failure(
         shell(RONDO "export --weights run/model.safetensors --out run/./model.safetensors"), 2,
         "would replace the weights");

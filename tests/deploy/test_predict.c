@@ -182,7 +182,7 @@ static void write_png(const char *path, int64_t sample, int64_t height)
     FILE *file = fopen(path, "wb");
     ck_assert_ptr_nonnull(file);
     ck_ok(photo_encode((struct image){{height, WIDTH, CHANNELS, RONDO_PIXEL_UINT8}, pixels},
-                       FILE_PNG, file));
+                       UINT8_MAX, FILE_PNG, file));
     fclose(file);
 }
 
@@ -230,8 +230,7 @@ START_TEST(a_photo_in_memory_is_decoded_as_its_file_is)
              "the limit is");
     ck_fails(rondo_model_decode(bench.model, file, bytes / 2, 0, image), RONDO_ERROR_INPUT, "PNG");
     ck_fails(rondo_model_decode(bench.model, NULL, 0, 0, image), RONDO_ERROR_INPUT, "empty");
-    ck_fails(rondo_model_decode(bench.model, "text", 4, 0, image), RONDO_ERROR_INPUT,
-             "JPEG or PNG");
+    ck_fails(rondo_model_decode(bench.model, "text", 4, 0, image), RONDO_ERROR_INPUT, "not a JPEG");
     ck_ok(rondo_model_decode(bench.model, file, bytes, area, image));
 
     rondo_dataset *data = NULL;

@@ -166,7 +166,7 @@ START_TEST(pytorch_files_load_and_round_trip)
     struct safetensors saved;
     ck_ok(safetensors_open(path, &saved));
     ck_assert(saved.count == ENTRIES && saved.data_begin % 8 == 0);
-    ck_assert_str_eq(safetensors_metadata(&saved, "rondo_format"), "1");
+    ck_assert_str_eq(safetensors_metadata(&saved, "rondo_format"), "2");
     ck_assert_str_eq(safetensors_metadata(&saved, "input_shape"), "[3,4,2]");
     for (int i = 0; i < ENTRIES; i++) {
         const struct stored_tensor *tensor = state_dict_find(&saved, entries[i].name);
@@ -207,7 +207,7 @@ static const struct {
     {"[96,104]", "[92,100]", "bn1.weight overlaps"},
     {"[96,104]", "[104,96]", "entry for the tensor bn1.weight"},
     {"bn1.bias", "bn1.weight", "bn1.weight"},
-    {"\"format\":\"pt\"", "\"rondo_format\":\"2\"", "newer rondo"},
+    {"\"format\":\"pt\"", "\"rondo_format\":\"3\"", "newer rondo"},
     {"\"format\":\"pt\"", "\"rondo_format\":\"1\"", "damaged metadata"},
     {"\"format\":\"pt\"", "\"rondo_checksum\":\"0\"", "checksum"},
     {"{", "PK", "not a safetensors file"},

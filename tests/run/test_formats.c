@@ -29,6 +29,10 @@ START_TEST(a_format_1_run_goes_on)
     ck_ok(job_run(&job));
     job_check_log("resuming after step 6");
     job_check_same(&unbroken, &job, 1e-4);
+    ck_shell(&job, "grep -aq '\"rondo_format\": *\"1\"' model.safetensors");
+    rondo_reading reading = {""};
+    ck_ok(rondo_run_reading(job.run.folder, test_group(), &reading));
+    ck_contains(reading.text, "{\"format\":1,");
 }
 END_TEST
 
@@ -44,13 +48,13 @@ START_TEST(format_1_weights_load)
 }
 END_TEST
 
-static rondo_status write_format_2(const char *path)
+static rondo_status write_format_3(const char *path)
 {
     hid_t file = H5I_INVALID_HID;
     TRY(h5_image_begin(path, &file));
     const hid_t attribute = H5Acreate2(file, "rondo_format", H5T_NATIVE_INT,
                                        h5_hold(H5Screate(H5S_SCALAR)), H5P_DEFAULT, H5P_DEFAULT);
-    ck_assert(H5Awrite(attribute, H5T_NATIVE_INT, &(int){2}) >= 0 && H5Aclose(attribute) >= 0);
+    ck_assert(H5Awrite(attribute, H5T_NATIVE_INT, &(int){3}) >= 0 && H5Aclose(attribute) >= 0);
     struct h5_image image = {0};
     ck_ok(h5_image_end(path, file, RONDO_OK, &image));
     const rondo_status status = seal_write(path, image.data, image.bytes);
@@ -63,8 +67,8 @@ START_TEST(a_newer_checkpoint_is_refused_and_not_taken_for_damaged)
     struct job job = job_new();
     job.run.folder = test_path("newer");
     ck_ok(make_folders(test_path("newer/checkpoints")));
-    ck_ok(H5_SCOPE(write_format_2(test_path("newer/checkpoints/step-00000009.h5"))));
-    ck_fails(job_run(&job), RONDO_ERROR_INPUT, "is in format 2, from a newer rondo");
+    ck_ok(H5_SCOPE(write_format_3(test_path("newer/checkpoints/step-00000009.h5"))));
+    ck_fails(job_run(&job), RONDO_ERROR_INPUT, "is in format 3, from a newer rondo");
 }
 END_TEST
 

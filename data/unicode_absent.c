@@ -1,0 +1,8 @@
+#include "data/unicode.h"
+
+#include "core/memory.h"
+
+rondo_status unicode_compose(const char *text, char **composed)
+{
+    return format_text(composed, "%s", text);
+}
