@@ -2,7 +2,9 @@
  *
  * The objective is the outputs weighted by random numbers, which are backward's output gradients.
  * In fp32 no one step size suits everything: a long step meets curvature and ReLU's kinks, and a
- * short one meets rounding. So a derivative passes if it agrees at any of several. */
+ * short one meets rounding. So a derivative passes if it agrees at any of several. A kink
+ * can lie nearer than any step reaches, but it errs to either side by chance, and a fault does not.
+ * So a derivative that fails is judged again, by its median error over several points. */
 #include "core/memory.h"
 #include "core/numeric.h"
 #include "core/random.h"
@@ -17,7 +19,12 @@
 #include <rondo/layer.h>
 #include <rondo/network.h>
 
-static const double STEPS[] = {0x1p-7, 0x1p-4, 0x1p-10, 0x1p-13};
+static const double STEPS[] = {0x1p-7, 0x1p-10, 0x1p-13, 0x1p-4};
+enum { STEP_COUNT = sizeof STEPS / sizeof *STEPS };
+
+/* The points lie along the direction that is checked, further apart than most steps. */
+enum { POINTS = 15 };
+static const double POINT_SPACING = 0x1p-6;
 
 /* How many units in the last place an output may be off by rounding. */
 static const double ROUNDING_UNITS = 4;
@@ -113,36 +120,119 @@ static rondo_status measure(struct check *check, const struct subject *subject, 
     return move(check, subject, 0);
 }
 
+/* The gradients at the present values. */
+static rondo_status differentiate(struct check *check)
+{
+    TRY(rondo_network_clear(check->network));
+    for (int pass = 0; pass < 1 + check->accumulating; pass++) {
+        TRY(forward(check, &check->above));
+        TRY(rondo_network_backward(check->network, check->weights.items, check->weights.count,
+                                   check->input_gradients.items, check->input_gradients.count));
+    }
+    return RONDO_OK;
+}
+
+/* An input's gradient is in place already. */
+static rondo_status read_gradient(struct check *check, struct subject *subject)
+{
+    if (subject->parameter)
+        TRY(rondo_network_get_gradient(check->network, subject->parameter, subject->gradient,
+                                       subject->count));
+    subject->largest = 0;
+    for (int64_t i = 0; i < subject->count; i++) {
+        if (!isfinite(subject->gradient[i]))
+            return FAIL(RONDO_ERROR_INPUT, "the gradient of %s is not finite at element %" PRId64,
+                        subject->title, i);
+        if (subject->parameter && check->accumulating) /* backward ran twice */
+            subject->gradient[i] /= 2;
+        subject->largest = fmax(subject->largest, fabsf(subject->gradient[i]));
+    }
+    return RONDO_OK;
+}
+
+static rondo_status move_to_next_point(struct check *check, struct subject *subject)
+{
+    TRY(move(check, subject, POINT_SPACING));
+    memcpy(subject->center, subject->values, (size_t)subject->count * sizeof(float));
+    TRY(differentiate(check));
+    return read_gradient(check, subject);
+}
+
+/* The slope along the subject's direction, by backward and by the first of the steps. */
+struct comparison {
+    double predicted, measured, noise;
+};
+
+static struct comparison predict(const struct subject *subject)
+{
+    struct comparison slopes = {0};
+    for (int64_t i = 0; i < subject->count; i++)
+        slopes.predicted += (double)subject->direction[i] * subject->gradient[i];
+    return slopes;
+}
+
+/* Sets *error, with its sign, as a share of what is allowed. Take the steps in order. */
+static rondo_status compare(struct check *check, const struct subject *subject, int step,
+                            struct comparison *slopes, double *error)
+{
+    double slope = 0, noise = 0;
+    TRY(measure(check, subject, STEPS[step], &slope, &noise));
+    if (step == 0) {
+        slopes->measured = slope;
+        slopes->noise = noise;
+    }
+    /* The shorter steps' noise must not excuse a fault. */
+    *error = (slope - slopes->predicted) /
+             (check->options.tolerance * subject->largest + fmin(noise, slopes->noise));
+    return RONDO_OK;
+}
+
+/* The median is within bounds unless most errors lie beyond one of them. NaN lies beyond both. */
+static rondo_status agrees_in_median(struct check *check, struct subject *subject, bool *agrees)
+{
+    int too_high[STEP_COUNT] = {0}, too_low[STEP_COUNT] = {0};
+    for (int point = 0; point < POINTS; point++) {
+        TRY(move_to_next_point(check, subject));
+        struct comparison slopes = predict(subject);
+        for (int step = 0; step < STEP_COUNT; step++) {
+            double error = 0;
+            TRY(compare(check, subject, step, &slopes, &error));
+            too_high[step] += !(error <= 1);
+            too_low[step] += !(error >= -1);
+        }
+    }
+    for (int step = 0; step < STEP_COUNT; step++)
+        *agrees |= too_high[step] <= POINTS / 2 && too_low[step] <= POINTS / 2;
+    return RONDO_OK;
+}
+
 /* Along one element, or with a negative `element` along a random direction of length 1, in which a
  * fault in any element has a part. */
 static rondo_status check_direction(struct check *check, struct subject *subject, int64_t element)
 {
-    double predicted = 0, first_slope = NAN, first_noise = 0;
     for (int64_t i = 0; i < subject->count; i++) {
         const double sign = random_below(&check->random, 2) ? 1 : -1;
         subject->direction[i] =
             (float)(element < 0 ? sign / sqrt((double)subject->count) : i == element);
-        predicted += (double)subject->direction[i] * subject->gradient[i];
     }
-    for (int i = 0; i < COUNT_OF(STEPS); i++) {
-        double slope = 0, noise = 0;
-        TRY(measure(check, subject, STEPS[i], &slope, &noise));
-        if (i == 0) {
-            first_slope = slope;
-            first_noise = noise;
-        }
-        /* The shorter steps' noise must not excuse a fault. */
-        if (fabs(slope - predicted) <=
-            check->options.tolerance * subject->largest + fmin(noise, first_noise))
-            return RONDO_OK;
+    struct comparison slopes = predict(subject);
+    bool agrees = false;
+    for (int step = 0; step < STEP_COUNT && !agrees; step++) {
+        double error = 0;
+        TRY(compare(check, subject, step, &slopes, &error));
+        agrees = fabs(error) <= 1;
     }
+    if (!agrees)
+        TRY(agrees_in_median(check, subject, &agrees));
+    if (agrees)
+        return RONDO_OK;
     char where[48] = "along a random direction";
     if (element >= 0)
         snprintf(where, sizeof where, "at element %" PRId64, element);
     return FAIL(
         RONDO_ERROR_INPUT,
         "the gradient of %s is wrong %s: backward gives %.6g, but finite differences give %.6g%s",
-        subject->title, where, predicted, first_slope,
+        subject->title, where, slopes.predicted, slopes.measured,
         check->accumulating ? "; it is right when nothing was there before, so a layer overwrites "
                               "a gradient that it should add to"
                             : "");
@@ -153,12 +243,7 @@ static rondo_status check_elements(struct check *check, struct subject *subject)
     TRY(ALLOCATE(&subject->center, subject->count));
     TRY(ALLOCATE(&subject->direction, subject->count));
     memcpy(subject->center, subject->values, (size_t)subject->count * sizeof(float));
-    for (int64_t i = 0; i < subject->count; i++) {
-        if (!isfinite(subject->gradient[i]))
-            return FAIL(RONDO_ERROR_INPUT, "the gradient of %s is not finite at element %" PRId64,
-                        subject->title, i);
-        subject->largest = fmax(subject->largest, fabsf(subject->gradient[i]));
-    }
+    TRY(read_gradient(check, subject));
     const int64_t probes = min64(check->options.probes, subject->count);
     for (int64_t i = 0; i < probes; i++) { /* one from each part, and both ends */
         const int64_t begin = share_begin(subject->count, probes, i),
@@ -179,7 +264,7 @@ static rondo_status check_subject(struct check *check, struct subject *subject)
     return status;
 }
 
-/* Gives each trained parameter to `visit`, with its values and its gradient. */
+/* Gives each trained parameter to `visit`, with its values and room for its gradient. */
 static rondo_status for_each_parameter(struct check *check,
                                        rondo_status (*visit)(struct check *, struct subject *))
 {
@@ -193,11 +278,6 @@ static rondo_status for_each_parameter(struct check *check,
         subject.gradient = subject.values + info->count;
         rondo_status status =
             rondo_network_get(check->network, info->name, subject.values, info->count);
-        if (status == RONDO_OK)
-            status = rondo_network_get_gradient(check->network, info->name, subject.gradient,
-                                                info->count);
-        for (int64_t at = 0; check->accumulating && at < info->count; at++)
-            subject.gradient[at] /= 2; /* backward ran twice */
         if (status == RONDO_OK)
             status = visit(check, &subject);
         free(subject.values);
@@ -222,11 +302,7 @@ static rondo_status check_network(struct check *check)
     TRY(make_list(check, rondo_network_output, false, &check->below));
     TRY(make_list(check, rondo_network_output, false, &check->weights));
     TRY(for_each_parameter(check, disturb));
-    for (int pass = 0; pass < 1 + check->accumulating; pass++) {
-        TRY(forward(check, &check->above));
-        TRY(rondo_network_backward(check->network, check->weights.items, check->weights.count,
-                                   check->input_gradients.items, check->input_gradients.count));
-    }
+    TRY(differentiate(check));
     for (int i = 0; i < check->inputs.count; i++) {
         struct subject subject = {.count = size_of(&check->inputs.items[i]),
                                   .values = check->inputs.items[i].data,

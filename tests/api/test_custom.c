@@ -58,6 +58,26 @@ START_TEST(each_fault_is_found)
 }
 END_TEST
 
+/* Through batch norm, moving any one value moves thousands of others past ReLU's kink. */
+static rondo_graph *new_graph_with_many_kinks(enum fault fault)
+{
+    rondo_graph *g = new_graph();
+    const rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(8, 3, 1, 1);
+    rondo_value x = add_ripple(g, "ripple", rondo_input(g, 16, 16, 4), fault);
+    x = rondo_relu(g, rondo_batch_norm(g, "bn1", rondo_conv(g, "conv1", x, &conv)));
+    rondo_relu(g, rondo_batch_norm(g, "bn2", rondo_conv(g, "conv2", x, &conv)));
+    return g;
+}
+
+START_TEST(kinks_neither_raise_an_alarm_nor_hide_a_fault)
+{
+    const uint64_t seed = (uint64_t)_i;
+    ck_ok(check_and_destroy(new_graph_with_many_kinks(FAULT_NONE), seed, 16));
+    ck_fails(check_and_destroy(new_graph_with_many_kinks(faults[_i].fault), seed, 16),
+             RONDO_ERROR_INPUT, "the gradient of");
+}
+END_TEST
+
 /* In bf16, rondo converts around the fp32 kernels. */
 START_TEST(a_custom_layer_between_built_in_ones)
 {
@@ -175,6 +195,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, several_inputs_and_every_stage);
     if (!on_gpu()) { /* only the CPU's kernel has faults */
         tcase_add_loop_test(tests, each_fault_is_found, 0, COUNT_OF(faults));
+        tcase_add_loop_test(tests, kinks_neither_raise_an_alarm_nor_hide_a_fault, 0,
+                            COUNT_OF(faults));
         tcase_add_test(tests, a_failed_kernel_leaves_no_half_step);
     }
     return suite;
