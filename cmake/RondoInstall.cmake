@@ -10,8 +10,14 @@ install(DIRECTORY include/rondo TYPE INCLUDE)
 install(FILES LICENSE TYPE DOC)
 install(DIRECTORY docs examples TYPE DOC PATTERN "*.sh" EXCLUDE PATTERN build EXCLUDE)
 
+# The quick start does not build the GPU back end on a host without a GPU.
 if(TARGET rondo_cuda)
-    install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT cuda)
+    install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT cuda OPTIONAL)
+    install(CODE [[
+        if(NOT EXISTS "$<TARGET_FILE:rondo_cuda>")
+            message(NOTICE "This rondo will run on the CPU only, because its GPU back end has not "
+                           "been built. To have it, run 'cmake --build' and install again.")
+        endif()]] COMPONENT cuda)
 endif()
 
 if(TARGET rondo_cli)

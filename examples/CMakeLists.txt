@@ -8,6 +8,18 @@ if(NOT TARGET rondo::rondo)
 endif()
 find_package(MPI REQUIRED COMPONENTS C)
 
+# The custom layer has CUDA kernels, wherever there is a compiler for them. This comes first, since
+# a target takes its GPU architectures when it is made.
+if(PROJECT_IS_TOP_LEVEL)
+    include(CheckLanguage)
+    check_language(CUDA)
+endif()
+set(with_cuda OFF)
+if(CMAKE_CUDA_COMPILER AND (PROJECT_IS_TOP_LEVEL OR TARGET rondo_cuda))
+    enable_language(CUDA)
+    set(with_cuda ON)
+endif()
+
 foreach(example convolution custom_layer custom_model in_simulation)
     add_executable(${example} ${example}.c)
     target_link_libraries(${example} PRIVATE rondo::rondo m $<TARGET_NAME_IF_EXISTS:rondo_settings>)
@@ -15,13 +27,7 @@ endforeach()
 target_link_libraries(custom_model PRIVATE MPI::MPI_C)
 target_link_libraries(in_simulation PRIVATE MPI::MPI_C)
 
-# The custom layer's CUDA kernels, wherever there is a compiler for them.
-if(PROJECT_IS_TOP_LEVEL)
-    include(CheckLanguage)
-    check_language(CUDA)
-endif()
-if(CMAKE_CUDA_COMPILER AND (PROJECT_IS_TOP_LEVEL OR TARGET rondo_cuda))
-    enable_language(CUDA)
+if(with_cuda)
     target_sources(custom_layer PRIVATE custom_layer.cu)
     target_compile_definitions(custom_layer PRIVATE WITH_CUDA)
 endif()
