@@ -199,6 +199,7 @@ static void abort_mpi(rondo_status status)
 {
     stop_by_force(grace_seconds, exit_status(status));
     MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+    _exit(exit_status(status)); /* MPICH's may return before its launcher has acted */
 }
 
 static bool wait_until(MPI_Request *request, double deadline)

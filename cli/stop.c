@@ -34,18 +34,24 @@ static void do_nothing(int number)
 {
 }
 
-static bool is_under_nohup(void)
+static bool is_under_nohup;
+
+static void look_for_nohup(void)
 {
     struct sigaction action = {0};
-    return sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
+    is_under_nohup = sigaction(SIGHUP, NULL, &action) == 0 && action.sa_handler == SIG_IGN;
 }
+
+/* This runs before any library starts. UCX, which an MPI may link, takes SIGHUP as it does. */
+__attribute__((used, section(".preinit_array"))) static void (*const first)(void) = look_for_nohup;
 
 void stop_listen(void)
 {
     listening_since = seconds_now();
     for (int number = 1; number < NSIG; number++) {
-        if (stop_signals[number] && !(number == SIGHUP && is_under_nohup()))
-            handle(number, note_signal, number == SIGINT ? SA_RESETHAND : 0);
+        const bool ignored = number == SIGHUP && is_under_nohup;
+        if (stop_signals[number])
+            handle(number, ignored ? SIG_IGN : note_signal, number == SIGINT ? SA_RESETHAND : 0);
     }
     handle(SIGPIPE, do_nothing, 0); /* not SIG_IGN, which a launched job would inherit */
 }

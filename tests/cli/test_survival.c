@@ -100,6 +100,7 @@ START_TEST(a_finished_run_says_so)
 }
 END_TEST
 
+#ifdef OPEN_MPI /* MPICH cannot start under such a limit */
 START_TEST(a_limit_on_file_size_is_an_error_like_any_other)
 {
     check_failure(shell("ulimit -f 800; " RUN "--steps 2"), 1, "step-00000002.h5: File too large");
@@ -110,6 +111,7 @@ START_TEST(a_limit_on_file_size_is_an_error_like_any_other)
         check_failure(shell("ulimit -f 4; " EXPORT), 1, "File too large");
 }
 END_TEST
+#endif
 
 START_TEST(a_frozen_rank_is_named_once_and_ends_the_job)
 {
@@ -156,7 +158,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, max_time_stops_the_run);
     tcase_add_test(tests, a_folder_is_refused_while_its_job_lives_and_no_longer);
     tcase_add_test(tests, a_finished_run_says_so);
+#ifdef OPEN_MPI
     tcase_add_test(tests, a_limit_on_file_size_is_an_error_like_any_other);
+#endif
     tcase_add_test(tests, a_frozen_rank_is_named_once_and_ends_the_job);
     tcase_add_test(tests, a_rank_that_stalls_alone_ends_too);
     tcase_add_test(tests, a_suspended_job_is_not_taken_for_stalled);

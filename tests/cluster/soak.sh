@@ -12,13 +12,15 @@ kills=${1:-100} seed=${2:-$RANDOM}
 steps_an_epoch=4
 train=("$RONDO" train "${recipe[@]}" --steps 1000000 --warmup-steps 10 --checkpoint-every 3 --resume)
 export OMPI_MCA_odls_base_sigkill_timeout=0 OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct,tcp
+# Not as options, which MPICH's mpirun would refuse.
+export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 
 # start RANKS: leaves each rank's process id in pid.RANK.
 start() {
     rm -f pid.* soaked.log
     # shellcheck disable=SC2016 # for each rank to expand
-    mpirun -np "$1" --oversubscribe --bind-to none \
-        sh -c 'echo $$ >pid.$OMPI_COMM_WORLD_RANK; exec "$@"' - \
+    mpirun -np "$1" --bind-to none \
+        sh -c 'echo $$ >pid.${OMPI_COMM_WORLD_RANK:-$PMI_RANK}; exec "$@"' - \
         "${train[@]}" --out soaked --progress lines </dev/null >soaked.log 2>&1 &
     job=$!
 }
@@ -135,7 +137,7 @@ inside=$(grep -c checkpoint phases) || true
 ((inside * 10 >= kills)) || fail "only $inside kills landed inside the writing of a checkpoint"
 
 last_step=$(($(logged_steps) + 10))
-mpirun -np 2 --oversubscribe --bind-to none "${train[@]}" --out soaked --stop-after "$last_step" \
+mpirun -np 2 --bind-to none "${train[@]}" --out soaked --stop-after "$last_step" \
     </dev/null >soaked.log 2>&1 || fail "the last resume failed"
 grep -q 'resuming after step' soaked.log || fail "the run never got as far as a checkpoint"
 "${train[@]}" --out unbroken --stop-after "$last_step" >unbroken.log 2>&1 ||

@@ -18,10 +18,12 @@ START_TEST(doctor_tells_tcp_from_shared_memory)
     ck_assert_double_gt(number_at(json_object_get(last, "data"), "images_per_second"), 0);
     ck_assert_int_eq(occurrences(outcome->out, "tcp-within-host"), 0);
 
+#ifdef OPEN_MPI /* each MPI has its own way to ask for TCP */
     outcome = shell("OMPI_MCA_btl=tcp,self OMPI_MCA_btl_tcp_if_include=lo %s" DOCTOR, on_ranks(2));
     network = json_object_get(last_line_json(outcome), "allreduce");
     ck_assert_str_eq(string_at(network, "route"), "TCP over lo");
     ck_contains(outcome->out, "warning (tcp-within-host), ranks 0-1");
+#endif
 }
 END_TEST
 

@@ -26,6 +26,8 @@ bool __wrap_bell_ring(struct bell mine, uint64_t name)
 static bool is_marked(const char *image, const char *mark)
 {
     const char *rank = getenv("OMPI_COMM_WORLD_RANK");
+    if (!rank)
+        rank = getenv("PMI_RANK");
     return memcmp(image, mark, 4) == 0 && image[4] == (rank ? *rank : '0');
 }
 
