@@ -4,7 +4,8 @@ set(RONDO_CUDA AUTO CACHE STRING
     "The GPU back end: ON, OFF, AUTO (if CUDA and NCCL are found), or SIMULATED (for tests only)")
 set_property(CACHE RONDO_CUDA PROPERTY STRINGS AUTO ON OFF SIMULATED)
 
-set(architectures 80 90a-real) # later chips run the PTX of 80; that of 90a would not load
+set(default_architectures 80 90a-real) # later chips run the PTX of 80; that of 90a would not load
+set(architectures ${default_architectures})
 if(DEFINED CMAKE_CUDA_ARCHITECTURES)
     set(architectures ${CMAKE_CUDA_ARCHITECTURES})
 elseif(DEFINED ENV{CUDAARCHS})
@@ -85,6 +86,16 @@ endif()
 enable_language(CUDA)
 set(RONDO_CUDA_MISSING "" CACHE INTERNAL "")
 
+# Blackwell's machine code is assembled from the PTX of 80, which CUDA_ARCHITECTURES cannot say.
+# Compiled from source for 100 or 120, the same kernels spill registers and take longer to build.
+set(rondo_blackwell_flags "")
+if(RONDO_CUDA_ARCHITECTURES STREQUAL default_architectures AND
+   CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.8)
+    set(rondo_blackwell_flags -gencode=arch=compute_80,code=sm_100
+                              -gencode=arch=compute_80,code=sm_120)
+    set(also_built_for " and Blackwell")
+endif()
+
 # rondo_use_cuda(<target>): compiles and links a target as the back end is.
 function(rondo_use_cuda target)
     target_link_libraries(${target} PRIVATE rondo_cuda_headers CUDA::cublas)
@@ -95,6 +106,9 @@ function(rondo_use_cuda target)
     set_target_properties(${target} PROPERTIES BUILD_RPATH "${cublas_folder}"
                           INSTALL_RPATH "$ORIGIN;${cublas_folder}" INSTALL_RPATH_USE_LINK_PATH ON)
     set(flags -Xcompiler=-Wall,-Wextra,-Wno-unused-parameter -Xptxas=--warn-on-spills -lineinfo)
+    list(APPEND flags --threads=0) # a file's architectures side by side
+    set(has_ptx_of_80 "$<IN_LIST:80,$<TARGET_PROPERTY:CUDA_ARCHITECTURES>>")
+    list(APPEND flags "$<${has_ptx_of_80}:${rondo_blackwell_flags}>")
     if(RONDO_WERROR)
         list(APPEND flags --Werror=all-warnings -Xptxas=--warning-as-error -Xcompiler=-Werror)
     endif()
@@ -107,4 +121,4 @@ target_link_libraries(rondo_cuda PRIVATE rondo_cuda_helpers rondo "${NCCL_LIBRAR
 target_link_options(rondo_cuda PRIVATE LINKER:--no-undefined)
 set_target_properties(rondo_cuda PROPERTIES OUTPUT_NAME rondo-cuda)
 message(STATUS "Building the GPU back end with CUDA ${CUDAToolkit_VERSION} for "
-               "${RONDO_CUDA_ARCHITECTURES}, and ${NCCL_LIBRARY}")
+               "${RONDO_CUDA_ARCHITECTURES}${also_built_for}, and ${NCCL_LIBRARY}")
