@@ -4,5 +4,9 @@ target_link_libraries(layer_cases PRIVATE test_support)
 rondo_test_program(test_references test_references.c $<TARGET_OBJECTS:layer_cases>)
 rondo_test(layers.references COMMAND test_references)
 
-rondo_test_program(test_kernels test_kernels.c kernel_run.c $<TARGET_OBJECTS:layer_cases>)
+add_library(kernel_checks STATIC kernel_check.c kernel_run.c $<TARGET_OBJECTS:layer_cases>)
+target_link_libraries(kernel_checks PUBLIC test_support)
+
+rondo_test_program(test_kernels test_kernels.c)
+target_link_libraries(test_kernels PRIVATE kernel_checks)
 rondo_kernel_test(layers test_kernels)

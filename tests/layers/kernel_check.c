@@ -1,0 +1,336 @@
+#include "tests/layers/kernel_check.h"
+
+#include "core/numeric.h"
+#include "layers/batch_norm/batch_norm.h"
+#include "layers/pool/pool.h"
+#include "tests/layers/kernel_run.h"
+#include "tests/support/devices.h"
+#include "tests/support/test.h"
+
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+enum { MANY_THREADS = 3 };
+
+/* Errors are measured against a tensor's largest value. The fp32 bound is also the one that the
+ * docs state for Winograd; bf16's allows two roundings. */
+static const double FP32_BOUND = 1e-5, BF16_BOUND = 0x1p-7, FP32_FROM_BF16_BOUND = 0x1p-9;
+
+struct device *test_device;
+const char *checked_family;
+struct coverage coverage[MAX_CANDIDATES];
+
+void open_device(void)
+{
+    test_device = test_device_open();
+}
+
+void close_device(void)
+{
+    test_device->ops->close(test_device);
+}
+
+const char *const *candidates_of(const struct layer_type *type)
+{
+    static const char *const no_choice[] = {"", NULL};
+    const struct layer_kernels *kernels = device_find_kernels(test_device, type->kernels);
+    ck_assert_msg(kernels, "%s has no kernels for %s", test_device->name, type->name);
+    return kernels->candidates ? kernels->candidates : no_choice;
+}
+
+/* Forces the first candidate from *index that is to be checked, if there is one. */
+static bool force_next(const struct layer_type *type, int *index)
+{
+    const char *const *names = candidates_of(type);
+    while (names[*index] && checked_family && !kernel_has_name(names[*index], checked_family))
+        ++*index;
+    ck_assert_int_lt(*index, MAX_CANDIDATES);
+    snprintf(test_device->forced_kernel, sizeof test_device->forced_kernel, "%s",
+             names[*index] ? names[*index] : "");
+    return names[*index] != NULL;
+}
+
+/* Prepares a layer, and says whether the forced candidate takes any pass of it. */
+static bool prepare_forced(struct layer *layer, int candidate)
+{
+    static const char *const passes[] = {"forward", "dgrad", "wgrad"};
+    struct coverage *counts = &coverage[candidate];
+    ck_ok(layer_prepare(layer, test_device));
+    if (test_device->forced_kernel[0] && !strstr(layer->candidate, test_device->forced_kernel))
+        return false;
+    for (int i = 0; layer->candidate && i < COUNT_OF(passes); i++) {
+        char wanted[64];
+        snprintf(wanted, sizeof wanted, "%s %s", passes[i], test_device->forced_kernel);
+        counts->passes[i] += strstr(layer->candidate, wanted) != NULL;
+    }
+    counts->layers++;
+    counts->applies += layer->taken[layer->input_count - 1].apply;
+    counts->gates += layer->taken[layer->input_count - 1].gate;
+    return true;
+}
+
+static void check_close(const struct layer *layer, const char *what, const struct operand *got,
+                        const struct operand *want, double bound)
+{
+    if (!got->values)
+        return;
+    double largest = 0;
+    for (int64_t i = 0; i < want->count; i++)
+        largest = fmax(largest, fabs(want->values[i]));
+    for (int64_t i = 0; i < want->count; i++) {
+        if (!(fabs(got->values[i] - want->values[i]) <= bound * largest))
+            ck_abort_msg("%s, %s, on %s %s: %s[%lld] is %.9g, not %.9g (the largest is %.3g)",
+                         layer->type->name, layer->name, test_device->name,
+                         test_device->forced_kernel, what, (long long)i, got->values[i],
+                         want->values[i], largest);
+    }
+}
+
+static double bound_for(const struct operand *operand)
+{
+    /* cuDNN gives the weights' gradient in the activations' type. */
+    const bool by_cudnn = strcmp(test_device->forced_kernel, "cudnn") == 0;
+    if ((by_cudnn ? test_device->activations : operand->type) == DTYPE_BF16)
+        return BF16_BOUND;
+    return test_device->activations == DTYPE_BF16 ? FP32_FROM_BF16_BOUND : FP32_BOUND;
+}
+
+static void check_results(const struct layer *layer, const struct operands *got,
+                          const struct operands *want, bool exactly)
+{
+    const double scale = exactly ? 0 : 1;
+    check_close(layer, "output", &got->output, &want->output, scale * bound_for(&got->output));
+    for (int i = 0; i < layer->input_count; i++)
+        check_close(layer, i ? "residual gradient" : "input gradient", &got->input_gradients[i],
+                    &want->input_gradients[i], scale * bound_for(&got->input_gradients[i]));
+    for (int i = 0; i < layer->parameter_count; i++)
+        check_close(layer, layer->parameters[i].name, &got->sums[i], &want->sums[i],
+                    scale * bound_for(&got->sums[i]));
+}
+
+/* Returns false, having run nothing, if the forced candidate does not apply to this case. */
+static bool check_kernels(const struct layer_case *row, struct usage usage, int candidate,
+                          int threads, const struct operands *want, bool exactly,
+                          struct operands *got)
+{
+    struct layer layer;
+    test_device->threads = threads;
+    case_layer(row, test_device->activations, usage, &layer);
+    const bool applies = prepare_forced(&layer, candidate);
+    if (applies) {
+        *got = operands_make(row, &layer, usage);
+        const struct operand moments = kernel_run(&layer, usage, got);
+        check_results(&layer, got, want, exactly);
+        const struct operand true_moments = operand_moments(&want->output, layer.output.c);
+        check_close(&layer, "moments", &moments, &true_moments, bound_for(&got->output));
+        free(moments.values);
+        free(true_moments.values);
+    }
+    layer_destroy(&layer);
+    return applies;
+}
+
+void check_case(const struct layer_case *row, struct usage usage)
+{
+    struct layer layer;
+    case_layer(row, test_device->activations, usage, &layer);
+    struct operands want = operands_make(row, &layer, usage);
+    reference_run(&layer, usage, layer_has_backward(&layer), &want);
+    int ran = 0;
+    for (int i = 0; force_next(row->type, &i); i++) {
+        struct operands got, threaded;
+        if (!check_kernels(row, usage, i, 1, &want, false, &got))
+            continue;
+        if (test_device->kind == RONDO_DEVICE_CPU) {
+            ck_assert(check_kernels(row, usage, i, MANY_THREADS, &got, true, &threaded));
+            operands_free(&threaded);
+        }
+        operands_free(&got);
+        ran++;
+    }
+    ck_assert_msg(ran > 0, "no candidate took %s, %s", row->type->name, row->name);
+    operands_free(&want);
+    layer_destroy(&layer);
+}
+
+/* A batch norm and its reader. */
+struct pair {
+    struct layer norm, reader;
+    struct operands of_norm, of_reader; /* made only once they are needed */
+    const struct layer_case *row;
+};
+
+static void pair_open(const struct layer_case *row, struct tail tail, struct usage usage,
+                      struct pair *pair)
+{
+    const struct batch_norm_config config = {tail};
+    struct layer_case norm = *row;
+    norm.type = &batch_norm_layer;
+    norm.config = &config;
+    norm.second_input = tail.residual;
+    *pair = (struct pair){.row = row};
+    case_layer(&norm, test_device->activations, usage, &pair->norm);
+    case_layer(row, test_device->activations, usage, &pair->reader);
+    pair->reader.offered[pair->reader.input_count - 1] = batch_norm_offer(&pair->norm);
+    /* A gradient that is added to has had another reader. */
+    pair->reader.norm_unpools = !usage.accumulate && norm_may_unpool(&pair->reader, test_device);
+}
+
+static void pair_fill(struct pair *pair, struct usage usage)
+{
+    pair->of_norm = operands_make(pair->row, &pair->norm, usage);
+    pair->of_reader = operands_make(pair->row, &pair->reader, usage);
+}
+
+static void pair_close(struct pair *pair)
+{
+    operands_free(&pair->of_norm);
+    operands_free(&pair->of_reader);
+    layer_destroy(&pair->norm);
+    layer_destroy(&pair->reader);
+}
+
+/* Moves a tensor from one reference to the next, rounding it as storing it would. */
+static void pass_on(const struct operand *from, struct operand *to)
+{
+    for (int64_t i = 0; i < from->count; i++) {
+        const float value = (float)from->values[i];
+        to->values[i] = to->type == DTYPE_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
+    }
+}
+
+static void forget(struct operand *operand)
+{
+    free(operand->values);
+    operand->values = NULL;
+}
+
+static void run_references(const struct layer_case *row, struct tail tail, struct usage usage,
+                           struct pair *want)
+{
+    struct pair ahead;
+    pair_open(row, tail, usage, &ahead);
+    pair_open(row, tail, usage, want);
+    ahead.of_norm = operands_make(row, &ahead.norm, usage);
+    pair_fill(want, usage);
+    const int input = want->reader.input_count - 1;
+    struct operand *gradient = &want->of_reader.input_gradients[input];
+    if (want->reader.norm_unpools) /* the gradient between them is never stored, nor rounded */
+        gradient->type = want->of_norm.output_gradient.type = DTYPE_F32;
+    reference_run(&ahead.norm, usage, false, &ahead.of_norm);
+    pass_on(&ahead.of_norm.output, &want->of_reader.inputs[input]);
+    for (int i = 0; i <= usage.twice; i++) {
+        reference_run(&want->reader, usage, true, &want->of_reader);
+        pass_on(gradient, gradient);
+    }
+    pass_on(gradient, &want->of_norm.output_gradient);
+    reference_run(&want->norm, usage, true, &want->of_norm);
+    pair_close(&ahead);
+}
+
+static void check_pair(const struct pair *want, struct pair *got, bool exactly)
+{
+    forget(&got->of_norm.output);
+    forget(&got->of_reader.input_gradients[got->reader.input_count - 1]);
+    for (int i = 0; i < got->reader.parameter_count; i++) {
+        if (got->reader.parameters[i].role != PARAMETER_TRAINED)
+            forget(&got->of_reader.sums[i]); /* the reference repeats forward with backward */
+    }
+    check_results(&got->reader, &got->of_reader, &want->of_reader, exactly);
+    check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);
+}
+
+/* Returns false, having run nothing, if the forced candidate does not apply to this case. */
+static bool run_pair(struct pair *pair, struct usage usage, int candidate, int threads,
+                     bool with_nan)
+{
+    test_device->threads = threads;
+    ck_ok(layer_prepare(&pair->norm, test_device));
+    if (!prepare_forced(&pair->reader, candidate))
+        return false;
+    pair_fill(pair, usage);
+    if (with_nan)
+        pair->of_norm.inputs[0].values[0] = NAN;
+    kernel_run_pair(&pair->norm, &pair->reader, usage, &pair->of_norm, &pair->of_reader);
+    return true;
+}
+
+void check_reader(const struct layer_case *row, struct tail tail, struct usage usage)
+{
+    struct pair want, got, threaded;
+    run_references(row, tail, usage, &want);
+    for (int i = 0; force_next(row->type, &i); i++) {
+        pair_open(row, tail, usage, &got);
+        pair_open(row, tail, usage, &threaded);
+        if (run_pair(&got, usage, i, 1, false)) {
+            check_pair(&want, &got, false);
+            if (test_device->kind == RONDO_DEVICE_CPU &&
+                run_pair(&threaded, usage, i, MANY_THREADS, false))
+                check_pair(&got, &threaded, true);
+        }
+        pair_close(&got);
+        pair_close(&threaded);
+    }
+    pair_close(&want);
+}
+
+void check_case_in_each_usage(const struct layer_case *row)
+{
+    check_case(row, (struct usage){.in_place = true, .moments = true});
+    check_case(row, (struct usage){.short_batch = true, .accumulate = true});
+    check_case(row, (struct usage){.short_batch = true, .moments = true, .first_layer = true});
+}
+
+void check_reader_behind_each_norm(const struct layer_case *row)
+{
+    const struct usage plain = {.in_place = true, .moments = true};
+    check_reader(row, (struct tail){.relu = true}, plain);
+    if (row->type == &max_pool_layer)
+        check_reader(row, (struct tail){0}, (struct usage){.short_batch = true});
+    check_reader(row, (struct tail){0}, (struct usage){.short_batch = true, .accumulate = true});
+    check_reader(row, (struct tail){.residual = true, .relu = true}, plain);
+    check_reader(row, (struct tail){.residual = true, .relu = true},
+                 (struct usage){.short_batch = true, .accumulate = true, .twice = true});
+}
+
+static bool has_nan(const struct operand *operand)
+{
+    bool found = false;
+    for (int64_t at = 0; at < operand->count; at++)
+        found |= isnan(operand->values[at]);
+    return found;
+}
+
+int check_nan_reaches_output(const struct layer_case *row)
+{
+    int ran = 0;
+    test_device->threads = 1;
+    for (int i = 0; force_next(row->type, &i); i++) {
+        struct layer layer;
+        case_layer(row, test_device->activations, (struct usage){0}, &layer);
+        if (prepare_forced(&layer, i)) {
+            struct operands got = operands_make(row, &layer, (struct usage){0});
+            got.inputs[0].values[0] = NAN;
+            kernel_run(&layer, (struct usage){0}, &got);
+            ck_assert_msg(has_nan(&got.output), "%s, %s, %s: the NaN vanished", row->type->name,
+                          row->name, test_device->forced_kernel);
+            operands_free(&got);
+            ran++;
+        }
+        layer_destroy(&layer);
+    }
+    return ran;
+}
+
+void check_nan_reaches_readers_output(const struct layer_case *row)
+{
+    const struct usage usage = {0};
+    for (int i = 0; force_next(row->type, &i); i++) {
+        struct pair pair;
+        pair_open(row, (struct tail){.relu = true}, usage, &pair);
+        ck_assert_msg(!run_pair(&pair, usage, i, 1, true) || has_nan(&pair.of_reader.output),
+                      "%s, %s: the NaN vanished", row->name, test_device->forced_kernel);
+        pair_close(&pair);
+    }
+}

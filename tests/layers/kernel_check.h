@@ -1,0 +1,37 @@
+/* Holding each candidate of one back end to the reference, on one case at a time. */
+#ifndef TESTS_LAYERS_KERNEL_CHECK_H
+#define TESTS_LAYERS_KERNEL_CHECK_H
+
+#include "layers/tail.h"
+#include "tests/layers/reference.h"
+
+enum { MAX_CANDIDATES = 32 };
+
+/* A fixture, for the back end that support/devices.h chooses. */
+extern struct device *test_device;
+void open_device(void);
+void close_device(void);
+
+/* Only these candidates are checked; NULL stands for all. */
+extern const char *checked_family;
+
+/* How often each of a layer's candidates has been given these things to do. */
+extern struct coverage {
+    int layers, passes[3], applies, gates;
+} coverage[MAX_CANDIDATES];
+
+const char *const *candidates_of(const struct layer_type *type);
+
+/* Fails if no candidate takes the case. */
+void check_case(const struct layer_case *row, struct usage usage);
+void check_case_in_each_usage(const struct layer_case *row);
+
+/* Runs the layer behind a batch norm with that tail, which offers it its jobs. */
+void check_reader(const struct layer_case *row, struct tail tail, struct usage usage);
+void check_reader_behind_each_norm(const struct layer_case *row);
+
+/* Returns how many candidates took the case. */
+int check_nan_reaches_output(const struct layer_case *row);
+void check_nan_reaches_readers_output(const struct layer_case *row);
+
+#endif
