@@ -8,7 +8,8 @@ if [[ $simulated ]]; then
 else
     programs=$folder rondo=$folder/rondo wrappers=test_gpu_wrappers_real
 fi
-tests=(test_kernels test_optimizer test_gpu_layers test_gpu_nccl test_gpu_training "$wrappers")
+tests=(test_kernels test_optimizer test_gpu_layers test_gpu_hopper test_gpu_nccl
+    test_gpu_training "$wrappers")
 two_ranks=(mpirun --bind-to none --oversubscribe --allow-run-as-root -np 2)
 
 # NCCL refuses two ranks on one GPU of one host, so here each rank poses as a host of its own.
@@ -112,9 +113,18 @@ start_kernel_tests() {
     done
 }
 
+# start_hopper_tests CASE [PREFIX...]
+start_hopper_tests() {
+    [[ $simulated || $(own_architecture) == 90* ]] || return 0
+    start "the Hopper kernels on $1 layers" \
+        env RONDO_TEST_DEVICE=cuda-bf16 CK_RUN_CASE="$1" "${@:2}" "$programs/test_gpu_hopper"
+}
+
 part_layers() {
     start_kernel_tests env
+    start_hopper_tests ragged
     [[ $simulated ]] || export RONDO_TEST_LARGE=1
+    start_hopper_tests resnet50
     start "the choice of kernels, and a tensor of over 2^31 elements" \
         env RONDO_TEST_DEVICE=cuda-bf16 "$programs/test_gpu_layers"
     finish
@@ -127,6 +137,7 @@ part_sanitizer() {
         say "$tool"
         start "$wrappers" "${check[@]}" $tool "$programs/$wrappers"
         start_kernel_tests "${check[@]}" $tool
+        start_hopper_tests ragged "${check[@]}" $tool
         finish || failed=1
     done
     return $failed

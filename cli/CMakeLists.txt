@@ -1,5 +1,6 @@
 # The rondo command. Its objects stand apart so that tests can link them with a simulated GPU.
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
+list(FILTER cli_sources EXCLUDE REGEX /cli/qualify/) # a program of its own: see RondoHopper.cmake
 add_library(rondo_cli_objects OBJECT ${cli_sources})
 target_link_libraries(rondo_cli_objects
     PUBLIC rondo_serve rondo_settings MPI::MPI_C PkgConfig::JANSSON Threads::Threads m)

@@ -73,9 +73,11 @@ target_include_directories(rondo_cuda_headers SYSTEM
 target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIBS} m)
 
 # librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
-add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/device.c core/file.c core/group.c
-            core/kept_error.c core/memory.c core/thread.c layers/layer.c layers/window.c)
+add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/child.c core/device.c core/file.c
+            core/group.c core/kept_error.c core/memory.c core/thread.c layers/layer.c layers/window.c)
 target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
+
+include(RondoHopper)
 
 if(RONDO_CUDA STREQUAL SIMULATED)
     return()
@@ -115,7 +117,15 @@ function(rondo_use_cuda target)
     target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
 endfunction()
 
-add_library(rondo_cuda MODULE ${rondo_cuda_sources})
+set(hopper_kernels ${rondo_cuda_sources})
+list(FILTER hopper_kernels INCLUDE REGEX "/hopper/[^/]*\\.cu$")
+add_library(rondo_cuda_hopper OBJECT ${hopper_kernels})
+rondo_use_hopper(rondo_cuda_hopper)
+
+set(other_sources ${rondo_cuda_sources})
+list(REMOVE_ITEM other_sources ${hopper_kernels})
+add_library(rondo_cuda MODULE ${other_sources} $<TARGET_OBJECTS:rondo_cuda_hopper>)
+rondo_add_qualifier(rondo_cuda_qualify rondo_cuda)
 rondo_use_cuda(rondo_cuda)
 target_link_libraries(rondo_cuda PRIVATE rondo_cuda_helpers rondo "${NCCL_LIBRARY}")
 target_link_options(rondo_cuda PRIVATE LINKER:--no-undefined)

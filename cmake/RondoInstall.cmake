@@ -12,7 +12,8 @@ install(DIRECTORY docs examples TYPE DOC PATTERN "*.sh" EXCLUDE PATTERN build EX
 
 # The quick start does not build the GPU back end on a host without a GPU.
 if(TARGET rondo_cuda)
-    install(TARGETS rondo_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT cuda OPTIONAL)
+    install(TARGETS rondo_cuda rondo_cuda_qualify
+            DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT cuda OPTIONAL)
     install(CODE [[
         if(NOT EXISTS "$<TARGET_FILE:rondo_cuda>")
             message(NOTICE "This rondo will run on the CPU only, because its GPU back end has not "

@@ -25,7 +25,8 @@ static rondo_status cuda_launch(const char *name, void (*kernel)(Parameters...),
     return cuda_status(cudaLaunchKernelEx(&config, kernel, arguments...), name);
 }
 
-extern __shared__ __align__(128) unsigned char dynamic_shared_bytes[];
+/* Aligned as a tile with the 128-byte swizzle must be. */
+extern __shared__ __align__(1024) unsigned char dynamic_shared_bytes[];
 
 /* The block's `shared_bytes` of shared memory. */
 template <typename T> static __device__ __forceinline__ T *dynamic_shared()

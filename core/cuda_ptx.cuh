@@ -1,5 +1,6 @@
-/* All of rondo's inline PTX. The simulator has a twin of each wrapper, and benchmarks/gpu-check
- * holds the two to one specification. All need sm_80; code built for an older chip traps.
+/* rondo's inline PTX, apart from Hopper's. The simulator has a twin of each wrapper, and
+ * benchmarks/gpu-check holds the two to one specification. All need sm_80; code built for an older
+ * chip traps.
  *
  * Below, g = lane / 4 and t = lane % 4. A register holds two bf16 values, the first in its low
  * half. Every lane of a warp must reach an mma or an ldmatrix together. */

@@ -114,6 +114,19 @@ rondo_status rondo_group_agree(rondo_group *group, rondo_status status)
     return rondo_fail(agreed, "%s (on rank %d)", message, first);
 }
 
+rondo_status group_relay_warning(rondo_group *group, char *warning)
+{
+    const bool has_own = warning[0] != '\0';
+    const rondo_status status =
+        rondo_group_agree(group, has_own ? FAIL(RONDO_ERROR_INPUT, "%s", warning) : RONDO_OK);
+    warning[0] = '\0';
+    if (status != RONDO_ERROR_INPUT)
+        return status;
+    if (!has_own && rondo_group_rank(group) == 0)
+        rondo_log(RONDO_LOG_WARNING, "%s", rondo_error_message());
+    return RONDO_OK;
+}
+
 static rondo_status compare_lines(const char *first, const char *mine, int rank)
 {
     size_t line = 0, i = 0;

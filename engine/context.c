@@ -291,6 +291,8 @@ static rondo_status set_up(rondo_context *context, const rondo_context_options *
     TRY(rondo_group_agree(context->group, started));
     TRY(started); /* implied, but static analysers cannot see that */
     TRY(take_seats(context));
+    if (context->device->kind == RONDO_DEVICE_CUDA)
+        TRY(group_relay_warning(context->group, context->device->warning));
     settle(context);
     return RONDO_OK;
 }

@@ -1,8 +1,9 @@
-/* The one symbol that librondo-cuda.so exports, and the back end's kernels by name. */
+/* What librondo finds in librondo-cuda.so, and the back end's kernels by name. */
 #include "comm/cuda_nccl.h"
 #include "core/cuda_device.h"
 #include "engine/doctor/inventory.h"
 #include "engine/measure/peak.h"
+#include "layers/conv/hopper/cuda_qualify.h"
 #include "layers/layer.h"
 #include "layers/list.h"
 #include "optim/kernels.h"
@@ -21,7 +22,12 @@ static const struct kernel_entry kernel_table[] = {
 
 static rondo_status open_gpu(int local_rank, rondo_precision precision, struct device **device)
 {
-    return cuda_device_create(local_rank, precision, kernel_table, device);
+    char warning[MESSAGE_BYTES];
+    const uint32_t disqualified = hopper_qualify(local_rank, precision, warning);
+    TRY(cuda_device_create(local_rank, precision, kernel_table, device));
+    cuda_device_of(*device)->disqualified = disqualified;
+    memcpy((*device)->warning, warning, sizeof warning);
+    return RONDO_OK;
 }
 
 RONDO_API const struct device_module rondo_cuda_module = {RONDO_VERSION, open_gpu};

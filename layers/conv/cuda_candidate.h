@@ -89,7 +89,11 @@ struct conv_candidate {
     ROW(mma_128x128)                 \
     ROW(mma_128x64)                  \
     ROW(mma_64x64)                   \
-    ROW(mma_128x32)
+    ROW(mma_128x32)                  \
+    ROW(hopper_128x256)              \
+    ROW(hopper_128x128)              \
+    ROW(hopper_256x64)               \
+    ROW(hopper_halo)
 
 #define DECLARE_CANDIDATE(name) extern const struct conv_candidate conv_##name;
 FOR_EACH_CONV_CANDIDATE(DECLARE_CANDIDATE)
@@ -134,6 +138,24 @@ static inline int64_t conv_output_bytes(const struct conv_problem *problem, int6
 {
     return stored_bytes(batch_bytes(problem->y, batch), problem->tail.residual) +
            (problem->affine ? float_bytes(2 * problem->y.c) : 0);
+}
+
+/* Into how many slices to cut wgrad's sum of `steps` steps, when each slice of each tile is a job,
+ * and `wave` jobs run at once. The last wave takes as long as any, and a job's start and its
+ * partial sums take as long as `overhead` steps. */
+static inline int64_t conv_split_k(int64_t tiles, int64_t steps, int64_t wave, int64_t overhead)
+{
+    enum { MOST_WAVES = 4, LEAST_STEPS = 3 }; /* to fill a pipeline */
+    int64_t best = 1, best_time = ceil_div(tiles, wave) * (steps + overhead);
+    for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
+        const int64_t slices = max64(min64(waves * wave / tiles, steps / LEAST_STEPS), 1);
+        const int64_t time = ceil_div(slices * tiles, wave) * (ceil_div(steps, slices) + overhead);
+        if (time < best_time) {
+            best = slices;
+            best_time = time;
+        }
+    }
+    return best;
 }
 
 static inline const char *conv_pass_name(enum conv_pass pass)

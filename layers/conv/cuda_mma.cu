@@ -207,26 +207,12 @@ template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *p
     return ceil_div(conv_patch(problem), Tile::M) * ceil_div(problem->y.c, Tile::N);
 }
 
-/* Blocks run in waves, and the last wave takes as long as any. This finds the number of slices with
- * the least time in all, counting a block's start and its partial sums as a few more steps. */
 template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *problem)
 {
-    constexpr int64_t OVERHEAD_STEPS = 6, MOST_WAVES = 4;
+    constexpr int OVERHEAD_STEPS = 6;
     const int64_t wave = (int64_t)Tile::BLOCKS * cuda_device_of(problem->device)->multiprocessors;
-    const int64_t tiles = wgrad_tiles<Tile>(problem);
     const int64_t steps = ceil_div(shape_pixels(problem->y, problem->y.n), STEP);
-    int64_t best = 1, best_time = ceil_div(tiles, wave) * (steps + OVERHEAD_STEPS);
-    for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
-        /* Slices are no shorter than the pipeline. */
-        const int64_t slices = max64(min64(waves * wave / tiles, steps / STAGES), 1);
-        const int64_t time =
-            ceil_div(slices * tiles, wave) * (ceil_div(steps, slices) + OVERHEAD_STEPS);
-        if (time < best_time) {
-            best = slices;
-            best_time = time;
-        }
-    }
-    return best;
+    return conv_split_k(wgrad_tiles<Tile>(problem), steps, wave, OVERHEAD_STEPS);
 }
 
 template <typename Tile>

@@ -25,6 +25,12 @@ target_compile_definitions(test_training_results
 rondo_test_program(test_gpu_nccl test_nccl.c)
 rondo_test_program(test_gpu_training test_training.c)
 target_link_libraries(test_gpu_training PRIVATE test_training_results)
+rondo_test_program(test_gpu_qualify test_qualify.c ../cli/shell.c)
+target_link_libraries(test_gpu_qualify PRIVATE test_shards)
+add_dependencies(test_gpu_qualify rondo-sim)
+rondo_test(gpu.qualify COMMAND test_gpu_qualify
+    ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+
 if(TARGET rondo_cuda)
     add_subdirectory(hardware)
 endif()
@@ -38,7 +44,8 @@ rondo_simulate(test_gpu_faults faulty_kernels.cu ${device_sources})
 rondo_test(gpu.faults COMMAND test_gpu_faults)
 
 rondo_test_program(test_gpu_wrappers test_wrappers.c)
-rondo_simulate(test_gpu_wrappers wrapper_kernels.cu ${device_sources})
+rondo_simulate(test_gpu_wrappers hopper_wrappers.c hopper_kernels.cu wrapper_kernels.cu
+               ${device_sources})
 rondo_test(gpu.wrappers COMMAND test_gpu_wrappers)
 
 rondo_test_program(test_gpu_device test_device.c)

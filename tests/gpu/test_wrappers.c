@@ -1,5 +1,6 @@
 /* What each PTX wrapper and shuffle gives every lane, exactly. CI runs this on the twins, and
  * benchmarks/gpu-check on the instructions themselves: if both pass, they agree. */
+#include "tests/gpu/hopper_wrappers.h"
 #include "tests/gpu/wrapper_kernels.h"
 #include "tests/support/test.h"
 
@@ -130,5 +131,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, ldmatrix_deals_out_rows_or_columns);
     tcase_add_test(tests, cp_async_copies_or_zeroes_its_own_bytes);
     tcase_add_test(tests, shuffles_stay_within_their_width);
+    add_hopper_case(suite);
     return suite;
 }

@@ -8,6 +8,13 @@ endif()
 
 rondo_test(gpu.layers ENVIRONMENT RONDO_TEST_DEVICE=cuda-bf16 CK_FORK=no COMMAND test_gpu_layers)
 
+rondo_test_program(test_gpu_hopper test_hopper.c)
+target_link_libraries(test_gpu_hopper PRIVATE kernel_checks)
+foreach(part ragged resnet50)
+    rondo_test(gpu.hopper.${part} COMMAND test_gpu_hopper
+               ENVIRONMENT RONDO_TEST_DEVICE=cuda-bf16 CK_FORK=no CK_RUN_CASE=${part})
+endforeach()
+
 # These hold the autotuner's code, so that they can offer candidates of their own.
 file(GLOB autotune_sources "${PROJECT_SOURCE_DIR}/core/cuda*.c" "${PROJECT_SOURCE_DIR}/core/cuda*.cu"
      "${PROJECT_SOURCE_DIR}/layers/batch_norm/cuda_link.cu"

@@ -326,6 +326,22 @@ START_TEST(a_rank_with_another_kind_of_gpu_searches_alone)
 }
 END_TEST
 
+START_TEST(rank_0_hears_of_a_candidate_that_another_rank_drops)
+{
+    struct conv_candidate wrong = quick;
+    wrong.name = "wrong";
+    if (rondo_group_rank(test_group()) == 1)
+        wrong.run[CONV_FORWARD] = give_nan;
+    const struct conv_candidate *candidates[] = {&plain, &wrong, NULL};
+    struct conv_task tasks[] = {{candidates, problem, CONV_DGRAD},
+                                {candidates, problem, CONV_FORWARD}};
+    test_take_log();
+    ck_ok(conv_autotune_together(tasks, COUNT_OF(tasks), test_group()));
+    ck_assert_int_eq(strstr(test_take_log(), "the kernel wrong failed") != NULL,
+                     rondo_group_rank(test_group()) < 2);
+}
+END_TEST
+
 /* Each test that runs alone is a process of its own, so each starts with nothing remembered. */
 Suite *test_suite(void)
 {
@@ -353,5 +369,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, ranks_share_the_work_and_the_result);
     tcase_add_test(tests, one_rank_searches_for_those_that_share_its_gpu);
     tcase_add_test(tests, a_rank_with_another_kind_of_gpu_searches_alone);
+    tcase_add_test(tests, rank_0_hears_of_a_candidate_that_another_rank_drops);
     return suite;
 }

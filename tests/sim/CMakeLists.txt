@@ -10,13 +10,14 @@ elseif(NOT CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 OR NOT CMAKE_CXX_COMPILER_ID S
     return()
 endif()
 
-file(GLOB simulator_sources CONFIGURE_DEPENDS *.c)
+file(GLOB simulator_sources CONFIGURE_DEPENDS *.c hopper/*.c)
 add_library(sim_runtime OBJECT ${simulator_sources})
 target_link_libraries(sim_runtime PUBLIC rondo_cuda_headers)
 target_compile_options(sim_runtime PRIVATE -O3)
 
 # These run for every access of every thread, and touch only the simulator's own memory.
-set_source_files_properties(block.c fiber.c memory.c shared.c trace.c warp.c
+file(GLOB hopper_sources hopper/*.c)
+set_source_files_properties(block.c fiber.c memory.c shared.c trace.c warp.c ${hopper_sources}
                             PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
 
 # rondo_simulate(<target> <source>...): adds C and CUDA sources that run on the simulator.
@@ -28,7 +29,7 @@ function(rondo_simulate target)
     set(flags -include "${simulator}/prelude.h" -O2 -fno-exceptions -fno-strict-aliasing
               -fno-extern-tls-init -fno-threadsafe-statics -fno-sanitize=address -fsanitize=thread
               --param=tsan-instrument-func-entry-exit=0 -fsanitize=alignment,bounds
-              -fno-sanitize-recover=all)
+              -fno-sanitize-recover=all -Wno-psabi)
     set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${flags}")
 
     target_sources(${target} PRIVATE ${ARGN})
@@ -52,6 +53,7 @@ list(TRANSFORM imports PREPEND LINKER:--ignore-unresolved-symbol=)
 target_link_options(rondo_cuda_sim PRIVATE LINKER:--no-undefined ${imports})
 set_target_properties(rondo_cuda_sim PROPERTIES
     OUTPUT_NAME rondo-cuda LIBRARY_OUTPUT_DIRECTORY "${CMAKE_RUNTIME_OUTPUT_DIRECTORY}")
+rondo_add_qualifier(rondo_sim_qualify rondo_cuda_sim)
 add_dependencies(test_support rondo_cuda_sim)
 add_subdirectory(cudnn)
 

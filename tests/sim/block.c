@@ -1,11 +1,17 @@
 #include "tests/sim/block.h"
 
+#include "tests/sim/hopper/order.h"
 #include "tests/sim/shared.h"
 #include "tests/sim/sim.h"
+
+#include <string.h>
 
 uint3 threadIdx, blockIdx, blockDim, gridDim;
 struct thread *running_thread;
 const struct launch *running_launch;
+
+/* The running launch's closure, aligned as a tensor map in it must be. */
+static _Alignas(128) unsigned char kernel_arguments[MAX_ARGUMENT_BYTES];
 
 static struct fiber host;
 static struct thread threads[MAX_BLOCK_THREADS];
@@ -60,6 +66,8 @@ static void try_barrier(void)
     barrier.result = barrier.votes;
     barrier.arrived = barrier.votes = 0;
     shared_order_block();
+    if (hopper_in_use)
+        order_warps(UINT32_MAX);
     ready_all();
 }
 
@@ -114,9 +122,22 @@ void warp_meet(warp_operation *operation, uint32_t mask)
     give_way();
 }
 
+void thread_sleep(struct thread **sleepers)
+{
+    running_thread->next_sleeper = *sleepers;
+    *sleepers = running_thread;
+    give_way();
+}
+
+void threads_wake(struct thread **sleepers)
+{
+    for (; *sleepers; *sleepers = (*sleepers)->next_sleeper)
+        ready[ready_count++] = *sleepers;
+}
+
 static void run_thread(void)
 {
-    running_launch->enter(running_launch->closure);
+    running_launch->enter(kernel_arguments);
 
     /* Nobody waits for a thread that has exited. */
     struct thread *me = running_thread;
@@ -143,8 +164,9 @@ static void run_block(void)
     fiber_switch(&host, take_next());
     if (live_count > 0)
         sim_fault("deadlock: %d threads wait at a barrier or a warp-wide operation that others "
-                  "never reach",
+                  "never reach, or for bytes or registers that never come",
                   live_count);
+    hopper_end_block();
 }
 
 static uint3 position_of(uint64_t index, uint3 extent)
@@ -156,6 +178,7 @@ static uint3 position_of(uint64_t index, uint3 extent)
 void launch_run(const struct launch *launch)
 {
     running_launch = launch;
+    memcpy(kernel_arguments, launch->closure, launch->closure_bytes);
     gridDim = launch->grid;
     blockDim = launch->block;
     thread_count = (int)(blockDim.x * blockDim.y * blockDim.z);

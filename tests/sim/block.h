@@ -5,12 +5,14 @@
 #include "tests/sim/fiber.h"
 #include "tests/sim/kernel.h"
 
+enum { MAX_ARGUMENT_BYTES = 4096 };
+
 struct launch {
     uint3 grid, block;
     size_t shared_bytes;
     void (*enter)(const void *closure);
     size_t closure_bytes;
-    _Alignas(16) unsigned char closure[];
+    unsigned char closure[];
 };
 
 struct thread;
@@ -24,6 +26,7 @@ struct thread {
     uint3 position;
     warp_operation *awaited;
     uint32_t awaited_mask;
+    struct thread *next_sleeper;
     union { /* what it brings to a meeting, and takes away */
         struct {
             uint64_t offered, received;
@@ -37,7 +40,7 @@ struct thread {
         struct {
             uint16_t row[8];
             struct sim_registers loaded;
-        } ldmatrix;
+        } ldmatrix; /* and stmatrix */
         uint32_t vote;
     };
 };
@@ -50,5 +53,9 @@ void launch_run(const struct launch *launch);
 
 /* Returns when `operation` is done for every lane of `mask` that has not exited. */
 void warp_meet(warp_operation *operation, uint32_t mask);
+
+/* The running thread joins a list, which starts as NULL, and returns once the list is woken. */
+void thread_sleep(struct thread **sleepers);
+void threads_wake(struct thread **sleepers);
 
 #endif

@@ -12,6 +12,9 @@ extern "C" {
 
 enum { WARP_LANES = 32, MAX_BLOCK_THREADS = 1024, MAX_SHARED_BYTES = 227 << 10 };
 
+/* What every kernel claims to start with: a thread's share in a block of three warpgroups. */
+enum { SIM_KERNEL_REGISTERS = 168 };
+
 /* Queues a launch. Each thread calls `enter` with a copy of `closure`, which holds the arguments.
  */
 cudaError_t sim_launch(const char *name, const cudaLaunchConfig_t *config, const void *kernel,
@@ -34,6 +37,7 @@ struct sim_sums {
 };
 struct sim_sums sim_mma(struct sim_sums sums, struct sim_registers a, uint32_t b0, uint32_t b1);
 struct sim_registers sim_ldmatrix(const void *row, int matrices, bool transposed);
+void sim_stmatrix(void *row, struct sim_registers matrices);
 void sim_cp_async(void *shared, const void *global, int bytes, bool valid);
 void sim_cp_async_commit(void);
 void sim_cp_async_wait(int pending);

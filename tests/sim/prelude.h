@@ -6,6 +6,7 @@
  * thread-local storage *is* shared memory, and an address shows whether it is shared. */
 #define __shared__ thread_local
 #define __constant__
+#define __grid_constant__
 
 #include <cuda_bf16.h>
 #include <cuda_runtime.h>
@@ -28,7 +29,7 @@ template <typename... Parameters, typename... Arguments>
 static cudaError_t sim_launch_kernel(const char *name, const cudaLaunchConfig_t *config,
                                      void (*kernel)(Parameters...), Arguments... arguments)
 {
-    const auto bind = [=](Parameters... values) { return [=] { kernel(values...); }; };
+    const auto bind = [=](const Parameters &...values) { return [=] { kernel(values...); }; };
     const auto closure = bind(arguments...);
     const auto enter = [](const void *copy) { (*static_cast<decltype(&closure)>(copy))(); };
     return sim_launch(name, config, (const void *)kernel, enter, &closure, sizeof closure);

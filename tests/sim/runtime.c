@@ -6,7 +6,7 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { DEFAULT_SHARED_BYTES = 48 << 10, MAX_ARGUMENT_BYTES = 4096, MAX_KERNELS = 1024 };
+enum { DEFAULT_SHARED_BYTES = 48 << 10, MAX_KERNELS = 1024 };
 
 static int current_gpu, capability = 90;
 
@@ -142,6 +142,7 @@ cudaError_t cudaFuncGetAttributes(struct cudaFuncAttributes *attr, const void *f
     if (built_for > capability)
         return cudaErrorNoKernelImageForDevice;
     *attr = (struct cudaFuncAttributes){.maxDynamicSharedSizeBytes = *shared_limit_of(func),
+                                        .numRegs = SIM_KERNEL_REGISTERS,
                                         .ptxVersion = built_for,
                                         .binaryVersion = capability};
     return cudaSuccess;

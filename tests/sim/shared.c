@@ -3,6 +3,7 @@
 #include "tests/sim/shared.h"
 
 #include "tests/sim/block.h"
+#include "tests/sim/hopper/proxy.h"
 #include "tests/sim/memory.h"
 #include "tests/sim/sim.h"
 
@@ -12,7 +13,7 @@
 enum { MARGIN_BYTES = 4096, MAX_COPIES = 256 };
 
 /* The margin turns a small overrun of the largest block into a fault. */
-_Alignas(128) _Thread_local unsigned char dynamic_shared_bytes[MAX_SHARED_BYTES + MARGIN_BYTES];
+_Alignas(1024) _Thread_local unsigned char dynamic_shared_bytes[MAX_SHARED_BYTES + MARGIN_BYTES];
 
 /* A stamp is a time in its high bits and an actor in its low ones. An actor is a thread's index,
  * or one of these. */
@@ -21,6 +22,7 @@ enum {
     SOME_WARPS = 2 * MAX_BLOCK_THREADS,
     ATOMICS,
     COPY_IN_FLIGHT,
+    TMA, /* whose order hopper/proxy.c has checked */
     TICK = 4 * MAX_BLOCK_THREADS,
 };
 
@@ -63,6 +65,21 @@ bool shared_contains(const void *address)
     return (uintptr_t)address - (uintptr_t)storage < storage_bytes;
 }
 
+void *shared_pointer(uint32_t dynamic_offset)
+{
+    return dynamic_shared_bytes + dynamic_offset;
+}
+
+static uint32_t time_of(uint64_t stamp)
+{
+    return (uint32_t)((stamp - block_began) / TICK);
+}
+
+uint32_t shared_time(void)
+{
+    return time_of(now);
+}
+
 void shared_begin_launch(size_t dynamic_bytes)
 {
     if (!shared_contains(dynamic_shared_bytes) &&
@@ -84,6 +101,8 @@ void shared_order_warp(int warp)
 {
     now += TICK;
     warp_ordered[warp] = now;
+    if (hopper_in_use)
+        clock_of_warp(warp)->accesses[warp] = shared_time();
 }
 
 void shared_begin_block(int threads)
@@ -105,12 +124,20 @@ static bool in_my_warp(int actor)
            actor % MAX_BLOCK_THREADS / WARP_LANES == running_thread->index / WARP_LANES;
 }
 
+static bool passed_on_by_barriers(uint64_t stamp)
+{
+    const int actor = actor_of(stamp), warp = actor % MAX_BLOCK_THREADS / WARP_LANES;
+    return actor == TMA ||
+           (actor < SOME_WARPS && time_of(stamp) < clock_of_warp(my_warp())->accesses[warp]);
+}
+
 /* Whether an access is sure to have come before whatever the running thread does now. */
 static bool happened_before(uint64_t stamp)
 {
     const int me = running_thread->index, actor = actor_of(stamp);
     return stamp < block_ordered || actor == me ||
-           (in_my_warp(actor) && stamp < warp_ordered[me / WARP_LANES]);
+           (in_my_warp(actor) && stamp < warp_ordered[me / WARP_LANES]) ||
+           (hopper_in_use && passed_on_by_barriers(stamp));
 }
 
 static void check_last_write(uint64_t stamp, const char *access)
@@ -130,6 +157,21 @@ static struct cell *cells_of(const void *address, size_t bytes)
         sim_fault("out of bounds: %zu bytes at %p are not in the block's shared memory", bytes,
                   address);
     return &cells[(const unsigned char *)address - storage];
+}
+
+void shared_forget(const void *address, size_t bytes)
+{
+    struct cell *cell = cells_of(address, bytes);
+    for (size_t i = 0; i < bytes; i++)
+        cell[i] = (struct cell){.write = now + TMA};
+}
+
+/* No ordinary access spans two lines, since each is aligned to its size. */
+static void check_async_proxy(const void *address, bool writes)
+{
+    const uintptr_t offset = (uintptr_t)address - (uintptr_t)dynamic_shared_bytes;
+    if (hopper_in_use && offset < MAX_SHARED_BYTES)
+        proxy_note_ordinary((uint32_t)offset, writes);
 }
 
 static struct cell after_read(struct cell cell)
@@ -153,6 +195,7 @@ static bool same(struct cell a, struct cell b)
 void shared_read(const void *address, size_t bytes)
 {
     struct cell *cell = cells_of(address, bytes);
+    check_async_proxy(address, false);
     for (size_t i = 0; i < bytes;) {
         const struct cell before = cell[i], after = after_read(before);
         const size_t first = i;
@@ -166,6 +209,7 @@ void shared_read(const void *address, size_t bytes)
 static void note_write(const void *address, size_t bytes, int actor)
 {
     struct cell *cell = cells_of(address, bytes);
+    check_async_proxy(address, true);
     for (size_t i = 0; i < bytes;) {
         const struct cell before = cell[i];
         if (actor != ATOMICS || actor_of(before.write) != ATOMICS)

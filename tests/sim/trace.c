@@ -1,6 +1,8 @@
 /* Every load and store of a .cu file. Those files are compiled with -fsanitize=thread, which puts
  * a call before each access, but are linked with these functions in place of ThreadSanitizer. */
 #include "tests/sim/block.h"
+#include "tests/sim/hopper/order.h"
+#include "tests/sim/hopper/wgmma.h"
 #include "tests/sim/memory.h"
 #include "tests/sim/shared.h"
 #include "tests/sim/sim.h"
@@ -19,11 +21,10 @@ static bool within(const void *address, const void *begin, size_t bytes)
     return (uintptr_t)address - (uintptr_t)begin < bytes;
 }
 
-/* A kernel's arguments, and the constants in the module's own image. */
+/* The module's own image, with its constants and the kernel's arguments. */
 static bool is_constant(const void *address)
 {
-    return within(address, running_launch->closure, running_launch->closure_bytes) ||
-           within(address, __ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
+    return within(address, __ehdr_start, (uintptr_t)_end - (uintptr_t)__ehdr_start);
 }
 
 static inline void trace(void *address, size_t bytes, enum access access)
@@ -34,7 +35,8 @@ static inline void trace(void *address, size_t bytes, enum access access)
         if (__asan_region_is_poisoned && __asan_region_is_poisoned(address, bytes))
             sim_fault("AddressSanitizer forbids host code's access to %p", address);
     } else if (within(address, thread->fiber.stack, thread->fiber.stack_bytes)) {
-        return;
+        if (hopper_in_use)
+            wgmma_note_register(address, bytes);
     } else if (shared_contains(address)) {
         (access == ACCESS_READ ? shared_read : shared_write)(address, bytes);
     } else if (access == ACCESS_WRITE || !is_constant(address)) {

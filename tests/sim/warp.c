@@ -1,6 +1,7 @@
-/* Warp-wide operations: votes, shuffles, and the twins of mma and ldmatrix. */
+/* Warp-wide operations: votes, shuffles, and the twins of mma, ldmatrix and stmatrix. */
 #include "core/tensor.h"
 #include "tests/sim/block.h"
+#include "tests/sim/hopper/order.h"
 #include "tests/sim/shared.h"
 #include "tests/sim/sim.h"
 
@@ -133,6 +134,27 @@ static void deal_columns(struct thread *lanes, uint32_t mask)
                 pair[0].ldmatrix.row[g] | (uint32_t)pair[1].ldmatrix.row[g] << 16;
         }
     }
+}
+
+static void collect_rows(struct thread *lanes, uint32_t mask)
+{
+    require_tensor_cores(mask, "stmatrix");
+    for (int lane = 0; lane < WARP_LANES; lane++) {
+        for (int matrix = 0; matrix < 4; matrix++)
+            memcpy(&lanes[8 * matrix + lane / 4].ldmatrix.row[(ptrdiff_t)(lane % 4) * 2],
+                   &lanes[lane].ldmatrix.loaded.r[matrix], sizeof(uint32_t));
+    }
+}
+
+void sim_stmatrix(void *row, struct sim_registers matrices)
+{
+    struct thread *me = running_thread;
+    hopper_require("stmatrix");
+    me->ldmatrix.loaded = matrices;
+    warp_meet(collect_rows, whole_warp);
+    require_aligned(row, sizeof me->ldmatrix.row, "stmatrix");
+    shared_write(row, sizeof me->ldmatrix.row);
+    memcpy(row, me->ldmatrix.row, sizeof me->ldmatrix.row);
 }
 
 struct sim_registers sim_ldmatrix(const void *row, int matrices, bool transposed)

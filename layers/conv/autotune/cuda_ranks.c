@@ -170,6 +170,9 @@ static rondo_status run_rounds(struct work *work)
         if (work->results[i].state == TASK_DONE)
             conv_cache_adopt(&work->tasks[i], work->results[i].choices);
     }
+    char no_warning[] = "";
+    TRY(group_relay_warning(work->group,
+                            work->count ? work->tasks->problem.device->warning : no_warning));
     return error_restore(&work->error);
 }
 

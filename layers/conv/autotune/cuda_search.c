@@ -4,6 +4,7 @@
 #include "core/memory.h"
 #include "layers/conv/autotune/cuda_timing.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 
 static const struct conv_choice PLAIN = {0}, NO_CHOICE = {.candidate = NO_CANDIDATE};
@@ -70,8 +71,9 @@ static rondo_status drop(struct search *search, struct entry *entry, rondo_statu
     if (search->strict || entry == search->entries ||
         device->ops->synchronize(device, STREAM_COMPUTE) != RONDO_OK)
         return error_restore(&error);
-    rondo_log(RONDO_LOG_WARNING, "%s. It will not be used there; please report this",
-              error.message);
+    snprintf(device->warning, sizeof device->warning,
+             "%.1900s. It will not be used there; please report this", error.message);
+    rondo_log(RONDO_LOG_WARNING, "%s", device->warning);
     conv_plan_release(&entry->plan);
     return RONDO_OK;
 }

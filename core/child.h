@@ -1,0 +1,26 @@
+/* Running another program and reading what it prints, with no wait that lacks a bound. */
+#ifndef CORE_CHILD_H
+#define CORE_CHILD_H
+
+#include "core/status.h"
+
+#include <sys/types.h>
+
+struct child {
+    pid_t pid;        /* 0 once it is known to have ended */
+    int output;       /* its standard output and error */
+    bool open;        /* of `output` */
+    bool interrupted; /* a signal that came from outside ended it */
+};
+
+/* The first argument is the program's path, and NULL ends them. */
+rondo_status child_start(const char *const *arguments, struct child *child);
+
+/* Gives the next line, cut to fit and without its end. Fails, saying why, if the program ends first
+ * or clock_seconds() passes the deadline. */
+rondo_status child_read_line(struct child *child, double deadline, char *line, size_t size);
+
+/* Kills it if it still runs. Also takes a child that is all zeros. */
+void child_end(struct child *child);
+
+#endif
