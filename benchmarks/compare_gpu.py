@@ -149,7 +149,7 @@ def compare_convolutions(conv_bench: Path, work: Work) -> None:
         row = f"{count:5}  {f'{h}x{w}x{c} to {k}, {kernel}x{kernel}/{stride}':26}"
         peer_times = time_peer(sizes, "cpu" if work.simulated else "cuda")
         for ours, theirs in zip(map(float, words[9:15:2]), peer_times, strict=True):
-            if ours > 0:  # a network's first layer has no dgrad
+            if ours != 0:  # a network's first layer has no dgrad
                 row += f"{ours:9.3f}{theirs:7.3f}{theirs / ours:6.2f}"
                 total += count * ours
                 peer_total += count * theirs

@@ -116,8 +116,8 @@ struct norm_operands {
 
 /* A batch norm whose only reader is a max pool can do the pool's backward as it reads the gradient,
  * which is then never stored at the norm's own size. Its output_gradient and gradient_sums are
- * those of the pool's output. For a gate there, the pool's `saved` stands in for the norm's x: it
- * begins with the x of each window's maximum. */
+ * those of the pool's output. The pool passes the norm's jobs on to its own readers, for which its
+ * `saved` stands in for the norm's x: it begins with the x of each window's maximum. */
 struct pooled_gradient {
     const struct layer *pool; /* NULL for any other call */
     const void *saved;        /* the pool's */

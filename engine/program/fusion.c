@@ -116,14 +116,15 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
     return RONDO_OK;
 }
 
-/* A pool that leaves its backward to a norm passes that norm's gate on to its own readers. */
+/* A pool that leaves its backward to a norm passes that norm's jobs on. Any of its readers may
+ * apply the norm, since the pool saves the norm's input anyway. */
 static struct norm_offer offer_of(const struct operation *source, const struct device *device)
 {
     if (device->unfused_norms)
         return (struct norm_offer){0};
     const struct layer *layer = &source->layer;
     struct norm_offer offer = layer->norm_unpools ? layer->offered[0] : batch_norm_offer(layer);
-    offer.jobs.apply &= source->readers == 1 && !layer->norm_unpools;
+    offer.jobs.apply &= source->readers == 1 || layer->norm_unpools;
     offer.jobs.gate &= !source->gate_settled;
     return offer;
 }
@@ -142,7 +143,7 @@ static void make_offers(struct operation *reader, struct operation *operations,
     const struct operation *first = &operations[reader->inputs[0]];
     if (first->layer.type == &normalize_layer && first->readers == 1 && !device->unfused_norms)
         layer->normalizer = &first->layer;
-    layer->norm_unpools = norm_may_unpool(layer, device);
+    layer->norm_unpools = first->layer.type == &batch_norm_layer && norm_may_unpool(layer, device);
 }
 
 /* After a sparse reader, the next may gate too, and so spare it the pixels that it does not touch.

@@ -72,6 +72,21 @@ static int new_channel_pairs(struct program *program, struct shape shape)
     return new_buffer(program, 2 * shape.c * (int64_t)sizeof(float));
 }
 
+/* What a reader that does a norm's job is given as its x. */
+static int norm_input(const struct program *program, rondo_value norm)
+{
+    const struct operation *operation = &program->operations[norm];
+    return operation->layer.norm_unpools ? program->slots[norm].saved
+                                         : program->slots[operation->inputs[0]].value;
+}
+
+static int use_input(struct program *program, const struct operation *reader, int input)
+{
+    const rondo_value value = reader->inputs[input];
+    return use(program, reader->layer.taken[input].apply ? norm_input(program, value)
+                                                         : program->slots[value].value);
+}
+
 /* Hands a step what it needs for the jobs that it took from the batch norms before it. */
 static void use_norms(struct program *program, struct step *step, bool backward)
 {
@@ -84,7 +99,7 @@ static void use_norms(struct program *program, struct step *step, bool backward)
         struct slots *norm = &program->slots[value];
         const struct slots *before = &program->slots[program->operations[value].inputs[0]];
         const bool pooled = program->operations[value].layer.norm_unpools;
-        step->norms[i].x = use(program, pooled ? norm->saved : before->value);
+        step->norms[i].x = use(program, norm_input(program, value));
         step->norms[i].saved = use(program, pooled ? before->saved : norm->saved);
         if (!gates)
             continue;
@@ -102,13 +117,11 @@ static void add_forward(struct program *program, int index)
     struct slots *own = &program->slots[index];
     struct step *step = new_step(program, index, kernels_of(layer).forward);
     for (int i = 0; i < layer->input_count; i++)
-        step->inputs[i] = use(program, program->slots[operation->inputs[i]].value);
+        step->inputs[i] = use_input(program, operation, i);
     if (layer->uses_moments)
         step->input_moments = use(program, program->slots[operation->inputs[0]].moments);
     use_norms(program, step, false);
-    if (own->applied)
-        own->value = step->inputs[0];
-    else
+    if (own->appliers == 0 || own->appliers < operation->readers)
         step->output = own->value = new_buffer(program, shape_bytes(layer->output));
     step->saved = own->saved = new_buffer(program, layer->saved_bytes);
     if (layer->gives_moments)
@@ -144,7 +157,7 @@ static void add_backward(struct program *program, int index)
     for (int i = 0; i < layer->input_count; i++) {
         struct slots *source = &program->slots[operation->inputs[i]];
         if (layer->backward_reads_input[i])
-            step->inputs[i] = use(program, source->value);
+            step->inputs[i] = use_input(program, operation, i);
         if (!layer->needs_gradient[i])
             continue;
         step->accumulate[i] = source->gradient != NO_BUFFER;
@@ -178,7 +191,7 @@ static void add_forwards(struct program *program, const rondo_graph *graph)
             .cache = lasting_buffer(program, layer->cache_bytes),
         };
         for (int j = 0; j < layer->input_count; j++)
-            program->slots[program->operations[i].inputs[j]].applied |= layer->taken[j].apply;
+            program->slots[program->operations[i].inputs[j]].appliers += layer->taken[j].apply;
         if (is_input(layer))
             program->slots[i].value = program->options.open
                                           ? lasting_buffer(program, shape_bytes(layer->output))

@@ -48,7 +48,7 @@ struct program_options {
 /* The buffers that belong to one operation's value. */
 struct slots {
     int value, gradient, moments, gradient_sums, saved, cache;
-    bool applied;     /* it is a norm that its reader applies, so `value` is its input's */
+    int appliers;     /* of a norm: the readers that apply it. If all do, it stores no value */
     rondo_value pool; /* the reader whose backward this batch norm does, or 0 */
 };
 

@@ -1,7 +1,12 @@
 /* Batch norm's definition and reference. */
 #include "layers/batch_norm/batch_norm.h"
 
+#include "layers/pool/pool.h"
+
 #include <math.h>
+
+/* One block of a GPU averages a sample, so large ones are left to the pool. */
+enum { MOST_AVERAGED_PIXELS = 256 };
 
 void batch_norm_declare(struct layer *layer, int64_t channels)
 {
@@ -15,28 +20,48 @@ void batch_norm_declare(struct layer *layer, int64_t channels)
 
 static rondo_status describe(struct layer *layer)
 {
-    const struct tail *tail = &((const struct batch_norm_config *)layer->config)->tail;
+    const struct batch_norm_config *config = layer->config;
+    const struct tail tail = config->tail;
     layer->output = layer->inputs[0];
+    if (config->averages)
+        layer->output.h = layer->output.w = 1;
     batch_norm_declare(layer, layer->output.c);
     layer->uses_moments = layer->training;
     layer->backward_reads_input[0] = true;
     /* Without a residual, ReLU's mask is recomputed from x, which backward reads anyway. */
-    layer->backward_reads_output = tail->relu && tail->residual;
-    layer->gradient_in_place[0] = !tail->residual;
-    layer->gradient_in_place[1] = tail->residual;
+    layer->backward_reads_output = tail.relu && tail.residual && !config->averages;
+    layer->backward_reads_input[1] = tail.relu && tail.residual && config->averages;
+    layer->gradient_in_place[0] = !tail.residual && !config->averages;
+    layer->gradient_in_place[1] = tail.residual && !config->averages;
     return RONDO_OK;
 }
 
+static bool is_global_average(const struct layer *next)
+{
+    const rondo_window *window = next->config;
+    const struct shape x = next->inputs[0];
+    return next->type == &avg_pool_layer && window->kernel[0] == x.h && window->kernel[1] == x.w &&
+           window->padding[0] == 0 && window->padding[1] == 0;
+}
+
+/* Only a GPU has bf16, and only its kernels average. */
 static bool absorb(struct layer *layer, const struct layer *next)
 {
-    return tail_absorb(&((struct batch_norm_config *)layer->config)->tail, next);
+    struct batch_norm_config *config = layer->config;
+    if (config->averages)
+        return false;
+    config->averages = layer->training && layer->activations == DTYPE_BF16 &&
+                       is_global_average(next) &&
+                       layer->output.h * layer->output.w <= MOST_AVERAGED_PIXELS;
+    return config->averages || tail_absorb(&config->tail, next);
 }
 
 struct norm_offer batch_norm_offer(const struct layer *layer)
 {
-    if (layer->type != &batch_norm_layer || !layer->training)
+    const struct batch_norm_config *config = layer->config;
+    if (layer->type != &batch_norm_layer || !layer->training || config->averages)
         return (struct norm_offer){0};
-    const struct tail tail = ((const struct batch_norm_config *)layer->config)->tail;
+    const struct tail tail = config->tail;
     return (struct norm_offer){{.apply = !tail.residual, .gate = true}, tail.residual, tail.relu};
 }
 
@@ -49,7 +74,7 @@ static struct channel reference_channel(const struct layer *layer, const struct 
                                         int64_t c)
 {
     const double *x = call->inputs[0];
-    const struct shape shape = layer->output;
+    const struct shape shape = layer->inputs[0];
     struct channel channel = {
         .stride = shape.c,
         .count = call->batch * shape.h * shape.w,
@@ -74,15 +99,31 @@ static double standardized(const struct channel *channel, const struct layer_cal
     return (((const double *)call->inputs[0])[at] - channel->mean) * channel->inverse_std;
 }
 
+/* How many pixels of y each of the output's is the mean of. */
+static int64_t averaged_pixels(const struct layer *layer)
+{
+    return shape_sample_elements(layer->inputs[0]) / shape_sample_elements(layer->output);
+}
+
+/* Where element `at` of y goes in the output. */
+static int64_t output_index(const struct layer *layer, int64_t at)
+{
+    const int64_t channels = layer->output.c;
+    return at / channels / averaged_pixels(layer) * channels + at % channels;
+}
+
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct batch_norm_config *config = layer->config;
-    double *y = call->output;
+    double *output = call->output;
+    for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++)
+        output[i] = 0;
     for (int64_t c = 0; c < layer->output.c; c++) {
         const struct channel channel = reference_channel(layer, call, c);
         for (int64_t at = c; at < channel.count * channel.stride; at += channel.stride) {
             const double value = standardized(&channel, call, at) * channel.weight + channel.bias;
-            y[at] = tail_reference(&config->tail, call, at, value);
+            output[output_index(layer, at)] +=
+                tail_reference(&config->tail, call, at, value) / (double)averaged_pixels(layer);
         }
         if (layer->training) {
             const double count = (double)channel.count, batch = (double)call->batch;
@@ -98,11 +139,16 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
 static double masked_gradient(const struct layer *layer, const struct layer_call *call,
                               const struct channel *channel, int64_t at)
 {
-    const struct tail *tail = &((const struct batch_norm_config *)layer->config)->tail;
-    const double y = tail->residual
+    const struct batch_norm_config *config = layer->config;
+    const double gradient = ((const double *)call->output_gradient)[output_index(layer, at)] /
+                            (double)averaged_pixels(layer);
+    if (!config->tail.relu)
+        return gradient;
+    const double value = standardized(channel, call, at) * channel->weight + channel->bias;
+    const double y = config->tail.residual && !config->averages
                          ? ((const double *)call->output)[at]
-                         : standardized(channel, call, at) * channel->weight + channel->bias;
-    return tail->relu && y <= 0 ? 0 : ((const double *)call->output_gradient)[at];
+                         : tail_reference(&config->tail, call, at, value);
+    return y <= 0 ? 0 : gradient;
 }
 
 static rondo_status reference_backward(const struct layer *layer, const struct layer_call *call)

@@ -13,6 +13,7 @@
 
 struct batch_norm_config {
     struct tail tail;
+    bool averages; /* the output is the mean of y over each sample's pixels; on a GPU only */
 };
 
 enum { NORM_WEIGHT, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_STEPS };
@@ -26,7 +27,8 @@ struct norm_offer batch_norm_offer(const struct layer *layer);
 /* The values in a channel over which a call's moments are taken. */
 static inline int64_t batch_norm_values(const struct layer *layer, const struct layer_call *call)
 {
-    return (call->shares ? call->shares->samples : call->batch) * layer->output.h * layer->output.w;
+    const struct shape x = layer->inputs[0];
+    return (call->shares ? call->shares->samples : call->batch) * x.h * x.w;
 }
 
 static inline float *batch_norm_own_row(const struct layer *layer, const struct layer_call *call)

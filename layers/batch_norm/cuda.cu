@@ -1,4 +1,4 @@
-/* Batch norm + add + ReLU on the GPU.
+/* Batch norm + add + ReLU + global average pool on the GPU.
  *
  * Forward is one pass over x, or none if the reader applies the norm, after another for the moments
  * unless x's producer gave them. Backward is one pass, after another for each channel's sums unless
@@ -23,10 +23,15 @@ static struct tail tail_of(const struct layer *layer)
     return ((const struct batch_norm_config *)layer->config)->tail;
 }
 
+static bool averages(const struct layer *layer)
+{
+    return ((const struct batch_norm_config *)layer->config)->averages;
+}
+
 template <typename Pack> static int64_t mask_bytes(const struct layer *layer, int64_t batch)
 {
     const bool has_mask = layer->training && tail_of(layer).residual && tail_of(layer).relu;
-    return has_mask ? batch * shape_sample_elements(layer->output) / Pack::N : 0;
+    return has_mask ? batch * shape_sample_elements(layer->inputs[0]) / Pack::N : 0;
 }
 
 static rondo_status prepare(struct layer *layer)
@@ -34,11 +39,14 @@ static rondo_status prepare(struct layer *layer)
     TRY(cuda_check_counts(layer));
     if (!layer->training)
         return RONDO_OK;
-    layer->backward_reads_output = false; /* the mask stands in for it */
+    /* The mask stands in for these. */
+    layer->backward_reads_output = layer->backward_reads_input[1] = false;
     layer->saved_bytes = norm_mask_offset(layer->output.c) +
                          FOR_PACK(layer->output, mask_bytes)(layer, layer->output.n);
+    const int64_t sample_sums = averages(layer) ? layer->output.n * pair_bytes(layer) : 0;
     layer->workspace_bytes =
-        pair_bytes(layer) + cuda_reduce_workspace(layer->device, layer->output);
+        pair_bytes(layer) +
+        max64(cuda_reduce_workspace(layer->device, layer->inputs[0]), sample_sums);
     layer->taken[1] = layer->offered[1].jobs;
     layer->taken[1].gate &= !layer->offered[1].relu;
     return RONDO_OK;
@@ -70,15 +78,27 @@ static rondo_status own_moments(const struct layer *layer, const struct layer_ca
     *moments = (const float *)(call->input_moments ? call->input_moments : call->workspace);
     return call->input_moments
                ? RONDO_OK
-               : cuda_take_moments(layer->device, layer->output, call->batch, call->inputs[0],
+               : cuda_take_moments(layer->device, layer->inputs[0], call->batch, call->inputs[0],
                                    partials_of(layer, call), (float *)call->workspace);
 }
 
 template <typename Pack>
+static struct sweep sweep_over(const struct layer *layer, struct shape shape, int64_t batch)
+{
+    return sweep_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Pack::N);
+}
+
+/* Over x. A norm that averages has one band for each sample. */
+template <typename Pack>
 static struct sweep sweep_of(const struct layer *layer, const struct layer_call *call)
 {
-    return sweep_in_bands(layer->device, shape_pixels(layer->output, call->batch),
-                          layer->output.c / Pack::N);
+    if (!averages(layer))
+        return sweep_over<Pack>(layer, layer->inputs[0], call->batch);
+    struct sweep sweep = sweep_over<Pack>(layer, layer->inputs[0], 1);
+    sweep.band_rows = sweep.rows;
+    sweep.bands = (int)call->batch;
+    sweep.rows *= sweep.bands;
+    return sweep;
 }
 
 /* Forward reads four vectors. In training it also saves four, and adds to two. */
@@ -123,8 +143,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const struct sweep sweep = sweep_of<Pack>(layer, call);
     const int64_t bytes = call_bytes(layer, call) + mask_bytes<Pack>(layer, call->batch) +
                           vector_bytes(layer) + norm_bytes(tensors.residual_norm);
-    return LAUNCH_SWEEP(batch_norm_forward<Pack>, layer->device, bytes, sweep, vectors, statistics,
-                        tensors);
+    const auto forward_kernel =
+        averages(layer) ? batch_norm_forward<Pack, true> : batch_norm_forward<Pack, false>;
+    return LAUNCH_SWEEP(forward_kernel, layer->device, bytes, sweep, vectors, statistics, tensors);
 }
 
 /* The layer's link to itself, for what is left of its gate. */
@@ -135,18 +156,27 @@ static struct norm_link own_link(const struct layer *layer, const struct layer_c
                           {call->inputs[0], call->saved, nullptr, false});
 }
 
+/* Of the output's gradient, as the call brings it. */
+static int64_t gradient_bytes(const struct layer *layer, const struct layer_call *call)
+{
+    return batch_bytes((call->pooled.pool ? call->pooled.pool : layer)->output, call->batch);
+}
+
 /* Leaves the gate's sums at the start of the workspace. Behind a pool, only its maxima have a
  * gradient, so the sums are over its output. */
 template <typename Pack>
 static rondo_status take_sums(const struct layer *layer, const struct layer_call *call)
 {
     const struct layer *pool = call->pooled.pool;
-    const struct sweep sweep = sweep_of<Pack>(pool ? pool : layer, call);
+    const struct sweep sweep =
+        pool ? sweep_over<Pack>(layer, pool->output, call->batch) : sweep_of<Pack>(layer, call);
     struct norm_link link = own_link(layer, call);
     link.x = pool ? call->pooled.saved : link.x;
     link.sums = (float *)call->workspace;
-    TRY(LAUNCH_SWEEP(batch_norm_sum_bands<Pack>, layer->device,
-                     sweep_bytes<Pack>(sweep) + gate_bytes<Pack>(link, sweep.rows, sweep.bands),
+    const auto sums_kernel =
+        averages(layer) ? batch_norm_sum_bands<Pack, true> : batch_norm_sum_bands<Pack, false>;
+    TRY(LAUNCH_SWEEP(sums_kernel, layer->device,
+                     gradient_bytes(layer, call) + gate_bytes<Pack>(link, sweep.rows, sweep.bands),
                      sweep, link, (const Pack *)call->output_gradient, partials_of(layer, call)));
     return merge_gate(layer->device, link, partials_of(layer, call), sweep.bands);
 }
@@ -161,7 +191,7 @@ static struct line_source line_of(const struct layer *layer, const struct layer_
             (const float *)call->saved + SAVED_VARIANCE * layer->output.c,
             (float *)call->sums[NORM_WEIGHT],
             (float *)call->sums[NORM_BIAS],
-            (float)shape_pixels(layer->output, call->batch),
+            (float)shape_pixels(layer->inputs[0], call->batch),
             (int)layer->output.c};
 }
 
@@ -188,10 +218,16 @@ static rondo_status unpool(const struct layer *layer, const struct layer_call *c
 {
     const struct layer *pool = call->pooled.pool;
     const struct sweep sweep = sweep_of<Pack>(layer, call);
-    const int64_t bytes = backward_bytes(tensors, sweep) + batch_bytes(pool->output, call->batch) +
-                          winning_taps_bytes(pool, call->batch);
+    const int64_t bytes = backward_bytes(tensors, sweep) + gradient_bytes(layer, call) +
+                          winning_taps_bytes<Pack>(pool, call->batch);
     return LAUNCH_SWEEP(batch_norm_unpool<Pack>, layer->device, bytes, sweep, tensors,
                         max_gradient<Pack>(pool, call->pooled.saved, tensors.dy));
+}
+
+template <typename Pack, bool GATES> static auto kernel_for(const struct layer *layer)
+{
+    return averages(layer) ? batch_norm_backward<Pack, GATES, true>
+                           : batch_norm_backward<Pack, GATES, false>;
 }
 
 template <typename Pack>
@@ -215,13 +251,14 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
     if (tensors.dresidual == tensors.dy && !tensors.own.relu)
         tensors.dresidual = nullptr;
     const struct sweep sweep = sweep_of<Pack>(layer, call);
-    const int64_t bytes = sweep_bytes<Pack>(sweep) + backward_bytes(tensors, sweep);
-    if (!layer->taken[1].gate)
-        return LAUNCH_SWEEP((batch_norm_backward<Pack, false>), layer->device, bytes, sweep,
-                            tensors);
+    const int64_t bytes = gradient_bytes(layer, call) + backward_bytes(tensors, sweep);
+    const bool gates = layer->taken[1].gate;
+    const auto backward_kernel =
+        gates ? kernel_for<Pack, true>(layer) : kernel_for<Pack, false>(layer);
     tensors.residual_norm.gated = false; /* it counts the whole gradient afresh */
-    TRY(LAUNCH_SWEEP((batch_norm_backward<Pack, true>), layer->device, bytes, sweep, tensors));
-    return merge_gate(layer->device, tensors.residual_norm, tensors.partials, sweep.bands);
+    TRY(LAUNCH_SWEEP(backward_kernel, layer->device, bytes, sweep, tensors));
+    return gates ? merge_gate(layer->device, tensors.residual_norm, tensors.partials, sweep.bands)
+                 : RONDO_OK;
 }
 
 template <typename Pack>

@@ -59,6 +59,20 @@ static __global__ void batch_norm_record(int64_t channels, struct norm_vectors v
         record_channel(statistics, vectors, (int)channels, (int)thread_item());
 }
 
+/* Of a thread's pack, in a tensor with one row for each band. */
+static DEVICE int64_t band_offset(const struct sweep &sweep, const struct share &share)
+{
+    return (int64_t)share.band * sweep.columns + share.column;
+}
+
+template <int N> static DEVICE floats<N> over_band(const struct sweep &sweep, floats<N> x)
+{
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        x[i] *= 1 / (float)sweep.band_rows;
+    return x;
+}
+
 template <typename Pack> struct forward_tensors {
     const Pack *x, *residual;
     struct norm_link residual_norm;
@@ -67,7 +81,8 @@ template <typename Pack> struct forward_tensors {
     uint8_t *mask; /* or NULL */
 };
 
-template <typename Pack>
+/* With AVERAGES, each band is one sample, and y gets only its mean. */
+template <typename Pack, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_forward(struct sweep sweep, struct norm_vectors vectors,
                        struct statistics statistics, const forward_tensors<Pack> tensors)
@@ -80,6 +95,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     const struct norm_link &link = tensors.residual_norm;
     const channel_norm<N> constants = derive_norm<N>(vectors, share.column);
     const channel_norm<N> of_residual = load_norm_if_any<N>(link, share.column);
+    floats<N> sum = {};
     for_each_row(
         sweep, share,
         [&](int64_t at) {
@@ -90,10 +106,19 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
             if (tensors.residual)
                 value = value + widen(link.saved ? apply_norm(link, of_residual, loaded.residual)
                                                  : loaded.residual);
-            tensors.y[at] = narrow<Pack>(tensors.with_relu ? relu(value) : value);
+            const floats<N> y = tensors.with_relu ? relu(value) : value;
+            if constexpr (AVERAGES)
+                sum = sum + y;
+            else
+                tensors.y[at] = narrow<Pack>(y);
             if (tensors.mask)
                 tensors.mask[at] = relu_mask(value);
         });
+    if constexpr (AVERAGES) {
+        sum_over_band<BLOCK_THREADS>(sum);
+        if (share.leads)
+            tensors.y[band_offset(sweep, share)] = narrow<Pack>(over_band(sweep, sum));
+    }
     if (!statistics.saved || share.band > 0 || !share.active)
         return;
     for (int i = (int)threadIdx.y; i < N; i += sweep.depth)
@@ -103,24 +128,48 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 /* Each row is two or three loads, so fewer rows keep as many bytes in flight. */
 constexpr int BACKWARD_UNROLL = 2;
 
+/* One thread's view of y's gradient, which with AVERAGES is the same all down its band. */
+template <typename Pack, bool AVERAGES> struct y_gradient {
+    const struct sweep &sweep;
+    const Pack *dy;
+    const Pack of_mean;
+
+    DEVICE y_gradient(const struct sweep &over, const struct share &share, const Pack *output)
+        : sweep(over), dy(output), of_mean(AVERAGES ? output[band_offset(over, share)] : Pack{})
+    {
+    }
+
+    DEVICE Pack load(int64_t at) const
+    {
+        return AVERAGES ? of_mean : dy[at];
+    }
+
+    DEVICE floats<Pack::N> value(Pack loaded) const
+    {
+        return AVERAGES ? over_band(sweep, widen(loaded)) : widen(loaded);
+    }
+};
+
 /* The gate's sums, where no reader took that job. It leaves the gradient as it is. */
-template <typename Pack>
+template <typename Pack, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_sum_bands(struct sweep sweep, struct norm_link link, const Pack *dy, float *partials)
+    batch_norm_sum_bands(struct sweep sweep, struct norm_link link, const Pack *output_gradient,
+                         float *partials)
 {
     struct row {
         Pack dy;
         gate_inputs<Pack> inputs;
     };
     const struct share share = my_share(sweep);
+    const y_gradient<Pack, AVERAGES> dy(sweep, share, output_gradient);
     gate<Pack> own(link, share.column);
     for_each_row<BACKWARD_UNROLL>(
         sweep, share,
         [&](int64_t at) {
-            return row{dy[at], load_gate<Pack>(link, at)};
+            return row{dy.load(at), load_gate<Pack>(link, at)};
         },
         [&](int64_t, const row &loaded) {
-            own.count(own.masked(widen(loaded.dy), loaded.inputs), loaded.inputs.x);
+            own.count(own.masked(dy.value(loaded.dy), loaded.inputs), loaded.inputs.x);
         });
     own.finish_band(partials, share);
 }
@@ -205,7 +254,7 @@ template <typename Pack> struct backward_tensors {
     float *partials;
 };
 
-template <typename Pack, bool GATES>
+template <typename Pack, bool GATES, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_backward(struct sweep sweep, const backward_tensors<Pack> tensors)
 {
@@ -216,16 +265,17 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     };
     const struct share share = my_share(sweep);
     const gate<Pack> own(tensors.own, share.column);
+    const y_gradient<Pack, AVERAGES> dy(sweep, share, tensors.dy);
     gate<Pack> residual(tensors.residual_norm, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for_each_row<BACKWARD_UNROLL>(
         sweep, share,
         [&](int64_t at) {
-            return row{tensors.dy[at], GATES ? ((const Pack *)residual.link.x)[at] : Pack{},
+            return row{dy.load(at), GATES ? ((const Pack *)residual.link.x)[at] : Pack{},
                        load_gate<Pack>(own.link, at)};
         },
         [&](int64_t at, const row &loaded) {
-            floats<N> gradient = own.masked(widen(loaded.dy), loaded.inputs);
+            floats<N> gradient = own.masked(dy.value(loaded.dy), loaded.inputs);
             if (tensors.dx)
                 store_gradient(tensors.dx + at,
                                line.input_gradient(own.constants, gradient, widen(loaded.inputs.x)),

@@ -4,9 +4,8 @@
 #include "layers/pool/cuda_winners.cuh"
 
 template <typename Pack> struct max_outputs {
-    Pack *y;
-    Pack *winning_x; /* each of these may be NULL */
-    taps<Pack::N> *winning_taps;
+    Pack *y, *winning_x; /* either may be NULL */
+    winning_taps<Pack> taps;
 };
 
 template <typename Pack>
@@ -19,7 +18,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     const channel_norm<N> constants = load_norm_if_any<N>(link, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
         floats<N> best = {}, best_x = {};
-        taps<N> best_taps = {};
+        int best_taps[N] = {};
         bool first = true;
         for_each_tap(window, pixel, [&](int64_t source, int tap) {
             const Pack pack = x[source * sweep.columns + share.column];
@@ -29,17 +28,18 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
                 if (first || value[i] > best[i] || value[i] != value[i]) {
                     best[i] = value[i];
                     best_x[i] = widen(pack)[i];
-                    best_taps.at[i] = (uint8_t)tap;
+                    best_taps[i] = tap;
                 }
             }
             first = false;
         });
         const int64_t at = (int64_t)pixel * sweep.columns + share.column;
-        outputs.y[at] = narrow<Pack>(best);
+        if (outputs.y)
+            outputs.y[at] = narrow<Pack>(best);
         if (outputs.winning_x)
             outputs.winning_x[at] = narrow<Pack>(best_x);
-        if (outputs.winning_taps)
-            outputs.winning_taps[at] = best_taps;
+        if (outputs.taps.low)
+            outputs.taps.store(at, best_taps);
     }
 }
 
@@ -107,7 +107,8 @@ static rondo_status prepare(struct layer *layer)
 static rondo_status prepare_max(struct layer *layer)
 {
     layer->taken[0].apply = layer->offered[0].jobs.apply;
-    layer->saved_bytes = winning_taps_offset(layer) + winning_taps_bytes(layer, layer->output.n);
+    layer->saved_bytes = winning_taps_offset(layer) +
+                         FOR_PACK(layer->output, winning_taps_bytes)(layer, layer->output.n);
     return prepare(layer);
 }
 
@@ -123,13 +124,12 @@ static rondo_status max_forward(const struct layer *layer, const struct layer_ca
 {
     const struct sweep sweep = output_sweep<Pack>(layer, call);
     const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].apply);
-    const max_outputs<Pack> outputs = {
-        (Pack *)call->output, (Pack *)(layer->norm_unpools ? call->saved : nullptr),
-        (taps<Pack::N> *)(layer->training ? (char *)call->saved + winning_taps_offset(layer)
-                                          : nullptr)};
+    const max_outputs<Pack> outputs = {(Pack *)call->output,
+                                       (Pack *)(layer->norm_unpools ? call->saved : nullptr),
+                                       winning_taps_of<Pack>(layer, call->saved)};
     const int64_t bytes = call_bytes(layer, call) + norm_bytes(link) +
                           (outputs.winning_x ? sweep_bytes<Pack>(sweep) : 0) +
-                          winning_taps_bytes(layer, call->batch);
+                          winning_taps_bytes<Pack>(layer, call->batch);
     return LAUNCH_SWEEP(max_pool_forward<Pack>, layer->device, bytes, sweep, pool_window(layer),
                         link, (const Pack *)call->inputs[0], outputs);
 }
@@ -165,7 +165,7 @@ static rondo_status max_backward(const struct layer *layer, const struct layer_c
 {
     return backward<Pack>(layer, call,
                           max_gradient<Pack>(layer, call->saved, call->output_gradient),
-                          winning_taps_bytes(layer, call->batch));
+                          winning_taps_bytes<Pack>(layer, call->batch));
 }
 
 template <typename Pack>

@@ -24,7 +24,7 @@ static rondo_status describe_max(struct layer *layer)
     if (window_taps(layer->config) > MAX_POOL_MAX_TAPS)
         return FAIL(RONDO_ERROR_INPUT, "a window of %" PRId64 " pixels is past the limit of %d",
                     window_taps(layer->config), MAX_POOL_MAX_TAPS);
-    /* Every back end saves the winning taps, as uint8 in the shape of the output. */
+    /* The winning taps, as uint8 in the shape of the output, unless a back end packs them. */
     layer->saved_bytes =
         layer->training ? layer->output.n * shape_sample_elements(layer->output) : 0;
     return RONDO_OK;

@@ -329,7 +329,7 @@ static double megabytes_an_image(rondo_context *gpu, const rondo_model *model,
 }
 
 /* The model stays on the CPU, since only its graph and its parameters' layout are needed. */
-START_TEST(resnet50_moves_at_most_272_mb_an_image)
+START_TEST(resnet50_moves_at_most_271_mb_an_image)
 {
     setenv("RONDO_SIM_MULTIPROCESSORS", "132", 1); /* an H100's */
     rondo_context *cpu = open_context(RONDO_DEVICE_CPU, RONDO_PRECISION_FP32, NULL);
@@ -351,9 +351,9 @@ START_TEST(resnet50_moves_at_most_272_mb_an_image)
     /* With no room for a trial, each pass keeps the candidate that its shape suggests. */
     setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
     gpu->device->by_shape_alone = true;
-    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 272);
+    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 271);
     gpu->device->unfused_norms = true;
-    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 272);
+    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 271);
 
     updater_close(&updater);
     gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.sums);
@@ -373,6 +373,6 @@ Suite *test_suite(void)
                         COUNT_OF(small_cases));
     tcase_add_test(tests, every_change_of_the_weights_reaches_their_bf16_copy);
     tcase_add_test(tests, a_profile_shares_the_bytes_out_among_the_layers);
-    tcase_add_test(tests, resnet50_moves_at_most_272_mb_an_image);
+    tcase_add_test(tests, resnet50_moves_at_most_271_mb_an_image);
     return suite;
 }

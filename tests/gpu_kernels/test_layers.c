@@ -111,7 +111,7 @@ static const struct layer_case tried_cases[] = {
 
 static const struct layer_case oversized_cases[] = {
     {"conv", CONV(8, 3, 1, 1, .bias = false), .input = {21400, 224, 224, 8}},
-    {"batch norm", &batch_norm_layer, &(struct batch_norm_config){{0}}, .input = {21400, 224, 224, 8}},
+    {"batch norm", &batch_norm_layer, &(struct batch_norm_config){0}, .input = {21400, 224, 224, 8}},
     {"pool", &max_pool_layer, &(rondo_window)RONDO_WINDOW(3, 2, 1), .input = {21400, 224, 224, 8}},
 };
 

@@ -20,7 +20,8 @@
 #define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
 #define CONV(k, ...) &conv_layer, &(struct conv_config){.channels = (k), __VA_ARGS__}
 #define LINEAR(k, with_bias) &linear_layer, &(struct conv_config){.channels = (k), .bias = (with_bias)}
-#define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){{(add), (relu)}}
+#define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){.tail = {(add), (relu)}}
+#define AVERAGED_NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){{(add), (relu)}, .averages = true}, .gpu_only = true
 #define POOL(type, kernel, stride, padding) &(type), &(rondo_window)RONDO_WINDOW(kernel, stride, padding)
 
 static const struct layer_case conv_cases[] = {
@@ -101,6 +102,8 @@ static const struct layer_case batch_norm_cases[] = {
     {"add and ReLU, wide", NORM(true, true), .input = {3, 5, 5, 520}, .second_input = true},
     {"a mean of 100 deviations", NORM(false, false), .input = {4, 19, 17, 16}, .offset = 100},
     {"one value a channel", NORM(false, true), .input = {1, 1, 1, 8}},
+    {"averaged", AVERAGED_NORM(false, true), .input = {3, 5, 3, 19}},
+    {"add and ReLU, averaged", AVERAGED_NORM(true, true), .input = {4, 7, 7, 264}, .second_channels = 264},
     {"inference", NORM(false, false), .input = {2, 3, 3, 16}, .inference = true},
     {"inference, add and ReLU", NORM(true, true), .input = {3, 4, 5, 21}, .second_input = true, .inference = true},
 };
@@ -125,6 +128,7 @@ static const struct layer_case max_pool_cases[] = {
     {"leaving pixels out", POOL(max_pool_layer, 2, 3, 0), .input = {2, 9, 7, 3}},
     {"oblong", &max_pool_layer, &(rondo_window){{2, 5}, {1, 2}, {1, 2}}, .input = {2, 4, 9, 17}},
     {"the largest window", POOL(max_pool_layer, 16, 1, 0), .input = {2, 16, 17, 5}},
+    {"past 16 taps, in whole packs", POOL(max_pool_layer, 5, 2, 2), .input = {2, 7, 9, 16}},
     {"inference", POOL(max_pool_layer, 3, 2, 1), .input = {2, 6, 5, 24}, .inference = true},
 };
 

@@ -15,6 +15,7 @@ struct layer_case {
     bool second_input;       /* of the output's shape; a loss always has its labels */
     int64_t second_channels; /* or else of the first's height and width, with these channels */
     bool inference;
+    bool gpu_only; /* a fusion that the CPU never makes */
     bool bytes;    /* the input is uint8 */
     bool ties;     /* inputs are whole numbers, so that many are equal */
     double offset; /* inputs are normal, with this mean */

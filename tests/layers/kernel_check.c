@@ -164,7 +164,7 @@ struct pair {
 static void pair_open(const struct layer_case *row, struct tail tail, struct usage usage,
                       struct pair *pair)
 {
-    const struct batch_norm_config config = {tail};
+    const struct batch_norm_config config = {.tail = tail};
     struct layer_case norm = *row;
     norm.type = &batch_norm_layer;
     norm.config = &config;

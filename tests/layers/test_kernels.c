@@ -12,12 +12,19 @@ static bool may_go_unused(const char *candidate)
            (kernel_has_name(candidate, "mma") && test_device->activations != DTYPE_BF16);
 }
 
+static bool device_has(const struct layer_case *row)
+{
+    return !row->gpu_only || test_device->kind != RONDO_DEVICE_CPU;
+}
+
 START_TEST(kernels_match_the_reference)
 {
     const struct case_table *table = &case_tables[_i];
     memset(coverage, 0, sizeof coverage);
-    for (int i = 0; i < table->count; i++)
-        check_case_in_each_usage(&table->cases[i]);
+    for (int i = 0; i < table->count; i++) {
+        if (device_has(&table->cases[i]))
+            check_case_in_each_usage(&table->cases[i]);
+    }
     /* A layer that borrows another's kernels need not reach all of their candidates. */
     const struct layer_type *type = table->cases[0].type;
     const char *const *candidates = candidates_of(type);
@@ -32,7 +39,7 @@ START_TEST(a_nan_reaches_the_output)
     const struct case_table *table = &case_tables[_i];
     for (int i = 0; i < table->count; i++) {
         const struct layer_case *row = &table->cases[i];
-        if (!row->bytes && row->input.n * row->input.h * row->input.w * row->input.c <= 2000)
+        if (device_has(row) && !row->bytes && row->input.n * row->input.h * row->input.w * row->input.c <= 2000)
             ck_assert_int_gt(check_nan_reaches_output(row), 0);
     }
 }
