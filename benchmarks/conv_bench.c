@@ -4,7 +4,7 @@
  *
  * DEVICE is an instruction set, "cpu", "cuda-bf16" or "cuda-fp32". The output is one line a shape,
  * for scripts that time a peer on the same shapes. Times are the best of several runs, on one
- * thread. */
+ * thread. cuDNN is the peer on a GPU, so it runs only as KERNEL. */
 #include "benchmarks/conv_timing.h"
 #include "engine/backend.h"
 
@@ -45,6 +45,7 @@ static rondo_status run(int argc, char **argv, struct device **device)
     (*device)->threads = 1;
     snprintf((*device)->forced_kernel, sizeof(*device)->forced_kernel, "%s",
              argc > 5 ? argv[5] : "");
+    (*device)->without_cudnn = strcmp((*device)->forced_kernel, "cudnn") != 0;
     double total = 0;
     TRY(conv_timing_each(argv + 1, *device, time_convolution, &total));
     printf("# all convolutions: %.3f ms on %s\n", 1e3 * total, (*device)->name);
