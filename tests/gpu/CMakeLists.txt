@@ -25,12 +25,6 @@ target_compile_definitions(test_training_results
 rondo_test_program(test_gpu_nccl test_nccl.c)
 rondo_test_program(test_gpu_training test_training.c)
 target_link_libraries(test_gpu_training PRIVATE test_training_results)
-rondo_test_program(test_gpu_qualify test_qualify.c ../cli/shell.c)
-target_link_libraries(test_gpu_qualify PRIVATE test_shards)
-add_dependencies(test_gpu_qualify rondo-sim)
-rondo_test(gpu.qualify COMMAND test_gpu_qualify
-    ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
-
 if(TARGET rondo_cuda)
     add_subdirectory(hardware)
 endif()
@@ -71,4 +65,10 @@ rondo_test_program(test_gpu_communicator test_communicator.c ../cli/shell.c)
 target_link_libraries(test_gpu_communicator PRIVATE test_shards)
 add_dependencies(test_gpu_communicator rondo-sim)
 rondo_test(gpu.communicator COMMAND test_gpu_communicator
+    ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+
+rondo_test_program(test_gpu_qualify test_qualify.c ../cli/shell.c)
+target_link_libraries(test_gpu_qualify PRIVATE test_shards)
+add_dependencies(test_gpu_qualify rondo-sim)
+rondo_test(gpu.qualify COMMAND test_gpu_qualify
     ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")

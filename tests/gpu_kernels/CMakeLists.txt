@@ -1,6 +1,8 @@
 # What tests/layers cannot see of the GPU's kernels, because it treats every back end alike.
-if(TARGET rondo_cuda_headers) # benchmarks/gpu-check runs it on a real GPU too
+if(TARGET rondo_cuda_headers) # benchmarks/gpu-check runs these on a real GPU too
     rondo_test_program(test_gpu_layers test_layers.c $<TARGET_OBJECTS:layer_cases>)
+    rondo_test_program(test_gpu_hopper test_hopper.c)
+    target_link_libraries(test_gpu_hopper PRIVATE kernel_checks)
 endif()
 if(NOT TARGET rondo_cuda_sim)
     return()
@@ -8,8 +10,6 @@ endif()
 
 rondo_test(gpu.layers ENVIRONMENT RONDO_TEST_DEVICE=cuda-bf16 CK_FORK=no COMMAND test_gpu_layers)
 
-rondo_test_program(test_gpu_hopper test_hopper.c)
-target_link_libraries(test_gpu_hopper PRIVATE kernel_checks)
 foreach(part ragged resnet50)
     rondo_test(gpu.hopper.${part} COMMAND test_gpu_hopper
                ENVIRONMENT RONDO_TEST_DEVICE=cuda-bf16 CK_FORK=no CK_RUN_CASE=${part})
