@@ -14,7 +14,7 @@
 
 enum { EXIT_SKIPPED = 77, WIDE = 64, WIDE_LAYERS = 3 };
 
-static const char *const families[] = {"cudnn"};
+static const char *const families[] = {"hopper", "cudnn"};
 
 /* Forcing is silent where a kernel does not apply, so this reads what each pass was given. */
 static void check_wide_layers_run_on(const struct program *program, const char *family)

@@ -39,7 +39,8 @@ START_TEST(a_nan_reaches_the_output)
     const struct case_table *table = &case_tables[_i];
     for (int i = 0; i < table->count; i++) {
         const struct layer_case *row = &table->cases[i];
-        if (device_has(row) && !row->bytes && row->input.n * row->input.h * row->input.w * row->input.c <= 2000)
+        if (device_has(row) && !row->bytes &&
+            row->input.n * row->input.h * row->input.w * row->input.c <= 2000)
             ck_assert_int_gt(check_nan_reaches_output(row), 0);
     }
 }
