@@ -92,7 +92,9 @@ static void work_on_slice(struct loader *loader, struct sample_reader *reader)
     loader->claiming += end == count;
 
     pthread_mutex_unlock(&loader->lock);
-    const rondo_status status = read_slice(loader, reader, &slot->request, begin, end);
+    const rondo_status read = read_slice(loader, reader, &slot->request, begin, end);
+    const rondo_status unchanged = store_reader_check(&reader->store);
+    const rondo_status status = unchanged == RONDO_OK ? read : unchanged;
     pthread_mutex_lock(&loader->lock);
 
     if (status != RONDO_OK && (slot->status == RONDO_OK || begin < slot->failed_at)) {
@@ -110,7 +112,7 @@ static void work_on_slice(struct loader *loader, struct sample_reader *reader)
 static void *work(void *argument)
 {
     struct loader *loader = argument;
-    struct sample_reader reader = {0};
+    struct sample_reader reader = {.store.defers_checks = true};
     pthread_mutex_lock(&loader->lock);
     while (!loader->closing) {
         if (loader->claiming == loader->submitted)

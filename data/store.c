@@ -173,6 +173,28 @@ static rondo_status check_unchanged(const struct handle *handle)
     return shard->self_contained ? RONDO_OK : H5_SCOPE(values_check_unchanged(handle->values));
 }
 
+rondo_status store_reader_check(struct store_reader *reader)
+{
+    const int count = reader->unchecked_count;
+    reader->unchecked_count = 0;
+    for (int i = 0; i < count; i++)
+        TRY(check_unchanged(reader->unchecked[i]));
+    return RONDO_OK;
+}
+
+/* The reader's own handle may be closed by its next read, so that one cannot wait. */
+static rondo_status check_now_or_later(struct store_reader *reader, const struct handle *handle)
+{
+    if (!reader->defers_checks || handle == reader->handle)
+        return check_unchanged(handle);
+    for (int i = 0; i < reader->unchecked_count; i++) {
+        if (reader->unchecked[i] == handle)
+            return RONDO_OK;
+    }
+    reader->unchecked[reader->unchecked_count++] = handle;
+    return reader->unchecked_count == STORE_MOST_UNCHECKED ? store_reader_check(reader) : RONDO_OK;
+}
+
 /* In files of the allowance. */
 static int64_t handle_cost(const struct store *store, const struct storage *storage)
 {
@@ -287,7 +309,7 @@ rondo_status store_read(struct store *store, struct store_reader *reader, const 
     TRY(find_handle(store, reader, shard, &handle));
     const rondo_status status = io_read(handle->descriptor, shard->text[SHARD_PIXEL_FILE], room,
                                         sample->count, storage->offset + start);
-    TRY(check_unchanged(handle));
+    TRY(check_now_or_later(reader, handle));
     return status;
 }
 

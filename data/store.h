@@ -22,12 +22,17 @@ const struct index *store_index(const struct store *store);
 /* The rows that are decompressed together; 0 for a shard that is read with pread. */
 int64_t store_block_rows(const struct shard *shard);
 
+enum { STORE_MOST_UNCHECKED = 16 };
+
 /* One thread's state. Starts zeroed. */
 struct store_reader {
     struct handle *handle;
     struct buffer rows; /* the latest block or sample */
     const void *block;  /* identifies the block in `rows`; NULL for none */
     struct chunk chunk;
+    bool defers_checks; /* its owner calls store_reader_check before using what it read */
+    const struct handle *unchecked[STORE_MOST_UNCHECKED];
+    int unchecked_count;
 };
 
 struct stored_sample {
@@ -38,6 +43,10 @@ struct stored_sample {
 /* `room`, if not NULL, is memory that the sample may be read straight into. */
 rondo_status store_read(struct store *store, struct store_reader *reader, const struct shard *shard,
                         int64_t row, void *room, struct stored_sample *sample);
+
+/* Fails if a file that was read since the last call has changed. For small samples, one look at a
+ * file for each read would cost about half as much as the reading. */
+rondo_status store_reader_check(struct store_reader *reader);
 
 void store_reader_free(struct store_reader *reader);
 

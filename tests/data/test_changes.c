@@ -56,6 +56,23 @@ START_TEST(a_file_that_changes_is_named_before_and_after_its_first_read)
 }
 END_TEST
 
+/* In one slice, a thread then reads more files than it can leave unchecked. */
+START_TEST(a_change_is_found_among_many_open_shards)
+{
+    enum { SHARDS = 80 };
+    for (int i = 0; i < SHARDS; i++)
+        write_numbered(test_path("many/%02d.h5", i), i, 1);
+    rondo_dataset *dataset = open_data(test_path("many"));
+    epoch_free(read_in_order(dataset));
+    rewrite_in_place(test_path("many/03.h5"));
+    struct epoch epoch;
+    ck_fails(try_epoch(dataset, (struct loader_options){.threads = 1}, 0, SHARDS, &epoch),
+             RONDO_ERROR_INPUT, "03.h5 was changed");
+    epoch_free(epoch);
+    rondo_dataset_close(dataset);
+}
+END_TEST
+
 START_TEST(a_folder_that_another_pack_holds_is_left_alone)
 {
     const char *out = test_path("held"),
@@ -101,6 +118,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "changes");
     tcase_add_loop_test(tests, a_file_that_changes_is_named_before_and_after_its_first_read, 0,
                         2 * PLACINGS);
+    tcase_add_test(tests, a_change_is_found_among_many_open_shards);
     tcase_add_test(tests, a_folder_that_another_pack_holds_is_left_alone);
     tcase_add_loop_test(tests, a_file_that_the_program_has_open_is_read, 0, PLACINGS);
     return suite;
