@@ -76,6 +76,7 @@ target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIB
 add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/child.c core/device.c core/file.c
             core/group.c core/kept_error.c core/memory.c core/thread.c layers/layer.c layers/window.c)
 target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
+target_link_options(rondo_cuda_helpers INTERFACE LINKER:--build-id) # in the autotune cache's key
 
 include(RondoHopper)
 

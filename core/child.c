@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <poll.h>
 #include <signal.h>
 #include <spawn.h>
@@ -13,6 +14,8 @@
 
 /* A process that is stuck in a driver may outlive even SIGKILL. */
 static const double EXIT_SECONDS = 10;
+
+enum { POLL_MILLISECONDS = 100, UNKNOWN_STATUS = -1 };
 
 static int spawn(const char *const *arguments, int output, pid_t *pid)
 {
@@ -41,14 +44,14 @@ rondo_status child_start(const char *const *arguments, struct child *child)
                  : RONDO_OK;
 }
 
-/* Gives its wait status, or 0 if that cannot be had, as when the host program reaps children. */
+/* Gives its wait status, which cannot be had if the host program reaps children itself. */
 static int reap(struct child *child)
 {
     const double deadline = clock_seconds() + EXIT_SECONDS;
-    int status = 0;
+    int status = UNKNOWN_STATUS;
     while (waitpid(child->pid, &status, WNOHANG) == 0) {
         if (clock_seconds() > deadline)
-            return 0;
+            return UNKNOWN_STATUS;
         clock_sleep(0.005);
     }
     child->pid = 0;
@@ -58,6 +61,9 @@ static int reap(struct child *child)
 static rondo_status explain_end(struct child *child)
 {
     const int status = reap(child);
+    child->interrupted = status == UNKNOWN_STATUS;
+    if (status == UNKNOWN_STATUS)
+        return FAIL(RONDO_ERROR_IO, "its process ended early");
     if (!WIFSIGNALED(status))
         return FAIL(RONDO_ERROR_IO, "its process ended with status %d", WEXITSTATUS(status));
     const int number = WTERMSIG(status);
@@ -66,13 +72,19 @@ static rondo_status explain_end(struct child *child)
     return FAIL(RONDO_ERROR_IO, "its process ended with signal %d, %s", number, strsignal(number));
 }
 
-rondo_status child_read_line(struct child *child, double deadline, char *line, size_t size)
+rondo_status child_read_line(struct child *child, double seconds, char *line, size_t size)
 {
+    const double most_a_poll = 2e-3 * POLL_MILLISECONDS;
     size_t length = 0;
     for (char next = 0; next != '\n';) {
-        if (clock_seconds() > deadline)
+        child->late = seconds <= 0;
+        if (child->late)
             return FAIL(RONDO_ERROR_IO, "its process did not finish in time");
-        if (poll(&(struct pollfd){.fd = child->output, .events = POLLIN}, 1, 100) <= 0)
+        const double before = clock_seconds();
+        struct pollfd output = {.fd = child->output, .events = POLLIN};
+        const bool ready = poll(&output, 1, POLL_MILLISECONDS) > 0;
+        seconds -= fmin(clock_seconds() - before, most_a_poll);
+        if (!ready)
             continue;
         const ssize_t got = read(child->output, &next, 1);
         if (got == 0)

@@ -6,24 +6,43 @@
 #include "core/random.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <inttypes.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 static uint64_t host_key;
 
-/* What cannot change under a process. Kernels change between releases too, so the file that holds
- * them counts. */
+static bool holds_this_code(const struct dl_phdr_info *object)
+{
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        if ((uintptr_t)&host_key - (object->dlpi_addr + segment->p_vaddr) < segment->p_memsz)
+            return true;
+    }
+    return false;
+}
+
+/* An ELF file's notes hold its build ID, which the linker derives from the code. */
+static int mix_in_notes(struct dl_phdr_info *object, size_t size, void *unused)
+{
+    if (!holds_this_code(object))
+        return 0;
+    for (int i = 0; i < object->dlpi_phnum; i++) {
+        const ElfW(Phdr) *segment = &object->dlpi_phdr[i];
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+        const unsigned char *notes = (const unsigned char *)(object->dlpi_addr + segment->p_vaddr);
+        for (size_t at = 0; segment->p_type == PT_NOTE && at < segment->p_memsz; at++)
+            host_key = random_mix(host_key + notes[at]);
+    }
+    return 1;
+}
+
+/* What cannot change under a process. Kernels change between releases too, so the build counts. */
 static void find_host_key(void)
 {
-    Dl_info module;
-    struct stat file = {0};
-    if (dladdr(&host_key, &module))
-        stat(module.dli_fname, &file);
     host_key = random_key(cuda_driver_release().text);
-    host_key = random_mix(random_mix(host_key + (uint64_t)file.st_size) + (uint64_t)file.st_mtime);
+    dl_iterate_phdr(mix_in_notes, NULL);
 }
 
 uint64_t cuda_setup_key(const char *model)

@@ -23,8 +23,7 @@ struct cuda_device {
     int multiprocessors;  /* SMs */
     int max_shared_bytes; /* the most shared memory that one block can ask for */
     int l2_bytes;
-    uint32_t disqualified; /* a bit for each convolution candidate that must not run here */
-    char model[96];        /* such as "NVIDIA H100 80GB HBM3" */
+    char model[96];                    /* such as "NVIDIA H100 80GB HBM3" */
     struct communicator *communicator; /* NCCL's, once comm/ has made one */
     void (*close_communicator)(struct cuda_device *gpu);
 };

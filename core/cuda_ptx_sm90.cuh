@@ -77,18 +77,26 @@ WRAPPER bool mbarrier_try_wait(uint32_t barrier, uint32_t parity)
     return done;
 }
 
+/* In units of 2^32 ns, or 4.3 s. Unlike clock64, it is the same on every SM. */
+WRAPPER int32_t coarse_time()
+{
+    int32_t time;
+    PTX("mov.u32 %0, %%globaltimer_hi;" : "=r"(time));
+    return time;
+}
+
 /* Waits until the phase in progress has the other parity, so a new barrier passes a wait for 1.
  *
- * It traps after about ten seconds, which is far longer than another process holds a shared GPU.
+ * It traps after about 15 seconds, which is far longer than another process holds a shared GPU.
  * With __trap(), or without the break, ptxas 13.0 uses none of setmaxnreg's registers, and spills.
  */
 WRAPPER void mbarrier_wait(uint32_t barrier, uint32_t parity)
 {
     if (mbarrier_try_wait(barrier, parity))
         return;
-    const uint32_t start = (uint32_t)(clock64() >> 24);
+    const int32_t start = coarse_time();
     while (!mbarrier_try_wait(barrier, parity)) {
-        if ((uint32_t)(clock64() >> 24) - start > 1024) {
+        if (coarse_time() - start > 3) {
             PTX("trap;");
             break;
         }

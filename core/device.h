@@ -89,6 +89,7 @@ struct device {
     /* A stream may never finish, as when NCCL cannot be aborted. Waiting for one then fails, and
      * memory is no longer released, since that waits for them all. */
     bool stuck;
+    uint32_t disqualified;       /* a bit for each convolution candidate that must not run */
     char warning[MESSAGE_BYTES]; /* the last about its kernels, for group_relay_warning */
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
     struct pulse pulse;  /* beats with each batch that it is given */

@@ -25,6 +25,7 @@ struct seat {
     rondo_precision precision;
     unsigned char uuid[16];
     bool partitioned;
+    uint32_t disqualified;
     uint64_t nccl_host; /* a hash of NCCL_HOSTID */
 };
 
@@ -182,6 +183,8 @@ static rondo_status compare_devices(rondo_context *context, const struct seat *s
                 "--device and --precision to all, and --device cuda says why a GPU is missing",
                 describe_seat(&seats[0]), rank, describe_seat(&seats[rank]));
         context->device_sharers += same_device(mine, &seats[rank]);
+        /* So that a sample has the same bits on any rank. */
+        context->device->disqualified |= seats[rank].disqualified;
         nccl_sharers += same_device(mine, &seats[rank]) && seats[rank].nccl_host == mine->nccl_host;
     }
     double unfit = mine->kind == RONDO_DEVICE_CPU || nccl_sharers > 1 || mine->partitioned;
@@ -252,6 +255,7 @@ static rondo_status take_seats(rondo_context *context)
     mine.cores = cores_of_this_process();
     mine.kind = device->kind;
     mine.precision = precision_of(device);
+    mine.disqualified = device->disqualified;
     mine.partitioned = device->partitioned;
     const char *nccl_host = getenv("NCCL_HOSTID");
     mine.nccl_host = random_key(nccl_host ? nccl_host : "");
@@ -285,14 +289,43 @@ static void settle(rondo_context *context)
                                                 : NULL;
 }
 
+static void warn_of_idle_kernel(const rondo_context *context)
+{
+    const struct device *device = context->device;
+    const struct layer_kernels *conv = device_find_kernels(device, "conv");
+    bool runs = !device->forced_kernel[0];
+    for (int i = 0; conv->candidates[i]; i++)
+        runs |= kernel_has_name(conv->candidates[i], device->forced_kernel) &&
+                !(device->disqualified >> i & 1);
+    if (!runs && context_is_root(context))
+        rondo_log(RONDO_LOG_WARNING,
+                  "--kernel %s is not qualified for these GPUs in this precision, so %s will run",
+                  device->forced_kernel, conv->candidates[0]);
+}
+
+/* Another rank may still be qualifying its GPU's kernels, which has bounds of its own. */
+static rondo_status await_devices(rondo_context *context, rondo_status started)
+{
+    enum { QUALIFY_SECONDS = 300 };
+    rondo_group *group = context->group;
+    if (!group || started != RONDO_OK || context->device->kind != RONDO_DEVICE_CUDA)
+        return rondo_group_agree(group, started);
+    const double timeout = group->timeout;
+    group->timeout += QUALIFY_SECONDS;
+    const rondo_status status = rondo_group_agree(group, started);
+    group->timeout = timeout;
+    return status;
+}
+
 static rondo_status set_up(rondo_context *context, const rondo_context_options *options)
 {
     const rondo_status started = start(context, options);
-    TRY(rondo_group_agree(context->group, started));
+    TRY(await_devices(context, started));
     TRY(started); /* implied, but static analysers cannot see that */
     TRY(take_seats(context));
     if (context->device->kind == RONDO_DEVICE_CUDA)
         TRY(group_relay_warning(context->group, context->device->warning));
+    warn_of_idle_kernel(context);
     settle(context);
     return RONDO_OK;
 }

@@ -25,7 +25,7 @@ static rondo_status open_gpu(int local_rank, rondo_precision precision, struct d
     char warning[MESSAGE_BYTES];
     const uint32_t disqualified = hopper_qualify(local_rank, precision, warning);
     TRY(cuda_device_create(local_rank, precision, kernel_table, device));
-    cuda_device_of(*device)->disqualified = disqualified;
+    (*device)->disqualified = disqualified;
     memcpy((*device)->warning, warning, sizeof warning);
     return RONDO_OK;
 }

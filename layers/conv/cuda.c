@@ -47,6 +47,7 @@ static struct conv_problem problem_of(const struct layer *layer)
         .tail = config->tail,
         .moments = layer->moments_wanted && !affine && !config->tail.residual && !config->tail.relu,
         .accumulates = layer->accumulates[0],
+        .collective_blocks = layer->device->collective_blocks,
     };
     /* Only tensor-core kernels fuse, and only on an input that is not folded. */
     if (problem.x.type == DTYPE_BF16 && problem.groups == 1 && problem.x.c % 8 == 0)

@@ -23,6 +23,7 @@ struct conv_problem {
     struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
     /* How a step will run dgrad, and so how it is timed. Every candidate must take both ways. */
     bool accumulates;
+    int collective_blocks; /* the device's, which a later trainer may change */
 };
 
 static inline bool conv_has_job(const struct conv_problem *problem, enum conv_pass pass)

@@ -30,7 +30,7 @@ static const struct {
 } faults[] = {
     {"RONDO_SIM_PLANT=trap", "", "hopper_128x256: its process ended with signal"},
     {"RONDO_SIM_PLANT=wrong-sums", "--kernel hopper", "it disagrees with im2col"},
-    {"RONDO_SIM_PLANT=hang RONDO_QUALIFY_SECONDS=8", "--kernel hopper", "did not finish in time"},
+    {"RONDO_SIM_PLANT=hang RONDO_QUALIFY_SECONDS=2", "--kernel hopper", "did not finish in time"},
 };
 
 START_TEST(a_faulty_kernel_costs_one_warning)
@@ -46,15 +46,14 @@ START_TEST(a_faulty_kernel_costs_one_warning)
 }
 END_TEST
 
-/* Only rank 0's log is shown, and here rank 0 has no Hopper GPU. */
-START_TEST(another_ranks_warning_is_shown)
+/* Rank 0 has the fault too, but a verdict from before it had. Only its log is shown. */
+START_TEST(one_ranks_failure_is_shown_and_holds_for_all)
 {
     enum { CACHE = 12 };
-#define RANK_COMMAND RONDO ONE_STEP "--kernel hopper --out relayed"
+#define RANK_COMMAND "RONDO_SIM_PLANT=trap " RONDO ONE_STEP "--reproducible --out relayed"
+    succeeds(shell(RONDO ONE_STEP "--kernel hopper --out passed"));
     const struct outcome *outcome =
-        succeeds(shell(FRESH ON_TWO_RANKS("env RONDO_SIM_CAPABILITY=80 " RANK_COMMAND,
-                                          "env RONDO_SIM_PLANT=trap " RANK_COMMAND),
-                       CACHE));
+        succeeds(shell(ON_TWO_RANKS("env " RANK_COMMAND, "env " FRESH RANK_COMMAND), CACHE));
     ck_assert_int_eq(occurrences(outcome->err, "Please report this"), 1);
     ck_contains(outcome->err, "(on rank 1)");
 }
@@ -96,6 +95,7 @@ START_TEST(other_chips_check_nothing_and_run_no_hopper_kernel)
                                                          "--kernel hopper --out chip-%d",
                                                    chip, chip, chip));
     ck_assert_int_eq(occurrences(outcome->err, "Hopper"), 0);
+    ck_contains(outcome->err, "--kernel hopper is not qualified for these GPUs");
 }
 END_TEST
 
@@ -105,7 +105,7 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_loop_test(tests, the_simulator_reports_a_kernels_mistake, 0, COUNT(mistakes));
     tcase_add_loop_test(tests, a_faulty_kernel_costs_one_warning, 0, COUNT(faults));
-    tcase_add_test(tests, another_ranks_warning_is_shown);
+    tcase_add_test(tests, one_ranks_failure_is_shown_and_holds_for_all);
     tcase_add_test(tests, a_verdict_stands_until_the_driver_changes);
     tcase_add_test(tests, a_check_that_cannot_run_is_not_remembered);
     tcase_add_loop_test(tests, other_chips_check_nothing_and_run_no_hopper_kernel, 0, 2);

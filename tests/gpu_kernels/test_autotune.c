@@ -102,6 +102,21 @@ START_TEST(a_candidate_that_returns_an_error_is_dropped_and_reported)
 }
 END_TEST
 
+static rondo_status run_out_of_memory(const struct conv_problem *job,
+                                      const struct conv_operands *in)
+{
+    return FAIL(RONDO_ERROR_MEMORY, "out of GPU memory");
+}
+
+START_TEST(a_lack_of_memory_is_not_held_against_a_candidate)
+{
+    struct conv_candidate hungry = quick;
+    hungry.run[CONV_FORWARD] = run_out_of_memory;
+    ck_assert_str_eq(choose(CONV_FORWARD, &hungry), "plain");
+    ck_assert_str_eq(choose(CONV_FORWARD, &quick), "quick");
+}
+END_TEST
+
 START_TEST(an_error_of_the_plain_candidate_is_the_layers)
 {
     struct conv_candidate broken = plain;
@@ -156,7 +171,7 @@ END_TEST
 
 START_TEST(a_disqualified_candidate_never_runs)
 {
-    cuda_device_of(device)->disqualified = 1U << 1;
+    device->disqualified = 1U << 1;
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "slow");
     snprintf(device->forced_kernel, sizeof device->forced_kernel, "quick");
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "plain");
@@ -210,7 +225,7 @@ START_TEST(all_that_a_choice_depends_on_is_in_its_key)
     check_searches_once(&varied);
     set_model("Model B");
     check_searches_once(&varied);
-    device->collective_blocks = 1;
+    problem.collective_blocks = 1;
     check_searches_once(&varied);
     problem.x.n = problem.y.n = BATCH + 1;
     check_searches_once(&varied);
@@ -351,6 +366,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_fastest_is_kept);
     tcase_add_loop_test(tests, a_wrong_candidate_is_dropped_and_reported, 0, COUNT_OF(faults));
     tcase_add_loop_test(tests, a_candidate_that_returns_an_error_is_dropped_and_reported, 0, 2);
+    tcase_add_test(tests, a_lack_of_memory_is_not_held_against_a_candidate);
     tcase_add_test(tests, an_error_of_the_plain_candidate_is_the_layers);
     tcase_add_test(tests, variants_compete_and_one_that_has_gone_is_replaced);
     tcase_add_loop_test(tests, forward_and_wgrad_take_the_norms_job_if_it_pays_for_both, 0,

@@ -26,9 +26,9 @@ static uint64_t settings_key(const struct conv_task *task)
 {
     struct device *device = task->problem.device;
     const struct cuda_device *gpu = cuda_device_of(device);
-    const int64_t settings[] = {device->by_shape_alone, device->collective_blocks,
+    const int64_t settings[] = {device->by_shape_alone, task->problem.collective_blocks,
                                 device->tf32,           device->without_cudnn,
-                                gpu->multiprocessors,   gpu->disqualified};
+                                gpu->multiprocessors,   device->disqualified};
     uint64_t key = 0;
     for (int i = 0; i < COUNT_OF(settings); i++)
         key = random_mix(key + (uint64_t)settings[i] + 1);

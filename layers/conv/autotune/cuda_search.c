@@ -58,8 +58,9 @@ struct conv_choices conv_choose_by_shape(const struct conv_task *task)
     return (struct conv_choices){preferred(task, false), preferred(task, true)};
 }
 
-/* Drops an entry that has just failed, unless the search cannot go on: the plain one is needed, and
- * a fault within a kernel spoils the CUDA context. */
+/* Drops an entry that has just failed, unless the search cannot go on: the plain one is needed, a
+ * lack of memory says nothing of a candidate, and a fault within a kernel spoils the CUDA context.
+ */
 static rondo_status drop(struct search *search, struct entry *entry, rondo_status status)
 {
     struct device *device = search->task->problem.device;
@@ -68,7 +69,7 @@ static rondo_status drop(struct search *search, struct entry *entry, rondo_statu
     error_keep(&error, rondo_fail(status, "the kernel %s failed for %s on %s: %s", name,
                                   conv_task_name(search->task).text, cuda_device_of(device)->model,
                                   rondo_error_message()));
-    if (search->strict || entry == search->entries ||
+    if (search->strict || entry == search->entries || status == RONDO_ERROR_MEMORY ||
         device->ops->synchronize(device, STREAM_COMPUTE) != RONDO_OK)
         return error_restore(&error);
     snprintf(device->warning, sizeof device->warning,

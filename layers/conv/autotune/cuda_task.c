@@ -1,7 +1,5 @@
 #include "layers/conv/autotune/cuda_task.h"
 
-#include "core/cuda_device.h"
-
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -45,7 +43,7 @@ static struct conv_problem problem_for(const struct conv_task *task, bool fused)
 bool conv_task_admits(const struct conv_task *task, int candidate, bool fused)
 {
     const struct conv_problem problem = problem_for(task, fused);
-    if (cuda_device_of(problem.device)->disqualified >> candidate & 1)
+    if (problem.device->disqualified >> candidate & 1)
         return false;
     if (fused && !(task->candidates[candidate]->fuses && conv_has_job(&task->problem, task->pass)))
         return false;

@@ -21,7 +21,7 @@ static inline bool hopper_takes(const struct conv_problem *problem)
 static inline int64_t usable_multiprocessors(const struct conv_problem *problem,
                                              enum conv_pass pass)
 {
-    const int taken = pass == CONV_FORWARD ? 0 : problem->device->collective_blocks;
+    const int taken = pass == CONV_FORWARD ? 0 : problem->collective_blocks;
     return max64(cuda_device_of(problem->device)->multiprocessors - taken, 1);
 }
 

@@ -18,7 +18,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { MOST_CANDIDATES = 32, DEFAULT_SECONDS = 60, LINE_BYTES = 512 };
+enum { MOST_CANDIDATES = 32, START_SECONDS = 120, DEFAULT_SECONDS = 60, LINE_BYTES = 512 };
 
 /* It runs ahead of the others, so that a GPU that is taken, or a library that is slow to load, is
  * not held against them. */
@@ -28,7 +28,7 @@ struct verdict {
     const char *model;
     int ordinal;
     uint32_t untried, passed; /* a bit for each candidate */
-    bool conclusive;
+    bool conclusive, hung;
     char reason[LINE_BYTES]; /* of the first failure */
 };
 
@@ -66,11 +66,11 @@ static rondo_status start_program(const struct verdict *verdict, struct child *c
 }
 
 /* Fails with RONDO_ERROR_DEVICE if the candidate failed, crashed or hung. */
-static rondo_status await_pass(struct child *child, double deadline)
+static rondo_status await_pass(struct child *child, double seconds)
 {
     char line[LINE_BYTES];
     for (;;) {
-        const rondo_status status = child_read_line(child, deadline, line, sizeof line);
+        const rondo_status status = child_read_line(child, seconds, line, sizeof line);
         if (status != RONDO_OK)
             return child->interrupted ? RONDO_ERROR_UNAVAILABLE : RONDO_ERROR_DEVICE;
         const char *reason = line + strcspn(line, " ");
@@ -92,23 +92,24 @@ static void note_failure(struct verdict *verdict, const char *name, bool conclus
 }
 
 /* Tries candidates in one process, until one fails. */
-static void try_candidates(struct verdict *verdict, double deadline)
+static void try_candidates(struct verdict *verdict)
 {
     struct child child = {0};
     rondo_status status = start_program(verdict, &child);
     if (status == RONDO_OK)
-        status = await_pass(&child, deadline);
+        status = await_pass(&child, START_SECONDS);
     if (status != RONDO_OK)
         note_failure(verdict, "", false);
     while (status == RONDO_OK && verdict->untried) {
         const int index = __builtin_ctz(verdict->untried);
         verdict->untried &= verdict->untried - 1;
-        status = await_pass(&child, deadline);
+        status = await_pass(&child, seconds_allowed());
         if (status == RONDO_OK)
             verdict->passed |= 1U << index;
         else
             note_failure(verdict, conv_candidates[index]->name, status == RONDO_ERROR_DEVICE);
     }
+    verdict->hung = child.late;
     child_end(&child);
 }
 
@@ -140,18 +141,18 @@ static bool read_verdict(const char *path, struct verdict *verdict)
     return whole;
 }
 
-/* After a hang the time is spent, and the candidates that are left fail with the one that hung. */
+/* One hang is enough to wait for, so the candidates that are left fail with the one that hung. */
 static void reach_verdict(const char *path, struct verdict *verdict, char *warning)
 {
-    const double deadline = clock_seconds() + seconds_allowed();
     rondo_log(RONDO_LOG_INFO, "checking the Hopper kernels, once for %s and its driver",
               verdict->model);
     do
-        try_candidates(verdict, deadline);
-    while (verdict->untried && verdict->conclusive && clock_seconds() < deadline);
+        try_candidates(verdict);
+    while (verdict->untried && verdict->conclusive && !verdict->hung);
     if (!verdict->conclusive) {
         snprintf(warning, MESSAGE_BYTES,
-                 "the Hopper kernels could not be checked on %s, so slower ones will run this "
+                 "the Hopper kernels could not be checked on %s, so others, which round "
+                 "differently, will run this "
                  "time: %s",
                  verdict->model, verdict->reason);
         return;
@@ -174,7 +175,7 @@ static int take_turn(const char *model)
         return -1;
     const int lock = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     free(path);
-    const double deadline = clock_seconds() + 2 * seconds_allowed();
+    const double deadline = clock_seconds() + START_SECONDS + seconds_allowed();
     while (lock >= 0 && flock(lock, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
            clock_seconds() < deadline)
         clock_sleep(0.05);

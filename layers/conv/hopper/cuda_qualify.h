@@ -6,7 +6,7 @@
 
 #include "core/cuda_device.h"
 
-/* Gives struct cuda_device's `disqualified`, for the GPU that cuda_device_create would open. Call
+/* Gives struct device's `disqualified`, for the GPU that cuda_device_create would open. Call
  * it first: in exclusive-process mode, a GPU admits one context. Every wait in it is bounded. A
  * warning that it logs is also left in `warning`. */
 uint32_t hopper_qualify(int local_rank, rondo_precision precision, char warning[MESSAGE_BYTES]);

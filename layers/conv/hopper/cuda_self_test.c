@@ -9,8 +9,9 @@ static const struct sample_layer {
     int channels, kernel, stride;
     enum { AFTER_NORM, AFTER_ADD, INFERENCE } place;
 } layers[] = {
-    {64, 3, 1, AFTER_NORM}, {64, 3, 1, INFERENCE},  {160, 1, 1, AFTER_NORM},
-    {160, 1, 1, INFERENCE}, {160, 1, 2, AFTER_ADD}, {136, 2, 2, AFTER_NORM},
+    {64, 3, 1, AFTER_NORM},  {64, 3, 1, INFERENCE},  {160, 1, 1, AFTER_NORM},
+    {160, 1, 1, INFERENCE},  {160, 1, 2, AFTER_ADD}, {136, 3, 1, AFTER_NORM},
+    {136, 3, 2, AFTER_NORM},
 };
 
 /* The input outgrows L2, so on a real GPU every block goes round its ring many times. */
