@@ -43,6 +43,23 @@ rondo_status session_refuse_data_flags(const struct session *session)
     return RONDO_OK;
 }
 
+static void remark_on_validation(const rondo_dataset_info *training,
+                                 const rondo_dataset_info *validation)
+{
+    if (strcmp(training->path, validation->path) == 0 &&
+        strcmp(training->layout, validation->layout) == 0) {
+        print_note("--val is the training data, so its scores say nothing of new images");
+        return;
+    }
+    for (int64_t k = 0; k < validation->classes; k++) {
+        if (validation->class_counts[k] == validation->samples)
+            rondo_log(RONDO_LOG_WARNING,
+                      "every sample of %s is in one class, so a model that always says that class "
+                      "scores 100%%",
+                      validation->path);
+    }
+}
+
 /* Validation data is read as the training data turned out to be. */
 static rondo_status open_validation(struct session *session, rondo_dataset_options options)
 {
@@ -56,10 +73,7 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     options.label_base = training->label_base;
     options.reading = &reading;
     TRY(rondo_dataset_open(&options, session->group, &session->validation));
-    const rondo_dataset_info *validation = rondo_dataset_describe(session->validation);
-    if (strcmp(training->path, validation->path) == 0 &&
-        strcmp(training->layout, validation->layout) == 0)
-        print_note("--val is the training data, so its scores say nothing of new images");
+    remark_on_validation(training, rondo_dataset_describe(session->validation));
     return RONDO_OK;
 }
 

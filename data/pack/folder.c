@@ -13,6 +13,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 enum { MAX_NESTING = 16, SIZE_PROBES = 256 };
 
@@ -180,6 +181,32 @@ static rondo_status add_classes(struct names *classes, const char *path)
     return status;
 }
 
+/* Downloads often keep their labels in a table, beside images/, or beside train/ and test/. */
+static void warn_if_no_classes(const struct folder_source *folder)
+{
+    const char *first = folder->photos.items[0],
+               *last = folder->photos.items[folder->photos.count - 1];
+    const int length = (int)strcspn(first, "/");
+    const struct names *classes = &folder->base.class_names;
+    int64_t splits = 0;
+    bool images = false;
+    for (int64_t k = 0; k < classes->count; k++) {
+        splits += path_is_only_split(classes->items[k]);
+        images |= strcasecmp(classes->items[k], "images") == 0;
+    }
+    if (strncmp(first, last, (size_t)length + 1) == 0)
+        rondo_log(RONDO_LOG_WARNING,
+                  "all the photos of %s are in one class, \"%.*s\", so they serve only for "
+                  "prediction; labels come "
+                  "from the names of the folders in it, and from no table",
+                  folder->root, length, first);
+    else if (splits > 1 || images)
+        rondo_log(RONDO_LOG_WARNING,
+                  "the folders in %s become its classes, but are named %s; labels come from those "
+                  "names, and from no table or mask",
+                  folder->root, images ? "for their content, as \"images\" is" : "for splits");
+}
+
 static rondo_status list_photos(struct folder_source *folder, const rondo_pack_options *options)
 {
     TRY(walk(folder, folder->root, 0));
@@ -193,15 +220,7 @@ static rondo_status list_photos(struct folder_source *folder, const rondo_pack_o
         rondo_log(RONDO_LOG_WARNING,
                   "left out %" PRId64 " of the files, as not images in a class folder, such as %s",
                   folder->strays, folder->first_stray);
-    const char *first = folder->photos.items[0],
-               *last = folder->photos.items[folder->photos.count - 1];
-    const int length = (int)strcspn(first, "/");
-    if (strncmp(first, last, (size_t)length + 1) == 0)
-        rondo_log(RONDO_LOG_WARNING,
-                  "all the photos of %s are in one class, \"%.*s\", so they serve only for "
-                  "prediction; labels come "
-                  "from the names of the folders in it, and from no table",
-                  folder->root, length, first);
+    warn_if_no_classes(folder);
     folder->base.sample_bytes = typical_bytes(folder);
     return options->classes_from ? add_classes(&folder->base.class_names, options->classes_from)
                                  : RONDO_OK;

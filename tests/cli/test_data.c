@@ -46,6 +46,16 @@ START_TEST(a_hold_out_is_scored)
 }
 END_TEST
 
+START_TEST(validation_that_proves_nothing_is_pointed_out)
+{
+    write_shard("./one.h5", 5, 8, 6, 1);
+    ck_contains(succeeds(shell(TRAIN "--data train --val one.h5 --steps 1 --out one"))->err,
+                "every sample of one.h5 is in one class");
+    ck_contains(succeeds(shell(TRAIN "--data train --val train --steps 1 --out same"))->err,
+                "--val is the training data");
+}
+END_TEST
+
 START_TEST(a_resume_reads_as_the_run_did)
 {
     succeeds(
@@ -98,6 +108,7 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_test(tests, packed_data_is_inspected_and_timed);
     tcase_add_test(tests, a_hold_out_is_scored);
+    tcase_add_test(tests, validation_that_proves_nothing_is_pointed_out);
     tcase_add_test(tests, a_resume_reads_as_the_run_did);
     tcase_add_test(tests, a_flag_without_effect_is_refused_and_in_a_config_pointed_out);
     tcase_add_test(tests, bad_data_flags_are_named);

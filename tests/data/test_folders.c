@@ -154,6 +154,18 @@ START_TEST(sets_agree_on_classes_when_one_lacks_a_class)
 }
 END_TEST
 
+START_TEST(folders_that_are_no_classes_are_pointed_out)
+{
+    const char *const *names = _i ? LIST("images", "masks") : LIST("test", "train");
+    for (int i = 0; i < 2; i++)
+        write_picture(test_path("download%d/%s/1.png", _i, names[i]), PNG_RGB, 8, 8);
+    rondo_dataset_close(
+        pack_and_open(packing(LIST(test_path("download%d", _i)), test_path("download%d.out", _i))));
+    if (is_writer())
+        ck_contains(test_take_log(), _i ? "as \"images\" is" : "named for splits");
+}
+END_TEST
+
 START_TEST(folders_that_cannot_be_packed_are_explained)
 {
     write_picture(test_path("flat/1.jpg"), JPEG_RGB, 8, 8);
@@ -198,6 +210,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, photos_stay_as_they_are_unless_they_must_shrink);
     tcase_add_test(tests, an_unreadable_photo_stops_the_pack_or_is_skipped);
     tcase_add_test(tests, sets_agree_on_classes_when_one_lacks_a_class);
+    tcase_add_loop_test(tests, folders_that_are_no_classes_are_pointed_out, 0, 2);
     tcase_add_test(tests, folders_that_cannot_be_packed_are_explained);
     tcase_add_loop_test(tests, photo_shards_of_format_1_are_read_and_checked, 0, 4);
     return suite;
