@@ -201,8 +201,10 @@ static rondo_status prepare(struct cuda_device *gpu, rondo_group *group, double 
     TRY(ALLOCATE(&gpu->communicator, 1));
     gpu->close_communicator = close_communicator;
     struct communicator *self = gpu->communicator;
-    *self = (struct communicator){
-        .device = &gpu->base, .group = group, .timeout = timeout, .config = NCCL_CONFIG_INITIALIZER};
+    *self = (struct communicator){.device = &gpu->base,
+                                  .group = group,
+                                  .timeout = timeout,
+                                  .config = NCCL_CONFIG_INITIALIZER};
     self->config.blocking = 1;
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 17, 0)
     self->config.maxCTAs = nccl_most_blocks();

@@ -45,7 +45,8 @@ static rondo_status queue_sum(struct nccl *nccl, struct bucket bucket)
     if (narrows)
         TRY(wire_narrow(stream, nccl->wire, bucket.data, bucket.count));
     void *sent = narrows ? (void *)nccl->wire : bucket.data;
-    TRY(communicator_sum(nccl->communicator, sent, bucket.count, bucket.wire, nccl->options.timeout));
+    TRY(communicator_sum(nccl->communicator, sent, bucket.count, bucket.wire,
+                         nccl->options.timeout));
     return narrows ? wire_widen(stream, bucket.data, nccl->wire, bucket.count) : RONDO_OK;
 }
 
@@ -72,7 +73,8 @@ static rondo_status poll_sums(struct collective *collective)
     bool done = false;
     TRY(device->ops->event_query(device, nccl->watch, &done));
     if (!done)
-        return communicator_keep_waiting(nccl->communicator, nccl->watched_since, nccl->options.timeout);
+        return communicator_keep_waiting(nccl->communicator, nccl->watched_since,
+                                         nccl->options.timeout);
     nccl->watched_since = 0;
     return watch_sums(nccl);
 }
@@ -118,7 +120,8 @@ static rondo_status open_nccl(const struct collective_options *options,
     if (!nccl)
         return status;
     if (status == RONDO_OK)
-        status = communicator_get(options->device, options->group, options->timeout, &nccl->communicator);
+        status = communicator_get(options->device, options->group, options->timeout,
+                                  &nccl->communicator);
     if (status == RONDO_OK)
         *collective = &nccl->base;
     else

@@ -56,7 +56,8 @@ void queue_submit(cudaStream_t stream, struct work *work)
         return;
     work->is_launch = true;
     stream->pending_launches++;
-    for (const int64_t most = sim_setting("PENDING_LAUNCHES", 1024); stream->pending_launches > most;) {
+    for (const int64_t most = sim_setting("PENDING_LAUNCHES", 1024);
+         stream->pending_launches > most;) {
         const struct clock oldest = stream->queued.first->clock;
         if (!queue_advance(&oldest))
             sched_yield();
