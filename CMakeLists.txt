@@ -17,11 +17,9 @@ include(RondoDependencies)
 include(RondoSources)
 
 # All of the library's code. Tests link it directly, to reach what librondo hides.
-rondo_find_sources(library_sources "" core layers optim comm engine)
-list(FILTER library_sources EXCLUDE REGEX "/(cpu|cuda|engine/onnx/)[^/]*$")
-add_library(rondo_objects OBJECT ${library_sources})
+add_library(rondo_objects OBJECT ${rondo_library_sources})
 target_link_libraries(rondo_objects
-    PUBLIC rondo_settings MPI::MPI_C OpenMP::OpenMP_C PkgConfig::JANSSON Threads::Threads
+    PUBLIC rondo_util MPI::MPI_C OpenMP::OpenMP_C PkgConfig::JANSSON Threads::Threads
            ${CMAKE_DL_LIBS} m)
 add_subdirectory(data)
 include(RondoOnnx)

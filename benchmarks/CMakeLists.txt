@@ -1,7 +1,7 @@
 # Benchmark programs. They are built on request.
 
 # It lies beside librondo-cuda.so, which it loads to time a GPU.
-add_executable(conv_bench EXCLUDE_FROM_ALL conv_bench.c conv_timing.c)
+add_executable(conv_bench EXCLUDE_FROM_ALL conv/bench.c conv/timing.c)
 target_link_libraries(conv_bench PRIVATE rondo_internal)
 set_target_properties(conv_bench PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
@@ -13,7 +13,8 @@ if(DNNL_LIBRARY AND DNNL_VERSION_HEADER)
     file(STRINGS "${DNNL_VERSION_HEADER}" dnnl_is_version_2 REGEX "define DNNL_VERSION_MAJOR 2$")
 endif()
 if(dnnl_is_version_2)
-    add_executable(onednn_bench EXCLUDE_FROM_ALL onednn_bench.c onednn_conv.c conv_timing.c)
+    add_executable(onednn_bench EXCLUDE_FROM_ALL
+                   conv/onednn_bench.c conv/onednn_conv.c conv/timing.c)
     target_link_libraries(onednn_bench PRIVATE rondo_internal OpenMP::OpenMP_C "${DNNL_LIBRARY}")
     cmake_path(SET dnnl_headers NORMALIZE "${DNNL_VERSION_HEADER}/../../..")
     target_include_directories(onednn_bench SYSTEM PRIVATE "${dnnl_headers}")

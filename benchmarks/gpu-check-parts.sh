@@ -195,7 +195,8 @@ part_nccl() {
 compare() {
     "$python" -c 'import importlib.util as u; exit(not u.find_spec("torchvision"))' ||
         skip "$python lacks PyTorch and torchvision; see --python"
-    "$python" "$root/benchmarks/compare_gpu.py" "$@" ${simulated:+--simulated} ${quick:+--quick}
+    PYTHONPATH=$root${PYTHONPATH:+:$PYTHONPATH} "$python" -m benchmarks.compare.gpu "$@" \
+        ${simulated:+--simulated} ${quick:+--quick}
 }
 
 part_compile() {

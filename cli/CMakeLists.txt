@@ -1,9 +1,8 @@
 # The rondo command. Its objects stand apart so that tests can link them with a simulated GPU.
 file(GLOB_RECURSE cli_sources CONFIGURE_DEPENDS *.c)
-list(FILTER cli_sources EXCLUDE REGEX /cli/qualify/) # a program of its own: see RondoHopper.cmake
 add_library(rondo_cli_objects OBJECT ${cli_sources})
 target_link_libraries(rondo_cli_objects
-    PUBLIC rondo_serve rondo_settings MPI::MPI_C PkgConfig::JANSSON Threads::Threads m)
+    PUBLIC rondo_serve rondo_util MPI::MPI_C PkgConfig::JANSSON Threads::Threads m)
 
 add_executable(rondo_cli)
 target_link_libraries(rondo_cli PRIVATE rondo_cli_objects rondo)

@@ -1,7 +1,8 @@
-#include "cli/arguments.h"
-#include "cli/help.h"
-#include "cli/launch.h"
-#include "cli/stop.h"
+#include "cli/job/launch.h"
+#include "cli/job/session.h"
+#include "cli/job/stop.h"
+#include "cli/options/arguments.h"
+#include "cli/options/help.h"
 
 #include <math.h>
 #include <signal.h>
@@ -96,7 +97,7 @@ static rondo_status run(int argc, char **argv, struct settings *settings, struct
     TRY(rondo_group_agree(session->group, status));
     TRY(status);
     console_open(rondo_group_rank(session->group), settings->progress, settings->verbose);
-    TRY(settings_check_same(command, session));
+    TRY(settings_check_same(command, settings, session->group));
     if (settings->data.stage) /* one rank copies the data to its host, which may take any time */
         TRY(rondo_group_set_timeout(session->group, INFINITY));
     TRY(command->run(session));

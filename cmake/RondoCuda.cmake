@@ -1,5 +1,5 @@
-# librondo-cuda.so, the GPU back end. Where the CUDA and NCCL headers are found, this also sets
-# rondo_cuda_sources and defines rondo_cuda_headers, from which tests/sim builds the simulated one.
+# librondo-cuda.so, the GPU back end. Where the CUDA and NCCL headers are found, this also
+# defines rondo_cuda_headers, from which tests/sim builds the simulated one.
 set(RONDO_CUDA AUTO CACHE STRING
     "The GPU back end: ON, OFF, AUTO (if CUDA and NCCL are found), or SIMULATED (for tests only)")
 set_property(CACHE RONDO_CUDA PROPERTY STRINGS AUTO ON OFF SIMULATED)
@@ -61,21 +61,15 @@ endif()
 
 enable_language(CXX)
 
-set(folders core layers optim comm engine)
-rondo_find_sources(rondo_cuda_sources cuda ${folders})
-list(TRANSFORM folders REPLACE ".+" "${PROJECT_SOURCE_DIR}/\\0/cuda*.cu")
-file(GLOB_RECURSE kernel_sources CONFIGURE_DEPENDS ${folders})
-list(APPEND rondo_cuda_sources ${kernel_sources})
-
 add_library(rondo_cuda_headers INTERFACE)
 target_include_directories(rondo_cuda_headers SYSTEM
     INTERFACE "${NCCL_INCLUDE_DIR}" ${CUDAToolkit_INCLUDE_DIRS})
 target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIBS} m)
 
 # librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
-add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/child.c core/device.c core/file.c
-            core/group.c core/kept_error.c core/memory.c core/thread.c layers/layer.c layers/window.c)
-target_link_libraries(rondo_cuda_helpers PRIVATE rondo_settings)
+add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/device.c core/group.c
+            core/os/child.c core/os/file.c core/os/thread.c layers/layer.c layers/window.c)
+target_link_libraries(rondo_cuda_helpers PUBLIC rondo_util)
 target_link_options(rondo_cuda_helpers INTERFACE LINKER:--build-id) # in the autotune cache's key
 
 include(RondoHopper)

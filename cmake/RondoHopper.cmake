@@ -2,7 +2,7 @@
 
 # rondo_add_qualifier(<target> <module>): rondo-cuda-qualify, built with a module and beside it.
 function(rondo_add_qualifier target module)
-    add_executable(${target} "${PROJECT_SOURCE_DIR}/cli/qualify/main.c")
+    add_executable(${target} "${PROJECT_SOURCE_DIR}/backends/qualify/main.c")
     target_link_libraries(${target} PRIVATE rondo_settings rondo ${CMAKE_DL_LIBS})
     set_target_properties(${target} PROPERTIES OUTPUT_NAME rondo-cuda-qualify INSTALL_RPATH $ORIGIN)
     add_dependencies(${module} ${target})

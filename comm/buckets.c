@@ -1,7 +1,7 @@
 #include "comm/buckets.h"
 
-#include "core/clock.h"
-#include "core/numeric.h"
+#include "util/clock.h"
+#include "util/numeric.h"
 
 #include <sched.h>
 

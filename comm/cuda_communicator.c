@@ -4,11 +4,11 @@
 #include "comm/cuda_communicator.h"
 
 #include "comm/nccl_settings.h"
-#include "core/clock.h"
-#include "core/cuda_device.h"
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "core/thread.h"
+#include "core/cuda/device.h"
+#include "core/os/thread.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <nccl.h>

@@ -2,8 +2,8 @@
 #include "comm/cuda_nccl.h"
 
 #include "comm/cuda_communicator.h"
-#include "core/clock.h"
-#include "core/memory.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 #include <nccl.h>
 #include <stdlib.h>

@@ -2,7 +2,7 @@
 #ifndef COMM_CUDA_NCCL_H
 #define COMM_CUDA_NCCL_H
 
-#include "core/cuda_device.h"
+#include "core/cuda/device.h"
 
 #ifdef __cplusplus
 extern "C" {

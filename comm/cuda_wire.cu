@@ -1,6 +1,6 @@
 #include "comm/cuda_nccl.h"
-#include "core/cuda_launch.cuh"
-#include "core/numeric.h"
+#include "core/cuda/launch.cuh"
+#include "util/numeric.h"
 
 constexpr int THREADS = 256, VALUES_PER_THREAD = 4;
 

@@ -6,8 +6,8 @@
 #include "comm/collective.h"
 #include "comm/mpi_ring.h"
 #include "comm/pump.h"
-#include "core/clock.h"
-#include "core/memory.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 #include <stdatomic.h>
 #include <stdlib.h>

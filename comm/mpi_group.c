@@ -1,8 +1,8 @@
 #include "comm/mpi_group.h"
 
-#include "core/clock.h"
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <limits.h>

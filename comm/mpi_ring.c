@@ -1,7 +1,7 @@
 #include "comm/mpi_ring.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 #include <string.h>

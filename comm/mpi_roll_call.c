@@ -3,8 +3,8 @@
  * of time starts that, the others join in when they hear from it, and whoever stays silent is late.
  * This needs no second thread in MPI, and no rank in particular to be alive. */
 #include "comm/mpi_group.h"
-#include "core/clock.h"
-#include "core/memory.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "comm/nccl_settings.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <limits.h>
 #include <pwd.h>

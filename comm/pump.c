@@ -1,7 +1,7 @@
 #include "comm/pump.h"
 
-#include "core/clock.h"
-#include "core/thread.h"
+#include "core/os/thread.h"
+#include "util/clock.h"
 
 #include <math.h>
 

@@ -3,7 +3,7 @@
 #ifndef COMM_PUMP_H
 #define COMM_PUMP_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 #include <pthread.h>
 

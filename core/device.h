@@ -4,8 +4,8 @@
 #define CORE_DEVICE_H
 
 #include "core/pulse.h"
-#include "core/status.h"
 #include "core/tensor.h"
+#include "util/status.h"
 
 #include <rondo/context.h>
 

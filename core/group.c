@@ -1,6 +1,6 @@
 #include "core/group.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -5,7 +5,7 @@
 #define CORE_GROUP_H
 
 #include "core/pulse.h"
-#include "core/status.h"
+#include "util/status.h"
 
 struct group_ops {
     rondo_status (*broadcast)(rondo_group *group, void *data, int64_t bytes, int root);

@@ -1,9 +1,9 @@
 /* The CPU as a device: all memory is the host's, and work is done by the time it is queued. */
-#include "core/clock.h"
 #include "core/device.h"
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "core/quota.h"
+#include "core/os/quota.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <stdlib.h>

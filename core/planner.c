@@ -1,12 +1,12 @@
 #include "core/planner.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "core/tensor.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 
-static int64_t end_of(const struct buffer *buffer)
+static int64_t end_of(const struct arena_buffer *buffer)
 {
     return buffer->offset + round_up(buffer->bytes, TENSOR_ALIGNMENT);
 }
@@ -14,14 +14,16 @@ static int64_t end_of(const struct buffer *buffer)
 /* Ties go by position, so that the plan does not depend on qsort. */
 static int biggest_first(const void *left, const void *right)
 {
-    const struct buffer *a = *(struct buffer *const *)left, *b = *(struct buffer *const *)right;
+    const struct arena_buffer *a = *(struct arena_buffer *const *)left,
+                              *b = *(struct arena_buffer *const *)right;
     if (a->bytes != b->bytes)
         return a->bytes > b->bytes ? -1 : 1;
     return (a > b) - (a < b);
 }
 
 /* `placed` is in order of offset. */
-static int64_t tightest_gap(struct buffer *const *placed, int count, const struct buffer *buffer)
+static int64_t tightest_gap(struct arena_buffer *const *placed, int count,
+                            const struct arena_buffer *buffer)
 {
     int64_t free_from = 0, best = -1, best_room = INT64_MAX;
     for (int i = 0; i < count; i++) {
@@ -37,18 +39,18 @@ static int64_t tightest_gap(struct buffer *const *placed, int count, const struc
     return best >= 0 ? best : free_from;
 }
 
-rondo_status plan_buffers(struct buffer *buffers, int count, int64_t *arena_bytes)
+rondo_status plan_buffers(struct arena_buffer *buffers, int count, int64_t *arena_bytes)
 {
-    struct buffer **order = NULL;
-    TRY(allocate_zeroed((void **)&order, count, sizeof(struct buffer *)));
+    struct arena_buffer **order = NULL;
+    TRY(allocate_zeroed((void **)&order, count, sizeof(struct arena_buffer *)));
     for (int i = 0; i < count; i++)
         order[i] = &buffers[i];
-    qsort(order, (size_t)count, sizeof(struct buffer *), biggest_first);
+    qsort(order, (size_t)count, sizeof(struct arena_buffer *), biggest_first);
 
     /* The front of `order` holds the placed buffers, kept in order of offset. */
     *arena_bytes = 0;
     for (int placed = 0; placed < count; placed++) {
-        struct buffer *buffer = order[placed];
+        struct arena_buffer *buffer = order[placed];
         buffer->offset = tightest_gap(order, placed, buffer);
         *arena_bytes = max64(*arena_bytes, end_of(buffer));
         int at = placed;

@@ -2,15 +2,15 @@
 #ifndef CORE_PLANNER_H
 #define CORE_PLANNER_H
 
-#include "core/status.h"
+#include "util/status.h"
 
-struct buffer {
+struct arena_buffer {
     int64_t bytes;
     int first, last; /* the steps that use it, inclusive */
     int64_t offset;  /* set by plan_buffers, and aligned to TENSOR_ALIGNMENT */
 };
 
 /* Places the biggest buffers first, each in the tightest gap that its lifetime leaves. */
-rondo_status plan_buffers(struct buffer *buffers, int count, int64_t *arena_bytes);
+rondo_status plan_buffers(struct arena_buffer *buffers, int count, int64_t *arena_bytes);
 
 #endif

@@ -2,7 +2,7 @@
 #ifndef DATA_CLASSES_H
 #define DATA_CLASSES_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 enum { MAX_CLASSES = 1 << 22, MAX_CLASS_NAME_BYTES = 4096 };
 

@@ -1,6 +1,6 @@
 #include "data/io.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -12,17 +12,6 @@
 #include <strings.h>
 #include <time.h>
 #include <unistd.h>
-
-rondo_status buffer_reserve(struct buffer *buffer, int64_t bytes)
-{
-    if (buffer->data && bytes <= buffer->capacity)
-        return RONDO_OK;
-    free(buffer->data);
-    buffer->capacity = 0;
-    TRY(ALLOCATE(&buffer->data, bytes));
-    buffer->capacity = bytes;
-    return RONDO_OK;
-}
 
 static rondo_status fail_to_read(const char *path)
 {

@@ -3,17 +3,9 @@
 #define DATA_IO_H
 
 #include "core/group.h"
+#include "util/memory.h"
 
 #include <sys/stat.h>
-
-/* Memory that is reused, and only ever grows. Starts zeroed; release `data` with free. */
-struct buffer {
-    uint8_t *data;
-    int64_t capacity;
-};
-
-/* Makes room for `bytes`. The content is lost if the buffer has to grow. */
-rondo_status buffer_reserve(struct buffer *buffer, int64_t bytes);
 
 /* Opens a regular file for reading. */
 rondo_status io_open(const char *path, int *descriptor, struct stat *status);

@@ -1,7 +1,7 @@
 #include "data/reading.h"
 
-#include "core/numeric.h"
 #include "data/image/image.h"
+#include "util/numeric.h"
 
 #include <jansson.h>
 #include <string.h>

@@ -2,7 +2,7 @@
 #ifndef DATA_READING_H
 #define DATA_READING_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 #include <rondo/data.h>
 

@@ -2,7 +2,7 @@
 #ifndef DATA_SNIFF_H
 #define DATA_SNIFF_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 enum file_kind {
     FILE_OTHER,

@@ -1,6 +1,6 @@
 #include "data/unicode.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <utf8proc.h>
 

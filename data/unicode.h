@@ -2,7 +2,7 @@
 #ifndef DATA_UNICODE_H
 #define DATA_UNICODE_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 /* Points *composed at a new string in Unicode's form NFC, to be released with free. Text that is
  * not UTF-8 is copied, as is all text in a build without utf8proc. */

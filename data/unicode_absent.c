@@ -1,6 +1,6 @@
 #include "data/unicode.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 rondo_status unicode_compose(const char *text, char **composed)
 {

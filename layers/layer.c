@@ -1,6 +1,6 @@
 #include "layers/layer.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

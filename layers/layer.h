@@ -176,11 +176,15 @@ static inline bool kernel_has_name(const char *candidate, const char *name)
            (candidate[length] == '\0' || candidate[length] == '_');
 }
 
+/* What a layer becomes in the epilogue of the layer before it. */
+enum epilogue_op { EPILOGUE_NONE, EPILOGUE_ADD, EPILOGUE_RELU, EPILOGUE_AVERAGE };
+
 struct layer_type {
     const char *name;
     const char *kernels; /* the name under which back ends list their code for it */
     const struct layer_kernels *own_kernels; /* or its code for every back end */
     size_t config_bytes;
+    enum epilogue_op as_epilogue;
     /* Optional. The type in which it takes real inputs, if not the activations'. */
     enum dtype (*input_type)(const struct layer *layer);
     rondo_status (*describe)(struct layer *layer);

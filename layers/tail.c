@@ -1,15 +1,12 @@
 #include "layers/tail.h"
 
-#include "layers/add/add.h"
-#include "layers/relu/relu.h"
-
 bool tail_absorb(struct tail *tail, const struct layer *next)
 {
     if (tail->relu)
         return false;
-    if (next->type == &relu_layer)
+    if (next->type->as_epilogue == EPILOGUE_RELU)
         return tail->relu = true;
-    if (next->type == &add_layer && !tail->residual)
+    if (next->type->as_epilogue == EPILOGUE_ADD && !tail->residual)
         return tail->residual = true;
     return false;
 }

@@ -2,8 +2,8 @@
 #ifndef LAYERS_WINDOW_H
 #define LAYERS_WINDOW_H
 
-#include "core/status.h"
 #include "core/tensor.h"
+#include "util/status.h"
 
 #include <rondo/graph.h>
 

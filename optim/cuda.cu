@@ -1,11 +1,11 @@
 /* The optimiser's kernels on the GPU. A chunk is one block's, and a thread moves float4s. */
-#include "core/cuda_launch.cuh"
+#include "core/cuda/launch.cuh"
 
 #define RULE static __device__ __forceinline__
 
 extern "C" {
-#include "core/numeric.h"
 #include "optim/kernels.h"
+#include "util/numeric.h"
 }
 #include "optim/rules.h"
 

@@ -1,6 +1,6 @@
 #include "optim/fixed_point.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <math.h>
 

@@ -1,7 +1,7 @@
 #include "optim/optimizer.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

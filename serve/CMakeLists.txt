@@ -3,7 +3,7 @@ option(RONDO_SERVE "Build 'rondo serve', if libmicrohttpd is installed" ON)
 pkg_check_modules(MICROHTTPD QUIET IMPORTED_TARGET GLOBAL libmicrohttpd>=0.9.75)
 
 add_library(rondo_serve STATIC)
-target_link_libraries(rondo_serve PUBLIC rondo_settings)
+target_link_libraries(rondo_serve PUBLIC rondo_util)
 if(NOT (RONDO_SERVE AND MICROHTTPD_FOUND))
     message(STATUS "'rondo serve' is left out (it needs RONDO_SERVE, and libmicrohttpd 0.9.75 or "
                    "later; Debian's package is libmicrohttpd-dev)")

@@ -1,7 +1,7 @@
 #include "data/hdf5/catalog.h"
 
-#include "core/memory.h"
 #include "data/io.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 #include "data/hdf5/cf.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <float.h>
 #include <strings.h>

@@ -2,9 +2,9 @@
  * left. */
 #include "data/hdf5/discover.h"
 
-#include "core/memory.h"
 #include "data/hdf5/labels.h"
 #include "data/hdf5/words.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "data/hdf5/filters.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <string.h>
 #include <zlib.h>

@@ -1,8 +1,8 @@
 #include "data/hdf5/h5.h"
 
-#include "core/memory.h"
 #include "data/hdf5/filters.h"
 #include "data/sniff.h"
+#include "util/memory.h"
 
 #include <limits.h>
 #include <pthread.h>

@@ -3,7 +3,7 @@
 #ifndef DATA_HDF5_H5_H
 #define DATA_HDF5_H5_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 #include <hdf5.h>
 

@@ -1,11 +1,11 @@
 #include "data/hdf5/labels.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/classes.h"
 #include "data/hdf5/cf.h"
 #include "data/hdf5/virtual.h"
 #include "data/hdf5/words.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>

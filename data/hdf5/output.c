@@ -1,7 +1,7 @@
 #include "data/hdf5/output.h"
 
-#include "core/file.h"
-#include "core/memory.h"
+#include "core/os/file.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* Reading whole rows of arrays that pread cannot reach. */
 #include "data/hdf5/storage.h"
 
-#include "core/numeric.h"
 #include "data/hdf5/virtual.h"
+#include "util/numeric.h"
 
 #include <string.h>
 

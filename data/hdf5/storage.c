@@ -1,8 +1,8 @@
 #include "data/hdf5/storage.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/hdf5/virtual.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 #include "data/hdf5/virtual.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/hdf5/virtual_path.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "data/hdf5/words.h"
 
-#include "core/numeric.h"
 #include "data/io.h"
+#include "util/numeric.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "data/image/augment.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 #include <string.h>

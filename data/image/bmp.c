@@ -1,7 +1,7 @@
 /* BMP, through stb_image. */
 #include "data/image/codec.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <stb_image.h>
 #include <stdlib.h>

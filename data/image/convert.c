@@ -1,6 +1,6 @@
 #include "data/image/convert.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 /* A photo's orientation, through libexif. */
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/image/orientation.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <libexif/exif-data.h>
 #include <stdlib.h>

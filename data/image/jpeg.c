@@ -2,9 +2,9 @@
  */
 #include "data/image/codec.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/image/resize.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <setjmp.h>

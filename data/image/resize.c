@@ -1,6 +1,6 @@
 #include "data/image/resize.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <string.h>

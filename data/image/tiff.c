@@ -2,9 +2,9 @@
  * Thumbnails, the smaller levels of a pyramid and masks are passed over. */
 #include "data/image/codec.h"
 
-#include "core/numeric.h"
 #include "data/image/convert.h"
 #include "data/image/orientation.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 #include <string.h>

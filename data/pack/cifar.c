@@ -2,9 +2,9 @@
  * puts a coarse label in front. The class names are in a text file beside them. */
 #include "data/pack/source.h"
 
-#include "core/memory.h"
 #include "data/classes.h"
 #include "data/sniff.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,13 +1,13 @@
 /* A folder with one folder of photos for each class. Rank 0 lists it, and tells the others. */
 #include "data/pack/source.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/classes.h"
-#include "data/dataset_state.h"
+#include "data/dataset/state.h"
 #include "data/hdf5/words.h"
 #include "data/image/photo.h"
 #include "data/unicode.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>

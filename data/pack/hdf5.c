@@ -1,9 +1,9 @@
 /* Anything that training reads, as a source. Photos stay photos unless a size is asked for. */
 #include "data/pack/source.h"
 
-#include "core/memory.h"
-#include "data/check.h"
-#include "data/loader.h"
+#include "data/inspect/check.h"
+#include "data/loader/loader.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

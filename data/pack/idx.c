@@ -2,10 +2,10 @@
  * then the values, all big-endian. zlib reads the files whether or not they are compressed. */
 #include "data/pack/source.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/classes.h"
 #include "data/sniff.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

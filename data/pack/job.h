@@ -2,7 +2,7 @@
 #ifndef DATA_PACK_JOB_H
 #define DATA_PACK_JOB_H
 
-#include "core/claim.h"
+#include "core/os/claim.h"
 #include "data/pack/source.h"
 #include "data/pack/writer.h"
 

@@ -2,9 +2,9 @@
  * meet, so a failure on one soon stops all. */
 #include "data/pack/job.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/sniff.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,10 +2,10 @@
  * stored as it came unless it has to shrink. */
 #include "data/pack/job.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/image/orientation.h"
 #include "data/image/photo.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

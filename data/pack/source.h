@@ -2,7 +2,7 @@
 #ifndef DATA_PACK_SOURCE_H
 #define DATA_PACK_SOURCE_H
 
-#include "data/store.h"
+#include "data/shards/store.h"
 
 #include <limits.h>
 

@@ -1,9 +1,9 @@
 #include "data/pack/writer.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/hdf5/output.h"
-#include "data/shard.h"
+#include "data/shards/shard.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

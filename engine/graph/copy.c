@@ -1,8 +1,8 @@
 /* Copying a caller's graph into one that is made for a device. The caller's knows only fp32, so a
  * conversion goes wherever a value's type is not the one that its reader takes. */
-#include "core/memory.h"
 #include "engine/graph/graph.h"
 #include "layers/convert/convert.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 #include "engine/graph/graph.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
 /* The built-in networks, with torchvision's tensor names. */
-#include "core/numeric.h"
 #include "engine/graph/graph.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* Scores by class. The confusion matrix is sparse, since it has classes^2 cells, but no more of
  * them are filled than there are samples. */
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 #include "engine/inference/evaluator.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

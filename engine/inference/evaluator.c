@@ -1,6 +1,6 @@
 #include "engine/inference/evaluator.h"
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
 #include "engine/inference/inference.h"
 
 #include "comm/buckets.h"
-#include "core/numeric.h"
-#include "engine/fit.h"
+#include "engine/model/fit.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

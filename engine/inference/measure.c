@@ -1,11 +1,11 @@
 /* Timing a predictor by batch size. The sizes take turns, so that a change in the clock rate or a
  * busy neighbour falls on all of them alike and leaves the knee where it is. */
-#include "core/clock.h"
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "core/random.h"
 #include "engine/inference/latency.h"
 #include "engine/inference/predictor.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

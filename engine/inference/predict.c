@@ -1,9 +1,9 @@
 /* Predictions for a data set. In each round every rank computes one batch, and rank 0 reports them
  * in order. */
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "data/logits.h"
+#include "data/hdf5/logits.h"
 #include "engine/inference/scan.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,7 +1,7 @@
 #include "engine/inference/predictor.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

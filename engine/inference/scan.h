@@ -5,8 +5,8 @@
 #ifndef ENGINE_INFERENCE_SCAN_H
 #define ENGINE_INFERENCE_SCAN_H
 
-#include "engine/feeder.h"
 #include "engine/inference/inference.h"
+#include "engine/program/feeder.h"
 
 enum dealing {
     DEAL_IN_BLOCKS, /* each rank reads one stretch, which suits compressed chunks */

@@ -1,14 +1,14 @@
 /* Making a model from the caller's options, a weights file and the data. */
 #include "engine/model/model.h"
 
-#include "core/memory.h"
 #include "core/parallel.h"
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 #include "engine/model/sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/normalize/normalize.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 #include "engine/model/sources.h"
 
-#include "core/memory.h"
 #include "data/classes.h"
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <math.h>

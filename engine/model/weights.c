@@ -1,8 +1,8 @@
 #include "engine/model/weights.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "engine/model/tensor_names.h"
+#include "engine/weights/tensor_names.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -4,7 +4,7 @@
 #define ENGINE_MODEL_WEIGHTS_H
 
 #include "engine/model/model.h"
-#include "engine/model/state_dict.h"
+#include "engine/weights/state_dict.h"
 
 struct weights {
     struct safetensors file;

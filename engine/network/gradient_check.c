@@ -5,11 +5,11 @@
  * short one meets rounding. So a derivative passes if it agrees at any of several. A kink
  * can lie nearer than any step reaches, but it errs to either side by chance, and a fault does not.
  * So a derivative that fails is judged again, by its median error over several points. */
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "core/random.h"
-#include "engine/context.h"
+#include "engine/context/context.h"
 #include "engine/graph/graph.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <float.h>
 #include <inttypes.h>

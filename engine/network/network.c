@@ -1,9 +1,9 @@
 /* Making a network from the caller's graph. */
 #include "engine/network/network.h"
 
-#include "core/memory.h"
 #include "core/random.h"
 #include "layers/custom/custom.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>

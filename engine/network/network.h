@@ -2,7 +2,7 @@
 #define ENGINE_NETWORK_NETWORK_H
 
 #include "engine/program/program.h"
-#include "engine/trainer/updater.h"
+#include "engine/step/updater.h"
 
 #include <rondo/network.h>
 

@@ -1,9 +1,9 @@
 /* A network's parameters: their first values, reading and setting them by name, and files. */
-#include "core/memory.h"
 #include "core/parallel.h"
-#include "engine/caller.h"
-#include "engine/model/state_dict.h"
+#include "engine/context/caller.h"
 #include "engine/network/network.h"
+#include "engine/weights/state_dict.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 /* Forward and backward. The caller's tensors are copied to and from the program's own buffers, so
  * they may lie anywhere with any alignment, and one recording serves them all. */
-#include "engine/caller.h"
+#include "engine/context/caller.h"
 #include "engine/network/network.h"
 
 #include <inttypes.h>

@@ -1,7 +1,7 @@
 #include "engine/onnx/builder.h"
 
-#include "core/file.h"
-#include "core/memory.h"
+#include "core/os/file.h"
+#include "util/memory.h"
 
 #include <onnx.pb-c.h>
 #include <stdlib.h>

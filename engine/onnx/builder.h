@@ -5,7 +5,7 @@
 #ifndef ENGINE_ONNX_BUILDER_H
 #define ENGINE_ONNX_BUILDER_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 struct onnx;
 

@@ -1,8 +1,6 @@
 /* Translating a model's layers into operators that TensorRT lists. Nothing is folded, so the
  * constants are the weights file's tensors under their own names. */
-#include "core/file.h"
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "core/os/file.h"
 #include "engine/model/weights.h"
 #include "engine/onnx/builder.h"
 #include "layers/add/add.h"
@@ -17,6 +15,8 @@
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
 #include "layers/sigmoid/sigmoid.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Stands in for export.c in a build without protobuf-c. */
-#include "core/status.h"
+#include "util/status.h"
 
 #include <rondo/model.h>
 

@@ -1,10 +1,10 @@
 #include "engine/program/fusion.h"
 
-#include "core/memory.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/conv/conv.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 #include "engine/program/parameters.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "core/random.h"
 #include "optim/kernels.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -6,7 +6,7 @@
 #ifndef ENGINE_PROGRAM_PARAMETERS_H
 #define ENGINE_PROGRAM_PARAMETERS_H
 
-#include "engine/context.h"
+#include "engine/context/context.h"
 #include "engine/graph/graph.h"
 
 /* The gauges have a row for each rank, and one that all ranks share. */

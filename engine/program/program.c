@@ -1,8 +1,8 @@
 /* Compiling a program: its steps, and the lifetime of every buffer. */
 #include "engine/program/program.h"
 
-#include "core/memory.h"
 #include "layers/conv/conv.h"
+#include "util/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -22,7 +22,7 @@ static int new_buffer(struct program *program, int64_t bytes)
         return NO_BUFFER;
     const int step = program->step_count - 1;
     program->buffers[program->buffer_count] =
-        (struct buffer){.bytes = bytes, .first = step, .last = step};
+        (struct arena_buffer){.bytes = bytes, .first = step, .last = step};
     return program->buffer_count++;
 }
 
@@ -31,7 +31,8 @@ static int lasting_buffer(struct program *program, int64_t bytes)
 {
     const int buffer = new_buffer(program, bytes);
     if (buffer != NO_BUFFER)
-        program->buffers[buffer] = (struct buffer){.bytes = bytes, .first = 0, .last = INT_MAX};
+        program->buffers[buffer] =
+            (struct arena_buffer){.bytes = bytes, .first = 0, .last = INT_MAX};
     return buffer;
 }
 

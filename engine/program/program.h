@@ -85,7 +85,7 @@ struct program {
     struct step *steps; /* the refreshes, then forward, then backward */
     int forward_begin, backward_begin, step_count;
 
-    struct buffer *buffers;
+    struct arena_buffer *buffers;
     int buffer_count;
     int seed; /* the buffer of ones */
     int64_t arena_bytes;

@@ -1,7 +1,7 @@
 /* Running a program's steps, directly or from a device's recordings. */
 #include "comm/buckets.h"
-#include "core/memory.h"
 #include "engine/program/program.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 
@@ -23,7 +23,7 @@ rondo_status program_allocate(struct program *program)
                               (void **)&program->arena));
     if (program->seed == NO_BUFFER)
         return RONDO_OK;
-    const struct buffer *seed = &program->buffers[program->seed];
+    const struct arena_buffer *seed = &program->buffers[program->seed];
     const int64_t count = seed->bytes / (int64_t)sizeof(float);
     float *ones = NULL;
     TRY(ALLOCATE(&ones, count));

@@ -2,10 +2,10 @@
  * drift apart. */
 #include "engine/run/checkpoint.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "data/hdf5/output.h"
 #include "engine/run/checkpoint_seal.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

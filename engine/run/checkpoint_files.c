@@ -1,8 +1,8 @@
 #include "engine/run/checkpoint_files.h"
 
-#include "core/file.h"
-#include "core/memory.h"
+#include "core/os/file.h"
 #include "engine/run/checkpoint_seal.h"
+#include "util/memory.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,6 +1,6 @@
 #include "engine/run/checkpoint_seal.h"
 
-#include "core/file.h"
+#include "core/os/file.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -3,7 +3,7 @@
 #ifndef ENGINE_RUN_CHECKPOINT_SEAL_H
 #define ENGINE_RUN_CHECKPOINT_SEAL_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 /* Replaces `path` with the seal and then these bytes. */
 rondo_status seal_write(const char *path, const void *bytes, int64_t count);

@@ -3,7 +3,7 @@
 #ifndef ENGINE_RUN_EVENTS_H
 #define ENGINE_RUN_EVENTS_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -1,8 +1,8 @@
 /* Resuming a finished run whose checkpoints have been deleted, as they often are to save space. */
-#include "core/memory.h"
 #include "engine/model/weights.h"
-#include "engine/report/history.h"
 #include "engine/run/run.h"
+#include "report/history.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,7 +1,7 @@
 #include "engine/run/folder.h"
 
-#include "core/file.h"
-#include "core/memory.h"
+#include "core/os/file.h"
+#include "util/memory.h"
 
 #include <errno.h>
 #include <jansson.h>

@@ -2,7 +2,7 @@
 #ifndef ENGINE_RUN_FOLDER_H
 #define ENGINE_RUN_FOLDER_H
 
-#include "core/claim.h"
+#include "core/os/claim.h"
 #include "engine/run/events.h"
 
 #include <stdio.h>

@@ -1,7 +1,7 @@
 #include "engine/run/live_report.h"
 
-#include "core/memory.h"
-#include "engine/report/report.h"
+#include "report/report.h"
+#include "util/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>

@@ -1,8 +1,8 @@
 /* Entering a run folder: starting the run, or checking that it is the same one and going on. */
-#include "core/memory.h"
 #include "core/random.h"
 #include "engine/run/checkpoint_files.h"
 #include "engine/run/run.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* A whole run: steps, and the pauses between them in which it is scored, saved or stopped. */
 #include "engine/run/run.h"
 
-#include "core/clock.h"
+#include "util/clock.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 #include "engine/run/saver.h"
 
-#include "core/clock.h"
-#include "core/thread.h"
+#include "core/os/thread.h"
 #include "engine/model/weights.h"
 #include "engine/run/checkpoint_files.h"
+#include "util/clock.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include "engine/run/snapshot.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -2,7 +2,7 @@
 #ifndef ENGINE_RUN_SNAPSHOT_H
 #define ENGINE_RUN_SNAPSHOT_H
 
-#include "data/dataset.h"
+#include "data/dataset/dataset.h"
 #include "engine/trainer/trainer.h"
 
 /* The part that is not arrays. It holds no pointer, so ranks can pass it on as it is. */

@@ -1,6 +1,6 @@
 /* Deciding to end a run early: on the caller's request, or in time for its limit. */
-#include "core/clock.h"
 #include "engine/run/run.h"
+#include "util/clock.h"
 
 #include <math.h>
 #include <stdlib.h>

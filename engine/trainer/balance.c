@@ -1,8 +1,8 @@
 #include "engine/trainer/balance.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "engine/feeder.h"
+#include "engine/program/feeder.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>

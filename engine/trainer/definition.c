@@ -1,7 +1,7 @@
 #include "engine/trainer/definition.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>

@@ -2,7 +2,7 @@
 #ifndef ENGINE_TRAINER_DEFINITION_H
 #define ENGINE_TRAINER_DEFINITION_H
 
-#include "core/status.h"
+#include "util/status.h"
 
 #include <rondo/train.h>
 

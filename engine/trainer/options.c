@@ -1,6 +1,6 @@
 #include "engine/trainer/options.h"
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <float.h>
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 /* One training step. It only queues work: the device decides whether the update is safe, and the
  * host reads that decision later, at the same point on every rank. */
-#include "core/clock.h"
-#include "engine/measure/profile.h"
+#include "engine/trainer/profile.h"
 #include "engine/trainer/trainer.h"
+#include "util/clock.h"
 
 #include <inttypes.h>
 #include <math.h>

@@ -1,6 +1,6 @@
 #include "engine/trainer/stopwatch.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

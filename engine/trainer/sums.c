@@ -1,7 +1,7 @@
 /* Adding a rank's micro-batches to a step's sums. */
-#include "core/numeric.h"
-#include "engine/measure/profile.h"
+#include "engine/trainer/profile.h"
 #include "engine/trainer/trainer.h"
+#include "util/numeric.h"
 
 static int own_rank(const rondo_trainer *trainer)
 {

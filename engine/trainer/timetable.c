@@ -1,8 +1,8 @@
 #include "engine/trainer/timetable.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "engine/trainer/options.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -2,12 +2,12 @@
 #include "engine/trainer/trainer.h"
 
 #include "comm/nccl_settings.h"
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "data/dataset.h"
-#include "engine/fit.h"
-#include "engine/measure/profile.h"
-#include "engine/trainer/mixing.h"
+#include "data/dataset/dataset.h"
+#include "data/loader/mixup.h"
+#include "engine/model/fit.h"
+#include "engine/trainer/profile.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>

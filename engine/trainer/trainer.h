@@ -1,14 +1,14 @@
 #ifndef ENGINE_TRAINER_TRAINER_H
 #define ENGINE_TRAINER_TRAINER_H
 
-#include "engine/feeder.h"
 #include "engine/model/model.h"
+#include "engine/program/feeder.h"
+#include "engine/step/updater.h"
 #include "engine/trainer/balance.h"
 #include "engine/trainer/definition.h"
 #include "engine/trainer/options.h"
 #include "engine/trainer/split.h"
 #include "engine/trainer/timetable.h"
-#include "engine/trainer/updater.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/fixed_point.h"
 #include "optim/schedule.h"

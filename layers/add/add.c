@@ -32,6 +32,7 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 const struct layer_type add_layer = {
     .name = "add",
     .kernels = "add",
+    .as_epilogue = EPILOGUE_ADD,
     .describe = describe,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,

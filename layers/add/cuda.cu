@@ -1,5 +1,5 @@
 /* Add on the GPU. */
-#include "layers/cuda_pack.cuh"
+#include "layers/cuda/pack.cuh"
 
 template <typename Pack>
 static __global__ void add_forward(int64_t packs, const Pack *a, const Pack *b, Pack *y)

@@ -1,7 +1,7 @@
 /* Batch norm's definition and reference. */
 #include "layers/batch_norm/batch_norm.h"
 
-#include "layers/pool/pool.h"
+#include "layers/window.h"
 
 #include <math.h>
 
@@ -40,8 +40,8 @@ static bool is_global_average(const struct layer *next)
 {
     const rondo_window *window = next->config;
     const struct shape x = next->inputs[0];
-    return next->type == &avg_pool_layer && window->kernel[0] == x.h && window->kernel[1] == x.w &&
-           window->padding[0] == 0 && window->padding[1] == 0;
+    return next->type->as_epilogue == EPILOGUE_AVERAGE && window->kernel[0] == x.h &&
+           window->kernel[1] == x.w && window->padding[0] == 0 && window->padding[1] == 0;
 }
 
 /* Only a GPU has bf16, and only its kernels average. */

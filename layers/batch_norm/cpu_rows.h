@@ -6,9 +6,9 @@
 #ifndef LAYERS_BATCH_NORM_CPU_ROWS_H
 #define LAYERS_BATCH_NORM_CPU_ROWS_H
 
-#include "core/numeric.h"
 #include "core/simd.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "util/numeric.h"
 
 #define affine_from_moments PER_ISA(affine_from_moments)
 #define affine_apply PER_ISA(affine_apply)

@@ -3,7 +3,7 @@
 #define LAYERS_BATCH_NORM_CUDA_KERNELS_CUH
 
 #include "layers/batch_norm/cuda_link.cuh"
-#include "layers/pool/cuda_winners.cuh"
+#include "layers/cuda/argmax.cuh"
 
 extern "C" {
 #include "layers/batch_norm/batch_norm.h"

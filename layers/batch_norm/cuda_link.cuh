@@ -2,11 +2,11 @@
 #ifndef LAYERS_BATCH_NORM_CUDA_LINK_CUH
 #define LAYERS_BATCH_NORM_CUDA_LINK_CUH
 
-#include "layers/cuda_sweep.cuh"
+#include "layers/cuda/sweep.cuh"
 
 extern "C" {
 #include "layers/batch_norm/cuda_link.h"
-#include "layers/cuda_reduce.h"
+#include "layers/cuda/reduce.h"
 }
 
 /* The constants of a thread's channels. */

@@ -3,8 +3,8 @@
 #ifndef LAYERS_BATCH_NORM_CUDA_LINK_H
 #define LAYERS_BATCH_NORM_CUDA_LINK_H
 
-#include "core/numeric.h"
 #include "layers/layer.h"
+#include "util/numeric.h"
 
 /* `saved` begins with fp32 [SAVED_ROWS][channels]. Where a ReLU follows an add, a byte for each
  * pack of the output comes next, whose bit i says that the ReLU let channel i through. */

@@ -1,5 +1,5 @@
 /* Concatenation on the GPU: one launch for each input. */
-#include "layers/cuda_pack.cuh"
+#include "layers/cuda/pack.cuh"
 
 #include <numeric>
 

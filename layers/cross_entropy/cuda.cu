@@ -1,10 +1,10 @@
 /* Softmax cross-entropy on the GPU, one warp a sample. */
-#include "layers/cuda_pack.cuh"
+#include "layers/cuda/pack.cuh"
 
 extern "C" {
 #include "layers/cross_entropy/cross_entropy.h"
-#include "layers/cuda_limits.h"
-#include "layers/cuda_reduce.h"
+#include "layers/cuda/limits.h"
+#include "layers/cuda/reduce.h"
 }
 
 constexpr unsigned WHOLE_WARP = 0xffffffffU;

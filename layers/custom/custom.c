@@ -1,7 +1,7 @@
 #include "layers/custom/custom.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,5 +1,5 @@
 /* Dropout on the GPU. */
-#include "layers/cuda_pack.cuh"
+#include "layers/cuda/pack.cuh"
 
 extern "C" {
 #include "layers/dropout/dropout.h"

@@ -1,5 +1,5 @@
 /* Mean squared error on the GPU. Forward takes one block a sample. */
-#include "layers/cuda_sweep.cuh"
+#include "layers/cuda/sweep.cuh"
 
 template <typename Element>
 static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)

@@ -1,5 +1,5 @@
 /* The input conversion on the GPU. */
-#include "layers/cuda_sweep.cuh"
+#include "layers/cuda/sweep.cuh"
 #include "layers/normalize/cuda_pixels.cuh"
 
 extern "C" {

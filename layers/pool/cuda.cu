@@ -1,7 +1,7 @@
 /* Max and average pooling on the GPU. Forward sweeps the output's pixels, and backward the input's.
  * Both gate for a batch norm before them, and max pooling also applies it. */
 #include "layers/batch_norm/cuda_link.cuh"
-#include "layers/pool/cuda_winners.cuh"
+#include "layers/cuda/argmax.cuh"
 
 template <typename Pack> struct max_outputs {
     Pack *y, *winning_x; /* either may be NULL */

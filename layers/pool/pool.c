@@ -120,6 +120,7 @@ const struct layer_type avg_pool_layer = {
     .name = "avg_pool",
     .kernels = "avg_pool",
     .config_bytes = sizeof(rondo_window),
+    .as_epilogue = EPILOGUE_AVERAGE,
     .describe = describe,
     .reference_forward = avg_forward,
     .reference_backward = avg_backward,

@@ -1,5 +1,5 @@
 /* ReLU on the GPU. */
-#include "layers/cuda_pack.cuh"
+#include "layers/cuda/pack.cuh"
 
 template <typename Pack> static __global__ void relu_forward(int64_t packs, const Pack *x, Pack *y)
 {

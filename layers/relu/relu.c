@@ -31,6 +31,7 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 const struct layer_type relu_layer = {
     .name = "relu",
     .kernels = "relu",
+    .as_epilogue = EPILOGUE_RELU,
     .describe = describe,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,

@@ -1,5 +1,5 @@
 /* The sigmoid and SiLU on the GPU. */
-#include "layers/cuda_pack.cuh"
+#include "layers/cuda/pack.cuh"
 
 struct sigmoid {
     float value, slope;

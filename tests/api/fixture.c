@@ -1,7 +1,7 @@
 #include "tests/api/fixture.h"
 
-#include "core/memory.h"
 #include "core/random.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -3,8 +3,8 @@
 #ifndef TESTS_API_FIXTURE_H
 #define TESTS_API_FIXTURE_H
 
-#include "core/numeric.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <rondo/rondo.h>
 

@@ -1,7 +1,7 @@
 /* Each story is a use of the public API. It is run again and again, with its first, second and each
  * later allocation failing in turn. It must then give a status and a message, or else do without,
  * and hold no memory at the end. */
-#include "engine/context.h"
+#include "engine/context/context.h"
 #include "tests/api/failing_memory.h"
 #include "tests/api/fixture.h"
 #include "tests/data/shard_writer.h"

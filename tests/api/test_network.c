@@ -1,5 +1,5 @@
 /* A network on one rank, against arithmetic written out by hand. */
-#include "engine/context.h"
+#include "engine/context/context.h"
 #include "tests/api/fixture.h"
 
 #include <math.h>

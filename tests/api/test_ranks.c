@@ -1,7 +1,7 @@
 /* On 3 ranks, the public calls give what they give on one, and fail together. */
-#include "core/memory.h"
 #include "engine/model/model.h"
 #include "tests/api/fixture.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 # These run the real command, alone and under mpirun, as a user's shell would.
 set(cli "${PROJECT_SOURCE_DIR}/cli")
 
-add_executable(uneven_failure uneven_failure.c ${cli}/launch.c ${cli}/deadline.c ${cli}/stop.c
-               ${cli}/console.c ${cli}/format.c)
+add_executable(uneven_failure uneven_failure.c ${cli}/job/launch.c ${cli}/job/deadline.c
+               ${cli}/job/stop.c ${cli}/output/console.c ${cli}/output/format.c)
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
 set(survival_runs ALONE)
@@ -15,5 +15,6 @@ foreach(name bad_input data launch recorded run_folder survival usage)
                     "MPIEXEC=${MPIEXEC_EXECUTABLE}" "SOURCE=${PROJECT_SOURCE_DIR}")
 endforeach()
 
-rondo_test_program(test_cli_display test_display.c ${cli}/placement.c ${cli}/format.c)
+rondo_test_program(test_cli_display test_display.c ${cli}/output/placement.c
+                   ${cli}/output/format.c)
 rondo_test(cli.display COMMAND test_cli_display)

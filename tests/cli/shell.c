@@ -1,6 +1,6 @@
 #include "tests/cli/shell.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <spawn.h>
 #include <stdarg.h>

@@ -1,7 +1,7 @@
 /* The table of ranks, at sizes that no test can launch, and numbers as they are shown. */
-#include "cli/console.h"
-#include "cli/format.h"
-#include "cli/placement.h"
+#include "cli/output/console.h"
+#include "cli/output/format.h"
+#include "cli/output/placement.h"
 #include "tests/support/test.h"
 
 #include <stdarg.h>

@@ -1,8 +1,8 @@
 /* Jobs whose ranks were started differently, or fail differently. */
-#include "core/cores.h"
-#include "core/numeric.h"
-#include "core/quota.h"
+#include "core/os/cores.h"
+#include "core/os/quota.h"
 #include "tests/cli/shell.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
-/* Three steps with uneven micro-batches, against PyTorch's in float64. benchmarks/record_case.py
+/* Three steps with uneven micro-batches, against PyTorch's in float64. benchmarks/record/case.py
  * wrote recorded.json, from the same formulas. The weights files are written and read here by
  * hand, so that rondo's own code is not its judge. */
 #include "tests/cli/shell.h"
 
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <math.h>
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /* uneven_failure [--stuck] RANK...: those ranks suffer a device failure. The others finish, or with
  * --stuck wait for them in a collective. */
-#include "cli/launch.h"
+#include "cli/job/launch.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "comm/nccl_settings.h"
-#include "core/numeric.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Buckets over MPI on the CPU, with the pump or, under RONDO_TEST_MPI_FUNNELED, by polling. */
 #include "comm/buckets.h"
-#include "core/clock.h"
-#include "core/memory.h"
 #include "core/random.h"
 #include "tests/support/test.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

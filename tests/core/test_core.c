@@ -1,30 +1,30 @@
 /* The memory planner, the sharing of cores, and files that are replaced whole. */
-#include "core/cores.h"
-#include "core/file.h"
-#include "core/numeric.h"
+#include "core/os/cores.h"
+#include "core/os/file.h"
 #include "core/planner.h"
 #include "core/random.h"
 #include "core/tensor.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <glob.h>
 
 START_TEST(live_buffers_never_overlap)
 {
     struct random random = {(uint64_t)_i};
-    struct buffer buffers[60];
+    struct arena_buffer buffers[60];
     for (int i = 0; i < COUNT_OF(buffers); i++) {
         const int first = (int)random_below(&random, 50);
-        buffers[i] = (struct buffer){1 + random_below(&random, INT64_C(1) << (8 + _i)), first,
-                                     first + (int)random_below(&random, 12), -1};
+        buffers[i] = (struct arena_buffer){1 + random_below(&random, INT64_C(1) << (8 + _i)), first,
+                                           first + (int)random_below(&random, 12), -1};
     }
     int64_t arena = 0;
     ck_ok(plan_buffers(buffers, COUNT_OF(buffers), &arena));
-    for (const struct buffer *a = buffers; a < buffers + COUNT_OF(buffers); a++) {
+    for (const struct arena_buffer *a = buffers; a < buffers + COUNT_OF(buffers); a++) {
         ck_assert(a->offset >= 0 && a->offset % TENSOR_ALIGNMENT == 0 &&
                   a->offset + a->bytes <= arena);
         bool clear = true;
-        for (const struct buffer *b = buffers; b < a; b++)
+        for (const struct arena_buffer *b = buffers; b < a; b++)
             clear &= a->last < b->first || b->last < a->first ||
                      a->offset + a->bytes <= b->offset || b->offset + b->bytes <= a->offset;
         ck_assert(clear);
@@ -34,9 +34,9 @@ END_TEST
 
 START_TEST(a_chain_needs_two_buffers)
 {
-    struct buffer buffers[9];
+    struct arena_buffer buffers[9];
     for (int i = 0; i < COUNT_OF(buffers); i++)
-        buffers[i] = (struct buffer){1024, i, i + 1, -1};
+        buffers[i] = (struct arena_buffer){1024, i, i + 1, -1};
     int64_t arena = 0;
     ck_ok(plan_buffers(buffers, COUNT_OF(buffers), &arena));
     ck_assert_int_eq(arena, 2048);

@@ -1,7 +1,7 @@
 /* Limits of control groups, on made-up hosts. */
-#include "core/numeric.h"
-#include "core/quota.h"
+#include "core/os/quota.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <sys/stat.h>

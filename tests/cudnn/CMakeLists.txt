@@ -3,10 +3,10 @@ if(NOT TARGET rondo_cuda_headers)
 endif()
 
 # Against the real cuDNN, with no GPU. The program finds it at run time, as rondo does.
-set(folder "${PROJECT_SOURCE_DIR}/layers/conv/cudnn")
+set(folder "${PROJECT_SOURCE_DIR}/layers/conv/cuda/cudnn")
 rondo_test_program(test_cudnn_plans test_plans.c $<TARGET_OBJECTS:layer_cases>
-    "${folder}/cuda_library.c" "${folder}/cuda_descriptors.c" "${folder}/cuda_graph.c"
-    "${folder}/cuda_plan.c" "${folder}/../cuda_fold_shape.c")
+    "${folder}/library.c" "${folder}/descriptors.c" "${folder}/graph.c"
+    "${folder}/plan.c" "${folder}/../fold_shape.c")
 target_link_libraries(test_cudnn_plans PRIVATE rondo_cuda_headers)
 target_compile_definitions(test_cudnn_plans PRIVATE TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 rondo_test(cudnn.plans ENVIRONMENT CK_FORK=no CK_RUN_CASE=plain COMMAND test_cudnn_plans)

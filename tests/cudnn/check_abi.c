@@ -1,5 +1,5 @@
 /* Fails to compile unless rondo's declarations agree with cuDNN's header. */
-#include "layers/conv/cudnn/cuda_abi.h"
+#include "layers/conv/cuda/cudnn/abi.h"
 
 #include <cudnn_graph.h>
 

@@ -1,8 +1,8 @@
 /* rondo's descriptors against the real cuDNN, which builds plans for a GPU that is only described.
  */
 #include "engine/graph/graph.h"
-#include "layers/conv/cuda_fold.h"
-#include "layers/conv/cudnn/cuda_plan.h"
+#include "layers/conv/cuda/cudnn/plan.h"
+#include "layers/conv/cuda/fold.h"
 #include "tests/layers/reference.h"
 #include "tests/support/test.h"
 

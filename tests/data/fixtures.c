@@ -1,6 +1,6 @@
 #include "tests/data/fixtures.h"
 
-#include "core/file.h"
+#include "core/os/file.h"
 #include "core/random.h"
 #include "data/io.h"
 

@@ -3,12 +3,12 @@
 #ifndef TESTS_DATA_FIXTURES_H
 #define TESTS_DATA_FIXTURES_H
 
-#include "core/memory.h"
-#include "core/numeric.h"
-#include "data/dataset.h"
-#include "data/loader.h"
+#include "data/dataset/dataset.h"
+#include "data/loader/loader.h"
 #include "tests/data/shard_writer.h"
 #include "tests/support/test.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,6 +1,6 @@
 #include "tests/data/shard_writer.h"
 
-#include "core/file.h"
+#include "core/os/file.h"
 #include "data/hdf5/h5.h"
 
 #include <libgen.h>

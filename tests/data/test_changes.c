@@ -1,5 +1,5 @@
 /* Data that something else writes, or has open, while rondo uses it. */
-#include "core/claim.h"
+#include "core/os/claim.h"
 #include "tests/data/arrays.h"
 #include "tests/data/fixtures.h"
 

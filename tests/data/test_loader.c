@@ -2,7 +2,7 @@
 #include "tests/data/fixtures.h"
 
 #include "core/group.h"
-#include "data/order.h"
+#include "data/dataset/order.h"
 
 START_TEST(order_is_a_permutation)
 {

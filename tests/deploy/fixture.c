@@ -1,10 +1,10 @@
 #include "tests/deploy/fixture.h"
 
-#include "core/file.h"
-#include "core/memory.h"
+#include "core/os/file.h"
 #include "core/random.h"
 #include "data/io.h"
 #include "tests/data/shard_writer.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

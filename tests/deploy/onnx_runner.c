@@ -1,7 +1,7 @@
 #include "tests/deploy/onnx_runner.h"
 
-#include "core/memory.h"
 #include "tests/deploy/fixture.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* 'rondo bench infer', on real weights and against a scripted server. */
-#include "cli/load/histogram.h"
-#include "core/clock.h"
+#include "cli/commands/load/histogram.h"
 #include "tests/cli/shell.h"
 #include "tests/deploy/mock_server.h"
+#include "util/clock.h"
 
 #include <stdio.h>
 #include <sys/socket.h>

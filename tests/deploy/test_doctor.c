@@ -1,5 +1,5 @@
 /* Checkups of a real job of three ranks, in which one rank at a time has something wrong. */
-#include "engine/doctor/probes.h"
+#include "diagnostics/doctor/probes.h"
 #include "tests/deploy/fixture.h"
 
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* The doctor's judgement of made-up clusters, which have the hardware that a test machine lacks. */
-#include "core/numeric.h"
-#include "engine/doctor/checkup.h"
+#include "diagnostics/doctor/checkup.h"
 #include "tests/deploy/fixture.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 

@@ -1,9 +1,9 @@
 /* Prediction and evaluation on three ranks, against one process's logits for images in memory. */
-#include "core/memory.h"
-#include "core/numeric.h"
+#include "data/dataset/sample.h"
 #include "data/hdf5/output.h"
-#include "data/sample.h"
 #include "tests/deploy/fixture.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Weights as other programs name them, and weights that meet other classes, channels and scales. */
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "engine/model/weights.h"
 #include "tests/data/shard_writer.h"
 #include "tests/deploy/fixture.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

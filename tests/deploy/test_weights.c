@@ -1,10 +1,10 @@
 /* Weights files: those that PyTorch would write are made here byte by byte. */
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "core/random.h"
-#include "engine/model/state_dict.h"
 #include "engine/model/weights.h"
+#include "engine/weights/state_dict.h"
 #include "tests/deploy/fixture.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 #include "tests/engine/oracle.h"
 
-#include "core/memory.h"
-#include "core/numeric.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "tests/support/test.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,4 @@
 /* Graphs, the built-in networks, and what compiling makes of them. */
-#include "core/numeric.h"
 #include "engine/model/model.h"
 #include "engine/program/program.h"
 #include "layers/add/add.h"
@@ -7,6 +6,7 @@
 #include "layers/relu/relu.h"
 #include "tests/engine/fixture.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* Training and evaluation against the oracle, on however many ranks were started. */
-#include "core/numeric.h"
 #include "core/random.h"
 #include "tests/engine/fixture.h"
 #include "tests/engine/oracle.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <unistd.h>

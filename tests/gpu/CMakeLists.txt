@@ -3,7 +3,7 @@ if(NOT TARGET rondo_cuda_headers)
 endif()
 
 # Programs with kernels of their own hold the device's code, and load no module.
-file(GLOB device_sources "${PROJECT_SOURCE_DIR}/core/cuda*.c" "${PROJECT_SOURCE_DIR}/core/cuda*.cu")
+file(GLOB device_sources "${PROJECT_SOURCE_DIR}/core/cuda/*.c" "${PROJECT_SOURCE_DIR}/core/cuda/*.cu")
 
 add_library(test_patterns STATIC patterns.c)
 target_link_libraries(test_patterns PUBLIC test_shards)
@@ -25,6 +25,7 @@ target_compile_definitions(test_training_results
 rondo_test_program(test_gpu_nccl test_nccl.c)
 rondo_test_program(test_gpu_training test_training.c)
 target_link_libraries(test_gpu_training PRIVATE test_training_results)
+add_subdirectory(kernels)
 if(TARGET rondo_cuda)
     add_subdirectory(hardware)
 endif()

@@ -1,7 +1,7 @@
 #include "tests/gpu/fashion.h"
 
-#include "core/status.h"
 #include "tests/data/shard_writer.h"
+#include "util/status.h"
 
 #include <unistd.h>
 #include <zlib.h>

@@ -1,7 +1,7 @@
 #include "tests/gpu/faulty_kernels.h"
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_ptx.cuh"
+#include "core/cuda/launch.cuh"
+#include "core/cuda/ptx.cuh"
 
 /* Passes values through shared memory twice: between warps, then between lanes. */
 static __global__ void exchange(kernel_fault fault, float *data)

@@ -2,7 +2,7 @@
 #ifndef TESTS_GPU_FAULTY_KERNELS_H
 #define TESTS_GPU_FAULTY_KERNELS_H
 
-#include "core/cuda_device.h"
+#include "core/cuda/device.h"
 
 #ifdef __cplusplus
 extern "C" {

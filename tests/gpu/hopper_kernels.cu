@@ -1,6 +1,6 @@
 #include "tests/gpu/hopper_kernels.h"
 
-#include "core/cuda_ptx_sm90.cuh"
+#include "core/cuda/ptx_sm90.cuh"
 
 constexpr int VALUES_BYTES = sizeof(hopper_operands::shared), SHARED_BYTES = VALUES_BYTES + 128;
 

@@ -3,8 +3,8 @@
 #ifndef TESTS_GPU_HOPPER_KERNELS_H
 #define TESTS_GPU_HOPPER_KERNELS_H
 
-#include "core/cuda_tensor_map.h"
-#include "core/cuda_wgmma.h"
+#include "core/cuda/tensor_map.h"
+#include "core/cuda/wgmma.h"
 
 #include <stdalign.h>
 

@@ -1,7 +1,7 @@
 /* What Hopper's wrappers and tensor maps do, exactly: the part of test_wrappers.c for sm_90a. */
 #include "tests/gpu/hopper_wrappers.h"
-#include "core/numeric.h"
 #include "tests/gpu/hopper_kernels.h"
+#include "util/numeric.h"
 
 enum { N = 3, H = 6, W = 10, C = 72 };
 

@@ -1,8 +1,8 @@
 #include "tests/gpu/patterns.h"
 
-#include "core/memory.h"
 #include "core/random.h"
 #include "tests/data/shard_writer.h"
+#include "util/memory.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* The command on simulated GPUs, as a user would start it. Here ./rondo is rondo-sim. */
-#include "engine/model/safetensors.h"
+#include "engine/weights/safetensors.h"
 #include "tests/cli/shell.h"
 #include "tests/gpu/patterns.h"
 

@@ -1,11 +1,11 @@
 /* Two ranks train on real images, forced onto one family of convolution kernels, against the CPU.
  */
-#include "core/numeric.h"
 #include "engine/trainer/trainer.h"
 #include "layers/conv/conv.h"
 #include "tests/gpu/fashion.h"
 #include "tests/gpu/training_result.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <stdlib.h>

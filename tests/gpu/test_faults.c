@@ -1,7 +1,7 @@
 /* The simulator can fail: each mistake is reported, and the same code without it is not. */
-#include "core/numeric.h"
 #include "tests/gpu/faulty_kernels.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdio.h>

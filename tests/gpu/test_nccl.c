@@ -1,7 +1,7 @@
 /* The NCCL transport. The "sums" case also runs on real GPUs; "failures" needs the simulator. */
 #include "comm/collective.h"
-#include "core/numeric.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,9 +1,9 @@
 /* Training on two GPUs, against the CPU. The "follows" case also runs on real GPUs. */
 #include "comm/nccl_settings.h"
-#include "core/numeric.h"
 #include "engine/model/model.h"
 #include "tests/gpu/training_result.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <float.h>
 #include <math.h>

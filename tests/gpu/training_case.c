@@ -1,8 +1,8 @@
 #include "tests/gpu/training_case.h"
 
-#include "core/status.h"
 #include "tests/gpu/fashion.h"
 #include "tests/gpu/patterns.h"
+#include "util/status.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,5 +1,5 @@
 /* Small training runs, which tests take on GPUs and on the CPU, and which
- * benchmarks/record_bf16_error.py repeats in PyTorch. */
+ * benchmarks/record/bf16_error.py repeats in PyTorch. */
 #ifndef TESTS_GPU_TRAINING_CASE_H
 #define TESTS_GPU_TRAINING_CASE_H
 

@@ -53,7 +53,7 @@ struct tolerance bf16_tolerance(const struct training_case *subject, const struc
     for (size_t step = 0; step < STEPS; step++)
         ck_assert_msg(
             fabs(json_number_value(json_array_get(losses, step)) / cpu->losses[step] - 1) <= 1e-4,
-            "the case %s has changed; run benchmarks/record_bf16_error.py", subject->name);
+            "the case %s has changed; run benchmarks/record/bf16_error.py", subject->name);
     json_decref(record);
     return (struct tolerance){BF16_LOSS_TOLERANCE, BF16_MARGIN * statistics, BF16_MARGIN * weights};
 }

@@ -1,7 +1,7 @@
 #include "tests/gpu/wrapper_kernels.h"
 
-#include "core/cuda_launch.cuh"
-#include "core/cuda_ptx.cuh"
+#include "core/cuda/launch.cuh"
+#include "core/cuda/ptx.cuh"
 
 static __global__ void multiply(warp_operands *io)
 {

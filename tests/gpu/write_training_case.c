@@ -1,9 +1,9 @@
-/* Writes out a training case for benchmarks/record_bf16_error.py. The working folder gets data.h5,
+/* Writes out a training case for benchmarks/record/bf16_error.py. The working folder gets data.h5,
  * and the weights before and after rondo's run on the CPU. The recipe goes to standard output. */
-#include "core/numeric.h"
-#include "data/order.h"
+#include "data/dataset/order.h"
 #include "engine/trainer/trainer.h"
 #include "tests/gpu/training_case.h"
+#include "util/numeric.h"
 
 #include <jansson.h>
 #include <stdio.h>

@@ -1,7 +1,6 @@
 /* Sizes fall below, at and above each vector width and tile, and across each kernel's blocks. */
 #include "tests/layers/cases.h"
 
-#include "core/numeric.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/concatenate/concatenate.h"
@@ -15,6 +14,7 @@
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
 #include "layers/sigmoid/sigmoid.h"
+#include "util/numeric.h"
 
 // clang-format off
 #define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)

@@ -1,11 +1,11 @@
 #include "tests/layers/kernel_check.h"
 
-#include "core/numeric.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/pool/pool.h"
 #include "tests/layers/kernel_run.h"
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdio.h>

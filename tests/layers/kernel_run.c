@@ -1,7 +1,7 @@
 #include "tests/layers/kernel_run.h"
 
-#include "core/memory.h"
 #include "tests/support/test.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

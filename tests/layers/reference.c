@@ -1,9 +1,9 @@
 #include "tests/layers/reference.h"
 
-#include "core/memory.h"
 #include "core/random.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "tests/support/test.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #include "tests/support/test.h"
 
 /* Tensor cores need bf16, their largest tile more shared memory than some GPUs have, and Hopper's
- * kernels that chip. tests/gpu_kernels checks that the cases reach every tile. A real host may lack
+ * kernels that chip. tests/gpu/kernels checks that the cases reach every tile. A real host may lack
  * cuDNN. */
 static bool may_go_unused(const char *candidate)
 {

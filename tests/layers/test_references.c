@@ -1,8 +1,8 @@
 /* Each reference's backward is the derivative of its forward. */
-#include "core/numeric.h"
 #include "core/random.h"
 #include "tests/layers/reference.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 /* The split of a step, profiles and traces. Real times are held only to bounds that no load on the
  * machine can break. */
-#include "core/clock.h"
-#include "engine/measure/profile.h"
+#include "engine/trainer/profile.h"
 #include "tests/recipes/trial.h"
+#include "util/clock.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,10 +1,10 @@
 /* One back end's optimisers and fixed point, against their formulas in double precision. */
-#include "core/numeric.h"
 #include "core/random.h"
 #include "optim/fixed_point.h"
 #include "optim/optimizer.h"
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <float.h>
 

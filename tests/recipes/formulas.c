@@ -1,7 +1,7 @@
 /* The recipe's options within whole runs, against their formulas in double precision. */
-#include "core/numeric.h"
-#include "engine/trainer/mixing.h"
+#include "data/loader/mixup.h"
 #include "tests/recipes/trial.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

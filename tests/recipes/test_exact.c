@@ -1,6 +1,6 @@
 /* Runs that must not depend on their ranks: --reproducible, --balance and --sync-bn. */
-#include "core/numeric.h"
 #include "tests/recipes/trial.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,13 +1,13 @@
 /* The recipe's parts that need no device: balancing, schedules, mixing, and options as text. */
-#include "core/numeric.h"
 #include "core/random.h"
+#include "data/loader/mixup.h"
 #include "engine/trainer/balance.h"
 #include "engine/trainer/definition.h"
-#include "engine/trainer/mixing.h"
 #include "engine/trainer/options.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/schedule.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 

@@ -1,8 +1,8 @@
 #include "tests/recipes/trial.h"
 
-#include "core/memory.h"
 #include "core/random.h"
 #include "tests/data/shard_writer.h"
+#include "util/memory.h"
 
 #include <rondo/mpi.h>
 #include <stdlib.h>

@@ -1,7 +1,7 @@
 /* Axes, lines and bars: where they put a value. */
-#include "core/numeric.h"
-#include "engine/report/chart.h"
+#include "report/chart.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>

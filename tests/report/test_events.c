@@ -1,5 +1,5 @@
 /* The run folder's TensorBoard events, read back by a decoder that shares nothing with the writer.
- * benchmarks/check_tensorboard.py does the same with TensorBoard's own. */
+ * benchmarks/compare/tensorboard.py does the same with TensorBoard's own. */
 #include "tests/cli/shell.h"
 
 #include <glob.h>

@@ -1,5 +1,5 @@
 /* rondo report, and the run folder's page. */
-#include "engine/report/history.h"
+#include "report/history.h"
 #include "tests/cli/shell.h"
 
 #include <stdlib.h>

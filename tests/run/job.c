@@ -1,8 +1,8 @@
 #include "tests/run/job.h"
 
 #include "core/random.h"
-#include "core/status.h"
 #include "tests/data/shard_writer.h"
+#include "util/status.h"
 
 #include <stdarg.h>
 #include <stdio.h>

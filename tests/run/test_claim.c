@@ -1,8 +1,8 @@
 /* Claims on a run folder, on file systems whose locks work, are missing, or lie. */
-#include "core/claim.h"
-#include "core/clock.h"
-#include "core/file.h"
+#include "core/os/claim.h"
+#include "core/os/file.h"
 #include "tests/support/test.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,6 +1,6 @@
 /* Requests to stop, limits on time, and stalls. Needs 2 ranks. */
-#include "core/clock.h"
 #include "tests/run/job.h"
+#include "util/clock.h"
 
 #include <stdatomic.h>
 #include <stdio.h>

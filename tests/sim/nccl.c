@@ -1,10 +1,10 @@
 /* NCCL's all-reduce, through memory that the ranks share. Each rank posts its call with its values,
  * so ranks whose calls differ are found, where the real one would hang. */
-#include "core/clock.h"
 #include "core/tensor.h"
 #include "tests/sim/memory.h"
 #include "tests/sim/queue.h"
 #include "tests/sim/sim.h"
+#include "util/clock.h"
 
 #include <fcntl.h>
 #include <nccl.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_SIM_SIM_H
 #define TESTS_SIM_SIM_H
 
-#include "core/numeric.h"
+#include "util/numeric.h"
 
 #include <rondo/base.h>
 

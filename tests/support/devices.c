@@ -1,6 +1,6 @@
 #include "tests/support/devices.h"
 
-#include "engine/backend.h"
+#include "engine/context/isa.h"
 
 #include <stdio.h>
 #include <stdlib.h>

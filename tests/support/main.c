@@ -1,7 +1,7 @@
 #include "tests/support/test.h"
 
 #include "core/group.h"
-#include "core/memory.h"
+#include "util/memory.h"
 
 #include <ftw.h>
 #include <limits.h>

@@ -2,7 +2,7 @@
 #ifndef TESTS_SIM_CUDNN_CUDNN_H
 #define TESTS_SIM_CUDNN_CUDNN_H
 
-#include "layers/conv/cudnn/cuda_library.h"
+#include "layers/conv/cuda/cudnn/library.h"
 #include "tests/sim/queue.h"
 #include "tests/sim/sim.h"
 

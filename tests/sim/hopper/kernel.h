@@ -2,7 +2,7 @@
 #ifndef TESTS_SIM_HOPPER_KERNEL_H
 #define TESTS_SIM_HOPPER_KERNEL_H
 
-#include "core/cuda_wgmma.h"
+#include "core/cuda/wgmma.h"
 #include "tests/sim/kernel.h"
 
 #include <cuda.h>

@@ -120,7 +120,7 @@ static const uint16_t *read_chunk(uint32_t address, bool new_line, uint32_t grou
     return shared_pointer(swizzle(address));
 }
 
-/* Fills to[k][i] with the operand's element (first + i, k), as core/cuda_wgmma.h lays it out. */
+/* Fills to[k][i] with the operand's element (first + i, k), as core/cuda/wgmma.h lays it out. */
 static void read_operand(struct sim_operand operand, int first, int count, uint32_t group,
                          float to[DEPTH][MAX_COLUMNS])
 {

@@ -1,0 +1,213 @@
+/* The command line of a job. */
+#include "cli/commands/scale/sweep.h"
+#include "cli/job/launch.h"
+#include "cli/options/options.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+bool launcher_is_srun(const struct sweep *sweep)
+{
+    return strcmp(basename(sweep->settings.scale.launcher), "srun") == 0;
+}
+
+static rondo_status split_arguments(const char *text, wordexp_t *words)
+{
+    const int error = wordexp(text, words, WRDE_NOCMD | WRDE_UNDEF);
+    if (error == WRDE_NOSPACE)
+        return OUT_OF_MEMORY();
+    if (error == 0)
+        return RONDO_OK;
+    *words = (wordexp_t){0};
+    return REFUSE("--launcher-args '%.200s' %s", text,
+                  error == WRDE_CMDSUB    ? "would run a command, which rondo never does"
+                  : error == WRDE_BADVAL  ? "names a variable that is not set"
+                  : error == WRDE_BADCHAR ? "has one of |&;<>(){} or a new line; put it in quotes"
+                                          : "has a quote or a bracket that is not closed");
+}
+
+rondo_status launcher_prepare(struct sweep *sweep)
+{
+    struct scale_settings *scale = &sweep->settings.scale;
+    if (!scale->launcher)
+        scale->launcher = scale->slurm_scripts ? "srun" : "mpirun";
+    if (strcmp(basename(scale->launcher), "sbatch") == 0)
+        return REFUSE("--launcher takes mpirun or srun; for sbatch, pass --slurm-scripts");
+    if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALNRANKS")) /* the latter is MPICH's */
+        return REFUSE("'rondo scale' launches its own jobs, so start it without mpirun; "
+                      "--hostfile and --launcher-args pass on what mpirun needs");
+    if (scale->hostfile && launcher_is_srun(sweep))
+        return REFUSE("--hostfile is for mpirun; give srun its hosts in --launcher-args");
+    if (scale->hostfile && access(scale->hostfile, R_OK) != 0)
+        return REFUSE("--hostfile: cannot read %s: %s", scale->hostfile, strerror(errno));
+    if (!realpath("/proc/self/exe", sweep->program))
+        return FAIL(RONDO_ERROR_UNAVAILABLE, "cannot find rondo's own path through /proc: %s",
+                    strerror(errno));
+    return scale->launcher_args ? split_arguments(scale->launcher_args, &sweep->launcher_words)
+                                : RONDO_OK;
+}
+
+static void add(FILE *words, const char *format, ...) RONDO_PRINTF(2);
+static void add(FILE *words, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vfprintf(words, format, arguments);
+    va_end(arguments);
+    fputc('\0', words);
+}
+
+/* Whether one of the user's words has one of `parts`, which end with NULL. */
+static bool user_says(const struct sweep *sweep, const char *const *parts)
+{
+    for (; *parts; parts++) {
+        for (size_t i = 0; i < sweep->launcher_words.we_wordc; i++) {
+            if (strstr(sweep->launcher_words.we_wordv[i], *parts))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* By itself it would bind one or two ranks otherwise than more, and refuse more ranks than cores.
+ */
+static void add_open_mpi_options(FILE *words, const struct sweep *sweep)
+{
+    const struct scale_settings *scale = &sweep->settings.scale;
+    if (scale->ranks_per_node && !user_says(sweep, (const char *[]){"-map-by", NULL})) {
+        add(words, "--map-by");
+        add(words, "ppr:%" PRId64 ":node", scale->ranks_per_node);
+    }
+    if (!user_says(sweep, (const char *[]){"-bind-to", "PE=", "pe=", "rankfile", "-cpu-", NULL})) {
+        add(words, "--bind-to");
+        add(words, "none");
+    }
+    if (!user_says(sweep, (const char *[]){"oversubscribe", "OVERSUBSCRIBE", NULL}))
+        add(words, "--oversubscribe");
+}
+
+/* Hydra, the mpirun of MPICH and its relatives, neither binds ranks nor counts cores by itself. */
+static void add_hydra_options(FILE *words, const struct sweep *sweep)
+{
+    const int64_t per_node = sweep->settings.scale.ranks_per_node;
+    if (per_node && !user_says(sweep, (const char *[]){"-ppn", "-perhost", NULL})) {
+        add(words, "-ppn");
+        add(words, "%" PRId64, per_node);
+    }
+}
+
+/* mpirun refuses an option that is given twice, so rondo's give way to the user's. */
+static void add_mpirun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
+{
+    add(words, "-np");
+    add(words, "%" PRId64, trial->ranks);
+    if (sweep->settings.scale.hostfile) {
+        add(words, launch_is_open_mpi() ? "--hostfile" : "-f");
+        add(words, "%s", sweep->settings.scale.hostfile);
+    }
+    if (launch_is_open_mpi())
+        add_open_mpi_options(words, sweep);
+    else
+        add_hydra_options(words, sweep);
+}
+
+void add_slurm_resources(FILE *out, const struct sweep *sweep, int64_t ranks, const char *before,
+                         char after)
+{
+    const int64_t per_node = sweep->settings.scale.ranks_per_node;
+    fprintf(out, "%s--ntasks=%" PRId64 "%c", before, ranks, after);
+    fprintf(out, "%s--cpus-per-task=%d%c", before, sweep->settings.context.threads, after);
+    if (per_node == 0)
+        return;
+    fprintf(out, "%s--nodes=%" PRId64 "%c", before, (ranks + per_node - 1) / per_node, after);
+    fprintf(out, "%s--ntasks-per-node=%" PRId64 "%c", before, per_node < ranks ? per_node : ranks,
+            after);
+}
+
+/* Of two values for one option, srun takes the later, which is the user's. */
+static void add_srun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
+{
+    add_slurm_resources(words, sweep, trial->ranks, "", '\0');
+    add(words, "--mpi=%s", launch_slurm_plugin());
+    add(words, "--kill-on-bad-exit");
+}
+
+static bool is_passed_on(const char *name)
+{
+    static const char *const own[] = {"config", "json", "progress", "threads", "batch-size"};
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
+        if (strcmp(name, own[i]) == 0)
+            return false;
+    }
+    return true;
+}
+
+static void add_benchmark(FILE *words, const struct sweep *sweep, const struct trial *trial)
+{
+    const struct settings *settings = &sweep->settings;
+    add(words, "%s", sweep->program);
+    add(words, "bench");
+    add(words, "step");
+    for (const struct option_row *option = option_table; option < option_table + option_count;
+         option++) {
+        if (!option_applies(option, &scale_command) || !option_applies(option, &bench_step_command))
+            continue;
+        const char *value = json_string_value(json_object_get(settings->given, option->name));
+        if (value && is_passed_on(option->name))
+            add(words, "--%s=%s", option->name, value);
+    }
+    add(words, "--threads=%d", settings->context.threads);
+    add(words, "--batch-size=%" PRId64, trial->batch_size);
+    add(words, "--progress=none");
+    add(words, "--profile");
+    add(words, "--json");
+}
+
+rondo_status job_command(const struct sweep *sweep, const struct trial *trial, struct words *words)
+{
+    *words = (struct words){0};
+    FILE *out = open_memstream(&words->text, &words->size);
+    if (!out)
+        return OUT_OF_MEMORY();
+    add(out, "%s", sweep->settings.scale.launcher);
+    if (launcher_is_srun(sweep))
+        add_srun_options(out, sweep, trial);
+    else
+        add_mpirun_options(out, sweep, trial);
+    for (size_t i = 0; i < sweep->launcher_words.we_wordc; i++)
+        add(out, "%s", sweep->launcher_words.we_wordv[i]);
+    add_benchmark(out, sweep, trial);
+    return fclose(out) == 0 ? RONDO_OK : OUT_OF_MEMORY();
+}
+
+void write_quoted(FILE *out, const char *word)
+{
+    static const char plain[] =
+        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:=@_";
+    if (*word && !word[strspn(word, plain)]) {
+        fputs(word, out);
+        return;
+    }
+    fputc('\'', out);
+    for (; *word; word++) {
+        if (*word == '\'')
+            fputs("'\\''", out);
+        else
+            fputc(*word, out);
+    }
+    fputc('\'', out);
+}
+
+void write_command(FILE *out, const struct words *words)
+{
+    for (const char *word = words->text; word < words->text + words->size;
+         word += strlen(word) + 1) {
+        if (word > words->text)
+            fputc(' ', out);
+        write_quoted(out, word);
+    }
+}

@@ -1,0 +1,270 @@
+#include "cli/job/launch.h"
+
+#include "cli/job/deadline.h"
+#include "cli/job/stop.h"
+#include "cli/output/console.h"
+#include "cli/output/format.h"
+
+#include <limits.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include <rondo/context.h>
+#include <rondo/mpi.h>
+
+#define COUNT(array) (sizeof(array) / sizeof *(array))
+
+enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
+
+/* How long a rank that has failed waits for the others. */
+static const double patience_seconds = 4;
+
+/* How long an orderly way out may take, when it may be stuck behind a dead disk or link. */
+static const double grace_seconds = 0.5;
+
+/* MPI takes seconds to start or end on a busy host, however short a step may be. */
+static const double least_mpi_seconds = 5;
+
+static int rank, ranks = 1;
+static double timeout = INFINITY;
+static const char *awaited; /* what the other ranks have yet to do */
+
+/* Kept for ending the job, so that those messages cannot meet an unfinished collective. */
+static MPI_Comm last_words = MPI_COMM_NULL;
+
+/* What Open MPI, PMIx, PMI, ALPS and Slurm tell the processes that they start, the innermost first.
+ * Slurm's comes last, and is also set in a batch script, where nothing has been launched. */
+static const char *const rank_variables[] = {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK",
+                                             "ALPS_APP_PE", "SLURM_PROCID"};
+static const char *const size_variables[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE",
+                                             "SLURM_STEP_NUM_TASKS"};
+
+static const char *first_set(const char *const *variables, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (getenv(variables[i]))
+            return variables[i];
+    }
+    return NULL;
+}
+
+static int number_in(const char *variable)
+{
+    const char *value = variable ? getenv(variable) : NULL;
+    return value ? (int)strtol(value, NULL, 10) : 0;
+}
+
+int launch_claimed_rank(void)
+{
+    return number_in(first_set(rank_variables, COUNT(rank_variables)));
+}
+
+bool launch_is_open_mpi(void)
+{
+#ifdef OPEN_MPI
+    return true;
+#else
+    return false;
+#endif
+}
+
+/* MPICH and its relatives speak PMI-2 unless they were built otherwise; Open MPI 5 cannot. */
+static const char *usual_slurm_plugin(void)
+{
+    return launch_is_open_mpi() ? "pmix" : "pmi2";
+}
+
+const char *launch_slurm_plugin(void)
+{
+    const char *chosen = getenv("SLURM_MPI_TYPE");
+    return chosen && *chosen ? chosen : usual_slurm_plugin();
+}
+
+/* Open MPI's processes share a folder in /tmp, which each removes as it ends, so MPI_Init can fail
+ * when many commands run at once. A process that runs alone therefore does without it. Other MPIs
+ * have launchers whose variables are not known here. */
+static bool can_do_without_mpi(void)
+{
+    return launch_is_open_mpi() && !first_set(rank_variables, COUNT(rank_variables) - 1) &&
+           number_in(first_set(size_variables, COUNT(size_variables))) <= 1;
+}
+
+static void give_up_waiting(void)
+{
+    char host[HOST_NAME_MAX + 1] = "", message[512];
+    gethostname(host, sizeof host - 1);
+    snprintf(
+        message, sizeof message,
+        "rank %d on %s: not every rank %s within --timeout %g s; check the other hosts and the "
+        "network between them, or raise --timeout if they are only slow",
+        launch_claimed_rank(), host, awaited, timeout);
+    launch_give_up(message);
+}
+
+/* For MPI's blocking calls, until deadline_clear. The ranks cannot agree on who speaks, so the
+ * higher ones wait a little longer, in which time the launcher usually ends them. */
+static void await_ranks(const char *to_have)
+{
+    awaited = to_have;
+    deadline_set(fmax(timeout, least_mpi_seconds) + 3 * (launch_claimed_rank() > 0),
+                 give_up_waiting);
+}
+
+/* With a launcher that does not match the MPI library, every process is rank 0 of a world of 1, and
+ * each would train alone into the same folder. */
+static rondo_status check_launcher(void)
+{
+    const char *variable = first_set(size_variables, COUNT(size_variables));
+    if (ranks > 1 || number_in(variable) <= 1)
+        return RONDO_OK;
+    return REFUSE("%d tasks were launched (%s), but MPI sees only this one; use 'srun --mpi=%s', "
+                  "or the mpirun of the MPI library that rondo was built with",
+                  number_in(variable), variable, usual_slurm_plugin());
+}
+
+static rondo_status start_mpi(rondo_group **group)
+{
+    int provided = 0;
+    MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
+    MPI_Comm_dup(MPI_COMM_WORLD, &last_words);
+    MPI_Comm_rank(last_words, &rank);
+    MPI_Comm_size(last_words, &ranks);
+    TRY(check_launcher());
+    TRY(rondo_group_open_mpi(MPI_COMM_WORLD, group));
+    return rondo_group_set_timeout(*group, timeout);
+}
+
+rondo_status launch_start(double timeout_seconds, rondo_group **group)
+{
+    rondo_prefer_nccl_ring();
+    if (can_do_without_mpi())
+        return RONDO_OK;
+    timeout = timeout_seconds;
+    await_ranks("started");
+    const rondo_status status = start_mpi(group);
+    deadline_clear();
+    return status;
+}
+
+double launch_largest(double value)
+{
+    if (ranks == 1)
+        return value;
+    await_ranks("answered");
+    MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
+    deadline_clear();
+    return value;
+}
+
+bool launch_is_broken(rondo_status status)
+{
+    return status == RONDO_ERROR_COMM || status == RONDO_ERROR_DEVICE;
+}
+
+static int exit_status(rondo_status status)
+{
+    if (status == RONDO_OK)
+        return EXIT_SUCCESS;
+    if (status == RONDO_INTERRUPTED)
+        return EXIT_STOPPED;
+    const bool bad_input = status == RONDO_ERROR_INPUT || status == RONDO_ERROR_MEMORY ||
+                           status == RONDO_ERROR_UNAVAILABLE;
+    return bad_input ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
+}
+
+static void print_failure(bool with_place)
+{
+    if (!with_place) {
+        fprintf(stderr, "rondo: error: %s\n", show_text(rondo_error_message()).text);
+        return;
+    }
+    char host[MPI_MAX_PROCESSOR_NAME] = "";
+    int length = 0;
+    MPI_Get_processor_name(host, &length);
+    fprintf(stderr, "rondo: error: rank %d on %s: %s\n", rank, host,
+            show_text(rondo_error_message()).text);
+}
+
+void launch_give_up(const char *message)
+{
+    stop_by_force(grace_seconds, EXIT_RUN_FAILED);
+    progress_stop();
+    fprintf(stderr, "rondo: error: %s\n", message);
+}
+
+static void abort_mpi(rondo_status status)
+{
+    stop_by_force(grace_seconds, exit_status(status));
+    MPI_Abort(MPI_COMM_WORLD, exit_status(status));
+    _exit(exit_status(status)); /* MPICH's may return before its launcher has acted */
+}
+
+static bool wait_until(MPI_Request *request, double deadline)
+{
+    for (;;) {
+        int done = 0;
+        MPI_Test(request, &done, MPI_STATUS_IGNORE);
+        if (done || seconds_now() > deadline)
+            return done;
+        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+    }
+}
+
+/* Many ranks may have failed while one never comes. The first to give up tells the others, who
+ * leave the message to it. */
+static void abort_job(rondo_status status)
+{
+    MPI_Request request;
+    MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, last_words, &request);
+    if (!wait_until(&request, seconds_now() + 0.5 * log2(rank + 1))) {
+        print_failure(true);
+        for (int other = 0; other < ranks; other++) {
+            if (other != rank)
+                MPI_Isend(NULL, 0, MPI_BYTE, other, 0, last_words, &request);
+        }
+    }
+    abort_mpi(status);
+}
+
+rondo_status launch_settle(rondo_status status)
+{
+    if (status == RONDO_ERROR_COMM && ranks > 1) /* some rank has been waited for already */
+        abort_job(status);
+    const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
+    if (last_words == MPI_COMM_NULL) {
+        if (failed)
+            print_failure(false);
+        return status;
+    }
+    struct {
+        int rank, status;
+    } mine = {failed ? rank : INT_MAX, (int)status}, first = {0};
+    await_ranks("finished");
+    MPI_Request request;
+    MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, last_words, &request);
+    if (!wait_until(&request, failed ? seconds_now() + patience_seconds : INFINITY))
+        abort_job(status);
+    if (first.rank != INT_MAX)
+        status = (rondo_status)first.status;
+    if (first.rank == rank)
+        print_failure(rank != 0 || (ranks > 1 && launch_is_broken(status)));
+    MPI_Barrier(last_words); /* no rank may end the job before that is said */
+    deadline_clear();
+    return status;
+}
+
+int launch_end(rondo_status status)
+{
+    if (ranks > 1 && launch_is_broken(status))
+        abort_mpi(status);
+    if (last_words != MPI_COMM_NULL) {
+        await_ranks("finished");
+        MPI_Comm_free(&last_words);
+        MPI_Finalize();
+        deadline_clear();
+    }
+    return exit_status(status);
+}

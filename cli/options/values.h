@@ -1,0 +1,55 @@
+/* The kinds of value that options take: how each is read from text and written as JSON. */
+#ifndef CLI_OPTIONS_VALUES_H
+#define CLI_OPTIONS_VALUES_H
+
+#include "serve/status.h"
+
+#include <jansson.h>
+
+struct choice {
+    const char *name;
+    int value;
+};
+
+struct value_limits {
+    double min, max;              /* of numbers, inclusive; a max of 0 means none */
+    bool above_min, below_max;    /* make that bound exclusive */
+    const struct choice *choices; /* ended by {0} */
+    const char *(*names)(int);    /* in place of `choices`, for names that the library keeps */
+};
+
+struct value_type {
+    /* The whole of `text` must be a value. On failure the message says what was expected. The text
+     * outlives the field. */
+    rondo_status (*parse)(const struct value_limits *limits, const char *text, void *field);
+    /* NULL for a field that is unset or outside the limits, which is how defaults say "choose". */
+    json_t *(*to_json)(const struct value_limits *limits, const void *field);
+    void (*release)(void *field); /* may be NULL */
+};
+
+/* With the type of each one's field. */
+extern const struct value_type switch_value;     /* bool, true if given */
+extern const struct value_type off_switch_value; /* bool, false if given */
+extern const struct value_type integer_value;    /* int64_t */
+extern const struct value_type int_value;        /* int; needs a max */
+extern const struct value_type real_value;       /* double, finite */
+extern const struct value_type numbers_value;    /* struct numbers, from "0.5,0.4" */
+extern const struct value_type shape_value;      /* struct shape, from "224x224x3" */
+extern const struct value_type size_value;       /* struct shape, from "224" or "192x256" */
+extern const struct value_type bytes_value;      /* int64_t, from "4096", "512M" or "2GiB" */
+extern const struct value_type text_value;       /* const char *, not empty */
+extern const struct value_type path_value;       /* the same, but ranks need only all have one */
+extern const struct value_type name_value;       /* const char *, one of the choices' names */
+extern const struct value_type choice_value;     /* an enum, one of the choices' values */
+extern const struct value_type set_value;        /* unsigned, the choices' bits, from "crop,flip" */
+
+/* The choices' names, as in "a|b|c". Empty if there are none. */
+struct choice_list {
+    char text[256];
+};
+struct choice_list list_choices(const struct value_limits *limits, const char *separator);
+
+/* Reads up to `most` positive sizes joined by 'x'. Returns how many, or 0 for anything else. */
+int read_sizes(const char *text, int64_t *sizes, int most);
+
+#endif

@@ -1,0 +1,81 @@
+#include "cli/output/class_names.h"
+
+#include "cli/output/format.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MOST_BYTES = 16 << 20 };
+
+static rondo_status read_text(const char *path, char **text)
+{
+    *text = calloc(MOST_BYTES + 1, 1);
+    if (!*text)
+        return OUT_OF_MEMORY();
+    FILE *file = fopen(path, "re");
+    const size_t bytes = file ? fread(*text, 1, MOST_BYTES, file) : 0;
+    const int error = !file || ferror(file) ? errno : 0;
+    if (file)
+        fclose(file);
+    if (error)
+        return REFUSE("--class-names %s: %s", path, strerror(error));
+    if (bytes == MOST_BYTES || strlen(*text) != bytes)
+        return REFUSE("--class-names %s is not UTF-8 text of under 16 MiB, with one name a line",
+                      path);
+    return RONDO_OK;
+}
+
+static char *trim(char *text)
+{
+    text += strspn(text, " \t\r\n");
+    for (size_t length = strlen(text); length > 0 && isspace((unsigned char)text[length - 1]);)
+        text[--length] = '\0';
+    return text;
+}
+
+rondo_status class_names_load(const char *path, struct class_names *names)
+{
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    TRY(read_text(path, &names->text));
+    const size_t mark = strlen(byte_order_mark);
+    char *rest = trim(names->text + (strncmp(names->text, byte_order_mark, mark) == 0 ? mark : 0));
+    size_t lines = 1;
+    for (const char *letter = rest; *letter; letter++)
+        lines += *letter == '\n';
+    names->items = calloc(lines, sizeof *names->items);
+    if (!names->items)
+        return OUT_OF_MEMORY();
+    while (rest) {
+        char *name = names->items[names->count++] = trim(strsep(&rest, "\n"));
+        if (!*name)
+            return REFUSE("--class-names %s: the name of class %" PRId64 " is an empty line", path,
+                          names->count - 1);
+    }
+    return RONDO_OK;
+}
+
+void class_names_release(struct class_names *names)
+{
+    free(names->text);
+    free(names->items);
+}
+
+struct shown_text show_class(const rondo_model_info *model, int64_t class)
+{
+    return show_text(model->class_names ? model->class_names[class]
+                                        : format_short("%" PRId64, class).text);
+}
+
+struct shown_text show_sample(int64_t number, const char *name)
+{
+    return show_text(name ? name : format_short("%" PRId64, number).text);
+}
+
+json_t *class_name_json(const rondo_model_info *model, int64_t class)
+{
+    return model->class_names ? json_from_text(model->class_names[class]) : json_null();
+}

@@ -1,0 +1,179 @@
+#include "cli/output/evaluation.h"
+
+#include "cli/output/class_names.h"
+#include "cli/output/console.h"
+#include "cli/output/format.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { WIDEST_PRINTED_MATRIX = 20, WIDEST_JSON_MATRIX = 1024, ROWS_OF_WORST = 10 };
+
+static const char class_heading[] = "class  samples  accuracy";
+
+static double accuracy(const rondo_evaluation *evaluation, int64_t class)
+{
+    return (double)evaluation->class_correct[class] / (double)evaluation->class_samples[class];
+}
+
+/* `columns` stand before the name, which comes last because its width is not known. */
+static void print_class(const rondo_model_info *model, const rondo_evaluation *evaluation,
+                        int64_t class, const char *columns)
+{
+    const int64_t samples = evaluation->class_samples[class];
+    print_line("%5" PRId64 "  %7" PRId64 "  %8s%s%s%s", class, samples,
+               samples ? format_short("%.2f%%", 100 * accuracy(evaluation, class)).text : "-",
+               columns, model->class_names ? "  " : "",
+               model->class_names ? show_class(model, class).text : "");
+}
+
+struct matrix_row {
+    char text[WIDEST_PRINTED_MATRIX * 24];
+};
+
+static struct matrix_row format_row(const int64_t *values, int64_t count, int width)
+{
+    struct matrix_row row = {"  |"};
+    for (int64_t k = 0; k < count; k++) {
+        const size_t used = strlen(row.text);
+        snprintf(row.text + used, sizeof row.text - used, " %*" PRId64, width, values[k]);
+    }
+    return row;
+}
+
+static void print_matrix(const rondo_model_info *model, const rondo_evaluation *evaluation)
+{
+    int64_t matrix[WIDEST_PRINTED_MATRIX][WIDEST_PRINTED_MATRIX] = {{0}};
+    int64_t numbers[WIDEST_PRINTED_MATRIX], largest = WIDEST_PRINTED_MATRIX;
+    for (int64_t i = 0; i < evaluation->cell_count; i++) {
+        const rondo_confusion_cell *cell = &evaluation->cells[i];
+        matrix[cell->label][cell->predicted] = cell->samples;
+        largest = cell->samples > largest ? cell->samples : largest;
+    }
+    for (int k = 0; k < WIDEST_PRINTED_MATRIX; k++)
+        numbers[k] = k;
+    const int width = snprintf(NULL, 0, "%" PRId64, largest);
+    print_line("%*s  | predicted as", (int)strlen(class_heading), "");
+    print_line("%s%s", class_heading, format_row(numbers, evaluation->classes, width).text);
+    for (int64_t k = 0; k < evaluation->classes; k++)
+        print_class(model, evaluation, k, format_row(matrix[k], evaluation->classes, width).text);
+}
+
+/* A class or a cell, and how bad it is. */
+struct offender {
+    int64_t index;
+    double badness;
+};
+
+static int worst_first(const void *left, const void *right)
+{
+    const struct offender *a = left, *b = right;
+    return a->badness != b->badness ? (a->badness < b->badness) - (a->badness > b->badness)
+                                    : (a->index > b->index) - (a->index < b->index);
+}
+
+/* Sorts them, and returns how many to show. */
+static int64_t keep_worst(struct offender *offenders, int64_t count)
+{
+    qsort(offenders, (size_t)count, sizeof *offenders, worst_first);
+    return count < ROWS_OF_WORST ? count : ROWS_OF_WORST;
+}
+
+static void print_worst_classes(const rondo_model_info *model, const rondo_evaluation *evaluation,
+                                struct offender *offenders)
+{
+    int64_t count = 0;
+    for (int64_t k = 0; k < evaluation->classes; k++) {
+        if (evaluation->class_samples[k] > 0)
+            offenders[count++] = (struct offender){k, -accuracy(evaluation, k)};
+    }
+    print_line("the least accurate classes; --json has all %s\n%s",
+               format_count(evaluation->classes).text, class_heading);
+    count = keep_worst(offenders, count);
+    for (int64_t i = 0; i < count; i++)
+        print_class(model, evaluation, offenders[i].index, "");
+}
+
+static void print_worst_cells(const rondo_model_info *model, const rondo_evaluation *evaluation,
+                              struct offender *offenders)
+{
+    int64_t count = 0;
+    for (int64_t i = 0; i < evaluation->cell_count; i++) {
+        const rondo_confusion_cell *cell = &evaluation->cells[i];
+        if (cell->label != cell->predicted)
+            offenders[count++] = (struct offender){i, (double)cell->samples};
+    }
+    if (count > 0)
+        print_line("\nthe commonest mistakes");
+    count = keep_worst(offenders, count);
+    for (int64_t i = 0; i < count; i++) {
+        const rondo_confusion_cell *cell = &evaluation->cells[offenders[i].index];
+        print_line("%5" PRId64 " x  %s taken for %s", cell->samples,
+                   show_class(model, cell->label).text, show_class(model, cell->predicted).text);
+    }
+}
+
+rondo_status evaluation_print(const rondo_model_info *model, const rondo_evaluation *evaluation)
+{
+    if (evaluation->classes <= WIDEST_PRINTED_MATRIX) {
+        print_matrix(model, evaluation);
+    } else {
+        /* A class with samples has a cell, so there is room for either list. */
+        struct offender *offenders = calloc((size_t)evaluation->cell_count, sizeof *offenders);
+        if (!offenders)
+            return OUT_OF_MEMORY();
+        print_worst_classes(model, evaluation, offenders);
+        print_worst_cells(model, evaluation, offenders);
+        free(offenders);
+    }
+    print_line("%s", "");
+    return RONDO_OK;
+}
+
+static json_t *class_json(const rondo_model_info *model, const rondo_evaluation *evaluation,
+                          int64_t class)
+{
+    const int64_t samples = evaluation->class_samples[class];
+    return json_pack("{sI so sI sI so so}", "class", (json_int_t) class, "name",
+                     class_name_json(model, class), "samples", (json_int_t)samples, "correct",
+                     (json_int_t)evaluation->class_correct[class], "accuracy",
+                     samples ? json_real(accuracy(evaluation, class)) : json_null(), "predicted",
+                     json_object());
+}
+
+static json_t *matrix_json(const rondo_evaluation *evaluation)
+{
+    if (evaluation->classes > WIDEST_JSON_MATRIX)
+        return json_null();
+    json_t *matrix = json_array(), *zeros = json_array();
+    for (int64_t k = 0; k < evaluation->classes; k++)
+        json_array_append_new(zeros, json_integer(0));
+    for (int64_t k = 0; k < evaluation->classes; k++)
+        json_array_append_new(matrix, json_copy(zeros));
+    json_decref(zeros);
+    for (int64_t i = 0; i < evaluation->cell_count; i++) {
+        const rondo_confusion_cell *cell = &evaluation->cells[i];
+        json_array_set_new(json_array_get(matrix, (size_t)cell->label), (size_t)cell->predicted,
+                           json_integer(cell->samples));
+    }
+    return matrix;
+}
+
+json_t *evaluation_add_json(json_t *result, const rondo_model_info *model,
+                            const rondo_evaluation *evaluation)
+{
+    json_t *classes = json_array();
+    for (int64_t k = 0; k < evaluation->classes; k++)
+        json_array_append_new(classes, class_json(model, evaluation, k));
+    for (int64_t i = 0; i < evaluation->cell_count; i++) {
+        const rondo_confusion_cell *cell = &evaluation->cells[i];
+        json_object_set_new(
+            json_object_get(json_array_get(classes, (size_t)cell->label), "predicted"),
+            format_short("%d", cell->predicted).text, json_integer(cell->samples));
+    }
+    json_object_set_new(result, "per_class", classes);
+    json_object_set_new(result, "confusion", matrix_json(evaluation));
+    return result;
+}

@@ -1,0 +1,18 @@
+/* Showing the scores of each class, and the confusion matrix. */
+#ifndef CLI_OUTPUT_EVALUATION_H
+#define CLI_OUTPUT_EVALUATION_H
+
+#include "serve/status.h"
+
+#include <jansson.h>
+
+#include <rondo/predict.h>
+
+/* With few classes, the whole matrix. With many, the worst classes and the commonest mistakes. */
+rondo_status evaluation_print(const rondo_model_info *model, const rondo_evaluation *evaluation);
+
+/* Adds "per_class" and "confusion" to `result`, and returns it. */
+json_t *evaluation_add_json(json_t *result, const rondo_model_info *model,
+                            const rondo_evaluation *evaluation);
+
+#endif

@@ -1,0 +1,31 @@
+/* Writing files so that a crash or a full disk never leaves half of one under its real name. */
+#ifndef CORE_OS_FILE_H
+#define CORE_OS_FILE_H
+
+#include "util/status.h"
+
+#include <stdio.h>
+
+/* Makes a folder and its missing parents. */
+rondo_status make_folders(const char *path);
+
+/* A hidden name beside `path` to write under, to be released with free. */
+rondo_status file_draft_name(const char *path, char **draft);
+
+/* Tries a draft, so that a mistyped path is refused as bad input before any long work. */
+rondo_status file_check_writable(const char *path);
+
+/* Removes the drafts in a folder, for when no process that made them is left. */
+void file_remove_drafts(const char *folder);
+
+/* Renames a file to PATH.SUFFIX. */
+rondo_status file_set_aside(const char *path, const char *suffix);
+
+/* Syncs a closed draft and renames it to `path`. A draft that fails is removed. */
+rondo_status file_publish(const char *draft, const char *path);
+
+/* Replaces `path` with what `writer` writes. Errors of the stream are noticed here. */
+rondo_status file_replace(const char *path, rondo_status (*writer)(FILE *file, const void *content),
+                          const void *content);
+
+#endif

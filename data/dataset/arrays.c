@@ -1,0 +1,100 @@
+/* A data set from the caller's arrays. */
+#include "data/classes.h"
+#include "data/dataset/state.h"
+#include "data/image/convert.h"
+#include "util/memory.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#include <zlib.h>
+
+static rondo_status check_options(const rondo_array_options *o)
+{
+    if (!o->images || !o->labels)
+        return FAIL(RONDO_ERROR_INPUT, "rondo_array_options.%s is NULL",
+                    o->images ? "labels" : "images");
+    TRY(image_check_shape((struct image_shape){o->height, o->width, o->channels, o->pixel_type},
+                          "rondo_array_options"));
+    if ((unsigned)o->pixel_type > RONDO_PIXEL_FLOAT)
+        return FAIL(RONDO_ERROR_INPUT, "there is no pixel type %d", o->pixel_type);
+    if (o->samples < 1 || o->classes < 1 || o->classes > MAX_CLASSES)
+        return FAIL(RONDO_ERROR_INPUT, "the arrays need a sample, and from 1 to %d classes",
+                    MAX_CLASSES);
+    return RONDO_OK;
+}
+
+static rondo_status copy_samples(const rondo_array_options *o, rondo_dataset *dataset)
+{
+    const struct image_shape shape = dataset_shape(dataset);
+    const int64_t bytes = image_bytes(shape);
+    TRY(allocate_zeroed((void **)&dataset->images, o->samples, (size_t)bytes));
+    TRY(ALLOCATE(&dataset->labels, o->samples));
+    memcpy(dataset->images, o->images, (size_t)(o->samples * bytes));
+    for (int64_t i = 0; i < o->samples; i++) {
+        dataset->labels[i] = o->labels[i];
+        if (o->labels[i] < 0 || o->labels[i] >= o->classes)
+            return FAIL(RONDO_ERROR_INPUT,
+                        "sample %" PRId64
+                        " of the arrays has the label %d, but classes go from 0 to %" PRId64,
+                        i, (int)o->labels[i], o->classes - 1);
+        if (!image_is_finite((struct image){shape, dataset->images + i * bytes}))
+            return FAIL(RONDO_ERROR_INPUT,
+                        "sample %" PRId64 " of the arrays has a pixel that is NaN or infinite", i);
+    }
+    return dataset_describe_as(dataset, "the arrays");
+}
+
+static rondo_status make(const rondo_array_options *given, rondo_dataset **dataset)
+{
+    rondo_array_options o = RONDO_ARRAY_OPTIONS_INIT;
+    TRY(options_adopt(&o, given, "rondo_array_options"));
+    TRY(check_options(&o));
+    const rondo_dataset_info info = {.samples = o.samples,
+                                     .height = o.height,
+                                     .width = o.width,
+                                     .channels = o.channels,
+                                     .pixel_type = o.pixel_type,
+                                     .classes = o.classes};
+    TRY(ALLOCATE(dataset, 1));
+    (*dataset)->info = info;
+    return copy_samples(&o, *dataset);
+}
+
+/* Each rank reads only its share of a step, so ranks with their own arrays would skip samples. */
+static rondo_status check_ranks_agree(const rondo_dataset *dataset)
+{
+    if (rondo_group_size(dataset->group) == 1)
+        return RONDO_OK;
+    const rondo_dataset_info *info = &dataset->info;
+    const size_t samples = (size_t)info->samples;
+    const uLong checksum =
+        crc32_z(crc32_z(0, dataset->images, samples * (size_t)image_bytes(dataset_shape(dataset))),
+                (const Bytef *)dataset->labels, samples * sizeof *dataset->labels);
+    char text[192];
+    snprintf(text, sizeof text,
+             "%zu samples of %" PRId64 "x%" PRId64 "x%" PRId64 " in %" PRId64
+             " classes, with the checksum %lx",
+             samples, info->height, info->width, info->channels, info->classes, checksum);
+    const rondo_status status = rondo_group_check_same(dataset->group, text);
+    if (status != RONDO_ERROR_INPUT)
+        return status;
+    return rondo_fail(
+        status,
+        "every rank must pass the same arrays, or else train a rondo_network on its own: %s",
+        rondo_error_message());
+}
+
+rondo_status rondo_dataset_from_arrays(const rondo_array_options *options, rondo_group *group,
+                                       rondo_dataset **dataset)
+{
+    REQUIRE(dataset);
+    *dataset = NULL;
+    const rondo_status made = make(options, dataset);
+    rondo_status status = rondo_group_agree(group, made);
+    if (status == RONDO_OK && made == RONDO_OK) {
+        (*dataset)->group = group;
+        status = check_ranks_agree(*dataset);
+    }
+    return dataset_keep_unless_failed(status, dataset);
+}

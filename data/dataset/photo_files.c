@@ -1,0 +1,114 @@
+/* A data set whose samples are image files, read where they lie. */
+#include "data/dataset/state.h"
+#include "data/image/photo.h"
+#include "util/memory.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+static rondo_status check_openable(const char *path)
+{
+    if (io_is_folder(path))
+        return FAIL(RONDO_ERROR_INPUT, "%s is a folder; name the photos in it, as in %s/*.jpg",
+                    path, path);
+    int descriptor = -1;
+    struct stat status;
+    TRY(io_open(path, &descriptor, &status));
+    close(descriptor);
+    return RONDO_OK;
+}
+
+rondo_status photo_file_begin(const char *path, struct buffer *file, struct photo_decoder *decoder,
+                              struct image_shape *shape)
+{
+    int64_t bytes = 0;
+    TRY(io_read_file(path, PHOTO_MAX_BYTES, file, &bytes));
+    const rondo_status status = photo_begin(decoder, file->data, bytes, shape);
+    return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
+}
+
+/* Small images of one size are taken as they are. Anything else is a photo to be resized. */
+static rondo_status choose_size(const struct names *paths, bool upright, struct image_shape *size)
+{
+    struct buffer file = {0};
+    struct photo_decoder decoder = {.style.upright = upright};
+    rondo_status status = RONDO_OK;
+    bool alike = true;
+    for (int64_t i = 0; status == RONDO_OK && alike && i < paths->count; i++) {
+        struct image_shape shape = {0};
+        status = photo_file_begin(paths->items[i], &file, &decoder, &shape);
+        alike = (i == 0 || image_same_size(shape, *size)) && shape.height <= DEFAULT_PHOTO_SIDE &&
+                shape.width <= DEFAULT_PHOTO_SIDE;
+        size->height = alike ? shape.height : DEFAULT_PHOTO_SIDE;
+        size->width = alike ? shape.width : DEFAULT_PHOTO_SIDE;
+    }
+    photo_decoder_free(&decoder);
+    free(file.data);
+    return status;
+}
+
+static rondo_status list_files(const char *const *paths, int64_t count,
+                               const rondo_dataset_options *given, rondo_dataset *dataset)
+{
+    REQUIRE(paths);
+    rondo_dataset_options options;
+    struct reading followed;
+    TRY(dataset_adopt_options(given, &options, &followed));
+    options.path = "the image files";
+    if (count < 1)
+        return FAIL(RONDO_ERROR_INPUT, "no image files were given");
+    for (int64_t i = 0; i < count; i++) {
+        REQUIRE(paths[i]);
+        TRY(check_openable(paths[i]));
+        TRY(names_add(&dataset->photo_files, "%s", paths[i]));
+    }
+    /* Each file is converted when it is read, so they count as having the channels that are wanted.
+     */
+    struct image_shape stored = {.channels = options.channels    ? options.channels
+                                             : followed.channels ? followed.channels
+                                                                 : 3};
+    if (options.height || options.width)
+        TRY(image_check_shape((struct image_shape){options.height, options.width, 1, 0}, "--size"));
+    else if (!followed.height)
+        TRY(choose_size(&dataset->photo_files, options.exif_rotation != RONDO_METADATA_IGNORE,
+                        &stored));
+    dataset->info = (rondo_dataset_info){
+        .samples = count, .classes = 1, .files = count, .unlabelled = true, .photos = count};
+    TRY(dataset_settle_reading(dataset, &options, &followed, stored));
+    return dataset_describe_as(dataset, options.path);
+}
+
+static rondo_status check_ranks_agree(const rondo_dataset *dataset)
+{
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < dataset->photo_files.count; i++)
+        hash = hash_text(hash, io_base_name(dataset->photo_files.items[i]));
+    char text[96];
+    snprintf(text, sizeof text, "%" PRId64 " image files\nfile names that hash to %" PRIx64,
+             dataset->info.samples, hash);
+    return rondo_group_check_same(dataset->group, text);
+}
+
+rondo_status rondo_dataset_open_photos_as(const char *const *paths, int64_t count,
+                                          const rondo_dataset_options *options, rondo_group *group,
+                                          rondo_dataset **dataset)
+{
+    REQUIRE(dataset);
+    TRY(ALLOCATE(dataset, 1));
+    (*dataset)->group = group;
+    TRY(dataset_keep_unless_failed(
+        rondo_group_agree(group, list_files(paths, count, options, *dataset)), dataset));
+    return dataset_keep_unless_failed(check_ranks_agree(*dataset), dataset);
+}
+
+rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count, int64_t height,
+                                       int64_t width, int64_t channels, rondo_group *group,
+                                       rondo_dataset **dataset)
+{
+    rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
+    options.height = height;
+    options.width = width;
+    options.channels = channels;
+    return rondo_dataset_open_photos_as(paths, count, &options, group, dataset);
+}

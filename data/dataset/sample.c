@@ -1,0 +1,216 @@
+#include "data/dataset/sample.h"
+
+#include "data/image/augment.h"
+#include "data/image/resize.h"
+#include "util/numeric.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <string.h>
+
+struct job {
+    const rondo_dataset *dataset;
+    struct sample_reader *reader;
+    const struct view *view;
+    struct place place;
+    unsigned augment; /* still to be applied */
+    struct random random;
+    struct image out;
+};
+
+static bool resizes(const struct job *job)
+{
+    return job->augment & RONDO_AUGMENT_RESIZED_CROP || job->dataset->resizes;
+}
+
+static struct box choose_box(struct job *job, struct image_shape image)
+{
+    if (!resizes(job))
+        return whole_box(image);
+    struct box box = job->augment & RONDO_AUGMENT_RESIZED_CROP ? random_box(image, &job->random)
+                                                               : centre_box(image, job->out.shape);
+    box.mirrored = job->augment & RONDO_AUGMENT_FLIP && random_below(&job->random, 2);
+    job->augment &= ~(unsigned)RONDO_AUGMENT_FLIP; /* resizing flips at no cost */
+    return box;
+}
+
+static rondo_status refuse_pixel(const struct job *job, const char *why)
+{
+    const struct shard *shard = job->place.shard;
+    return FAIL(RONDO_ERROR_INPUT, "%s:%s, row %" PRId64 ": a pixel is %s", shard->text[SHARD_PATH],
+                shard->text[SHARD_PIXEL_ARRAY], job->place.row, why);
+}
+
+static rondo_status check_values(const struct job *job, struct image image, bool masked)
+{
+    const float limit = job->view->limit > 0 && job->dataset->reading.format != READING_FORMAT_1
+                            ? job->view->limit
+                            : FLT_MAX;
+    if (masked ? image_exceeds(image, -limit, limit) : !image_is_within(image, limit))
+        return refuse_pixel(
+            job, image_exceeds(image, -FLT_MAX, FLT_MAX) || (!masked && !image_is_finite(image))
+                     ? "NaN, infinite or too large for float32; replace such values, or mark them "
+                       "as missing with the attribute _FillValue"
+                     : "a million standard deviations from the mean; if it marks a missing value, "
+                       "say so with the attribute _FillValue");
+    if (job->out.shape.type == RONDO_PIXEL_UINT8 && image_exceeds(image, 0, UINT8_MAX))
+        return refuse_pixel(job, "outside 0 to 255, but the model was trained on uint8; store this "
+                                 "data as the training data was");
+    return RONDO_OK;
+}
+
+/* The job's own image if nothing is left to do to the size, and otherwise room in `buffer`. */
+static rondo_status find_room(const struct job *job, struct image_shape shape, bool last,
+                              struct buffer *buffer, struct image *image)
+{
+    *image = job->out;
+    return last && !resizes(job) ? RONDO_OK : image_in_buffer(buffer, shape, image);
+}
+
+static rondo_status decode_row(struct job *job, struct decoding decoding, struct image image)
+{
+    const struct shard *shard = job->place.shard;
+    const bool as_is =
+        !decoding.packing && convert_is_copy(decoding.number, shard->layout, image.shape);
+    struct stored_sample stored;
+    TRY(store_read(job->dataset->store, &job->reader->store, shard, job->place.row,
+                   as_is ? image.pixels : NULL, &stored));
+    if (stored.bytes != image.pixels)
+        convert_image(stored.bytes, decoding.number, decoding.packing, shard->layout, image);
+    return check_values(job, image, decoding.packing);
+}
+
+/* Gives a row the network's channels and type. */
+static rondo_status convert_row(struct job *job, float white, struct image *image)
+{
+    const struct image from = *image;
+    const struct image_shape shape = {from.shape.height, from.shape.width, job->out.shape.channels,
+                                      job->out.shape.type};
+    TRY(find_room(job, shape, true, &job->reader->converted, image));
+    convert_pixels(from, white, *image);
+    return RONDO_OK;
+}
+
+static rondo_status read_array(struct job *job)
+{
+    const struct decoding decoding =
+        shard_decoding(job->place.shard, dataset_applies_cf(job->dataset));
+    const bool to_floats = job->out.shape.type == RONDO_PIXEL_FLOAT;
+    const float white = !to_floats || (decoding.bytes && !job->dataset->unscaled) ? UINT8_MAX : 1;
+    const bool converts =
+        !image_same_pixels(decoding.shape, job->out.shape) || (to_floats && white != 1);
+    struct image whole;
+    TRY(find_room(job, decoding.shape, !converts, &job->reader->whole, &whole));
+    TRY(decode_row(job, decoding, whole));
+    if (converts)
+        TRY(convert_row(job, white, &whole));
+    job->reader->decoded = whole;
+    job->reader->missing = decoding.packing && (job->view->fill || resizes(job))
+                               ? image_fill_missing(whole, job->view->fill)
+                               : 0;
+    if (!resizes(job))
+        return RONDO_OK;
+    return resize_image(whole, choose_box(job, whole.shape), job->out, &job->reader->scratch);
+}
+
+static rondo_status decode_photo(struct job *job, struct stored_sample stored)
+{
+    struct photo_decoder *decoder = &job->reader->decoder;
+    struct image_shape shape;
+    TRY(photo_begin(decoder, stored.bytes, stored.count, &shape));
+    if (!resizes(job)) /* though it may be turned otherwise than when it was packed */
+        return photo_fit(decoder, job->out);
+    return photo_resize(decoder, choose_box(job, shape), job->out);
+}
+
+static rondo_status read_photo(struct job *job)
+{
+    struct stored_sample stored;
+    TRY(store_read(job->dataset->store, &job->reader->store, job->place.shard, job->place.row, NULL,
+                   &stored));
+    const rondo_status status = decode_photo(job, stored);
+    if (status == RONDO_OK)
+        return RONDO_OK;
+    return rondo_fail(status, "%s, row %" PRId64 ": %s", job->place.shard->text[SHARD_PATH],
+                      job->place.row, rondo_error_message());
+}
+
+/* Each file is treated by itself, so that what it gives does not depend on the others. */
+static rondo_status read_photo_file(struct job *job, const char *path)
+{
+    struct photo_decoder *decoder = &job->reader->decoder;
+    struct image_shape shape;
+    TRY(photo_file_begin(path, &job->reader->whole, decoder, &shape));
+    const rondo_status status = photo_fit(decoder, job->out);
+    return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
+}
+
+static rondo_status read_memory(struct job *job, int64_t sample)
+{
+    const struct image_shape shape = job->out.shape;
+    const struct image whole = {shape, job->dataset->images + sample * image_bytes(shape)};
+    if (resizes(job))
+        return resize_image(whole, choose_box(job, shape), job->out, &job->reader->scratch);
+    memcpy(job->out.pixels, whole.pixels, (size_t)image_bytes(shape));
+    return RONDO_OK;
+}
+
+static void synthesise(int64_t sample, struct image image)
+{
+    struct random random = random_stream(0, RANDOM_SYNTHETIC, (uint64_t)sample, 0);
+    uint8_t *out = image.pixels;
+    int64_t left = image_bytes(image.shape);
+    uint64_t bits = random_next(&random);
+    for (; left > 8; left -= 8, out += 8, bits = random_next(&random))
+        memcpy(out, &bits, sizeof bits);
+    memcpy(out, &bits, (size_t)left);
+}
+
+rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
+                         const struct view *view, void *pixels, int32_t *label)
+{
+    struct job job = {
+        .dataset = dataset,
+        .reader = reader,
+        .view = view,
+        .augment = view->augment,
+        .random =
+            random_stream(view->seed, RANDOM_AUGMENT, (uint64_t)view->epoch, (uint64_t)sample),
+        .out = {dataset_shape(dataset), pixels},
+    };
+    const bool format_1 = dataset->reading.format == READING_FORMAT_1;
+    reader->decoder.style = (struct photo_style){
+        .upright = dataset_turns_upright(dataset),
+        .unscaled = dataset->unscaled,
+        .reduced = format_1 || view->augment & RONDO_AUGMENT_RESIZED_CROP,
+    };
+    if (dataset->store) {
+        job.place = dataset_place(dataset, sample);
+        TRY(job.place.shard->photos ? read_photo(&job) : read_array(&job));
+    } else if (dataset->photo_files.count > 0) {
+        TRY(read_photo_file(&job, dataset->photo_files.items[sample]));
+    } else if (dataset->images) {
+        TRY(read_memory(&job, sample));
+    } else {
+        synthesise(sample, job.out);
+    }
+    *label = dataset_label(dataset, sample);
+    augment_image(job.out, job.augment, view->fill, format_1 ? NULL : view->padding, &job.random);
+    return RONDO_OK;
+}
+
+int64_t sample_pick(int64_t samples, int64_t picks, int64_t pick)
+{
+    struct random random = random_stream(0, RANDOM_SPLIT, 1, (uint64_t)pick);
+    const int64_t spread = pick * (samples % picks) + random_below(&random, samples);
+    return pick * (samples / picks) + spread / picks;
+}
+
+void sample_reader_free(struct sample_reader *reader)
+{
+    store_reader_free(&reader->store);
+    photo_decoder_free(&reader->decoder);
+    free(reader->whole.data);
+    free(reader->converted.data);
+    free(reader->scratch.data);
+}

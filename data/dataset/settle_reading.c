@@ -1,0 +1,201 @@
+/* Settling how a data set is read: by its options, then by the reading that it follows, and last by
+ * what its files hold. */
+#include "data/dataset/state.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+rondo_status dataset_adopt_options(const rondo_dataset_options *given,
+                                   rondo_dataset_options *options, struct reading *followed)
+{
+    *options = (rondo_dataset_options)RONDO_DATASET_OPTIONS_INIT;
+    TRY(options_adopt(options, given, "rondo_dataset_options"));
+    if ((unsigned)options->layout > RONDO_LAYOUT_NCWH ||
+        (unsigned)options->role > RONDO_DATA_VALIDATION ||
+        (unsigned)options->exif_rotation > RONDO_METADATA_IGNORE ||
+        (unsigned)options->cf_attributes > RONDO_METADATA_IGNORE)
+        return FAIL(
+            RONDO_ERROR_INPUT,
+            "the data's layout or role, or its use of metadata, is not one that rondo knows");
+    TRY(reading_parse(options->reading ? options->reading->text : NULL, followed));
+    if (!options->exif_rotation)
+        options->exif_rotation = followed->exif_rotation;
+    if (!options->cf_attributes)
+        options->cf_attributes = followed->cf_attributes;
+    return RONDO_OK;
+}
+
+struct image_shape dataset_stored_shape(const rondo_dataset *dataset, bool cf_attributes)
+{
+    const struct index *index = store_index(dataset->store);
+    struct image_shape shape = {0};
+    for (int64_t i = 0; i < index->count; i++) {
+        const struct shard *shard = &index->shards[i];
+        const struct image_shape own =
+            shard->photos ? shard->shape : shard_decoding(shard, cf_attributes).shape;
+        shape = i ? photo_common_shape(shape, own) : own;
+    }
+    return shape;
+}
+
+static void settle_size(const rondo_dataset_options *options, const struct reading *followed,
+                        bool photos, struct image_shape *shape)
+{
+    if (options->height || options->width) {
+        shape->height = options->height;
+        shape->width = options->width;
+        return;
+    }
+    if (followed->height && (photos || followed->resizes)) {
+        shape->height = followed->height;
+        shape->width = followed->width;
+    }
+    const int64_t *wanted = options->photo_shape;
+    if (photos) {
+        shape->height = wanted[0] ? wanted[0] : shape->height ? shape->height : DEFAULT_PHOTO_SIDE;
+        shape->width = wanted[1] ? wanted[1] : shape->width ? shape->width : DEFAULT_PHOTO_SIDE;
+    }
+}
+
+/* Channels that are only followed, and cannot be had, are left for the model to explain or adapt
+ * to.
+ */
+static rondo_status settle_channels(const rondo_dataset_options *options,
+                                    const struct reading *followed, bool photos,
+                                    struct image_shape *shape)
+{
+    int64_t asked = options->channels ? options->channels : photos ? options->photo_shape[2] : 0;
+    if (!photos && followed->format == READING_FORMAT_1)
+        asked = 0;
+    if (asked && !image_channels_convert(shape->channels, asked))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "the images of %s have %" PRId64 " channel%s, and cannot be given %" PRId64
+                    "; --channels only turns grey and RGB, 1 or 3 channels, into each other",
+                    options->path, shape->channels, shape->channels == 1 ? "" : "s", asked);
+    if (asked)
+        shape->channels = asked;
+    else if (image_channels_convert(shape->channels, followed->channels) &&
+             (photos || followed->converts))
+        shape->channels = followed->channels;
+    return RONDO_OK;
+}
+
+/* NULL unless the samples are rows of arrays. */
+static const struct shard *first_array(const rondo_dataset *dataset)
+{
+    return dataset->info.photos ? NULL : store_index(dataset->store)->shards;
+}
+
+bool dataset_is_masked(const rondo_dataset *dataset)
+{
+    const struct index *index = dataset->store ? store_index(dataset->store) : &(struct index){0};
+    for (int64_t i = 0; dataset_applies_cf(dataset) && i < index->count; i++) {
+        if (index->shards[i].cf.packs)
+            return true;
+    }
+    return false;
+}
+
+/* Plain integers can be brought to uint8, and to floats whose range is known. Floats have no full
+ * scale, and uint8 has no NaN, so other arrays stay as they are. */
+static void settle_type(rondo_dataset *dataset, const struct reading *followed,
+                        struct image_shape *shape)
+{
+    const struct shard *array = first_array(dataset);
+    const struct decoding decoding =
+        array ? shard_decoding(array, dataset_applies_cf(dataset)) : (struct decoding){0};
+    const bool integers = decoding.number.kind != NUMBER_FLOAT && !dataset_is_masked(dataset);
+    if (followed->pixel_type == RONDO_PIXEL_FLOAT && followed->range != PIXELS_UNKNOWN)
+        shape->type = RONDO_PIXEL_FLOAT;
+    if ((followed->pixel_type == RONDO_PIXEL_UINT8 && integers) ||
+        (!array && followed->format == READING_FORMAT_1))
+        shape->type = RONDO_PIXEL_UINT8;
+    dataset->unscaled = followed->range == PIXELS_UNSCALED && shape->type == RONDO_PIXEL_FLOAT;
+    /* As far as the type tells; rondo_dataset_check looks at the values. */
+    if (shape->type == RONDO_PIXEL_UINT8 || ((decoding.bytes || !array) && !dataset->unscaled))
+        dataset->reading.range = PIXELS_UNIT;
+    else if (integers)
+        dataset->reading.range = PIXELS_UNSCALED;
+}
+
+static bool all_packed_upright(const rondo_dataset *dataset)
+{
+    const struct index *index = dataset->store ? store_index(dataset->store) : &(struct index){0};
+    for (int64_t i = 0; i < index->count; i++) {
+        if (index->shards[i].photos && !index->shards[i].upright)
+            return false;
+    }
+    return true;
+}
+
+static void note_flags(rondo_dataset *dataset, const rondo_dataset_options *options)
+{
+    struct reading *reading = &dataset->reading;
+    const struct shard *array = first_array(dataset);
+    if (!array || !(options->layout || options->shape[0]))
+        return;
+    reading->layout = options->layout;
+    memcpy(reading->shape, options->shape, sizeof reading->shape);
+    for (int axis = 0; axis < READING_MOST_AXES; axis++)
+        reading->axes[axis] = axis + 1 < array->storage.rank ? array->storage.dims[axis + 1] : 0;
+}
+
+rondo_status dataset_settle_reading(rondo_dataset *dataset, const rondo_dataset_options *options,
+                                    const struct reading *followed, struct image_shape stored)
+{
+    struct reading *reading = &dataset->reading;
+    rondo_dataset_info *info = &dataset->info;
+    *reading = *followed;
+    reading->range = PIXELS_UNKNOWN;
+    reading->cf_attributes = options->cf_attributes ? options->cf_attributes : RONDO_METADATA_APPLY;
+    reading->exif_rotation = options->exif_rotation        ? options->exif_rotation
+                             : all_packed_upright(dataset) ? RONDO_METADATA_APPLY
+                                                           : RONDO_METADATA_IGNORE;
+    dataset->follows = options->reading || options->exif_rotation || options->cf_attributes;
+    note_flags(dataset, options);
+
+    struct image_shape shape = stored;
+    settle_size(options, followed, info->photos, &shape);
+    TRY(settle_channels(options, followed, info->photos, &shape));
+    settle_type(dataset, followed, &shape);
+    dataset->resizes = !image_same_size(shape, stored);
+    reading->resizes |= options->height || dataset->resizes;
+    reading->converts = true;
+    reading->height = info->height = shape.height;
+    reading->width = info->width = shape.width;
+    reading->channels = info->channels = shape.channels;
+    reading->pixel_type = (int)(info->pixel_type = shape.type);
+    return image_check_shape(shape, options->path);
+}
+
+const struct reading *dataset_reading(const rondo_dataset *dataset)
+{
+    return &dataset->reading;
+}
+
+bool dataset_divides(const rondo_dataset *dataset)
+{
+    return dataset->divides;
+}
+
+rondo_status rondo_dataset_reading(const rondo_dataset *dataset, rondo_reading *reading)
+{
+    REQUIRE(dataset);
+    REQUIRE(reading);
+    return reading_write(&dataset->reading, reading);
+}
+
+void dataset_read_as_before(rondo_dataset *dataset, bool resuming)
+{
+    if (dataset->follows)
+        return;
+    const rondo_pixel_type type =
+        dataset->store ? dataset_stored_shape(dataset, false).type : dataset->info.pixel_type;
+    if (resuming)
+        dataset->reading.format = READING_FORMAT_1;
+    /* Buffers may have been sized for the present type; the run's fingerprint then refuses it. */
+    if (type != dataset->info.pixel_type && (resuming || dataset->sharers > 0))
+        return;
+    dataset->reading.exif_rotation = dataset->reading.cf_attributes = RONDO_METADATA_IGNORE;
+    dataset->reading.pixel_type = (int)(dataset->info.pixel_type = type);
+}

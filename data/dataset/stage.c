@@ -1,0 +1,96 @@
+/* Copying shards to each host's own disk. The ranks of a host share the work. */
+#include "data/shards/index.h"
+
+#include "core/os/file.h"
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { COPY_BYTES = 4 << 20 };
+
+struct original {
+    const char *path;
+    int descriptor;
+    struct stat status;
+};
+
+/* The copy takes the original's time, by which a later run knows that it is current. */
+static rondo_status write_copy(FILE *file, const void *content)
+{
+    const struct original *original = content;
+    uint8_t *block = NULL;
+    TRY(ALLOCATE(&block, COPY_BYTES));
+    rondo_status status = RONDO_OK;
+    const int64_t total = original->status.st_size;
+    for (int64_t at = 0; at < total && status == RONDO_OK && !ferror(file); at += COPY_BYTES) {
+        const int64_t bytes = min64(COPY_BYTES, total - at);
+        status = io_read(original->descriptor, original->path, block, bytes, at);
+        fwrite(block, 1, (size_t)bytes, file);
+    }
+    free(block);
+    if (status == RONDO_OK)
+        status = io_check_unchanged(original->descriptor, original->path,
+                                    io_stamp_of(&original->status));
+    if (fflush(file) == 0)
+        futimens(fileno(file), (struct timespec[]){{0, UTIME_NOW}, original->status.st_mtim});
+    return status;
+}
+
+static rondo_status copy_unless_current(const char *path, const char *copy)
+{
+    struct original original = {.path = path};
+    TRY(io_open(path, &original.descriptor, &original.status));
+    struct stat existing;
+    const bool current = stat(copy, &existing) == 0 &&
+                         existing.st_size == original.status.st_size &&
+                         existing.st_mtim.tv_sec == original.status.st_mtim.tv_sec &&
+                         existing.st_mtim.tv_nsec == original.status.st_mtim.tv_nsec;
+    const rondo_status status = current ? RONDO_OK : file_replace(copy, write_copy, &original);
+    close(original.descriptor);
+    return status;
+}
+
+/* Copies are named for the original's whole path, so that data sets can share a folder. */
+static rondo_status stage_shard(struct shard *shard, const char *folder, bool mine)
+{
+    char **path = &shard->text[SHARD_PIXEL_FILE], *copy = NULL, real[PATH_MAX];
+    if (!realpath(*path, real))
+        return FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", *path, strerror(errno));
+    TRY(format_text(&copy, "%s/%016" PRIx64 "-%.200s", folder, hash_text(0, real),
+                    io_base_name(real)));
+    const rondo_status status = mine ? copy_unless_current(*path, copy) : RONDO_OK;
+    free(*path);
+    *path = copy;
+    shard->examined_here = false;
+    return status;
+}
+
+static rondo_status stage_share(struct index *index, const char *folder, const rondo_group *group)
+{
+    for (int64_t i = 0; i < index->count; i++) {
+        if (!index->shards[i].self_contained)
+            return FAIL(RONDO_ERROR_INPUT,
+                        "%s leaves its images in other files; make shards of it with rondo pack",
+                        index->shards[i].text[SHARD_PATH]);
+    }
+    TRY(make_folders(folder));
+    for (int64_t i = 0; i < index->count; i++)
+        TRY(stage_shard(&index->shards[i], folder,
+                        i % group_local_size(group) == group_local_rank(group)));
+    return RONDO_OK;
+}
+
+rondo_status index_stage(struct index *index, const char *folder, rondo_group *group)
+{
+    rondo_status status = stage_share(index, folder, group);
+    if (status != RONDO_OK)
+        status = rondo_fail(status, "--stage: %s", rondo_error_message());
+    return rondo_group_agree(group, status);
+}

@@ -1,0 +1,122 @@
+/* The inside of a data set, for data/ alone. */
+#ifndef DATA_DATASET_STATE_H
+#define DATA_DATASET_STATE_H
+
+#include "data/dataset/dataset.h"
+#include "data/image/photo.h"
+#include "data/shards/store.h"
+
+enum { DEFAULT_PHOTO_SIDE = 224 };
+
+enum dataset_text { DATASET_PATH, DATASET_LAYOUT, DATASET_STORAGE, DATASET_ADVICE, DATASET_TEXTS };
+
+struct rondo_dataset {
+    rondo_dataset_info info;
+    rondo_group *group;
+    struct store *store;      /* NULL unless its samples are in HDF5 files */
+    struct names photo_files; /* if its samples are files of their own */
+    int64_t *members;         /* [samples] rising places in the store, or NULL for all of them */
+    uint8_t *images;          /* if it holds copies of the caller's arrays */
+    int32_t *labels;
+    int sharers; /* beside the first owner */
+    bool in_order;
+    bool resizes; /* its images do not all have the size that the network sees */
+    struct reading reading;
+    bool follows;  /* its options said how to treat metadata, by themselves or through a reading */
+    bool unscaled; /* 8-bit and 16-bit values become floats as they are */
+    bool held_out;
+    bool checked, divides; /* by and from rondo_dataset_check */
+    bool remarked;         /* on how its classes meet a model's */
+    struct names file_names;
+    const struct shard *named_shard; /* whose file names those are */
+    int64_t *class_counts;
+    int32_t *model_classes; /* [classes]: the label that each class is given out as */
+    char *text[DATASET_TEXTS];
+};
+
+static inline struct image_shape dataset_shape(const rondo_dataset *dataset)
+{
+    const rondo_dataset_info *info = &dataset->info;
+    return (struct image_shape){info->height, info->width, info->channels, info->pixel_type};
+}
+
+static inline bool dataset_applies_cf(const rondo_dataset *dataset)
+{
+    return dataset->reading.cf_attributes != RONDO_METADATA_IGNORE;
+}
+
+static inline bool dataset_turns_upright(const rondo_dataset *dataset)
+{
+    return dataset->reading.exif_rotation != RONDO_METADATA_IGNORE;
+}
+
+/* A view of all the samples in a data set's store, whatever was split off. It owns nothing. */
+static inline rondo_dataset dataset_unsplit(const rondo_dataset *dataset)
+{
+    rondo_dataset whole = *dataset;
+    whole.members = NULL;
+    whole.info.samples = store_index(dataset->store)->samples;
+    return whole;
+}
+
+/* Checks a caller's options, reads their `reading`, and lets that settle their use of metadata. */
+rondo_status dataset_adopt_options(const rondo_dataset_options *given,
+                                   rondo_dataset_options *options, struct reading *followed);
+
+/* Settles the shape and type that the network sees, and the rest of the data set's `reading`. Of
+ * photos, `stored` has height and width 0 if they differ. */
+rondo_status dataset_settle_reading(rondo_dataset *dataset, const rondo_dataset_options *options,
+                                    const struct reading *followed, struct image_shape stored);
+
+/* Whether CF attributes are in force, so that values may be missing. */
+bool dataset_is_masked(const rondo_dataset *dataset);
+
+/* What the samples of a data set with a store have in common, once they are decoded. */
+struct image_shape dataset_stored_shape(const rondo_dataset *dataset, bool cf_attributes);
+
+/* Local. A hash of some of its images as they are stored, spread evenly. */
+rondo_status dataset_hash_some(const rondo_dataset *dataset, uint64_t *hash);
+
+/* rondo_dataset_open for reading once and in order, which needs no cache and no advice. */
+rondo_status dataset_open_in_order(const rondo_dataset_options *options, rondo_group *group,
+                                   rondo_dataset **dataset);
+
+/* Finishes a data set that has no store, and whose `info` has its numbers. */
+rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words);
+
+/* A data set that reads the same store in the same way, and has yet to get its members. */
+rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **result);
+
+/* Returns `status`, having closed the data set if that is a failure. */
+rondo_status dataset_keep_unless_failed(rondo_status status, rondo_dataset **dataset);
+
+/* photo_begin for a file, which is read into `file`. */
+rondo_status photo_file_begin(const char *path, struct buffer *file, struct photo_decoder *decoder,
+                              struct image_shape *shape);
+
+/* Where a sample is stored. */
+struct place {
+    const struct shard *shard;
+    int64_t row;
+    int32_t class; /* from 0, among the data set's own */
+};
+struct place dataset_place(const rondo_dataset *dataset, int64_t sample);
+
+/* Settles the label base and the number of classes, and checks every label against them. */
+rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options,
+                                    const struct reading *followed);
+
+/* Warns of labels that can hardly be what the user meant. */
+void dataset_remark_on_labels(const rondo_dataset *dataset);
+
+/* Warns where labels meet a model's classes by their numbers, and that is in doubt. */
+void dataset_remark_on_match(const rondo_dataset *dataset, int64_t classes,
+                             const char *const *names);
+
+/* Counts the samples of each class, and gives classes out as themselves. */
+rondo_status dataset_count_classes(rondo_dataset *dataset);
+
+/* Puts layout, storage and advice into words, and has rank 0 log what the user should know. */
+rondo_status dataset_explain(rondo_dataset *dataset, const rondo_dataset_options *options);
+
+#endif

@@ -1,0 +1,93 @@
+/* Timing the loader alone: batches are asked for as a trainer asks, and dropped once ready. */
+#include "data/loader/draw.h"
+
+#include "data/dataset/state.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+enum { DEPTH = 3 };
+
+rondo_status draw_adopt(const rondo_draw_options *given, rondo_draw_options *options,
+                        struct loader_options *loading)
+{
+    *options = (rondo_draw_options)RONDO_DRAW_OPTIONS_INIT;
+    TRY(options_adopt(options, given, "rondo_draw_options"));
+    if (options->samples < 1 || options->batch_size < 1 || options->threads < 1)
+        return FAIL(RONDO_ERROR_INPUT, "--samples, --batch-size and --threads must be at least 1");
+    *loading = (struct loader_options){.training = true,
+                                       .shuffle = options->shuffle,
+                                       .augment = options->augment,
+                                       .seed = options->seed,
+                                       .threads = (int)min64(options->threads, INT32_MAX),
+                                       .depth = DEPTH};
+    return RONDO_OK;
+}
+
+struct timing {
+    rondo_dataset *dataset;
+    rondo_draw_options options;
+    struct loader *loader;
+    int64_t share;   /* the most samples of a batch that this rank reads */
+    uint8_t *images; /* [DEPTH][share] */
+    int32_t *labels;
+};
+
+static rondo_status prepare(struct timing *t, const rondo_draw_options *given)
+{
+    struct loader_options loading;
+    TRY(draw_adopt(given, &t->options, &loading));
+    const int64_t batch =
+        min64(t->options.batch_size, min64(t->options.samples, t->dataset->info.samples));
+    const size_t bytes = (size_t)image_bytes(dataset_shape(t->dataset));
+    t->share = ceil_div(batch, rondo_group_size(t->dataset->group));
+    TRY(allocate_zeroed((void **)&t->images, DEPTH * t->share, bytes));
+    TRY(ALLOCATE(&t->labels, DEPTH * t->share));
+    return loader_open(t->dataset, &loading, &t->loader);
+}
+
+static rondo_status draw_batches(const struct timing *t)
+{
+    const int rank = rondo_group_rank(t->dataset->group),
+              ranks = rondo_group_size(t->dataset->group);
+    const int64_t samples = t->dataset->info.samples,
+                  bytes = image_bytes(dataset_shape(t->dataset));
+    int64_t submitted = 0;
+    for (int64_t drawn = 0; drawn < t->options.samples; submitted++) {
+        if (submitted >= DEPTH)
+            TRY(loader_wait(t->loader));
+        const int64_t place = drawn % samples, slot = submitted % DEPTH * t->share;
+        const int64_t batch =
+            min64(t->options.batch_size, min64(samples - place, t->options.samples - drawn));
+        const int64_t begin = share_begin(batch, ranks, rank);
+        loader_submit(t->loader,
+                      (struct loader_request){drawn / samples, place + begin,
+                                              share_begin(batch, ranks, rank + 1) - begin,
+                                              t->images + slot * bytes, t->labels + slot});
+        drawn += batch;
+    }
+    for (int64_t left = min64(DEPTH, submitted); left > 0; left--)
+        TRY(loader_wait(t->loader));
+    return RONDO_OK;
+}
+
+rondo_status rondo_dataset_time_loader(rondo_dataset *dataset, const rondo_draw_options *options,
+                                       double *seconds)
+{
+    REQUIRE(dataset);
+    REQUIRE(seconds);
+    struct timing timing = {.dataset = dataset};
+    rondo_status status = rondo_group_agree(dataset->group, prepare(&timing, options));
+    const double start = clock_seconds();
+    if (status == RONDO_OK)
+        status = rondo_group_agree(dataset->group, draw_batches(&timing));
+    *seconds = clock_seconds() - start;
+    loader_close(timing.loader);
+    free(timing.images);
+    free(timing.labels);
+    return status == RONDO_OK ? group_broadcast(dataset->group, seconds, sizeof *seconds, 0)
+                              : status;
+}

@@ -1,0 +1,237 @@
+/* Requests wait in a ring. Workers take them oldest first, a slice at a time, so that all threads
+ * work on the batch that is needed next. */
+#include "data/loader/loader.h"
+
+#include "core/os/thread.h"
+#include "data/dataset/order.h"
+#include "data/dataset/sample.h"
+#include "data/image/augment.h"
+#include "util/clock.h"
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+enum { MAX_WORKERS = 64, SLICES_PER_WORKER = 4, MAX_SLICE = 256 };
+
+/* In standard deviations from the mean. */
+enum { FARTHEST_PADDING = 4, FARTHEST_VALUE = 1000000 };
+
+struct slot {
+    struct loader_request request;
+    int64_t claimed, finished; /* samples */
+    struct loader_span read;
+    rondo_status status;
+    int64_t
+        failed_at; /* the earliest failure is reported, whichever thread came to its own first */
+    char message[MESSAGE_BYTES];
+};
+
+struct loader {
+    const rondo_dataset *dataset;
+    struct loader_options options;
+    float *fill, *padding, limit; /* for each view */
+    pthread_t workers[MAX_WORKERS];
+    int worker_count;
+    struct loader_span last_read;
+
+    pthread_mutex_t lock; /* guards the rest */
+    pthread_cond_t work_arrived, request_finished;
+    struct slot *slots;                  /* [depth] */
+    int64_t waited, claiming, submitted; /* counts of requests, in rising order */
+    bool closing;
+};
+
+static struct slot *slot_of(const struct loader *loader, int64_t request)
+{
+    return &loader->slots[request % loader->options.depth];
+}
+
+static rondo_status read_slice(const struct loader *loader, struct sample_reader *reader,
+                               const struct loader_request *request, int64_t begin, int64_t end)
+{
+    const struct loader_options *options = &loader->options;
+    const int64_t samples = loader->dataset->info.samples;
+    if (request->first < 0 || request->count > samples - request->first)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%" PRId64 " samples from place %" PRId64
+                    " were asked of %s, which has %" PRId64,
+                    request->count, request->first, loader->dataset->info.path, samples);
+    const struct view view = {options->training ? options->augment : 0,
+                              loader->fill,
+                              loader->padding,
+                              loader->limit,
+                              options->seed,
+                              request->epoch};
+    const struct order order = order_make(
+        samples, random_stream(options->seed, RANDOM_ORDER, (uint64_t)request->epoch, 0));
+    const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
+    for (int64_t i = begin; i < end; i++) {
+        const int64_t place = request->first + i;
+        const int64_t sample =
+            options->training && options->shuffle ? order_at(&order, place) : place;
+        TRY(sample_read(loader->dataset, reader, sample, &view,
+                        (uint8_t *)request->images + i * bytes, &request->labels[i]));
+    }
+    return RONDO_OK;
+}
+
+/* Called with the lock, which it gives up while reading. */
+static void work_on_slice(struct loader *loader, struct sample_reader *reader)
+{
+    struct slot *slot = slot_of(loader, loader->claiming);
+    const int64_t count = slot->request.count, begin = slot->claimed;
+    const int64_t slices = (int64_t)SLICES_PER_WORKER * loader->options.threads;
+    const int64_t end = min64(count, begin + min64(MAX_SLICE, ceil_div(count, slices)));
+    slot->claimed = end;
+    if (begin == 0)
+        slot->read.begin = clock_seconds();
+    loader->claiming += end == count;
+
+    pthread_mutex_unlock(&loader->lock);
+    const rondo_status read = read_slice(loader, reader, &slot->request, begin, end);
+    const rondo_status unchanged = store_reader_check(&reader->store);
+    const rondo_status status = unchanged == RONDO_OK ? read : unchanged;
+    pthread_mutex_lock(&loader->lock);
+
+    if (status != RONDO_OK && (slot->status == RONDO_OK || begin < slot->failed_at)) {
+        slot->status = status;
+        slot->failed_at = begin;
+        snprintf(slot->message, sizeof slot->message, "%s", rondo_error_message());
+    }
+    slot->finished += end - begin;
+    if (slot->finished == count) {
+        slot->read.end = clock_seconds();
+        pthread_cond_signal(&loader->request_finished);
+    }
+}
+
+static void *work(void *argument)
+{
+    struct loader *loader = argument;
+    struct sample_reader reader = {.store.defers_checks = true};
+    pthread_mutex_lock(&loader->lock);
+    while (!loader->closing) {
+        if (loader->claiming == loader->submitted)
+            pthread_cond_wait(&loader->work_arrived, &loader->lock);
+        else if (slot_of(loader, loader->claiming)->request.count == 0)
+            loader->claiming++;
+        else
+            work_on_slice(loader, &reader);
+    }
+    pthread_mutex_unlock(&loader->lock);
+    sample_reader_free(&reader);
+    return NULL;
+}
+
+static rondo_status start_workers(struct loader *loader)
+{
+    for (; loader->worker_count < loader->options.threads; loader->worker_count++)
+        TRY(thread_start(&loader->workers[loader->worker_count], work, loader));
+    return RONDO_OK;
+}
+
+/* Crops are padded with 0, as in torchvision, unless that is far from a float channel's values. */
+static rondo_status take_normalization(struct loader *loader, const float *mean, const float *std)
+{
+    const rondo_dataset_info *info = &loader->dataset->info;
+    TRY(ALLOCATE(&loader->fill, info->channels));
+    memcpy(loader->fill, mean, (size_t)info->channels * sizeof *mean);
+    if (info->pixel_type == RONDO_PIXEL_UINT8 || !std)
+        return RONDO_OK;
+    TRY(ALLOCATE(&loader->padding, info->channels));
+    for (int64_t c = 0; c < info->channels; c++) {
+        loader->padding[c] = fabsf(mean[c]) > FARTHEST_PADDING * std[c] ? mean[c] : 0;
+        loader->limit =
+            fmaxf(loader->limit, fminf(FLT_MAX, fabsf(mean[c]) + FARTHEST_VALUE * std[c]));
+    }
+    /* The limit is in the network's units, and bytes are compared before they are divided. */
+    loader->limit = fmaxf(loader->limit, UINT8_MAX);
+    return RONDO_OK;
+}
+
+static rondo_status prepare(struct loader *loader)
+{
+    if (loader->options.mean)
+        TRY(take_normalization(loader, loader->options.mean, loader->options.std));
+    TRY(ALLOCATE(&loader->slots, loader->options.depth));
+    return start_workers(loader);
+}
+
+rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *options,
+                         struct loader **result)
+{
+    *result = NULL;
+    if (options->augment & (RONDO_AUGMENT_MIXUP | RONDO_AUGMENT_CUTMIX))
+        return FAIL(RONDO_ERROR_INPUT,
+                    "mixup and cutmix pair the samples of a micro-batch, so only "
+                    "training applies them; leave them out of --augment here");
+    if (options->augment & ~(unsigned)AUGMENT_KNOWN)
+        return FAIL(RONDO_ERROR_INPUT, "the augmentation bits 0x%x are not ones that rondo knows",
+                    options->augment & ~(unsigned)AUGMENT_KNOWN);
+    struct loader *loader = NULL;
+    TRY(ALLOCATE(&loader, 1));
+    loader->dataset = dataset;
+    loader->options = *options;
+    loader->options.threads = (int)min64(MAX_WORKERS, max64(1, options->threads));
+    loader->options.depth = (int)max64(1, options->depth);
+    pthread_mutex_init(&loader->lock, NULL);
+    pthread_cond_init(&loader->work_arrived, NULL);
+    pthread_cond_init(&loader->request_finished, NULL);
+    const rondo_status status = prepare(loader);
+    if (status == RONDO_OK)
+        *result = loader;
+    else
+        loader_close(loader);
+    return status;
+}
+
+void loader_submit(struct loader *loader, struct loader_request request)
+{
+    pthread_mutex_lock(&loader->lock);
+    struct slot *slot = slot_of(loader, loader->submitted++);
+    slot->request = request;
+    slot->claimed = slot->finished = 0;
+    slot->status = RONDO_OK;
+    pthread_mutex_unlock(&loader->lock);
+    pthread_cond_broadcast(&loader->work_arrived);
+}
+
+rondo_status loader_wait(struct loader *loader)
+{
+    pthread_mutex_lock(&loader->lock);
+    const struct slot *slot = slot_of(loader, loader->waited++);
+    while (slot->finished < slot->request.count)
+        pthread_cond_wait(&loader->request_finished, &loader->lock);
+    loader->last_read = slot->read;
+    loader->claiming = max64(loader->claiming, loader->waited); /* past an empty request */
+    pthread_mutex_unlock(&loader->lock);
+    return slot->status == RONDO_OK ? RONDO_OK : rondo_fail(slot->status, "%s", slot->message);
+}
+
+struct loader_span loader_last_read(const struct loader *loader)
+{
+    return loader->last_read;
+}
+
+void loader_close(struct loader *loader)
+{
+    if (!loader)
+        return;
+    pthread_mutex_lock(&loader->lock);
+    loader->closing = true;
+    pthread_mutex_unlock(&loader->lock);
+    pthread_cond_broadcast(&loader->work_arrived);
+    for (int i = 0; i < loader->worker_count; i++)
+        pthread_join(loader->workers[i], NULL);
+    pthread_cond_destroy(&loader->work_arrived);
+    pthread_cond_destroy(&loader->request_finished);
+    pthread_mutex_destroy(&loader->lock);
+    free(loader->fill);
+    free(loader->padding);
+    free(loader->slots);
+    free(loader);
+}

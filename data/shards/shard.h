@@ -1,0 +1,90 @@
+/* One file's part of a data set: all that a rank needs to read it without looking at it first. */
+#ifndef DATA_SHARDS_SHARD_H
+#define DATA_SHARDS_SHARD_H
+
+#include "data/hdf5/cf.h"
+#include "data/hdf5/storage.h"
+#include "data/reading.h"
+
+/* The newest layout of packed shards that this version reads. docs/data.md defines it. */
+enum { SHARD_FORMAT = 2 };
+
+/* No file may claim more; it keeps a damaged header from asking for all memory. */
+#define SHARD_MAX_SAMPLES ((int64_t)1 << 31)
+
+enum shard_text {
+    SHARD_PATH,        /* as the user knows it */
+    SHARD_PIXEL_FILE,  /* to open for pixels: perhaps a linked file, or a staged copy */
+    SHARD_PIXEL_ARRAY, /* the images' path in SHARD_PATH */
+    SHARD_LABELS,      /* FILE:/path */
+    SHARD_READING,     /* what was inferred, in words */
+    SHARD_TEXTS
+};
+
+struct shard {
+    int64_t samples;
+    int64_t first;            /* its first sample's place in the data set */
+    struct image_shape shape; /* photos of differing sizes have height and width 0 */
+    rondo_layout layout;
+    struct storage storage;
+    struct cf cf;            /* zeros if its attributes were not asked for */
+    struct stamp stamp;      /* of SHARD_PIXEL_FILE, when it was examined */
+    bool examined_here;      /* by this rank, so the file that it reads is no copy */
+    uint64_t class_names;    /* a hash of them, or 0 if it has none */
+    bool photos;             /* its samples are image files, end to end */
+    bool packed;             /* by rondo */
+    bool upright;            /* it was packed for its photos' EXIF rotation to be applied */
+    bool named;              /* it has /names, with a file's name for each sample */
+    bool standard;           /* laid out as rondo's own shards are, so nothing was inferred */
+    bool one_hot, matlab;    /* of its labels */
+    bool self_contained;     /* a copy of SHARD_PIXEL_FILE holds all its pixels */
+    char *text[SHARD_TEXTS]; /* never NULL in a shard that was scanned */
+    int32_t *labels;         /* [samples], as stored */
+    int64_t *offsets;        /* [samples + 1] into the bytes of photos, or NULL */
+};
+
+/* A file or folder, and a group or dataset in it. */
+struct location {
+    char *file;
+    char *inside; /* "/" if none was named */
+};
+
+/* Splits FILE, FILE:/path or FILE:path. Fails if there is no such file. */
+rondo_status location_parse(const char *text, struct location *location);
+void location_free(struct location *location);
+
+/* Examines one file, and reads its labels and class names. `labels` may be NULL. Free the shard
+ * even after a failure. */
+rondo_status shard_scan(struct location images, const struct location *labels,
+                        const rondo_dataset_options *options, const struct reading *followed,
+                        struct shard *shard, struct names *class_names);
+
+/* Adds the file names of a shard that is `named`. */
+rondo_status shard_read_names(const struct shard *shard, struct names *names);
+
+/* How a shard's stored rows become images. */
+struct decoding {
+    struct number_type number;
+    const struct packing *packing; /* NULL for none */
+    struct image_shape shape;
+    bool bytes; /* its values are those of uint8, even if they come as floats so that some can be
+                   NaN */
+};
+struct decoding shard_decoding(const struct shard *shard, bool cf_attributes);
+
+void shard_free(struct shard *shard);
+
+/* Adds the shards of a folder to `paths`, in name order. Fails if there are none, or if part of a
+ * pack is missing. */
+rondo_status shards_list(const char *folder, struct names *paths);
+
+bool shard_has_hdf5_name(const char *name);
+
+/* The name that packing gives shard `index` of `count`, and the reverse. */
+struct shard_name {
+    char text[64];
+};
+struct shard_name shard_name(int64_t index, int64_t count);
+bool shard_name_parse(const char *name, int64_t *index, int64_t *count);
+
+#endif

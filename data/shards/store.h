@@ -1,0 +1,53 @@
+/* The stored bytes of samples, for any number of threads.
+ *
+ * Open files and decompressed blocks are both kept until their allowance is spent, and then never
+ * dropped. Under a shuffle no eviction rule would hit more often, and this way a hit takes no lock.
+ * Past the allowance, each reader holds on to its latest file and block, which serves reading in
+ * order. */
+#ifndef DATA_SHARDS_STORE_H
+#define DATA_SHARDS_STORE_H
+
+#include "data/shards/index.h"
+
+struct store;
+struct handle;
+
+/* Takes over the index, even if it fails. */
+rondo_status store_create(struct index index, int64_t cache_bytes, struct store **result);
+struct store *store_share(struct store *store);
+void store_release(struct store *store); /* accepts NULL */
+
+const struct index *store_index(const struct store *store);
+
+/* The rows that are decompressed together; 0 for a shard that is read with pread. */
+int64_t store_block_rows(const struct shard *shard);
+
+enum { STORE_MOST_UNCHECKED = 16 };
+
+/* One thread's state. Starts zeroed. */
+struct store_reader {
+    struct handle *handle;
+    struct buffer rows; /* the latest block or sample */
+    const void *block;  /* identifies the block in `rows`; NULL for none */
+    struct chunk chunk;
+    bool defers_checks; /* its owner calls store_reader_check before using what it read */
+    const struct handle *unchecked[STORE_MOST_UNCHECKED];
+    int unchecked_count;
+};
+
+struct stored_sample {
+    const uint8_t *bytes; /* valid until the reader's next use */
+    int64_t count;
+};
+
+/* `room`, if not NULL, is memory that the sample may be read straight into. */
+rondo_status store_read(struct store *store, struct store_reader *reader, const struct shard *shard,
+                        int64_t row, void *room, struct stored_sample *sample);
+
+/* Fails if a file that was read since the last call has changed. For small samples, one look at a
+ * file for each read would cost about half as much as the reading. */
+rondo_status store_reader_check(struct store_reader *reader);
+
+void store_reader_free(struct store_reader *reader);
+
+#endif

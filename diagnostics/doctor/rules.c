@@ -1,0 +1,264 @@
+#include "diagnostics/doctor/rules.h"
+
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <inttypes.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+/* Shares of the typical rank's speed. Reading varies more, and is hidden behind compute. */
+static const double slow_compute = 0.8, slow_reading = 0.5;
+
+static const double resnet50_gradient_bytes = 4 * 25.56e6;
+static const int64_t enough_lockable_bytes = (int64_t)1 << 30;
+
+RONDO_PRINTF(2) static bool say(struct patient *patient, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(patient->message, sizeof patient->message, format, arguments);
+    va_end(arguments);
+    return true;
+}
+
+/* What the ranks on one host have between them. */
+struct household {
+    int ranks, threads;
+    int64_t cores, offered_cores; /* that they may run on, and that their launcher may */
+};
+
+static struct household household_of(const struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts, *all = patient->checkup->facts;
+    struct household household = {0};
+    cpu_set_t cores = own->cores;
+    for (const struct rank_facts *other = all; other < all + patient->checkup->ranks; other++) {
+        if (other->host != own->host)
+            continue;
+        household.ranks++;
+        household.threads += other->placement.threads;
+        CPU_OR(&cores, &cores, &other->cores);
+    }
+    household.cores = min64(CPU_COUNT(&cores), own->core_quota);
+    household.offered_cores = min64(CPU_COUNT(&own->launcher_cores), own->core_quota);
+    return household;
+}
+
+static bool on_gpus(const struct patient *patient)
+{
+    return patient->checkup->context->device->kind != RONDO_DEVICE_CPU;
+}
+
+static bool gpu_missing(struct patient *patient)
+{
+    const struct kept_error *no_gpu = &patient->facts->no_gpu;
+    return patient->checkup->refusal.status && no_gpu->status &&
+           say(patient, "%s", no_gpu->message);
+}
+
+static bool devices_refused(struct patient *patient)
+{
+    const rondo_checkup *checkup = patient->checkup;
+    for (int rank = 0; checkup->refusal.status && rank < checkup->ranks; rank++) {
+        if (checkup->facts[rank].no_gpu.status)
+            return false; /* gpu_missing says more */
+    }
+    return checkup->refusal.status && say(patient, "%s", checkup->refusal.message);
+}
+
+static bool data_unreadable(struct patient *patient)
+{
+    const struct kept_error *error = &patient->facts->data_error;
+    return error->status && say(patient, "%s", error->message);
+}
+
+static bool data_differs(struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts, *first = patient->checkup->facts;
+    while (first < own && first->samples == 0)
+        first++;
+    return own->samples > 0 && own->data_digest != first->data_digest &&
+           say(patient,
+               "the data here (%" PRId64 " samples) is not the same as rank %d's (%" PRId64 ")",
+               own->samples, (int)(first - patient->checkup->facts), first->samples);
+}
+
+static bool wrong_sum(struct patient *patient)
+{
+    return patient->facts->wrong_sums > 0 &&
+           say(patient, "%" PRId64 " elements of the all-reduce's sum are wrong",
+               patient->facts->wrong_sums);
+}
+
+static bool versions_differ(struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts, *first = patient->checkup->facts;
+    const char *const versions[][3] = {
+        {"MPI", own->mpi, first->mpi},
+        {"NCCL", own->gpu.nccl, first->gpu.nccl},
+        {"the CUDA runtime", own->gpu.cuda, first->gpu.cuda},
+        {"cuBLAS", own->gpu.cublas, first->gpu.cublas},
+        {"cuDNN", own->gpu.cudnn, first->gpu.cudnn},
+        {"the NVIDIA driver", own->gpu.driver, first->gpu.driver},
+        {"HDF5", own->hdf5, first->hdf5},
+    };
+    for (int i = 0; i < COUNT_OF(versions); i++) {
+        const char *name = versions[i][0], *here = versions[i][1], *there = versions[i][2];
+        if (*here && *there && strcmp(here, there) != 0)
+            return say(patient, "%s is %s here, but %s on rank 0", name, here, there);
+    }
+    return false;
+}
+
+static bool gpu_shared(struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts;
+    if (!on_gpus(patient) || patient->checkup->ranks == 1)
+        return false;
+    if (own->device_sharers > 1)
+        return say(patient, "%d ranks share a GPU, so gradients go through host memory and MPI",
+                   own->device_sharers);
+    return own->partitioned &&
+           say(patient,
+               "NCCL does not take MIG slices, so gradients go through host memory and MPI");
+}
+
+static bool gpus_idle(struct patient *patient)
+{
+    const int ranks = household_of(patient).ranks, gpus = patient->facts->gpu.visible;
+    return on_gpus(patient) && ranks < gpus &&
+           say(patient, "the job uses %d of the host's %d GPUs", ranks, gpus);
+}
+
+static bool cores_crowded(struct patient *patient)
+{
+    const struct household household = household_of(patient);
+    const rondo_placement *own = &patient->facts->placement;
+    if (household.threads > household.cores)
+        return say(patient, "the host runs %d threads, and its ranks' cores number %" PRId64,
+                   household.threads, household.cores);
+    return own->threads > own->cores &&
+           say(patient, "a rank runs %d threads, and its cores number %d", own->threads,
+               own->cores);
+}
+
+static bool cores_idle(struct patient *patient)
+{
+    const struct household household = household_of(patient);
+    return household.cores < household.offered_cores &&
+           say(patient, "the ranks are bound to %" PRId64 " of the host's %" PRId64 " cores",
+               household.cores, household.offered_cores);
+}
+
+static bool slow_rank(struct patient *patient)
+{
+    const double share = patient->facts->gflops / patient->typical_gflops;
+    return share < slow_compute &&
+           say(patient,
+               "%s computes at %.0f%% of the typical rank's speed, and every step waits for it",
+               patient->facts->placement.host, 100 * share);
+}
+
+static bool slow_data(struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts;
+    return own->samples > 0 && own->images_per_second < slow_reading * patient->typical_reading &&
+           say(patient, "%s reads the data at %.0f%% of the typical rank's speed",
+               own->placement.host, 100 * own->images_per_second / patient->typical_reading);
+}
+
+static bool on_sockets(const struct patient *patient)
+{
+    return patient->facts->carrier.kind == LINK_SOCKETS;
+}
+
+static bool sockets_within_host(struct patient *patient)
+{
+    return on_sockets(patient) && !checkup_spans_hosts(patient->checkup) &&
+           say(patient, "%s sends through TCP, although all ranks are on one host",
+               patient->checkup->network.transport);
+}
+
+static bool sockets_despite_rdma(struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts;
+    return on_sockets(patient) && checkup_spans_hosts(patient->checkup) &&
+           own->rdma_port.kind == LINK_RDMA &&
+           say(patient, "%s sends through TCP over %s, although the RDMA adapter %s is active",
+               patient->checkup->network.transport, own->carrier.name, own->rdma_port.name);
+}
+
+static bool little_lockable_memory(struct patient *patient)
+{
+    const struct rank_facts *own = patient->facts;
+    return checkup_spans_hosts(patient->checkup) && own->rdma_port.kind == LINK_RDMA &&
+           own->lockable_bytes < enough_lockable_bytes &&
+           say(patient, "only %s of memory may be locked, and RDMA locks its buffers",
+               format_bytes(own->lockable_bytes).text);
+}
+
+static bool sockets_between_hosts(struct patient *patient)
+{
+    const rondo_network_health *network = &patient->checkup->network;
+    return on_sockets(patient) && checkup_spans_hosts(patient->checkup) &&
+           say(patient, "summing resnet50's gradients over TCP would take about %.2g s a step",
+               network->seconds * resnet50_gradient_bytes / (double)network->bytes);
+}
+
+static bool no_gpu(struct patient *patient)
+{
+    const struct kept_error *reason = &patient->facts->no_gpu;
+    return !patient->checkup->refusal.status && reason->status &&
+           say(patient, "training would use the CPU: %s", reason->message);
+}
+
+#define AN_ERROR(status) RONDO_SEVERITY_ERROR, RONDO_ERROR_##status
+#define A_WARNING RONDO_SEVERITY_WARNING, RONDO_OK
+#define A_NOTE RONDO_SEVERITY_NOTE, RONDO_OK
+
+const struct rule doctor_rules[] = {
+    {"wrong-sum", AN_ERROR(COMM), wrong_sum,
+     "do not train on these hosts; run doctor on pairs of them to find the faulty one, and test "
+     "its "
+     "memory, GPUs and network adapter"},
+    {"gpu-missing", AN_ERROR(UNAVAILABLE), gpu_missing,
+     "make nvidia-smi work where these ranks run, leave their hosts out, or give --device cpu"},
+    {"device-refused", AN_ERROR(UNAVAILABLE), devices_refused,
+     "give every rank the same --device, and a --precision and --isa that all hosts have"},
+    {"data-unreadable", AN_ERROR(INPUT), data_unreadable,
+     "mount or copy the data at the same path on every host, readable by this user"},
+    {"data-differs", AN_ERROR(INPUT), data_differs,
+     "copy the data to this host again, or keep one copy on a shared file system"},
+    {"versions-differ", A_WARNING, versions_differ,
+     "install the same version on every host, or pass the library path on with mpirun -x "
+     "LD_LIBRARY_PATH"},
+    {"gpu-shared", A_WARNING, gpu_shared,
+     "start one rank for each whole GPU, with mpirun --map-by ppr:GPUS:node or srun "
+     "--ntasks-per-node=GPUS"},
+    {"gpus-idle", A_WARNING, gpus_idle,
+     "start one rank for each GPU, with mpirun --map-by ppr:GPUS:node or srun "
+     "--ntasks-per-node=GPUS"},
+    {"cores-crowded", A_WARNING, cores_crowded,
+     "start fewer ranks on the host, give a smaller --threads, or ask for more cores"},
+    {"cores-idle", A_WARNING, cores_idle,
+     "give mpirun --bind-to none or --map-by slot:PE=CORES, or give srun --cpus-per-task"},
+    {"slow-rank", A_WARNING, slow_rank,
+     "look for other programs and for throttling with top or nvidia-smi; if the hardware differs, "
+     "train with --balance"},
+    {"slow-data", A_WARNING, slow_data,
+     "train with --stage DIR on the host's own disk, or give the rank more cores"},
+    {"tcp-within-host", A_WARNING, sockets_within_host,
+     "allow shared memory: leave vader or sm in Open MPI's btl list, unset NCCL_P2P_DISABLE and "
+     "NCCL_SHM_DISABLE, and give a container more /dev/shm"},
+    {"tcp-despite-rdma", A_WARNING, sockets_despite_rdma,
+     "for NCCL, install libibverbs and its providers and unset NCCL_IB_DISABLE (NCCL_DEBUG=INFO "
+     "shows its choice); for Open MPI, give mpirun --mca pml ucx"},
+    {"memlock-low", A_WARNING, little_lockable_memory,
+     "set memlock to unlimited in /etc/security/limits.conf, and LimitMEMLOCK=infinity for slurmd"},
+    {"tcp-between-hosts", A_NOTE, sockets_between_hosts,
+     "choose a --batch-size whose step takes longer than that; to use a faster interface, name it "
+     "in NCCL_SOCKET_IFNAME or Open MPI's btl_tcp_if_include"},
+    {"no-gpu", A_NOTE, no_gpu, "none is needed to train on the CPU; --device cpu skips the search"},
+    {NULL},
+};

@@ -1,0 +1,23 @@
+/* Working on the caller's memory: keeping order with its stream, and summing over the ranks. */
+#ifndef ENGINE_CONTEXT_CALLER_H
+#define ENGINE_CONTEXT_CALLER_H
+
+#include "engine/context/context.h"
+
+/* Orders later work on the compute stream after what the caller has queued. */
+rondo_status caller_enter(rondo_context *context);
+
+/* Orders the caller's later work after the compute stream's, by waiting if it set no stream. Call
+ * it also after a failure, whose status it passes on. */
+rondo_status caller_leave(rondo_context *context, rondo_status status);
+
+/* Collective. Sums an aligned array in device memory over the ranks, and waits for the sums. */
+rondo_status caller_sum(rondo_context *context, float *data, int64_t count);
+
+/* Whether a failed sum may still read its array, which must then never be released. */
+bool caller_sum_is_stranded(const rondo_context *context);
+
+/* Releases what those calls keep in the context. */
+void caller_close(rondo_context *context);
+
+#endif

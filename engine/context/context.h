@@ -1,0 +1,36 @@
+#ifndef ENGINE_CONTEXT_CONTEXT_H
+#define ENGINE_CONTEXT_CONTEXT_H
+
+#include "comm/collective.h"
+
+struct rondo_context {
+    rondo_group *group;
+    struct device *device;
+    rondo_context_options settings;
+    char isa[16];
+    rondo_placement *placements; /* [ranks] */
+    int device_sharers;          /* ranks on this rank's device, itself included */
+    bool gpus_are_exclusive;     /* every rank has a whole GPU to itself, as NCCL needs */
+    bool has_spare_core;         /* of this rank's share, beyond those that compute */
+    int users;                   /* models and networks, each of which closes it once more */
+
+    /* Kept by engine/context/caller.c. */
+    void *caller_stream;
+    struct event *handover;
+    struct reducer *reducer;
+};
+
+/* This rank's part of its device's free memory. */
+rondo_status context_available_bytes(const rondo_context *context, int64_t *bytes);
+
+/* As rondo_group_agree, except that a failed device, whose rank may be out of step with the others,
+ * does not wait for them. */
+rondo_status context_agree(const rondo_context *context, rondo_status status);
+
+/* What sums gradients over the ranks. */
+const struct collective_ops *context_transport(const rondo_context *context);
+
+/* Whether this rank speaks for all of them in the log. */
+bool context_is_root(const rondo_context *context);
+
+#endif

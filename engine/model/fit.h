@@ -1,0 +1,24 @@
+/* Compiling a model's program within the device's memory. */
+#ifndef ENGINE_MODEL_FIT_H
+#define ENGINE_MODEL_FIT_H
+
+#include "engine/model/model.h"
+#include "engine/program/program.h"
+
+struct fit {
+    rondo_model *model;
+    const rondo_dataset *data; /* that a feeder will bring; may be NULL */
+    bool training;             /* if not, the program ends at the logits */
+    int64_t batch;
+    int64_t other_bytes; /* that the caller will allocate besides the program and a feeder */
+    const char *flag;    /* that sets the batch, for the refusal; NULL: shrink the batch instead */
+};
+
+/* Collective, and optional before fit_program: the ranks share the program's autotuning. */
+rondo_status fit_autotune(const struct fit *fit);
+
+/* Compiles and allocates the program, or fails with RONDO_ERROR_MEMORY and names a batch that fits.
+ * Destroy the program also after a failure. */
+rondo_status fit_program(const struct fit *fit, struct program *program);
+
+#endif

@@ -1,0 +1,129 @@
+#include "engine/step/updater.h"
+
+#include "util/memory.h"
+
+#include <stdlib.h>
+
+static const float STATISTICS_MOMENTUM = 0.1F;
+
+int64_t updater_device_bytes(const struct parameters *parameters,
+                             const rondo_train_options *options)
+{
+    return (int64_t)sizeof(float) *
+           (optimizer_state_arrays(options) * parameters_trained_floats(parameters) +
+            (options->ema > 0 ? updater_averaged_floats(parameters) : 0));
+}
+
+static rondo_status open_optimizer(struct updater *updater, const rondo_train_options *options)
+{
+    const struct parameters *parameters = updater->parameters;
+    struct trained_tensor *tensors = NULL;
+    TRY(ALLOCATE(&tensors, parameters->item_count));
+    struct optimizer_subject subject = {.values = parameters->values,
+                                        .sums = parameters->sums,
+                                        .floats = parameters_trained_floats(parameters),
+                                        .blocked = updater->blocked,
+                                        .tensors = tensors,
+                                        .rounded = parameters->rounded};
+    for (int i = 0; i < parameters->item_count; i++) {
+        const struct parameter *item = &parameters->items[i];
+        if (item->spec.role == PARAMETER_TRAINED)
+            tensors[subject.tensor_count++] = (struct trained_tensor){
+                item->offset, parameter_elements(&item->spec), item->spec.rank <= 1};
+    }
+    const rondo_status status =
+        optimizer_open(parameters->device, options, &subject, &updater->optimizer);
+    free(tensors);
+    return status;
+}
+
+rondo_status updater_open(struct parameters *parameters, const rondo_train_options *options,
+                          struct updater *updater)
+{
+    struct device *device = parameters->device;
+    *updater = (struct updater){.parameters = parameters};
+    TRY(DEVICE_ALLOCATE(device, &updater->blocked, 1));
+    if (options->ema > 0) {
+        const int64_t floats = updater_averaged_floats(parameters);
+        TRY(DEVICE_ALLOCATE(device, &updater->average, floats));
+        TRY(device_copy_now(device, updater->average, parameters->values,
+                            floats * (int64_t)sizeof(float)));
+    }
+    return open_optimizer(updater, options);
+}
+
+static rondo_status move_statistics(const struct updater *updater, int64_t samples)
+{
+    const struct parameters *parameters = updater->parameters;
+    struct device *device = parameters->device;
+    const int64_t begin = parameters->region[PARAMETER_STATISTIC];
+    const int64_t count = parameters->region[PARAMETER_STATISTIC + 1] - begin;
+    if (count == 0)
+        return RONDO_OK;
+    TRY(updater->optimizer.kernels->average(
+        device, (struct average){parameters->values + begin, parameters->sums + begin, count,
+                                 1 / (float)samples, STATISTICS_MOMENTUM, updater->blocked}));
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums + begin,
+                             count * (int64_t)sizeof(float));
+}
+
+/* As in PyTorch's AveragedModel, it starts from the values after the first update. */
+static rondo_status move_average(const struct updater *updater, int64_t step)
+{
+    const struct parameters *parameters = updater->parameters;
+    const float weight = step == 1 ? 1 : (float)(1 - updater->optimizer.options->ema);
+    return updater->optimizer.kernels->average(
+        parameters->device,
+        (struct average){updater->average, parameters->values, updater_averaged_floats(parameters),
+                         1, weight, updater->blocked});
+}
+
+/* No value may change until every sum is known to be finite, so this cannot be part of the update.
+ * It leaves the gradients to the optimiser's pass over their norms, where there is one. */
+static rondo_status check_sums(const struct updater *updater)
+{
+    const struct parameters *parameters = updater->parameters;
+    const int64_t begin =
+        optimizer_takes_norms(&updater->optimizer) ? parameters_trained_floats(parameters) : 0;
+    return updater->optimizer.kernels->check_finite(parameters->device, parameters->sums + begin,
+                                                    parameters->region[PARAMETER_CONSTANT] - begin,
+                                                    updater->blocked);
+}
+
+rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples)
+{
+    struct parameters *parameters = updater->parameters;
+    /* An update writes the bf16 copy too. A blocked one does not, so a stale copy stays stale. */
+    if (parameters->rounded_version == parameters->version)
+        parameters->rounded_version++;
+    parameters->version++;
+    TRY(check_sums(updater));
+    TRY(optimizer_step(&updater->optimizer, step, lr, samples));
+    TRY(move_statistics(updater, samples));
+    return updater->average ? move_average(updater, step) : RONDO_OK;
+}
+
+/* The contents move, since recordings hold the addresses. The sums, zero now, are the go-between.
+ */
+rondo_status updater_swap_average(const struct updater *updater)
+{
+    struct parameters *parameters = updater->parameters;
+    struct device *device = parameters->device;
+    const int64_t bytes = updater_averaged_floats(parameters) * (int64_t)sizeof(float);
+    parameters->version++;
+    TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->sums, parameters->values, bytes));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->values, updater->average, bytes));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, updater->average, parameters->sums, bytes));
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums, bytes);
+}
+
+void updater_close(struct updater *updater)
+{
+    if (!updater->parameters)
+        return;
+    struct device *device = updater->parameters->device;
+    optimizer_close(&updater->optimizer);
+    device->ops->release(device, MEMORY_DEVICE, updater->blocked);
+    device->ops->release(device, MEMORY_DEVICE, updater->average);
+    *updater = (struct updater){0};
+}

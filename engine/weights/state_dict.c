@@ -1,0 +1,296 @@
+#include "engine/weights/state_dict.h"
+
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdlib.h>
+
+/* DistributedDataParallel and torch.compile each put a prefix before every name. */
+static const char *bare_name(const char *name)
+{
+    static const char *const prefixes[] = {"module.", "_orig_mod.", "module."};
+    for (int i = 0; i < COUNT_OF(prefixes); i++) {
+        if (strncmp(name, prefixes[i], strlen(prefixes[i])) == 0)
+            name += strlen(prefixes[i]);
+    }
+    return name;
+}
+
+const struct stored_tensor *state_dict_find(const struct safetensors *file, const char *name)
+{
+    for (const struct stored_tensor *tensor = file->tensors; tensor < file->tensors + file->count;
+         tensor++) {
+        if (strcmp(tensor->name, name) == 0 || strcmp(bare_name(tensor->name), name) == 0)
+            return tensor;
+    }
+    for (int64_t i = 0; i < file->count; i++) {
+        if (strcmp(file->tensors[i].alias, name) == 0)
+            return &file->tensors[i];
+    }
+    return NULL;
+}
+
+struct tensor_list tensor_list(const struct safetensors *file, const bool *skipped)
+{
+    enum { MOST_NAMES = 5 };
+    struct tensor_list list = {"no other"};
+    int64_t count = 0;
+    int used = 0;
+    for (int64_t i = 0; i < file->count; i++) {
+        if (!(skipped && skipped[i]) && count++ < MOST_NAMES)
+            used += snprintf(list.text + used, sizeof list.text - (size_t)used, "%s%.100s",
+                             used ? ", " : "", file->tensors[i].name);
+    }
+    if (count > MOST_NAMES)
+        snprintf(list.text + used, sizeof list.text - (size_t)used, " and %" PRId64 " more",
+                 count - MOST_NAMES);
+    return list;
+}
+
+struct shape_text {
+    char text[SAFETENSORS_MAX_RANK * 24];
+};
+
+static struct shape_text format_shape(const int64_t *dims, int rank)
+{
+    struct shape_text shape = {""};
+    for (int i = 0; i < rank; i++) {
+        const size_t used = strlen(shape.text);
+        snprintf(shape.text + used, sizeof shape.text - used, "%s%" PRId64, i ? ", " : "", dims[i]);
+    }
+    return shape;
+}
+
+/* The axis on which a tensor may differ from the parameter, or -1. */
+static int adapted_axis(const struct recipient *recipient, int index)
+{
+    const struct parameter *parameter = &recipient->parameters->items[index];
+    const bool in_head =
+        index >= recipient->head_first && index < recipient->head_first + recipient->head_count;
+    if (in_head && recipient->adaptation.head_rows &&
+        parameter->spec.dims[0] == recipient->adaptation.classes)
+        return 0;
+    return recipient->adaptation.new_channels && strcmp(parameter->name, "conv1.weight") == 0 ? 1
+                                                                                              : -1;
+}
+
+static rondo_status check_fit(const struct safetensors *file, const struct stored_tensor *tensor,
+                              const struct recipient *recipient, int index, const bool *wanted)
+{
+    const struct parameter *parameter = &recipient->parameters->items[index];
+    const struct parameter_spec *spec = &parameter->spec;
+    if (!tensor)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s has no tensor %s, which %s needs; beside those that fit, it has %s; rename "
+                    "them, or %s",
+                    file->path, parameter->name, recipient->name, tensor_list(file, wanted).text,
+                    recipient->remedy);
+    const int adapted = adapted_axis(recipient, index);
+    bool fits = tensor->rank == spec->rank && tensor->elements > 0;
+    for (int axis = 0; fits && axis < spec->rank; axis++)
+        fits = axis == adapted
+                   ? axis == 1 || tensor->dims[0] == recipient->adaptation.stored_classes
+                   : tensor->dims[axis] == spec->dims[axis];
+    if (!fits)
+        return FAIL(RONDO_ERROR_INPUT, "%s: the tensor %s is [%s], but %s needs [%s]; %s",
+                    file->path, tensor->name, format_shape(tensor->dims, tensor->rank).text,
+                    recipient->name, format_shape(spec->dims, spec->rank).text, recipient->remedy);
+    return RONDO_OK;
+}
+
+/* No arithmetic reads a counter, so one that is missing, as in early torchvision files, or that
+ * overflowed in a cast to float16, starts again from 0. */
+static rondo_status read_counter(const struct safetensors *file, const struct stored_tensor *tensor,
+                                 struct parameter *parameter)
+{
+    double *value = NULL;
+    if (tensor && tensor->elements == 1)
+        TRY(safetensors_read(file, tensor, &value));
+    parameter->count = value && *value >= 0 && *value <= 0x1p53 ? (int64_t)*value : 0;
+    free(value);
+    return RONDO_OK;
+}
+
+static void put_rows(const double *values, const int32_t *rows, const struct parameter *parameter,
+                     float *host)
+{
+    const int64_t count = parameter_elements(&parameter->spec),
+                  width = count / parameter->spec.dims[0];
+    for (int64_t i = 0; i < count; i++) {
+        if (rows[i / width] >= 0)
+            host[parameter_position(parameter, i)] =
+                (float)values[rows[i / width] * width + i % width];
+    }
+}
+
+/* From [O,stored,H,W] to [O,C,H,W], as timm does it: one channel gets the sum of the stored ones,
+ * and more get them in turn, scaled so that the response to a grey image stays about the same. */
+static void put_channels(const double *values, int64_t stored, const struct parameter *parameter,
+                         float *host)
+{
+    const int64_t *dims = parameter->spec.dims, channels = dims[1], area = dims[2] * dims[3];
+    for (int64_t i = 0; i < dims[0] * channels * area; i++) {
+        const double *filter = values + i / area / channels * stored * area + i % area;
+        double value = channels > 1 ? filter[i / area % channels % stored * area] * (double)stored /
+                                          (double)channels
+                                    : 0;
+        for (int64_t c = 0; channels == 1 && c < stored; c++)
+            value += filter[c * area];
+        host[parameter_position(parameter, i)] = (float)value;
+    }
+}
+
+static rondo_status read_values(const struct safetensors *file, const struct stored_tensor *tensor,
+                                const struct recipient *recipient, int index, float *host)
+{
+    const struct parameter *parameter = &recipient->parameters->items[index];
+    double *values = NULL;
+    TRY(safetensors_read(file, tensor, &values));
+    int64_t finite = 0;
+    while (finite < tensor->elements && fabs(values[finite]) <= FLT_MAX)
+        finite++;
+    const int adapted = finite < tensor->elements ? -1 : adapted_axis(recipient, index);
+    if (adapted == 0)
+        put_rows(values, recipient->adaptation.head_rows, parameter, host);
+    if (adapted == 1)
+        put_channels(values, tensor->dims[1], parameter, host);
+    for (int64_t i = 0; adapted < 0 && finite == tensor->elements && i < finite; i++)
+        host[parameter_position(parameter, i)] = (float)values[i];
+    free(values);
+    if (finite < tensor->elements)
+        return FAIL(RONDO_ERROR_INPUT,
+                    "%s: the tensor %s holds a number that is not finite; use earlier weights, or "
+                    "save them in a wider type",
+                    file->path, tensor->name);
+    return RONDO_OK;
+}
+
+/* Fine-tuning does without what lies beside the network, such as a head of several layers. */
+static rondo_status check_rest(const struct safetensors *file, const struct recipient *recipient,
+                               const bool *wanted, bool tells)
+{
+    int64_t rest = 0;
+    for (int64_t i = 0; i < file->count; i++) {
+        rest += !wanted[i];
+        if (!wanted[i] && !(file->tensors[i].beside && recipient->adaptation.trains))
+            return FAIL(RONDO_ERROR_INPUT,
+                        "%s has a tensor %s, which %s does not; in all it has no place for %s; "
+                        "remove them, or %s",
+                        file->path, file->tensors[i].name, recipient->name,
+                        tensor_list(file, wanted).text, recipient->remedy);
+    }
+    if (rest > 0 && tells)
+        rondo_log(RONDO_LOG_WARNING, "left out %s of %s, which %s has no place for",
+                  tensor_list(file, wanted).text, file->path, recipient->name);
+    return RONDO_OK;
+}
+
+static rondo_status read_tensors(const struct safetensors *file, const struct recipient *recipient,
+                                 float *host, bool *wanted)
+{
+    const struct parameters *parameters = recipient->parameters;
+    for (int i = 0; i < parameters->item_count; i++) {
+        const struct parameter *parameter = &parameters->items[i];
+        const struct stored_tensor *tensor =
+            parameter_is_saved(parameter) ? state_dict_find(file, parameter->name) : NULL;
+        if (tensor)
+            wanted[tensor - file->tensors] = true;
+    }
+    const int fresh = recipient->adaptation.new_head ? recipient->head_count : 0;
+    for (int i = 0; i < parameters->item_count; i++) {
+        struct parameter *parameter = &parameters->items[i];
+        if (!parameter_is_saved(parameter) ||
+            (i >= recipient->head_first && i < recipient->head_first + fresh))
+            continue;
+        const struct stored_tensor *tensor = state_dict_find(file, parameter->name);
+        if (parameter->spec.role == PARAMETER_COUNTER) {
+            TRY(read_counter(file, tensor, parameter));
+            continue;
+        }
+        TRY(check_fit(file, tensor, recipient, i, wanted));
+        if (host)
+            TRY(read_values(file, tensor, recipient, i, host));
+    }
+    return check_rest(file, recipient, wanted, host);
+}
+
+rondo_status state_dict_read(const struct safetensors *file, const struct recipient *recipient,
+                             float *host)
+{
+    if (host)
+        TRY(safetensors_verify(file));
+    bool *wanted = NULL;
+    TRY(ALLOCATE(&wanted, file->count));
+    const rondo_status status = read_tensors(file, recipient, host, wanted);
+    free(wanted);
+    return status;
+}
+
+/* The tensors to write. */
+struct state_dict {
+    struct stored_tensor *tensors;
+    int64_t count;
+    float *floats;     /* each tensor at its parameter's offset */
+    int64_t *counters; /* by parameter */
+};
+
+static rondo_status add_tensor(struct state_dict *dict, const struct parameters *parameters,
+                               int index, const float *host, int64_t steps)
+{
+    const struct parameter *parameter = &parameters->items[index];
+    struct stored_tensor *tensor = &dict->tensors[dict->count++];
+    *tensor = (struct stored_tensor){.name = parameter->name, .rank = parameter->spec.rank};
+    memcpy(tensor->dims, parameter->spec.dims, sizeof parameter->spec.dims);
+    if (parameter->spec.role == PARAMETER_COUNTER) {
+        dict->counters[index] = parameter->count + steps;
+        tensor->type = "I64";
+        tensor->data = &dict->counters[index];
+        return RONDO_OK;
+    }
+    float *values = dict->floats + parameter->offset;
+    tensor->type = "F32";
+    tensor->data = values;
+    const int64_t count = parameter_elements(&parameter->spec);
+    for (int64_t i = 0; i < count; i++) {
+        values[i] = host[parameter_position(parameter, i)];
+        if (!isfinite(values[i]))
+            return FAIL(RONDO_ERROR_DIVERGED,
+                        "%s is not finite after step %" PRId64
+                        ", so the weights were not saved; try a smaller --lr",
+                        parameter->name, steps);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status fill_state_dict(struct state_dict *dict, const struct parameters *parameters,
+                                    const float *host, int64_t steps)
+{
+    TRY(ALLOCATE(&dict->tensors, parameters->item_count));
+    TRY(ALLOCATE(&dict->counters, parameters->item_count));
+    TRY(ALLOCATE(&dict->floats, parameters_floats(parameters)));
+    for (int counters = 1; counters >= 0; counters--) { /* the wider type goes first */
+        for (int i = 0; i < parameters->item_count; i++) {
+            const struct parameter *parameter = &parameters->items[i];
+            if (parameter_is_saved(parameter) &&
+                (parameter->spec.role == PARAMETER_COUNTER) == counters)
+                TRY(add_tensor(dict, parameters, i, host, steps));
+        }
+    }
+    return RONDO_OK;
+}
+
+rondo_status state_dict_write(const struct parameters *parameters, const float *host, int64_t steps,
+                              json_t *metadata, const char *path)
+{
+    struct state_dict dict = {0};
+    rondo_status status = fill_state_dict(&dict, parameters, host, steps);
+    if (status == RONDO_OK)
+        status = safetensors_write(path, dict.tensors, dict.count, metadata);
+    free(dict.tensors);
+    free(dict.counters);
+    free(dict.floats);
+    return status;
+}

@@ -1,0 +1,134 @@
+/* What the CPU's convolution algorithms share.
+ *
+ * Both passes that make an image are *correlations* of a source with a packed filter. Forward is
+ * one. The data gradient is one for each class of input pixels that the stride sets apart, over the
+ * taps that reach that class, reversed; so no work is spent on the zeros between strided outputs.
+ */
+#ifndef LAYERS_CONV_CPU_CONV_H
+#define LAYERS_CONV_CPU_CONV_H
+
+#include "layers/batch_norm/cpu_gate.h"
+#include "layers/conv/cpu/panels.h"
+#include "layers/conv/cpu/patches.h"
+
+#define epilogue_run PER_ISA(epilogue_run)
+#define copies_add PER_ISA(copies_add)
+#define gradient_scratch PER_ISA(gradient_scratch)
+#define gradient_run PER_ISA(gradient_run)
+#define direct_algorithm PER_ISA(direct_algorithm)
+#define winograd_algorithm PER_ISA(winograd_algorithm)
+
+/* What happens to each block of a result while it is still in the cache. */
+struct epilogue {
+    const float *affine; /* NULL if there is no bias, norm or tail */
+    struct tail tail;
+    const float *residual;
+    float *moments; /* partial, one for each block of rows; NULL if not wanted */
+    struct gate gate;
+    float *gate_sums; /* likewise */
+};
+
+struct correlation {
+    struct patches patches;
+    struct filter filter;
+    /* Grid pixel (n, h, w) goes to result[first + n * image_step + h * step[0] + w * step[1]]. */
+    float *result;
+    int64_t result_first, image_step, result_step[2];
+    bool accumulate;
+    struct epilogue epilogue; /* all but its gate need a dense result */
+    bool keeps_filter;        /* the prepared filter serves many calls */
+};
+
+/* Where a row of the patches goes in the result. */
+static inline int64_t result_offset(const struct correlation *job, int64_t row)
+{
+    const int64_t *grid = job->patches.grid, line = row / grid[1];
+    return job->result_first + line / grid[0] * job->image_step +
+           line % grid[0] * job->result_step[0] + row % grid[1] * job->result_step[1];
+}
+
+/* How many of `rows` rows, from `row`, lie evenly spaced in the result. */
+static inline int64_t result_run(const struct correlation *job, int64_t row, int64_t rows)
+{
+    const int64_t *grid = job->patches.grid, *step = job->result_step;
+    const bool even = step[0] == grid[1] * step[1] && job->image_step == grid[0] * step[0];
+    return even ? rows : min64(rows, grid[1] - row % grid[1]);
+}
+
+/* For some outputs of the job's block of rows `index`. */
+void epilogue_run(const struct correlation *job, struct block block, int64_t index);
+
+/* The weights' gradient, dw [outputs][taps][channels] += dy^T x patches. */
+struct weight_gradient {
+    struct patches patches;
+    const float *dy; /* [patches' rows][dy_stride] */
+    int64_t outputs, dy_stride;
+    float *dw;
+};
+
+/* How an algorithm cuts that work. The sum over the batch has `terms`, such as pixels. */
+struct gradient_cut {
+    int64_t outputs, channels;  /* of a block of dw, which has all taps */
+    int64_t terms, split_terms; /* so many pay for a pass over the block */
+    int64_t thread_floats;
+};
+
+/* One block of dw, summed over the terms [begin, end). */
+struct gradient_item {
+    int64_t first_output, outputs, first_channel, channels;
+    int64_t begin, end;
+    float *dw; /* the block's first element, in the job's dw or in a copy of it */
+    bool accumulate;
+};
+
+/* Sizes are in floats. Given the largest batch, they cover every smaller one. */
+struct conv_algorithm {
+    const char *name;
+    int64_t (*filter_floats)(const struct correlation *);
+    void (*prepare_filter)(const struct correlation *, int threads, float *prepared);
+    int64_t (*row_blocks)(const struct correlation *);
+    int64_t (*correlate_scratch)(const struct correlation *, int threads);
+    void (*correlate)(const struct correlation *, const float *prepared, int threads,
+                      float *scratch);
+    struct gradient_cut (*cut_gradient)(const struct weight_gradient *);
+    /* Finishes the item's sum in its scratch before it stores or adds it. */
+    void (*sum_gradient)(const struct weight_gradient *, struct gradient_item, float *scratch);
+};
+
+extern const struct conv_algorithm direct_algorithm;
+
+/* Only for one group of undilated 3x3 taps, a step of 1, and channels and outputs in whole vectors.
+ */
+extern const struct conv_algorithm winograd_algorithm;
+
+/* When dw alone has fewer blocks than this, the sum over the batch is cut into *splits*, which are
+ * added to dw in order. Threads fill a copy of dw for each split but the first. */
+enum { ITEMS_WANTED = 16 };
+
+int64_t gradient_scratch(const struct conv_algorithm *, const struct weight_gradient *,
+                         int threads);
+void gradient_run(const struct conv_algorithm *, const struct weight_gradient *, int threads,
+                  float *scratch);
+
+/* Adds copies [count][floats] to dw, in order. */
+void copies_add(float *dw, const float *copies, int64_t count, int64_t floats, int threads);
+
+/* The size of equal parts of `total`, of at most about `most`, in multiples of `unit`. */
+static inline int64_t even_part(int64_t total, int64_t most, int64_t unit)
+{
+    return round_up(ceil_div(total, ceil_div(total, most)), unit);
+}
+
+/* The width of an item, in multiples of `unit`, at which `row_blocks` blocks of rows give every
+ * thread the same work, within an eighth. Columns are independent, so this never changes a result.
+ */
+static inline int64_t columns_for_each_item(int64_t columns, int64_t unit, int64_t row_blocks,
+                                            int threads)
+{
+    int64_t parts = 1;
+    while (8 * round_up(parts * row_blocks, threads) > 9 * parts * row_blocks)
+        parts++;
+    return round_up(ceil_div(columns, parts), unit);
+}
+
+#endif

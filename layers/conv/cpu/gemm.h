@@ -1,0 +1,65 @@
+/* The register-blocked matrix product under every CPU convolution. */
+#ifndef LAYERS_CONV_CPU_GEMM_H
+#define LAYERS_CONV_CPU_GEMM_H
+
+#include "core/simd.h"
+#include "util/numeric.h"
+
+#define gemm_run PER_ISA(gemm_run)
+
+/* A tile of C stays in registers: 12 of the 16 that SSE and AVX2 have, or 24 of AVX-512's 32. */
+enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, PANEL = TILE_VECTORS * LANES };
+
+/* Rows of memory that the caller will read next. The product asks for them at an even pace, so that
+ * they arrive while it computes. */
+struct lookahead {
+    const float *data;
+    int64_t rows, floats, stride;
+};
+
+/* C [rows][columns] = A [rows][depth] x B [depth][columns], on the calling thread.
+ *
+ * A(i, p) is a[a_at[i] + p], or a[a_at[p] + i] if A is transposed. C(i, j) is c[c_at[i] + j].
+ * B is packed in panels: B(p, j) is b[j / PANEL * b_panel + p * PANEL + j % PANEL]. It is read in
+ * whole vectors, so its rows must be padded to that length.
+ *
+ * Six rows of A stay in the first-level cache while all of B streams past, so B should fit the
+ * second level. Each element is summed in order of depth. */
+struct gemm {
+    int64_t rows, columns, depth;
+    const float *a;
+    const int64_t *a_at;
+    bool a_transposed;
+    const float *b;
+    int64_t b_panel;
+    float *c;
+    const int64_t *c_at;
+    bool accumulate;
+    struct lookahead next[2];
+};
+
+void gemm_run(const struct gemm *gemm);
+
+/* A row length of at least `floats` whose multiples spread over the cache's sets: an odd number of
+ * cache lines. */
+static inline int64_t spread_stride(int64_t floats)
+{
+    return (ceil_div(floats, CACHE_LINE_FLOATS) | 1) * CACHE_LINE_FLOATS;
+}
+
+/* The scratch that a table of `count` offsets takes. */
+static inline int64_t table_floats(int64_t count)
+{
+    return round_up(2 * count, CACHE_LINE_FLOATS);
+}
+
+/* Fills a table with the offsets of rows `step` apart. */
+static inline int64_t *table_of_steps(void *table, int64_t count, int64_t step)
+{
+    int64_t *at = table;
+    for (int64_t i = 0; i < count; i++)
+        at[i] = i * step;
+    return at;
+}
+
+#endif

@@ -1,0 +1,51 @@
+/* A convolution's three passes, stated as jobs for the algorithms in conv.h. A job is for one
+ * group, and has no addresses yet. */
+#ifndef LAYERS_CONV_CPU_JOBS_H
+#define LAYERS_CONV_CPU_JOBS_H
+
+#include "layers/conv/cpu/conv.h"
+
+#define conv_shape_of PER_ISA(conv_shape_of)
+#define forward_job PER_ISA(forward_job)
+#define gradient_job PER_ISA(gradient_job)
+#define class_job PER_ISA(class_job)
+#define classes_all_reached PER_ISA(classes_all_reached)
+
+struct conv_shape {
+    int64_t groups;
+    struct patches input; /* one group of the largest batch */
+    int64_t outputs;      /* of one group */
+};
+
+struct conv_shape conv_shape_of(const struct layer *layer, int64_t groups);
+
+static inline int64_t group_weights(const struct conv_shape *shape)
+{
+    return shape->outputs * patches_columns(&shape->input);
+}
+
+struct correlation forward_job(const struct conv_shape *shape, int64_t batch);
+struct weight_gradient gradient_job(const struct conv_shape *shape, int64_t batch);
+
+/* The data gradient of one class of input pixels, and where its filter begins in the weights. */
+struct class_job {
+    struct correlation job;
+    int64_t filter_at;
+};
+
+static inline int64_t class_count(const struct conv_shape *shape)
+{
+    return shape->input.step[0] * shape->input.step[1];
+}
+
+struct class_job class_job(const struct conv_shape *shape, int64_t batch, int64_t index);
+
+/* A stride past the kernel leaves classes that no tap reaches, and so no job writes. */
+bool classes_all_reached(const struct conv_shape *shape);
+
+static inline bool has_work(const struct correlation *job)
+{
+    return patches_rows(&job->patches) > 0 && patches_columns(&job->patches) > 0;
+}
+
+#endif

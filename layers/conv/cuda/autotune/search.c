@@ -1,0 +1,245 @@
+#include "layers/conv/cuda/autotune/search.h"
+
+#include "core/cuda/device.h"
+#include "layers/conv/cuda/autotune/timing.h"
+#include "util/memory.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+static const struct conv_choice PLAIN = {0}, NO_CHOICE = {.candidate = NO_CANDIDATE};
+
+struct entry {
+    struct conv_choice choice;
+    bool fused;
+    struct conv_plan plan; /* all zeros once it is dropped */
+};
+
+struct search {
+    const struct conv_task *task;
+    bool strict;           /* a candidate's fault is the search's failure */
+    struct entry *entries; /* the plain one first */
+    int count;
+    struct conv_trial trial;
+};
+
+static bool first_variant(const struct conv_task *task, struct conv_choice *choice, bool fused)
+{
+    for (; choice->variant < task->candidates[choice->candidate]->variants; choice->variant++) {
+        struct conv_plan plan;
+        if (conv_task_prepare(task, *choice, fused, &plan) == RONDO_OK) {
+            conv_plan_release(&plan);
+            return true;
+        }
+    }
+    return false;
+}
+
+static struct conv_choice preferred(const struct conv_task *task, bool fused)
+{
+    const char *forced = task->problem.device->forced_kernel;
+    struct conv_choice best = fused ? NO_CHOICE : PLAIN;
+    int best_preference = forced[0] ? PREFER_NEVER - 1 : PREFER_NEVER;
+    for (int i = 0; task->candidates[i]; i++) {
+        const struct conv_candidate *candidate = task->candidates[i];
+        struct conv_choice choice = {.candidate = i};
+        if (candidate->preference > best_preference &&
+            (!forced[0] || kernel_has_name(candidate->name, forced)) &&
+            conv_task_admits(task, i, fused) && first_variant(task, &choice, fused)) {
+            best = choice;
+            best_preference = candidate->preference;
+        }
+    }
+    return best;
+}
+
+struct conv_choices conv_choose_by_shape(const struct conv_task *task)
+{
+    return (struct conv_choices){preferred(task, false), preferred(task, true)};
+}
+
+/* Drops an entry that has just failed, unless the search cannot go on: the plain one is needed, a
+ * lack of memory says nothing of a candidate, and a fault within a kernel spoils the CUDA context.
+ */
+static rondo_status drop(struct search *search, struct entry *entry, rondo_status status)
+{
+    struct device *device = search->task->problem.device;
+    const char *name = search->task->candidates[entry->choice.candidate]->name;
+    struct kept_error error;
+    error_keep(&error, rondo_fail(status, "the kernel %s failed for %s on %s: %s", name,
+                                  conv_task_name(search->task).text, cuda_device_of(device)->model,
+                                  rondo_error_message()));
+    if (search->strict || entry == search->entries || status == RONDO_ERROR_MEMORY ||
+        device->ops->synchronize(device, STREAM_COMPUTE) != RONDO_OK)
+        return error_restore(&error);
+    snprintf(device->warning, sizeof device->warning,
+             "%.1900s. It will not be used there; please report this", error.message);
+    rondo_log(RONDO_LOG_WARNING, "%s", device->warning);
+    conv_plan_release(&entry->plan);
+    return RONDO_OK;
+}
+
+static rondo_status enter(struct search *search, struct conv_choice choice, bool fused)
+{
+    TRY(GROW(&search->entries, search->count));
+    struct entry *entry = &search->entries[search->count++];
+    *entry = (struct entry){.choice = choice, .fused = fused};
+    const rondo_status status = conv_task_prepare(search->task, choice, fused, &entry->plan);
+    const bool settled = status == RONDO_OK || status == RONDO_ERROR_UNAVAILABLE;
+    return settled ? RONDO_OK : drop(search, entry, status);
+}
+
+static rondo_status enter_variants(struct search *search, int candidate)
+{
+    for (int fused = 0; fused < 2; fused++) {
+        const bool admitted = conv_task_admits(search->task, candidate, fused);
+        for (int i = 0; admitted && i < search->task->candidates[candidate]->variants; i++)
+            TRY(enter(search, (struct conv_choice){candidate, i, 0}, fused));
+    }
+    return RONDO_OK;
+}
+
+static rondo_status enter_rivals(struct search *search)
+{
+    if (!search->task->problem.device->by_shape_alone) {
+        for (int i = 1; search->task->candidates[i]; i++)
+            TRY(enter_variants(search, i));
+        return RONDO_OK;
+    }
+    const struct conv_choices choices = conv_choose_by_shape(search->task);
+    if (choices.unfused.candidate != PLAIN.candidate)
+        TRY(enter(search, choices.unfused, false));
+    return choices.fused.candidate == NO_CANDIDATE ? RONDO_OK : enter(search, choices.fused, true);
+}
+
+static rondo_status check(const struct search *search, const struct entry *entry)
+{
+    bool agrees = false;
+    TRY(conv_trial_check(&search->trial, &entry->plan, &agrees));
+    return agrees ? RONDO_OK
+                  : FAIL(RONDO_ERROR_DEVICE, "it disagrees with %s",
+                         search->entries[0].plan.candidate->name);
+}
+
+static rondo_status drop_wrong(struct search *search, enum trial_start start)
+{
+    struct entry *plain = search->entries;
+    rondo_status status = conv_trial_expect(&search->trial, &plain->plan, start);
+    if (status != RONDO_OK)
+        return drop(search, plain, status);
+    for (struct entry *entry = plain + 1; entry < plain + search->count; entry++) {
+        /* An unfused plan cannot tell whether a gate has been there. */
+        if (!entry->plan.candidate || (start == TRIAL_ACCUMULATES_GATED && !entry->fused))
+            continue;
+        status = check(search, entry);
+        if (status != RONDO_OK)
+            TRY(drop(search, entry, status));
+    }
+    return RONDO_OK;
+}
+
+/* Only a strided shortcut is offered a gate that an earlier one has been over. */
+static bool may_follow_gate(const struct conv_task *task)
+{
+    return task->pass == CONV_DGRAD && conv_has_job(&task->problem, task->pass) &&
+           window_skips_pixels(&task->problem.window);
+}
+
+static rondo_status check_entries(struct search *search)
+{
+    const struct conv_task *task = search->task;
+    int64_t workspace_bytes = 0;
+    for (int i = 0; i < search->count; i++)
+        workspace_bytes = max64(workspace_bytes, search->entries[i].plan.workspace_bytes);
+    TRY(conv_trial_open(&search->trial, &task->problem, task->pass, workspace_bytes));
+    TRY(drop_wrong(search, TRIAL_OVERWRITES));
+    if (task->pass == CONV_DGRAD)
+        TRY(drop_wrong(search, TRIAL_ACCUMULATES));
+    return may_follow_gate(task) ? drop_wrong(search, TRIAL_ACCUMULATES_GATED) : RONDO_OK;
+}
+
+static rondo_status time_entries(struct search *search)
+{
+    const struct conv_task *task = search->task;
+    if (task->pass != CONV_DGRAD || !task->problem.accumulates)
+        search->trial.start = TRIAL_OVERWRITES;
+    else
+        search->trial.start = may_follow_gate(task) ? TRIAL_ACCUMULATES_GATED : TRIAL_ACCUMULATES;
+    for (struct entry *entry = search->entries; entry < search->entries + search->count; entry++) {
+        if (!entry->plan.candidate)
+            continue;
+        const rondo_status status =
+            conv_time_plan(&search->trial, &entry->plan, &entry->choice.seconds);
+        if (status != RONDO_OK)
+            TRY(drop(search, entry, status));
+        else
+            rondo_log(RONDO_LOG_DEBUG, "%s: %s%s takes %.1f us", conv_task_name(task).text,
+                      entry->plan.candidate->name, entry->fused ? ", fused," : "",
+                      1e6 * entry->choice.seconds);
+    }
+    return RONDO_OK;
+}
+
+/* A tie, as when nothing was timed, goes to the later entry. */
+static struct conv_choices best_entries(const struct search *search)
+{
+    struct conv_choices best = {NO_CHOICE, NO_CHOICE};
+    for (int i = 0; i < search->count; i++) {
+        const struct entry *entry = &search->entries[i];
+        struct conv_choice *slot = entry->fused ? &best.fused : &best.unfused;
+        if (entry->plan.candidate &&
+            (slot->candidate == NO_CANDIDATE || entry->choice.seconds <= slot->seconds))
+            *slot = entry->choice;
+    }
+    return best;
+}
+
+static int rivals(const struct search *search)
+{
+    int count = 0;
+    for (int i = 1; i < search->count; i++)
+        count += search->entries[i].plan.candidate != NULL;
+    return count;
+}
+
+static void close_search(struct search *search)
+{
+    if (search->trial.problem)
+        conv_trial_close(&search->trial);
+    for (int i = 0; i < search->count; i++)
+        conv_plan_release(&search->entries[i].plan);
+    free(search->entries);
+}
+
+static rondo_status run_search(struct search *search)
+{
+    TRY(enter(search, PLAIN, false));
+    TRY(enter_rivals(search));
+    if (rivals(search) == 0)
+        return RONDO_OK;
+    TRY(check_entries(search));
+    return search->task->problem.device->by_shape_alone ? RONDO_OK : time_entries(search);
+}
+
+rondo_status conv_search(const struct conv_task *task, struct conv_choices *choices)
+{
+    struct search search = {.task = task};
+    const rondo_status status = run_search(&search);
+    *choices = best_entries(&search);
+    close_search(&search);
+    pulse_beat(&task->problem.device->pulse);
+    return status;
+}
+
+rondo_status conv_verify(const struct conv_task *task, int candidate, int *runs)
+{
+    struct search search = {.task = task, .strict = true};
+    rondo_status status = enter(&search, PLAIN, false);
+    if (status == RONDO_OK)
+        status = enter_variants(&search, candidate);
+    if (status == RONDO_OK && rivals(&search) > 0)
+        status = check_entries(&search);
+    *runs += rivals(&search);
+    close_search(&search);
+    return status;
+}

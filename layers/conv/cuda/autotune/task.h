@@ -1,0 +1,39 @@
+/* What the autotuner is asked, and what it answers. */
+#ifndef LAYERS_CONV_CUDA_AUTOTUNE_TASK_H
+#define LAYERS_CONV_CUDA_AUTOTUNE_TASK_H
+
+#include "layers/conv/cuda/candidate.h"
+
+struct conv_task {
+    const struct conv_candidate *const *candidates; /* the plain one first, and NULL last */
+    struct conv_problem problem;                    /* with the jobs that the norm offers */
+    enum conv_pass pass;
+};
+
+enum { NO_CANDIDATE = -1 };
+
+struct conv_choice {
+    int candidate, variant; /* an index into the task's list, or NO_CANDIDATE */
+    float seconds;          /* with the norm's own pass, if it is unfused; 0 if it was not timed */
+};
+
+/* The best plan that leaves the pass's job to the norm, and the best that does it, if any. */
+struct conv_choices {
+    struct conv_choice unfused, fused;
+};
+
+/* Names a task, in a form that serves as a file's name and in messages. */
+struct task_name {
+    char text[240];
+};
+struct task_name conv_task_name(const struct conv_task *task);
+
+/* Whether the device may use the candidate, and it takes the task: with the pass's job if `fused`.
+ */
+bool conv_task_admits(const struct conv_task *task, int candidate, bool fused);
+
+/* Prepares a choice that the task admits. After a failure the plan is all zeros. */
+rondo_status conv_task_prepare(const struct conv_task *task, struct conv_choice choice, bool fused,
+                               struct conv_plan *plan);
+
+#endif

@@ -1,0 +1,91 @@
+/* What all of convolution's candidates share: the epilogue, and its cached constants. */
+#include "layers/conv/cuda/epilogue.cuh"
+#include "layers/cuda/sweep.cuh"
+
+extern "C" {
+#include "layers/batch_norm/batch_norm.h"
+#include "layers/cuda/reduce.h"
+}
+
+struct affine_sources {
+    const float *bias;                             /* or NULL */
+    const float *weight, *shift, *mean, *variance; /* batch norm's, or all NULL */
+};
+
+static __global__ void make_affine(int64_t channels, struct affine_sources from, float *affine)
+{
+    const int64_t k = thread_item();
+    if (k >= channels)
+        return;
+    float scale = 1, shift = from.bias ? from.bias[k] : 0;
+    if (from.weight) {
+        scale = from.weight[k] / sqrtf(from.variance[k] + (float)NORM_EPSILON);
+        shift = (shift - from.mean[k]) * scale + from.shift[k];
+    }
+    affine[k] = scale;
+    affine[channels + k] = shift;
+}
+
+rondo_status conv_make_affine(const struct layer *layer, const struct layer_call *call,
+                              float *affine)
+{
+    const struct conv_config *config = (const struct conv_config *)layer->config;
+    struct affine_sources from = {};
+    if (config->norm) {
+        const void *const *norm = call->parameters + conv_first_norm_parameter(config);
+        from = {nullptr, (const float *)norm[NORM_WEIGHT], (const float *)norm[NORM_BIAS],
+                (const float *)norm[NORM_MEAN], (const float *)norm[NORM_VARIANCE]};
+    }
+    if (config->bias)
+        from.bias = (const float *)call->parameters[CONV_BIAS];
+    const int vectors = 2 + (config->bias ? 1 : 0) + (config->norm ? 4 : 0);
+    return LAUNCH_ITEMS(make_affine, layer->device, float_bytes(vectors * config->channels),
+                        config->channels, from, affine);
+}
+
+template <typename Pack>
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
+    separate_epilogue(struct sweep sweep, epilogue<Pack> steps, Pack *y)
+{
+    struct row {
+        Pack sums, addend;
+    };
+    const struct share share = my_share(sweep);
+    const auto affine = load_affine<Pack::N>(steps.affine, sweep.columns, share.column);
+    for_each_row<2>(
+        sweep, share,
+        [&](int64_t at) {
+            return row{y[at], steps.addend ? steps.addend[at] : Pack{}};
+        },
+        [&](int64_t at, const row &loaded) {
+            y[at] = apply_epilogue(steps, affine, widen(loaded.sums), loaded.addend);
+        });
+}
+
+template <typename Pack>
+static rondo_status finish_output(const struct conv_problem *problem,
+                                  const struct conv_operands *operands)
+{
+    const struct sweep sweep = sweep_in_bands(
+        problem->device, shape_pixels(problem->y, operands->batch), problem->y.c / Pack::N);
+    return LAUNCH_SWEEP(separate_epilogue<Pack>, problem->device,
+                        sweep_bytes<Pack>(sweep) + conv_output_bytes(problem, operands->batch),
+                        sweep, epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
+}
+
+int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass)
+{
+    const bool moments = pass == CONV_FORWARD && problem->moments;
+    return moments ? cuda_reduce_workspace(problem->device, problem->y) : 0;
+}
+
+rondo_status conv_run_epilogue(const struct conv_problem *problem,
+                               const struct conv_operands *operands)
+{
+    if (problem->affine || problem->tail.residual || problem->tail.relu)
+        TRY(FOR_PACK(problem->y, finish_output)(problem, operands));
+    if (!problem->moments)
+        return RONDO_OK;
+    return cuda_take_moments(problem->device, problem->y, operands->batch, operands->result,
+                             operands->workspace, operands->moments);
+}

@@ -1,0 +1,54 @@
+/* y = tail(scale[k] * sum + shift[k]) on one pack, shared by the fused and the separate epilogue.
+ */
+#ifndef LAYERS_CONV_CUDA_EPILOGUE_CUH
+#define LAYERS_CONV_CUDA_EPILOGUE_CUH
+
+#include "layers/cuda/pack.cuh"
+
+extern "C" {
+#include "layers/conv/cuda/candidate.h"
+}
+
+/* Each step is left out if its pointer is NULL. */
+template <typename Pack> struct epilogue {
+    const float *affine;
+    const Pack *addend;
+    bool with_relu;
+};
+
+template <typename Pack>
+static inline epilogue<Pack> epilogue_of(const struct conv_problem *problem,
+                                         const struct conv_operands *operands)
+{
+    return {problem->affine ? operands->affine : nullptr, (const Pack *)operands->addend,
+            problem->tail.relu};
+}
+
+template <int N> struct channel_affine {
+    floats<N> scale, shift;
+};
+
+template <int N>
+static DEVICE channel_affine<N> load_affine(const float *affine, int columns, int column)
+{
+    if (!affine)
+        return {};
+    return {load_channels<N>(affine, column), load_channels<N>(affine, columns + column)};
+}
+
+template <typename Pack>
+static DEVICE Pack apply_epilogue(const epilogue<Pack> &steps,
+                                  const channel_affine<Pack::N> &affine, floats<Pack::N> sums,
+                                  Pack addend)
+{
+    if (steps.affine) {
+#pragma unroll
+        for (int i = 0; i < Pack::N; i++)
+            sums[i] = affine.scale[i] * sums[i] + affine.shift[i];
+    }
+    if (steps.addend)
+        sums = sums + widen(addend);
+    return narrow<Pack>(steps.with_relu ? relu(sums) : sums);
+}
+
+#endif

@@ -1,0 +1,244 @@
+/* Convolution on the GPU: chooses a candidate for each pass, and hands it its operands. */
+#include "layers/conv/cuda/autotune/autotune.h"
+#include "layers/conv/cuda/fold.h"
+#include "layers/cuda/reduce.h"
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CANDIDATE_NAME(name) #name,
+#define CANDIDATE_ADDRESS(name) &conv_##name,
+#define CANDIDATE_WORD(name) " " #name
+static const char *const names[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_NAME) NULL};
+const struct conv_candidate *const conv_candidates[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_ADDRESS)
+                                                            NULL};
+
+/* A layer that folds keeps its folded weights at the start of the cache, its folded input in
+ * `saved`, and the folded weights' gradient at the start of the workspace. The affine ends the
+ * cache. */
+struct plan {
+    struct conv_problem unfolded;
+    struct conv_plan passes[CONV_PASSES];
+    int64_t folded_weights; /* 0 unless it folds; with room to keep what follows them aligned */
+    char description[128];
+};
+
+static unsigned passes_of(const struct layer *layer)
+{
+    const bool dgrad = layer->training && layer->needs_gradient[0];
+    return 1U << CONV_FORWARD | dgrad << CONV_DGRAD | layer->training << CONV_WGRAD;
+}
+
+static struct conv_problem problem_of(const struct layer *layer)
+{
+    const struct conv_config *config = layer->config;
+    const bool affine = config->bias || config->norm;
+    struct conv_problem problem = {
+        .device = layer->device,
+        .x = layer->inputs[0],
+        .y = layer->output,
+        .window = config->window,
+        .dilation = {config->window.kernel[0] > 1 ? config->dilation[0] : 1,
+                     config->window.kernel[1] > 1 ? config->dilation[1] : 1},
+        .groups = config->groups,
+        .affine = affine,
+        .tail = config->tail,
+        .moments = layer->moments_wanted && !affine && !config->tail.residual && !config->tail.relu,
+        .accumulates = layer->accumulates[0],
+        .collective_blocks = layer->device->collective_blocks,
+    };
+    /* Only tensor-core kernels fuse, and only on an input that is not folded. */
+    if (problem.x.type == DTYPE_BF16 && problem.groups == 1 && problem.x.c % 8 == 0)
+        problem.norm = layer->offered[0];
+    return problem;
+}
+
+static rondo_status check_limits(struct layer *layer)
+{
+    return cuda_check_window(layer, &((const struct conv_config *)layer->config)->window);
+}
+
+/* A layer past the limits is left for prepare to refuse. */
+static rondo_status autotune(struct layer *const *layers, int count, rondo_group *group)
+{
+    struct conv_task *tasks = NULL;
+    int task_count = 0;
+    rondo_status status = rondo_group_agree(group, ALLOCATE(&tasks, count * CONV_PASSES + 1));
+    for (int i = 0; tasks && i < count; i++) {
+        const unsigned passes = check_limits(layers[i]) == RONDO_OK ? passes_of(layers[i]) : 0;
+        for (enum conv_pass pass = CONV_FORWARD; pass < CONV_PASSES; pass++) {
+            if (!(passes >> pass & 1))
+                continue;
+            const struct conv_problem problem = problem_of(layers[i]);
+            tasks[task_count++] = (struct conv_task){
+                conv_candidates, pass == CONV_DGRAD ? problem : conv_folded(&problem), pass};
+        }
+    }
+    if (status == RONDO_OK)
+        status = conv_autotune_together(tasks, task_count, group);
+    free(tasks);
+    return status;
+}
+
+static rondo_status check_forced_name(const char *forced)
+{
+    for (int i = 0; names[i]; i++) {
+        if (!forced[0] || kernel_has_name(names[i], forced))
+            return RONDO_OK;
+    }
+    return FAIL(RONDO_ERROR_INPUT, "the GPU has no kernel named %s; force one of these:%s", forced,
+                FOR_EACH_CONV_CANDIDATE(CANDIDATE_WORD));
+}
+
+static void adopt_passes(struct layer *layer, struct plan *plan)
+{
+    for (const struct conv_plan *pass = plan->passes; pass < plan->passes + CONV_PASSES; pass++) {
+        if (!pass->candidate)
+            continue;
+        layer->workspace_bytes = max64(layer->workspace_bytes, pass->workspace_bytes);
+        const size_t used = strlen(plan->description);
+        snprintf(plan->description + used, sizeof plan->description - used, "%s%s %s",
+                 used ? ", " : "", conv_pass_name(pass->pass), pass->candidate->name);
+    }
+    layer->candidate = plan->description;
+    layer->taken[0] = (struct norm_jobs){plan->passes[CONV_FORWARD].problem.norm.jobs.apply,
+                                         plan->passes[CONV_DGRAD].problem.norm.jobs.gate};
+}
+
+/* dgrad is never folded, since its result must have the input's own layout. */
+static rondo_status plan_passes(const struct layer *layer, struct plan *plan)
+{
+    const unsigned passes = passes_of(layer), dgrad = 1U << CONV_DGRAD;
+    const struct conv_problem folded = conv_folded(&plan->unfolded);
+    TRY(conv_plan_layer(conv_candidates, &folded, passes & ~dgrad, plan->passes));
+    return conv_plan_layer(conv_candidates, &plan->unfolded, passes & dgrad, plan->passes);
+}
+
+/* The input is folded once for both passes, and straight from the pixels if they are on offer. */
+static void plan_folding(struct layer *layer, struct plan *plan)
+{
+    const struct conv_problem *folded = &plan->passes[CONV_FORWARD].problem;
+    plan->folded_weights = round_up(folded->y.c * conv_patch(folded), TENSOR_ALIGNMENT);
+    layer->cache_bytes = plan->folded_weights * dtype_bytes(DTYPE_BF16);
+    layer->saved_bytes = shape_bytes(folded->x);
+    layer->workspace_bytes += layer->training ? float_bytes(plan->folded_weights) : 0;
+    layer->backward_reads_input[0] = false;
+    layer->taken[0].apply = layer->normalizer != NULL;
+}
+
+static rondo_status prepare(struct layer *layer)
+{
+    const struct conv_config *config = layer->config;
+    TRY(check_limits(layer));
+    TRY(check_forced_name(layer->device->forced_kernel));
+    struct plan *plan = NULL;
+    TRY(ALLOCATE(&plan, 1));
+    layer->plan = plan;
+    plan->unfolded = problem_of(layer);
+    layer->gives_moments = plan->unfolded.moments;
+    if (layer->training && config->bias)
+        layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->output);
+    TRY(plan_passes(layer, plan));
+    adopt_passes(layer, plan);
+    if (conv_folds(&plan->unfolded))
+        plan_folding(layer, plan);
+    if (plan->unfolded.affine)
+        layer->cache_bytes += float_bytes(2 * config->channels);
+    return RONDO_OK;
+}
+
+static void release(struct layer *layer)
+{
+    struct plan *plan = layer->plan;
+    for (int pass = 0; pass < CONV_PASSES; pass++)
+        conv_plan_release(&plan->passes[pass]);
+}
+
+static float *affine_of(const struct plan *plan, const struct layer_call *call)
+{
+    return plan->unfolded.affine ? (float *)((uint16_t *)call->cache + plan->folded_weights) : NULL;
+}
+
+static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
+{
+    const struct plan *plan = layer->plan;
+    if (plan->folded_weights)
+        TRY(conv_fold_weights(&plan->unfolded, call->rounded[CONV_WEIGHT], call->cache));
+    float *affine = affine_of(plan, call);
+    return affine ? conv_make_affine(layer, call, affine) : RONDO_OK;
+}
+
+static rondo_status run_pass(const struct layer *layer, const struct layer_call *call,
+                             enum conv_pass pass, void *result, const void *addend)
+{
+    const struct plan *plan = layer->plan;
+    const bool folded = plan->folded_weights && pass != CONV_DGRAD;
+    const void *w =
+        (layer->output.type == DTYPE_BF16 ? call->rounded : call->parameters)[CONV_WEIGHT];
+    const struct conv_operands operands = {
+        .batch = call->batch,
+        .x = folded ? call->saved : call->inputs[0],
+        .w = folded ? call->cache : w,
+        .dy = call->output_gradient,
+        .result = result,
+        .addend = addend,
+        .affine = affine_of(plan, call),
+        .moments = call->output_moments,
+        .norm = norm_link_of(layer, call, 0, conv_has_job(&plan->passes[pass].problem, pass)),
+        .workspace = folded && pass == CONV_WGRAD ? (float *)call->workspace + plan->folded_weights
+                                                  : call->workspace,
+    };
+    return conv_plan_run(&plan->passes[pass], operands);
+}
+
+static rondo_status fold_input(const struct layer *layer, const struct layer_call *call)
+{
+    const struct plan *plan = layer->plan;
+    const struct fold_source source = {
+        call->inputs[0], (layer->normalizer ? layer->normalizer : layer)->inputs[0].type,
+        layer->normalizer ? call->norms[0].saved : NULL};
+    return conv_fold_input(&plan->unfolded, call->batch, source, call->saved);
+}
+
+static rondo_status forward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct conv_config *config = layer->config;
+    if (((const struct plan *)layer->plan)->folded_weights)
+        TRY(fold_input(layer, call));
+    return run_pass(layer, call, CONV_FORWARD, call->output,
+                    config->tail.residual ? call->inputs[1] : NULL);
+}
+
+static rondo_status add_weight_gradient(const struct layer *layer, const struct layer_call *call)
+{
+    const struct plan *plan = layer->plan;
+    if (!plan->folded_weights)
+        return run_pass(layer, call, CONV_WGRAD, call->sums[CONV_WEIGHT], NULL);
+    TRY(conv_clear_folded(&plan->unfolded, call->workspace));
+    TRY(run_pass(layer, call, CONV_WGRAD, call->workspace, NULL));
+    return conv_add_unfolded(&plan->unfolded, call->workspace, call->sums[CONV_WEIGHT]);
+}
+
+/* dgrad goes last, so that its result is still in L2 when the layer before reads it. */
+static rondo_status backward(const struct layer *layer, const struct layer_call *call)
+{
+    const struct conv_config *config = layer->config;
+    if (config->bias)
+        TRY(cuda_add_channel_sums(layer->device, layer->output, call->batch, call->output_gradient,
+                                  call->workspace, call->sums[CONV_BIAS]));
+    TRY(add_weight_gradient(layer, call));
+    void *dx = call->input_gradients[0];
+    return dx ? run_pass(layer, call, CONV_DGRAD, dx, call->accumulate[0] ? dx : NULL) : RONDO_OK;
+}
+
+const struct layer_kernels conv_cuda = {
+    .candidates = names,
+    .autotune = autotune,
+    .prepare = prepare,
+    .refresh = refresh,
+    .forward = forward,
+    .backward = backward,
+    .release = release,
+};

@@ -1,0 +1,168 @@
+/* The implicit-GEMM kernels: one for each pass, as templates on the tile.
+ *
+ * Blocks are numbered along N first, so those that run together share their A through L2. */
+#ifndef LAYERS_CONV_CUDA_MMA_KERNELS_CUH
+#define LAYERS_CONV_CUDA_MMA_KERNELS_CUH
+
+#include "layers/conv/cuda/epilogue.cuh"
+#include "layers/conv/cuda/mma/sources.cuh"
+#include "layers/conv/cuda/mma/store.cuh"
+
+struct forward_arguments {
+    struct patches x;
+    struct norm_link norm;
+    struct matrix w;
+    struct divisor tiles_across;
+    epilogue<bf16x8> steps;
+    bf16x8 *y;
+    float *tile_moments; /* [tiles down][2][K], or NULL */
+};
+
+template <typename Tile, bool APPLIES_NORM>
+static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
+    mma_forward(const struct forward_arguments arguments)
+{
+    const struct division place = divide((int)blockIdx.x, arguments.tiles_across);
+    const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
+    typename Tile::sums sums = {};
+    multiply_tile<Tile>(
+        sums, behind_norm<APPLIES_NORM>(patch_rows<Tile>(arguments.x, top), arguments.norm),
+        matrix_rows<Tile>{arguments.w, left}, 0, (arguments.x.packs + STEP_PACKS - 1) / STEP_PACKS);
+
+    const int rows = min(Tile::M, arguments.x.pixels - top), packs = arguments.w.rows / PACK;
+    const int pack = min(left / PACK + staging<Tile>::my_pack(), packs - 1);
+    const auto affine = load_affine<PACK>(arguments.steps.affine, packs, pack);
+    staging<Tile>::put(sums);
+    store_tile<Tile>(
+        arguments.y, rows, packs, left / PACK, [&](int row) { return (uint32_t)(top + row); },
+        [&](uint32_t at) { return load_addend(arguments.steps.addend, at); },
+        [&](const floats<PACK> &values, bf16x8 addend) {
+            return apply_epilogue(arguments.steps, affine, values, addend);
+        });
+    if (arguments.tile_moments)
+        take_tile_moments<Tile>(arguments.tile_moments + (int64_t)place.quotient * 2 * packs * PACK,
+                                rows, packs, left / PACK);
+}
+
+/* The input pixels whose row and column leave one pair of remainders by the stride. The same taps
+ * reach them all, so their gradient is a convolution of dy with stride 1 and no wasted products. */
+struct stride_class {
+    struct patches dy; /* whose window's outputs are the pixels of the class */
+    struct filters w;
+    int first_y, first_x;
+    int first_band; /* of its tiles' rows among a gate's partial sums */
+};
+
+/* All the classes of a stride of 2 go in one launch, one for each blockIdx.y. */
+constexpr int CLASSES_PER_LAUNCH = 4;
+
+struct dgrad_arguments {
+    struct stride_class classes[CLASSES_PER_LAUNCH];
+    struct divisor tiles_across;
+    int height, width, stride_y, stride_x;
+    bf16x8 *dx;
+    const bf16x8 *addend;
+    struct norm_link norm;
+    float *partials; /* for a gate: [tiles down, of all classes][2][C] */
+};
+
+/* store_tile for dgrad, through the gate of the batch norm before x. */
+template <typename Tile, typename PixelOf>
+static DEVICE void store_gated_tile(const struct dgrad_arguments &arguments, int band, int rows,
+                                    int first_pack, PixelOf pixel_of)
+{
+    struct row {
+        bf16x8 addend;
+        gate_inputs<bf16x8> inputs;
+    };
+    const int packs = arguments.norm.channels / PACK;
+    const int pack = min(first_pack + staging<Tile>::my_pack(), packs - 1);
+    gate<bf16x8> mine(arguments.norm, pack);
+    store_tile<Tile>(
+        arguments.dx, rows, packs, first_pack, pixel_of,
+        [&](uint32_t at) {
+            return row{load_addend(arguments.addend, at), load_gate<bf16x8>(arguments.norm, at)};
+        },
+        [&](const floats<PACK> &values, const row &loaded) {
+            return mine.pass(values, loaded.addend, loaded.inputs);
+        });
+    if (sum_over_tile<Tile>(mine.sums, packs, first_pack))
+        mine.store(arguments.partials, band, pack);
+}
+
+template <typename Tile>
+static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
+    mma_dgrad(const struct dgrad_arguments arguments)
+{
+    const struct division place = divide((int)blockIdx.x, arguments.tiles_across);
+    const struct stride_class &mine = arguments.classes[blockIdx.y];
+    const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
+    if (top >= mine.dy.pixels)
+        return;
+    typename Tile::sums sums = {};
+    multiply_tile<Tile>(sums, patch_rows<Tile>(mine.dy, top), filter_taps<Tile>{mine.w, left}, 0,
+                        (mine.dy.packs + STEP_PACKS - 1) / STEP_PACKS);
+
+    const auto pixel_of = [&](int row) {
+        const struct cuda_window &window = mine.dy.window;
+        const struct position at = locate(top + row, window.y.output, window.x.output);
+        const int y = mine.first_y + at.y * arguments.stride_y;
+        const int x = mine.first_x + at.x * arguments.stride_x;
+        return ((uint32_t)at.n * arguments.height + y) * arguments.width + x;
+    };
+    const int rows = mine.dy.pixels - top;
+    staging<Tile>::put(sums);
+    if (arguments.norm.saved)
+        return store_gated_tile<Tile>(arguments, mine.first_band + place.quotient, rows,
+                                      left / PACK, pixel_of);
+    store_tile<Tile>(
+        arguments.dx, rows, mine.w.tap_packs, left / PACK, pixel_of,
+        [&](uint32_t at) { return load_addend(arguments.addend, at); },
+        [](const floats<PACK> &values, bf16x8 addend) {
+            return narrow<bf16x8>(values + widen(addend));
+        });
+}
+
+struct wgrad_arguments {
+    struct patches x;
+    struct norm_link norm;
+    struct matrix dy;
+    struct divisor tiles_across;
+    int steps, slice_steps;
+    float *partials; /* [slices][K][R x S x C] */
+};
+
+/* The sum over pixels is cut into slices, one for each blockIdx.y, to make enough blocks. */
+template <typename Tile, bool APPLIES_NORM>
+static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
+    mma_wgrad(const struct wgrad_arguments arguments)
+{
+    const struct division place = divide((int)blockIdx.x, arguments.tiles_across);
+    const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
+    const int begin = (int)blockIdx.y * arguments.slice_steps;
+    typename Tile::sums sums = {};
+    multiply_tile<Tile>(
+        sums, behind_norm<APPLIES_NORM>(patch_columns<Tile>(arguments.x, top), arguments.norm),
+        matrix_columns<Tile>{arguments.dy, left}, begin,
+        min(begin + arguments.slice_steps, arguments.steps));
+
+    /* The tile is stored transposed. Eight lanes hold neighbouring rows: a whole 32-byte sector. */
+    const int patch = arguments.x.packs * PACK, filters = arguments.dy.packs * PACK;
+    float *const slice = arguments.partials + (int64_t)blockIdx.y * filters * patch;
+    const int first_row = top + Tile::warp_m() + (int)(threadIdx.x % WARP_THREADS / 4);
+    const int first_column = left + Tile::warp_n() + (int)(threadIdx.x % 4) * 2;
+#pragma unroll
+    for (int n = 0; n < Tile::WARP_N / 8; n++) {
+#pragma unroll
+        for (int m = 0; m < Tile::WARP_M / 16; m++) {
+#pragma unroll
+            for (int i = 0; i < 4; i++) {
+                const int row = first_row + 16 * m + i / 2 * 8, k = first_column + 8 * n + i % 2;
+                if (row < patch && k < filters)
+                    slice[(int64_t)k * patch + row] = sums[m][n][i];
+            }
+        }
+    }
+}
+
+#endif

@@ -1,0 +1,137 @@
+#include "layers/cuda/moments.cuh"
+#include "layers/cuda/sweep.cuh"
+
+extern "C" {
+#include "layers/cuda/reduce.h"
+}
+
+template <typename Pack>
+static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
+    sum_bands(struct sweep sweep, const Pack *x, float *partials)
+{
+    constexpr int N = Pack::N;
+    const struct share share = my_share(sweep);
+    floats<N> sums = {};
+    for_each_row(
+        sweep, share, [&](int64_t at) { return x[at]; },
+        [&](int64_t, Pack pack) { sums = sums + widen(pack); });
+    sum_over_band<BLOCK_THREADS>(sums);
+    if (!share.leads)
+        return;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        partials[((int64_t)share.band * sweep.columns + share.column) * N + i] = sums[i];
+}
+
+static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
+    sum_rows(struct sweep sweep, const float *partials, float *sums, bool accumulate)
+{
+    const struct share share = my_share(sweep);
+    const float sum = sum_column(sweep, share, partials);
+    if (share.leads)
+        sums[share.column] = accumulate ? sums[share.column] + sum : sum;
+}
+
+template <typename Pack>
+static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
+    take_band_moments(struct sweep sweep, const Pack *x, float *partials)
+{
+    constexpr int N = Pack::N;
+    const struct share share = my_share(sweep);
+    const int top = share.band * sweep.band_rows, channels = sweep.columns * N;
+    const floats<N> pivot = widen(x[(int64_t)top * sweep.columns + share.column]);
+    floats<2 *N> sums = {};
+    for_each_row(
+        sweep, share, [&](int64_t at) { return x[at]; },
+        [&](int64_t, Pack pack) { add_deviations(sums, widen(pack), pivot); });
+    sum_over_band<BLOCK_THREADS>(sums);
+    if (share.leads)
+        store_band_moments(partials + (int64_t)share.band * 2 * channels, channels, share.column,
+                           sums, pivot, share.end - top);
+}
+
+/* The sweep is over [bands][channels], and the pivot is the first band's mean. */
+static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
+    merge_moments(struct sweep sweep, const float *__restrict__ partials, int pixels,
+                  int band_pixels, float *moments)
+{
+    const struct share share = my_share(sweep);
+    const floats<1> pivot = {{partials[share.column]}};
+    floats<2> sums = {};
+#pragma unroll 8
+    for (int band = share.first; band < share.end; band += share.step) {
+        const float *partial = partials + (int64_t)band * 2 * sweep.columns + share.column;
+        const float weight = (float)min(band_pixels, pixels - band * band_pixels);
+        const float deviation = partial[0] - pivot[0];
+        sums[0] += weight * deviation;
+        sums[1] += weight * (deviation * deviation + partial[sweep.columns]);
+    }
+    sum_over_band<SWEEP_MAX_THREADS>(sums);
+    if (share.leads)
+        store_band_moments(moments, sweep.columns, share.column, sums, pivot, pixels);
+}
+
+template <typename Pack> static int64_t most_bands(struct device *device, struct shape shape)
+{
+    return sweep_most_bands(device, shape_pixels(shape, shape.n), shape.c / Pack::N);
+}
+
+int64_t cuda_reduce_workspace(struct device *device, struct shape shape)
+{
+    const int64_t bands = FOR_PACK(shape, most_bands)(device, shape);
+    return round_up(bands * 2 * shape.c * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
+}
+
+rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t rows,
+                           int64_t columns, float *sums, bool accumulate)
+{
+    const struct sweep sweep = sweep_whole_columns(rows, columns);
+    return LAUNCH_SWEEP(sum_rows, device,
+                        sweep_bytes<float>(sweep) + stored_bytes(float_bytes(columns), accumulate),
+                        sweep, partials, sums, accumulate);
+}
+
+rondo_status cuda_merge_moments(struct device *device, const float *partials, int64_t pixels,
+                                int64_t band_pixels, int64_t channels, float *moments)
+{
+    const struct sweep sweep = sweep_whole_columns(ceil_div(pixels, band_pixels), channels);
+    return LAUNCH_SWEEP(merge_moments, device,
+                        2 * sweep_bytes<float>(sweep) + float_bytes(2 * channels), sweep, partials,
+                        (int)pixels, (int)band_pixels, moments);
+}
+
+template <typename Pack>
+static rondo_status add_channel_sums(struct device *device, int64_t pixels, int64_t channels,
+                                     const void *x, float *partials, float *sums)
+{
+    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
+    TRY(LAUNCH_SWEEP(sum_bands<Pack>, device,
+                     sweep_bytes<Pack>(sweep) + float_bytes(sweep.bands * channels), sweep,
+                     (const Pack *)x, partials));
+    return cuda_sum_rows(device, partials, sweep.bands, channels, sums, true);
+}
+
+rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, int64_t batch,
+                                   const void *x, void *workspace, float *sums)
+{
+    return FOR_PACK(shape, add_channel_sums)(device, shape_pixels(shape, batch), shape.c, x,
+                                             (float *)workspace, sums);
+}
+
+template <typename Pack>
+static rondo_status take_moments(struct device *device, int64_t pixels, int64_t channels,
+                                 const void *x, float *partials, float *moments)
+{
+    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
+    TRY(LAUNCH_SWEEP(take_band_moments<Pack>, device,
+                     sweep_bytes<Pack>(sweep) + float_bytes(2 * channels * sweep.bands), sweep,
+                     (const Pack *)x, partials));
+    return cuda_merge_moments(device, partials, pixels, sweep.band_rows, channels, moments);
+}
+
+rondo_status cuda_take_moments(struct device *device, struct shape shape, int64_t batch,
+                               const void *x, void *workspace, float *moments)
+{
+    return FOR_PACK(shape, take_moments)(device, shape_pixels(shape, batch), shape.c, x,
+                                         (float *)workspace, moments);
+}

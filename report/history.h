@@ -1,0 +1,56 @@
+/* What a run folder's files say, in memory that does not grow with the run. */
+#ifndef REPORT_HISTORY_H
+#define REPORT_HISTORY_H
+
+#include "report/split.h"
+
+#include <sys/types.h>
+
+enum { CURVE_BINS = 400 };
+
+struct bin {
+    double steps, values; /* sums */
+    double low, high;
+    int64_t count;
+};
+
+/* Records in bins of equal count, which is doubled whenever the bins run out. */
+struct curve {
+    struct bin bins[CURVE_BINS];
+    int used, doublings;
+    double last, best; /* the latest value, and the highest */
+};
+
+enum measure {
+    MEASURE_LOSS,
+    MEASURE_RATE,
+    MEASURE_SPEED,
+    MEASURE_VALIDATION_LOSS,
+    MEASURE_TOP1,
+    MEASURE_TOP5,
+    MEASURE_AVERAGE_TOP1,
+    MEASURE_COUNT
+};
+
+/* Starts zeroed. */
+struct history {
+    json_t *status, *config; /* NULL if missing or damaged */
+    struct curve curves[MEASURE_COUNT];
+    double step, epoch;        /* of the latest record of a step */
+    double split[SPLIT_PARTS]; /* seconds, summed over `split_steps` steps */
+    double slowness;           /* seconds an image, summed over `timed_steps` steps */
+    double split_steps, timed_steps;
+    int64_t damaged_lines;
+    off_t offset; /* in metrics.jsonl, of the first line not yet read */
+};
+
+/* Reads what has been added to the folder since the last call. A last line that is still being
+ * written is left for the next. */
+rondo_status history_update(struct history *history, const char *folder);
+
+void history_free(struct history *history);
+
+/* Images a second over the whole run; NaN if no record says. */
+double history_speed(const struct history *history);
+
+#endif
