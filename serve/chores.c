@@ -63,7 +63,7 @@ static int threads_wanted(void)
 {
     cpu_set_t cores;
     const int count = sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : 0;
-    return count < FEWEST_THREADS ? FEWEST_THREADS : (int)smaller(count, MOST_THREADS);
+    return count < FEWEST_THREADS ? FEWEST_THREADS : (int)min64(count, MOST_THREADS);
 }
 
 rondo_status chores_open(int wake, struct chores **result)

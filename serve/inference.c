@@ -37,7 +37,7 @@ static void send_reply(void *subject)
 {
     struct inference *inference = subject;
     struct server *server = inference->server;
-    inference->times[STAGES] = serve_clock();
+    inference->times[STAGES] = clock_seconds();
     if (inference->reply.status == HTTP_OK)
         metrics_count_answer(&server->metrics, &inference->job, inference->times);
     server->queued[inference->job.priority]--;
@@ -64,7 +64,7 @@ static void prepare_pixels(void *subject)
     const struct request *request = &inference->request;
     const struct server *server = inference->server;
     /* One that is out of time will expire before anything looks at its pixels. */
-    if (request->form == INPUT_BINARY || serve_clock() >= inference->job.deadline)
+    if (request->form == INPUT_BINARY || clock_seconds() >= inference->job.deadline)
         return;
     const rondo_status status =
         request->form == INPUT_PHOTO
@@ -88,7 +88,7 @@ static void submit(void *subject)
     if (inference->pixels)
         exchange_drop_body(inference->exchange);
     inference->scheduled = true;
-    inference->times[STAGE_QUEUE] = serve_clock();
+    inference->times[STAGE_QUEUE] = clock_seconds();
     scheduler_submit(&inference->server->scheduler, &inference->job, inference->times[STAGE_QUEUE]);
 }
 
@@ -136,7 +136,7 @@ void inference_accept(struct server *server, struct exchange *exchange,
     struct inference *inference = allocate(server, exchange, request);
     if (!inference)
         return;
-    const double now = serve_clock();
+    const double now = clock_seconds();
     inference->server = server;
     inference->exchange = exchange;
     inference->request = *request;
@@ -156,7 +156,7 @@ void inference_cancel(struct exchange *exchange)
 {
     struct inference *inference = exchange->subject;
     if (inference->scheduled)
-        scheduler_cancel(&inference->server->scheduler, &inference->job, serve_clock());
+        scheduler_cancel(&inference->server->scheduler, &inference->job, clock_seconds());
 }
 
 const void *inference_image(const struct task *task)

@@ -134,7 +134,7 @@ static struct readings read_worker(const struct scheduler *scheduler, int index)
 static void write_workers(struct page *page, const struct scheduler *scheduler)
 {
     const struct readings families = read_worker(scheduler, 0);
-    for (int i = 0; i < COUNT(families.items); i++) {
+    for (int i = 0; i < COUNT_OF(families.items); i++) {
         begin_family(page, families.items[i].name, families.items[i].type, families.items[i].help);
         for (int worker = 0; worker < scheduler->worker_count; worker++)
             write_sample(page, "", read_worker(scheduler, worker).items[i].value, ",worker=\"%d\"",
@@ -195,7 +195,7 @@ void metrics_write_statistics(const struct server *server, FILE *out)
             ",\"version\":\"" MODEL_VERSION "\",\"inference_count\":%" PRId64
             ",\"execution_count\":%" PRId64 ",\"inference_stats\":{",
             metrics->images, batches);
-    for (int i = 0; i < COUNT(parts); i++)
+    for (int i = 0; i < COUNT_OF(parts); i++)
         fprintf(out, "%s\"%s\":{\"count\":%" PRId64 ",\"ns\":%.0f}", i ? "," : "", parts[i].key,
                 parts[i].count, 1e9 * parts[i].seconds);
     fputs("}}]}", out);

@@ -15,7 +15,7 @@ static void take_answer(struct server *server, int index)
     if (batch->failed) {
         rondo_log(RONDO_LOG_WARNING, "the worker of rank %d has failed, and gets no more work: %s",
                   index, (const char *)batch->answer);
-        scheduler_retire(&server->scheduler, index, serve_clock());
+        scheduler_retire(&server->scheduler, index, clock_seconds());
         return;
     }
     if (worker->stalled)
@@ -23,7 +23,7 @@ static void take_answer(struct server *server, int index)
     for (int64_t i = 0; i < batch->count && !worker->stalled; i++)
         memcpy(inference_logits(worker->batch[i]), (char *)batch->answer + i * batch->logit_bytes,
                (size_t)batch->logit_bytes);
-    scheduler_finish(&server->scheduler, index, serve_clock());
+    scheduler_finish(&server->scheduler, index, clock_seconds());
 }
 
 static void start_batch(struct server *server, int index)
@@ -42,7 +42,7 @@ static void start_batch(struct server *server, int index)
  * since it may take this thread's core. */
 static void dispatch(struct server *server)
 {
-    const double now = serve_clock();
+    const double now = clock_seconds();
     scheduler_review(&server->scheduler, now);
     for (int i = server->crew.size - 1; i >= 0; i--) {
         const struct worker *worker = &server->scheduler.workers[i];
@@ -60,7 +60,7 @@ static void dispatch(struct server *server)
 static void take_turn(struct server *server)
 {
     crew_wait(&server->crew, http_descriptor(server->http), server->listener.events,
-              fmin(http_next_run(server->http, serve_clock()),
+              fmin(http_next_run(server->http, clock_seconds()),
                    scheduler_next_review(&server->scheduler)));
     for (int i = 0; i < server->crew.size; i++) {
         if (crew_has_answered(&server->crew, i))
@@ -95,7 +95,7 @@ static rondo_status open_and_serve(struct server *server, const struct serve_hoo
     if (options->max_queue == 0)
         options->max_queue = default_queue(crew);
     TRY(scheduler_open(&server->scheduler, crew->profiles, crew->size, options->dispatch,
-                       options->queue_timeout, serve_clock()));
+                       options->queue_timeout, clock_seconds()));
     TRY(chores_open(crew->wake, &server->chores));
     threads_put_first();
     const struct http_handler handler = {routes_handle, inference_cancel, server};

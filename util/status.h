@@ -16,6 +16,8 @@ enum { MESSAGE_BYTES = 2048 };
 
 /* rondo_fail for a constant status, in a form that shows static analysers what it returns. */
 #define FAIL(status, ...) (rondo_fail(status, __VA_ARGS__), (status))
+#define REFUSE(...) FAIL(RONDO_ERROR_INPUT, __VA_ARGS__)
+#define OUT_OF_MEMORY() FAIL(RONDO_ERROR_MEMORY, "out of memory")
 
 #define REQUIRE(pointer)                                                          \
     do {                                                                          \

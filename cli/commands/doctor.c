@@ -1,6 +1,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "cli/output/format.h"
+#include "util/memory.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -29,7 +30,7 @@ static void print_ranks(const rondo_checkup *checkup, bool with_data)
             health->data_readable ? format_rate(health->images_per_second).text : "unreadable");
         print_line("%-4d  %-*s  %-*s  %-*s  %7d  %11s  %7s%s", rank, host, health->placement->host,
                    device, health->placement->device, cores, health->binding,
-                   health->placement->threads, format_memory(health->memory_bytes).text,
+                   health->placement->threads, format_bytes(health->memory_bytes).text,
                    format_rate(health->gflops).text, with_data ? reading.text : "");
     }
 }
@@ -85,7 +86,7 @@ static void print_network(const rondo_network_health *network)
     }
     print_line("transport   %s, route: %s", network->transport, network->route);
     print_line("all-reduce  %s in %s ms, sums %s; bus bandwidth %.3g GB/s, latency %s us",
-               format_memory(network->bytes).text, format_rate(1e3 * network->seconds).text,
+               format_bytes(network->bytes).text, format_rate(1e3 * network->seconds).text,
                network->verified ? "verified" : "WRONG", network->bus_gb_per_second,
                format_rate(1e6 * network->latency_seconds).text);
 }

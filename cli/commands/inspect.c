@@ -1,6 +1,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "cli/output/format.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -45,7 +46,7 @@ static void print_summary(const rondo_dataset_info *info, const float *mean, con
 {
     print_line("samples   %s, in %s file%s (%s)", format_count(info->samples).text,
                format_count(info->files).text, plural(info->files),
-               format_memory(info->file_bytes).text);
+               format_bytes(info->file_bytes).text);
     print_line("images    %s %s", format_shape(info->height, info->width, info->channels).text,
                pixel_type_name(info));
     print_channels("mean", mean, info->channels);

@@ -1,6 +1,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "cli/output/format.h"
+#include "util/memory.h"
 
 static void show_progress(const rondo_pack_progress *progress, void *user)
 {
@@ -31,7 +32,7 @@ static rondo_status run(struct session *session)
     const int64_t packed = done.samples - done.skipped;
     print_line("packed %s image%s into %s shard%s (%s) in %s", format_count(packed).text,
                plural(packed), format_count(done.shards).text, plural(done.shards),
-               format_memory(done.bytes).text, show_text(settings->out).text);
+               format_bytes(done.bytes).text, show_text(settings->out).text);
     if (done.skipped)
         print_line("skipped %s unreadable file%s", format_count(done.skipped).text,
                    plural(done.skipped));

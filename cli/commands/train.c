@@ -3,6 +3,7 @@
 #include "cli/job/launch.h"
 #include "cli/job/stop.h"
 #include "cli/options/arguments.h"
+#include "util/clock.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -188,13 +189,13 @@ static rondo_status train(struct session *session)
     print_note("%s samples, %s step%s an epoch, %s in all", format_count(data->samples).text,
                format_count(trainer->steps_per_epoch).text, plural(trainer->steps_per_epoch),
                format_count(steps).text);
-    const double started = seconds_now();
+    const double started = clock_seconds();
     const rondo_status status = run_steps(session, &watcher);
     if (status == RONDO_INTERRUPTED)
         print_note("%s", rondo_error_message());
     else
         TRY(status);
-    TRY(print_result(session, &watcher, seconds_now() - started));
+    TRY(print_result(session, &watcher, clock_seconds() - started));
     return status;
 }
 

@@ -2,6 +2,7 @@
 
 #include "cli/output/class_names.h"
 #include "cli/output/placement.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 
@@ -83,7 +84,7 @@ rondo_status session_open_trainer(struct session *session, const rondo_train_opt
     print_note("batch %s in micro-batches of %s, %s a rank%s%s",
                format_count(trainer->options->batch_size).text,
                format_count(trainer->options->micro_batch).text,
-               format_memory(trainer->memory_bytes).text, alone ? "" : ", gradients over ",
+               format_bytes(trainer->memory_bytes).text, alone ? "" : ", gradients over ",
                alone ? "" : trainer->transport);
     return RONDO_OK;
 }

@@ -4,6 +4,8 @@
 #include "cli/job/stop.h"
 #include "cli/output/console.h"
 #include "cli/output/format.h"
+#include "util/clock.h"
+#include "util/numeric.h"
 
 #include <limits.h>
 #include <math.h>
@@ -14,8 +16,6 @@
 
 #include <rondo/context.h>
 #include <rondo/mpi.h>
-
-#define COUNT(array) (sizeof(array) / sizeof *(array))
 
 enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 
@@ -59,7 +59,7 @@ static int number_in(const char *variable)
 
 int launch_claimed_rank(void)
 {
-    return number_in(first_set(rank_variables, COUNT(rank_variables)));
+    return number_in(first_set(rank_variables, COUNT_OF(rank_variables)));
 }
 
 bool launch_is_open_mpi(void)
@@ -88,8 +88,8 @@ const char *launch_slurm_plugin(void)
  * have launchers whose variables are not known here. */
 static bool can_do_without_mpi(void)
 {
-    return launch_is_open_mpi() && !first_set(rank_variables, COUNT(rank_variables) - 1) &&
-           number_in(first_set(size_variables, COUNT(size_variables))) <= 1;
+    return launch_is_open_mpi() && !first_set(rank_variables, COUNT_OF(rank_variables) - 1) &&
+           number_in(first_set(size_variables, COUNT_OF(size_variables))) <= 1;
 }
 
 static void give_up_waiting(void)
@@ -117,7 +117,7 @@ static void await_ranks(const char *to_have)
  * each would train alone into the same folder. */
 static rondo_status check_launcher(void)
 {
-    const char *variable = first_set(size_variables, COUNT(size_variables));
+    const char *variable = first_set(size_variables, COUNT_OF(size_variables));
     if (ranks > 1 || number_in(variable) <= 1)
         return RONDO_OK;
     return REFUSE("%d tasks were launched (%s), but MPI sees only this one; use 'srun --mpi=%s', "
@@ -207,7 +207,7 @@ static bool wait_until(MPI_Request *request, double deadline)
     for (;;) {
         int done = 0;
         MPI_Test(request, &done, MPI_STATUS_IGNORE);
-        if (done || seconds_now() > deadline)
+        if (done || clock_seconds() > deadline)
             return done;
         nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
     }
@@ -219,7 +219,7 @@ static void abort_job(rondo_status status)
 {
     MPI_Request request;
     MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, last_words, &request);
-    if (!wait_until(&request, seconds_now() + 0.5 * log2(rank + 1))) {
+    if (!wait_until(&request, clock_seconds() + 0.5 * log2(rank + 1))) {
         print_failure(true);
         for (int other = 0; other < ranks; other++) {
             if (other != rank)
@@ -245,7 +245,7 @@ rondo_status launch_settle(rondo_status status)
     await_ranks("finished");
     MPI_Request request;
     MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, last_words, &request);
-    if (!wait_until(&request, failed ? seconds_now() + patience_seconds : INFINITY))
+    if (!wait_until(&request, failed ? clock_seconds() + patience_seconds : INFINITY))
         abort_job(status);
     if (first.rank != INT_MAX)
         status = (rondo_status)first.status;

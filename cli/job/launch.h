@@ -2,7 +2,7 @@
 #ifndef CLI_JOB_LAUNCH_H
 #define CLI_JOB_LAUNCH_H
 
-#include "serve/status.h"
+#include "util/status.h"
 
 /* The rank that a launcher claims for this process, or 0. Only for what does not start MPI, such as
  * --help; everything else asks MPI. */

@@ -4,7 +4,7 @@
 #define CLI_JOB_SESSION_H
 
 #include "cli/options/settings.h"
-#include "serve/status.h"
+#include "util/status.h"
 
 /* What a resumed run keeps unless a flag says otherwise; see rondo_run_recall. */
 struct recalled {

@@ -1,6 +1,7 @@
 #include "cli/job/stop.h"
 
 #include "cli/output/console.h"
+#include "util/clock.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -47,7 +48,7 @@ __attribute__((used, section(".preinit_array"))) static void (*const first)(void
 
 void stop_listen(void)
 {
-    listening_since = seconds_now();
+    listening_since = clock_seconds();
     for (int number = 1; number < NSIG; number++) {
         const bool ignored = number == SIGHUP && is_under_nohup;
         if (stop_signals[number])
@@ -63,7 +64,7 @@ const char *stop_signal_name(void)
 
 double stop_seconds_passed(void)
 {
-    return seconds_now() - listening_since;
+    return clock_seconds() - listening_since;
 }
 
 static void leave(int number)

@@ -1,5 +1,7 @@
 #include "cli/options/options.h"
 
+#include "util/numeric.h"
+
 #include <float.h>
 
 const struct settings default_settings = {
@@ -491,4 +493,4 @@ const struct option_row option_table[] = {
 };
 /* clang-format on */
 
-const int option_count = sizeof option_table / sizeof *option_table;
+const int option_count = COUNT_OF(option_table);

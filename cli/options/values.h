@@ -2,7 +2,7 @@
 #ifndef CLI_OPTIONS_VALUES_H
 #define CLI_OPTIONS_VALUES_H
 
-#include "serve/status.h"
+#include "util/status.h"
 
 #include <jansson.h>
 

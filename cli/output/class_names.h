@@ -3,7 +3,7 @@
 #define CLI_OUTPUT_CLASS_NAMES_H
 
 #include "cli/output/format.h"
-#include "serve/status.h"
+#include "util/status.h"
 
 #include <jansson.h>
 

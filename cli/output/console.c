@@ -1,6 +1,7 @@
 #include "cli/output/console.h"
 
 #include "cli/output/format.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <math.h>
@@ -28,13 +29,6 @@ static struct {
     int64_t total, skipped;
     double started, next_shown;
 } console = {.lock = PTHREAD_MUTEX_INITIALIZER};
-
-double seconds_now(void)
-{
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
-}
 
 /* The next update brings the bar back. */
 static void erase_bar(void)
@@ -149,7 +143,7 @@ static void draw_bar(double fraction, const char *label, const char *tail)
 
 static void show_progress(int64_t done, const char *label, const char *detail)
 {
-    const double now = seconds_now(), elapsed = now - console.started;
+    const double now = clock_seconds(), elapsed = now - console.started;
     const double fraction = console.total > 0 ? (double)done / (double)console.total : 0;
     const double timed = (double)(done - console.skipped);
     char tail[256];
@@ -171,7 +165,7 @@ void progress_start(int64_t total)
     pthread_mutex_lock(&console.lock);
     console.total = total;
     console.skipped = 0;
-    console.started = seconds_now();
+    console.started = clock_seconds();
     console.next_shown = 0;
     pthread_mutex_unlock(&console.lock);
 }
@@ -188,7 +182,7 @@ void progress_update(int64_t done, const char *label, const char *detail_format,
     if (console.style == PROGRESS_NONE)
         return;
     pthread_mutex_lock(&console.lock);
-    if (seconds_now() >= console.next_shown) {
+    if (clock_seconds() >= console.next_shown) {
         char detail[128];
         va_list arguments;
         va_start(arguments, detail_format);

@@ -3,7 +3,7 @@
 #ifndef CLI_OUTPUT_CONSOLE_H
 #define CLI_OUTPUT_CONSOLE_H
 
-#include "serve/status.h"
+#include "util/status.h"
 
 #include <jansson.h>
 
@@ -37,8 +37,5 @@ void progress_update(int64_t done, const char *label, const char *detail_format,
 
 /* Takes the bar off the screen. console_close does so too. */
 void progress_stop(void);
-
-/* On a clock that never goes back. */
-double seconds_now(void);
 
 #endif

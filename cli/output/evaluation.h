@@ -2,7 +2,7 @@
 #ifndef CLI_OUTPUT_EVALUATION_H
 #define CLI_OUTPUT_EVALUATION_H
 
-#include "serve/status.h"
+#include "util/status.h"
 
 #include <jansson.h>
 

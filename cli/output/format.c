@@ -31,15 +31,6 @@ struct short_text format_rate(double rate)
                                       : format_short("%.*f", rate < 10 ? 2 : 1, rate);
 }
 
-struct short_text format_memory(int64_t bytes)
-{
-    static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
-    int unit = 0;
-    while (unit < 6 && bytes >> (10 * (unit + 1)) > 0)
-        unit++;
-    return format_short("%.*f %s", unit > 0, ldexp((double)bytes, -10 * unit), units[unit]);
-}
-
 struct short_text format_duration(double seconds)
 {
     const long long whole = llround(fmin(seconds, 1e15));

@@ -14,7 +14,6 @@ struct short_text {
 struct short_text format_short(const char *format, ...) RONDO_PRINTF(1);
 struct short_text format_count(int64_t count);     /* 1,281,167 */
 struct short_text format_rate(double rate);        /* 4.03, 11.1 or 7,010 */
-struct short_text format_memory(int64_t bytes);    /* 1.5 GiB */
 struct short_text format_duration(double seconds); /* 0:42 or 11:05:00 */
 struct short_text format_shape(int64_t height, int64_t width, int64_t channels); /* 28x28x1 */
 

@@ -52,38 +52,14 @@ static __device__ __forceinline__ void ldmatrix_x4_trans(uint32_t (&out)[4], con
         : "memory");
 }
 
-static __device__ __forceinline__ void ldmatrix_x2(uint32_t (&out)[2], const void *row)
-{
-    PTX("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-        : "=r"(out[0]), "=r"(out[1])
-        : "r"(shared_address(row))
-        : "memory");
-}
-
-static __device__ __forceinline__ void ldmatrix_x2_trans(uint32_t (&out)[2], const void *row)
-{
-    PTX("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
-        : "=r"(out[0]), "=r"(out[1])
-        : "r"(shared_address(row))
-        : "memory");
-}
-
-/* Starts to copy BYTES (4, 8 or 16) from global to shared memory, both aligned to BYTES. Unless
+/* Starts to copy 16 bytes from global to shared memory, both aligned to 16, past L1. Unless
  * `valid`, it writes zeros and reads nothing. */
-template <int BYTES>
 static __device__ __forceinline__ void cp_async(void *shared, const void *global, bool valid)
 {
-    static_assert(BYTES == 4 || BYTES == 8 || BYTES == 16, "cp.async has no such size");
-    if constexpr (BYTES == 16) /* only this size can bypass L1 */
-        PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
-            :
-            : "r"(shared_address(shared)), "l"(global), "r"(valid ? 16 : 0)
-            : "memory");
-    else
-        PTX("cp.async.ca.shared.global [%0], [%1], %2, %3;"
-            :
-            : "r"(shared_address(shared)), "l"(global), "n"(BYTES), "r"(valid ? BYTES : 0)
-            : "memory");
+    PTX("cp.async.cg.shared.global [%0], [%1], 16, %2;"
+        :
+        : "r"(shared_address(shared)), "l"(global), "r"(valid ? 16 : 0)
+        : "memory");
 }
 
 /* Makes a group of the copies, perhaps none, that this thread has started since its last commit. */

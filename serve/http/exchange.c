@@ -20,7 +20,7 @@ static const double half_closed_seconds = 1;
 static void enter(struct connection *connection, enum phase phase)
 {
     connection->phase = phase;
-    connection->since = connection->heard_at = serve_clock();
+    connection->since = connection->heard_at = clock_seconds();
 }
 
 const char *exchange_header(const struct exchange *exchange, const char *name)
@@ -166,7 +166,7 @@ static enum MHD_Result receive(struct connection *connection, const char *data, 
     if (total > most)
         return refuse_size(connection);
     if (total >= connection->body_capacity) {
-        const int64_t capacity = smaller(2 * total, most) + 1;
+        const int64_t capacity = min64(2 * total, most) + 1;
         const enum http_status status =
             exchange_reserve(exchange, capacity - connection->body_capacity);
         if (status != HTTP_OK)
@@ -180,7 +180,7 @@ static enum MHD_Result receive(struct connection *connection, const char *data, 
     memcpy(exchange->body + exchange->body_bytes, data, (size_t)bytes);
     exchange->body[total] = '\0';
     exchange->body_bytes = total;
-    connection->heard_at = serve_clock();
+    connection->heard_at = clock_seconds();
     return MHD_YES;
 }
 
@@ -195,7 +195,7 @@ static bool add_headers(struct MHD_Response *response, const struct connection *
         {JSON_LENGTH_HEADER, reply->json_bytes > 0 ? json_bytes : NULL},
         {MHD_HTTP_HEADER_CONNECTION, connection->http->draining ? "close" : NULL},
     };
-    for (int i = 0; i < COUNT(headers); i++) {
+    for (int i = 0; i < COUNT_OF(headers); i++) {
         if (headers[i][1] && !MHD_add_response_header(response, headers[i][0], headers[i][1]))
             return false;
     }

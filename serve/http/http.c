@@ -23,7 +23,7 @@ static void note_connection(void *user, struct MHD_Connection *handle, void **co
             return;
         }
         *connection = (struct connection){
-            .http = http, .handle = handle, .socket = socket, .since = serve_clock()};
+            .http = http, .handle = handle, .socket = socket, .since = clock_seconds()};
         LIST_INSERT_HEAD(&http->connections, connection, link);
         http->counts.connections++;
     } else if (connection) {
@@ -115,7 +115,7 @@ void http_run(struct http *http)
     http->resumed = false;
     MHD_run(http->daemon);
     listener_run(http->listener, admit, http);
-    const double now = serve_clock();
+    const double now = clock_seconds();
     if (now < http->next_sweep)
         return;
     http->next_sweep = now + sweep_seconds;
@@ -131,7 +131,7 @@ void http_drain(struct http *http)
     listener_stop(http->listener);
     MHD_run(http->daemon); /* requests that have already been sent count as accepted */
     http->draining = true;
-    http->drain_deadline = serve_clock() + drain_seconds;
+    http->drain_deadline = clock_seconds() + drain_seconds;
 }
 
 const struct http_counts *http_counts(const struct http *http)

@@ -174,7 +174,7 @@ void listener_refuse(struct listener *listener, int socket, enum http_status sta
     struct lingering *lingering = &listener->lingering[index];
     forget(listener, &lingering->socket);
     lingering->socket = fcntl(socket, F_DUPFD_CLOEXEC, 0);
-    lingering->until = serve_clock() + lingering_seconds;
+    lingering->until = clock_seconds() + lingering_seconds;
     if (!watch(listener, lingering->socket, index))
         forget(listener, &lingering->socket);
 }

@@ -186,7 +186,7 @@ rondo_status request_read(const rondo_model_info *model, const char *body, int64
     if (status == RONDO_OK)
         status = read_settings(root, request);
     json_decref(root);
-    request->top = smaller(request->top, model->classes);
+    request->top = min64(request->top, model->classes);
     return status;
 }
 
@@ -200,6 +200,6 @@ rondo_status request_read_photo(const rondo_model_info *model, const char *body,
     TRY(count_in_text(arguments.priority, "priority", &level));
     TRY(count_in_text(arguments.timeout, "timeout", &microseconds));
     set_urgency(request, level, microseconds);
-    request->top = smaller(request->top, model->classes);
+    request->top = min64(request->top, model->classes);
     return RONDO_OK;
 }

@@ -59,12 +59,12 @@ static const char *find_data(const char *at, const char *end)
 rondo_status envelope_cut(struct span json, struct envelope *envelope)
 {
     const char *const end = json.start + json.bytes;
-    const char *open = find_data(json.start, json.start + smaller(json.bytes, ENVELOPE_LIMIT));
+    const char *open = find_data(json.start, json.start + min64(json.bytes, ENVELOPE_LIMIT));
     struct span head = json, tail = {end, 0};
     envelope->data = (struct span){0};
     if (open) {
         /* Lists of numbers end at the last bracket before the next key or brace. */
-        const int64_t reach = smaller((int64_t)strcspn(open, "\"{}"), end - open);
+        const int64_t reach = min64((int64_t)strcspn(open, "\"{}"), end - open);
         const char *close = memrchr(open, ']', (size_t)reach);
         if (!close)
             return REFUSE("\"data\" must be a whole JSON list, of nothing but numbers");
@@ -133,7 +133,7 @@ static rondo_status read_number(struct reader *reader)
     }
     if (reader->as_floats ? !isfinite(value) : !(value >= 0 && value <= 255 && value == (int)value))
         return REFUSE("item %" PRId64 " of \"data\" is %.*s, which is not %s", reader->count,
-                      (int)smaller(end - at, 40), at,
+                      (int)min64(end - at, 40), at,
                       reader->as_floats ? "within FP32" : "a whole number from 0 to 255");
     if (reader->as_floats)
         ((float *)reader->pixels)[reader->count++] = (float)value;

@@ -191,8 +191,7 @@ void scheduler_review(struct scheduler *scheduler, double now)
 static int64_t next_batch_size(const struct scheduler *scheduler, const struct worker *worker,
                                enum priority priority)
 {
-    return smaller(worker->lanes[priority].length,
-                   forecast_batch_limit(scheduler, worker, priority));
+    return min64(worker->lanes[priority].length, forecast_batch_limit(scheduler, worker, priority));
 }
 
 /* The most urgent lane with tasks, unless another has saved up the time that its batch takes. */

@@ -56,8 +56,8 @@ void crew_wait(struct crew *crew, int first, int second, double until)
                                {links_descriptor(crew->links), POLLIN, 0},
                                {first, POLLIN, 0},
                                {second, POLLIN, 0}};
-    const struct timespec nap = as_timespec(fmin(until - serve_clock(), links_nap(crew->links)));
-    ppoll(watched, COUNT(watched), &nap, NULL);
+    const struct timespec nap = as_timespec(fmin(until - clock_seconds(), links_nap(crew->links)));
+    ppoll(watched, COUNT_OF(watched), &nap, NULL);
     if (watched[0].revents)
         eventfd_read(crew->wake, &(eventfd_t){0});
     if (watched[1].revents)
@@ -93,9 +93,9 @@ static int dismiss(struct crew *crew)
 
 rondo_status crew_close(struct crew *crew)
 {
-    const double deadline = serve_clock() + farewell_seconds;
+    const double deadline = clock_seconds() + farewell_seconds;
     for (int remaining; (remaining = dismiss(crew)) >= 0;) {
-        if (serve_clock() > deadline)
+        if (clock_seconds() > deadline)
             return FAIL(RONDO_ERROR_COMM,
                         "the worker of rank %d did not end within %g s: stalled, dead or cut off",
                         remaining, farewell_seconds);

@@ -137,7 +137,7 @@ static void start_sending(struct links *links, int rank, const void *data, int64
 {
     struct link *link = &links->to[rank];
     MPI_Isend(data, (int)bytes, MPI_BYTE, rank, tag, links->communicator, &link->sending);
-    link->sent_at = serve_clock();
+    link->sent_at = clock_seconds();
     has_sent(links, link);
 }
 
@@ -151,7 +151,7 @@ static void start_receiving(struct links *links, int rank, void *data, int64_t b
 static bool has_received(struct links *links, int rank, MPI_Status *status)
 {
     struct link *link = &links->to[rank];
-    const double now = serve_clock();
+    const double now = clock_seconds();
     if (!has_sent(links, link) || (link->rings && now < link->next_poll))
         return false;
     link->next_poll = now + nap_with_bell;
@@ -173,7 +173,7 @@ int links_descriptor(const struct links *links)
 
 double links_nap(const struct links *links)
 {
-    const double now = serve_clock();
+    const double now = clock_seconds();
     double nap = nap_with_bell;
     for (const struct link *link = links->to; link < links->to + links->ranks; link++) {
         if (link->sending != MPI_REQUEST_NULL ||

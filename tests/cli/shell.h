@@ -24,8 +24,6 @@
 #define TRAIN RONDO "train --device cpu --threads 1 --model resnet8 --batch-size 8 "
 #define EVAL RONDO "eval --device cpu --threads 1 "
 
-#define COUNT(array) ((int)(sizeof(array) / sizeof *(array)))
-
 /* Valid until the next command. */
 struct outcome {
     char command[2048];

@@ -3,6 +3,7 @@
 #include "cli/output/format.h"
 #include "cli/output/placement.h"
 #include "tests/support/test.h"
+#include "util/memory.h"
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -60,7 +61,7 @@ START_TEST(numbers_are_easy_to_read)
     ck_assert_str_eq(format_count(1002003).text, "1,002,003");
     ck_assert_str_eq(format_rate(4.031).text, "4.03");
     ck_assert_str_eq(format_rate(7009.6).text, "7,010");
-    ck_assert_str_eq(format_memory(3 << 29).text, "1.5 GiB");
+    ck_assert_str_eq(format_bytes(3 << 29).text, "1.5 GiB");
     ck_assert_str_eq(format_duration(59.7).text, "1:00");
     ck_assert_str_eq(format_duration(39905).text, "11:05:05");
 }

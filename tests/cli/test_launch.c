@@ -105,7 +105,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("launch");
     TCase *tests = shell_case(suite);
-    tcase_add_loop_test(tests, ranks_that_differ_are_refused, 0, COUNT(pairs));
+    tcase_add_loop_test(tests, ranks_that_differ_are_refused, 0, COUNT_OF(pairs));
     tcase_add_test(tests, ranks_may_differ_in_threads);
     tcase_add_test(tests, threads_follow_the_binding_and_idle_cores_get_a_hint);
     tcase_add_test(tests, a_launcher_that_mpi_does_not_understand_is_refused);

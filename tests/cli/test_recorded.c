@@ -4,6 +4,7 @@
 #include "tests/cli/shell.h"
 
 #include "util/memory.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -160,7 +161,7 @@ START_TEST(training_follows_pytorch)
 
     const json_t *scores = json_array_get(read_records("run", "eval"), 0);
     static const char *const keys[] = {"samples", "loss", "top1", "top5"};
-    for (int i = 0; i < COUNT(keys); i++)
+    for (int i = 0; i < COUNT_OF(keys); i++)
         check_close(number_at(scores, keys[i]),
                     number_at(json_object_get(record, "scores"), keys[i]));
 }

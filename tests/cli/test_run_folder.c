@@ -1,5 +1,6 @@
 /* What successful commands print and leave behind. */
 #include "tests/cli/shell.h"
+#include "util/numeric.h"
 
 #define RUN TRAIN "--data train --out run "
 
@@ -26,7 +27,7 @@ START_TEST(a_run_leaves_its_files_and_eval_agrees_with_them)
         shell("%s" EVAL "--weights run/model.safetensors --data val.h5 --json", on_ranks(3 - _i)));
     ck_assert_double_eq(number_at(scores, "samples"), 11);
     static const char *const keys[] = {"samples", "loss", "top1", "top5"};
-    for (int i = 0; i < COUNT(keys); i++) {
+    for (int i = 0; i < COUNT_OF(keys); i++) {
         const double score = number_at(scores, keys[i]);
         ck_assert_double_eq_tol(number_at(json_array_get(evals, 1), keys[i]), score, 1e-4);
         ck_assert_double_eq_tol(number_at(json_object_get(result, "eval"), keys[i]), score, 1e-4);

@@ -1,5 +1,6 @@
 /* Real signals, kills and stalls, against the command. */
 #include "tests/cli/shell.h"
+#include "util/numeric.h"
 
 #include <math.h>
 
@@ -151,7 +152,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("survival");
     TCase *tests = shell_case(suite);
-    tcase_add_loop_test(tests, a_signal_to_one_rank_stops_and_saves_the_run, 0, COUNT(signals));
+    tcase_add_loop_test(tests, a_signal_to_one_rank_stops_and_saves_the_run, 0, COUNT_OF(signals));
     tcase_add_test(tests, nohup_is_respected);
     tcase_add_test(tests, a_closed_pipe_does_not_cost_the_run);
     tcase_add_test(tests, a_signal_during_start_up_is_not_lost);

@@ -1,5 +1,6 @@
 /* Mistakes on the command line and in --config, and help. */
 #include "tests/cli/shell.h"
+#include "util/numeric.h"
 
 #include <unistd.h>
 
@@ -122,11 +123,11 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("usage");
     TCase *tests = shell_case(suite);
-    tcase_add_loop_test(tests, a_mistake_is_named_and_nothing_is_written, 0, COUNT(mistakes));
-    tcase_add_loop_test(tests, a_bad_config_is_named, 0, COUNT(bad_configs));
+    tcase_add_loop_test(tests, a_mistake_is_named_and_nothing_is_written, 0, COUNT_OF(mistakes));
+    tcase_add_loop_test(tests, a_bad_config_is_named, 0, COUNT_OF(bad_configs));
     tcase_add_test(tests, help_and_version_need_no_mpi);
     tcase_add_loop_test(tests, help_fits_a_terminal_and_the_manual_has_every_flag, 0,
-                        COUNT(commands));
+                        COUNT_OF(commands));
     tcase_add_test(tests, a_result_that_cannot_be_written_is_a_failure);
     return suite;
 }

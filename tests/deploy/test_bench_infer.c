@@ -222,7 +222,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, every_request_has_one_outcome);
     tcase_add_test(tests, latency_counts_from_when_a_request_was_due);
     tcase_add_test(tests, a_silent_server_gets_all_the_load_and_ends_the_sweep);
-    tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT(mistakes));
+    tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT_OF(mistakes));
     tcase_add_test(tests, a_histogram_keeps_percentiles_to_a_quarter_of_a_percent);
     return suite;
 }

@@ -30,7 +30,7 @@ static __global__ void stage(kernel_fault fault, float *data)
 {
     float4 *tile = dynamic_shared<float4>();
     const unsigned me = threadIdx.x, next = (me + 1) % FAULT_THREADS;
-    cp_async<16>(&tile[me], &data[4 * me + (fault == MISALIGNED_COPY)], true);
+    cp_async(&tile[me], &data[4 * me + (fault == MISALIGNED_COPY)], true);
     if (fault != COPY_NOT_COMMITTED)
         cp_async_commit();
     if (fault == COPY_NOT_AWAITED)

@@ -96,12 +96,13 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("communicator");
     TCase *tests = shell_case(suite);
-    tcase_add_loop_test(tests, the_ring_gives_way_to_the_user_and_the_site, 0, COUNT(algorithms));
+    tcase_add_loop_test(tests, the_ring_gives_way_to_the_user_and_the_site, 0,
+                        COUNT_OF(algorithms));
     tcase_add_test(tests, a_sweep_has_one_communicator_and_one_thread_for_each_size);
     tcase_add_test(tests, the_user_may_ask_for_a_non_blocking_communicator);
     tcase_add_loop_test(tests, a_full_launch_queue_does_not_hide_the_deadline, 0,
-                        COUNT(long_queues));
-    tcase_add_loop_test(tests, a_call_that_hangs_does_not_hide_the_failure, 0, COUNT(hangs));
+                        COUNT_OF(long_queues));
+    tcase_add_loop_test(tests, a_call_that_hangs_does_not_hide_the_failure, 0, COUNT_OF(hangs));
     tcase_add_test(tests, finished_work_outlasts_a_communicator_that_will_not_close);
     return suite;
 }

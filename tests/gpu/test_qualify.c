@@ -63,7 +63,7 @@ START_TEST(a_verdict_stands_until_the_driver_changes)
 {
     enum { CACHE = 10 };
     const char *const drivers[] = {"13990", "13990", "13980"};
-    for (int run = 0; run < COUNT(drivers); run++) {
+    for (int run = 0; run < COUNT_OF(drivers); run++) {
         const struct outcome *outcome =
             succeeds(shell(FRESH "RONDO_SIM_PLANT=trap RONDO_SIM_DRIVER=%s " RONDO ONE_STEP
                                  "--kernel hopper --out driver-%d",
@@ -103,8 +103,8 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("qualification");
     TCase *tests = shell_case(suite);
-    tcase_add_loop_test(tests, the_simulator_reports_a_kernels_mistake, 0, COUNT(mistakes));
-    tcase_add_loop_test(tests, a_faulty_kernel_costs_one_warning, 0, COUNT(faults));
+    tcase_add_loop_test(tests, the_simulator_reports_a_kernels_mistake, 0, COUNT_OF(mistakes));
+    tcase_add_loop_test(tests, a_faulty_kernel_costs_one_warning, 0, COUNT_OF(faults));
     tcase_add_test(tests, one_ranks_failure_is_shown_and_holds_for_all);
     tcase_add_test(tests, a_verdict_stands_until_the_driver_changes);
     tcase_add_test(tests, a_check_that_cannot_run_is_not_remembered);

@@ -91,19 +91,17 @@ START_TEST(ldmatrix_deals_out_rows_or_columns)
             ck_assert_uint_eq(io.x4_trans[lane][m],
                               pair(matrix_at(m, 2 * t, g), matrix_at(m, 2 * t + 1, g)));
         }
-        ck_assert_mem_eq(io.x2[lane], io.x4[lane], sizeof io.x2[lane]);
-        ck_assert_mem_eq(io.x2_trans[lane], io.x4_trans[lane], sizeof io.x2_trans[lane]);
     }
 }
 END_TEST
 
 START_TEST(cp_async_copies_or_zeroes_its_own_bytes)
 {
-    for (int size = 0; size < 3; size++) {
+    for (int group = 0; group < 2; group++) {
         for (int lane = 0; lane < LANES; lane++) {
             for (int i = 0; i < 8; i++) {
                 const uint16_t brought = lane % 2 ? 0 : io.rows[lane][i];
-                ck_assert_uint_eq(io.copied[size][lane][i], i < 2 << size ? brought : UINT16_MAX);
+                ck_assert_uint_eq(io.copied[group][lane][i], brought);
             }
         }
     }

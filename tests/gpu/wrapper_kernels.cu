@@ -18,27 +18,21 @@ static __global__ void load_matrices(warp_operands *io)
     const uint4 *row = &rows[io->row_of[lane]];
     ldmatrix_x4(io->x4[lane], row);
     ldmatrix_x4_trans(io->x4_trans[lane], row);
-    ldmatrix_x2(io->x2[lane], row);
-    ldmatrix_x2_trans(io->x2_trans[lane], row);
 }
 
 static __global__ void copy_rows(warp_operands *io)
 {
-    __shared__ uint4 rows[3][LANES];
+    __shared__ uint4 rows[2][LANES];
     const unsigned lane = threadIdx.x;
-    for (int size = 0; size < 3; size++)
-        rows[size][lane] = make_uint4(~0U, ~0U, ~0U, ~0U);
-    __syncthreads();
-    cp_async<4>(&rows[0][lane], io->rows[lane], lane % 2 == 0);
-    cp_async<8>(&rows[1][lane], io->rows[lane], lane % 2 == 0);
-    cp_async_commit();
-    cp_async<16>(&rows[2][lane], io->rows[lane], lane % 2 == 0);
-    cp_async_commit();
+    for (int group = 0; group < 2; group++) {
+        rows[group][lane] = make_uint4(~0U, ~0U, ~0U, ~0U);
+        cp_async(&rows[group][lane], io->rows[lane], lane % 2 == 0);
+        cp_async_commit();
+    }
     cp_async_wait<1>();
     *(uint4 *)io->copied[0][lane] = rows[0][lane];
-    *(uint4 *)io->copied[1][lane] = rows[1][lane];
     cp_async_wait<0>();
-    *(uint4 *)io->copied[2][lane] = rows[2][lane];
+    *(uint4 *)io->copied[1][lane] = rows[1][lane];
 }
 
 static __global__ void shuffle(warp_operands *io)

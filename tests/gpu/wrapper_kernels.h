@@ -17,10 +17,10 @@ struct warp_operands {
 
     uint16_t rows[LANES][8]; /* put in shared memory, where lane l points at rows[row_of[l]] */
     uint32_t row_of[LANES];
-    uint32_t x4[LANES][4], x4_trans[LANES][4], x2[LANES][2], x2_trans[LANES][2];
+    uint32_t x4[LANES][4], x4_trans[LANES][4];
 
-    /* Of rows[l], the first 4, 8 and 16 bytes through cp.async, over ones. Odd lanes copy zeros. */
-    uint16_t copied[3][LANES][8];
+    /* rows[l] through two groups of cp.async, over ones. Odd lanes copy zeros. */
+    uint16_t copied[2][LANES][8];
 
     /* The lane number, through each kind of shuffle. */
     uint32_t indexed[LANES], flipped[LANES], down[LANES], up[LANES];

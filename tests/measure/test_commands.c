@@ -98,11 +98,11 @@ Suite *test_suite(void)
     Suite *suite = suite_create("measuring commands");
     TCase *tests = shell_case(suite);
     tcase_add_loop_test(tests, shared_memory_and_tcp_report_bandwidth_and_exposed_communication, 0,
-                        COUNT(routes));
+                        COUNT_OF(routes));
     tcase_add_test(tests, a_run_records_its_split_and_its_trace);
     tcase_add_test(tests, the_table_has_each_layer_with_its_rate);
     tcase_add_test(tests, random_images_get_classes_by_their_size);
     tcase_add_test(tests, the_allreduce_is_swept_or_timed_at_one_size);
-    tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT(mistakes));
+    tcase_add_loop_test(tests, a_mistake_is_named, 0, COUNT_OF(mistakes));
     return suite;
 }

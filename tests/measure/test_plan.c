@@ -184,6 +184,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, the_sweeps_options_hold_in_a_forecast);
     tcase_add_test(tests, the_wait_for_the_slowest_grows_with_the_ranks);
     tcase_add_test(tests, a_deadline_gets_the_fewest_ranks_or_is_said_to_be_out_of_reach);
-    tcase_add_loop_test(tests, a_mistake_or_a_damaged_sweep_is_named, 0, COUNT(mistakes));
+    tcase_add_loop_test(tests, a_mistake_or_a_damaged_sweep_is_named, 0, COUNT_OF(mistakes));
     return suite;
 }

@@ -21,7 +21,7 @@ static const char *read_page(const char *path)
     fclose(file);
     ck_assert_msg(strstr(page, "</html>"), "%s is cut off, or too long", path);
     static const char *const banned[] = {"<script", "src=", "href=", "url(", "nan", "inf%"};
-    for (int i = 0; i < COUNT(banned); i++)
+    for (int i = 0; i < COUNT_OF(banned); i++)
         ck_assert_msg(!strstr(page, banned[i]), "%s has %s", path, banned[i]);
     return page;
 }
@@ -43,7 +43,7 @@ START_TEST(a_run_has_a_page_at_a_stop_and_at_its_end)
     ck_shows(page, "<b>done</b><small>step 10,");
     static const char *const plots[] = {">Loss<", ">Validation accuracy<", ">Learning rate<",
                                         "<figcaption>Images a second<"};
-    for (int i = 0; i < COUNT(plots); i++)
+    for (int i = 0; i < COUNT_OF(plots); i++)
         ck_shows(page, plots[i]);
     ck_shows(page, "<title>compute: ");
     ck_assert_int_eq(occurrences(page, "<title>step 3: "), 3);
@@ -183,7 +183,7 @@ START_TEST(bad_input_is_named_and_the_old_page_is_kept)
         {"{\"kind\":\"scaling\",\"points\":[]}", ". --out absent/p.html", "check its folder"},
     };
     write_file("p.html", "w", "old");
-    for (int i = 0; i < COUNT(cases); i++) {
+    for (int i = 0; i < COUNT_OF(cases); i++) {
         write_file("scaling.json", "w", cases[i].text);
         check_failure(shell(REPORT "--out p.html %s", cases[i].arguments), 2, cases[i].message);
     }

@@ -284,7 +284,7 @@ static void spoil(json_t *object, unsigned *seed, int odds)
         if (rand_r(seed) % odds == 0)
             json_object_iter_set_new(
                 object, at,
-                json_loads(values[rand_r(seed) % COUNT(values)], JSON_DECODE_ANY, NULL));
+                json_loads(values[rand_r(seed) % COUNT_OF(values)], JSON_DECODE_ANY, NULL));
     }
 }
 
@@ -335,7 +335,7 @@ START_TEST(mistakes_are_refused)
         {"touch metrics.jsonl; " MADE_UP "--ranks 1 --out .", "holds a training run"},
         {"OMPI_COMM_WORLD_SIZE=2 " MADE_UP "--ranks 1", "without mpirun"},
     };
-    for (int i = 0; i < COUNT(cases); i++)
+    for (int i = 0; i < COUNT_OF(cases); i++)
         check_failure(shell("%s", cases[i][0]), 2, cases[i][1]);
     ck_assert(access("calls", F_OK) != 0 && access("run", F_OK) != 0);
     check_failure(shell(SCALE "--ranks 1 --data typo --launcher \"$MPIEXEC\""), 2, "typo");

@@ -1,5 +1,6 @@
 /* Workers that stall, fail or die leave no request hanging. See faulty_predictor.c. */
 #include "tests/serve/served.h"
+#include "util/numeric.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -72,7 +73,7 @@ START_TEST(a_rank_on_another_host_works_until_it_dies_and_ends_the_job)
         served_check((struct question){.first = HEALTHY, .count = 50});
     ck_assert_double_gt(served_metric("worker_images_total", "worker=\"1\""), 0);
     const int sockets[] = {ask(KILL_1), ask(KILL_1)};
-    for (int i = 0; i < COUNT(sockets); i++) {
+    for (int i = 0; i < COUNT_OF(sockets); i++) {
         const int status = client_receive(sockets[i])->status;
         ck_assert(status == 200 || status == 0);
     }

@@ -1,5 +1,6 @@
 /* Clients that misbehave, or ask too much, get the protocol's errors and harm no one else. */
 #include "tests/serve/served.h"
+#include "util/numeric.h"
 
 #include <signal.h>
 #include <stdio.h>
@@ -38,7 +39,7 @@ static void bad_requests_leave_the_connection_usable(void)
         {"Inference-Header-Content-Length: x\r\n", "{}", "must be a whole number"},
     };
     const int socket = client_connect(served.port);
-    for (int i = 0; i < COUNT(bodies); i++) {
+    for (int i = 0; i < COUNT_OF(bodies); i++) {
         client_post(socket, INFER, bodies[i][0], bodies[i][1], strlen(bodies[i][1]));
         check_error(client_receive(socket), 400, bodies[i][2]);
         served_ask(socket, plain);
@@ -109,7 +110,7 @@ static void oversized_bodies_are_refused(void)
 static void large_bodies_leave_memory_for_small_ones(void)
 {
     int sockets[3];
-    for (int i = 0; i < COUNT(sockets); i++) {
+    for (int i = 0; i < COUNT_OF(sockets); i++) {
         served_await("request_memory_bytes", "", (2.0 * MIB + 1) * i);
         sockets[i] = begin_infer("", (int64_t)2 * MIB);
         ck_assert(client_send(sockets[i], zeros, MIB) && client_send(sockets[i], zeros, MIB - 1));

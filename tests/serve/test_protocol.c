@@ -3,6 +3,7 @@
 #include "serve/protocol/tensor_text.h"
 #include "tests/data/mutate.h"
 #include "tests/serve/fuzz_request.h"
+#include "util/numeric.h"
 
 #define TENSOR(type, images) "'name':'images','datatype':'" type "','shape':[" images ",2,1,3]"
 #define WITH_DATA(data) "{'inputs':[{" TENSOR("UINT8", "1") ",'data':" data "}]}"
@@ -97,7 +98,7 @@ START_TEST(a_mistake_is_named)
 {
     struct request request;
     uint8_t pixels[6];
-    for (int i = 0; i < COUNT(mistakes); i++)
+    for (int i = 0; i < COUNT_OF(mistakes); i++)
         ck_fails(read_all(0, mistakes[i].body, mistakes[i].tail, &request, pixels),
                  RONDO_ERROR_INPUT, mistakes[i].message);
 }
@@ -145,7 +146,7 @@ START_TEST(floats_are_exact_and_finite)
     float pixels[6];
     ck_ok(read_all(1, FLOATS("[0.1,-2,3e-3,300,1e38,0.30000001192092896]"), 0, &request, pixels));
     const float expected[] = {0.1F, -2, 3e-3F, 300, 1e38F, 0.3F};
-    for (int i = 0; i < COUNT(pixels); i++)
+    for (int i = 0; i < COUNT_OF(pixels); i++)
         ck_assert_float_eq(pixels[i], expected[i]);
     ck_fails(read_all(1, FLOATS("[1,2,3,4,5,1e39]"), 0, &request, pixels), RONDO_ERROR_INPUT,
              "within FP32");
@@ -161,7 +162,7 @@ START_TEST(priorities_and_timeouts_are_read_as_triton_reads_them)
     char json[256];
     struct request request;
     uint8_t pixels[6];
-    for (int i = 0; i < COUNT(expected); i++) {
+    for (int i = 0; i < COUNT_OF(expected); i++) {
         snprintf(json, sizeof json, "{" INPUTS ",'parameters':{'priority':%d,'timeout':%d}}", i, i);
         ck_ok(read_all(0, json, 0, &request, pixels));
         ck_assert_int_eq(request.priority, expected[i]);
@@ -243,7 +244,7 @@ static void fuzz_from(int model, const char *json, int tail, int64_t counts[2])
 START_TEST(a_damaged_request_is_refused_or_read_as_jansson_reads_it)
 {
     int64_t counts[2] = {0};
-    for (int i = 0; i < COUNT(spellings); i++)
+    for (int i = 0; i < COUNT_OF(spellings); i++)
         fuzz_from(0, spellings[i], 0, counts);
     fuzz_from(0, BINARY("6") "abcdef", 6, counts);
     fuzz_from(1, FLOATS("[0.125,-2,3e-3,300,1E+30,0.30000001192092896]"), 0, counts);
@@ -258,10 +259,10 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "protocol");
     tcase_add_test(tests, a_mistake_is_named);
     tcase_add_test(tests, only_the_data_may_be_long);
-    tcase_add_loop_test(tests, every_spelling_gives_the_same_pixels, 0, COUNT(spellings));
+    tcase_add_loop_test(tests, every_spelling_gives_the_same_pixels, 0, COUNT_OF(spellings));
     tcase_add_test(tests, floats_are_exact_and_finite);
     tcase_add_test(tests, priorities_and_timeouts_are_read_as_triton_reads_them);
-    tcase_add_loop_test(tests, the_response_has_the_form_that_was_asked_for, 0, COUNT(answers));
+    tcase_add_loop_test(tests, the_response_has_the_form_that_was_asked_for, 0, COUNT_OF(answers));
     tcase_add_test(tests, logits_that_are_not_finite_stay_json_and_name_no_class);
     tcase_add_test(tests, a_damaged_request_is_refused_or_read_as_jansson_reads_it);
     return suite;

@@ -3,6 +3,7 @@
 #include "serve/schedule/forecast.h"
 #include "tests/serve/simulation.h"
 #include "tests/support/test.h"
+#include "util/numeric.h"
 
 /* One gains little from batches, and the other much. Each does about 100 images a second. */
 #define LIKE_CPU .fixed_seconds = 0.003, .image_seconds = 0.009, .max_batch = 4
@@ -231,7 +232,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("scheduler");
     TCase *tests = test_case(suite, "simulated");
     tcase_add_test(tests, whatever_happens_each_job_ends_once_with_each_image_computed_once);
-    tcase_add_loop_test(tests, a_lone_request_does_not_wait_for_company, 0, COUNT(kinds));
+    tcase_add_loop_test(tests, a_lone_request_does_not_wait_for_company, 0, COUNT_OF(kinds));
     tcase_add_test(tests, no_request_expires_while_its_batch_waits_to_fill);
     tcase_add_loop_test(tests, it_bears_more_than_no_batching_or_a_fixed_large_batch, 0, 2);
     tcase_add_loop_test(tests, a_worker_at_half_speed_carries_the_same_load, 0, 2);

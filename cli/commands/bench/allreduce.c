@@ -1,6 +1,7 @@
 #include "cli/job/compute.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
+#include "util/memory.h"
 
 #include <math.h>
 
@@ -57,7 +58,7 @@ static rondo_status measure_size(const struct session *session, int64_t bytes, s
         return RONDO_OK;
     if (sweep->count == 1)
         print_line("%12s %14s %12s %12s", "size", "time, us", "GB/s", "bus GB/s");
-    print_line("%12s %14.1f %12.4g %12.4g", format_memory(bytes).text, 1e6 * time->seconds,
+    print_line("%12s %14.1f %12.4g %12.4g", format_bytes(bytes).text, 1e6 * time->seconds,
                1e-9 * (double)bytes / time->seconds, time->bus_gb_per_second);
     return RONDO_OK;
 }

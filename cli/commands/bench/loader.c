@@ -1,14 +1,15 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "cli/output/format.h"
+#include "util/clock.h"
 
 static rondo_status run(struct session *session)
 {
     rondo_draw_options options = session_draw_options(session);
     TRY(session_count_threads(session, &options.threads));
-    const double start = seconds_now();
+    const double start = clock_seconds();
     TRY(session_open_data(session, RONDO_DATA_TRAINING));
-    const double open_seconds = seconds_now() - start;
+    const double open_seconds = clock_seconds() - start;
     const rondo_dataset_info *info = rondo_dataset_describe(session->data);
     if (!session->settings->samples)
         options.samples = info->samples;

@@ -1,6 +1,8 @@
 #include "cli/commands/bench/machine.h"
 
 #include "cli/output/format.h"
+#include "util/memory.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -41,7 +43,7 @@ static json_t *describe_software(const rondo_context *context)
         json_object_set_new(
             software, "system",
             json_sprintf("%s %s %s", system.sysname, system.release, system.machine));
-    for (size_t i = 0; i < sizeof components / sizeof *components; i++) {
+    for (int i = 0; i < COUNT_OF(components); i++) {
         char version[128];
         if (rondo_component_version(context, components[i], version, sizeof version) == RONDO_OK &&
             version[0])
@@ -66,7 +68,7 @@ void add_machine_to_json(const struct session *session, json_t *result)
         result, "hardware",
         json_pack("{so* sI ss so so}", "processor", processor_name(), "hardware_threads",
                   (json_int_t)sysconf(_SC_NPROCESSORS_ONLN), "memory",
-                  format_memory(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)).text, "devices",
+                  format_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)).text, "devices",
                   devices, "hosts", hosts));
     json_object_set_new(result, "software", describe_software(session->context));
 }

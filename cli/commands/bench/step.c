@@ -4,6 +4,8 @@
 #include "cli/job/launch.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -41,14 +43,14 @@ static rondo_status time_steps(rondo_trainer *trainer, int64_t steps, const char
 {
     const rondo_time_split before = rondo_trainer_progress(trainer)->split;
     progress_start(steps);
-    const double started = seconds_now();
+    const double started = clock_seconds();
     for (int64_t step = 1; step <= steps; step++) {
         TRY(rondo_trainer_step(trainer));
         if (label)
             progress_update(step, label, "step %s", format_count(step).text);
     }
     TRY(rondo_trainer_wait(trainer));
-    *timing = (struct timing){steps, launch_largest(seconds_now() - started),
+    *timing = (struct timing){steps, launch_largest(clock_seconds() - started),
                               split_mean(&before, &rondo_trainer_progress(trainer)->split)};
     return RONDO_OK;
 }
@@ -80,7 +82,7 @@ static rondo_status print_result(const struct session *session, const struct tim
         print_line("%s", format_split(&timing->split).text);
         print_line("%s images/s, %s ms a step over %s step%s; peak host memory %s a rank",
                    format_rate(rate).text, format_rate(1000 * step_seconds).text,
-                   format_count(steps).text, plural(steps), format_memory(peak).text);
+                   format_count(steps).text, plural(steps), format_bytes(peak).text);
         return RONDO_OK;
     }
     const rondo_placement *placement = rondo_context_placement(session->context, 0);

@@ -1,6 +1,7 @@
 #include "cli/commands/load/generator.h"
 
 #include "cli/output/format.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -65,7 +66,7 @@ static void count_reply(struct generator *generator, struct client *client)
 {
     struct load_result *result = generator->result;
     const int status = client->connection.status;
-    const double now = seconds_now();
+    const double now = clock_seconds();
     if (status == HTTP_OK)
         histogram_add(&result->answered, now - client->due);
     else if (status == HTTP_UNAVAILABLE)
@@ -120,7 +121,7 @@ static void attend(struct generator *generator, struct client *client, uint32_t 
 /* epoll's own timeout counts whole milliseconds, which is too coarse. */
 static rondo_status attend_until(struct generator *generator, double wake)
 {
-    const double wait = wake - seconds_now();
+    const double wait = wake - clock_seconds();
     if (wait > 0) {
         const int64_t nanoseconds = (int64_t)ceil(1e9 * fmin(wait, 1));
         const struct itimerspec timer = {
@@ -149,7 +150,7 @@ static rondo_status run(struct generator *generator, const struct load_settings 
     const struct short_text label = format_short("%s/s", format_rate(result->rate).text);
     const double last = generator->end + load->timeout;
     progress_start((int64_t)ceil(1000 * load->seconds));
-    for (double now = 0; (now = seconds_now()) < last;) {
+    for (double now = 0; (now = clock_seconds()) < last;) {
         for (int i = 0; i < SENDS_AT_A_TIME && generator->idle_count && has_due(generator, now);
              i++)
             send_due(generator, now);
@@ -205,7 +206,7 @@ static rondo_status prepare(struct generator *generator, const struct settings *
     const uint64_t seed = ((uint64_t)settings->train.seed + 1) * 0x9e3779b97f4a7c15U;
     for (int i = 0; i < 3; i++)
         generator->random[i] = (unsigned short)(seed >> (16 * (i + 1)));
-    generator->start = generator->due = seconds_now();
+    generator->start = generator->due = clock_seconds();
     generator->end = generator->start + settings->load.seconds;
     return RONDO_OK;
 }

@@ -1,6 +1,7 @@
 #include "cli/commands/load/http.h"
 
 #include "cli/output/console.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <math.h>
@@ -130,7 +131,7 @@ void http_close(struct http_connection *connection)
 
 static rondo_status wait_for(const struct http_connection *connection, short events, double end)
 {
-    const double left = end - seconds_now();
+    const double left = end - clock_seconds();
     struct pollfd watched = {.fd = connection->socket, .events = events};
     if (left <= 0 || poll(&watched, 1, (int)ceil(1000 * left)) == 0)
         return BROKEN("no reply within --timeout");
@@ -140,7 +141,7 @@ static rondo_status wait_for(const struct http_connection *connection, short eve
 rondo_status http_exchange(const struct http_server *server, const struct http_request *request,
                            double timeout, struct http_connection *connection)
 {
-    const double end = seconds_now() + timeout;
+    const double end = clock_seconds() + timeout;
     TRY(http_connect(server, connection));
     for (bool whole = false; !whole;) {
         TRY(wait_for(connection, connection->sent < request->count ? POLLIN | POLLOUT : POLLIN,
@@ -155,7 +156,7 @@ static rondo_status knock(const struct http_server *server, double timeout,
                           struct http_connection *connection)
 {
     TRY(http_connect(server, connection));
-    TRY(wait_for(connection, POLLOUT, seconds_now() + timeout));
+    TRY(wait_for(connection, POLLOUT, clock_seconds() + timeout));
     int error = 0;
     getsockopt(connection->socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     return error ? BROKEN("%s", strerror(error)) : RONDO_OK;

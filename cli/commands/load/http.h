@@ -4,7 +4,7 @@
 #ifndef CLI_COMMANDS_LOAD_HTTP_H
 #define CLI_COMMANDS_LOAD_HTTP_H
 
-#include "serve/status.h"
+#include "util/status.h"
 
 #include <sys/socket.h>
 

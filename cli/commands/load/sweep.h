@@ -2,7 +2,7 @@
 #define CLI_COMMANDS_LOAD_SWEEP_H
 
 #include "cli/options/settings.h"
-#include "serve/status.h"
+#include "util/status.h"
 
 /* Loads the server at --url at each rate in turn, and prints the results. */
 rondo_status sweep_rates(const struct settings *settings);

@@ -1,6 +1,8 @@
 #include "cli/commands/load/target.h"
 
 #include "cli/output/format.h"
+#include "util/clock.h"
+#include "util/memory.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -108,7 +110,7 @@ static rondo_status choose_tensor(const struct settings *settings, json_t *metad
     }
     if (values * (tensor->floats ? sizeof(float) : 1) > MOST_TENSOR_BYTES)
         return REFUSE("a request would be larger than %s; lower --batch-size",
-                      format_memory(MOST_TENSOR_BYTES).text);
+                      format_bytes(MOST_TENSOR_BYTES).text);
     tensor->values = (size_t)values;
     return RONDO_OK;
 }
@@ -166,9 +168,9 @@ static rondo_status try_request(const struct settings *settings, struct target *
 {
     int code = 0;
     json_t *body = NULL;
-    const double start = seconds_now();
+    const double start = clock_seconds();
     rondo_status status = ask(settings, &target->server, &target->request, &code, &body);
-    target->seconds_alone = fmin(target->seconds_alone, seconds_now() - start);
+    target->seconds_alone = fmin(target->seconds_alone, clock_seconds() - start);
     if (status == RONDO_OK && code != HTTP_OK && code != HTTP_UNAVAILABLE)
         status = refuse_reply(settings, "a first request", code, body, "no load was sent");
     json_decref(body);

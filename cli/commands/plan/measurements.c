@@ -1,6 +1,7 @@
 #include "cli/commands/plan/measurements.h"
 
 #include "cli/commands/bench/profile.h"
+#include "util/numeric.h"
 
 #include <limits.h>
 #include <math.h>
@@ -75,7 +76,7 @@ static rondo_status read_split(json_t *run, double step_seconds, rondo_time_spli
     double *const parts[] = {&split->compute, &split->communication, &split->waiting,
                              &split->input,   &split->optimizer,     &split->borrowed};
     const double stretch = step_seconds / split_seconds(split);
-    for (size_t i = 0; i < sizeof parts / sizeof *parts; i++) {
+    for (int i = 0; i < COUNT_OF(parts); i++) {
         *parts[i] *= stretch;
         if (!(*parts[i] >= 0) || !isfinite(*parts[i]) || !(split->compute > 0))
             return REFUSE("its split of the step is out of range");

@@ -4,6 +4,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "cli/output/format.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 
@@ -164,7 +165,7 @@ static rondo_status check_flags(const struct settings *settings)
                    : RONDO_OK;
     if (settings->plan.images_per_second == 0)
         return REFUSE("'rondo plan' needs a speed: --from scaling.json, or --images-per-second X");
-    for (size_t i = 0; i < sizeof for_sweeps / sizeof *for_sweeps; i++) {
+    for (int i = 0; i < COUNT_OF(for_sweeps); i++) {
         if (json_object_get(settings->given, for_sweeps[i]))
             return REFUSE("--%s needs --from: a rate alone does not say how it would change",
                           for_sweeps[i]);

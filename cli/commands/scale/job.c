@@ -1,6 +1,7 @@
 /* Running one job. The function `job` in a Slurm script leaves the same files. */
 #include "cli/commands/scale/sweep.h"
 #include "cli/job/stop.h"
+#include "util/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -77,13 +78,13 @@ static rondo_status start(const struct words *words, const char *out_path, const
 /* Returns the exit status as a shell gives it, or -1 if the child is still running. */
 static int await(pid_t child, double seconds, bool heeds_signals)
 {
-    const double deadline = seconds_now() + seconds;
+    const double deadline = clock_seconds() + seconds;
     do {
         int status = 0;
         if (waitpid(child, &status, WNOHANG) == child)
             return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
         nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
-    } while (seconds_now() < deadline && !(heeds_signals && stop_signal_name()));
+    } while (clock_seconds() < deadline && !(heeds_signals && stop_signal_name()));
     return -1;
 }
 

@@ -2,6 +2,7 @@
 #include "cli/commands/scale/sweep.h"
 #include "cli/job/launch.h"
 #include "cli/options/options.h"
+#include "util/numeric.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -139,7 +140,7 @@ static void add_srun_options(FILE *words, const struct sweep *sweep, const struc
 static bool is_passed_on(const char *name)
 {
     static const char *const own[] = {"config", "json", "progress", "threads", "batch-size"};
-    for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
+    for (int i = 0; i < COUNT_OF(own); i++) {
         if (strcmp(name, own[i]) == 0)
             return false;
     }

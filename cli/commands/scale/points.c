@@ -2,6 +2,7 @@
  */
 #include "cli/commands/ring.h"
 #include "cli/commands/scale/sweep.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -11,7 +12,7 @@
 static const double least_loss = 0.03, least_part = 0.01;
 
 static const char *const parts[] = {"compute", "communication", "waiting", "input", "optimizer"};
-enum { PARTS = sizeof parts / sizeof *parts };
+enum { PARTS = COUNT_OF(parts) };
 static const char *const losses[PARTS] = {"slower compute", "communication", "waiting", "input",
                                           "the optimiser"};
 

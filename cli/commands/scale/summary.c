@@ -1,6 +1,7 @@
 /* What a sweep leaves for people and programs: scaling.json, and the CSV file, page and table that
  * are made from it. */
 #include "cli/commands/scale/sweep.h"
+#include "util/numeric.h"
 
 #include <string.h>
 #include <time.h>
@@ -81,7 +82,7 @@ static const struct column {
     {.name = "cause"},
     {.name = "error"},
 };
-enum { COLUMNS = sizeof columns / sizeof *columns };
+enum { COLUMNS = COUNT_OF(columns) };
 
 /* An apostrophe keeps a spreadsheet from taking the text for a formula. */
 static void write_text_cell(FILE *out, const char *text)

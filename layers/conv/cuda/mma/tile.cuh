@@ -73,7 +73,7 @@ template <int THREADS, int EXTENT, bool ALONG_K_> struct panel {
     static DEVICE void copy(bf16x8 *shared, int i, int j, const bf16x8 *tensor, uint32_t offset,
                             bool valid)
     {
-        cp_async<sizeof(bf16x8)>(shared + my_place(i, j), tensor + offset, valid);
+        cp_async(shared + my_place(i, j), tensor + offset, valid);
     }
 
     /* The row that this lane gives ldmatrix for the fragment at `origin` of M or N, and 0 of K. mma

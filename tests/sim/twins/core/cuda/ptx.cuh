@@ -15,42 +15,26 @@ static __forceinline__ void mma_m16n8k16(float (&sums)[4], const uint32_t (&a)[4
     sums[3] = out.r[3];
 }
 
-template <int MATRICES>
-static __forceinline__ void ldmatrix_twin(uint32_t (&out)[MATRICES], const void *row, bool trans)
+static __forceinline__ void ldmatrix(uint32_t (&out)[4], const void *row, bool trans)
 {
-    const sim_registers loaded = sim_ldmatrix(row, MATRICES, trans);
-    out[0] = loaded.r[0];
-    out[1] = loaded.r[1];
-    if constexpr (MATRICES == 4) {
-        out[2] = loaded.r[2];
-        out[3] = loaded.r[3];
-    }
+    const sim_registers loaded = sim_ldmatrix(row, 4, trans);
+    for (int i = 0; i < 4; i++)
+        out[i] = loaded.r[i];
 }
 
 static __forceinline__ void ldmatrix_x4(uint32_t (&out)[4], const void *row)
 {
-    ldmatrix_twin(out, row, false);
+    ldmatrix(out, row, false);
 }
 
 static __forceinline__ void ldmatrix_x4_trans(uint32_t (&out)[4], const void *row)
 {
-    ldmatrix_twin(out, row, true);
+    ldmatrix(out, row, true);
 }
 
-static __forceinline__ void ldmatrix_x2(uint32_t (&out)[2], const void *row)
-{
-    ldmatrix_twin(out, row, false);
-}
-
-static __forceinline__ void ldmatrix_x2_trans(uint32_t (&out)[2], const void *row)
-{
-    ldmatrix_twin(out, row, true);
-}
-
-template <int BYTES>
 static __forceinline__ void cp_async(void *shared, const void *global, bool valid)
 {
-    sim_cp_async(shared, global, BYTES, valid);
+    sim_cp_async(shared, global, 16, valid);
 }
 
 static __forceinline__ void cp_async_commit()
