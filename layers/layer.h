@@ -10,12 +10,13 @@
 
 enum { LAYER_MAX_INPUTS = 4, LAYER_MAX_PARAMETERS = 8 };
 
-/* Every parameter has an fp32 value and, beside it, a *sum* of the same shape. Layers only ever add
- * to sums, so they gather over micro-batches; one all-reduce then gathers them over ranks. */
+/* Every parameter has an fp32 value and, beside it, a gradient of the same shape. Layers only add
+ * to it, so it accumulates over micro-batches. Statistics and the loss use that place too, so that
+ * one all-reduce carries everything. */
 enum parameter_role {
-    PARAMETER_TRAINED,   /* backward adds the gradient to its sum */
-    PARAMETER_STATISTIC, /* a training forward adds batch x the statistic to its sum */
-    PARAMETER_TALLY,     /* any forward adds to its sum; its value is unused, and it is not saved */
+    PARAMETER_TRAINED,   /* backward adds the gradient */
+    PARAMETER_STATISTIC, /* a training forward adds batch x the statistic */
+    PARAMETER_TALLY,     /* any forward adds to it; its value is unused, and it is not saved */
     PARAMETER_CONSTANT,  /* set by the model, and not saved as a tensor */
     PARAMETER_COUNTER,   /* a saved int64 count of steps, which kernels never see */
 };
@@ -131,7 +132,7 @@ struct layer_call {
     void *output;
     const void *parameters[LAYER_MAX_PARAMETERS];
     const void *rounded[LAYER_MAX_PARAMETERS]; /* the trained ones in bf16, if activations are */
-    void *sums[LAYER_MAX_PARAMETERS];
+    void *gradients[LAYER_MAX_PARAMETERS];
     void *workspace, *saved, *cache;
 
     /* Moments are fp32 [2][channels]: the mean, then the biased variance, over batch and pixels. */

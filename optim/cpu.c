@@ -11,7 +11,7 @@ static int threads_for(const struct device *device, int64_t count)
     return count > ELEMENTWISE_BLOCK ? device->threads : 1;
 }
 
-static rondo_status check_finite(struct device *device, const float *sums, int64_t count,
+static rondo_status check_finite(struct device *device, const float *gradients, int64_t count,
                                  int32_t *blocked)
 {
     const uint32_t exponent_mask = 0x7f800000U;
@@ -19,7 +19,7 @@ static rondo_status check_finite(struct device *device, const float *sums, int64
 #pragma omp parallel for simd num_threads(device->threads) reduction(| : found)
     for (int64_t i = 0; i < count; i++) {
         uint32_t bits;
-        memcpy(&bits, &sums[i], sizeof bits);
+        memcpy(&bits, &gradients[i], sizeof bits);
         found |= (bits & exponent_mask) == exponent_mask;
     }
     *blocked |= found;
@@ -41,9 +41,10 @@ static rondo_status measure(struct device *device, const struct optimizer_arrays
     PARALLEL_FOR(device->threads)
     for (int32_t i = 0; i < arrays->chunk_count; i++) {
         const struct optimizer_chunk chunk = arrays->chunks[i];
-        arrays->squares[i] = (struct squares){
-            sum_squares(arrays->sums + chunk.begin, chunk.count) * settings.scale * settings.scale,
-            sum_squares(arrays->values + chunk.begin, chunk.count)};
+        arrays->squares[i] =
+            (struct squares){sum_squares(arrays->gradients + chunk.begin, chunk.count) *
+                                 settings.scale * settings.scale,
+                             sum_squares(arrays->values + chunk.begin, chunk.count)};
     }
     double all = 0;
     for (int32_t i = 0; i < arrays->chunk_count; i++)
@@ -60,7 +61,7 @@ SIMD_INLINE void update_value(rondo_optimizer rule, const struct optimizer_array
 {
     const bool has_second = rule == RONDO_OPTIMIZER_ADAMW;
     struct moving x = {arrays->values[at], arrays->first[at], has_second ? arrays->second[at] : 0};
-    x = apply_rule(rule, x, arrays->sums[at], *tensor, *settings);
+    x = apply_rule(rule, x, arrays->gradients[at], *tensor, *settings);
     arrays->values[at] = x.value;
     arrays->first[at] = x.first;
     if (has_second)
@@ -95,7 +96,7 @@ static rondo_status update(struct device *device, const struct optimizer_arrays 
         const struct optimizer_chunk chunk = arrays->chunks[i];
         if (!*arrays->blocked)
             update_chunk(arrays, chunk, settings);
-        memset(arrays->sums + chunk.begin, 0, (size_t)chunk.count * sizeof *arrays->sums);
+        memset(arrays->gradients + chunk.begin, 0, (size_t)chunk.count * sizeof *arrays->gradients);
     }
     return RONDO_OK;
 }

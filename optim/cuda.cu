@@ -41,23 +41,23 @@ template <typename Use> RULE void for_each_four(const struct optimizer_chunk &ch
 /* Every thread of the block calls it, and gets the sum. */
 RULE double sum_over_block(double own)
 {
-    __shared__ double sums[THREADS];
+    __shared__ double gradients[THREADS];
     __syncthreads();
-    sums[threadIdx.x] = own;
+    gradients[threadIdx.x] = own;
     for (unsigned half = THREADS / 2; half > 0; half /= 2) {
         __syncthreads();
         if (threadIdx.x < half)
-            sums[threadIdx.x] += sums[threadIdx.x + half];
+            gradients[threadIdx.x] += gradients[threadIdx.x + half];
     }
     __syncthreads();
-    return sums[0];
+    return gradients[0];
 }
 
-static __global__ void flag_non_finite(const float *__restrict__ sums, int64_t count,
+static __global__ void flag_non_finite(const float *__restrict__ gradients, int64_t count,
                                        int32_t *blocked)
 {
     bool finite = true;
-    for_each_value(count, [&](int64_t at) { finite &= fabsf(sums[at]) < INFINITY; });
+    for_each_value(count, [&](int64_t at) { finite &= fabsf(gradients[at]) < INFINITY; });
     if (!finite)
         atomicOr(blocked, 1);
 }
@@ -71,7 +71,7 @@ static __global__ void square_chunks(struct optimizer_arrays arrays, double scal
 {
     double gradient = 0, value = 0;
     for_each_four(arrays.chunks[blockIdx.x], [&](int64_t at) {
-        gradient += sum_squares(((const float4 *)arrays.sums)[at]);
+        gradient += sum_squares(((const float4 *)arrays.gradients)[at]);
         value += sum_squares(((const float4 *)arrays.values)[at]);
     });
     gradient = sum_over_block(gradient);
@@ -120,16 +120,16 @@ static __global__ void update_chunks(struct optimizer_arrays arrays,
         second = moved.second;
     };
     for_each_four(chunk, [&](int64_t at) {
-        const float4 sums = ((float4 *)arrays.sums)[at];
+        const float4 gradients = ((float4 *)arrays.gradients)[at];
         float4 values = ((float4 *)arrays.values)[at], first = ((float4 *)arrays.first)[at];
         float4 second = arrays.second ? ((float4 *)arrays.second)[at] : float4{};
-        ((float4 *)arrays.sums)[at] = {};
+        ((float4 *)arrays.gradients)[at] = {};
         if (blocked)
             return;
-        move(values.x, first.x, second.x, sums.x);
-        move(values.y, first.y, second.y, sums.y);
-        move(values.z, first.z, second.z, sums.z);
-        move(values.w, first.w, second.w, sums.w);
+        move(values.x, first.x, second.x, gradients.x);
+        move(values.y, first.y, second.y, gradients.y);
+        move(values.z, first.z, second.z, gradients.z);
+        move(values.w, first.w, second.w, gradients.w);
         ((float4 *)arrays.values)[at] = values;
         if (arrays.rounded)
             ((uint2 *)arrays.rounded)[at] = round_four(values);
@@ -161,10 +161,10 @@ static __global__ void unfix_totals(struct fixed_slice slice)
     for_each_value(slice.count, [&](int64_t at) { unfix_total(slice, at, spoiled); });
 }
 
-static rondo_status check_finite(struct device *device, const float *sums, int64_t count,
+static rondo_status check_finite(struct device *device, const float *gradients, int64_t count,
                                  int32_t *blocked)
 {
-    return LAUNCH_OVER(flag_non_finite, device, count, count, sums, count, blocked);
+    return LAUNCH_OVER(flag_non_finite, device, count, count, gradients, count, blocked);
 }
 
 static rondo_status measure(struct device *device, const struct optimizer_arrays *arrays,

@@ -11,8 +11,9 @@ static int64_t *spoiled_mark(const struct fixed_point *fixed)
     return fixed->totals + fixed->ends[FIXED_RANGES - 1];
 }
 
-rondo_status fixed_point_open(struct device *device, float *sums, const int64_t ends[FIXED_RANGES],
-                              int64_t batch_size, struct fixed_point *fixed)
+rondo_status fixed_point_open(struct device *device, float *gradients,
+                              const int64_t ends[FIXED_RANGES], int64_t batch_size,
+                              struct fixed_point *fixed)
 {
     int batch_bits = 0;
     while (INT64_C(1) << batch_bits < batch_size)
@@ -20,7 +21,7 @@ rondo_status fixed_point_open(struct device *device, float *sums, const int64_t 
     *fixed = (struct fixed_point){
         .device = device,
         .kernels = device_find_kernels(device, "optimizer"),
-        .sums = sums,
+        .gradients = gradients,
         .count = ends[FIXED_RANGES - 1] + LINE_FLOATS,
         .scales = {ldexpf(1, GRADIENT_FRACTION_BITS - batch_bits),
                    ldexpf(1, STATISTIC_FRACTION_BITS - batch_bits), ldexpf(1, GAUGE_FRACTION_BITS)},
@@ -35,7 +36,7 @@ static struct fixed_slice slice_of(const struct fixed_point *fixed, int range, i
                                    int64_t end)
 {
     begin = max64(begin, range ? fixed->ends[range - 1] : 0);
-    return (struct fixed_slice){fixed->sums + begin, fixed->totals + begin,
+    return (struct fixed_slice){fixed->gradients + begin, fixed->totals + begin,
                                 min64(end, fixed->ends[range]) - begin, fixed->scales[range],
                                 spoiled_mark(fixed)};
 }

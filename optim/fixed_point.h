@@ -15,13 +15,13 @@ enum {
     STATISTIC_FRACTION_BITS = 30, /* 1e-9 is far below batch norm's epsilon; the limit is 4e9 */
 };
 
-/* The flat sums' ranges, in order. Gauges are plain sums over the ranks, in steps of 2^-20. */
+/* The flat gradients' ranges, in order. Gauges are plain sums over the ranks, in steps of 2^-20. */
 enum { FIXED_GRADIENTS, FIXED_STATISTICS, FIXED_GAUGES, FIXED_RANGES };
 
 struct fixed_point {
     struct device *device;
     const struct optimizer_kernels *kernels;
-    float *sums;
+    float *gradients;
     int64_t *totals; /* on the device; after the ranges comes the mark that they are spoiled */
     int64_t count;   /* of the totals, all of which the ranks must add up */
     int64_t ends[FIXED_RANGES];
@@ -30,14 +30,15 @@ struct fixed_point {
 };
 
 /* Close it also after a failure. */
-rondo_status fixed_point_open(struct device *device, float *sums, const int64_t ends[FIXED_RANGES],
-                              int64_t batch_size, struct fixed_point *fixed);
+rondo_status fixed_point_open(struct device *device, float *gradients,
+                              const int64_t ends[FIXED_RANGES], int64_t batch_size,
+                              struct fixed_point *fixed);
 
-/* Moves sums [begin, end), which hold one micro-batch of `samples`, into the totals. */
+/* Moves gradients [begin, end), which hold one micro-batch of `samples`, into the totals. */
 rondo_status fixed_point_add(const struct fixed_point *fixed, int64_t begin, int64_t end,
                              int64_t samples);
 
-/* Moves the totals back into the sums. All become NaN if any was NaN or out of range. */
+/* Moves the totals back into the gradients. All become NaN if any was NaN or out of range. */
 rondo_status fixed_point_finish(const struct fixed_point *fixed);
 
 void fixed_point_close(struct fixed_point *fixed);

@@ -36,9 +36,9 @@ struct squares {
 struct optimizer_arrays {
     float *values;
     uint16_t *rounded;     /* the values in bf16, which an update keeps in step; or NULL */
-    float *sums;           /* of gradients over the global batch; an update leaves them zero */
+    float *gradients;      /* of gradients over the global batch; an update leaves them zero */
     float *first, *second; /* the velocity and NULL, or AdamW's moments */
-    int32_t *blocked;      /* while *blocked is set, an update changes nothing but the sums */
+    int32_t *blocked;      /* while *blocked is set, an update changes nothing but the gradients */
     struct optimizer_chunk *chunks;
     struct squares *squares; /* scratch, one a chunk */
     struct optimizer_tensor *tensors;
@@ -68,16 +68,16 @@ struct average {
 
 /* Sums beside their fixed-point totals. */
 struct fixed_slice {
-    float *sums;
+    float *gradients;
     int64_t *totals;
     int64_t count;
     float scale;      /* a power of two: the total that stands for a sum of 1 */
-    int64_t *spoiled; /* not 0 once a sum has been out of range */
+    int64_t *spoiled; /* not 0 once a gradient has been out of range */
 };
 
 struct optimizer_kernels {
-    /* Sets *blocked to 1 if a sum is NaN or infinite. Never clears it. */
-    rondo_status (*check_finite)(struct device *, const float *sums, int64_t count,
+    /* Sets *blocked to 1 if a gradient is NaN or infinite. Never clears it. */
+    rondo_status (*check_finite)(struct device *, const float *gradients, int64_t count,
                                  int32_t *blocked);
     /* Sets each tensor's clip and trust from the norms, and does check_finite's work on its way. */
     rondo_status (*measure)(struct device *, const struct optimizer_arrays *,
@@ -85,9 +85,10 @@ struct optimizer_kernels {
     rondo_status (*update)(struct device *, const struct optimizer_arrays *,
                            struct update_settings);
     rondo_status (*average)(struct device *, struct average);
-    /* Moves the sums into the totals. One that is NaN, or past `limit` once scaled, spoils them. */
+    /* Moves the gradients into the totals. One that is NaN, or past `limit` once scaled, spoils
+     * them. */
     rondo_status (*fix)(struct device *, struct fixed_slice, float limit);
-    /* Moves the totals into the sums, which all become NaN if the totals are spoiled. */
+    /* Moves the totals into the gradients, which all become NaN if the totals are spoiled. */
     rondo_status (*unfix)(struct device *, struct fixed_slice);
     /* Rounds whole lines of values to bf16. NULL on the CPU, which keeps no such copy. */
     rondo_status (*round)(struct device *, const float *values, uint16_t *rounded, int64_t count);

@@ -61,7 +61,7 @@ rondo_status optimizer_open(struct device *device, const rondo_train_options *op
         .options = options,
         .arrays = {.values = subject->values,
                    .rounded = subject->rounded,
-                   .sums = subject->sums,
+                   .gradients = subject->gradients,
                    .blocked = subject->blocked,
                    .floats = subject->floats},
     };

@@ -13,7 +13,7 @@ struct trained_tensor {
 
 /* What an optimiser works on. The arrays and the flag are in device memory. */
 struct optimizer_subject {
-    float *values, *sums;
+    float *values, *gradients;
     int64_t floats;
     int32_t *blocked;
     const struct trained_tensor *tensors;
@@ -35,10 +35,11 @@ int optimizer_state_arrays(const rondo_train_options *options);
 rondo_status optimizer_open(struct device *device, const rondo_train_options *options,
                             const struct optimizer_subject *subject, struct optimizer *optimizer);
 
-/* Whether a step reads all sums for their norms, and so finds for itself one that is not finite. */
+/* Whether a step reads all gradients for their norms, and so finds for itself one that is not
+ * finite. */
 bool optimizer_takes_norms(const struct optimizer *optimizer);
 
-/* Queues update number `step`, counted from 1, from sums over `samples` samples. */
+/* Queues update number `step`, counted from 1, from gradients over `samples` samples. */
 rondo_status optimizer_step(const struct optimizer *optimizer, int64_t step, double lr,
                             int64_t samples);
 

@@ -88,16 +88,16 @@ RULE float apply_average(float value, float source, struct average average)
 /* Returns whether the sum was in range. */
 RULE bool fix_sum(struct fixed_slice slice, int64_t at, float limit)
 {
-    const float scaled = slice.sums[at] * slice.scale;
+    const float scaled = slice.gradients[at] * slice.scale;
     const bool in_range = fabsf(scaled) <= limit;
     slice.totals[at] += llrintf(in_range ? scaled : 0.0F);
-    slice.sums[at] = 0;
+    slice.gradients[at] = 0;
     return in_range;
 }
 
 RULE void unfix_total(struct fixed_slice slice, int64_t at, bool spoiled)
 {
-    slice.sums[at] = spoiled ? NAN : (float)slice.totals[at] * (1 / slice.scale);
+    slice.gradients[at] = spoiled ? NAN : (float)slice.totals[at] * (1 / slice.scale);
     slice.totals[at] = 0;
 }
 

@@ -21,7 +21,7 @@ struct rondo_model {
 /* Where the loss adds its TALLY_ sums, in device memory. */
 static inline float *model_tally(const rondo_model *model)
 {
-    return model->parameters.sums + model->parameters.region[PARAMETER_TALLY];
+    return model->parameters.gradients + model->parameters.region[PARAMETER_TALLY];
 }
 
 /* The value that the loss reads. The layer that makes it is the model's head. */

@@ -35,7 +35,7 @@ struct rondo_network {
 
     /* The step so far. */
     int64_t forward_samples, backward_samples;
-    bool reduced; /* the sums and those counts are all ranks' */
+    bool reduced; /* the gradients and those counts are all ranks' */
 
     rondo_train_options recipe; /* of the latest update */
     struct updater updater;

@@ -66,7 +66,7 @@ static rondo_status select_numbers(const rondo_network *network, const char *nam
                     parameter_elements(&item->spec), count);
     if (gradient && (item->spec.role != PARAMETER_TRAINED || !network->options.training))
         return FAIL(RONDO_ERROR_INPUT, "%s is not trained, so it has no gradient", name);
-    *selection = (struct selection){*item, (gradient ? parameters->sums : parameters->values) +
+    *selection = (struct selection){*item, (gradient ? parameters->gradients : parameters->values) +
                                                item->offset};
     selection->item.offset = 0;
     return RONDO_OK;

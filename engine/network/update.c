@@ -6,11 +6,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static rondo_status zero_sums(const struct parameters *parameters, enum parameter_role first)
+static rondo_status zero_gradients(const struct parameters *parameters, enum parameter_role first)
 {
     struct device *device = parameters->device;
     const int64_t begin = parameters->region[first], end = parameters->region[PARAMETER_CONSTANT];
-    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums + begin,
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients + begin,
                              (end - begin) * (int64_t)sizeof(float));
 }
 
@@ -24,7 +24,7 @@ rondo_status rondo_network_clear(rondo_network *network)
 {
     REQUIRE(network);
     start_step(network);
-    return zero_sums(&network->parameters, PARAMETER_TRAINED);
+    return zero_gradients(&network->parameters, PARAMETER_TRAINED);
 }
 
 rondo_status network_abandon_step(rondo_network *network, rondo_status status)
@@ -48,8 +48,8 @@ static rondo_status reduce(rondo_network *network)
         return FAIL(RONDO_ERROR_INPUT, "only some ranks have cleared their gradients since the "
                                        "last all-reduce; call rondo_network_clear on all");
     const rondo_status summed =
-        caller_sum(context, parameters->sums, parameters->region[PARAMETER_TALLY]);
-    parameters->sums_stranded |= caller_sum_is_stranded(context);
+        caller_sum(context, parameters->gradients, parameters->region[PARAMETER_TALLY]);
+    parameters->gradients_stranded |= caller_sum_is_stranded(context);
     TRY(summed);
     network->forward_samples = (int64_t)totals[0];
     network->backward_samples = (int64_t)totals[1];
@@ -143,7 +143,7 @@ static rondo_status apply(rondo_network *network)
     const struct updater *updater = &network->updater;
     int32_t blocked = 0;
     TRY(check_samples(network));
-    TRY(zero_sums(parameters, PARAMETER_TALLY)); /* which inference adds to as well */
+    TRY(zero_gradients(parameters, PARAMETER_TALLY)); /* which inference adds to as well */
     TRY(device->ops->zero(device, STREAM_COMPUTE, updater->blocked, sizeof blocked));
     TRY(updater_step(updater, network->updates + 1, network->recipe.lr, network->backward_samples));
     TRY(device_copy_now(device, &blocked, updater->blocked, sizeof blocked));

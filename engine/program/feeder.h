@@ -29,7 +29,7 @@ struct feeder_options {
     bool (*next)(void *user, struct loader_request *request);
     void *user;
     const rondo_train_options *mixing; /* that ask for mixup or cutmix, or NULL */
-    struct buckets *buckets; /* whose sums an upload may have to wait behind; may be NULL */
+    struct buckets *buckets; /* whose all-reduces an upload may have to wait behind; may be NULL */
 };
 
 struct feeder {

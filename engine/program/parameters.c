@@ -52,7 +52,8 @@ rondo_status parameters_create(const rondo_context *context, const rondo_graph *
     TRY(list_items(graph, parameters));
     lay_out(parameters, rondo_group_size(context->group));
 
-    /* The values, the sums, and a third copy: the optimiser's, or the one that is being loaded. */
+    /* The values, the gradients, and a third copy: the optimiser's, or the one that is being
+     * loaded. */
     const int64_t bytes = parameters_floats(parameters) * (int64_t)sizeof(float);
     int64_t available = 0;
     TRY(context_available_bytes(context, &available));
@@ -63,10 +64,10 @@ rondo_status parameters_create(const rondo_context *context, const rondo_graph *
             "has %s free for this rank; choose a smaller --model, or check the number of classes",
             format_bytes(3 * bytes).text, device->name, format_bytes(available).text);
     TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->values));
-    TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->sums));
+    TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->gradients));
     if (device->activations == DTYPE_BF16)
         TRY(DEVICE_ALLOCATE(device, &parameters->rounded, parameters_trained_floats(parameters)));
-    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums, bytes);
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients, bytes);
 }
 
 rondo_status parameters_round(struct parameters *parameters)
@@ -90,8 +91,8 @@ void parameters_destroy(struct parameters *parameters)
     free(parameters->items);
     device->ops->release(device, MEMORY_DEVICE, parameters->values);
     device->ops->release(device, MEMORY_DEVICE, parameters->rounded);
-    if (!parameters->sums_stranded)
-        device->ops->release(device, MEMORY_DEVICE, parameters->sums);
+    if (!parameters->gradients_stranded)
+        device->ops->release(device, MEMORY_DEVICE, parameters->gradients);
 }
 
 bool parameter_is_saved(const struct parameter *parameter)

@@ -1,4 +1,4 @@
-/* A graph's parameters, in two flat fp32 arrays on the device: the values, and their sums.
+/* A graph's parameters, in two flat fp32 arrays on the device: the values, and their gradients.
  *
  * The arrays are cut into one region for each role, in the roles' order. Trained parameters lie in
  * the order in which backward finishes them, so a bucket is a slice; statistics and tallies follow,
@@ -25,17 +25,18 @@ struct parameters {
     int item_count;
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
     int64_t gauges; /* where the tallies' region ends with floats for the trainer's own use */
-    float *values, *sums;
-    bool sums_stranded; /* an abandoned all-reduce may still read them */
-    int64_t steps;      /* updates applied */
-    int64_t version;    /* rises whenever the values may have changed */
+    float *values, *gradients;
+    bool gradients_stranded; /* an abandoned all-reduce may still read them */
+    int64_t steps;           /* updates applied */
+    int64_t version;         /* rises whenever the values may have changed */
     /* On a device that computes in bf16, the trained values in that type, as they were at one
      * version. All programs share this copy. */
     uint16_t *rounded;
     int64_t rounded_version;
 };
 
-/* Lays the parameters out and allocates them, with the sums zero and the values not yet set. */
+/* Lays the parameters out and allocates them, with the gradients zero and the values not yet
+ * set. */
 rondo_status parameters_create(const rondo_context *context, const rondo_graph *graph,
                                struct parameters *parameters);
 void parameters_destroy(struct parameters *parameters);

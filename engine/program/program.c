@@ -240,7 +240,7 @@ static void add_backwards(struct program *program, const rondo_graph *graph)
 }
 
 /* After a step, the sums are finished up to the first one that a later step still adds to. */
-static void mark_finished_sums(struct program *program)
+static void mark_finished_gradients(struct program *program)
 {
     const struct parameters *parameters = program->parameters;
     int64_t finished = parameters->region[PARAMETER_CONSTANT];
@@ -281,7 +281,7 @@ static rondo_status schedule(struct program *program, const rondo_graph *graph)
     TRY(ALLOCATE(&program->slots, count));
     add_forwards(program, graph);
     add_backwards(program, graph);
-    mark_finished_sums(program);
+    mark_finished_gradients(program);
     return plan_buffers(program->buffers, program->buffer_count, &program->arena_bytes);
 }
 

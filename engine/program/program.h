@@ -4,7 +4,7 @@
  *
  * A model's inputs are the images and the labels, which each run is pointed at. Training seeds the
  * last value's gradient with ones, so it adds the gradient of the *sum* of the losses to the
- * parameters' sums. An *open* program has any inputs and no seed: its user fills the inputs'
+ * parameters' gradients. An *open* program has any inputs and no seed: its user fills the inputs'
  * buffers before each forward, and those of the outputs' gradients before each backward. In both
  * kinds, the outputs can be read between forward and backward. */
 #ifndef ENGINE_PROGRAM_PROGRAM_H
@@ -34,7 +34,8 @@ struct step {
     bool accumulate[LAYER_MAX_INPUTS];
     const struct layer *pool; /* with the next, a struct pooled_gradient */
     int pool_saved;
-    int64_t floats_finished; /* after it, so many of the flat sums have had their last writer */
+    int64_t
+        floats_finished; /* after it, so many of the flat gradients have had their last writer */
 };
 
 struct program_options {

@@ -67,7 +67,7 @@ static rondo_status run_step(const struct program *program, const struct step *s
         const struct parameter *parameter = &parameters->items[step->operation->parameters[i]];
         if (parameter->spec.role != PARAMETER_COUNTER) {
             call.parameters[i] = parameters->values + parameter->offset;
-            call.sums[i] = parameters->sums + parameter->offset;
+            call.gradients[i] = parameters->gradients + parameter->offset;
         }
         if (parameters->rounded && parameter->spec.role == PARAMETER_TRAINED)
             call.rounded[i] = parameters->rounded + parameter->offset;

@@ -20,7 +20,7 @@ static rondo_status open_optimizer(struct updater *updater, const rondo_train_op
     struct trained_tensor *tensors = NULL;
     TRY(ALLOCATE(&tensors, parameters->item_count));
     struct optimizer_subject subject = {.values = parameters->values,
-                                        .sums = parameters->sums,
+                                        .gradients = parameters->gradients,
                                         .floats = parameters_trained_floats(parameters),
                                         .blocked = updater->blocked,
                                         .tensors = tensors,
@@ -61,9 +61,9 @@ static rondo_status move_statistics(const struct updater *updater, int64_t sampl
     if (count == 0)
         return RONDO_OK;
     TRY(updater->optimizer.kernels->average(
-        device, (struct average){parameters->values + begin, parameters->sums + begin, count,
+        device, (struct average){parameters->values + begin, parameters->gradients + begin, count,
                                  1 / (float)samples, STATISTICS_MOMENTUM, updater->blocked}));
-    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums + begin,
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients + begin,
                              count * (int64_t)sizeof(float));
 }
 
@@ -78,16 +78,16 @@ static rondo_status move_average(const struct updater *updater, int64_t step)
                          1, weight, updater->blocked});
 }
 
-/* No value may change until every sum is known to be finite, so this cannot be part of the update.
- * It leaves the gradients to the optimiser's pass over their norms, where there is one. */
-static rondo_status check_sums(const struct updater *updater)
+/* No value may change until every gradient is known to be finite, so this cannot be part of the
+ * update. It leaves the gradients to the optimiser's pass over their norms, where there is one. */
+static rondo_status check_gradients(const struct updater *updater)
 {
     const struct parameters *parameters = updater->parameters;
     const int64_t begin =
         optimizer_takes_norms(&updater->optimizer) ? parameters_trained_floats(parameters) : 0;
-    return updater->optimizer.kernels->check_finite(parameters->device, parameters->sums + begin,
-                                                    parameters->region[PARAMETER_CONSTANT] - begin,
-                                                    updater->blocked);
+    return updater->optimizer.kernels->check_finite(
+        parameters->device, parameters->gradients + begin,
+        parameters->region[PARAMETER_CONSTANT] - begin, updater->blocked);
 }
 
 rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples)
@@ -97,7 +97,7 @@ rondo_status updater_step(const struct updater *updater, int64_t step, double lr
     if (parameters->rounded_version == parameters->version)
         parameters->rounded_version++;
     parameters->version++;
-    TRY(check_sums(updater));
+    TRY(check_gradients(updater));
     TRY(optimizer_step(&updater->optimizer, step, lr, samples));
     TRY(move_statistics(updater, samples));
     return updater->average ? move_average(updater, step) : RONDO_OK;
@@ -111,10 +111,11 @@ rondo_status updater_swap_average(const struct updater *updater)
     struct device *device = parameters->device;
     const int64_t bytes = updater_averaged_floats(parameters) * (int64_t)sizeof(float);
     parameters->version++;
-    TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->sums, parameters->values, bytes));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->gradients, parameters->values,
+                          bytes));
     TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->values, updater->average, bytes));
-    TRY(device->ops->copy(device, STREAM_COMPUTE, updater->average, parameters->sums, bytes));
-    return device->ops->zero(device, STREAM_COMPUTE, parameters->sums, bytes);
+    TRY(device->ops->copy(device, STREAM_COMPUTE, updater->average, parameters->gradients, bytes));
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients, bytes);
 }
 
 void updater_close(struct updater *updater)

@@ -1,4 +1,4 @@
-/* All that follows a step's sums: the check that they are finite, the optimiser, the running
+/* All that follows a step's gradients: the check that they are finite, the optimiser, the running
  * statistics, and the moving average of the weights. */
 #ifndef ENGINE_STEP_UPDATER_H
 #define ENGINE_STEP_UPDATER_H
@@ -27,8 +27,9 @@ int64_t updater_device_bytes(const struct parameters *parameters,
 rondo_status updater_open(struct parameters *parameters, const rondo_train_options *options,
                           struct updater *updater);
 
-/* Queues update number `step`, counted from 1, from sums over `samples` samples, and leaves all
- * sums but the tallies zero. The caller counts parameters->steps, once it has read `blocked`. */
+/* Queues update number `step`, counted from 1, from gradients over `samples` samples, and leaves
+ * all gradients but the tallies zero. The caller counts parameters->steps, once it has read
+ * `blocked`. */
 rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples);
 
 /* Exchanges the values with their moving average, between steps. */

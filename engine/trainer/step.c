@@ -10,7 +10,7 @@
 
 static float *device_gauges(const rondo_trainer *trainer)
 {
-    return trainer->model->parameters.sums + trainer->model->parameters.gauges;
+    return trainer->model->parameters.gradients + trainer->model->parameters.gauges;
 }
 
 static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)

@@ -29,7 +29,7 @@ static void list_state(rondo_trainer *trainer, const char *name, float *values, 
         trainer->states[trainer->state_count++] = (struct trainer_state){name, values, floats};
 }
 
-static rondo_status open_sums(rondo_trainer *trainer)
+static rondo_status open_updater(rondo_trainer *trainer)
 {
     struct parameters *parameters = &trainer->model->parameters;
     const struct optimizer_arrays *arrays = &trainer->updater.optimizer.arrays;
@@ -41,7 +41,7 @@ static rondo_status open_sums(rondo_trainer *trainer)
     const int64_t ends[FIXED_RANGES] = {trained, parameters->gauges,
                                         parameters->region[PARAMETER_CONSTANT]};
     return trainer->options.reproducible
-               ? fixed_point_open(trainer->device, parameters->sums, ends,
+               ? fixed_point_open(trainer->device, parameters->gradients, ends,
                                   trainer->options.batch_size, &trainer->fixed)
                : RONDO_OK;
 }
@@ -107,9 +107,9 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
 {
     const rondo_train_options *options = &trainer->options;
     const struct parameters *parameters = &trainer->model->parameters;
-    const int64_t sums_bytes = parameters_floats(parameters) * (int64_t)sizeof(float);
-    const int64_t state_bytes =
-        updater_device_bytes(parameters, options) + (options->reproducible ? 2 * sums_bytes : 0);
+    const int64_t gradient_bytes = parameters_floats(parameters) * (int64_t)sizeof(float);
+    const int64_t state_bytes = updater_device_bytes(parameters, options) +
+                                (options->reproducible ? 2 * gradient_bytes : 0);
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
         options->sync_bn ? max64(1, timetable_full_share(&trainer->timetable, rank)) : 1;
@@ -133,7 +133,7 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
                     "ranks or a smaller --batch-size",
                     held, format_bytes(needed).text, trainer->device->name,
                     format_bytes(available).text);
-    trainer->info.memory_bytes = needed + 2 * sums_bytes;
+    trainer->info.memory_bytes = needed + 2 * gradient_bytes;
     for (int64_t i = 1; i < held; i++)
         TRY(compile(trainer, &fit, &trainer->programs[i]));
     return table_floats ? DEVICE_ALLOCATE(trainer->device, &trainer->share_table, table_floats)
@@ -148,7 +148,7 @@ static int collective_blocks(const rondo_trainer *trainer)
     if (trainer->options.reproducible)
         return NCCL_USUAL_BLOCKS;
     const bool overlaps = context->gpus_are_exclusive && rondo_group_size(context->group) > 1 &&
-                          !trainer->options.sync_bn && trainer_cut_sums(trainer).count > 1;
+                          !trainer->options.sync_bn && trainer_cut_buckets(trainer).count > 1;
     return overlaps ? nccl_most_blocks() : 0;
 }
 
@@ -162,7 +162,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     trainer->device->collective_blocks = collective_blocks(trainer);
     TRY(compile_programs(trainer, data));
     TRY(trainer_check_lone_values(trainer));
-    TRY(open_sums(trainer));
+    TRY(open_updater(trainer));
     TRY(open_reports(trainer));
     const struct feeder_options input = {
         .device = trainer->device,
@@ -189,7 +189,7 @@ static enum dtype wire_type(const rondo_train_options *options)
                                                    : DTYPE_F32;
 }
 
-struct bucket_cuts trainer_cut_sums(const rondo_trainer *trainer)
+struct bucket_cuts trainer_cut_buckets(const rondo_trainer *trainer)
 {
     const rondo_train_options *options = &trainer->options;
     const int64_t bucket_bytes =
@@ -212,7 +212,7 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
                   "ranks share a GPU or use MIG slices, which NCCL does not support, so gradients "
                   "go through host "
                   "memory and MPI; start one rank for each whole GPU to use NCCL");
-    const struct bucket_cuts cuts = trainer_cut_sums(trainer);
+    const struct bucket_cuts cuts = trainer_cut_buckets(trainer);
     const struct collective_options options = {
         .device = trainer->device,
         .group = context->group,
@@ -220,8 +220,9 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
         .wire = wire_type(&trainer->options),
         .timeout = trainer->options.timeout,
     };
-    void *sums = trainer->options.reproducible ? (void *)trainer->fixed.totals : parameters->sums;
-    TRY(buckets_open(transport, options, sums, cuts.floats, &trainer->buckets));
+    void *gradients =
+        trainer->options.reproducible ? (void *)trainer->fixed.totals : parameters->gradients;
+    TRY(buckets_open(transport, options, gradients, cuts.floats, &trainer->buckets));
     /* bf16 would blur the statistics and the loss. */
     trainer->buckets.unrounded_from = parameters->region[PARAMETER_STATISTIC];
     trainer->info.transport = trainer->buckets.collective ? transport->name : "none";
@@ -337,7 +338,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     if (trainer->buckets.stranded && trainer->options.reproducible)
         trainer->fixed.totals = NULL;
     else
-        trainer->model->parameters.sums_stranded |= trainer->buckets.stranded;
+        trainer->model->parameters.gradients_stranded |= trainer->buckets.stranded;
     feeder_close(&trainer->feeder);
     updater_close(&trainer->updater);
     fixed_point_close(&trainer->fixed);

@@ -105,8 +105,8 @@ static inline int64_t trainer_gauge_bytes(const rondo_trainer *trainer)
                      (size_t)trainer->timetable.ranks * sizeof(struct step_times));
 }
 
-/* The buckets of the sums, as they are or would be on several ranks. */
-struct bucket_cuts trainer_cut_sums(const rondo_trainer *trainer);
+/* The buckets of the gradients, as they are or would be on several ranks. */
+struct bucket_cuts trainer_cut_buckets(const rondo_trainer *trainer);
 
 /* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
  * their count of steps, and the states. Progress counts images and seconds from here. */

@@ -127,8 +127,8 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
         }
         if (layer->training) {
             const double count = (double)channel.count, batch = (double)call->batch;
-            ((double *)call->sums[NORM_MEAN])[c] += batch * channel.mean;
-            ((double *)call->sums[NORM_VARIANCE])[c] +=
+            ((double *)call->gradients[NORM_MEAN])[c] += batch * channel.mean;
+            ((double *)call->gradients[NORM_VARIANCE])[c] +=
                 batch * channel.variance * count / fmax(count - 1, 1);
         }
     }
@@ -162,8 +162,8 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
             bias_gradient += gradient;
             weight_gradient += gradient * standardized(&channel, call, at);
         }
-        ((double *)call->sums[NORM_BIAS])[c] += bias_gradient;
-        ((double *)call->sums[NORM_WEIGHT])[c] += weight_gradient;
+        ((double *)call->gradients[NORM_BIAS])[c] += bias_gradient;
+        ((double *)call->gradients[NORM_WEIGHT])[c] += weight_gradient;
         for (int64_t at = c; at < end; at += channel.stride) {
             const double gradient = masked_gradient(layer, call, &channel, at);
             const double through_moments =

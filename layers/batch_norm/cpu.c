@@ -90,7 +90,7 @@ static void learn_statistics(const struct layer *layer, const struct layer_call 
 
     const float batch = (float)call->batch;
     const float unbias = (float)((double)count / (double)max64(count - 1, 1));
-    float *mean_sums = call->sums[NORM_MEAN], *variance_sums = call->sums[NORM_VARIANCE];
+    float *mean_sums = call->gradients[NORM_MEAN], *variance_sums = call->gradients[NORM_VARIANCE];
     for (int64_t c = 0; c < channels; c++) {
         mean_sums[c] += batch * mean[c];
         variance_sums[c] += batch * unbias * variance[c];
@@ -148,8 +148,8 @@ static void spend_sums(const struct layer *layer, const struct layer_call *call,
     float *plain = sums + SUM_PLAIN * channels, *weighted = sums + SUM_WEIGHTED * channels;
     for (int64_t c = 0; c < channels; c++) {
         const double variance = variances[c] + NORM_EPSILON;
-        ((float *)call->sums[NORM_BIAS])[c] += plain[c];
-        ((float *)call->sums[NORM_WEIGHT])[c] += (float)(weighted[c] / sqrt(variance));
+        ((float *)call->gradients[NORM_BIAS])[c] += plain[c];
+        ((float *)call->gradients[NORM_WEIGHT])[c] += (float)(weighted[c] / sqrt(variance));
         plain[c] = (float)(plain[c] / count);
         weighted[c] = (float)(weighted[c] / (count * variance));
     }

@@ -122,8 +122,8 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
                                             float_bytes(2 * layer->output.c));
         const int64_t values = batch_norm_values(layer, call);
         const double unbias = (double)values / (double)max64(values - 1, 1);
-        statistics = {(float *)call->saved, (float *)call->sums[NORM_MEAN],
-                      (float *)call->sums[NORM_VARIANCE], (float)call->batch,
+        statistics = {(float *)call->saved, (float *)call->gradients[NORM_MEAN],
+                      (float *)call->gradients[NORM_VARIANCE], (float)call->batch,
                       (float)((double)call->batch * unbias)};
     }
     const struct norm_vectors vectors = vectors_of(layer, call, moments);
@@ -189,8 +189,8 @@ static struct line_source line_of(const struct layer *layer, const struct layer_
     return {joined ? nullptr : sums,
             joined ? own : nullptr,
             (const float *)call->saved + SAVED_VARIANCE * layer->output.c,
-            (float *)call->sums[NORM_WEIGHT],
-            (float *)call->sums[NORM_BIAS],
+            (float *)call->gradients[NORM_WEIGHT],
+            (float *)call->gradients[NORM_BIAS],
             (float)shape_pixels(layer->inputs[0], call->batch),
             (int)layer->output.c};
 }

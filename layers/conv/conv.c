@@ -137,13 +137,13 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
     const int64_t taps = window_taps(&config->window), depth = layer->inputs[0].c / config->groups;
     const double *x = call->inputs[0], *w = call->parameters[CONV_WEIGHT];
     const double *dy = call->output_gradient;
-    double *dx = call->input_gradients[0], *dw = call->sums[CONV_WEIGHT];
+    double *dx = call->input_gradients[0], *dw = call->gradients[CONV_WEIGHT];
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->inputs[0]); i++)
         reference_store_gradient(call, 0, i, 0);
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++) {
         const int64_t k = i % config->channels;
         if (config->bias)
-            ((double *)call->sums[CONV_BIAS])[k] += dy[i];
+            ((double *)call->gradients[CONV_BIAS])[k] += dy[i];
         for (int64_t tap = 0; tap < taps; tap++) {
             const int64_t source = reference_source(layer, i, tap);
             for (int64_t c = 0; source >= 0 && c < depth; c++) {

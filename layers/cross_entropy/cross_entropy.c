@@ -40,7 +40,7 @@ static struct target reference_target(const struct layer *layer, const struct la
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
-    double *losses = call->output, *tally = call->sums[0];
+    double *losses = call->output, *tally = call->gradients[0];
     for (int64_t n = 0; n < call->batch; n++) {
         const double *logits = (const double *)call->inputs[0] + n * classes;
         const struct target target = reference_target(layer, call, n);

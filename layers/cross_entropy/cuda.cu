@@ -84,8 +84,8 @@ static rondo_status forward_as(const struct layer *layer, const struct layer_cal
                      call->batch * WARP_THREADS, (int)layer->inputs[0].c,
                      (const Element *)call->inputs[0],
                      *(const struct cross_entropy_config *)layer->config, call->inputs[1], losses));
-    return cuda_sum_rows(layer->device, losses, call->batch, 1, (float *)call->sums[0] + TALLY_LOSS,
-                         true);
+    return cuda_sum_rows(layer->device, losses, call->batch, 1,
+                         (float *)call->gradients[0] + TALLY_LOSS, true);
 }
 
 template <typename Element>

@@ -164,7 +164,7 @@ static rondo_status run(const struct layer *layer, const struct layer_call *call
     float *sums[LAYER_MAX_PARAMETERS];
     for (int i = 0; i < LAYER_MAX_PARAMETERS; i++) {
         parameters[i] = call->parameters[i];
-        sums[i] = backward ? call->sums[i] : NULL;
+        sums[i] = backward ? call->gradients[i] : NULL;
     }
     const rondo_layer_call shown = {
         .batch = call->batch,

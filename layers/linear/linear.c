@@ -40,11 +40,11 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
     const struct conv_config *config = layer->config;
     const int64_t inputs = shape_sample_elements(layer->inputs[0]), outputs = config->channels;
     const double *x = call->inputs[0], *w = call->parameters[CONV_WEIGHT];
-    double *dw = call->sums[CONV_WEIGHT];
+    double *dw = call->gradients[CONV_WEIGHT];
     for (int64_t n = 0; n < call->batch; n++) {
         const double *dy = (const double *)call->output_gradient + n * outputs;
         for (int64_t k = 0; config->bias && k < outputs; k++)
-            ((double *)call->sums[CONV_BIAS])[k] += dy[k];
+            ((double *)call->gradients[CONV_BIAS])[k] += dy[k];
         for (int64_t i = 0; i < inputs; i++) {
             double dx = 0;
             for (int64_t k = 0; k < outputs; k++) {

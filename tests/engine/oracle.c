@@ -57,7 +57,7 @@ static void visit_forward(const struct oracle *oracle, const struct node *node, 
     for (int i = 0; i < layer->parameter_count; i++) {
         const int64_t offset = oracle->model->parameters.items[node->first_parameter + i].offset;
         call->parameters[i] = oracle->values + offset;
-        call->sums[i] = oracle->sums + offset;
+        call->gradients[i] = oracle->sums + offset;
     }
     call->batch = layer->output.n;
     const int64_t elements = call->batch * shape_sample_elements(layer->output);
@@ -126,7 +126,7 @@ static const double *start_sums(struct oracle *oracle)
 {
     const struct parameters *parameters = &oracle->model->parameters;
     memset(oracle->sums, 0, (size_t)parameters_floats(parameters) * sizeof *oracle->sums);
-    return oracle->sums + (model_tally(oracle->model) - parameters->sums);
+    return oracle->sums + (model_tally(oracle->model) - parameters->gradients);
 }
 
 double oracle_step(struct oracle *oracle, const rondo_train_options *options, int64_t first,

@@ -164,7 +164,8 @@ START_TEST(a_step_that_is_not_finite_changes_no_weight)
     ck_ok(training_begin(&setup, &training));
     const struct parameters *parameters = &training.model->parameters;
     ck_ok(parameters_download(parameters, &before));
-    ck_ok(device_copy_now(parameters->device, &parameters->sums[parameters->region[bad->role] + 7],
+    ck_ok(device_copy_now(parameters->device,
+                          &parameters->gradients[parameters->region[bad->role] + 7],
                           &bad->on_rank[rondo_group_rank(test_group())], sizeof(float)));
     ck_fails(take_steps(training.trainer, (double[STEPS]){0}), RONDO_ERROR_DIVERGED,
              "a gradient is not finite at step 1");

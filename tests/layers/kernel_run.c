@@ -89,7 +89,7 @@ static struct layer_call forward_call(const struct layer *layer, struct usage us
         call.inputs[i] = upload(buffers, &operands->inputs[i]);
     for (int i = 0; i < layer->parameter_count; i++) {
         call.parameters[i] = upload(buffers, &operands->parameters[i]);
-        call.sums[i] = upload(buffers, &operands->sums[i]);
+        call.gradients[i] = upload(buffers, &operands->sums[i]);
         struct operand rounded = operands->parameters[i];
         rounded.type = DTYPE_BF16;
         if (layer->activations == DTYPE_BF16 && layer->parameters[i].role == PARAMETER_TRAINED)
@@ -152,7 +152,7 @@ static void download_sums(const struct layer *layer, const struct layer_call *ca
                           struct operands *operands)
 {
     for (int i = 0; i < layer->parameter_count; i++)
-        download(layer->device, call->sums[i], &operands->sums[i]);
+        download(layer->device, call->gradients[i], &operands->sums[i]);
 }
 
 struct operand kernel_run(const struct layer *layer, struct usage usage, struct operands *operands)

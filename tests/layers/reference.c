@@ -152,7 +152,7 @@ void reference_run(const struct layer *layer, struct usage usage, bool backward,
     }
     for (int i = 0; i < layer->parameter_count; i++) {
         call.parameters[i] = operands->parameters[i].values;
-        call.sums[i] = operands->sums[i].values;
+        call.gradients[i] = operands->sums[i].values;
     }
     ck_ok(allocate_zeroed(&call.saved, layer->saved_bytes, 1));
     ck_ok(layer->type->reference_forward(layer, &call));

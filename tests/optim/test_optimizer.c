@@ -17,7 +17,7 @@ static const struct trained_tensor tensors[] = {
 
 /* Laid out as one block, so that it goes to the device and back in one copy. */
 struct arrays {
-    float values[COUNT], sums[COUNT];
+    float values[COUNT], gradients[COUNT];
     uint16_t rounded[COUNT];
     int32_t blocked;
 };
@@ -60,7 +60,7 @@ static void open_optimizer(void)
 {
     const struct optimizer_subject subject = {
         .values = resident->values,
-        .sums = resident->sums,
+        .gradients = resident->gradients,
         .floats = COUNT,
         .blocked = &resident->blocked,
         .tensors = tensors,
@@ -74,8 +74,8 @@ static void draw_gradients(double size)
 {
     for (int t = 0; t < COUNT_OF(tensors); t++) {
         for (int64_t i = tensors[t].begin; i < tensors[t].begin + tensors[t].count; i++) {
-            host.sums[i] = (float)(size * random_normal(&numbers));
-            ideal.gradients[i] = (double)host.sums[i] / SAMPLES;
+            host.gradients[i] = (float)(size * random_normal(&numbers));
+            ideal.gradients[i] = (double)host.gradients[i] / SAMPLES;
         }
     }
 }
@@ -86,12 +86,13 @@ static void take_step(int64_t step, double lr)
     if (optimizer.arrays.rounded && step == 1)
         ck_ok(optimizer.kernels->round(device, resident->values, resident->rounded, COUNT));
     if (!optimizer_takes_norms(&optimizer))
-        ck_ok(optimizer.kernels->check_finite(device, resident->sums, COUNT, &resident->blocked));
+        ck_ok(optimizer.kernels->check_finite(device, resident->gradients, COUNT,
+                                              &resident->blocked));
     ck_ok(optimizer_step(&optimizer, step, lr, SAMPLES));
     ck_ok(device_copy_now(device, &host, resident, sizeof host));
     for (int i = 0; i < COUNT; i++) {
-        if (host.sums[i] != 0)
-            ck_abort_msg("sum %d is left at %g", i, host.sums[i]);
+        if (host.gradients[i] != 0)
+            ck_abort_msg("sum %d is left at %g", i, host.gradients[i]);
         if (optimizer.arrays.rounded && host.rounded[i] != bf16_from_float(host.values[i]))
             ck_abort_msg("the bf16 copy of value %d is stale", i);
     }
@@ -179,7 +180,7 @@ START_TEST(a_sum_that_is_not_finite_blocks_this_update_and_the_next)
     open_optimizer();
     for (int64_t step = 1; step <= 2; step++) {
         draw_gradients(1);
-        host.sums[places[_i % 3]] = step == 1 ? values[_i % 3] : 0;
+        host.gradients[places[_i % 3]] = step == 1 ? values[_i % 3] : 0;
         take_step(step, 0.1);
         ck_assert_int_eq(host.blocked, 1);
         check_values(0);
@@ -192,7 +193,7 @@ START_TEST(the_norms_of_the_largest_finite_sums_block_nothing)
     options.clip_norm = 1;
     open_optimizer();
     for (int64_t i = 0; i < tensors[0].count; i++)
-        host.sums[i] = FLT_MAX;
+        host.gradients[i] = FLT_MAX;
     take_step(1, 0.1);
     ck_assert_int_eq(host.blocked, 0);
 }
@@ -205,7 +206,7 @@ START_TEST(an_average_moves_toward_its_source_unless_blocked)
     host.blocked = _i;
     ck_ok(device_copy_now(device, resident, &host, sizeof host));
     ck_ok(optimizer.kernels->average(device,
-                                     (struct average){resident->values, resident->sums, COUNT,
+                                     (struct average){resident->values, resident->gradients, COUNT,
                                                       1.0F / SAMPLES, 0.1F, &resident->blocked}));
     ck_ok(device_copy_now(device, &host, resident, sizeof host));
     for (int i = 0; !host.blocked && i < COUNT; i++)
@@ -232,14 +233,14 @@ START_TEST(fixed_point_keeps_a_small_sum_beside_large_ones)
 {
     const float orders[][3] = {{3e6F, 0x1p-30F, -3e6F}, {0x1p-30F, -3e6F, 3e6F}};
     struct fixed_point fixed;
-    ck_ok(fixed_point_open(device, resident->sums, ends, 3, &fixed));
+    ck_ok(fixed_point_open(device, resident->gradients, ends, 3, &fixed));
     for (int order = 0; order < 2; order++) {
         for (int i = 0; i < 3; i++) {
-            host.sums[0] = host.sums[COUNT - 1] = orders[order][i];
+            host.gradients[0] = host.gradients[COUNT - 1] = orders[order][i];
             add_fixed(&fixed, 1);
         }
         finish_fixed(&fixed);
-        ck_assert(host.sums[0] == 0x1p-30F && host.sums[COUNT - 1] == 0x1p-30F);
+        ck_assert(host.gradients[0] == 0x1p-30F && host.gradients[COUNT - 1] == 0x1p-30F);
     }
     fixed_point_close(&fixed);
 }
@@ -256,16 +257,16 @@ START_TEST(fixed_point_holds_its_stated_range_and_no_more)
                  {LINE + 5, 0x1p32F, true}, {5, NAN, false},     {LINE + 5, -0x1.001p32F, false},
                  {5, INFINITY, false},      {5, 1, true}};
     struct fixed_point fixed;
-    ck_ok(fixed_point_open(device, resident->sums, (const int64_t[]){LINE, LINE + LINE, COUNT}, 32,
-                           &fixed));
+    ck_ok(fixed_point_open(device, resident->gradients, (const int64_t[]){LINE, LINE + LINE, COUNT},
+                           32, &fixed));
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        memset(host.sums, 0, sizeof host.sums);
-        host.sums[cases[i].place] = 16 * cases[i].mean;
+        memset(host.gradients, 0, sizeof host.gradients);
+        host.gradients[cases[i].place] = 16 * cases[i].mean;
         add_fixed(&fixed, 16);
         add_fixed(&fixed, 16);
         finish_fixed(&fixed);
-        ck_assert(cases[i].fits ? host.sums[cases[i].place] == 32 * cases[i].mean
-                                : isnan(host.sums[0]));
+        ck_assert(cases[i].fits ? host.gradients[cases[i].place] == 32 * cases[i].mean
+                                : isnan(host.gradients[0]));
     }
     fixed_point_close(&fixed);
 }
@@ -277,7 +278,7 @@ START_TEST(adamw_does_not_feel_the_fixed_point)
     options.optimizer = RONDO_OPTIMIZER_ADAMW;
     open_optimizer();
     struct fixed_point fixed;
-    ck_ok(fixed_point_open(device, resident->sums, ends, SAMPLES, &fixed));
+    ck_ok(fixed_point_open(device, resident->gradients, ends, SAMPLES, &fixed));
     const double lr = 0.1;
     for (int64_t step = 1; step <= STEPS; step++) {
         draw_gradients(pow(10, -6 - 2 * _i));

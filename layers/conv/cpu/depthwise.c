@@ -100,7 +100,7 @@ void depthwise_backward(const struct patches *x, const struct layer_call *call, 
 {
     const int64_t floats = patches_columns(x), taps = x->taps[0] * x->taps[1],
                   rows = call->batch * x->grid[0];
-    float *splits = (float *)call->workspace + floats, *dw = call->sums[CONV_WEIGHT];
+    float *splits = (float *)call->workspace + floats, *dw = call->gradients[CONV_WEIGHT];
     PARALLEL_FOR(threads)
     for (int64_t split = 0; split < ITEMS_WANTED; split++) {
         memset(splits + split * floats, 0, (size_t)floats * sizeof *splits);

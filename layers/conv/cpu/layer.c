@@ -259,7 +259,7 @@ static void weight_gradient(const struct conv_plan *plan, const struct layer_cal
     struct weight_gradient job = gradient_job(&plan->shape, call->batch);
     attach_input(&job.patches, call, group);
     job.dy = (const float *)call->output_gradient + group * plan->shape.outputs;
-    job.dw = (float *)call->sums[CONV_WEIGHT] + group * group_weights(&plan->shape);
+    job.dw = (float *)call->gradients[CONV_WEIGHT] + group * group_weights(&plan->shape);
     gradient_run(plan->algorithm, &job, plan->threads, call->workspace);
 }
 
@@ -276,7 +276,7 @@ static void bias_gradient(const struct layer *layer, const struct layer_call *ca
                 totals[k] += dy[row * outputs + first + k];
         }
         for (int64_t k = 0; k < width; k++)
-            ((float *)call->sums[CONV_BIAS])[first + k] += (float)totals[k];
+            ((float *)call->gradients[CONV_BIAS])[first + k] += (float)totals[k];
     }
 }
 

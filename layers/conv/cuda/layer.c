@@ -215,10 +215,10 @@ static rondo_status add_weight_gradient(const struct layer *layer, const struct 
 {
     const struct plan *plan = layer->plan;
     if (!plan->folded_weights)
-        return run_pass(layer, call, CONV_WGRAD, call->sums[CONV_WEIGHT], NULL);
+        return run_pass(layer, call, CONV_WGRAD, call->gradients[CONV_WEIGHT], NULL);
     TRY(conv_clear_folded(&plan->unfolded, call->workspace));
     TRY(run_pass(layer, call, CONV_WGRAD, call->workspace, NULL));
-    return conv_add_unfolded(&plan->unfolded, call->workspace, call->sums[CONV_WEIGHT]);
+    return conv_add_unfolded(&plan->unfolded, call->workspace, call->gradients[CONV_WEIGHT]);
 }
 
 /* dgrad goes last, so that its result is still in L2 when the layer before reads it. */
@@ -227,7 +227,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     const struct conv_config *config = layer->config;
     if (config->bias)
         TRY(cuda_add_channel_sums(layer->device, layer->output, call->batch, call->output_gradient,
-                                  call->workspace, call->sums[CONV_BIAS]));
+                                  call->workspace, call->gradients[CONV_BIAS]));
     TRY(add_weight_gradient(layer, call));
     void *dx = call->input_gradients[0];
     return dx ? run_pass(layer, call, CONV_DGRAD, dx, call->accumulate[0] ? dx : NULL) : RONDO_OK;

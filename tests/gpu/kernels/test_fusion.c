@@ -341,8 +341,8 @@ START_TEST(resnet50_moves_at_most_271_mb_an_image)
     parameters.device = gpu->device;
     ck_ok(gpu->device->ops->allocate(gpu->device, MEMORY_DEVICE,
                                      parameters_floats(&parameters) * (int64_t)sizeof(float),
-                                     (void **)&parameters.sums));
-    parameters.rounded = (uint16_t *)parameters.sums; /* current, as after any earlier step */
+                                     (void **)&parameters.gradients));
+    parameters.rounded = (uint16_t *)parameters.gradients; /* current, as after any earlier step */
     parameters.rounded_version = parameters.version;
     const rondo_train_options recipe = RONDO_TRAIN_OPTIONS_INIT;
     struct updater updater;
@@ -356,7 +356,7 @@ START_TEST(resnet50_moves_at_most_271_mb_an_image)
     ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 271);
 
     updater_close(&updater);
-    gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.sums);
+    gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.gradients);
     rondo_model_destroy(model);
     rondo_dataset_close(data);
     rondo_context_close(gpu);

@@ -1,4 +1,4 @@
-/* Adding a rank's micro-batches to a step's sums. */
+/* Adding a rank's micro-batches to a step's gradients. */
 #include "engine/trainer/profile.h"
 #include "engine/trainer/trainer.h"
 #include "util/numeric.h"
@@ -57,7 +57,7 @@ bool trainer_next_request(void *user, struct loader_request *request)
     return false;
 }
 
-/* A rank that cannot read its samples gets a batch of none. It still joins the sums, with its
+/* A rank that cannot read its samples gets a batch of none. It still joins the gradients, with its
  * failure gauge set, which brings all ranks to the same stop, where they learn the cause. */
 static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t first,
                                struct batch *batch)
@@ -110,9 +110,10 @@ static rondo_status add_in_turn(rondo_trainer *trainer, int64_t step, struct spa
     return RONDO_OK;
 }
 
-/* What one pass of an operation has added to the sums. */
-static rondo_status fix_sums_of(const rondo_trainer *trainer, const struct operation *operation,
-                                bool backward, int64_t samples)
+/* What one pass of an operation has added to the gradients. */
+static rondo_status fix_gradients_of(const rondo_trainer *trainer,
+                                     const struct operation *operation, bool backward,
+                                     int64_t samples)
 {
     for (int i = 0; i < operation->layer.parameter_count; i++) {
         const struct parameter *item = &trainer->model->parameters.items[operation->parameters[i]];
@@ -138,8 +139,8 @@ static rondo_status run_on_each(rondo_trainer *trainer, int at, const struct bat
         batch.shares = shares ? &own : NULL;
         TRY(run_passes(trainer, program, at, at + 1, &batch));
         if (trainer->options.reproducible)
-            TRY(fix_sums_of(trainer, program->steps[at].operation, at >= program->backward_begin,
-                            batch.count));
+            TRY(fix_gradients_of(trainer, program->steps[at].operation,
+                                 at >= program->backward_begin, batch.count));
     }
     return RONDO_OK;
 }
