@@ -73,7 +73,7 @@ static rondo_status note(struct buckets *buckets, rondo_status status)
     return status;
 }
 
-static rondo_status start_sum(struct buckets *buckets, struct bucket bucket)
+static rondo_status start_all_reduce(struct buckets *buckets, struct bucket bucket)
 {
     TRY(buckets_throttle(buckets, STREAM_COMM));
     return buckets->collective->ops->start(buckets->collective, bucket);
@@ -86,14 +86,14 @@ static rondo_status start_bucket(struct buckets *buckets, int64_t index)
     const int64_t end = bucket_end(&buckets->cuts, index);
 
     const struct bucket bucket = {
-        .data = (char *)buckets->data + begin * summed_bytes(buckets->wire),
+        .data = (char *)buckets->data + begin * reduced_bytes(buckets->wire),
         .count = end - begin,
         .wire = wire_until(buckets, end),
-        .summed = buckets->stamps ? buckets->stamps[index].summed : NULL,
+        .reduced = buckets->stamps ? buckets->stamps[index].reduced : NULL,
     };
     if (buckets->stamps)
         TRY(device->ops->event_record(device, buckets->stamps[index].offered, STREAM_COMPUTE));
-    return start_sum(buckets, bucket);
+    return start_all_reduce(buckets, bucket);
 }
 
 static rondo_status start_within(struct buckets *buckets, int64_t floats)
@@ -122,13 +122,13 @@ rondo_status buckets_finish(struct buckets *buckets)
     return note(buckets, buckets->collective->ops->finish(buckets->collective));
 }
 
-rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats)
+rondo_status buckets_all_reduce(struct buckets *buckets, float *data, int64_t floats)
 {
     struct collective *collective = buckets->collective;
     const int64_t most = min64(buckets->cuts.bucket_floats, buckets->cuts.floats);
     for (int64_t done = 0; collective && done < floats; done += most) {
         const struct bucket part = {data + done, min64(most, floats - done), DTYPE_F32, NULL};
-        TRY(note(buckets, start_sum(buckets, part)));
+        TRY(note(buckets, start_all_reduce(buckets, part)));
         TRY(note(buckets, collective->ops->finish(collective)));
     }
     return RONDO_OK;

@@ -1,4 +1,4 @@
-/* Cutting one flat array into buckets, and summing each over the ranks as soon as it is finished.
+/* Cutting one flat array into buckets, and all-reducing each as soon as it is finished.
  */
 #ifndef COMM_BUCKETS_H
 #define COMM_BUCKETS_H
@@ -20,7 +20,7 @@ struct bucket_cuts cut_buckets(int64_t floats, int64_t wished_bucket_floats);
 int64_t bucket_end(const struct bucket_cuts *cuts, int64_t index);
 
 struct bucket_stamps {
-    struct event *offered, *summed;
+    struct event *offered, *reduced;
 };
 
 /* Two events that take turns to mark a stream's position; see buckets_throttle. */
@@ -40,7 +40,7 @@ struct buckets {
     struct bucket_cuts cuts;
     /* Buckets that reach past this float stay in fp32 under a bf16 wire: by default, the last. */
     int64_t unrounded_from;
-    const struct bucket_stamps *stamps; /* [count] for the next sums to record, or NULL */
+    const struct bucket_stamps *stamps; /* [count] for the next all-reduces to record, or NULL */
     int64_t started;
     struct throttle throttles[STREAM_COUNT];
     bool broken;   /* other ranks can no longer be waited for */
@@ -61,21 +61,23 @@ int64_t buckets_within(const struct buckets *buckets, int64_t floats);
 /* Says that the work now on the compute stream finishes the first `floats` floats. */
 rondo_status buckets_offer(struct buckets *buckets, int64_t floats);
 
-/* Offers the rest, and orders later work on the compute stream after all the sums. */
+/* Offers the rest, and orders later work on the compute stream after all the all-reduces. */
 rondo_status buckets_finish(struct buckets *buckets);
 
-/* Sums another array of floats, and orders later work on the compute stream after that. No bucket
- * may have been offered since the last finish. */
-rondo_status buckets_sum_between(struct buckets *buckets, float *data, int64_t floats);
+/* All-reduces another array of floats, and orders later work on the compute stream after that. No
+ * bucket may have been offered since the last finish. */
+rondo_status buckets_all_reduce(struct buckets *buckets, float *data, int64_t floats);
 
 /* The time that transfers have taken from the computing cores so far, outside waits for them. */
 double buckets_borrowed_seconds(const struct buckets *buckets, bool has_spare_core);
 
-/* Waits for an event that may lie behind a sum, so it watches for errors and keeps the deadline. */
+/* Waits for an event that may lie behind an all-reduce, so it watches for errors and keeps the
+ * deadline. */
 rondo_status buckets_await(struct buckets *buckets, struct event *event);
 
-/* Call it with each few launches on a stream that may lie behind a sum. CUDA blocks a launch once
- * about 1,000 are pending, where no deadline can be kept. This waits long before that, with one. */
+/* Call it with each few launches on a stream that may lie behind an all-reduce. CUDA blocks a
+ * launch once about 1,000 are pending, where no deadline can be kept. This waits long before that,
+ * with one. */
 rondo_status buckets_throttle(struct buckets *buckets, enum stream stream);
 
 /* Collective, unless the buckets are broken. */

@@ -1,4 +1,4 @@
-/* Summing buckets of gradients over the ranks while backward runs. */
+/* All-reducing buckets of gradients while backward runs. */
 #ifndef COMM_COLLECTIVE_H
 #define COMM_COLLECTIVE_H
 
@@ -15,7 +15,7 @@ struct collective_options {
 };
 
 /* The size in memory of a value that travels as `wire`. */
-static inline int64_t summed_bytes(enum dtype wire)
+static inline int64_t reduced_bytes(enum dtype wire)
 {
     return dtype_bytes(wire == DTYPE_BF16 ? DTYPE_F32 : wire);
 }
@@ -23,8 +23,8 @@ static inline int64_t summed_bytes(enum dtype wire)
 struct bucket {
     void *data; /* int64_t for DTYPE_I64, else floats */
     int64_t count;
-    enum dtype wire;      /* the options', or DTYPE_F32 */
-    struct event *summed; /* to record once the sum is in place; may be NULL */
+    enum dtype wire;       /* the options', or DTYPE_F32 */
+    struct event *reduced; /* to record once the all-reduce is in place; may be NULL */
 };
 
 /* A transport's own struct begins with this one. */
@@ -38,18 +38,18 @@ struct collective_ops {
     const char *name;
     int64_t default_bucket_bytes;
     rondo_status (*open)(const struct collective_options *, struct collective **); /* collective */
-    /* Queues a sum in place, behind the work now on the compute stream. It waits for other
+    /* Queues an all-reduce in place, behind the work now on the compute stream. It waits for other
      * ranks only to connect to them. */
     rondo_status (*start)(struct collective *, struct bucket);
-    /* Sets queued sums moving, and reports their errors. Never waits. Call it as often as is cheap.
-     */
+    /* Sets queued all-reduces moving, and reports their errors. Never waits. Call it as often as is
+     * cheap. */
     rondo_status (*poll)(struct collective *);
-    /* Orders later work on the compute stream after every started sum. Only a transport that works
-     * on the host waits here. */
+    /* Orders later work on the compute stream after every started all-reduce. Only a transport that
+     * works on the host waits here. */
     rondo_status (*finish)(struct collective *);
     /* Optional. The time that transfers have taken from the computing cores, outside finish. */
     double (*borrowed_seconds)(const struct collective *, bool has_spare_core);
-    /* `abandon`: sums may be stuck, so do not wait for them or for other ranks. Returns
+    /* `abandon`: all-reduces may be stuck, so do not wait for them or for other ranks. Returns
      * whether the summed memory may still be read, and so must never be released. */
     bool (*close)(struct collective *, bool abandon);
 };

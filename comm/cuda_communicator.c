@@ -1,6 +1,7 @@
-/* The communicator is a blocking one, since a non-blocking one starts a thread for every sum. Few
- * of its calls wait for other ranks: those that make and end it, and a sum that is the first to
- * need some connections. Those are made on a thread, which is left behind if it does not return. */
+/* The communicator is a blocking one, since a non-blocking one starts a thread for every
+ * all-reduce. Few of its calls wait for other ranks: those that make and end it, and an all-reduce
+ * that is the first to need some connections. Those are made on a thread, which is left behind if
+ * it does not return. */
 #include "comm/cuda_communicator.h"
 
 #include "comm/nccl_settings.h"
@@ -37,7 +38,8 @@ struct communicator {
     bool aborted;
     double timeout; /* the latest user's, for ending */
 
-    /* NCCL picks its algorithm, and so the connections that it needs, by a sum's count and type. */
+    /* NCCL picks its algorithm, and so the connections that it needs, by an all-reduce's count and
+     * type. */
     struct sum connected[REMEMBERED_SUMS];
     int64_t connected_count; /* ever; the newest takes the place of the oldest */
 
@@ -50,7 +52,7 @@ struct communicator {
     struct sum sum;
 };
 
-static const char summing[] = "summing gradients";
+static const char summing[] = "the all-reduce of gradients";
 
 static rondo_status nccl_status(ncclResult_t result, const char *doing)
 {
@@ -72,9 +74,10 @@ static rondo_status check_deadline(const struct communicator *self, double since
 
 static rondo_status check_not_aborted(const struct communicator *self)
 {
-    return self->aborted ? FAIL(RONDO_ERROR_COMM, "an earlier sum through NCCL was abandoned, so "
-                                                  "the ranks are out of step")
-                         : RONDO_OK;
+    return self->aborted
+               ? FAIL(RONDO_ERROR_COMM, "an earlier all-reduce through NCCL was abandoned, so "
+                                        "the ranks are out of step")
+               : RONDO_OK;
 }
 
 /* NCCL_COMM_BLOCKING=0 lets a call return in progress, when nothing may follow it yet. */
@@ -259,8 +262,8 @@ static bool is_connected_for(const struct communicator *self, const struct sum *
     return false;
 }
 
-rondo_status communicator_sum(struct communicator *self, void *data, int64_t count, enum dtype type,
-                              double timeout)
+rondo_status communicator_all_reduce(struct communicator *self, void *data, int64_t count,
+                                     enum dtype type, double timeout)
 {
     TRY(check_not_aborted(self));
     self->sum = (struct sum){data, count,

@@ -12,18 +12,18 @@ struct communicator;
 rondo_status communicator_get(struct device *device, rondo_group *group, double timeout,
                               struct communicator **communicator);
 
-/* Queues a sum in place, of at least one value, on the communication stream. */
-rondo_status communicator_sum(struct communicator *self, void *data, int64_t count, enum dtype type,
-                              double timeout);
+/* Queues an all-reduce in place, of at least one value, on the communication stream. */
+rondo_status communicator_all_reduce(struct communicator *self, void *data, int64_t count,
+                                     enum dtype type, double timeout);
 
-/* For each turn of a wait for queued sums that began `since` then. */
+/* For each turn of a wait for queued all-reduces that began `since` then. */
 rondo_status communicator_keep_waiting(struct communicator *self, double since, double timeout);
 
-/* Reports an error in a queued sum. Never waits. */
+/* Reports an error in a queued all-reduce. Never waits. */
 rondo_status communicator_check(struct communicator *self);
 
-/* Ends the queued sums without the other ranks; all later ones fail. If NCCL cannot do that within
- * a few seconds, the device is marked as stuck. */
+/* Ends the queued all-reduces without the other ranks; all later ones fail. If NCCL cannot do that
+ * within a few seconds, the device is marked as stuck. */
 void communicator_abort(struct communicator *self);
 
 #endif

@@ -1,4 +1,4 @@
-/* Each bucket is summed on the communication stream, behind an event on the compute stream. */
+/* Each bucket is reduced on the communication stream, behind an event on the compute stream. */
 #include "comm/cuda_nccl.h"
 
 #include "comm/cuda_communicator.h"
@@ -14,7 +14,7 @@ struct nccl {
     struct communicator *communicator; /* the device's */
     uint16_t *wire;       /* one bucket in bf16, or NULL; the stream lets buckets take turns */
     struct event *order;  /* passes one stream's position to the other */
-    struct event *watch;  /* behind the sums that the deadline is running for */
+    struct event *watch;  /* behind the all-reduces that the deadline is running for */
     double watched_since; /* 0 while no deadline is running */
     bool unwatched;       /* sums were started behind `watch` */
 };
@@ -26,8 +26,9 @@ static rondo_status order_streams(struct nccl *nccl, enum stream first, enum str
     return device->ops->stream_wait(device, then, nccl->order);
 }
 
-/* The host runs ahead of the GPU, so some sum is nearly always under way. The deadline therefore
- * follows one point in the stream, and moves to the newest sum once that point is passed. */
+/* The host runs ahead of the GPU, so some all-reduce is nearly always under way. The deadline
+ * therefore follows one point in the stream, and moves to the newest all-reduce once that point is
+ * passed. */
 static rondo_status watch_sums(struct nccl *nccl)
 {
     if (nccl->watched_since > 0 || !nccl->unwatched)
@@ -45,8 +46,8 @@ static rondo_status queue_sum(struct nccl *nccl, struct bucket bucket)
     if (narrows)
         TRY(wire_narrow(stream, nccl->wire, bucket.data, bucket.count));
     void *sent = narrows ? (void *)nccl->wire : bucket.data;
-    TRY(communicator_sum(nccl->communicator, sent, bucket.count, bucket.wire,
-                         nccl->options.timeout));
+    TRY(communicator_all_reduce(nccl->communicator, sent, bucket.count, bucket.wire,
+                                nccl->options.timeout));
     return narrows ? wire_widen(stream, bucket.data, nccl->wire, bucket.count) : RONDO_OK;
 }
 
@@ -57,8 +58,8 @@ static rondo_status start(struct collective *collective, struct bucket bucket)
     TRY(order_streams(nccl, STREAM_COMPUTE, STREAM_COMM));
     if (bucket.count > 0)
         TRY(queue_sum(nccl, bucket));
-    if (bucket.summed)
-        TRY(device->ops->event_record(device, bucket.summed, STREAM_COMM));
+    if (bucket.reduced)
+        TRY(device->ops->event_record(device, bucket.reduced, STREAM_COMM));
     nccl->unwatched = true;
     return watch_sums(nccl);
 }
@@ -88,7 +89,7 @@ static bool close_nccl(struct collective *collective, bool abandon)
 {
     struct nccl *nccl = (struct nccl *)collective;
     struct device *device = nccl->options.device;
-    if (abandon) /* first, since freeing memory waits for the GPU, and so for a stuck sum */
+    if (abandon) /* first, since freeing memory waits for the GPU, and so for a stuck all-reduce */
         communicator_abort(nccl->communicator);
     device->ops->release(device, MEMORY_DEVICE, nccl->wire);
     device->ops->event_destroy(device, nccl->order);

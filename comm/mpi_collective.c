@@ -1,4 +1,4 @@
-/* Buckets summed by the ring. The CPU's are summed where they lie. A GPU's go through staging
+/* Buckets reduced by the ring. The CPU's are reduced where they lie. A GPU's go through staging
  * slots, which serves ranks that share a GPU and any MPI without CUDA.
  *
  * While the CPU computes, the pump keeps the ring turning. If the host program started MPI without
@@ -12,7 +12,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* Enough to keep the network busy while a sum is copied, and few enough to bound the memory. */
+/* Enough to keep the network busy while an all-reduce is copied, and few enough to bound the
+ * memory. */
 enum { SLOT_COUNT = 2 };
 
 struct queued {
@@ -42,7 +43,7 @@ struct mpi_collective {
 };
 
 /* MPI cannot be relied on to cancel a message, and may yet write to the ring. So a collective that
- * is closed with a sum under way goes on this list, and stays until the process ends. */
+ * is closed with an all-reduce under way goes on this list, and stays until the process ends. */
 static _Atomic(struct mpi_collective *) abandoned;
 
 static int64_t bucket_bytes(const struct bucket *bucket)
@@ -77,14 +78,14 @@ static rondo_status stage_buckets(struct mpi_collective *self)
 static rondo_status return_sums(struct mpi_collective *self)
 {
     struct device *device = self->options.device;
-    for (; self->returned < self->ring.summed; self->returned++) {
+    for (; self->returned < self->ring.reduced; self->returned++) {
         const struct bucket *bucket = &self->queue[self->returned].bucket;
         if (self->stages)
             TRY(device->ops->copy(device, STREAM_COMM, bucket->data,
                                   self->slots[self->returned % SLOT_COUNT].memory,
                                   bucket_bytes(bucket)));
-        if (bucket->summed)
-            TRY(device->ops->event_record(device, bucket->summed, STREAM_COMM));
+        if (bucket->reduced)
+            TRY(device->ops->event_record(device, bucket->reduced, STREAM_COMM));
     }
     return RONDO_OK;
 }
@@ -177,8 +178,7 @@ static void abandon_ring(struct mpi_collective *self)
     struct mpi_group *group = self->ring.group;
     if (group->failure.status == RONDO_OK)
         group->failure = (struct kept_error){
-            RONDO_ERROR_COMM,
-            "an earlier sum over the ranks was abandoned, so they are out of step"};
+            RONDO_ERROR_COMM, "an earlier all-reduce was abandoned, so they are out of step"};
     self->abandoned_before = atomic_exchange(&abandoned, self);
 }
 
@@ -187,7 +187,7 @@ static bool close_collective(struct collective *collective, bool abandon)
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
     pump_stop(&self->pump);
-    if (self->ring.summed < self->ring.added) {
+    if (self->ring.reduced < self->ring.added) {
         abandon_ring(self);
         return !self->stages;
     }
@@ -210,7 +210,7 @@ static rondo_status prepare(struct mpi_collective *self)
 {
     const struct collective_options *options = &self->options;
     struct device *device = options->device;
-    const int64_t bytes = options->bucket_floats * summed_bytes(options->wire);
+    const int64_t bytes = options->bucket_floats * reduced_bytes(options->wire);
     if (options->wire == DTYPE_BF16)
         return FAIL(RONDO_ERROR_INPUT, "--wire bf16 needs NCCL, and so a whole GPU for each rank");
     TRY(ring_open(options->group, options->bucket_count, bytes, &self->ring));

@@ -116,15 +116,16 @@ rondo_status ring_advance(struct ring *ring)
         for (int i = 0; i < RING_LANES; i++) /* the oldest first */
             TRY(advance_lane(ring, &ring->lanes[(ring->next_lane + i) % RING_LANES]));
     }
-    while (ring->summed < ring->dealt && ring->arrays[ring->summed].lanes == 0)
-        ring->summed++;
+    while (ring->reduced < ring->dealt && ring->arrays[ring->reduced].lanes == 0)
+        ring->reduced++;
     return RONDO_OK;
 }
 
 void ring_clear(struct ring *ring)
 {
-    ring->added = ring->dealt = ring->summed = 0;
-    ring->next_lane = 0; /* so that small sums keep to a few inboxes, which stay in the cache */
+    ring->added = ring->dealt = ring->reduced = 0;
+    ring->next_lane =
+        0; /* so that small all-reduces keep to a few inboxes, which stay in the cache */
 }
 
 void ring_close(struct ring *ring)

@@ -33,9 +33,9 @@ struct ring {
     int64_t segment_bytes;
     char *inboxes; /* aligned as the arrays are, or the kernel's copy is several times slower */
     struct ring_array *arrays;
-    int64_t added, dealt, summed; /* how many arrays have come this far */
-    int64_t values_dealt;         /* of the next array */
-    int64_t hops;                 /* that any lane has ever finished */
+    int64_t added, dealt, reduced; /* how many arrays have come this far */
+    int64_t values_dealt;          /* of the next array */
+    int64_t hops;                  /* that any lane has ever finished */
     int next_lane;
     struct ring_lane lanes[RING_LANES];
 };
@@ -45,16 +45,16 @@ struct ring {
 rondo_status ring_open(rondo_group *group, int64_t most_arrays, int64_t most_bytes,
                        struct ring *ring);
 
-/* Every rank adds the same arrays in the same order, and they are summed in that order. */
+/* Every rank adds the same arrays in the same order, and they are reduced in that order. */
 void ring_add(struct ring *ring, void *data, int64_t count, enum dtype type);
 
 /* Does all that can be done without waiting. */
 rondo_status ring_advance(struct ring *ring);
 
-/* Forgets the arrays, which have all been summed. */
+/* Forgets the arrays, which have all been reduced. */
 void ring_clear(struct ring *ring);
 
-/* Not while a sum is under way. */
+/* Not while an all-reduce is under way. */
 void ring_close(struct ring *ring);
 
 #endif

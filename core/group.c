@@ -59,14 +59,14 @@ rondo_status group_broadcast(rondo_group *group, void *data, int64_t bytes, int 
     return group ? group->ops->broadcast(group, data, bytes, root) : RONDO_OK;
 }
 
-rondo_status group_gather(rondo_group *group, const void *mine, int64_t bytes, void **all)
+rondo_status group_all_gather(rondo_group *group, const void *mine, int64_t bytes, void **all)
 {
     TRY(allocate_zeroed(all, rondo_group_size(group) * bytes, 1));
     if (!group) {
         memcpy(*all, mine, (size_t)bytes);
         return RONDO_OK;
     }
-    const rondo_status status = group->ops->gather(group, mine, bytes, *all);
+    const rondo_status status = group->ops->all_gather(group, mine, bytes, *all);
     if (status != RONDO_OK) {
         free(*all);
         *all = NULL;
@@ -74,10 +74,10 @@ rondo_status group_gather(rondo_group *group, const void *mine, int64_t bytes, v
     return status;
 }
 
-rondo_status group_sum(rondo_group *group, double *values, int count)
+rondo_status group_all_reduce(rondo_group *group, double *values, int count)
 {
     double *all = NULL;
-    TRY(group_gather(group, values, count * (int64_t)sizeof *values, (void **)&all));
+    TRY(group_all_gather(group, values, count * (int64_t)sizeof *values, (void **)&all));
     for (int i = 0; i < count; i++) {
         values[i] = 0;
         for (int64_t rank = 0; rank < rondo_group_size(group); rank++)
@@ -93,7 +93,7 @@ rondo_status rondo_group_agree(rondo_group *group, rondo_status status)
     if (rondo_group_size(group) == 1 || status == RONDO_ERROR_COMM)
         return status;
     rondo_status *all = NULL;
-    TRY(group_gather(group, &status, sizeof status, (void **)&all));
+    TRY(group_all_gather(group, &status, sizeof status, (void **)&all));
     int first = 0, failures = 0;
     for (int rank = group->size - 1; rank >= 0; rank--) {
         if (all[rank] != RONDO_OK) {

@@ -9,7 +9,7 @@
 
 struct group_ops {
     rondo_status (*broadcast)(rondo_group *group, void *data, int64_t bytes, int root);
-    rondo_status (*gather)(rondo_group *group, const void *mine, int64_t bytes, void *all);
+    rondo_status (*all_gather)(rondo_group *group, const void *mine, int64_t bytes, void *all);
     rondo_status (*keep_waiting)(rondo_group *group, double since, double timeout);
     void (*close)(rondo_group *group);
 };
@@ -35,13 +35,13 @@ rondo_status group_keep_waiting(rondo_group *group, double since, double timeout
 rondo_status group_broadcast(rondo_group *group, void *data, int64_t bytes, int root);
 
 /* Points *all at a new array of every rank's `bytes` bytes in rank order, on every rank. */
-rondo_status group_gather(rondo_group *group, const void *mine, int64_t bytes, void **all);
+rondo_status group_all_gather(rondo_group *group, const void *mine, int64_t bytes, void **all);
 
 /* For a warning that a rank has logged by itself, where only rank 0's log may be shown. Rank 0 logs
  * the first such `warning` of the others, unless it has one of its own. Then they are all empty. */
 rondo_status group_relay_warning(rondo_group *group, char *warning);
 
 /* Replaces each value with its sum over the ranks, taken in rank order. */
-rondo_status group_sum(rondo_group *group, double *values, int count);
+rondo_status group_all_reduce(rondo_group *group, double *values, int count);
 
 #endif

@@ -72,7 +72,7 @@ static rondo_status time_rounds(struct exchange *exchange, int64_t rounds,
     TRY(sum(exchange, rounds));
     const double mine = (clock_seconds() - start) / (double)rounds;
     double *all = NULL;
-    TRY(group_gather(group, &mine, sizeof mine, (void **)&all));
+    TRY(group_all_gather(group, &mine, sizeof mine, (void **)&all));
     result->rounds += rounds;
     result->seconds = 0;
     for (int rank = 0; rank < rondo_group_size(group); rank++)

@@ -102,7 +102,8 @@ static rondo_status create_streams(struct cuda_device *gpu)
 {
     int least = 0, greatest = 0;
     TRY(CUDA_CALL(cudaDeviceGetStreamPriorityRange(&least, &greatest)));
-    /* Every rank waits for the last to join a sum, so sums go ahead of backward's queued blocks. */
+    /* Every rank waits for the last to join an all-reduce, so all-reduces go ahead of backward's
+     * queued blocks. */
     for (int stream = 0; stream < STREAM_COUNT; stream++)
         TRY(CUDA_CALL(cudaStreamCreateWithPriority(&gpu->streams[stream], cudaStreamNonBlocking,
                                                    stream == STREAM_COMM ? greatest : least)));

@@ -112,8 +112,8 @@ static rondo_status zero(struct device *device, enum stream stream, void *memory
 static rondo_status synchronize(struct device *device, enum stream stream)
 {
     if (device->stuck)
-        return FAIL(RONDO_ERROR_DEVICE, "%s is stuck behind a sum that NCCL could not abort",
-                    device->name);
+        return FAIL(RONDO_ERROR_DEVICE,
+                    "%s is stuck behind an all-reduce that NCCL could not abort", device->name);
     return CUDA_CALL(cudaStreamSynchronize(stream_of(device, stream)));
 }
 

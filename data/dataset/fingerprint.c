@@ -114,7 +114,7 @@ rondo_status dataset_fingerprint(const rondo_dataset *dataset, struct fingerprin
     TRY(check_copies_agree(dataset, hash));
     TRY(rondo_group_agree(group,
                           hash_images(dataset, picks, ranks, rondo_group_rank(group), &own)));
-    TRY(group_gather(group, &own, sizeof own, (void **)&shares));
+    TRY(group_all_gather(group, &own, sizeof own, (void **)&shares));
     for (int rank = 0; rank < ranks; rank++)
         hash += shares[rank];
     free(shares);

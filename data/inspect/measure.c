@@ -74,7 +74,7 @@ static rondo_status measure(struct measurement *m, float *mean, float *std)
 {
     const struct image_shape shape = m->image.shape;
     TRY(rondo_group_agree(m->dataset->group, sum_own_parts(m)));
-    TRY(group_sum(m->dataset->group, m->sums, (int)(shape.channels * SUMS * PARTS)));
+    TRY(group_all_reduce(m->dataset->group, m->sums, (int)(shape.channels * SUMS * PARTS)));
     const double range = shape.type == RONDO_PIXEL_UINT8 ? 255 : 1;
     for (int64_t c = 0; c < shape.channels; c++) {
         double first = 0, second = 0, count = 0;

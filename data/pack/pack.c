@@ -182,7 +182,7 @@ static rondo_status pack_round(struct pack_job *job)
     TRY(rondo_group_agree(job->group,
                           shard < job->shards ? pack_shard(job, shard, &bytes) : RONDO_OK));
     double sums[] = {(double)bytes, (double)job->skipped.count};
-    TRY(group_sum(job->group, sums, COUNT_OF(sums)));
+    TRY(group_all_reduce(job->group, sums, COUNT_OF(sums)));
     progress->bytes += (int64_t)sums[0];
     progress->skipped += (int64_t)sums[1];
     progress->shards = min64(job->shards, progress->shards + rondo_group_size(job->group));

@@ -132,7 +132,7 @@ static rondo_status exchange_shards(struct build *build)
     struct cursor measure = {CURSOR_MEASURE, NULL, 0};
     TRY(move_share(build, rondo_group_rank(build->group), &measure));
     int64_t *sizes = NULL, largest = 0;
-    TRY(group_gather(build->group, &measure.at, sizeof measure.at, (void **)&sizes));
+    TRY(group_all_gather(build->group, &measure.at, sizeof measure.at, (void **)&sizes));
     for (int rank = 0; rank < rondo_group_size(build->group); rank++)
         largest = max64(largest, sizes[rank]);
     uint8_t *message = NULL;

@@ -71,7 +71,7 @@ static rondo_rank_health health_of(const struct rank_facts *facts)
 static rondo_status share_facts(rondo_checkup *checkup, const struct rank_facts *mine)
 {
     struct rank_facts *all = NULL;
-    TRY(group_gather(checkup->context->group, mine, sizeof *mine, (void **)&all));
+    TRY(group_all_gather(checkup->context->group, mine, sizeof *mine, (void **)&all));
     free(checkup->facts);
     checkup->facts = all;
     for (int rank = 0; rank < checkup->ranks; rank++)

@@ -100,7 +100,7 @@ rondo_status probe_compute(const rondo_context *context, double seconds, double 
     for (; batch < LARGEST_BATCH; batch *= BATCH_GROWTH) {
         TRY(time_batch(context, batch, 0, &pass));
         double too_quick = pass < long_enough;
-        TRY(group_sum(context->group, &too_quick, 1));
+        TRY(group_all_reduce(context->group, &too_quick, 1));
         if (2 * too_quick <= rondo_group_size(context->group))
             break;
     }

@@ -10,7 +10,7 @@
 
 enum { PIECES_IN_FLIGHT = 16, TIMEOUT_SECONDS = 600 };
 
-/* One transport for all of a context's networks and arrays, opened at the first sum. */
+/* One transport for all of a context's networks and arrays, opened at the first all-reduce. */
 struct reducer {
     struct buckets buckets; /* only its transport and its deadline are used */
     int64_t piece_floats;
@@ -82,7 +82,7 @@ static rondo_status open_reducer(rondo_context *context)
 {
     if (context->reducer)
         return context->reducer->buckets.broken
-                   ? FAIL(RONDO_ERROR_COMM, "an earlier sum over the ranks failed")
+                   ? FAIL(RONDO_ERROR_COMM, "an earlier all-reduce failed")
                    : RONDO_OK;
     const struct collective_ops *transport = context_transport(context);
     rondo_status status =
@@ -118,20 +118,20 @@ static rondo_status sum_pieces(struct reducer *reducer, float *data, int64_t cou
     return buckets_await(&reducer->buckets, reducer->summed);
 }
 
-rondo_status caller_sum(rondo_context *context, float *data, int64_t count)
+rondo_status caller_all_reduce(rondo_context *context, float *data, int64_t count)
 {
     if (rondo_group_size(context->group) == 1)
         return RONDO_OK;
     TRY(open_reducer(context));
     const rondo_status status = sum_pieces(context->reducer, data, count);
-    if (status != RONDO_OK) { /* abandoning stuck sums is what lets the streams drain */
+    if (status != RONDO_OK) { /* abandoning stuck all-reduces is what lets the streams drain */
         context->reducer->buckets.broken = true;
         buckets_close(&context->reducer->buckets);
     }
     return status;
 }
 
-bool caller_sum_is_stranded(const rondo_context *context)
+bool caller_all_reduce_is_stranded(const rondo_context *context)
 {
     return context->reducer && context->reducer->buckets.stranded;
 }
@@ -146,7 +146,7 @@ static rondo_status sum_array(rondo_context *context, float *values, int64_t cou
         floats = min64(context->reducer->piece_floats, count - at);
         const int64_t bytes = floats * (int64_t)sizeof(float);
         TRY(device->ops->copy(device, STREAM_COMPUTE, piece, values + at, bytes));
-        TRY(caller_sum(context, piece, floats));
+        TRY(caller_all_reduce(context, piece, floats));
         TRY(device->ops->copy(device, STREAM_COMPUTE, values + at, piece, bytes));
     }
     return RONDO_OK;

@@ -11,11 +11,12 @@ rondo_status caller_enter(rondo_context *context);
  * it also after a failure, whose status it passes on. */
 rondo_status caller_leave(rondo_context *context, rondo_status status);
 
-/* Collective. Sums an aligned array in device memory over the ranks, and waits for the sums. */
-rondo_status caller_sum(rondo_context *context, float *data, int64_t count);
+/* Collective. Sums an aligned array in device memory over the ranks, and waits for the
+ * all-reduces. */
+rondo_status caller_all_reduce(rondo_context *context, float *data, int64_t count);
 
-/* Whether a failed sum may still read its array, which must then never be released. */
-bool caller_sum_is_stranded(const rondo_context *context);
+/* Whether a failed all-reduce may still read its array, which must then never be released. */
+bool caller_all_reduce_is_stranded(const rondo_context *context);
 
 /* Releases what those calls keep in the context. */
 void caller_close(rondo_context *context);

@@ -188,7 +188,7 @@ static rondo_status compare_devices(rondo_context *context, const struct seat *s
         nccl_sharers += same_device(mine, &seats[rank]) && seats[rank].nccl_host == mine->nccl_host;
     }
     double unfit = mine->kind == RONDO_DEVICE_CPU || nccl_sharers > 1 || mine->partitioned;
-    TRY(group_sum(context->group, &unfit, 1));
+    TRY(group_all_reduce(context->group, &unfit, 1));
     context->gpus_are_exclusive = unfit == 0;
     return RONDO_OK;
 }
@@ -260,7 +260,7 @@ static rondo_status take_seats(rondo_context *context)
     const char *nccl_host = getenv("NCCL_HOSTID");
     mine.nccl_host = random_key(nccl_host ? nccl_host : "");
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
-    TRY(group_gather(context->group, &mine, sizeof mine, (void **)&seats));
+    TRY(group_all_gather(context->group, &mine, sizeof mine, (void **)&seats));
     rondo_placement placement = {.cores = CPU_COUNT(&mine.cores)};
     rondo_status status = compare_devices(context, seats);
     if (status == RONDO_OK)
@@ -271,8 +271,8 @@ static rondo_status take_seats(rondo_context *context)
     placement.threads = device->threads;
     gethostname(placement.host, sizeof placement.host - 1);
     snprintf(placement.device, sizeof placement.device, "%s", device->name);
-    return group_gather(context->group, &placement, sizeof placement,
-                        (void **)&context->placements);
+    return group_all_gather(context->group, &placement, sizeof placement,
+                            (void **)&context->placements);
 }
 
 static void settle(rondo_context *context)

@@ -27,7 +27,7 @@ rondo_status context_available_bytes(const rondo_context *context, int64_t *byte
  * does not wait for them. */
 rondo_status context_agree(const rondo_context *context, rondo_status status);
 
-/* What sums gradients over the ranks. */
+/* What all-reduces gradients. */
 const struct collective_ops *context_transport(const rondo_context *context);
 
 /* Whether this rank speaks for all of them in the log. */

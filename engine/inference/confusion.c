@@ -69,8 +69,8 @@ static rondo_status evaluate(struct evaluator *evaluator, rondo_evaluation *eval
     TRY(rondo_group_agree(group, ALLOCATE(&evaluator->guesses, room)));
     TRY(evaluator_run(evaluator, &evaluation->scores));
     int32_t *guesses = NULL;
-    TRY(group_gather(group, evaluator->guesses, room * (int64_t)sizeof *guesses,
-                     (void **)&guesses));
+    TRY(group_all_gather(group, evaluator->guesses, room * (int64_t)sizeof *guesses,
+                         (void **)&guesses));
     const rondo_status status = tabulate(evaluator, guesses, room, evaluation);
     free(guesses);
     return rondo_group_agree(group, status);

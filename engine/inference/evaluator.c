@@ -59,7 +59,7 @@ rondo_status evaluator_run(struct evaluator *evaluator, rondo_scores *scores)
     const rondo_status status = score_own_batches(evaluator, sums);
     context->device->ops->range_end();
     TRY(context_agree(context, status));
-    TRY(group_sum(context->group, sums, SUM_COUNT));
+    TRY(group_all_reduce(context->group, sums, SUM_COUNT));
     const double samples = (double)evaluator->scan.samples;
     *scores = (rondo_scores){evaluator->scan.samples, sums[SUM_LOSS] / samples,
                              sums[SUM_TOP1] / samples, sums[SUM_TOP5] / samples};

@@ -72,7 +72,7 @@ static rondo_status predict_rounds(struct predicting *job)
         struct stretch own;
         TRY(context_agree(context, status == RONDO_OK ? scan_next(scan, &own) : status));
         float *logits = NULL;
-        TRY(group_gather(context->group, scan->logits, bytes, (void **)&logits));
+        TRY(group_all_gather(context->group, scan->logits, bytes, (void **)&logits));
         if (context_is_root(context))
             status = report_round(job, first, min64(first + round, scan->samples), logits);
         free(logits);

@@ -34,7 +34,7 @@ static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dea
     const int ranks = rondo_group_size(group), rank = rondo_group_rank(group);
     int64_t *batches = NULL;
     scan->batch = scan->inference.program.options.batch;
-    TRY(group_gather(group, &scan->batch, sizeof *batches, (void **)&batches));
+    TRY(group_all_gather(group, &scan->batch, sizeof *batches, (void **)&batches));
     for (int i = 0; i < ranks; i++)
         scan->batch = min64(scan->batch, batches[i]);
     free(batches);

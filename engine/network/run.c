@@ -179,7 +179,7 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
     TRY(network_require_training(network, __func__));
     if (network->reduced)
         return FAIL(RONDO_ERROR_INPUT,
-                    "the gradients were summed over the ranks, so this step can take no more "
+                    "the gradients were all-reduced, so this step can take no more "
                     "batches; call rondo_network_update or rondo_network_clear");
     struct batch batch = {.draw = network->draw};
     TRY(run_forward(network, true, inputs, input_count, outputs, output_count, &batch));

@@ -41,15 +41,15 @@ static rondo_status reduce(rondo_network *network)
     struct parameters *parameters = &network->parameters;
     double totals[] = {(double)network->forward_samples, (double)network->backward_samples,
                        network->reduced};
-    TRY(group_sum(context->group, totals, 3));
+    TRY(group_all_reduce(context->group, totals, 3));
     if (totals[2] == rondo_group_size(context->group))
         return RONDO_OK;
     if (totals[2] > 0)
         return FAIL(RONDO_ERROR_INPUT, "only some ranks have cleared their gradients since the "
                                        "last all-reduce; call rondo_network_clear on all");
     const rondo_status summed =
-        caller_sum(context, parameters->gradients, parameters->region[PARAMETER_TALLY]);
-    parameters->gradients_stranded |= caller_sum_is_stranded(context);
+        caller_all_reduce(context, parameters->gradients, parameters->region[PARAMETER_TALLY]);
+    parameters->gradients_stranded |= caller_all_reduce_is_stranded(context);
     TRY(summed);
     network->forward_samples = (int64_t)totals[0];
     network->backward_samples = (int64_t)totals[1];

@@ -261,7 +261,7 @@ rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *
 
     trainer->stop_asked = false;
     trainer->buckets.broken |= status == RONDO_ERROR_COMM;
-    if (trainer->buckets.broken) /* or closing would wait behind a stuck sum */
+    if (trainer->buckets.broken) /* or closing would wait behind a stuck all-reduce */
         buckets_close(&trainer->buckets);
     evaluator_close(&run.evaluator);
     saver_close(&run.saver);

@@ -70,7 +70,7 @@ rondo_status run_agree_on_stop(struct run *run)
 {
     struct stop *wishes = NULL;
     run_wishes_to_stop(run);
-    TRY(group_gather(run->context->group, &run->wish, sizeof run->wish, (void **)&wishes));
+    TRY(group_all_gather(run->context->group, &run->wish, sizeof run->wish, (void **)&wishes));
     for (int rank = 0; rank < rondo_group_size(run->context->group) && !run->stop.reason[0]; rank++)
         run->stop = wishes[rank];
     free(wishes);

@@ -166,8 +166,8 @@ static rondo_status run_shared(rondo_trainer *trainer, int64_t step, int at,
     TRY(run_on_each(trainer, at, held, &shares));
     if (trainer->buckets.collective) {
         TRY(lap(trainer, SPENT_ON_COMPUTE));
-        TRY(buckets_sum_between(&trainer->buckets, shares.table, floats));
-        TRY(lap(trainer, SPENT_ON_JOINING));
+        TRY(buckets_all_reduce(&trainer->buckets, shares.table, floats));
+        TRY(lap(trainer, SPENT_ON_ALL_REDUCE));
     }
     shares.measuring = false;
     return run_on_each(trainer, at, held, &shares);

@@ -26,7 +26,7 @@ static rondo_status allocate(struct profile *profile)
     TRY(ALLOCATE(&profile->stamps, stamp_count(profile) + 1));
     for (int64_t i = 0; i < stamp_count(profile); i++) {
         TRY(device->ops->stamp_create(device, &profile->stamps[i].offered));
-        TRY(device->ops->stamp_create(device, &profile->stamps[i].summed));
+        TRY(device->ops->stamp_create(device, &profile->stamps[i].reduced));
     }
     return device->ops->stamp_create(device, &profile->origin);
 }
@@ -163,7 +163,7 @@ void profile_destroy(rondo_trainer *trainer)
     struct device *device = trainer->device;
     for (int64_t i = 0; profile->stamps && i < stamp_count(profile); i++) {
         device->ops->event_destroy(device, profile->stamps[i].offered);
-        device->ops->event_destroy(device, profile->stamps[i].summed);
+        device->ops->event_destroy(device, profile->stamps[i].reduced);
     }
     device->ops->event_destroy(device, profile->origin);
 

@@ -22,7 +22,7 @@ static struct trace_span describe_lap(const struct program *program, const struc
 {
     static const struct trace_span activities[ACTIVITY_COUNT] = {
         [SPENT_ON_INPUT] = {TRACK_LAYERS, "wait for input", "input"},
-        [SPENT_ON_JOINING] = {TRACK_LAYERS, "wait for the all-reduce", "communication"},
+        [SPENT_ON_ALL_REDUCE] = {TRACK_LAYERS, "wait for the all-reduce", "communication"},
         [SPENT_ON_OPTIMIZER] = {TRACK_LAYERS, "optimizer", "optimizer"},
     };
     if (lap->pass == NO_PASS)
@@ -64,7 +64,7 @@ static rondo_status trace_bucket(struct profile *profile, const struct bucket_st
     snprintf(name, sizeof name, "bucket %" PRId64, index);
     struct trace_span span = {TRACK_BUCKETS, name, "communication", .details = NULL};
     TRY(time_of(clock, stamps->offered, &span.begin));
-    TRY(time_of(clock, stamps->summed, &span.end));
+    TRY(time_of(clock, stamps->reduced, &span.end));
     span.details = json_pack("{sI}", "bytes", (json_int_t)profile->buckets[index].bytes);
     return trace_add(&profile->trace, span);
 }

@@ -6,16 +6,16 @@
  * What the others spend there beyond that is their wait for it. */
 void split_add_step(rondo_time_split *split, const struct step_times *times, int ranks)
 {
-    double least_joining = INFINITY;
+    double least_all_reduce = INFINITY;
     for (int rank = 0; rank < ranks; rank++)
-        least_joining = fmin(least_joining, times[rank].spent[SPENT_ON_JOINING]);
+        least_all_reduce = fmin(least_all_reduce, times[rank].spent[SPENT_ON_ALL_REDUCE]);
     for (int rank = 0; rank < ranks; rank++) {
         const float *spent = times[rank].spent;
         const double borrowed = fminf(times[rank].borrowed, spent[SPENT_ON_COMPUTE]);
         split->compute += (spent[SPENT_ON_COMPUTE] - borrowed) / ranks;
-        split->communication += (least_joining + borrowed) / ranks;
+        split->communication += (least_all_reduce + borrowed) / ranks;
         split->borrowed += borrowed / ranks;
-        split->waiting += (spent[SPENT_ON_JOINING] - least_joining) / ranks;
+        split->waiting += (spent[SPENT_ON_ALL_REDUCE] - least_all_reduce) / ranks;
         split->input += (double)spent[SPENT_ON_INPUT] / ranks;
         split->optimizer += (double)spent[SPENT_ON_OPTIMIZER] / ranks;
     }

@@ -13,7 +13,7 @@ struct step_times {
 };
 
 /* The time before a rank is ready for the last all-reduce. */
-static inline double times_until_joining(const struct step_times *times)
+static inline double times_until_all_reduce(const struct step_times *times)
 {
     return (double)times->spent[SPENT_ON_INPUT] + times->spent[SPENT_ON_COMPUTE];
 }

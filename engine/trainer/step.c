@@ -70,14 +70,14 @@ static rondo_status in_range(const char *name, rondo_status (*phase)(rondo_train
     return status;
 }
 
-static rondo_status join_gradients(rondo_trainer *trainer, int64_t step)
+static rondo_status all_reduce_gradients(rondo_trainer *trainer, int64_t step)
 {
     const struct fixed_point *fixed = trainer->options.reproducible ? &trainer->fixed : NULL;
     if (fixed)
         TRY(fixed_point_add(fixed, trainer->model->parameters.gauges, fixed->count, 1));
     TRY(buckets_finish(&trainer->buckets));
     if (trainer->buckets.collective)
-        TRY(stopwatch_lap(&trainer_flight(trainer, step)->watch, SPENT_ON_JOINING, NO_PASS));
+        TRY(stopwatch_lap(&trainer_flight(trainer, step)->watch, SPENT_ON_ALL_REDUCE, NO_PASS));
     return fixed ? fixed_point_finish(fixed) : RONDO_OK;
 }
 
@@ -96,7 +96,7 @@ static rondo_status queue_step(rondo_trainer *trainer, int64_t step)
     flight->profiled = profile_begin_step(trainer->profile, step);
     TRY(stopwatch_start(&flight->watch));
     TRY(add_gradients(trainer, step));
-    TRY(in_range("all-reduce", join_gradients, trainer, step));
+    TRY(in_range("all-reduce", all_reduce_gradients, trainer, step));
     TRY(in_range("optimizer", update, trainer, step));
     TRY(stopwatch_lap(&flight->watch, SPENT_ON_OPTIMIZER, NO_PASS));
     note_bytes_moved(trainer, step, trainer->device->bytes_moved - bytes_before);
@@ -129,7 +129,7 @@ static void note_times(rondo_trainer *trainer, int64_t step, const struct step_t
     split_add_step(&trainer->progress.split, times, trainer->timetable.ranks);
     trainer->progress.input_wait_seconds = trainer->progress.split.input;
     for (int rank = 0; rank < trainer->timetable.ranks; rank++)
-        trainer->compute_seconds[rank] = times_until_joining(&times[rank]);
+        trainer->compute_seconds[rank] = times_until_all_reduce(&times[rank]);
 }
 
 static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_times *times)
@@ -137,7 +137,7 @@ static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_ti
     struct timetable *timetable = &trainer->timetable;
     for (int rank = 0; rank < timetable->ranks; rank++)
         balance_note(&trainer->balance, timetable, step - STEPS_IN_FLIGHT, rank,
-                     times_until_joining(&times[rank]));
+                     times_until_all_reduce(&times[rank]));
     balance_decide(&trainer->balance, timetable, step + STEPS_IN_FLIGHT - 1,
                    context_is_root(trainer->model->context));
 }
@@ -160,8 +160,8 @@ static rondo_status settle_times(rondo_trainer *trainer)
     while (trainer->split_until < trainer->progress.step) {
         const int64_t step = trainer->split_until + 1;
         struct step_times *times = NULL;
-        TRY(group_gather(trainer->model->context->group, &trainer_flight(trainer, step)->times,
-                         sizeof *times, (void **)&times));
+        TRY(group_all_gather(trainer->model->context->group, &trainer_flight(trainer, step)->times,
+                             sizeof *times, (void **)&times));
         note_times(trainer, step, times);
         free(times);
     }

@@ -8,7 +8,7 @@
 enum activity {
     SPENT_ON_INPUT,
     SPENT_ON_COMPUTE,
-    SPENT_ON_JOINING, /* in an all-reduce, or waiting for another rank to get there */
+    SPENT_ON_ALL_REDUCE, /* in an all-reduce, or waiting for another rank to get there */
     SPENT_ON_OPTIMIZER,
     ACTIVITY_COUNT
 };

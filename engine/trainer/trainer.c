@@ -198,7 +198,7 @@ struct bucket_cuts trainer_cut_buckets(const rondo_trainer *trainer)
     return cut_buckets(options->reproducible
                            ? trainer->fixed.count
                            : trainer->model->parameters.region[PARAMETER_CONSTANT],
-                       bucket_bytes / summed_bytes(wire_type(options)));
+                       bucket_bytes / reduced_bytes(wire_type(options)));
 }
 
 static rondo_status connect_ranks(rondo_trainer *trainer)
@@ -327,7 +327,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     if (!trainer)
         return;
     struct device *device = trainer->device;
-    /* Abandoning stuck sums is what lets the streams drain. */
+    /* Abandoning stuck all-reduces is what lets the streams drain. */
     if (trainer->buckets.broken)
         buckets_close(&trainer->buckets);
     device_drain(device);

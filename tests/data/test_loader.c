@@ -95,7 +95,7 @@ START_TEST(ranks_together_see_each_sample_once)
             seen[image_number(images[i])]++;
         }
     }
-    ck_ok(group_sum(test_group(), seen, SAMPLES));
+    ck_ok(group_all_reduce(test_group(), seen, SAMPLES));
     for (int i = 0; i < SAMPLES; i++)
         ck_assert_double_eq(seen[i], 1);
     loader_close(loader);

@@ -62,7 +62,7 @@ START_TEST(a_slow_link_shows_as_exposed_communication)
     ck_assert_double_ge(split->communication, 0.999 * STEPS * delay);
     ck_assert(split->compute > 0 && split->optimizer > 0);
     double *all = NULL;
-    ck_ok(group_gather(trial.group, &split->communication, sizeof *all, (void **)&all));
+    ck_ok(group_all_gather(trial.group, &split->communication, sizeof *all, (void **)&all));
     ck_assert_double_eq_tol(all[0], all[all_ranks() - 1], 1e-9);
     free(all);
     trial_close(&trial);

@@ -61,7 +61,7 @@ static rondo_status meet(struct work *work)
         mine.tasks_key = random_mix(mine.tasks_key + conv_cache_key(&work->tasks[i]));
     if (work->count > 0)
         memcpy(mine.uuid, work->tasks->problem.device->uuid, sizeof mine.uuid);
-    TRY(group_gather(work->group, &mine, sizeof mine, (void **)&work->members));
+    TRY(group_all_gather(work->group, &mine, sizeof mine, (void **)&work->members));
     for (int rank = 0; rank < rondo_group_size(work->group); rank++)
         work->width = (int)max64(work->width, work->members[rank].count);
     TRY(rondo_group_agree(work->group, ALLOCATE(&work->results, work->width + 1)));
@@ -103,8 +103,8 @@ static int my_turn(const struct work *work)
 static rondo_status exchange(struct work *work, bool *any_open)
 {
     struct result *all = NULL;
-    TRY(group_gather(work->group, work->results, work->width * (int64_t)sizeof *all,
-                     (void **)&all));
+    TRY(group_all_gather(work->group, work->results, work->width * (int64_t)sizeof *all,
+                         (void **)&all));
     *any_open = false;
     for (int rank = rondo_group_size(work->group) - 1; rank >= 0; rank--) {
         const struct result *theirs = all + (int64_t)rank * work->width;
