@@ -14,11 +14,11 @@ enum { LAYER_MAX_INPUTS = 4, LAYER_MAX_PARAMETERS = 8 };
  * to it, so it accumulates over micro-batches. Statistics and the loss use that place too, so that
  * one all-reduce carries everything. */
 enum parameter_role {
-    PARAMETER_TRAINED,   /* backward adds the gradient */
-    PARAMETER_STATISTIC, /* a training forward adds batch x the statistic */
-    PARAMETER_TALLY,     /* any forward adds to it; its value is unused, and it is not saved */
-    PARAMETER_CONSTANT,  /* set by the model, and not saved as a tensor */
-    PARAMETER_COUNTER,   /* a saved int64 count of steps, which kernels never see */
+    PARAMETER_TRAINED,     /* backward adds the gradient */
+    PARAMETER_STATISTIC,   /* a training forward adds batch x the statistic */
+    PARAMETER_ACCUMULATOR, /* any forward adds to it; its value is unused, and it is not saved */
+    PARAMETER_CONSTANT,    /* set by the model, and not saved as a tensor */
+    PARAMETER_COUNTER,     /* a saved int64 count of steps, which kernels never see */
 };
 
 enum initializer { INIT_CONSTANT, INIT_NORMAL, INIT_UNIFORM };

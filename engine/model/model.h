@@ -18,10 +18,10 @@ struct rondo_model {
     int users; /* trainers and predictors, each of which destroys it once more */
 };
 
-/* Where the loss adds its TALLY_ sums, in device memory. */
-static inline float *model_tally(const rondo_model *model)
+/* Where the loss adds its ACCUMULATOR_ sums, in device memory. */
+static inline float *model_accumulator(const rondo_model *model)
 {
-    return model->parameters.gradients + model->parameters.region[PARAMETER_TALLY];
+    return model->parameters.gradients + model->parameters.region[PARAMETER_ACCUMULATOR];
 }
 
 /* The value that the loss reads. The layer that makes it is the model's head. */

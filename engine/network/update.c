@@ -47,8 +47,8 @@ static rondo_status reduce(rondo_network *network)
     if (totals[2] > 0)
         return FAIL(RONDO_ERROR_INPUT, "only some ranks have cleared their gradients since the "
                                        "last all-reduce; call rondo_network_clear on all");
-    const rondo_status summed =
-        caller_all_reduce(context, parameters->gradients, parameters->region[PARAMETER_TALLY]);
+    const rondo_status summed = caller_all_reduce(context, parameters->gradients,
+                                                  parameters->region[PARAMETER_ACCUMULATOR]);
     parameters->gradients_stranded |= caller_all_reduce_is_stranded(context);
     TRY(summed);
     network->forward_samples = (int64_t)totals[0];
@@ -143,7 +143,7 @@ static rondo_status apply(rondo_network *network)
     const struct updater *updater = &network->updater;
     int32_t blocked = 0;
     TRY(check_samples(network));
-    TRY(zero_gradients(parameters, PARAMETER_TALLY)); /* which inference adds to as well */
+    TRY(zero_gradients(parameters, PARAMETER_ACCUMULATOR)); /* which inference adds to as well */
     TRY(device->ops->zero(device, STREAM_COMPUTE, updater->blocked, sizeof blocked));
     TRY(updater_step(updater, network->updates + 1, network->recipe.lr, network->backward_samples));
     TRY(device_copy_now(device, &blocked, updater->blocked, sizeof blocked));

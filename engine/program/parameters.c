@@ -36,7 +36,7 @@ static void lay_out(struct parameters *parameters, int64_t ranks)
             item->offset = offset;
             offset += round_up(parameter_elements(&item->spec), TENSOR_ALIGNMENT / sizeof(float));
         }
-        if (role == PARAMETER_TALLY) {
+        if (role == PARAMETER_ACCUMULATOR) {
             parameters->gauges = offset;
             offset += round_up(GAUGE_ROW_FLOATS * (ranks + 1), TENSOR_ALIGNMENT / sizeof(float));
         }
@@ -97,7 +97,8 @@ void parameters_destroy(struct parameters *parameters)
 
 bool parameter_is_saved(const struct parameter *parameter)
 {
-    return parameter->spec.role != PARAMETER_TALLY && parameter->spec.role != PARAMETER_CONSTANT;
+    return parameter->spec.role != PARAMETER_ACCUMULATOR &&
+           parameter->spec.role != PARAMETER_CONSTANT;
 }
 
 int64_t parameter_position(const struct parameter *parameter, int64_t index)

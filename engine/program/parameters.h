@@ -1,8 +1,9 @@
 /* A graph's parameters, in two flat fp32 arrays on the device: the values, and their gradients.
  *
  * The arrays are cut into one region for each role, in the roles' order. Trained parameters lie in
- * the order in which backward finishes them, so a bucket is a slice; statistics and tallies follow,
- * so they ride along in the last bucket. Every parameter is aligned, and the gaps stay zero. */
+ * the order in which backward finishes them, so a bucket is a slice; statistics and accumulators
+ * follow, so they ride along in the last bucket. Every parameter is aligned, and the gaps stay
+ * zero. */
 #ifndef ENGINE_PROGRAM_PARAMETERS_H
 #define ENGINE_PROGRAM_PARAMETERS_H
 
@@ -24,7 +25,7 @@ struct parameters {
     struct parameter *items; /* in the graph's order */
     int item_count;
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
-    int64_t gauges; /* where the tallies' region ends with floats for the trainer's own use */
+    int64_t gauges; /* where the accumulators' region ends with floats for the trainer's own use */
     float *values, *gradients;
     bool gradients_stranded; /* an abandoned all-reduce may still read them */
     int64_t steps;           /* updates applied */

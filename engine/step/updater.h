@@ -28,7 +28,7 @@ rondo_status updater_open(struct parameters *parameters, const rondo_train_optio
                           struct updater *updater);
 
 /* Queues update number `step`, counted from 1, from gradients over `samples` samples, and leaves
- * all gradients but the tallies zero. The caller counts parameters->steps, once it has read
+ * all gradients but the accumulators zero. The caller counts parameters->steps, once it has read
  * `blocked`. */
 rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples);
 

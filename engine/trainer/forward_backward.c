@@ -119,7 +119,7 @@ static rondo_status fix_gradients_of(const rondo_trainer *trainer,
         const struct parameter *item = &trainer->model->parameters.items[operation->parameters[i]];
         const enum parameter_role role = item->spec.role;
         if (backward ? role == PARAMETER_TRAINED
-                     : role == PARAMETER_STATISTIC || role == PARAMETER_TALLY)
+                     : role == PARAMETER_STATISTIC || role == PARAMETER_ACCUMULATOR)
             TRY(fixed_point_add(&trainer->fixed, item->offset,
                                 item->offset + parameter_elements(&item->spec), samples));
     }

@@ -51,13 +51,14 @@ static rondo_status send_report(rondo_trainer *trainer, int64_t step)
     struct device *device = trainer->device;
     const struct flight *flight = trainer_flight(trainer, step);
     struct step_report *report = flight->report;
-    float *tally = model_tally(trainer->model);
-    TRY(device->ops->copy(device, STREAM_COMPUTE, report->tally, tally, sizeof report->tally));
+    float *accumulator = model_accumulator(trainer->model);
+    TRY(device->ops->copy(device, STREAM_COMPUTE, report->accumulator, accumulator,
+                          sizeof report->accumulator));
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->updater.blocked,
                           sizeof report->blocked));
     TRY(device->ops->copy(device, STREAM_COMPUTE, flight->total, device_gauges(trainer),
                           trainer_gauge_bytes(trainer)));
-    TRY(device->ops->zero(device, STREAM_COMPUTE, tally, sizeof report->tally));
+    TRY(device->ops->zero(device, STREAM_COMPUTE, accumulator, sizeof report->accumulator));
     return device->ops->event_record(device, flight->reported, STREAM_COMPUTE);
 }
 
@@ -176,7 +177,8 @@ static rondo_status finish_step(rondo_trainer *trainer)
     const struct flight *flight = trainer_flight(trainer, step);
     const struct step_report *report = flight->report;
     TRY(buckets_await(&trainer->buckets, flight->reported));
-    const double loss = report->tally[TALLY_LOSS] / (double)batch.count, now = clock_seconds();
+    const double loss = report->accumulator[ACCUMULATOR_LOSS] / (double)batch.count,
+                 now = clock_seconds();
     if (report->blocked)
         return stop_together(trainer, step, loss);
     trainer->model->parameters.steps++;

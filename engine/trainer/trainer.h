@@ -23,7 +23,7 @@ _Static_assert(sizeof(struct step_times) <= GAUGE_ROW_FLOATS * sizeof(float), "w
 
 /* What the device tells of a step, in staging memory. */
 struct step_report {
-    float tally[TALLY_COUNT];
+    float accumulator[ACCUMULATOR_COUNT];
     int32_t blocked;
 };
 

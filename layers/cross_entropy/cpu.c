@@ -36,7 +36,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 {
     const int64_t classes = layer->inputs[0].c;
     const struct cross_entropy_config *config = layer->config;
-    float *losses = call->output, *tally = call->gradients[0];
+    float *losses = call->output, *accumulator = call->gradients[0];
     PARALLEL_FOR(layer->device->threads)
     for (int64_t n = 0; n < call->batch; n++) {
         const float *logits = (const float *)call->inputs[0] + n * classes;
@@ -47,7 +47,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     double sum = 0;
     for (int64_t n = 0; n < call->batch; n++)
         sum += losses[n];
-    tally[TALLY_LOSS] += (float)sum;
+    accumulator[ACCUMULATOR_LOSS] += (float)sum;
     return RONDO_OK;
 }
 

@@ -15,7 +15,7 @@ static rondo_status describe(struct layer *layer)
                     "; end the network with a linear layer or global pooling",
                     logits.h, logits.w);
     layer->output = (struct shape){DTYPE_F32, logits.n, 1, 1, 1};
-    layer_declare(layer, vector_parameter("tally", PARAMETER_TALLY, TALLY_COUNT, 0));
+    layer_declare(layer, vector_parameter("tally", PARAMETER_ACCUMULATOR, ACCUMULATOR_COUNT, 0));
     layer->backward_reads_input[0] = layer->backward_reads_input[1] = true;
     return RONDO_OK;
 }
@@ -40,7 +40,7 @@ static struct target reference_target(const struct layer *layer, const struct la
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t classes = layer->inputs[0].c;
-    double *losses = call->output, *tally = call->gradients[0];
+    double *losses = call->output, *accumulator = call->gradients[0];
     for (int64_t n = 0; n < call->batch; n++) {
         const double *logits = (const double *)call->inputs[0] + n * classes;
         const struct target target = reference_target(layer, call, n);
@@ -48,7 +48,7 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
         losses[n] = 0;
         for (int64_t k = 0; k < classes; k++)
             losses[n] += target_at(target, k) == 0 ? 0 : target_at(target, k) * (total - logits[k]);
-        tally[TALLY_LOSS] += losses[n];
+        accumulator[ACCUMULATOR_LOSS] += losses[n];
     }
     return RONDO_OK;
 }

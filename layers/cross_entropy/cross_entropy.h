@@ -6,8 +6,8 @@
 #include "core/random.h"
 #include "layers/layer.h"
 
-/* Its one parameter is a tally of the losses. */
-enum { TALLY_LOSS, TALLY_COUNT };
+/* Its one parameter is an accumulator of the losses. */
+enum { ACCUMULATOR_LOSS, ACCUMULATOR_COUNT };
 
 struct cross_entropy_config {
     float smoothing; /* the share of the target that is spread over all classes */

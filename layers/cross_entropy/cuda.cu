@@ -85,7 +85,7 @@ static rondo_status forward_as(const struct layer *layer, const struct layer_cal
                      (const Element *)call->inputs[0],
                      *(const struct cross_entropy_config *)layer->config, call->inputs[1], losses));
     return cuda_sum_rows(layer->device, losses, call->batch, 1,
-                         (float *)call->gradients[0] + TALLY_LOSS, true);
+                         (float *)call->gradients[0] + ACCUMULATOR_LOSS, true);
 }
 
 template <typename Element>

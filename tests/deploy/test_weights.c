@@ -348,7 +348,8 @@ START_TEST(fuzzed_files_are_refused_or_harmless)
     ck_ok(create(&options));
     const char *path = test_path("mutant.safetensors");
     ck_ok(rondo_model_save(bench.model, path));
-    const size_t trained = (size_t)bench.model->parameters.region[PARAMETER_TALLY] * sizeof(float);
+    const size_t trained =
+        (size_t)bench.model->parameters.region[PARAMETER_ACCUMULATOR] * sizeof(float);
     float *sound = NULL;
     ck_ok(parameters_download(&bench.model->parameters, &sound));
     int64_t size = 0, refused = 0;

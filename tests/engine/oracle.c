@@ -121,18 +121,18 @@ static void run_micro_batch(const struct oracle *oracle, int64_t first, int64_t 
     free(visits);
 }
 
-/* Clears the sums, and returns the loss's tally among them. */
+/* Clears the sums, and returns the loss's accumulator among them. */
 static const double *start_sums(struct oracle *oracle)
 {
     const struct parameters *parameters = &oracle->model->parameters;
     memset(oracle->sums, 0, (size_t)parameters_floats(parameters) * sizeof *oracle->sums);
-    return oracle->sums + (model_tally(oracle->model) - parameters->gradients);
+    return oracle->sums + (model_accumulator(oracle->model) - parameters->gradients);
 }
 
 double oracle_step(struct oracle *oracle, const rondo_train_options *options, int64_t first,
                    int64_t count)
 {
-    const double *tally = start_sums(oracle);
+    const double *accumulator = start_sums(oracle);
     for (int64_t done = 0; done < count; done += options->micro_batch)
         run_micro_batch(oracle, first + done, min64(options->micro_batch, count - done), NULL);
     const int64_t *region = oracle->model->parameters.region;
@@ -146,16 +146,16 @@ double oracle_step(struct oracle *oracle, const rondo_train_options *options, in
             oracle->values[i] = 0.9 * oracle->values[i] + 0.1 * mean;
         }
     }
-    return tally[TALLY_LOSS] / (double)count;
+    return accumulator[ACCUMULATOR_LOSS] / (double)count;
 }
 
 rondo_scores oracle_score(struct oracle *oracle)
 {
-    const double *tally = start_sums(oracle), samples = (double)oracle->data->samples;
+    const double *accumulator = start_sums(oracle), samples = (double)oracle->data->samples;
     rondo_scores hits = {0};
     run_micro_batch(oracle, 0, oracle->data->samples, &hits);
     return (rondo_scores){.samples = oracle->data->samples,
-                          .loss = tally[TALLY_LOSS] / samples,
+                          .loss = accumulator[ACCUMULATOR_LOSS] / samples,
                           .top1 = hits.top1 / samples,
                           .top5 = hits.top5 / samples};
 }

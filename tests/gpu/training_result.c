@@ -18,7 +18,7 @@ struct result result_of(const struct training *training)
 {
     const struct parameters *parameters = &training->model->parameters;
     struct result result = {.weights = parameters->region[PARAMETER_STATISTIC],
-                            .floats = parameters->region[PARAMETER_TALLY],
+                            .floats = parameters->region[PARAMETER_ACCUMULATOR],
                             .transport = rondo_trainer_describe(training->trainer)->transport};
     float *first = NULL;
     ck_ok(parameters_download(parameters, &first));
