@@ -4,7 +4,7 @@
 
 #include <math.h>
 
-enum { GAUGE_FRACTION_BITS = 20, LINE_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
+enum { STATUS_FLAG_FRACTION_BITS = 20, LINE_FLOATS = TENSOR_ALIGNMENT / sizeof(float) };
 
 static int64_t *spoiled_mark(const struct fixed_point *fixed)
 {
@@ -24,7 +24,8 @@ rondo_status fixed_point_open(struct device *device, float *gradients,
         .gradients = gradients,
         .count = ends[FIXED_RANGES - 1] + LINE_FLOATS,
         .scales = {ldexpf(1, GRADIENT_FRACTION_BITS - batch_bits),
-                   ldexpf(1, STATISTIC_FRACTION_BITS - batch_bits), ldexpf(1, GAUGE_FRACTION_BITS)},
+                   ldexpf(1, STATISTIC_FRACTION_BITS - batch_bits),
+                   ldexpf(1, STATUS_FLAG_FRACTION_BITS)},
         .limit = ldexpf(1, FIXED_BITS - batch_bits),
     };
     memcpy(fixed->ends, ends, sizeof fixed->ends);

@@ -15,8 +15,9 @@ enum {
     STATISTIC_FRACTION_BITS = 30, /* 1e-9 is far below batch norm's epsilon; the limit is 4e9 */
 };
 
-/* The flat gradients' ranges, in order. Gauges are plain sums over the ranks, in steps of 2^-20. */
-enum { FIXED_GRADIENTS, FIXED_STATISTICS, FIXED_GAUGES, FIXED_RANGES };
+/* The flat gradients' ranges, in order. Status flags are plain sums over the ranks, in steps of
+ * 2^-20. */
+enum { FIXED_GRADIENTS, FIXED_STATISTICS, FIXED_STATUS_FLAGS, FIXED_RANGES };
 
 struct fixed_point {
     struct device *device;

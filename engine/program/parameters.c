@@ -37,8 +37,9 @@ static void lay_out(struct parameters *parameters, int64_t ranks)
             offset += round_up(parameter_elements(&item->spec), TENSOR_ALIGNMENT / sizeof(float));
         }
         if (role == PARAMETER_ACCUMULATOR) {
-            parameters->gauges = offset;
-            offset += round_up(GAUGE_ROW_FLOATS * (ranks + 1), TENSOR_ALIGNMENT / sizeof(float));
+            parameters->status_flags = offset;
+            offset +=
+                round_up(STATUS_FLAG_ROW_FLOATS * (ranks + 1), TENSOR_ALIGNMENT / sizeof(float));
         }
         parameters->region[role + 1] = offset;
     }

@@ -10,8 +10,8 @@
 #include "engine/context/context.h"
 #include "engine/graph/graph.h"
 
-/* The gauges have a row for each rank, and one that all ranks share. */
-enum { GAUGE_ROW_FLOATS = 8 };
+/* The status flags have a row for each rank, and one that all ranks share. */
+enum { STATUS_FLAG_ROW_FLOATS = 8 };
 
 struct parameter {
     char *name; /* such as "layer1.0.bn1.weight" */
@@ -25,7 +25,8 @@ struct parameters {
     struct parameter *items; /* in the graph's order */
     int item_count;
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
-    int64_t gauges; /* where the accumulators' region ends with floats for the trainer's own use */
+    int64_t status_flags; /* where the accumulators' region ends with floats for the trainer's own
+                             use */
     float *values, *gradients;
     bool gradients_stranded; /* an abandoned all-reduce may still read them */
     int64_t steps;           /* updates applied */

@@ -58,7 +58,7 @@ bool trainer_next_request(void *user, struct loader_request *request)
 }
 
 /* A rank that cannot read its samples gets a batch of none. It still joins the gradients, with its
- * failure gauge set, which brings all ranks to the same stop, where they learn the cause. */
+ * failure status flag set, which brings all ranks to the same stop, where they learn the cause. */
 static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t first,
                                struct batch *batch)
 {
@@ -87,7 +87,7 @@ static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *
     for (int i = 0; i < trainer->cut_count; first = trainer->cuts[i++]) {
         TRY(run_passes(trainer, program, first, trainer->cuts[i], batch));
         const int64_t finished = min64(program->steps[trainer->cuts[i] - 1].floats_finished,
-                                       program->parameters->gauges);
+                                       program->parameters->status_flags);
         if (trainer->options.reproducible)
             TRY(fixed_point_add(&trainer->fixed, fixed, finished, batch->count));
         fixed = finished;

@@ -39,12 +39,13 @@ static double seconds_from(const struct profile *profile, int first_pass)
     return seconds;
 }
 
-/* Of a bucket that ends at this float. Gauges are written last, and --sync-bn offers none early. */
+/* Of a bucket that ends at this float. Status flags are written last, and --sync-bn offers none
+ * early. */
 static double lead_of(const struct profile *profile, int64_t end)
 {
     const struct program *program = &profile->trainer->programs[0];
     const double whole = seconds_from(profile, program->forward_begin);
-    if (profile->trainer->options.sync_bn || end > program->parameters->gauges || whole == 0)
+    if (profile->trainer->options.sync_bn || end > program->parameters->status_flags || whole == 0)
         return 0;
     int finisher = program->backward_begin;
     while (finisher < program->step_count && program->steps[finisher].floats_finished < end)

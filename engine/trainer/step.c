@@ -8,20 +8,20 @@
 #include <math.h>
 #include <stdlib.h>
 
-static float *device_gauges(const rondo_trainer *trainer)
+static float *device_status_flags(const rondo_trainer *trainer)
 {
-    return trainer->model->parameters.gradients + trainer->model->parameters.gauges;
+    return trainer->model->parameters.gradients + trainer->model->parameters.status_flags;
 }
 
-static rondo_status send_gauges(rondo_trainer *trainer, int64_t step)
+static rondo_status send_status_flags(rondo_trainer *trainer, int64_t step)
 {
     const struct flight *flight = trainer_flight(trainer, step);
-    const int64_t bytes = trainer_gauge_bytes(trainer);
+    const int64_t bytes = trainer_status_flag_bytes(trainer);
     memset(flight->own, 0, (size_t)bytes);
     flight->own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
     flight->own->stop = trainer->stop_asked;
     flight->own->times[rondo_group_rank(trainer->model->context->group)] = flight->times;
-    return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_gauges(trainer),
+    return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_status_flags(trainer),
                                       flight->own, bytes);
 }
 
@@ -36,7 +36,7 @@ static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
     const double borrowed = borrowed_seconds(trainer);
     TRY(trainer_add_share(trainer, step));
     flight->borrowed = (float)(borrowed_seconds(trainer) - borrowed);
-    TRY(send_gauges(trainer, step));
+    TRY(send_status_flags(trainer, step));
     return stopwatch_lap(&flight->watch, SPENT_ON_COMPUTE, NO_PASS);
 }
 
@@ -56,8 +56,8 @@ static rondo_status send_report(rondo_trainer *trainer, int64_t step)
                           sizeof report->accumulator));
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->updater.blocked,
                           sizeof report->blocked));
-    TRY(device->ops->copy(device, STREAM_COMPUTE, flight->total, device_gauges(trainer),
-                          trainer_gauge_bytes(trainer)));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, flight->total, device_status_flags(trainer),
+                          trainer_status_flag_bytes(trainer)));
     TRY(device->ops->zero(device, STREAM_COMPUTE, accumulator, sizeof report->accumulator));
     return device->ops->event_record(device, flight->reported, STREAM_COMPUTE);
 }
@@ -75,7 +75,7 @@ static rondo_status all_reduce_gradients(rondo_trainer *trainer, int64_t step)
 {
     const struct fixed_point *fixed = trainer->options.reproducible ? &trainer->fixed : NULL;
     if (fixed)
-        TRY(fixed_point_add(fixed, trainer->model->parameters.gauges, fixed->count, 1));
+        TRY(fixed_point_add(fixed, trainer->model->parameters.status_flags, fixed->count, 1));
     TRY(buckets_finish(&trainer->buckets));
     if (trainer->buckets.collective)
         TRY(stopwatch_lap(&trainer_flight(trainer, step)->watch, SPENT_ON_ALL_REDUCE, NO_PASS));

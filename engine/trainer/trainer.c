@@ -38,7 +38,7 @@ static rondo_status open_updater(rondo_trainer *trainer)
     list_state(trainer, arrays->second ? "first_moment" : "velocity", arrays->first, trained);
     list_state(trainer, "second_moment", arrays->second, trained);
     list_state(trainer, "ema", trainer->updater.average, updater_averaged_floats(parameters));
-    const int64_t ends[FIXED_RANGES] = {trained, parameters->gauges,
+    const int64_t ends[FIXED_RANGES] = {trained, parameters->status_flags,
                                         parameters->region[PARAMETER_CONSTANT]};
     return trainer->options.reproducible
                ? fixed_point_open(trainer->device, parameters->gradients, ends,
@@ -49,7 +49,7 @@ static rondo_status open_updater(rondo_trainer *trainer)
 static rondo_status open_flight(const rondo_trainer *trainer, struct flight *flight)
 {
     struct device *device = trainer->device;
-    const int64_t bytes = trainer_gauge_bytes(trainer);
+    const int64_t bytes = trainer_status_flag_bytes(trainer);
     flight->watch.device = device;
     TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&flight->own));
     TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&flight->total));

@@ -14,12 +14,13 @@
 #include "optim/schedule.h"
 
 /* What each rank adds to a step's last bucket, so that all of them learn the totals. */
-struct gauges {
+struct status_flags {
     float failure; /* NaN from a rank that cannot go on, which blocks the update everywhere */
     float stop;    /* 1 from a rank that was asked to stop */
     struct step_times times[]; /* [ranks], of the step that last had this one's flight */
 };
-_Static_assert(sizeof(struct step_times) <= GAUGE_ROW_FLOATS * sizeof(float), "widen the rows");
+_Static_assert(sizeof(struct step_times) <= STATUS_FLAG_ROW_FLOATS * sizeof(float),
+               "widen the rows");
 
 /* What the device tells of a step, in staging memory. */
 struct step_report {
@@ -29,7 +30,7 @@ struct step_report {
 
 /* What a step holds from when it is queued until it has finished. */
 struct flight {
-    struct gauges *own, *total; /* in staging memory */
+    struct status_flags *own, *total; /* in staging memory */
     struct step_report *report;
     struct event *reported;
     struct stopwatch watch;
@@ -99,9 +100,9 @@ static inline struct flight *trainer_flight(rondo_trainer *trainer, int64_t step
     return &trainer->flights[step % STEPS_IN_FLIGHT];
 }
 
-static inline int64_t trainer_gauge_bytes(const rondo_trainer *trainer)
+static inline int64_t trainer_status_flag_bytes(const rondo_trainer *trainer)
 {
-    return (int64_t)(sizeof(struct gauges) +
+    return (int64_t)(sizeof(struct status_flags) +
                      (size_t)trainer->timetable.ranks * sizeof(struct step_times));
 }
 
