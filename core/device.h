@@ -10,8 +10,8 @@
 #include <rondo/context.h>
 
 struct device;
-struct event;     /* a cudaEvent_t on a GPU */
-struct recording; /* captured work: a cudaGraphExec_t on a GPU */
+struct event;      /* a cudaEvent_t on a GPU */
+struct cuda_graph; /* captured work: a cudaGraphExec_t on a GPU */
 
 /* Work on different streams may overlap. */
 enum stream { STREAM_COMPUTE, STREAM_UPLOAD, STREAM_COMM, STREAM_COUNT };
@@ -50,9 +50,9 @@ struct device_ops {
 
     /* Between begin and end, work for the compute stream is kept and not run. NULL on the CPU. */
     rondo_status (*capture_begin)(struct device *);
-    rondo_status (*capture_end)(struct device *, struct recording **recording);
-    rondo_status (*replay)(struct device *, struct recording *recording);
-    void (*recording_destroy)(struct device *, struct recording *recording);
+    rondo_status (*capture_end)(struct device *, struct cuda_graph **cuda_graph);
+    rondo_status (*replay)(struct device *, struct cuda_graph *cuda_graph);
+    void (*cuda_graph_destroy)(struct device *, struct cuda_graph *cuda_graph);
 
     /* Nested, named spans for a profiler. */
     void (*range_begin)(const char *name);

@@ -78,7 +78,7 @@ struct layer {
     bool gradient_in_place[LAYER_MAX_INPUTS];
     bool uses_moments;    /* of inputs[0], if their producer gives them */
     bool sparse_gradient; /* adding to the gradient of inputs[0] leaves some pixels untouched */
-    bool never_captured;  /* its passes read call->draw, or may not be fit for a recording */
+    bool never_captured;  /* its passes read call->draw, or may not be fit for a CUDA graph */
 
     /* Set by prepare. */
     struct device *device;

@@ -180,26 +180,26 @@ static rondo_status capture_begin(struct device *device)
         cudaStreamBeginCapture(cuda_compute_stream(device), cudaStreamCaptureModeThreadLocal));
 }
 
-static rondo_status capture_end(struct device *device, struct recording **recording)
+static rondo_status capture_end(struct device *device, struct cuda_graph **cuda_graph)
 {
     cudaGraph_t graph = NULL;
     cudaGraphExec_t executable = NULL;
     TRY(CUDA_CALL(cudaStreamEndCapture(cuda_compute_stream(device), &graph)));
     const rondo_status status = CUDA_CALL(cudaGraphInstantiate(&executable, graph, 0));
     cudaGraphDestroy(graph);
-    *recording = (struct recording *)executable;
+    *cuda_graph = (struct cuda_graph *)executable;
     return status;
 }
 
-static rondo_status replay(struct device *device, struct recording *recording)
+static rondo_status replay(struct device *device, struct cuda_graph *cuda_graph)
 {
-    return CUDA_CALL(cudaGraphLaunch((cudaGraphExec_t)recording, cuda_compute_stream(device)));
+    return CUDA_CALL(cudaGraphLaunch((cudaGraphExec_t)cuda_graph, cuda_compute_stream(device)));
 }
 
-static void recording_destroy(struct device *device, struct recording *recording)
+static void cuda_graph_destroy(struct device *device, struct cuda_graph *cuda_graph)
 {
-    if (recording)
-        cudaGraphExecDestroy((cudaGraphExec_t)recording);
+    if (cuda_graph)
+        cudaGraphExecDestroy((cudaGraphExec_t)cuda_graph);
 }
 
 static void range_begin(const char *name)
@@ -250,7 +250,7 @@ const struct device_ops cuda_device_ops = {
     .capture_begin = capture_begin,
     .capture_end = capture_end,
     .replay = replay,
-    .recording_destroy = recording_destroy,
+    .cuda_graph_destroy = cuda_graph_destroy,
     .range_begin = range_begin,
     .range_end = range_end,
     .close = close_device,

@@ -65,7 +65,7 @@ static rondo_status run(struct measuring *job, int64_t batch, double *seconds, d
 }
 
 /* Climbs while all turns would still fit in `seconds`. A size's first run touches its memory, and
- * on a GPU its second makes the recording. */
+ * on a GPU its second makes the CUDA graph. */
 static rondo_status warm_sizes(struct measuring *job, double seconds)
 {
     const rondo_predictor *predictor = job->predictor;

@@ -9,15 +9,16 @@
 struct rondo_predictor {
     struct inference inference;
     int64_t image_bytes;
-    void *images; /* on the device: aligned, and at one address, so that recordings can be reused */
+    void
+        *images; /* on the device: aligned, and at one address, so that CUDA graphs can be reused */
     float *logits; /* [batch][classes], of the latest batch and its padding */
 };
 
 /* The first of 1, 2, 3, 4, 6, 8, 12... and the predictor's own batch that holds `count` images. */
 int64_t predictor_rung(const rondo_predictor *predictor, int64_t count);
 
-/* The images that are computed for `count`. A GPU keeps a recording for each size that it meets, so
- * there a batch is filled to a rung with whatever earlier ones left behind. */
+/* The images that are computed for `count`. A GPU keeps a CUDA graph for each size that it meets,
+ * so there a batch is filled to a rung with whatever earlier ones left behind. */
 int64_t predictor_padded(const rondo_predictor *predictor, int64_t count);
 
 /* One batch, into predictor->logits. The stamps, which may be NULL, enclose the network's work. */

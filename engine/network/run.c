@@ -1,5 +1,5 @@
 /* Forward and backward. The caller's tensors are copied to and from the program's own buffers, so
- * they may lie anywhere with any alignment, and one recording serves them all. */
+ * they may lie anywhere with any alignment, and one CUDA graph serves them all. */
 #include "engine/context/caller.h"
 #include "engine/network/network.h"
 

@@ -331,8 +331,8 @@ void program_destroy(struct program *program)
     if (!device)
         return;
     for (int i = 0; i < program->replay_count; i++) {
-        if (program->replay_list[i].recording)
-            device->ops->recording_destroy(device, program->replay_list[i].recording);
+        if (program->replay_list[i].cuda_graph)
+            device->ops->cuda_graph_destroy(device, program->replay_list[i].cuda_graph);
     }
     device->ops->release(device, MEMORY_DEVICE, program->arena);
     for (int i = 0; i < program->operation_count; i++)

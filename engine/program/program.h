@@ -65,7 +65,7 @@ struct batch {
 struct replay {
     int first, end;
     struct batch batch;
-    struct recording *recording; /* NULL for the run that warmed these steps up */
+    struct cuda_graph *cuda_graph; /* NULL for the run that warmed these steps up */
     int64_t bytes_moved;
 };
 

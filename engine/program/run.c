@@ -1,4 +1,4 @@
-/* Running a program's steps, directly or from a device's recordings. */
+/* Running a program's steps, directly or from a device's CUDA graphs. */
 #include "comm/buckets.h"
 #include "engine/program/program.h"
 #include "util/memory.h"
@@ -99,17 +99,17 @@ static rondo_status capture(const struct program *program, struct replay *replay
     replay->bytes_moved = device->bytes_moved - bytes_before;
     device->bytes_moved = bytes_before;
     if (status == RONDO_OK)
-        return device->ops->capture_end(device, &replay->recording);
+        return device->ops->capture_end(device, &replay->cuda_graph);
     struct kept_error error;
     error_keep(&error, status);
-    device->ops->capture_end(device, &replay->recording);
+    device->ops->capture_end(device, &replay->cuda_graph);
     return error_restore(&error);
 }
 
 static rondo_status play(struct device *device, const struct replay *replay)
 {
     device->bytes_moved += replay->bytes_moved;
-    return device->ops->replay(device, replay->recording);
+    return device->ops->replay(device, replay->cuda_graph);
 }
 
 /* Steps run directly the first time that they meet a batch size, which lets libraries load and set
@@ -123,7 +123,7 @@ static rondo_status replay_steps(struct program *program, int first, int end,
         const struct replay *replay = &program->replay_list[i];
         if (replay->first != first || replay->end != end || replay->batch.count != batch->count)
             continue;
-        if (replay->recording &&
+        if (replay->cuda_graph &&
             memcmp(replay->batch.inputs, batch->inputs, sizeof batch->inputs) == 0)
             return play(device, replay);
         warm = true;

@@ -103,7 +103,7 @@ rondo_status updater_step(const struct updater *updater, int64_t step, double lr
     return updater->average ? move_average(updater, step) : RONDO_OK;
 }
 
-/* The contents move, since recordings hold the addresses. The sums, zero now, are the go-between.
+/* The contents move, since CUDA graphs hold the addresses. The sums, zero now, are the go-between.
  */
 rondo_status updater_swap_average(const struct updater *updater)
 {

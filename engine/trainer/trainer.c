@@ -229,8 +229,8 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
     return RONDO_OK;
 }
 
-/* A recording must end wherever a bucket is finished. Without recordings every layer is a piece of
- * its own, so that transfers are polled between layers. */
+/* A CUDA graph must end wherever a bucket is finished. Without CUDA graphs every layer is a piece
+ * of its own, so that transfers are polled between layers. */
 static rondo_status cut_program(rondo_trainer *trainer)
 {
     const struct program *program = &trainer->programs[0];

@@ -31,7 +31,7 @@ static void tear_down(void)
     bench_close(&bench);
 }
 
-START_TEST(every_batch_size_gives_the_same_logits_from_a_few_recordings)
+START_TEST(every_batch_size_gives_the_same_logits_from_a_few_cuda_graphs)
 {
     uint8_t images[BATCH * IMAGE_BYTES];
     for (int i = 0; i < BATCH * IMAGE_BYTES; i++)
@@ -46,10 +46,10 @@ START_TEST(every_batch_size_gives_the_same_logits_from_a_few_recordings)
             ck_near(logits[i], expected[first * CLASSES + i], 1e-5);
         ck_near(logits[count * CLASSES], 7, 0);
     }
-    int recordings = 0;
+    int cuda_graphs = 0;
     for (int i = 0; i < predictor->inference.program.replay_count; i++)
-        recordings += predictor->inference.program.replay_list[i].recording != NULL;
-    ck_assert_int_eq(recordings, on_gpu() ? SIZES : 0);
+        cuda_graphs += predictor->inference.program.replay_list[i].cuda_graph != NULL;
+    ck_assert_int_eq(cuda_graphs, on_gpu() ? SIZES : 0);
     free(expected);
 }
 END_TEST
@@ -128,7 +128,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("latency");
     TCase *tests = test_case(suite, "predictor");
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_test(tests, every_batch_size_gives_the_same_logits_from_a_few_recordings);
+    tcase_add_test(tests, every_batch_size_gives_the_same_logits_from_a_few_cuda_graphs);
     tcase_add_test(tests, a_measurement_without_time_takes_two_sizes);
     if (!on_gpu()) {
         tcase_add_test(tests, the_knee_is_where_throughput_comes_within_5_percent_of_the_best);

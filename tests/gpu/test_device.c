@@ -100,7 +100,7 @@ START_TEST(captured_work_runs_only_when_replayed)
 {
     struct device *gpu = open_gpu(0, RONDO_PRECISION_AUTO);
     int32_t *queue = NULL, values[3] = {1, 2, 3};
-    struct recording *shift = NULL;
+    struct cuda_graph *shift = NULL;
     ck_ok(gpu->ops->allocate(gpu, MEMORY_DEVICE, sizeof values, (void **)&queue));
     ck_ok(device_copy_now(gpu, queue, values, sizeof values));
     ck_ok(gpu->ops->capture_begin(gpu));
@@ -112,7 +112,7 @@ START_TEST(captured_work_runs_only_when_replayed)
         ck_assert_int_eq(values[0], 1 + replays);
         ck_ok(gpu->ops->replay(gpu, shift));
     }
-    gpu->ops->recording_destroy(gpu, shift);
+    gpu->ops->cuda_graph_destroy(gpu, shift);
     gpu->ops->release(gpu, MEMORY_DEVICE, queue);
     gpu->ops->close(gpu);
 }

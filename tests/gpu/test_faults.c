@@ -203,10 +203,10 @@ END_TEST
 
 START_TEST(waiting_spoils_a_capture)
 {
-    struct recording *recording = NULL;
+    struct cuda_graph *cuda_graph = NULL;
     ck_ok(ops->capture_begin(gpu));
     ck_fails(ops->synchronize(gpu, STREAM_COMPUTE), RONDO_ERROR_DEVICE, "is capturing");
-    ck_fails(ops->capture_end(gpu, &recording), RONDO_ERROR_DEVICE, "error during capture");
+    ck_fails(ops->capture_end(gpu, &cuda_graph), RONDO_ERROR_DEVICE, "error during capture");
 }
 END_TEST
 

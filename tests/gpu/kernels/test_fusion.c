@@ -300,7 +300,7 @@ END_TEST
 static int64_t bytes_of_step(struct program *program, const struct updater *updater)
 {
     struct device *device = program->device;
-    struct recording *recording = NULL;
+    struct cuda_graph *cuda_graph = NULL;
     const int64_t before = device->bytes_moved;
     program->replays = false;
     program->arena = (char *)updater->blocked;
@@ -308,8 +308,8 @@ static int64_t bytes_of_step(struct program *program, const struct updater *upda
     ck_ok(device->ops->capture_begin(device));
     ck_ok(updater_step(updater, 1, 0.1, batch.count));
     ck_ok(program_run(program, program->forward_begin, program->step_count, &batch));
-    ck_ok(device->ops->capture_end(device, &recording));
-    device->ops->recording_destroy(device, recording);
+    ck_ok(device->ops->capture_end(device, &cuda_graph));
+    device->ops->cuda_graph_destroy(device, cuda_graph);
     program->arena = NULL;
     return device->bytes_moved - before;
 }

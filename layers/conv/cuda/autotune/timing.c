@@ -14,7 +14,7 @@ struct stopwatch {
     const struct conv_trial *trial;
     struct device *device;
     cudaEvent_t start, stop;
-    struct recording *recording;
+    struct cuda_graph *cuda_graph;
 };
 
 static rondo_status record(struct stopwatch *watch, const struct conv_plan *plan)
@@ -22,7 +22,7 @@ static rondo_status record(struct stopwatch *watch, const struct conv_plan *plan
     TRY(watch->device->ops->capture_begin(watch->device));
     struct kept_error run;
     error_keep(&run, conv_trial_run(watch->trial, plan));
-    const rondo_status ended = watch->device->ops->capture_end(watch->device, &watch->recording);
+    const rondo_status ended = watch->device->ops->capture_end(watch->device, &watch->cuda_graph);
     return run.status == RONDO_OK ? ended : error_restore(&run);
 }
 
@@ -33,7 +33,7 @@ static rondo_status time_once(const struct stopwatch *watch, float *seconds)
     float milliseconds = 0;
     TRY(conv_trial_reset_l2(watch->trial));
     TRY(CUDA_CALL(cudaEventRecord(watch->start, stream)));
-    TRY(watch->device->ops->replay(watch->device, watch->recording));
+    TRY(watch->device->ops->replay(watch->device, watch->cuda_graph));
     TRY(CUDA_CALL(cudaEventRecord(watch->stop, stream)));
     TRY(CUDA_CALL(cudaEventSynchronize(watch->stop)));
     TRY(CUDA_CALL(cudaEventElapsedTime(&milliseconds, watch->start, watch->stop)));
@@ -61,8 +61,8 @@ rondo_status conv_time_plan(const struct conv_trial *trial, const struct conv_pl
 {
     struct stopwatch watch = {.trial = trial, .device = trial->problem->device};
     const rondo_status status = time_runs(&watch, plan, seconds);
-    if (watch.recording)
-        watch.device->ops->recording_destroy(watch.device, watch.recording);
+    if (watch.cuda_graph)
+        watch.device->ops->cuda_graph_destroy(watch.device, watch.cuda_graph);
     if (watch.start)
         cudaEventDestroy(watch.start);
     if (watch.stop)
