@@ -89,10 +89,11 @@ static rondo_status start_bucket(struct buckets *buckets, int64_t index)
         .data = (char *)buckets->data + begin * reduced_bytes(buckets->wire),
         .count = end - begin,
         .wire = wire_until(buckets, end),
-        .reduced = buckets->stamps ? buckets->stamps[index].reduced : NULL,
+        .reduced = buckets->timing_events ? buckets->timing_events[index].reduced : NULL,
     };
-    if (buckets->stamps)
-        TRY(device->ops->event_record(device, buckets->stamps[index].offered, STREAM_COMPUTE));
+    if (buckets->timing_events)
+        TRY(device->ops->event_record(device, buckets->timing_events[index].offered,
+                                      STREAM_COMPUTE));
     return start_all_reduce(buckets, bucket);
 }
 

@@ -19,7 +19,7 @@ struct bucket_cuts cut_buckets(int64_t floats, int64_t wished_bucket_floats);
 /* The end of a bucket; 0 for bucket -1. */
 int64_t bucket_end(const struct bucket_cuts *cuts, int64_t index);
 
-struct bucket_stamps {
+struct bucket_timing_events {
     struct event *offered, *reduced;
 };
 
@@ -40,7 +40,8 @@ struct buckets {
     struct bucket_cuts cuts;
     /* Buckets that reach past this float stay in fp32 under a bf16 wire: by default, the last. */
     int64_t unrounded_from;
-    const struct bucket_stamps *stamps; /* [count] for the next all-reduces to record, or NULL */
+    const struct bucket_timing_events
+        *timing_events; /* [count] for the next all-reduces to record, or NULL */
     int64_t started;
     struct throttle throttles[STREAM_COUNT];
     bool broken;   /* other ranks can no longer be waited for */

@@ -53,14 +53,15 @@ static rondo_status synchronize(struct device *device, enum stream stream)
     return RONDO_OK;
 }
 
-/* A stamp. Work is done as it is queued, so other events have nothing to hold, and are NULL. */
+/* A timing event. Work is done as it is queued, so other events have nothing to hold, and are
+ * NULL. */
 struct event {
     double seconds;
 };
 
-static rondo_status stamp_create(struct device *device, struct event **stamp)
+static rondo_status timing_event_create(struct device *device, struct event **timing_event)
 {
-    return ALLOCATE(stamp, 1);
+    return ALLOCATE(timing_event, 1);
 }
 
 static rondo_status seconds_between(struct device *device, struct event *first,
@@ -120,7 +121,7 @@ static const struct device_ops host_ops = {
     .zero = zero,
     .synchronize = synchronize,
     .event_create = event_create,
-    .stamp_create = stamp_create,
+    .timing_event_create = timing_event_create,
     .seconds_between = seconds_between,
     .event_destroy = event_destroy,
     .event_record = event_record,

@@ -126,12 +126,12 @@ static rondo_status event_create(struct device *device, struct event **event)
     return RONDO_OK;
 }
 
-static rondo_status stamp_create(struct device *device, struct event **stamp)
+static rondo_status timing_event_create(struct device *device, struct event **timing_event)
 {
     cudaEvent_t created = NULL;
     select_gpu(device);
     TRY(CUDA_CALL(cudaEventCreate(&created)));
-    *stamp = (struct event *)created;
+    *timing_event = (struct event *)created;
     return RONDO_OK;
 }
 
@@ -240,7 +240,7 @@ const struct device_ops cuda_device_ops = {
     .zero = zero,
     .synchronize = synchronize,
     .event_create = event_create,
-    .stamp_create = stamp_create,
+    .timing_event_create = timing_event_create,
     .seconds_between = seconds_between,
     .event_destroy = event_destroy,
     .event_record = event_record,

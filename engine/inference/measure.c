@@ -105,8 +105,8 @@ static rondo_status take_turn(struct measuring *job, struct timings *size)
 static rondo_status time_sizes(struct measuring *job, double seconds)
 {
     const double end = clock_seconds() + seconds;
-    TRY(job->device->ops->stamp_create(job->device, &job->begun));
-    TRY(job->device->ops->stamp_create(job->device, &job->ended));
+    TRY(job->device->ops->timing_event_create(job->device, &job->begun));
+    TRY(job->device->ops->timing_event_create(job->device, &job->ended));
     TRY(make_images(job));
     TRY(warm_sizes(job, seconds));
     for (int turn = 0;

@@ -52,7 +52,7 @@ int64_t predictor_padded(const rondo_predictor *predictor, int64_t count)
     return predictor->inference.program.replays ? predictor_rung(predictor, count) : count;
 }
 
-static rondo_status stamp(struct device *device, struct event *event)
+static rondo_status timing_event(struct device *device, struct event *event)
 {
     return event ? device->ops->event_record(device, event, STREAM_COMPUTE) : RONDO_OK;
 }
@@ -65,9 +65,9 @@ rondo_status predictor_compute(rondo_predictor *predictor, const void *images, i
     const struct batch batch = {.inputs = {predictor->images},
                                 .count = predictor_padded(predictor, count)};
     TRY(device_copy_now(device, predictor->images, images, count * predictor->image_bytes));
-    TRY(stamp(device, begun));
+    TRY(timing_event(device, begun));
     TRY(inference_start(inference, &batch));
-    TRY(stamp(device, ended));
+    TRY(timing_event(device, ended));
     return inference_finish(inference, predictor->logits);
 }
 

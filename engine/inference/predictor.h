@@ -21,7 +21,8 @@ int64_t predictor_rung(const rondo_predictor *predictor, int64_t count);
  * so there a batch is filled to a rung with whatever earlier ones left behind. */
 int64_t predictor_padded(const rondo_predictor *predictor, int64_t count);
 
-/* One batch, into predictor->logits. The stamps, which may be NULL, enclose the network's work. */
+/* One batch, into predictor->logits. The timing events, which may be NULL, enclose the network's
+ * work. */
 rondo_status predictor_compute(rondo_predictor *predictor, const void *images, int64_t count,
                                struct event *begun, struct event *ended);
 

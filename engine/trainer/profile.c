@@ -9,7 +9,7 @@
 
 enum { MOST_STEPS = 1000 };
 
-static int64_t stamp_count(const struct profile *profile)
+static int64_t timing_event_count(const struct profile *profile)
 {
     return STEPS_IN_FLIGHT * profile->trainer->buckets.cuts.count;
 }
@@ -23,12 +23,12 @@ static rondo_status allocate(struct profile *profile)
     TRY(ALLOCATE(&profile->pass_bytes, trainer->programs[0].step_count));
     TRY(ALLOCATE(&profile->layers, trainer->programs[0].operation_count));
     TRY(ALLOCATE(&profile->buckets, profile->cuts.count));
-    TRY(ALLOCATE(&profile->stamps, stamp_count(profile) + 1));
-    for (int64_t i = 0; i < stamp_count(profile); i++) {
-        TRY(device->ops->stamp_create(device, &profile->stamps[i].offered));
-        TRY(device->ops->stamp_create(device, &profile->stamps[i].reduced));
+    TRY(ALLOCATE(&profile->timing_events, timing_event_count(profile) + 1));
+    for (int64_t i = 0; i < timing_event_count(profile); i++) {
+        TRY(device->ops->timing_event_create(device, &profile->timing_events[i].offered));
+        TRY(device->ops->timing_event_create(device, &profile->timing_events[i].reduced));
     }
-    return device->ops->stamp_create(device, &profile->origin);
+    return device->ops->timing_event_create(device, &profile->origin);
 }
 
 static rondo_status create(rondo_trainer *trainer, const rondo_profile_options *given)
@@ -89,7 +89,7 @@ bool profile_begin_step(struct profile *profile, int64_t step)
     profile->to_skip -= profile->to_skip > 0;
     profile->to_start -= profiled;
 
-    trainer->buckets.stamps = profiled ? profile_stamps(profile, step) : NULL;
+    trainer->buckets.timing_events = profiled ? profile_timing_events(profile, step) : NULL;
     return profiled;
 }
 
@@ -161,16 +161,16 @@ void profile_destroy(rondo_trainer *trainer)
     if (!profile)
         return;
     struct device *device = trainer->device;
-    for (int64_t i = 0; profile->stamps && i < stamp_count(profile); i++) {
-        device->ops->event_destroy(device, profile->stamps[i].offered);
-        device->ops->event_destroy(device, profile->stamps[i].reduced);
+    for (int64_t i = 0; profile->timing_events && i < timing_event_count(profile); i++) {
+        device->ops->event_destroy(device, profile->timing_events[i].offered);
+        device->ops->event_destroy(device, profile->timing_events[i].reduced);
     }
     device->ops->event_destroy(device, profile->origin);
 
-    trainer->buckets.stamps = NULL;
+    trainer->buckets.timing_events = NULL;
     trainer->profile = NULL;
     trace_close(&profile->trace);
-    free(profile->stamps);
+    free(profile->timing_events);
     free(profile->pass_seconds);
     free(profile->pass_bytes);
     free(profile->layers);

@@ -9,8 +9,8 @@
 
 struct profile {
     rondo_trainer *trainer;
-    int64_t to_skip, to_start, to_finish; /* steps */
-    struct bucket_stamps *stamps;         /* [STEPS_IN_FLIGHT][buckets] */
+    int64_t to_skip, to_start, to_finish;       /* steps */
+    struct bucket_timing_events *timing_events; /* [STEPS_IN_FLIGHT][buckets] */
 
     int64_t steps, samples; /* of this rank, in the steps that have finished */
     double *pass_seconds;   /* [the program's steps], summed over those */
@@ -54,9 +54,10 @@ static inline const char *layer_label(const struct layer *layer)
     return layer->name[0] ? layer->name : layer->type->name;
 }
 
-static inline struct bucket_stamps *profile_stamps(const struct profile *profile, int64_t step)
+static inline struct bucket_timing_events *profile_timing_events(const struct profile *profile,
+                                                                 int64_t step)
 {
-    return profile->stamps + step % STEPS_IN_FLIGHT * profile->trainer->buckets.cuts.count;
+    return profile->timing_events + step % STEPS_IN_FLIGHT * profile->trainer->buckets.cuts.count;
 }
 
 #endif

@@ -3,16 +3,18 @@
 
 #include <inttypes.h>
 
-/* A GPU gives the time between two stamps as a float, so all are taken from the step's start. */
+/* A GPU gives the time between two timing events as a float, so all are taken from the step's
+ * start. */
 struct step_clock {
     struct device *device;
     struct event *start;
     double start_seconds; /* since the trace's origin */
 };
 
-static rondo_status time_of(const struct step_clock *clock, struct event *stamp, double *seconds)
+static rondo_status time_of(const struct step_clock *clock, struct event *timing_event,
+                            double *seconds)
 {
-    TRY(clock->device->ops->seconds_between(clock->device, clock->start, stamp, seconds));
+    TRY(clock->device->ops->seconds_between(clock->device, clock->start, timing_event, seconds));
     *seconds += clock->start_seconds;
     return RONDO_OK;
 }
@@ -44,7 +46,7 @@ static rondo_status trace_laps(struct profile *profile, int64_t step,
     double end = clock->start_seconds;
     for (int i = 1; i < watch->count; i++) {
         const double begin = end;
-        TRY(time_of(clock, watch->laps[i].stamp, &end));
+        TRY(time_of(clock, watch->laps[i].timing_event, &end));
         struct trace_span span = describe_lap(&trainer->programs[0], &watch->laps[i]);
         span.begin = begin;
         span.end = end;
@@ -57,14 +59,15 @@ static rondo_status trace_laps(struct profile *profile, int64_t step,
                                                           clock->start_seconds, end, NULL});
 }
 
-static rondo_status trace_bucket(struct profile *profile, const struct bucket_stamps *stamps,
-                                 int64_t index, const struct step_clock *clock)
+static rondo_status trace_bucket(struct profile *profile,
+                                 const struct bucket_timing_events *timing_events, int64_t index,
+                                 const struct step_clock *clock)
 {
     char name[32];
     snprintf(name, sizeof name, "bucket %" PRId64, index);
     struct trace_span span = {TRACK_BUCKETS, name, "communication", .details = NULL};
-    TRY(time_of(clock, stamps->offered, &span.begin));
-    TRY(time_of(clock, stamps->reduced, &span.end));
+    TRY(time_of(clock, timing_events->offered, &span.begin));
+    TRY(time_of(clock, timing_events->reduced, &span.end));
     span.details = json_pack("{sI}", "bytes", (json_int_t)profile->buckets[index].bytes);
     return trace_add(&profile->trace, span);
 }
@@ -73,11 +76,11 @@ rondo_status profile_trace_step(struct profile *profile, int64_t step)
 {
     const rondo_trainer *trainer = profile->trainer;
     struct device *device = trainer->device;
-    struct step_clock clock = {device, trainer->flights[step % STEPS_IN_FLIGHT].watch.laps[0].stamp,
-                               0};
+    struct step_clock clock = {
+        device, trainer->flights[step % STEPS_IN_FLIGHT].watch.laps[0].timing_event, 0};
     TRY(device->ops->seconds_between(device, profile->origin, clock.start, &clock.start_seconds));
     TRY(trace_laps(profile, step, &clock));
     for (int64_t i = 0; i < trainer->buckets.cuts.count; i++)
-        TRY(trace_bucket(profile, &profile_stamps(profile, step)[i], i, &clock));
+        TRY(trace_bucket(profile, &profile_timing_events(profile, step)[i], i, &clock));
     return RONDO_OK;
 }

@@ -15,21 +15,21 @@ rondo_status stopwatch_lap(struct stopwatch *watch, enum activity activity, int 
     struct device *device = watch->device;
     if (watch->count == watch->made) {
         TRY(GROW(&watch->laps, watch->made));
-        TRY(device->ops->stamp_create(device, &watch->laps[watch->made].stamp));
+        TRY(device->ops->timing_event_create(device, &watch->laps[watch->made].timing_event));
         watch->made++;
     }
     struct lap *lap = &watch->laps[watch->count++];
     lap->activity = activity;
     lap->pass = pass;
     lap->bytes_moved = device->bytes_moved;
-    return device->ops->event_record(device, lap->stamp, STREAM_COMPUTE);
+    return device->ops->event_record(device, lap->timing_event, STREAM_COMPUTE);
 }
 
 rondo_status stopwatch_between(const struct stopwatch *watch, int first, int second,
                                double *seconds)
 {
-    return watch->device->ops->seconds_between(watch->device, watch->laps[first].stamp,
-                                               watch->laps[second].stamp, seconds);
+    return watch->device->ops->seconds_between(watch->device, watch->laps[first].timing_event,
+                                               watch->laps[second].timing_event, seconds);
 }
 
 rondo_status stopwatch_read(const struct stopwatch *watch, float seconds[ACTIVITY_COUNT])
@@ -47,7 +47,7 @@ rondo_status stopwatch_read(const struct stopwatch *watch, float seconds[ACTIVIT
 void stopwatch_close(struct stopwatch *watch)
 {
     for (int i = 0; i < watch->made; i++)
-        watch->device->ops->event_destroy(watch->device, watch->laps[i].stamp);
+        watch->device->ops->event_destroy(watch->device, watch->laps[i].timing_event);
     free(watch->laps);
     *watch = (struct stopwatch){0};
 }

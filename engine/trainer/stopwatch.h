@@ -1,5 +1,5 @@
-/* Timing one step on the device's own clock, without waiting for it. Each lap is a stamp on the
- * compute stream that says what the time since the lap before was spent on. */
+/* Timing one step on the device's own clock, without waiting for it. Each lap is a timing event on
+ * the compute stream that says what the time since the lap before was spent on. */
 #ifndef ENGINE_TRAINER_STOPWATCH_H
 #define ENGINE_TRAINER_STOPWATCH_H
 
@@ -16,14 +16,14 @@ enum activity {
 enum { NO_PASS = -1 };
 
 struct lap {
-    struct event *stamp;
+    struct event *timing_event;
     enum activity activity;
     int pass;            /* the program's step, if that was all that the lap ran; else NO_PASS */
     int64_t bytes_moved; /* the device's count at its end */
 };
 
-/* Starts zeroed but for the device. It makes stamps as it needs them, so in its first steps only.
- */
+/* Starts zeroed but for the device. It makes timing events as it needs them, so in its first steps
+ * only. */
 struct stopwatch {
     struct device *device;
     struct lap *laps; /* the first is the start, and ends nothing */
