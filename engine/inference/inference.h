@@ -21,7 +21,7 @@ struct inference {
 };
 
 /* Compiles for `batch` images, or with 0 for a number that fits, but for no more than `most`.
- * Leaves room for a feeder of `data`, which may be NULL. Close it also after a failure. */
+ * Leaves room for a prefetcher of `data`, which may be NULL. Close it also after a failure. */
 rondo_status inference_open(rondo_model *model, const rondo_dataset *data, int64_t batch,
                             int64_t most, struct inference *inference);
 

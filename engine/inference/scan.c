@@ -47,14 +47,14 @@ static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dea
 
 static rondo_status open_input(struct scan *scan, const rondo_model *model)
 {
-    const struct feeder_options options = {
+    const struct prefetcher_options options = {
         .device = model->context->device,
         .data = scan->data,
         .loader = {.mean = model->info.mean, .std = model->info.std},
         .batch = scan->batch,
         .next = next_request,
         .user = scan};
-    TRY(feeder_open(&options, &scan->feeder));
+    TRY(prefetcher_open(&options, &scan->prefetcher));
     return ALLOCATE(&scan->logits, scan->batch * model->info.classes);
 }
 
@@ -77,7 +77,7 @@ rondo_status scan_next(struct scan *scan, struct stretch *stretch)
         return RONDO_OK;
     for (; scan->started < min64(scan->count, scan->finished + INFERENCE_DEPTH); scan->started++) {
         struct batch batch;
-        TRY(feeder_next(&scan->feeder, &batch));
+        TRY(prefetcher_next(&scan->prefetcher, &batch));
         TRY(inference_start(&scan->inference, &batch));
     }
     TRY(inference_finish(&scan->inference, scan->logits));
@@ -101,7 +101,7 @@ rondo_status scan_refuse(const struct scan *scan, int64_t sample)
 void scan_close(struct scan *scan)
 {
     inference_close(&scan->inference);
-    feeder_close(&scan->feeder);
+    prefetcher_close(&scan->prefetcher);
     free(scan->logits);
     *scan = (struct scan){0};
 }

@@ -6,7 +6,7 @@
 #define ENGINE_INFERENCE_SCAN_H
 
 #include "engine/inference/inference.h"
-#include "engine/program/feeder.h"
+#include "engine/program/prefetcher.h"
 
 enum dealing {
     DEAL_IN_BLOCKS, /* each rank reads one stretch, which suits compressed chunks */
@@ -16,7 +16,7 @@ enum dealing {
 struct scan {
     rondo_dataset *data;
     struct inference inference;
-    struct feeder feeder;
+    struct prefetcher prefetcher;
     int64_t samples, batch;
     int64_t first, stride, count;         /* this rank's batches are first + i x stride */
     int64_t requested, started, finished; /* of those */

@@ -1,6 +1,6 @@
 #include "engine/model/fit.h"
 
-#include "engine/program/feeder.h"
+#include "engine/program/prefetcher.h"
 #include "util/memory.h"
 
 #include <inttypes.h>
@@ -26,7 +26,7 @@ static rondo_status least_bytes(const struct fit *fit, int64_t batch, int64_t *a
     TRY(program_tensor_bytes(model->context, &graph, &model->parameters, options_for(fit, batch),
                              arena));
     *others = fit->other_bytes +
-              (fit->data ? feeder_device_bytes(model->context->device, fit->data, batch) : 0);
+              (fit->data ? prefetcher_device_bytes(model->context->device, fit->data, batch) : 0);
     return RONDO_OK;
 }
 

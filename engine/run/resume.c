@@ -58,7 +58,7 @@ static rondo_status describe_run(struct run *run)
     run->record.format = dataset_reading(run->trainer->data)->format;
     TRY(context_agree(run->context,
                       rondo_dataset_reading(run->trainer->data, &run->record.reading)));
-    TRY(dataset_fingerprint(run->trainer->feeder.options.data, &run->record.data));
+    TRY(dataset_fingerprint(run->trainer->prefetcher.options.data, &run->record.data));
     if (run->options.validation)
         TRY(dataset_fingerprint(run->options.validation, &run->record.validation));
     return context_agree(run->context, describe_options(run->trainer, &run->record));

@@ -1,6 +1,6 @@
 #include "engine/trainer/balance.h"
 
-#include "engine/program/feeder.h"
+#include "engine/program/prefetcher.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -116,7 +116,7 @@ static int64_t steps_read_ahead(const struct timetable *timetable)
         fewest = min64(fewest, timetable_full_share(timetable, rank));
     const bool has_short_steps =
         timetable_step(timetable, timetable->steps_per_epoch).count < timetable->batch_size;
-    return ceil_div(FEEDER_AHEAD, fewest) * (has_short_steps ? 2 : 1);
+    return ceil_div(PREFETCHER_AHEAD, fewest) * (has_short_steps ? 2 : 1);
 }
 
 void balance_decide(struct balance *balance, struct timetable *timetable, int64_t started,

@@ -46,7 +46,7 @@ bool trainer_next_request(void *user, struct loader_request *request)
         const struct span share =
             timetable_share(&trainer->timetable, trainer->reading.step, own_rank(trainer));
         const int64_t count =
-            min64(share.count - trainer->reading.taken, trainer->feeder.options.batch);
+            min64(share.count - trainer->reading.taken, trainer->prefetcher.options.batch);
         if (count == 0)
             continue;
         *request = (struct loader_request){
@@ -66,7 +66,7 @@ static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t fir
     if (trainer->local_error.status != RONDO_OK)
         return RONDO_OK;
     TRY(lap(trainer, SPENT_ON_COMPUTE));
-    const rondo_status status = feeder_next(&trainer->feeder, batch);
+    const rondo_status status = prefetcher_next(&trainer->prefetcher, batch);
     if (status == RONDO_ERROR_DEVICE || status == RONDO_ERROR_COMM)
         return status;
     if (status != RONDO_OK) {
@@ -133,7 +133,8 @@ static rondo_status run_on_each(rondo_trainer *trainer, int at, const struct bat
     const int64_t micro_batch = trainer->options.micro_batch;
     for (int64_t i = 0; i * micro_batch < held->count; i++) {
         struct program *program = &trainer->programs[i];
-        struct batch batch = feeder_part(&trainer->feeder, held, i * micro_batch, micro_batch);
+        struct batch batch =
+            prefetcher_part(&trainer->prefetcher, held, i * micro_batch, micro_batch);
         struct layer_shares own = shares ? *shares : (struct layer_shares){0};
         own.index += i;
         batch.shares = shares ? &own : NULL;

@@ -97,7 +97,7 @@ rondo_status profile_note_read(struct profile *profile, int64_t samples)
 {
     if (!profile || !profile->trace.path)
         return RONDO_OK;
-    const struct loader_span read = loader_last_read(profile->trainer->feeder.loader);
+    const struct loader_span read = loader_last_read(profile->trainer->prefetcher.loader);
     return trace_add(&profile->trace,
                      (struct trace_span){TRACK_LOADER, "read", "input",
                                          read.begin - profile->origin_seconds,

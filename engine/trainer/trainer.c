@@ -123,9 +123,10 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
     TRY(compile(trainer, &fit, &trainer->programs[0]));
 
     const int64_t table_floats = share_table_floats(trainer);
-    const int64_t needed = held * trainer->programs[0].arena_bytes + state_bytes +
-                           table_floats * (int64_t)sizeof(float) +
-                           feeder_device_bytes(trainer->device, data, held * options->micro_batch);
+    const int64_t needed =
+        held * trainer->programs[0].arena_bytes + state_bytes +
+        table_floats * (int64_t)sizeof(float) +
+        prefetcher_device_bytes(trainer->device, data, held * options->micro_batch);
     if (held > 1 && needed > available)
         return FAIL(RONDO_ERROR_MEMORY,
                     "out of memory: with --sync-bn, a rank holds all its %" PRId64
@@ -164,7 +165,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     TRY(trainer_check_lone_values(trainer));
     TRY(open_updater(trainer));
     TRY(open_reports(trainer));
-    const struct feeder_options input = {
+    const struct prefetcher_options input = {
         .device = trainer->device,
         .data = data,
         .loader = {.training = true,
@@ -179,7 +180,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         .mixing = options->augment & AUGMENT_MIXING ? options : NULL,
         .buckets = &trainer->buckets,
     };
-    return feeder_open(&input, &trainer->feeder);
+    return prefetcher_open(&input, &trainer->prefetcher);
 }
 
 static enum dtype wire_type(const rondo_train_options *options)
@@ -339,7 +340,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
         trainer->fixed.totals = NULL;
     else
         trainer->model->parameters.gradients_stranded |= trainer->buckets.stranded;
-    feeder_close(&trainer->feeder);
+    prefetcher_close(&trainer->prefetcher);
     updater_close(&trainer->updater);
     fixed_point_close(&trainer->fixed);
     balance_close(&trainer->balance);

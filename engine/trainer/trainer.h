@@ -2,7 +2,7 @@
 #define ENGINE_TRAINER_TRAINER_H
 
 #include "engine/model/model.h"
-#include "engine/program/feeder.h"
+#include "engine/program/prefetcher.h"
 #include "engine/step/updater.h"
 #include "engine/trainer/balance.h"
 #include "engine/trainer/definition.h"
@@ -64,12 +64,12 @@ struct rondo_trainer {
     float *share_table; /* on the device, for struct layer_shares */
     struct fixed_point fixed;
     struct balance balance; /* open if the timetable's shares can move */
-    struct feeder feeder;
+    struct prefetcher prefetcher;
     struct buckets buckets;
     int *cuts; /* the program's steps at which each piece of a micro-batch ends */
     int cut_count;
     struct {
-        int64_t step, taken; /* the feeder has asked for so many samples of this rank's share */
+        int64_t step, taken; /* the prefetcher has asked for so many samples of this rank's share */
     } reading;
 
     struct updater updater;
@@ -122,7 +122,7 @@ void trainer_advise(const rondo_trainer *trainer);
 /* Queues this rank's micro-batches of a step, and offers buckets as the last one finishes them. */
 rondo_status trainer_add_share(rondo_trainer *trainer, int64_t step);
 
-/* Sets a request to the next micro-batch that this rank will need: the feeder's `next`. */
+/* Sets a request to the next micro-batch that this rank will need: the prefetcher's `next`. */
 bool trainer_next_request(void *trainer, struct loader_request *request);
 
 #endif

@@ -3,8 +3,8 @@
  * The loader's threads fill a ring of staging buffers. The CPU computes on those directly. A GPU
  * gets each batch on its upload stream, into one of two device buffers, while it computes on the
  * other. */
-#ifndef ENGINE_PROGRAM_FEEDER_H
-#define ENGINE_PROGRAM_FEEDER_H
+#ifndef ENGINE_PROGRAM_PREFETCHER_H
+#define ENGINE_PROGRAM_PREFETCHER_H
 
 #include "comm/buckets.h"
 #include "data/loader/loader.h"
@@ -13,13 +13,13 @@
 #include <rondo/train.h>
 
 enum {
-    FEEDER_SLOTS = 5,
-    FEEDER_HELD = 2, /* slots that may still be in use: this batch's and the one's before */
-    FEEDER_AHEAD = FEEDER_SLOTS - FEEDER_HELD,
-    FEEDER_DEVICE_BUFFERS = 2,
+    PREFETCHER_SLOTS = 5,
+    PREFETCHER_HELD = 2, /* slots that may still be in use: this batch's and the one's before */
+    PREFETCHER_AHEAD = PREFETCHER_SLOTS - PREFETCHER_HELD,
+    PREFETCHER_DEVICE_BUFFERS = 2,
 };
 
-struct feeder_options {
+struct prefetcher_options {
     struct device *device;
     rondo_dataset *data;
     struct loader_options loader; /* its threads and depth are set here */
@@ -32,41 +32,43 @@ struct feeder_options {
     struct buckets *buckets; /* whose all-reduces an upload may have to wait behind; may be NULL */
 };
 
-struct feeder {
-    struct feeder_options options;
+struct prefetcher {
+    struct prefetcher_options options;
     struct loader *loader;
     int64_t sample_bytes, label_bytes, labels_at; /* a buffer holds the images, then the labels */
     struct {
         char *memory;
         struct loader_request request;
         struct event *uploaded;
-    } slots[FEEDER_SLOTS];
+    } slots[PREFETCHER_SLOTS];
     struct {
         char *memory;
         struct event *consumed;
-    } resident[FEEDER_DEVICE_BUFFERS];
-    int64_t requested, delivered; /* batches; batch b uses slot b % FEEDER_SLOTS */
+    } resident[PREFETCHER_DEVICE_BUFFERS];
+    int64_t requested, delivered; /* batches; batch b uses slot b % PREFETCHER_SLOTS */
 };
 
-enum dtype feeder_pixel_type(const rondo_dataset *data);
+enum dtype prefetcher_pixel_type(const rondo_dataset *data);
 
-/* What a feeder takes of the device's memory. */
-int64_t feeder_device_bytes(const struct device *device, const rondo_dataset *data, int64_t batch);
+/* What a prefetcher takes of the device's memory. */
+int64_t prefetcher_device_bytes(const struct device *device, const rondo_dataset *data,
+                                int64_t batch);
 
 /* Close it also after a failure. */
-rondo_status feeder_open(const struct feeder_options *options, struct feeder *feeder);
+rondo_status prefetcher_open(const struct prefetcher_options *options,
+                             struct prefetcher *prefetcher);
 
-/* Asks for as many batches as there is room for. feeder_next does this too. */
-rondo_status feeder_prefetch(struct feeder *feeder);
+/* Asks for as many batches as there is room for. prefetcher_next does this too. */
+rondo_status prefetcher_prefetch(struct prefetcher *prefetcher);
 
 /* The next batch, for work that is queued on the compute stream before the next call. */
-rondo_status feeder_next(struct feeder *feeder, struct batch *batch);
+rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch);
 
 /* At most `count` samples of a batch, from its sample `first` on. */
-struct batch feeder_part(const struct feeder *feeder, const struct batch *batch, int64_t first,
-                         int64_t count);
+struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct batch *batch,
+                             int64_t first, int64_t count);
 
 /* The device must be done with the batches. */
-void feeder_close(struct feeder *feeder);
+void prefetcher_close(struct prefetcher *prefetcher);
 
 #endif

@@ -1,0 +1,156 @@
+#include "engine/program/prefetcher.h"
+
+#include "data/loader/mixup.h"
+#include "layers/cross_entropy/cross_entropy.h"
+#include "util/numeric.h"
+
+enum dtype prefetcher_pixel_type(const rondo_dataset *data)
+{
+    return rondo_dataset_describe(data)->pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
+}
+
+static int64_t sample_bytes(const rondo_dataset *data)
+{
+    const rondo_dataset_info *info = rondo_dataset_describe(data);
+    return shape_bytes(
+        (struct shape){prefetcher_pixel_type(data), 1, info->height, info->width, info->channels});
+}
+
+static int64_t labels_at(const rondo_dataset *data, int64_t batch)
+{
+    return round_up(batch * sample_bytes(data), TENSOR_ALIGNMENT);
+}
+
+static int64_t buffer_bytes(const rondo_dataset *data, int64_t batch)
+{
+    return labels_at(data, batch) + batch * (int64_t)sizeof(struct mixed_label);
+}
+
+static bool uploads(const struct device *device)
+{
+    return device->kind != RONDO_DEVICE_CPU;
+}
+
+int64_t prefetcher_device_bytes(const struct device *device, const rondo_dataset *data,
+                                int64_t batch)
+{
+    return (uploads(device) ? PREFETCHER_DEVICE_BUFFERS : PREFETCHER_SLOTS) *
+           buffer_bytes(data, batch);
+}
+
+rondo_status prefetcher_open(const struct prefetcher_options *options,
+                             struct prefetcher *prefetcher)
+{
+    struct device *device = options->device;
+    *prefetcher = (struct prefetcher){
+        .options = *options,
+        .sample_bytes = sample_bytes(options->data),
+        .label_bytes = options->mixing ? sizeof(struct mixed_label) : sizeof(int32_t),
+        .labels_at = labels_at(options->data, options->batch),
+    };
+    const int64_t bytes = buffer_bytes(options->data, options->batch);
+    for (int i = 0; i < PREFETCHER_SLOTS; i++) {
+        TRY(device->ops->allocate(device, MEMORY_STAGING, bytes,
+                                  (void **)&prefetcher->slots[i].memory));
+        TRY(device->ops->event_create(device, &prefetcher->slots[i].uploaded));
+    }
+    for (int i = 0; uploads(device) && i < PREFETCHER_DEVICE_BUFFERS; i++) {
+        TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes,
+                                  (void **)&prefetcher->resident[i].memory));
+        TRY(device->ops->event_create(device, &prefetcher->resident[i].consumed));
+    }
+    prefetcher->options.loader.threads = device->threads;
+    prefetcher->options.loader.depth = PREFETCHER_SLOTS;
+    return loader_open(options->data, &prefetcher->options.loader, &prefetcher->loader);
+}
+
+rondo_status prefetcher_prefetch(struct prefetcher *prefetcher)
+{
+    const struct prefetcher_options *options = &prefetcher->options;
+    struct buckets alone = {.device = options->device};
+    for (; prefetcher->requested < prefetcher->delivered + PREFETCHER_AHEAD;
+         prefetcher->requested++) {
+        const int64_t slot = prefetcher->requested % PREFETCHER_SLOTS;
+        struct loader_request request = {0};
+        if (!options->next(options->user, &request))
+            break;
+        TRY(buckets_await(options->buckets ? options->buckets : &alone,
+                          prefetcher->slots[slot].uploaded));
+        request.images = prefetcher->slots[slot].memory;
+        request.labels = (int32_t *)(prefetcher->slots[slot].memory + prefetcher->labels_at);
+        prefetcher->slots[slot].request = request;
+        loader_submit(prefetcher->loader, request);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status upload(struct prefetcher *prefetcher, int64_t index, const char **memory)
+{
+    struct device *device = prefetcher->options.device;
+    const struct device_ops *ops = device->ops;
+    const int64_t slot = index % PREFETCHER_SLOTS, count = prefetcher->slots[slot].request.count;
+    const char *from = prefetcher->slots[slot].memory;
+    char *to = prefetcher->resident[index % PREFETCHER_DEVICE_BUFFERS].memory;
+    /* All work on the batch before is queued by now. */
+    TRY(ops->event_record(device,
+                          prefetcher->resident[(index + 1) % PREFETCHER_DEVICE_BUFFERS].consumed,
+                          STREAM_COMPUTE));
+    TRY(ops->stream_wait(device, STREAM_UPLOAD,
+                         prefetcher->resident[index % PREFETCHER_DEVICE_BUFFERS].consumed));
+    TRY(ops->copy(device, STREAM_UPLOAD, to, from, count * prefetcher->sample_bytes));
+    TRY(ops->copy(device, STREAM_UPLOAD, to + prefetcher->labels_at, from + prefetcher->labels_at,
+                  count * prefetcher->label_bytes));
+    TRY(ops->event_record(device, prefetcher->slots[slot].uploaded, STREAM_UPLOAD));
+    *memory = to;
+    return ops->stream_wait(device, STREAM_COMPUTE, prefetcher->slots[slot].uploaded);
+}
+
+rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
+{
+    struct device *device = prefetcher->options.device;
+    TRY(prefetcher_prefetch(prefetcher));
+    device->ops->range_begin("input");
+    const rondo_status status = loader_wait(prefetcher->loader);
+    device->ops->range_end();
+    pulse_beat(&device->pulse);
+    const int64_t index = prefetcher->delivered++;
+    TRY(status);
+    const struct loader_request *request = &prefetcher->slots[index % PREFETCHER_SLOTS].request;
+    if (prefetcher->options.mixing)
+        mix_request(prefetcher->options.mixing, rondo_dataset_describe(prefetcher->options.data),
+                    device->threads, request);
+    const char *memory = prefetcher->slots[index % PREFETCHER_SLOTS].memory;
+    if (uploads(device))
+        TRY(upload(prefetcher, index, &memory));
+    *batch =
+        (struct batch){.inputs = {memory, memory + prefetcher->labels_at}, .count = request->count};
+    return prefetcher_prefetch(prefetcher);
+}
+
+struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct batch *batch,
+                             int64_t first, int64_t count)
+{
+    struct batch part = *batch;
+    part.inputs[0] = (const char *)batch->inputs[0] + first * prefetcher->sample_bytes;
+    part.inputs[1] = (const char *)batch->inputs[1] + first * prefetcher->label_bytes;
+    part.count = min64(count, batch->count - first);
+    part.draw.first += first;
+    return part;
+}
+
+void prefetcher_close(struct prefetcher *prefetcher)
+{
+    struct device *device = prefetcher->options.device;
+    if (!device)
+        return;
+    loader_close(prefetcher->loader);
+    for (int i = 0; i < PREFETCHER_SLOTS; i++) {
+        device->ops->release(device, MEMORY_STAGING, prefetcher->slots[i].memory);
+        device->ops->event_destroy(device, prefetcher->slots[i].uploaded);
+    }
+    for (int i = 0; i < PREFETCHER_DEVICE_BUFFERS; i++) {
+        device->ops->release(device, MEMORY_DEVICE, prefetcher->resident[i].memory);
+        device->ops->event_destroy(device, prefetcher->resident[i].consumed);
+    }
+    *prefetcher = (struct prefetcher){0};
+}
