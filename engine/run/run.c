@@ -30,7 +30,7 @@ static void report_step(struct run *run)
 
 static bool ends_epoch(const struct run *run, int64_t step)
 {
-    return step % run->trainer->timetable.steps_per_epoch == 0 ||
+    return step % run->trainer->batch_schedule.steps_per_epoch == 0 ||
            step == run->trainer->options.steps;
 }
 

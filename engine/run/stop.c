@@ -43,7 +43,8 @@ static double seconds_to_stop_later(const struct run *run)
 {
     const rondo_trainer *trainer = run->trainer;
     const int64_t lag = trainer->device->kind == RONDO_DEVICE_CPU ? 0 : STEPS_IN_FLIGHT - 1;
-    const int64_t last = trainer->started + 2 + lag, per_epoch = trainer->timetable.steps_per_epoch;
+    const int64_t last = trainer->started + 2 + lag,
+                  per_epoch = trainer->batch_schedule.steps_per_epoch;
     const bool evaluates =
         last / per_epoch > trainer->started / per_epoch || last >= trainer->options.steps;
     const double work = (double)(last - trainer->progress.step) * run->step_seconds +

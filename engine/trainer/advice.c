@@ -9,9 +9,10 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
 {
     const struct program *program = &trainer->programs[0];
     const bool whole = trainer->options.sync_bn;
-    struct timetable normalised = trainer->timetable;
+    struct batch_schedule normalised = trainer->batch_schedule;
     normalised.micro_batch = whole ? normalised.batch_size : normalised.micro_batch;
-    for (int i = 0; timetable_shortest(&normalised) == 1 && i < program->operation_count; i++) {
+    for (int i = 0; batch_schedule_shortest(&normalised) == 1 && i < program->operation_count;
+         i++) {
         const struct layer *layer = &program->operations[i].layer;
         if (!layer->uses_moments || layer->inputs[0].h * layer->inputs[0].w > 1)
             continue;
@@ -54,14 +55,14 @@ static void warn_if_processors_differ(const rondo_context *context)
 
 void trainer_advise(const rondo_trainer *trainer)
 {
-    const struct timetable *timetable = &trainer->timetable;
+    const struct batch_schedule *batch_schedule = &trainer->batch_schedule;
     train_options_warn_if_unused(&trainer->options);
-    timetable_warn_if_uneven(timetable);
+    batch_schedule_warn_if_uneven(batch_schedule);
     if (trainer->options.reproducible)
         warn_if_processors_differ(trainer->model->context);
-    if (trainer->options.balance && !timetable->firsts && timetable->ranks > 1)
+    if (trainer->options.balance && !batch_schedule->firsts && batch_schedule->ranks > 1)
         rondo_log(RONDO_LOG_WARNING,
                   "--balance has nothing to move, with %" PRId64
                   " micro-batches a step on %d ranks; choose a smaller --micro-batch",
-                  timetable_micro_batches(timetable, 1), timetable->ranks);
+                  batch_schedule_micro_batches(batch_schedule, 1), batch_schedule->ranks);
 }

@@ -59,10 +59,10 @@ double balance_gap(const struct workload *work)
     return 1 - shortest / load(work, last_to_finish(work));
 }
 
-rondo_status balance_open(const struct timetable *timetable, struct balance *balance)
+rondo_status balance_open(const struct batch_schedule *batch_schedule, struct balance *balance)
 {
-    const int ranks = timetable->ranks;
-    const double whole = (double)timetable->batch_size / (double)timetable->micro_batch;
+    const int ranks = batch_schedule->ranks;
+    const double whole = (double)batch_schedule->batch_size / (double)batch_schedule->micro_batch;
     *balance = (struct balance){.work = {.ranks = ranks, .missing = ceil(whole) - whole}};
     TRY(ALLOCATE(&balance->window, (int64_t)ranks * BALANCE_WINDOW));
     TRY(ALLOCATE(&balance->noted, ranks));
@@ -70,15 +70,16 @@ rondo_status balance_open(const struct timetable *timetable, struct balance *bal
     return ALLOCATE(&balance->work.shares, ranks);
 }
 
-void balance_note(struct balance *balance, const struct timetable *timetable, int64_t step,
-                  int rank, double seconds)
+void balance_note(struct balance *balance, const struct batch_schedule *batch_schedule,
+                  int64_t step, int rank, double seconds)
 {
-    if (step < timetable->shared_from || !(seconds > 0) || balance->noted[rank] == BALANCE_WINDOW)
+    if (step < batch_schedule->shared_from || !(seconds > 0) ||
+        balance->noted[rank] == BALANCE_WINDOW)
         return;
-    const int64_t samples = timetable_share(timetable, step, rank).count;
+    const int64_t samples = batch_schedule_share(batch_schedule, step, rank).count;
     if (samples > 0)
         balance->window[rank * BALANCE_WINDOW + balance->noted[rank]++] =
-            seconds / (double)samples * (double)timetable->micro_batch;
+            seconds / (double)samples * (double)batch_schedule->micro_batch;
 }
 
 static int compare_seconds(const void *a, const void *b)
@@ -109,17 +110,18 @@ static struct rank_list list_ranks(const struct workload *work, bool loads)
 }
 
 /* A rank reads so many micro-batches ahead, and may have none in an epoch's short last step. */
-static int64_t steps_read_ahead(const struct timetable *timetable)
+static int64_t steps_read_ahead(const struct batch_schedule *batch_schedule)
 {
     int64_t fewest = INT64_MAX;
-    for (int rank = 0; rank < timetable->ranks; rank++)
-        fewest = min64(fewest, timetable_full_share(timetable, rank));
+    for (int rank = 0; rank < batch_schedule->ranks; rank++)
+        fewest = min64(fewest, batch_schedule_full_share(batch_schedule, rank));
     const bool has_short_steps =
-        timetable_step(timetable, timetable->steps_per_epoch).count < timetable->batch_size;
+        batch_schedule_step(batch_schedule, batch_schedule->steps_per_epoch).count <
+        batch_schedule->batch_size;
     return ceil_div(PREFETCHER_AHEAD, fewest) * (has_short_steps ? 2 : 1);
 }
 
-void balance_decide(struct balance *balance, struct timetable *timetable, int64_t started,
+void balance_decide(struct balance *balance, struct batch_schedule *batch_schedule, int64_t started,
                     bool logs)
 {
     const struct workload *work = &balance->work;
@@ -132,7 +134,7 @@ void balance_decide(struct balance *balance, struct timetable *timetable, int64_
         double *window = balance->window + (int64_t)rank * BALANCE_WINDOW;
         qsort(window, BALANCE_WINDOW, sizeof *window, compare_seconds);
         work->costs[rank] = window[BALANCE_WINDOW / 2];
-        work->shares[rank] = timetable_full_share(timetable, rank);
+        work->shares[rank] = batch_schedule_full_share(batch_schedule, rank);
         balance->noted[rank] = 0;
     }
     const double gap = balance_gap(work);
@@ -143,10 +145,10 @@ void balance_decide(struct balance *balance, struct timetable *timetable, int64_
                   "%.1f%%",
                   loads.text, 100 * balance->gap, 100 * gap);
     balance->gap = 0;
-    const int64_t from = started + steps_read_ahead(timetable) + 1;
-    if (from > timetable->steps || !balance_shares(work))
+    const int64_t from = started + steps_read_ahead(batch_schedule) + 1;
+    if (from > batch_schedule->steps || !balance_shares(work))
         return;
-    timetable_reshare(timetable, from, work->shares);
+    batch_schedule_reshare(batch_schedule, from, work->shares);
     balance->gap = gap;
     if (logs)
         rondo_log(RONDO_LOG_INFO,

@@ -6,7 +6,7 @@
 
 #include <rondo/train.h>
 
-/* The options are ones that timetable_make has settled. Release a text with free. */
+/* The options are ones that batch_schedule_make has settled. Release a text with free. */
 
 /* The options that define a run, for storing. Those at their default are left out, so that a text
  * still matches once later versions have more options. */

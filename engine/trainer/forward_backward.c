@@ -39,12 +39,12 @@ static rondo_status run_passes(rondo_trainer *trainer, struct program *program, 
 bool trainer_next_request(void *user, struct loader_request *request)
 {
     rondo_trainer *trainer = user;
-    if (timetable_full_share(&trainer->timetable, own_rank(trainer)) == 0)
+    if (batch_schedule_full_share(&trainer->batch_schedule, own_rank(trainer)) == 0)
         return false;
     for (; trainer->reading.step <= trainer->options.steps;
          trainer->reading.step++, trainer->reading.taken = 0) {
-        const struct span share =
-            timetable_share(&trainer->timetable, trainer->reading.step, own_rank(trainer));
+        const struct span share = batch_schedule_share(&trainer->batch_schedule,
+                                                       trainer->reading.step, own_rank(trainer));
         const int64_t count =
             min64(share.count - trainer->reading.taken, trainer->prefetcher.options.batch);
         if (count == 0)
@@ -151,14 +151,14 @@ static rondo_status run_on_each(rondo_trainer *trainer, int at, const struct bat
 static rondo_status run_shared(rondo_trainer *trainer, int64_t step, int at,
                                const struct batch *held)
 {
-    const struct timetable *timetable = &trainer->timetable;
+    const struct batch_schedule *batch_schedule = &trainer->batch_schedule;
     struct layer_shares shares = {
         .measuring = true,
         .table = trainer->share_table,
-        .count = timetable_micro_batches(timetable, step),
-        .index = timetable_first_of_rank(timetable, step, own_rank(trainer)),
-        .each = timetable->micro_batch,
-        .samples = timetable_step(timetable, step).count,
+        .count = batch_schedule_micro_batches(batch_schedule, step),
+        .index = batch_schedule_first_of_rank(batch_schedule, step, own_rank(trainer)),
+        .each = batch_schedule->micro_batch,
+        .samples = batch_schedule_step(batch_schedule, step).count,
     };
     const int64_t floats =
         shares.count * 2 * trainer->programs[0].steps[at].operation->layer.output.c;
@@ -190,7 +190,8 @@ static rondo_status add_side_by_side(rondo_trainer *trainer, int64_t step, struc
 
 rondo_status trainer_add_share(rondo_trainer *trainer, int64_t step)
 {
-    const struct span share = timetable_share(&trainer->timetable, step, own_rank(trainer));
+    const struct span share =
+        batch_schedule_share(&trainer->batch_schedule, step, own_rank(trainer));
     return trainer->options.sync_bn ? add_side_by_side(trainer, step, share)
                                     : add_in_turn(trainer, step, share);
 }

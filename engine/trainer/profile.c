@@ -120,7 +120,7 @@ static rondo_status add_step(struct profile *profile, int64_t step)
     }
     const int rank = rondo_group_rank(trainer->model->context->group);
     profile->steps++;
-    profile->samples += timetable_share(&trainer->timetable, step, rank).count;
+    profile->samples += batch_schedule_share(&trainer->batch_schedule, step, rank).count;
 
     profile_summarize(profile);
     return profile->trace.path ? profile_trace_step(profile, step) : RONDO_OK;

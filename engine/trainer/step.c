@@ -43,7 +43,7 @@ static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 static rondo_status update(rondo_trainer *trainer, int64_t step)
 {
     return updater_step(&trainer->updater, step, trainer_rate(trainer, step),
-                        timetable_step(&trainer->timetable, step).count);
+                        batch_schedule_step(&trainer->batch_schedule, step).count);
 }
 
 static rondo_status send_report(rondo_trainer *trainer, int64_t step)
@@ -85,7 +85,7 @@ static rondo_status all_reduce_gradients(rondo_trainer *trainer, int64_t step)
 static void note_bytes_moved(rondo_trainer *trainer, int64_t step, int64_t bytes)
 {
     const int rank = rondo_group_rank(trainer->model->context->group);
-    const int64_t images = timetable_share(&trainer->timetable, step, rank).count;
+    const int64_t images = batch_schedule_share(&trainer->batch_schedule, step, rank).count;
     if (images > 0)
         trainer->info.bytes_moved_per_image = (double)bytes / (double)images;
 }
@@ -127,19 +127,19 @@ static void note_times(rondo_trainer *trainer, int64_t step, const struct step_t
     if (step <= trainer->split_until)
         return;
     trainer->split_until = step;
-    split_add_step(&trainer->progress.split, times, trainer->timetable.ranks);
+    split_add_step(&trainer->progress.split, times, trainer->batch_schedule.ranks);
     trainer->progress.input_wait_seconds = trainer->progress.split.input;
-    for (int rank = 0; rank < trainer->timetable.ranks; rank++)
+    for (int rank = 0; rank < trainer->batch_schedule.ranks; rank++)
         trainer->compute_seconds[rank] = times_until_all_reduce(&times[rank]);
 }
 
 static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_times *times)
 {
-    struct timetable *timetable = &trainer->timetable;
-    for (int rank = 0; rank < timetable->ranks; rank++)
-        balance_note(&trainer->balance, timetable, step - STEPS_IN_FLIGHT, rank,
+    struct batch_schedule *batch_schedule = &trainer->batch_schedule;
+    for (int rank = 0; rank < batch_schedule->ranks; rank++)
+        balance_note(&trainer->balance, batch_schedule, step - STEPS_IN_FLIGHT, rank,
                      times_until_all_reduce(&times[rank]));
-    balance_decide(&trainer->balance, timetable, step + STEPS_IN_FLIGHT - 1,
+    balance_decide(&trainer->balance, batch_schedule, step + STEPS_IN_FLIGHT - 1,
                    context_is_root(trainer->model->context));
 }
 
@@ -148,7 +148,7 @@ static rondo_status read_times(rondo_trainer *trainer, int64_t step)
 {
     struct flight *flight = trainer_flight(trainer, step);
     note_times(trainer, step - STEPS_IN_FLIGHT, flight->total->times);
-    if (trainer->timetable.firsts)
+    if (trainer->batch_schedule.firsts)
         rebalance(trainer, step, flight->total->times);
     flight->times.borrowed = flight->borrowed;
     TRY(stopwatch_read(&flight->watch, flight->times.spent));
@@ -173,7 +173,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
 {
     rondo_progress *progress = &trainer->progress;
     const int64_t step = progress->step + 1;
-    const struct span batch = timetable_step(&trainer->timetable, step);
+    const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
     const struct flight *flight = trainer_flight(trainer, step);
     const struct step_report *report = flight->report;
     TRY(buckets_await(&trainer->buckets, flight->reported));

@@ -18,7 +18,7 @@ static rondo_status check_ranks_agree(const rondo_trainer *trainer)
     rondo_group *group = trainer->model->context->group;
     char text[128];
     snprintf(text, sizeof text, "version %s\n%" PRId64 " samples", rondo_version(),
-             trainer->timetable.samples);
+             trainer->batch_schedule.samples);
     TRY(rondo_group_check_same(group, text));
     return definition_check_ranks(&trainer->options, group);
 }
@@ -71,10 +71,11 @@ static rondo_status open_reports(rondo_trainer *trainer)
 {
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
         TRY(open_flight(trainer, &trainer->flights[i]));
-    TRY(ALLOCATE(&trainer->compute_seconds, trainer->timetable.ranks));
+    TRY(ALLOCATE(&trainer->compute_seconds, trainer->batch_schedule.ranks));
     trainer->progress.compute_seconds = trainer->compute_seconds;
-    return trainer->timetable.firsts ? balance_open(&trainer->timetable, &trainer->balance)
-                                     : RONDO_OK;
+    return trainer->batch_schedule.firsts
+               ? balance_open(&trainer->batch_schedule, &trainer->balance)
+               : RONDO_OK;
 }
 
 /* Only training sees smoothed or mixed labels, so they are set here and not in the model's graph.
@@ -100,7 +101,7 @@ static int64_t share_table_floats(const rondo_trainer *trainer)
         if (program->operations[i].layer.uses_moments)
             channels = max64(channels, program->operations[i].layer.output.c);
     }
-    return timetable_micro_batches(&trainer->timetable, 1) * 2 * channels;
+    return batch_schedule_micro_batches(&trainer->batch_schedule, 1) * 2 * channels;
 }
 
 static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data)
@@ -112,7 +113,7 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
                                 (options->reproducible ? 2 * gradient_bytes : 0);
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
-        options->sync_bn ? max64(1, timetable_full_share(&trainer->timetable, rank)) : 1;
+        options->sync_bn ? max64(1, batch_schedule_full_share(&trainer->batch_schedule, rank)) : 1;
     const struct fit fit = {trainer->model,       data,        true,
                             options->micro_batch, state_bytes, "--micro-batch"};
     int64_t available = 0;
@@ -251,13 +252,14 @@ static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
                                    const rondo_train_options *options)
 {
     TRY(options_adopt(&trainer->options, options, "rondo_train_options"));
-    TRY(timetable_make(&trainer->options, rondo_dataset_describe(data),
-                       rondo_group_size(trainer->model->context->group), &trainer->timetable));
+    TRY(batch_schedule_make(&trainer->options, rondo_dataset_describe(data),
+                            rondo_group_size(trainer->model->context->group),
+                            &trainer->batch_schedule));
     for (int64_t i = 0; i < trainer->options.milestone_count; i++)
         trainer->milestones[i] = trainer->options.milestones[i];
     trainer->options.milestones = trainer->milestones;
     trainer->info.options = &trainer->options;
-    trainer->info.steps_per_epoch = trainer->timetable.steps_per_epoch;
+    trainer->info.steps_per_epoch = trainer->batch_schedule.steps_per_epoch;
     return RONDO_OK;
 }
 
@@ -305,7 +307,7 @@ rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)
                     trainer->options.steps, step);
     if (step == 0)
         return RONDO_OK;
-    const struct span batch = timetable_step(&trainer->timetable, step);
+    const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
     trainer->started = trainer->progress.step = trainer->split_until = step;
     trainer->reading.step = step + 1;
     trainer->progress.epoch = batch.epoch + 1;
@@ -344,7 +346,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     updater_close(&trainer->updater);
     fixed_point_close(&trainer->fixed);
     balance_close(&trainer->balance);
-    timetable_destroy(&trainer->timetable);
+    batch_schedule_destroy(&trainer->batch_schedule);
     device->ops->release(device, MEMORY_DEVICE, trainer->share_table);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
         close_flight(device, &trainer->flights[i]);

@@ -5,10 +5,10 @@
 #include "engine/program/prefetcher.h"
 #include "engine/step/updater.h"
 #include "engine/trainer/balance.h"
+#include "engine/trainer/batch_schedule.h"
 #include "engine/trainer/definition.h"
 #include "engine/trainer/options.h"
 #include "engine/trainer/split.h"
-#include "engine/trainer/timetable.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/fixed_point.h"
 #include "optim/schedule.h"
@@ -57,13 +57,13 @@ struct rondo_trainer {
     rondo_train_options options;
     float milestones[MAX_MILESTONES];
     rondo_trainer_info info;
-    struct timetable timetable;
+    struct batch_schedule batch_schedule;
 
     struct program *programs; /* one; with --sync-bn, one for each micro-batch of this rank */
     int64_t program_count;
     float *share_table; /* on the device, for struct layer_shares */
     struct fixed_point fixed;
-    struct balance balance; /* open if the timetable's shares can move */
+    struct balance balance; /* open if the batch schedule's shares can move */
     struct prefetcher prefetcher;
     struct buckets buckets;
     int *cuts; /* the program's steps at which each piece of a micro-batch ends */
@@ -92,7 +92,7 @@ struct rondo_trainer {
 
 static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
 {
-    return schedule_rate(&trainer->options, trainer->timetable.steps_per_epoch, step);
+    return schedule_rate(&trainer->options, trainer->batch_schedule.steps_per_epoch, step);
 }
 
 static inline struct flight *trainer_flight(rondo_trainer *trainer, int64_t step)
@@ -103,7 +103,7 @@ static inline struct flight *trainer_flight(rondo_trainer *trainer, int64_t step
 static inline int64_t trainer_status_flag_bytes(const rondo_trainer *trainer)
 {
     return (int64_t)(sizeof(struct status_flags) +
-                     (size_t)trainer->timetable.ranks * sizeof(struct step_times));
+                     (size_t)trainer->batch_schedule.ranks * sizeof(struct step_times));
 }
 
 /* The buckets of the gradients, as they are or would be on several ranks. */

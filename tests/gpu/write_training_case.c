@@ -13,7 +13,7 @@ enum { RANKS = 2 }; /* of the tests, each of which takes one micro-batch */
 
 static json_t *describe_step(const rondo_trainer *trainer, int64_t samples, int64_t step)
 {
-    const struct span batch = timetable_step(&trainer->timetable, step);
+    const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
     const struct order order = order_make(
         samples, random_stream(trainer->options.seed, RANDOM_ORDER, (uint64_t)batch.epoch, 0));
     json_t *indices = json_array();

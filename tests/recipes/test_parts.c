@@ -83,10 +83,10 @@ START_TEST(noise_moves_nothing_and_a_change_moves_once)
     options.steps = 400;
     options.batch_size = 48;
     options.micro_batch = 2;
-    struct timetable timetable;
+    struct batch_schedule batch_schedule;
     struct balance balance;
-    ck_ok(timetable_make(&options, &(rondo_dataset_info){.samples = 480}, 2, &timetable));
-    ck_ok(balance_open(&timetable, &balance));
+    ck_ok(batch_schedule_make(&options, &(rondo_dataset_info){.samples = 480}, 2, &batch_schedule));
+    ck_ok(balance_open(&batch_schedule, &balance));
     struct random random = {9};
     int moves = 0;
     for (int64_t step = 1; step <= options.steps; step++) {
@@ -94,19 +94,21 @@ START_TEST(noise_moves_nothing_and_a_change_moves_once)
             const double slowness = (rank == 1 && step > 100 && step <= 200 ? 2 : 1) *
                                     (step % 10 == 3 + rank ? 5 : 1) *
                                     (0.97 + 0.06 * random_uniform(&random));
-            balance_note(&balance, &timetable, step, rank,
-                         slowness * (double)timetable_share(&timetable, step, rank).count);
+            balance_note(&balance, &batch_schedule, step, rank,
+                         slowness *
+                             (double)batch_schedule_share(&batch_schedule, step, rank).count);
         }
-        const int64_t from = timetable.shared_from;
-        balance_decide(&balance, &timetable, step, false);
-        moves += timetable.shared_from != from;
-        ck_assert(timetable.shared_from == from || timetable.shared_from > step + 1);
+        const int64_t from = batch_schedule.shared_from;
+        balance_decide(&balance, &batch_schedule, step, false);
+        moves += batch_schedule.shared_from != from;
+        ck_assert(batch_schedule.shared_from == from || batch_schedule.shared_from > step + 1);
         if (step % 100 == 0)
-            ck_assert_int_eq(timetable_share(&timetable, step, 1).count, step == 200 ? 16 : 24);
+            ck_assert_int_eq(batch_schedule_share(&batch_schedule, step, 1).count,
+                             step == 200 ? 16 : 24);
     }
     ck_assert_int_eq(moves, 2);
     balance_close(&balance);
-    timetable_destroy(&timetable);
+    batch_schedule_destroy(&batch_schedule);
 }
 END_TEST
 
@@ -116,10 +118,10 @@ START_TEST(the_default_micro_batch_is_free_of_the_ranks_where_it_must_be)
     options.batch_size = batches[_i];
     options.reproducible = _i < 2;
     options.balance = _i == 2;
-    struct timetable timetable;
-    ck_ok(timetable_make(&options, &(rondo_dataset_info){.samples = 480}, 3, &timetable));
+    struct batch_schedule batch_schedule;
+    ck_ok(batch_schedule_make(&options, &(rondo_dataset_info){.samples = 480}, 3, &batch_schedule));
     ck_assert_int_eq(options.micro_batch, wanted[_i]);
-    timetable_destroy(&timetable);
+    batch_schedule_destroy(&batch_schedule);
 }
 END_TEST
 
