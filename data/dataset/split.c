@@ -1,6 +1,6 @@
 /* Holding samples out for validation, and the file in which a run lists them. */
 #include "core/os/file.h"
-#include "data/dataset/order.h"
+#include "data/dataset/sampler.h"
 #include "data/dataset/state.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -19,17 +19,17 @@ struct request {
     const char *path; /* of a list, in place of the above */
 };
 
-static struct order split_order(const rondo_dataset *dataset, uint64_t seed)
+static struct sampler split_sampler(const rondo_dataset *dataset, uint64_t seed)
 {
-    return order_make(dataset->info.samples, random_stream(seed, RANDOM_SPLIT, 0, 0));
+    return sampler_make(dataset->info.samples, random_stream(seed, RANDOM_SPLIT, 0, 0));
 }
 
 static void choose_at_random(const rondo_dataset *dataset, int64_t held, uint64_t seed,
                              bool *chosen)
 {
-    const struct order order = split_order(dataset, seed);
+    const struct sampler sampler = split_sampler(dataset, seed);
     for (int64_t i = 0; i < dataset->info.samples; i++)
-        chosen[i] = order_at(&order, i) < held;
+        chosen[i] = sampler_at(&sampler, i) < held;
 }
 
 struct quota {
@@ -95,10 +95,10 @@ static rondo_status choose_by_class(const rondo_dataset *dataset, int64_t held, 
     int64_t *shares = NULL;
     TRY(ALLOCATE(&shares, dataset->info.classes));
     const rondo_status status = share_out(&dataset->info, held, shares);
-    const struct order order = split_order(dataset, seed);
+    const struct sampler sampler = split_sampler(dataset, seed);
     for (int64_t place = 0; status == RONDO_OK && held > 0 && place < dataset->info.samples;
          place++) {
-        const int64_t sample = order_at(&order, place);
+        const int64_t sample = sampler_at(&sampler, place);
         chosen[sample] = shares[dataset_place(dataset, sample).class]-- > 0;
         held -= chosen[sample];
     }

@@ -3,8 +3,8 @@
 #include "data/loader/loader.h"
 
 #include "core/os/thread.h"
-#include "data/dataset/order.h"
 #include "data/dataset/sample.h"
+#include "data/dataset/sampler.h"
 #include "data/image/augment.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -66,13 +66,13 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                               loader->limit,
                               options->seed,
                               request->epoch};
-    const struct order order = order_make(
+    const struct sampler sampler = sampler_make(
         samples, random_stream(options->seed, RANDOM_ORDER, (uint64_t)request->epoch, 0));
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
     for (int64_t i = begin; i < end; i++) {
         const int64_t place = request->first + i;
         const int64_t sample =
-            options->training && options->shuffle ? order_at(&order, place) : place;
+            options->training && options->shuffle ? sampler_at(&sampler, place) : place;
         TRY(sample_read(loader->dataset, reader, sample, &view,
                         (uint8_t *)request->images + i * bytes, &request->labels[i]));
     }

@@ -2,18 +2,18 @@
 #include "tests/data/fixtures.h"
 
 #include "core/group.h"
-#include "data/dataset/order.h"
+#include "data/dataset/sampler.h"
 
 START_TEST(order_is_a_permutation)
 {
     static const int64_t counts[] = {1, 2, 3, 255, 256, 257, 1025, 70001};
     const int64_t count = counts[_i];
-    const struct order order = order_make(count, random_stream(7, RANDOM_ORDER, 0, 0));
+    const struct sampler sampler = sampler_make(count, random_stream(7, RANDOM_ORDER, 0, 0));
     bool *seen = NULL;
     ck_ok(ALLOCATE(&seen, count));
     int64_t distinct = 0;
     for (int64_t place = 0; place < count; place++) {
-        const int64_t sample = order_at(&order, place);
+        const int64_t sample = sampler_at(&sampler, place);
         distinct += sample >= 0 && sample < count && !seen[sample];
         seen[sample % count] = true;
     }
@@ -35,16 +35,17 @@ START_TEST(order_is_well_mixed)
 {
     int64_t orders[24] = {0}, neighbours[100] = {0};
     for (uint64_t epoch = 0; epoch < 2400; epoch++) {
-        const struct order order = order_make(4, random_stream(0, RANDOM_ORDER, epoch, 0));
-        const int64_t a = order_at(&order, 0), b = order_at(&order, 1);
-        orders[a * 6 + (b - (b > a)) * 2 + (order_at(&order, 2) > order_at(&order, 3))]++;
+        const struct sampler sampler = sampler_make(4, random_stream(0, RANDOM_ORDER, epoch, 0));
+        const int64_t a = sampler_at(&sampler, 0), b = sampler_at(&sampler, 1);
+        orders[a * 6 + (b - (b > a)) * 2 + (sampler_at(&sampler, 2) > sampler_at(&sampler, 3))]++;
     }
     ck_assert_double_lt(chi_square(orders, 24, 100), 55);
 
     /* Data sorted by class: one sample's tenth of it says nothing about the next one's. */
-    const struct order order = order_make(50000, random_stream(1, RANDOM_ORDER, 0, 0));
+    const struct sampler sampler = sampler_make(50000, random_stream(1, RANDOM_ORDER, 0, 0));
     for (int64_t place = 0; place < 50000; place += 2)
-        neighbours[order_at(&order, place) / 5000 * 10 + order_at(&order, place + 1) / 5000]++;
+        neighbours[sampler_at(&sampler, place) / 5000 * 10 +
+                   sampler_at(&sampler, place + 1) / 5000]++;
     ck_assert_double_lt(chi_square(neighbours, 100, 250), 160);
 }
 END_TEST

@@ -1,6 +1,6 @@
 /* Writes out a training case for benchmarks/record/bf16_error.py. The working folder gets data.h5,
  * and the weights before and after rondo's run on the CPU. The recipe goes to standard output. */
-#include "data/dataset/order.h"
+#include "data/dataset/sampler.h"
 #include "engine/trainer/trainer.h"
 #include "tests/gpu/training_case.h"
 #include "util/numeric.h"
@@ -14,11 +14,11 @@ enum { RANKS = 2 }; /* of the tests, each of which takes one micro-batch */
 static json_t *describe_step(const rondo_trainer *trainer, int64_t samples, int64_t step)
 {
     const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
-    const struct order order = order_make(
+    const struct sampler sampler = sampler_make(
         samples, random_stream(trainer->options.seed, RANDOM_ORDER, (uint64_t)batch.epoch, 0));
     json_t *indices = json_array();
     for (int64_t i = 0; i < batch.count; i++)
-        json_array_append_new(indices, json_integer(order_at(&order, batch.first + i)));
+        json_array_append_new(indices, json_integer(sampler_at(&sampler, batch.first + i)));
     return json_pack("{sf so}", "lr", trainer_rate(trainer, step), "samples", indices);
 }
 
