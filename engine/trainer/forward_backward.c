@@ -8,14 +8,14 @@ static int own_rank(const rondo_trainer *trainer)
     return rondo_group_rank(trainer->model->context->group);
 }
 
-static struct flight *current_flight(rondo_trainer *trainer)
+static struct in_flight_step *current_pending(rondo_trainer *trainer)
 {
-    return trainer_flight(trainer, trainer->started);
+    return trainer_pending(trainer, trainer->started);
 }
 
 static rondo_status lap(rondo_trainer *trainer, enum activity activity)
 {
-    return stopwatch_lap(&current_flight(trainer)->watch, activity, NO_PASS);
+    return stopwatch_lap(&current_pending(trainer)->watch, activity, NO_PASS);
 }
 
 static rondo_status lap_pass(void *watch, int pass)
@@ -27,11 +27,11 @@ static rondo_status lap_pass(void *watch, int pass)
 static rondo_status run_passes(rondo_trainer *trainer, struct program *program, int first, int end,
                                const struct batch *batch)
 {
-    struct flight *flight = current_flight(trainer);
-    if (flight->profiled)
+    struct in_flight_step *pending = current_pending(trainer);
+    if (pending->profiled)
         TRY(lap(trainer, SPENT_ON_COMPUTE));
     program->observer =
-        flight->profiled ? (struct observer){lap_pass, &flight->watch} : (struct observer){0};
+        pending->profiled ? (struct observer){lap_pass, &pending->watch} : (struct observer){0};
     return program_run(program, first, end, batch);
 }
 
@@ -75,8 +75,8 @@ static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t fir
     }
     batch->draw = (struct draw){trainer->options.seed, step, first};
     TRY(lap(trainer, SPENT_ON_INPUT));
-    return current_flight(trainer)->profiled ? profile_note_read(trainer->profile, batch->count)
-                                             : RONDO_OK;
+    return current_pending(trainer)->profiled ? profile_note_read(trainer->profile, batch->count)
+                                              : RONDO_OK;
 }
 
 static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *batch, bool last)

@@ -108,7 +108,7 @@ rondo_status profile_note_read(struct profile *profile, int64_t samples)
 static rondo_status add_step(struct profile *profile, int64_t step)
 {
     const rondo_trainer *trainer = profile->trainer;
-    const struct stopwatch *watch = &trainer->flights[step % STEPS_IN_FLIGHT].watch;
+    const struct stopwatch *watch = &trainer->pending[step % STEPS_IN_FLIGHT].watch;
     for (int i = 1; i < watch->count; i++) {
         double seconds = 0;
         if (watch->laps[i].pass == NO_PASS)

@@ -42,7 +42,7 @@ static rondo_status trace_laps(struct profile *profile, int64_t step,
                                const struct step_clock *clock)
 {
     const rondo_trainer *trainer = profile->trainer;
-    const struct stopwatch *watch = &trainer->flights[step % STEPS_IN_FLIGHT].watch;
+    const struct stopwatch *watch = &trainer->pending[step % STEPS_IN_FLIGHT].watch;
     double end = clock->start_seconds;
     for (int i = 1; i < watch->count; i++) {
         const double begin = end;
@@ -77,7 +77,7 @@ rondo_status profile_trace_step(struct profile *profile, int64_t step)
     const rondo_trainer *trainer = profile->trainer;
     struct device *device = trainer->device;
     struct step_clock clock = {
-        device, trainer->flights[step % STEPS_IN_FLIGHT].watch.laps[0].timing_event, 0};
+        device, trainer->pending[step % STEPS_IN_FLIGHT].watch.laps[0].timing_event, 0};
     TRY(device->ops->seconds_between(device, profile->origin, clock.start, &clock.start_seconds));
     TRY(trace_laps(profile, step, &clock));
     for (int64_t i = 0; i < trainer->buckets.cuts.count; i++)

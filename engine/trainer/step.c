@@ -15,14 +15,14 @@ static float *device_status_flags(const rondo_trainer *trainer)
 
 static rondo_status send_status_flags(rondo_trainer *trainer, int64_t step)
 {
-    const struct flight *flight = trainer_flight(trainer, step);
+    const struct in_flight_step *pending = trainer_pending(trainer, step);
     const int64_t bytes = trainer_status_flag_bytes(trainer);
-    memset(flight->own, 0, (size_t)bytes);
-    flight->own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
-    flight->own->stop = trainer->stop_asked;
-    flight->own->times[rondo_group_rank(trainer->model->context->group)] = flight->times;
+    memset(pending->own, 0, (size_t)bytes);
+    pending->own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
+    pending->own->stop = trainer->stop_asked;
+    pending->own->times[rondo_group_rank(trainer->model->context->group)] = pending->times;
     return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_status_flags(trainer),
-                                      flight->own, bytes);
+                                      pending->own, bytes);
 }
 
 static double borrowed_seconds(const rondo_trainer *trainer)
@@ -32,12 +32,12 @@ static double borrowed_seconds(const rondo_trainer *trainer)
 
 static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 {
-    struct flight *flight = trainer_flight(trainer, step);
+    struct in_flight_step *pending = trainer_pending(trainer, step);
     const double borrowed = borrowed_seconds(trainer);
     TRY(trainer_add_share(trainer, step));
-    flight->borrowed = (float)(borrowed_seconds(trainer) - borrowed);
+    pending->borrowed = (float)(borrowed_seconds(trainer) - borrowed);
     TRY(send_status_flags(trainer, step));
-    return stopwatch_lap(&flight->watch, SPENT_ON_COMPUTE, NO_PASS);
+    return stopwatch_lap(&pending->watch, SPENT_ON_COMPUTE, NO_PASS);
 }
 
 static rondo_status update(rondo_trainer *trainer, int64_t step)
@@ -49,17 +49,17 @@ static rondo_status update(rondo_trainer *trainer, int64_t step)
 static rondo_status send_report(rondo_trainer *trainer, int64_t step)
 {
     struct device *device = trainer->device;
-    const struct flight *flight = trainer_flight(trainer, step);
-    struct step_report *report = flight->report;
+    const struct in_flight_step *pending = trainer_pending(trainer, step);
+    struct step_report *report = pending->report;
     float *accumulator = model_accumulator(trainer->model);
     TRY(device->ops->copy(device, STREAM_COMPUTE, report->accumulator, accumulator,
                           sizeof report->accumulator));
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->updater.blocked,
                           sizeof report->blocked));
-    TRY(device->ops->copy(device, STREAM_COMPUTE, flight->total, device_status_flags(trainer),
+    TRY(device->ops->copy(device, STREAM_COMPUTE, pending->total, device_status_flags(trainer),
                           trainer_status_flag_bytes(trainer)));
     TRY(device->ops->zero(device, STREAM_COMPUTE, accumulator, sizeof report->accumulator));
-    return device->ops->event_record(device, flight->reported, STREAM_COMPUTE);
+    return device->ops->event_record(device, pending->reported, STREAM_COMPUTE);
 }
 
 static rondo_status in_range(const char *name, rondo_status (*phase)(rondo_trainer *, int64_t),
@@ -78,7 +78,7 @@ static rondo_status all_reduce_gradients(rondo_trainer *trainer, int64_t step)
         TRY(fixed_point_add(fixed, trainer->model->parameters.status_flags, fixed->count, 1));
     TRY(buckets_finish(&trainer->buckets));
     if (trainer->buckets.collective)
-        TRY(stopwatch_lap(&trainer_flight(trainer, step)->watch, SPENT_ON_ALL_REDUCE, NO_PASS));
+        TRY(stopwatch_lap(&trainer_pending(trainer, step)->watch, SPENT_ON_ALL_REDUCE, NO_PASS));
     return fixed ? fixed_point_finish(fixed) : RONDO_OK;
 }
 
@@ -93,20 +93,20 @@ static void note_bytes_moved(rondo_trainer *trainer, int64_t step, int64_t bytes
 static rondo_status queue_step(rondo_trainer *trainer, int64_t step)
 {
     const int64_t bytes_before = trainer->device->bytes_moved;
-    struct flight *flight = trainer_flight(trainer, step);
-    flight->profiled = profile_begin_step(trainer->profile, step);
-    TRY(stopwatch_start(&flight->watch));
+    struct in_flight_step *pending = trainer_pending(trainer, step);
+    pending->profiled = profile_begin_step(trainer->profile, step);
+    TRY(stopwatch_start(&pending->watch));
     TRY(add_gradients(trainer, step));
     TRY(in_range("all-reduce", all_reduce_gradients, trainer, step));
     TRY(in_range("optimizer", update, trainer, step));
-    TRY(stopwatch_lap(&flight->watch, SPENT_ON_OPTIMIZER, NO_PASS));
+    TRY(stopwatch_lap(&pending->watch, SPENT_ON_OPTIMIZER, NO_PASS));
     note_bytes_moved(trainer, step, trainer->device->bytes_moved - bytes_before);
     return send_report(trainer, step);
 }
 
 static rondo_status stop_together(rondo_trainer *trainer, int64_t step, double loss)
 {
-    TRY(buckets_await(&trainer->buckets, trainer_flight(trainer, trainer->started)->reported));
+    TRY(buckets_await(&trainer->buckets, trainer_pending(trainer, trainer->started)->reported));
     TRY(rondo_group_agree(trainer->model->context->group, error_restore(&trainer->local_error)));
     return FAIL(RONDO_ERROR_DIVERGED,
                 "%s is not finite%s at step %" PRId64
@@ -143,16 +143,16 @@ static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_ti
                    context_is_root(trainer->model->context));
 }
 
-/* A step's times are known once it has finished, so the next step with its flight carries them. */
+/* A step's times are known once it has finished, so the next step with its slot carries them. */
 static rondo_status read_times(rondo_trainer *trainer, int64_t step)
 {
-    struct flight *flight = trainer_flight(trainer, step);
-    note_times(trainer, step - STEPS_IN_FLIGHT, flight->total->times);
+    struct in_flight_step *pending = trainer_pending(trainer, step);
+    note_times(trainer, step - STEPS_IN_FLIGHT, pending->total->times);
     if (trainer->batch_schedule.firsts)
-        rebalance(trainer, step, flight->total->times);
-    flight->times.borrowed = flight->borrowed;
-    TRY(stopwatch_read(&flight->watch, flight->times.spent));
-    return flight->profiled ? profile_finish_step(trainer->profile, step) : RONDO_OK;
+        rebalance(trainer, step, pending->total->times);
+    pending->times.borrowed = pending->borrowed;
+    TRY(stopwatch_read(&pending->watch, pending->times.spent));
+    return pending->profiled ? profile_finish_step(trainer->profile, step) : RONDO_OK;
 }
 
 /* Collective. Exchanges the times that no step has carried yet. */
@@ -161,7 +161,7 @@ static rondo_status settle_times(rondo_trainer *trainer)
     while (trainer->split_until < trainer->progress.step) {
         const int64_t step = trainer->split_until + 1;
         struct step_times *times = NULL;
-        TRY(group_all_gather(trainer->model->context->group, &trainer_flight(trainer, step)->times,
+        TRY(group_all_gather(trainer->model->context->group, &trainer_pending(trainer, step)->times,
                              sizeof *times, (void **)&times));
         note_times(trainer, step, times);
         free(times);
@@ -174,9 +174,9 @@ static rondo_status finish_step(rondo_trainer *trainer)
     rondo_progress *progress = &trainer->progress;
     const int64_t step = progress->step + 1;
     const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
-    const struct flight *flight = trainer_flight(trainer, step);
-    const struct step_report *report = flight->report;
-    TRY(buckets_await(&trainer->buckets, flight->reported));
+    const struct in_flight_step *pending = trainer_pending(trainer, step);
+    const struct step_report *report = pending->report;
+    TRY(buckets_await(&trainer->buckets, pending->reported));
     const double loss = report->accumulator[ACCUMULATOR_LOSS] / (double)batch.count,
                  now = clock_seconds();
     if (report->blocked)
@@ -188,7 +188,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
     progress->lr = trainer_rate(trainer, step);
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
-    trainer->stop_agreed |= flight->total->stop > 0;
+    trainer->stop_agreed |= pending->total->stop > 0;
     trainer->busy_since = now;
     return read_times(trainer, step);
 }

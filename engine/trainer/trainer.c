@@ -46,31 +46,31 @@ static rondo_status open_updater(rondo_trainer *trainer)
                : RONDO_OK;
 }
 
-static rondo_status open_flight(const rondo_trainer *trainer, struct flight *flight)
+static rondo_status open_pending(const rondo_trainer *trainer, struct in_flight_step *pending)
 {
     struct device *device = trainer->device;
     const int64_t bytes = trainer_status_flag_bytes(trainer);
-    flight->watch.device = device;
-    TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&flight->own));
-    TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&flight->total));
-    TRY(device->ops->allocate(device, MEMORY_STAGING, sizeof *flight->report,
-                              (void **)&flight->report));
-    return device->ops->event_create(device, &flight->reported);
+    pending->watch.device = device;
+    TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&pending->own));
+    TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&pending->total));
+    TRY(device->ops->allocate(device, MEMORY_STAGING, sizeof *pending->report,
+                              (void **)&pending->report));
+    return device->ops->event_create(device, &pending->reported);
 }
 
-static void close_flight(struct device *device, struct flight *flight)
+static void close_pending(struct device *device, struct in_flight_step *pending)
 {
-    device->ops->release(device, MEMORY_STAGING, flight->own);
-    device->ops->release(device, MEMORY_STAGING, flight->total);
-    device->ops->release(device, MEMORY_STAGING, flight->report);
-    device->ops->event_destroy(device, flight->reported);
-    stopwatch_close(&flight->watch);
+    device->ops->release(device, MEMORY_STAGING, pending->own);
+    device->ops->release(device, MEMORY_STAGING, pending->total);
+    device->ops->release(device, MEMORY_STAGING, pending->report);
+    device->ops->event_destroy(device, pending->reported);
+    stopwatch_close(&pending->watch);
 }
 
 static rondo_status open_reports(rondo_trainer *trainer)
 {
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
-        TRY(open_flight(trainer, &trainer->flights[i]));
+        TRY(open_pending(trainer, &trainer->pending[i]));
     TRY(ALLOCATE(&trainer->compute_seconds, trainer->batch_schedule.ranks));
     trainer->progress.compute_seconds = trainer->compute_seconds;
     return trainer->batch_schedule.firsts
@@ -349,7 +349,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     batch_schedule_destroy(&trainer->batch_schedule);
     device->ops->release(device, MEMORY_DEVICE, trainer->share_table);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
-        close_flight(device, &trainer->flights[i]);
+        close_pending(device, &trainer->pending[i]);
     free(trainer->compute_seconds);
     free(trainer->programs);
     free(trainer->cuts);

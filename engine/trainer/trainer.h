@@ -17,7 +17,7 @@
 struct status_flags {
     float failure; /* NaN from a rank that cannot go on, which blocks the update everywhere */
     float stop;    /* 1 from a rank that was asked to stop */
-    struct step_times times[]; /* [ranks], of the step that last had this one's flight */
+    struct step_times times[]; /* [ranks], of the step that last had this one's slot */
 };
 _Static_assert(sizeof(struct step_times) <= STATUS_FLAG_ROW_FLOATS * sizeof(float),
                "widen the rows");
@@ -29,7 +29,7 @@ struct step_report {
 };
 
 /* What a step holds from when it is queued until it has finished. */
-struct flight {
+struct in_flight_step {
     struct status_flags *own, *total; /* in staging memory */
     struct step_report *report;
     struct event *reported;
@@ -76,10 +76,10 @@ struct rondo_trainer {
     bool average_swapped;
     struct trainer_state states[TRAINER_MAX_STATES];
     int state_count;
-    struct flight flights[STEPS_IN_FLIGHT]; /* step s has s % STEPS_IN_FLIGHT */
-    struct profile *profile;                /* or NULL */
-    int64_t split_until;                    /* the latest step in progress.split */
-    double *compute_seconds;                /* [ranks] */
+    struct in_flight_step pending[STEPS_IN_FLIGHT]; /* step s has s % STEPS_IN_FLIGHT */
+    struct profile *profile;                        /* or NULL */
+    int64_t split_until;                            /* the latest step in progress.split */
+    double *compute_seconds;                        /* [ranks] */
 
     int64_t started; /* steps; progress.step of them have finished */
     rondo_progress progress;
@@ -95,9 +95,9 @@ static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
     return schedule_rate(&trainer->options, trainer->batch_schedule.steps_per_epoch, step);
 }
 
-static inline struct flight *trainer_flight(rondo_trainer *trainer, int64_t step)
+static inline struct in_flight_step *trainer_pending(rondo_trainer *trainer, int64_t step)
 {
-    return &trainer->flights[step % STEPS_IN_FLIGHT];
+    return &trainer->pending[step % STEPS_IN_FLIGHT];
 }
 
 static inline int64_t trainer_status_flag_bytes(const rondo_trainer *trainer)

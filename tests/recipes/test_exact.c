@@ -152,7 +152,7 @@ static void pretend_times(rondo_trainer *trainer)
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t step = trainer->started + 1 - STEPS_IN_FLIGHT;
     if (step >= 1)
-        trainer_flight(trainer, step)->times = (struct step_times){
+        trainer_pending(trainer, step)->times = (struct step_times){
             .spent[SPENT_ON_COMPUTE] =
                 (rank == trainer->batch_schedule.ranks - 1 ? 0.03F : 0.01F) *
                 (float)batch_schedule_share(&trainer->batch_schedule, step, rank).count};
