@@ -78,7 +78,7 @@ struct layer {
     bool gradient_in_place[LAYER_MAX_INPUTS];
     bool uses_moments;    /* of inputs[0], if their producer gives them */
     bool sparse_gradient; /* adding to the gradient of inputs[0] leaves some pixels untouched */
-    bool never_captured;  /* its passes read call->draw, or may not be fit for a CUDA graph */
+    bool never_captured;  /* its passes read call->rng_key, or may not be fit for a CUDA graph */
 
     /* Set by prepare. */
     struct device *device;
@@ -93,7 +93,7 @@ struct layer {
 };
 
 /* What a batch's random numbers depend on. Its sample i is sample first + i of the run's `step`. */
-struct draw {
+struct rng_key {
     uint64_t seed;
     int64_t step, first;
 };
@@ -127,7 +127,7 @@ struct pooled_gradient {
 /* One call's operands, all in device memory. For a reference, every real number is a double. */
 struct layer_call {
     int64_t batch; /* from 1 to the batch that was prepared */
-    struct draw draw;
+    struct rng_key rng_key;
     const void *inputs[LAYER_MAX_INPUTS];
     void *output;
     const void *parameters[LAYER_MAX_PARAMETERS];

@@ -85,7 +85,7 @@ static rondo_status build(rondo_network *network, const rondo_graph *graph,
                     INT32_MAX, settings->batch);
     if (settings->input_gradients && !settings->training)
         return FAIL(RONDO_ERROR_INPUT, "a network needs `training` to give `input_gradients`");
-    network->draw = (struct draw){
+    network->rng_key = (struct rng_key){
         settings->seed, 1, rondo_group_rank(network->context->group) * SAMPLES_BETWEEN_RANKS};
     TRY(graph_copy(graph, device->activations, &network->graph));
     TRY(list_ports(network));

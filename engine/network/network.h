@@ -30,7 +30,7 @@ struct rondo_network {
     int listed_count;
     struct program training, inference; /* all zeros until compiled */
 
-    struct draw draw;       /* of the next forward */
+    struct rng_key rng_key; /* of the next forward */
     struct batch forwarded; /* that backward may follow; its count is 0 if there is none */
 
     /* The step so far. */

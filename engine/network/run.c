@@ -181,11 +181,11 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
         return FAIL(RONDO_ERROR_INPUT,
                     "the gradients were all-reduced, so this step can take no more "
                     "batches; call rondo_network_update or rondo_network_clear");
-    struct batch batch = {.draw = network->draw};
+    struct batch batch = {.rng_key = network->rng_key};
     TRY(run_forward(network, true, inputs, input_count, outputs, output_count, &batch));
     network->forwarded = batch;
     network->forward_samples += batch.count;
-    network->draw.step++;
+    network->rng_key.step++;
     return RONDO_OK;
 }
 
@@ -255,7 +255,7 @@ rondo_status rondo_network_seek(rondo_network *network, int64_t step, int64_t sa
     if (step < 0 || step > INT64_MAX / 2 || sample < 0)
         return FAIL(RONDO_ERROR_INPUT, "there is no step %" PRId64 " with a sample %" PRId64, step,
                     sample);
-    network->draw.step = step;
-    network->draw.first = sample;
+    network->rng_key.step = step;
+    network->rng_key.first = sample;
     return RONDO_OK;
 }

@@ -134,7 +134,7 @@ struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct b
     part.inputs[0] = (const char *)batch->inputs[0] + first * prefetcher->sample_bytes;
     part.inputs[1] = (const char *)batch->inputs[1] + first * prefetcher->label_bytes;
     part.count = min64(count, batch->count - first);
-    part.draw.first += first;
+    part.rng_key.first += first;
     return part;
 }
 

@@ -57,7 +57,7 @@ struct slots {
 struct batch {
     const void *inputs[PROGRAM_INPUTS]; /* images, labels */
     int64_t count;
-    struct draw draw;
+    struct rng_key rng_key;
     const struct layer_shares *shares; /* for a program that does not replay; usually NULL */
 };
 

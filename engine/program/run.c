@@ -42,7 +42,7 @@ static rondo_status run_step(const struct program *program, const struct step *s
     const struct layer *layer = &step->operation->layer;
     struct layer_call call = {
         .batch = batch->count,
-        .draw = batch->draw,
+        .rng_key = batch->rng_key,
         .shares = batch->shares,
         .output = address(program, batch, step->output),
         .workspace = address(program, batch, step->workspace),

@@ -73,7 +73,7 @@ static rondo_status read_batch(rondo_trainer *trainer, int64_t step, int64_t fir
         error_keep(&trainer->local_error, status);
         batch->count = 0;
     }
-    batch->draw = (struct draw){trainer->options.seed, step, first};
+    batch->rng_key = (struct rng_key){trainer->options.seed, step, first};
     TRY(lap(trainer, SPENT_ON_INPUT));
     return current_pending(trainer)->profiled ? profile_note_read(trainer->profile, batch->count)
                                               : RONDO_OK;

@@ -24,8 +24,9 @@ static inline struct dropout_mask dropout_mask_of(const struct layer *layer,
     const struct dropout_config *config = (const struct dropout_config *)layer->config;
     const double probability = layer->training ? config->probability : 0;
     const struct dropout_mask mask = {
-        random_stream(call->draw.seed, RANDOM_DROPOUT, (uint64_t)call->draw.step, config->salt),
-        (uint64_t)call->draw.first * (uint64_t)shape_sample_elements(layer->output),
+        random_stream(call->rng_key.seed, RANDOM_DROPOUT, (uint64_t)call->rng_key.step,
+                      config->salt),
+        (uint64_t)call->rng_key.first * (uint64_t)shape_sample_elements(layer->output),
         (uint64_t)(probability * 0x1p64),
         (float)(1 / (1 - probability)),
     };

@@ -7,7 +7,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-static void draw(uint8_t *pixel, int64_t height, int64_t width, int label, struct random *random)
+static void rng_key(uint8_t *pixel, int64_t height, int64_t width, int label, struct random *random)
 {
     const int direction = label / PATTERN_CHANNELS, brightest = label % PATTERN_CHANNELS;
     const double angle = M_PI * direction * PATTERN_CHANNELS / PATTERN_CLASSES;
@@ -34,7 +34,7 @@ rondo_status patterns_write(const char *path, int64_t samples, int64_t height, i
     if (status == RONDO_OK) {
         for (int64_t i = 0; i < samples; i++) {
             labels[i] = (int32_t)(i % PATTERN_CLASSES);
-            draw(&images[i * sample_bytes], height, width, labels[i], &random);
+            rng_key(&images[i * sample_bytes], height, width, labels[i], &random);
         }
         const struct test_shard shard = {.samples = samples,
                                          .height = height,
