@@ -7,7 +7,7 @@
 #include <rondo/data.h>
 
 enum {
-    /* That of runs which rondo 0.1.0 began: JPEG at a reduced size in every view, black around
+    /* That of runs which rondo 0.1.0 began: JPEG at a reduced size in every transform, black around
      * every crop, 8 bits in all photos, an array's own channels, and a split that ignores the
      * classes. */
     READING_FORMAT_1 = 1,

@@ -11,7 +11,7 @@
 struct job {
     const rondo_dataset *dataset;
     struct sample_reader *reader;
-    const struct view *view;
+    const struct transform *transform;
     struct place place;
     unsigned augment; /* still to be applied */
     struct random random;
@@ -43,9 +43,10 @@ static rondo_status refuse_pixel(const struct job *job, const char *why)
 
 static rondo_status check_values(const struct job *job, struct image image, bool masked)
 {
-    const float limit = job->view->limit > 0 && job->dataset->reading.format != READING_FORMAT_1
-                            ? job->view->limit
-                            : FLT_MAX;
+    const float limit =
+        job->transform->limit > 0 && job->dataset->reading.format != READING_FORMAT_1
+            ? job->transform->limit
+            : FLT_MAX;
     if (masked ? image_exceeds(image, -limit, limit) : !image_is_within(image, limit))
         return refuse_pixel(
             job, image_exceeds(image, -FLT_MAX, FLT_MAX) || (!masked && !image_is_finite(image))
@@ -105,8 +106,8 @@ static rondo_status read_array(struct job *job)
     if (converts)
         TRY(convert_row(job, white, &whole));
     job->reader->decoded = whole;
-    job->reader->missing = decoding.packing && (job->view->fill || resizes(job))
-                               ? image_fill_missing(whole, job->view->fill)
+    job->reader->missing = decoding.packing && (job->transform->fill || resizes(job))
+                               ? image_fill_missing(whole, job->transform->fill)
                                : 0;
     if (!resizes(job))
         return RONDO_OK;
@@ -167,22 +168,22 @@ static void synthesise(int64_t sample, struct image image)
 }
 
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
-                         const struct view *view, void *pixels, int32_t *label)
+                         const struct transform *transform, void *pixels, int32_t *label)
 {
     struct job job = {
         .dataset = dataset,
         .reader = reader,
-        .view = view,
-        .augment = view->augment,
-        .random =
-            random_stream(view->seed, RANDOM_AUGMENT, (uint64_t)view->epoch, (uint64_t)sample),
+        .transform = transform,
+        .augment = transform->augment,
+        .random = random_stream(transform->seed, RANDOM_AUGMENT, (uint64_t)transform->epoch,
+                                (uint64_t)sample),
         .out = {dataset_shape(dataset), pixels},
     };
     const bool format_1 = dataset->reading.format == READING_FORMAT_1;
     reader->decoder.style = (struct photo_style){
         .upright = dataset_turns_upright(dataset),
         .unscaled = dataset->unscaled,
-        .reduced = format_1 || view->augment & RONDO_AUGMENT_RESIZED_CROP,
+        .reduced = format_1 || transform->augment & RONDO_AUGMENT_RESIZED_CROP,
     };
     if (dataset->store) {
         job.place = dataset_place(dataset, sample);
@@ -195,7 +196,8 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         synthesise(sample, job.out);
     }
     *label = dataset_label(dataset, sample);
-    augment_image(job.out, job.augment, view->fill, format_1 ? NULL : view->padding, &job.random);
+    augment_image(job.out, job.augment, transform->fill, format_1 ? NULL : transform->padding,
+                  &job.random);
     return RONDO_OK;
 }
 

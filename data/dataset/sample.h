@@ -5,8 +5,8 @@
 #include "data/dataset/state.h"
 #include "data/image/photo.h"
 
-/* With no augmentation, the view is evaluation's, and the seed and epoch do not matter. */
-struct view {
+/* With no augmentation, the transform is evaluation's, and the seed and epoch do not matter. */
+struct transform {
     unsigned augment;
     const float *fill;    /* [C], of erased and missing pixels; NULL: black and NaN */
     const float *padding; /* [C], around a crop; NULL: black */
@@ -25,7 +25,7 @@ struct sample_reader {
 };
 
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
-                         const struct view *view, void *pixels, int32_t *label);
+                         const struct transform *transform, void *pixels, int32_t *label);
 
 /* Sample `pick` of `picks`, one from each of equal stretches of the data; at random within it,
  * since data often repeats its classes. */

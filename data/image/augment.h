@@ -11,7 +11,7 @@ enum {
     CROP_PADDING = 4,
 };
 
-/* Evaluation's view: the centre, once the image is resized until `input` is 87.5% of it. */
+/* Evaluation's transform: the centre, once the image is resized until `input` is 87.5% of it. */
 struct box centre_box(struct image_shape image, struct image_shape input);
 
 /* RandomResizedCrop's choice. */

@@ -126,7 +126,7 @@ static rondo_status add_pick(struct look *look, int64_t sample)
     int32_t label = 0;
     look->reader.decoded = look->image;
     const rondo_status status =
-        sample_read(dataset, &look->reader, sample, &(struct view){.fill = look->mean},
+        sample_read(dataset, &look->reader, sample, &(struct transform){.fill = look->mean},
                     look->image.pixels, &label);
     if (status != RONDO_OK)
         return status == RONDO_ERROR_INPUT ? RONDO_OK : status;

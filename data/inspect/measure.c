@@ -26,7 +26,8 @@ static rondo_status read_pick(struct measurement *m, int64_t pick)
 {
     const int64_t sample = sample_pick(m->dataset->info.samples, m->images, pick);
     int32_t label = 0;
-    return sample_read(m->dataset, &m->reader, sample, &(struct view){0}, m->image.pixels, &label);
+    return sample_read(m->dataset, &m->reader, sample, &(struct transform){0}, m->image.pixels,
+                       &label);
 }
 
 static void add_image(const struct measurement *m, double *sums)

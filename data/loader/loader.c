@@ -33,7 +33,7 @@ struct slot {
 struct loader {
     const rondo_dataset *dataset;
     struct loader_options options;
-    float *fill, *padding, limit; /* for each view */
+    float *fill, *padding, limit; /* for each transform */
     pthread_t workers[MAX_WORKERS];
     int worker_count;
     struct loader_span last_read;
@@ -60,12 +60,12 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                     "%" PRId64 " samples from place %" PRId64
                     " were asked of %s, which has %" PRId64,
                     request->count, request->first, loader->dataset->info.path, samples);
-    const struct view view = {options->training ? options->augment : 0,
-                              loader->fill,
-                              loader->padding,
-                              loader->limit,
-                              options->seed,
-                              request->epoch};
+    const struct transform transform = {options->training ? options->augment : 0,
+                                        loader->fill,
+                                        loader->padding,
+                                        loader->limit,
+                                        options->seed,
+                                        request->epoch};
     const struct sampler sampler = sampler_make(
         samples, random_stream(options->seed, RANDOM_ORDER, (uint64_t)request->epoch, 0));
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
@@ -73,7 +73,7 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
         const int64_t place = request->first + i;
         const int64_t sample =
             options->training && options->shuffle ? sampler_at(&sampler, place) : place;
-        TRY(sample_read(loader->dataset, reader, sample, &view,
+        TRY(sample_read(loader->dataset, reader, sample, &transform,
                         (uint8_t *)request->images + i * bytes, &request->labels[i]));
     }
     return RONDO_OK;

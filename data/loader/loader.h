@@ -10,7 +10,7 @@
 struct loader;
 
 struct loader_options {
-    bool training; /* false: the files' order and evaluation's view of each image */
+    bool training; /* false: the files' order and evaluation's transform of each image */
     bool shuffle;
     unsigned augment; /* RONDO_AUGMENT_ bits */
     uint64_t seed;

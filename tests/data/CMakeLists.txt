@@ -15,7 +15,7 @@ function(data_test name)
 endfunction()
 
 data_test(loader RANKS 3)
-data_test(views)
+data_test(transforms)
 data_test(classes RANKS 2)
 data_test(layouts)
 data_test(values)

@@ -237,7 +237,7 @@ START_TEST(a_photo_in_memory_is_decoded_as_its_file_is)
     ck_ok(rondo_dataset_open_photos(&path, 1, HEIGHT, WIDTH, CHANNELS, NULL, &data));
     struct sample_reader reader = {0};
     uint8_t loaded[IMAGE_BYTES];
-    ck_ok(sample_read(data, &reader, 0, &(struct view){0}, loaded, &(int32_t){0}));
+    ck_ok(sample_read(data, &reader, 0, &(struct transform){0}, loaded, &(int32_t){0}));
     ck_assert_mem_eq(image, loaded, IMAGE_BYTES);
     sample_reader_free(&reader);
     rondo_dataset_close(data);
