@@ -1,11 +1,11 @@
 /* Buckets reduced by the ring. The CPU's are reduced where they lie. A GPU's go through staging
  * slots, which serves ranks that share a GPU and any MPI without CUDA.
  *
- * While the CPU computes, the pump keeps the ring turning. If the host program started MPI without
- * support for threads, the ring turns only when it is polled, between layers. */
+ * While the CPU computes, the progress thread keeps the ring turning. If the host program started
+ * MPI without support for threads, the ring turns only when it is polled, between layers. */
 #include "comm/collective.h"
 #include "comm/mpi_ring.h"
-#include "comm/pump.h"
+#include "comm/progress_thread.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -36,8 +36,8 @@ struct mpi_collective {
     struct event *all_back;
     int64_t started, staged, returned; /* how many buckets have come this far */
     struct ring ring;
-    struct pump pump;          /* hold it for all of the above */
-    struct kept_error failure; /* the pump's */
+    struct progress_thread progress_thread; /* hold it for all of the above */
+    struct kept_error failure;              /* the progress thread's */
     double seconds_polling;
     struct mpi_collective *abandoned_before;
 };
@@ -115,9 +115,9 @@ static enum turn take_turn(void *user)
 static rondo_status poll_buckets(struct collective *collective)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
-    if (self->pump.running) {
-        pump_hold(&self->pump);
-        pump_release(&self->pump, self->returned < self->started);
+    if (self->progress_thread.running) {
+        progress_thread_hold(&self->progress_thread);
+        progress_thread_release(&self->progress_thread, self->returned < self->started);
         return RONDO_OK;
     }
     if (self->returned == self->started)
@@ -132,12 +132,12 @@ static rondo_status start(struct collective *collective, struct bucket bucket)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    pump_hold(&self->pump);
+    progress_thread_hold(&self->progress_thread);
     struct queued *queued = &self->queue[self->started++];
     queued->bucket = bucket;
     if (!self->stages)
         ring_add(&self->ring, bucket.data, bucket.count, bucket.wire);
-    pump_release(&self->pump, false);
+    progress_thread_release(&self->progress_thread, false);
     return device->ops->event_record(device, queued->written, STREAM_COMPUTE);
 }
 
@@ -157,9 +157,9 @@ static rondo_status finish(struct collective *collective)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    pump_hold(&self->pump);
+    progress_thread_hold(&self->progress_thread);
     const rondo_status status = await_sums(self);
-    pump_release(&self->pump, false);
+    progress_thread_release(&self->progress_thread, false);
     TRY(status);
     TRY(device->ops->event_record(device, self->all_back, STREAM_COMM));
     return device->ops->stream_wait(device, STREAM_COMPUTE, self->all_back);
@@ -168,8 +168,10 @@ static rondo_status finish(struct collective *collective)
 static double borrowed_seconds(const struct collective *collective, bool has_spare_core)
 {
     const struct mpi_collective *self = (const struct mpi_collective *)collective;
-    return self->stages ? 0
-                        : self->seconds_polling + (has_spare_core ? 0 : pump_seconds(&self->pump));
+    return self->stages
+               ? 0
+               : self->seconds_polling +
+                     (has_spare_core ? 0 : progress_thread_seconds(&self->progress_thread));
 }
 
 /* Its messages stay posted, and would be taken for those of the group's next ring. */
@@ -186,7 +188,7 @@ static bool close_collective(struct collective *collective, bool abandon)
 {
     struct mpi_collective *self = (struct mpi_collective *)collective;
     struct device *device = self->options.device;
-    pump_stop(&self->pump);
+    progress_thread_stop(&self->progress_thread);
     if (self->ring.reduced < self->ring.added) {
         abandon_ring(self);
         return !self->stages;
@@ -225,7 +227,7 @@ static rondo_status prepare(struct mpi_collective *self)
     int threading = MPI_THREAD_SINGLE;
     TRY(MPI_CALL(MPI_Query_thread, &threading));
     return !self->stages && threading >= MPI_THREAD_SERIALIZED
-               ? pump_start(&self->pump, take_turn, self)
+               ? progress_thread_start(&self->progress_thread, take_turn, self)
                : RONDO_OK;
 }
 

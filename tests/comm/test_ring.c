@@ -1,4 +1,5 @@
-/* Buckets over MPI on the CPU, with the pump or, under RONDO_TEST_MPI_FUNNELED, by polling. */
+/* Buckets over MPI on the CPU, with the progress thread or, under RONDO_TEST_MPI_FUNNELED, by
+ * polling. */
 #include "comm/buckets.h"
 #include "core/random.h"
 #include "tests/support/test.h"
@@ -95,7 +96,7 @@ START_TEST(a_bucket_may_have_more_pieces_than_there_are_lanes)
 }
 END_TEST
 
-/* Backward stands still here. With the pump, nothing at all is called meanwhile. */
+/* Backward stands still here. With the progress thread, nothing at all is called meanwhile. */
 START_TEST(sums_advance_during_backward)
 {
     const int64_t count = 1 << 18, offered = count / 2;
