@@ -3,7 +3,7 @@
 #ifndef CORE_DEVICE_H
 #define CORE_DEVICE_H
 
-#include "core/pulse.h"
+#include "core/heartbeat.h"
 #include "core/tensor.h"
 #include "util/status.h"
 
@@ -92,7 +92,7 @@ struct device {
     uint32_t disqualified;       /* a bit for each convolution candidate that must not run */
     char warning[MESSAGE_BYTES]; /* the last about its kernels, for group_relay_warning */
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
-    struct pulse pulse;  /* beats with each batch that it is given */
+    struct heartbeat heartbeat; /* beats with each batch that it is given */
 };
 
 /* What librondo-cuda.so exports, under the name rondo_cuda_module. */

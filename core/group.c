@@ -50,7 +50,7 @@ rondo_status group_keep_waiting(rondo_group *group, double since, double timeout
 {
     if (rondo_group_size(group) == 1)
         return RONDO_OK;
-    pulse_beat(&group->waiting);
+    heartbeat_tick(&group->waiting);
     return group->ops->keep_waiting(group, since, timeout);
 }
 

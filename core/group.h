@@ -4,7 +4,7 @@
 #ifndef CORE_GROUP_H
 #define CORE_GROUP_H
 
-#include "core/pulse.h"
+#include "core/heartbeat.h"
 #include "util/status.h"
 
 struct group_ops {
@@ -20,7 +20,7 @@ struct rondo_group {
     int host;                   /* the lowest rank on this host, which stands for it */
     int local_rank, local_size; /* among the ranks on this host */
     double timeout;             /* seconds that an exchange may wait; infinite at first */
-    struct pulse waiting;       /* beats while this rank polls for the others */
+    struct heartbeat waiting;   /* beats while this rank polls for the others */
 };
 
 int group_host(const rondo_group *group);

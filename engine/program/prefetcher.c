@@ -112,7 +112,7 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
     device->ops->range_begin("input");
     const rondo_status status = loader_wait(prefetcher->loader);
     device->ops->range_end();
-    pulse_beat(&device->pulse);
+    heartbeat_tick(&device->heartbeat);
     const int64_t index = prefetcher->delivered++;
     TRY(status);
     const struct loader_request *request = &prefetcher->slots[index % PREFETCHER_SLOTS].request;

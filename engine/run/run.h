@@ -12,7 +12,7 @@ struct watchdog {
     struct ticker ticker;
     _Atomic enum run_phase phase;
     _Atomic int64_t step;
-    int64_t pulse; /* as last seen */
+    int64_t heartbeat; /* as last seen */
     int still_ticks;
 };
 

@@ -38,10 +38,10 @@ static bool look(void *user)
     struct run *run = user;
     struct watchdog *watchdog = &run->watchdog;
     const rondo_group *group = run->context->group;
-    const int64_t pulse =
-        pulse_count(&run->context->device->pulse) + (group ? pulse_count(&group->waiting) : 0);
-    watchdog->still_ticks = pulse == watchdog->pulse ? watchdog->still_ticks + 1 : 0;
-    watchdog->pulse = pulse;
+    const int64_t heartbeat = heartbeat_count(&run->context->device->heartbeat) +
+                              (group ? heartbeat_count(&group->waiting) : 0);
+    watchdog->still_ticks = heartbeat == watchdog->heartbeat ? watchdog->still_ticks + 1 : 0;
+    watchdog->heartbeat = heartbeat;
     /* The stall began up to a tick before the first still one. */
     if ((watchdog->still_ticks + 2) * tick_seconds(run) < run->trainer->options.timeout)
         return true;
@@ -60,5 +60,5 @@ void watchdog_note(struct run *run, enum run_phase phase, int64_t step)
 {
     run->watchdog.phase = phase;
     run->watchdog.step = step;
-    pulse_beat(&run->context->device->pulse);
+    heartbeat_tick(&run->context->device->heartbeat);
 }

@@ -227,7 +227,7 @@ rondo_status conv_search(const struct conv_task *task, struct conv_choices *choi
     const rondo_status status = run_search(&search);
     *choices = best_entries(&search);
     close_search(&search);
-    pulse_beat(&task->problem.device->pulse);
+    heartbeat_tick(&task->problem.device->heartbeat);
     return status;
 }
 

@@ -106,7 +106,7 @@ static void compile(struct device *device, const struct cudnn_convolution *convo
     rondo_log(RONDO_LOG_DEBUG, "cuDNN took %.1f s over a fused %s: %s", seconds,
               conv_pass_name(convolution->pass),
               status == RONDO_OK ? "compiled" : rondo_error_message());
-    pulse_beat(&device->pulse);
+    heartbeat_tick(&device->heartbeat);
 }
 
 static rondo_status add_entry(struct device *device, const struct cudnn_convolution *convolution,
