@@ -1,4 +1,4 @@
-/* Ranks that wait for a stalled one name it themselves, a little sooner; see comm/mpi_roll_call.c.
+/* Ranks that wait for a stalled one name it themselves, a little sooner; see comm/mpi_stragglers.c.
  * This thread is for when nobody waits: one rank alone, or all of them stuck on one file system. */
 #include "engine/run/run.h"
 

@@ -13,7 +13,8 @@
 
 enum { MOST_NAMED = 4 };
 
-/* The roll call takes one such stretch at the end of the timeout, and ending the job another. */
+/* Straggler detection takes one such stretch at the end of the timeout, and ending the job
+ * another. */
 static double listening_seconds(double timeout)
 {
     return fmin(timeout / 8, 5);
