@@ -1,6 +1,6 @@
 #include "serve/workers/mpi_links.h"
 
-#include "serve/workers/bell.h"
+#include "serve/workers/doorbell.h"
 
 #include <mpi.h>
 #include <poll.h>
@@ -9,25 +9,25 @@
 enum { IMAGES_TAG, LOGITS_TAG, FAILURE_TAG, PROFILE_TAG };
 
 /* MPI moves a message only while both ends poll. So a sender polls until its message has gone, and
- * rings the receiver's bell each time. A receiver whose bell is out of reach polls too. Polls come
- * at an eighth of the time since the latest message, within these bounds. */
+ * rings the receiver's doorbell each time. A receiver whose doorbell is out of reach polls too.
+ * Polls come at an eighth of the time since the latest message, within these bounds. */
 static const double shortest_nap = 20e-6, longest_nap = 1e-3;
 
-/* A rank that waits for its bell still makes sure this often. */
-static const double nap_with_bell = 0.05;
+/* A rank that waits for its doorbell still makes sure this often. */
+static const double nap_with_doorbell = 0.05;
 
 struct link {
-    uint64_t bell_name;
-    bool rings; /* each end can reach the other's bell */
+    uint64_t doorbell_name;
+    bool rings; /* each end can reach the other's doorbell */
     MPI_Request sending, receiving;
-    double sent_at, next_poll; /* the second is for a receiver that has a bell */
+    double sent_at, next_poll; /* the second is for a receiver that has a doorbell */
 };
 
 struct links {
     rondo_group *group;
     MPI_Comm communicator;
     int rank, ranks;
-    struct bell bell;
+    struct doorbell doorbell;
     struct link *to;                 /* [ranks] */
     struct worker_profile *profiles; /* [ranks] */
 };
@@ -35,13 +35,13 @@ struct links {
 static void meet(struct links *links, int rank)
 {
     struct link *link = &links->to[rank];
-    MPI_Sendrecv(&links->bell.name, 1, MPI_UINT64_T, rank, PROFILE_TAG, &link->bell_name, 1,
+    MPI_Sendrecv(&links->doorbell.name, 1, MPI_UINT64_T, rank, PROFILE_TAG, &link->doorbell_name, 1,
                  MPI_UINT64_T, rank, PROFILE_TAG, links->communicator, MPI_STATUS_IGNORE);
-    int reaches = bell_ring(links->bell, link->bell_name), is_reached = 0;
+    int reaches = doorbell_ring(links->doorbell, link->doorbell_name), is_reached = 0;
     MPI_Sendrecv(&reaches, 1, MPI_INT, rank, PROFILE_TAG, &is_reached, 1, MPI_INT, rank,
                  PROFILE_TAG, links->communicator, MPI_STATUS_IGNORE);
     link->rings = reaches && is_reached;
-    bell_heard(links->bell);
+    doorbell_heard(links->doorbell);
 }
 
 rondo_status links_open(rondo_group *group, struct links **result)
@@ -58,12 +58,13 @@ rondo_status links_open(rondo_group *group, struct links **result)
         free(profiles);
         return status;
     }
-    *links = (struct links){.group = group,
-                            .rank = rondo_group_rank(group),
-                            .ranks = ranks,
-                            .bell = ranks > 1 ? bell_open() : (struct bell){.socket = -1},
-                            .to = to,
-                            .profiles = profiles};
+    *links =
+        (struct links){.group = group,
+                       .rank = rondo_group_rank(group),
+                       .ranks = ranks,
+                       .doorbell = ranks > 1 ? doorbell_open() : (struct doorbell){.socket = -1},
+                       .to = to,
+                       .profiles = profiles};
     if (ranks > 1) /* a process that runs alone may not have started MPI */
         MPI_Comm_dup(MPI_COMM_WORLD, &links->communicator);
     for (int rank = 0; rank < ranks; rank++) {
@@ -81,7 +82,7 @@ void links_close(struct links *links)
         return;
     if (links->ranks > 1)
         MPI_Comm_free(&links->communicator);
-    bell_close(links->bell);
+    doorbell_close(links->doorbell);
     for (int rank = 1; rank < links->ranks; rank++)
         free(links->profiles[rank].seconds);
     free(links->profiles);
@@ -129,7 +130,7 @@ static bool has_sent(struct links *links, struct link *link)
         return true;
     const bool sent = is_complete(&link->sending, MPI_STATUS_IGNORE);
     if (link->rings)
-        bell_ring(links->bell, link->bell_name);
+        doorbell_ring(links->doorbell, link->doorbell_name);
     return sent;
 }
 
@@ -154,13 +155,13 @@ static bool has_received(struct links *links, int rank, MPI_Status *status)
     const double now = clock_seconds();
     if (!has_sent(links, link) || (link->rings && now < link->next_poll))
         return false;
-    link->next_poll = now + nap_with_bell;
+    link->next_poll = now + nap_with_doorbell;
     return is_complete(&link->receiving, status);
 }
 
 void links_listen(struct links *links)
 {
-    if (links->bell.socket < 0 || !bell_heard(links->bell))
+    if (links->doorbell.socket < 0 || !doorbell_heard(links->doorbell))
         return;
     for (int rank = 0; rank < links->ranks; rank++)
         links->to[rank].next_poll = 0;
@@ -168,13 +169,13 @@ void links_listen(struct links *links)
 
 int links_descriptor(const struct links *links)
 {
-    return links->bell.socket;
+    return links->doorbell.socket;
 }
 
 double links_nap(const struct links *links)
 {
     const double now = clock_seconds();
-    double nap = nap_with_bell;
+    double nap = nap_with_doorbell;
     for (const struct link *link = links->to; link < links->to + links->ranks; link++) {
         if (link->sending != MPI_REQUEST_NULL ||
             (link->receiving != MPI_REQUEST_NULL && !link->rings))
@@ -186,7 +187,7 @@ double links_nap(const struct links *links)
 static void take_nap(struct links *links)
 {
     const struct timespec nap = as_timespec(links_nap(links));
-    ppoll(&(struct pollfd){links->bell.socket, POLLIN, 0}, 1, &nap, NULL);
+    ppoll(&(struct pollfd){links->doorbell.socket, POLLIN, 0}, 1, &nap, NULL);
     links_listen(links);
 }
 

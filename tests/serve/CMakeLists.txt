@@ -35,7 +35,7 @@ endif()
 
 add_executable(rondo-faulty faulty_predictor.c)
 target_link_libraries(rondo-faulty PRIVATE rondo_cli_objects rondo_serve rondo_internal)
-target_link_options(rondo-faulty PRIVATE -Wl,--wrap=rondo_predictor_run,--wrap=bell_ring)
+target_link_options(rondo-faulty PRIVATE -Wl,--wrap=rondo_predictor_run,--wrap=doorbell_ring)
 
 server_test(answers test_serve_answers rondo_cli)
 server_test(limits test_serve_limits rondo_cli ALONE)

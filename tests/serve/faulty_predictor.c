@@ -1,7 +1,7 @@
 /* Linked into the command in place of rondo_predictor_run. An image that begins with a mark and a
- * rank's digit, such as "hang1", brings that fault on that rank. With NO_BELLS set, the ranks
+ * rank's digit, such as "hang1", brings that fault on that rank. With NO_DOORBELLS set, the ranks
  * cannot wake each other, as when they are on different hosts. */
-#include "serve/workers/bell.h"
+#include "serve/workers/doorbell.h"
 
 #include <signal.h>
 #include <stdlib.h>
@@ -15,12 +15,12 @@ rondo_status __real_rondo_predictor_run(rondo_predictor *predictor, const void *
 rondo_status __wrap_rondo_predictor_run(rondo_predictor *predictor, const void *images,
                                         int64_t count, float *logits);
 
-bool __real_bell_ring(struct bell mine, uint64_t name);
-bool __wrap_bell_ring(struct bell mine, uint64_t name);
+bool __real_doorbell_ring(struct doorbell mine, uint64_t name);
+bool __wrap_doorbell_ring(struct doorbell mine, uint64_t name);
 
-bool __wrap_bell_ring(struct bell mine, uint64_t name)
+bool __wrap_doorbell_ring(struct doorbell mine, uint64_t name)
 {
-    return !getenv("NO_BELLS") && __real_bell_ring(mine, name);
+    return !getenv("NO_BELLS") && __real_doorbell_ring(mine, name);
 }
 
 static bool is_marked(const char *image, const char *mark)
