@@ -70,8 +70,8 @@ static void write_config(const struct server *server, FILE *out)
 {
     const rondo_model_info *model = server->served.info;
     double max_wait = 0;
-    for (int i = 0; i < server->crew.size; i++)
-        max_wait = fmax(max_wait, server->crew.profiles[i].max_wait);
+    for (int i = 0; i < server->pool.size; i++)
+        max_wait = fmax(max_wait, server->pool.profiles[i].max_wait);
     fputs("{\"name\":", out);
     write_json_string(out, server->served.name);
     fprintf(out,

@@ -62,13 +62,14 @@ static rondo_status prepare_worker(struct post *post, rondo_model *model, rondo_
 static rondo_status lead(struct post *post, rondo_group *group, const struct serve_hooks *hooks)
 {
     struct server *server = &post->server;
-    server->crew.size = rondo_group_size(group);
-    server->crew.links = post->links;
-    const rondo_status opened = crew_open(&server->crew, post->predictor, server->served.info);
+    server->pool.size = rondo_group_size(group);
+    server->pool.links = post->links;
+    const rondo_status opened =
+        worker_pool_open(&server->pool, post->predictor, server->served.info);
     TRY(rondo_group_agree(group, opened));
     TRY(opened);
     const rondo_status status = server_run(server, hooks);
-    TRY(crew_close(&server->crew));
+    TRY(worker_pool_close(&server->pool));
     return status;
 }
 
@@ -79,7 +80,7 @@ static rondo_status take_part(struct post *post, rondo_model *model, rondo_group
     TRY(rondo_group_agree(group, leads ? start_listening(&post->server) : RONDO_OK));
     TRY(rondo_group_agree(group, prepare_worker(post, model, group)));
     TRY(links_open(group, &post->links));
-    TRY(links_gather_profiles(post->links, &post->profile, &post->server.crew.profiles));
+    TRY(links_gather_profiles(post->links, &post->profile, &post->server.pool.profiles));
     if (leads)
         return lead(post, group, hooks);
     TRY(rondo_group_agree(group, RONDO_OK));

@@ -10,7 +10,7 @@ enum { SHORTEST_QUEUE = 256, QUEUED_BATCHES = 4 }; /* by default: requests, and 
 
 static void take_answer(struct server *server, int index)
 {
-    const struct batch *batch = &server->crew.members[index].batch;
+    const struct batch *batch = &server->pool.members[index].batch;
     const struct worker *worker = &server->scheduler.workers[index];
     if (batch->failed) {
         rondo_log(RONDO_LOG_WARNING, "the worker of rank %d has failed, and gets no more work: %s",
@@ -28,14 +28,14 @@ static void take_answer(struct server *server, int index)
 
 static void start_batch(struct server *server, int index)
 {
-    const struct batch *batch = &server->crew.members[index].batch;
+    const struct batch *batch = &server->pool.members[index].batch;
     const struct worker *worker = &server->scheduler.workers[index];
     const int64_t count = scheduler_start(&server->scheduler, index);
     for (int64_t i = 0; i < count; i++)
         memcpy(batch->images + i * batch->image_bytes, inference_image(worker->batch[i]),
                (size_t)batch->image_bytes);
     if (count > 0)
-        crew_send(&server->crew, index, count);
+        worker_pool_send(&server->pool, index, count);
 }
 
 /* Workers get their next batches before the replies to their last are written. Rank 0's comes last,
@@ -44,7 +44,7 @@ static void dispatch(struct server *server)
 {
     const double now = clock_seconds();
     scheduler_review(&server->scheduler, now);
-    for (int i = server->crew.size - 1; i >= 0; i--) {
+    for (int i = server->pool.size - 1; i >= 0; i--) {
         const struct worker *worker = &server->scheduler.workers[i];
         if (worker->stalled && worker->stalled_at == now)
             rondo_log(RONDO_LOG_WARNING,
@@ -59,11 +59,11 @@ static void dispatch(struct server *server)
 
 static void take_turn(struct server *server)
 {
-    crew_wait(&server->crew, http_descriptor(server->http), server->listener.events,
-              fmin(http_next_run(server->http, clock_seconds()),
-                   scheduler_next_review(&server->scheduler)));
-    for (int i = 0; i < server->crew.size; i++) {
-        if (crew_has_answered(&server->crew, i))
+    worker_pool_wait(&server->pool, http_descriptor(server->http), server->listener.events,
+                     fmin(http_next_run(server->http, clock_seconds()),
+                          scheduler_next_review(&server->scheduler)));
+    for (int i = 0; i < server->pool.size; i++) {
+        if (worker_pool_has_answered(&server->pool, i))
             take_answer(server, i);
     }
     chores_collect(server->chores);
@@ -73,35 +73,35 @@ static void take_turn(struct server *server)
 
 static const char *reason_to_stop(const struct server *server, const struct serve_hooks *hooks)
 {
-    for (int i = 0; i < server->crew.size; i++) {
+    for (int i = 0; i < server->pool.size; i++) {
         if (!server->scheduler.workers[i].retired)
             return hooks->stop_reason();
     }
     return "every worker has failed";
 }
 
-static int64_t default_queue(const struct crew *crew)
+static int64_t default_queue(const struct worker_pool *pool)
 {
     int64_t images = 0;
-    for (int i = 0; i < crew->size; i++)
-        images += QUEUED_BATCHES * crew->profiles[i].max_batch;
+    for (int i = 0; i < pool->size; i++)
+        images += QUEUED_BATCHES * pool->profiles[i].max_batch;
     return images > SHORTEST_QUEUE ? images : SHORTEST_QUEUE;
 }
 
 static rondo_status open_and_serve(struct server *server, const struct serve_hooks *hooks)
 {
     struct serve_options *options = &server->options;
-    const struct crew *crew = &server->crew;
+    const struct worker_pool *pool = &server->pool;
     if (options->max_queue == 0)
-        options->max_queue = default_queue(crew);
-    TRY(scheduler_open(&server->scheduler, crew->profiles, crew->size, options->dispatch,
+        options->max_queue = default_queue(pool);
+    TRY(scheduler_open(&server->scheduler, pool->profiles, pool->size, options->dispatch,
                        options->queue_timeout, clock_seconds()));
-    TRY(chores_open(crew->wake, &server->chores));
+    TRY(chores_open(pool->wake, &server->chores));
     threads_put_first();
     const struct http_handler handler = {routes_handle, inference_cancel, server};
     TRY(http_start(&server->listener, options, handler, &server->http));
-    const struct serve_summary summary = {server->listener.url, server->listener.port, crew->size,
-                                          crew->profiles};
+    const struct serve_summary summary = {server->listener.url, server->listener.port, pool->size,
+                                          pool->profiles};
     TRY(hooks->ready(&summary, hooks->user));
 
     const char *reason = NULL;

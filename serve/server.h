@@ -6,7 +6,7 @@
 #include "serve/http/http.h"
 #include "serve/metrics.h"
 #include "serve/protocol/response.h"
-#include "serve/workers/crew.h"
+#include "serve/workers/pool.h"
 
 struct server {
     struct serve_options options; /* with max_queue settled */
@@ -17,13 +17,14 @@ struct server {
     struct http *http;
     struct chores *chores;
     struct scheduler scheduler;
-    struct crew crew;
+    struct worker_pool pool;
 
     int64_t queued[PRIORITIES]; /* requests that are accepted and not yet answered */
     struct metrics metrics;
 };
 
-/* With the listener and the crew open. Serves until a stop, or until every worker has failed. */
+/* With the listener and the worker pool open. Serves until a stop, or until every worker has
+ * failed. */
 rondo_status server_run(struct server *server, const struct serve_hooks *hooks);
 
 /* routes.c: the handler of every request. `user` is the server. */

@@ -15,7 +15,7 @@ static double one_image(const struct imagined_worker *worker)
     return worker->fixed_seconds + worker->image_seconds;
 }
 
-static struct scenario crew_of(int count, struct imagined_worker worker)
+static struct scenario worker_pool_of(int count, struct imagined_worker worker)
 {
     struct scenario scenario = {.seconds = 100};
     for (int i = 0; i < count; i++)
@@ -71,7 +71,7 @@ END_TEST
 
 START_TEST(a_lone_request_does_not_wait_for_company)
 {
-    struct scenario scenario = crew_of(1, kinds[_i]);
+    struct scenario scenario = worker_pool_of(1, kinds[_i]);
     scenario.seconds = 1000;
     scenario.traffic[PRIORITY_NORMAL].rate = 0.1;
     ck_assert_double_le(simulate(&scenario).of[PRIORITY_NORMAL].p95, 1.03 * one_image(&kinds[_i]));
@@ -82,7 +82,7 @@ END_TEST
 
 START_TEST(no_request_expires_while_its_batch_waits_to_fill)
 {
-    struct scenario scenario = crew_of(1, kinds[0]);
+    struct scenario scenario = worker_pool_of(1, kinds[0]);
     scenario.fixed_wait = 5;
     scenario.traffic[PRIORITY_NORMAL] = (struct traffic){.rate = 1, .timeout = 0.1};
     const struct priority_results results = simulate(&scenario).of[PRIORITY_NORMAL];
@@ -105,7 +105,7 @@ static double highest_rate_within(struct scenario scenario, double p95)
 START_TEST(it_bears_more_than_no_batching_or_a_fixed_large_batch)
 {
     const double p95 = 8 * one_image(&kinds[_i]);
-    struct scenario own = crew_of(1, kinds[_i]), off = own, fixed = own;
+    struct scenario own = worker_pool_of(1, kinds[_i]), off = own, fixed = own;
     off.workers[0].max_batch = 1;
     fixed.workers[0].max_batch = MOST_BATCH;
     fixed.fixed_wait = p95 / 2;
@@ -123,7 +123,7 @@ static double load_gap(const struct results *results)
 START_TEST(a_worker_at_half_speed_carries_the_same_load)
 {
     static const double rates[] = {75, 120};
-    struct scenario scenario = crew_of(2, kinds[0]);
+    struct scenario scenario = worker_pool_of(2, kinds[0]);
     scenario.workers[1].slowdown = 2;
     scenario.traffic[PRIORITY_NORMAL].rate = rates[_i];
     const struct results shared = simulate(&scenario);
@@ -139,7 +139,7 @@ END_TEST
 
 START_TEST(a_worker_that_has_recovered_is_used_again)
 {
-    struct scenario scenario = crew_of(2, kinds[0]);
+    struct scenario scenario = worker_pool_of(2, kinds[0]);
     scenario.workers[0].slowdown = 9;
     scenario.workers[0].slow_until = 20;
     scenario.workers[1].image_seconds *= 2;
@@ -151,10 +151,10 @@ END_TEST
 
 START_TEST(high_priority_is_at_most_twice_as_slow_under_overload)
 {
-    static const int crews[] = {1, 2, 8};
+    static const int worker_pools[] = {1, 2, 8};
     const struct imagined_worker *kind = &kinds[_i % 2];
-    const int count = crews[_i / 2];
-    struct scenario scenario = crew_of(count, *kind);
+    const int count = worker_pools[_i / 2];
+    struct scenario scenario = worker_pool_of(count, *kind);
     scenario.seconds = 300.0 / count;
     scenario.traffic[PRIORITY_HIGH].rate = 0.05 * count / one_image(kind);
     const double alone = simulate(&scenario).of[PRIORITY_HIGH].p95;
@@ -169,7 +169,7 @@ END_TEST
 
 START_TEST(no_priority_starves)
 {
-    struct scenario scenario = crew_of(2, kinds[0]);
+    struct scenario scenario = worker_pool_of(2, kinds[0]);
     for (int priority = 0; priority < PRIORITIES; priority++)
         scenario.traffic[priority].rate = 400;
     const struct results flood = simulate(&scenario);
@@ -185,7 +185,7 @@ END_TEST
 
 START_TEST(the_others_take_over_from_a_worker_that_stalls)
 {
-    struct scenario scenario = crew_of(2, kinds[0]);
+    struct scenario scenario = worker_pool_of(2, kinds[0]);
     scenario.dispatch = _i;
     scenario.workers[0].stall_from = 10;
     scenario.workers[0].stall_until = 60;
@@ -200,7 +200,7 @@ END_TEST
 
 START_TEST(requests_outlast_a_short_stall_of_every_worker_but_not_a_long_one)
 {
-    struct scenario scenario = crew_of(1, kinds[0]);
+    struct scenario scenario = worker_pool_of(1, kinds[0]);
     scenario.workers[0].stall_until = SIMULATED_PATIENCE - 1;
     scenario.traffic[PRIORITY_NORMAL].rate = 2;
     ck_assert_int_eq(simulate(&scenario).of[PRIORITY_NORMAL].outcomes[JOB_STRANDED], 0);
