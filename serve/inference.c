@@ -16,7 +16,7 @@ struct inference {
     struct server *server;
     struct exchange *exchange;
     struct request request;
-    struct chore chore;
+    struct pool_task pool_task;
     bool scheduled; /* the scheduler has the job */
     double times[STAGES + 1];
 
@@ -53,9 +53,9 @@ static void perform(struct inference *inference, bool is_short, void (*work)(voi
         then(inference);
         return;
     }
-    inference->chore = (struct chore){
+    inference->pool_task = (struct pool_task){
         .priority = inference->job.priority, .work = work, .then = then, .subject = inference};
-    chores_add(inference->server->chores, &inference->chore);
+    thread_pool_add(inference->server->thread_pool, &inference->pool_task);
 }
 
 static void prepare_pixels(void *subject)

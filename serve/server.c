@@ -66,7 +66,7 @@ static void take_turn(struct server *server)
         if (worker_pool_has_answered(&server->pool, i))
             take_answer(server, i);
     }
-    chores_collect(server->chores);
+    thread_pool_collect(server->thread_pool);
     http_run(server->http); /* first, since what has just come may be urgent */
     dispatch(server);
 }
@@ -96,7 +96,7 @@ static rondo_status open_and_serve(struct server *server, const struct serve_hoo
         options->max_queue = default_queue(pool);
     TRY(scheduler_open(&server->scheduler, pool->profiles, pool->size, options->dispatch,
                        options->queue_timeout, clock_seconds()));
-    TRY(chores_open(pool->wake, &server->chores));
+    TRY(thread_pool_open(pool->wake, &server->thread_pool));
     threads_put_first();
     const struct http_handler handler = {routes_handle, inference_cancel, server};
     TRY(http_start(&server->listener, options, handler, &server->http));
@@ -121,7 +121,7 @@ rondo_status server_run(struct server *server, const struct serve_hooks *hooks)
 {
     const rondo_status status = open_and_serve(server, hooks);
     http_stop(server->http);
-    chores_close(server->chores);
+    thread_pool_close(server->thread_pool);
     scheduler_close(&server->scheduler);
     return status;
 }

@@ -2,10 +2,10 @@
 #ifndef SERVE_SERVER_H
 #define SERVE_SERVER_H
 
-#include "serve/chores.h"
 #include "serve/http/http.h"
 #include "serve/metrics.h"
 #include "serve/protocol/response.h"
+#include "serve/thread_pool.h"
 #include "serve/workers/pool.h"
 
 struct server {
@@ -15,7 +15,7 @@ struct server {
 
     struct listener listener;
     struct http *http;
-    struct chores *chores;
+    struct thread_pool *thread_pool;
     struct scheduler scheduler;
     struct worker_pool pool;
 

@@ -1,29 +1,29 @@
 /* Threads for what would hold up the main one: reading numbers, decoding photos, and writing long
  * replies. Only the main thread calls these functions. */
-#ifndef SERVE_CHORES_H
-#define SERVE_CHORES_H
+#ifndef SERVE_THREAD_POOL_H
+#define SERVE_THREAD_POOL_H
 
 #include "serve/schedule/scheduler.h"
 
-struct chore {
-    TAILQ_ENTRY(chore) link;
+struct pool_task {
+    TAILQ_ENTRY(pool_task) link;
     enum priority priority;
     void (*work)(void *subject); /* on any thread */
     void (*then)(void *subject); /* afterwards, on the main one */
     void *subject;
 };
 
-struct chores;
+struct thread_pool;
 
 /* They add to the eventfd `wake` whenever one is done. Close them also after a failure. */
-rondo_status chores_open(int wake, struct chores **result);
+rondo_status thread_pool_open(int wake, struct thread_pool **result);
 
 /* Only when none is left. Takes NULL. */
-void chores_close(struct chores *chores);
+void thread_pool_close(struct thread_pool *thread_pool);
 
-void chores_add(struct chores *chores, struct chore *chore);
+void thread_pool_add(struct thread_pool *thread_pool, struct pool_task *pool_task);
 
 /* Calls `then` of those that are done. */
-void chores_collect(struct chores *chores);
+void thread_pool_collect(struct thread_pool *thread_pool);
 
 #endif
