@@ -2,7 +2,7 @@
 #ifndef DATA_PACK_JOB_H
 #define DATA_PACK_JOB_H
 
-#include "core/os/claim.h"
+#include "core/os/lease.h"
 #include "data/pack/source.h"
 #include "data/pack/writer.h"
 
@@ -14,7 +14,7 @@ struct pack_job {
     rondo_pack_progress progress; /* of all ranks, as of the last round */
     struct names skipped;         /* by this rank: what was wrong with each */
     char *drafts;                 /* the hidden folder in which shards wait for each other */
-    struct claim claim;           /* rank 0's, on the output folder */
+    struct lease lease;           /* rank 0's, on the output folder */
     bool made_out, told_of_alpha;
 };
 

@@ -67,7 +67,7 @@ rondo_status output_prepare(struct pack_job *job)
 {
     job->made_out = access(job->options->out, F_OK) != 0;
     TRY(make_folders(job->options->out));
-    TRY(claim_take(job->options->out, CLAIM_LEASE_SECONDS, &job->claim));
+    TRY(lease_take(job->options->out, LEASE_SECONDS, &job->lease));
     TRY(for_each_file(job->options, check_file));
     remove_drafts(job->drafts); /* of a pack that was killed */
     return make_folders(job->drafts);
@@ -75,7 +75,7 @@ rondo_status output_prepare(struct pack_job *job)
 
 rondo_status output_publish(const struct pack_job *job)
 {
-    TRY(claim_check(&job->claim));
+    TRY(lease_check(&job->lease));
     TRY(for_each_file(job->options, check_file));
     TRY(for_each_file(job->options, remove_if_shard));
     for (int64_t i = 0; i < job->shards; i++) {
@@ -91,11 +91,11 @@ rondo_status output_publish(const struct pack_job *job)
 
 void output_close(struct pack_job *job)
 {
-    struct kept_error error; /* checking the claim may set a message of its own */
+    struct kept_error error; /* checking the lease may set a message of its own */
     error_keep(&error, RONDO_ERROR_IO);
-    if (job->claim.open && claim_check(&job->claim) == RONDO_OK)
+    if (job->lease.open && lease_check(&job->lease) == RONDO_OK)
         remove_drafts(job->drafts);
-    claim_release(&job->claim);
+    lease_release(&job->lease);
     if (job->made_out)
         rmdir(job->options->out); /* which succeeds only if it is empty */
     error_restore(&error);

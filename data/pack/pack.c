@@ -178,7 +178,7 @@ static rondo_status pack_round(struct pack_job *job)
     const int64_t shard = progress->shards + rondo_group_rank(job->group);
     int64_t bytes = 0;
     pack_report(job, 0);
-    TRY(rondo_group_agree(job->group, job->claim.open ? claim_check(&job->claim) : RONDO_OK));
+    TRY(rondo_group_agree(job->group, job->lease.open ? lease_check(&job->lease) : RONDO_OK));
     TRY(rondo_group_agree(job->group,
                           shard < job->shards ? pack_shard(job, shard, &bytes) : RONDO_OK));
     double sums[] = {(double)bytes, (double)job->skipped.count};

@@ -39,7 +39,7 @@ static rondo_status check_unused(const struct run_folder *folder)
     return RONDO_OK;
 }
 
-rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *folder)
+rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *folder)
 {
     *folder = (struct run_folder){.path = path};
     TRY(format_text(&folder->weights_path, "%s/model.safetensors", path));
@@ -53,7 +53,7 @@ rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *
     if (!resume)
         TRY(check_unused(folder));
     TRY(make_folders(path));
-    TRY(claim_take(path, CLAIM_LEASE_SECONDS, &folder->claim));
+    TRY(lease_take(path, LEASE_SECONDS, &folder->lease));
     return resume ? RONDO_OK : check_unused(folder); /* by a job that ended in the meantime */
 }
 
@@ -144,7 +144,7 @@ static rondo_status append_record(struct run_folder *folder, json_t *record)
     char *line = NULL;
     rondo_status status = to_line(json_incref(record), folder->metrics_path, &line);
     if (status == RONDO_OK)
-        status = claim_check(&folder->claim);
+        status = lease_check(&folder->lease);
     if (status == RONDO_OK &&
         (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0))
         status = fail_to_write_records(folder);
@@ -231,7 +231,7 @@ rondo_status run_folder_sync_records(const struct run_folder *folder)
 rondo_status run_folder_set_state(const struct run_folder *folder, const char *state, int64_t step,
                                   const char *reason)
 {
-    TRY(claim_check(&folder->claim));
+    TRY(lease_check(&folder->lease));
     /* A reason that quotes a path which is not UTF-8 is left out, and the state still written. */
     char *line = NULL;
     TRY(to_line(json_pack("{s:s, s:I, s:o*}", "state", state, "step", (json_int_t)step, "reason",
@@ -247,7 +247,7 @@ void run_folder_close(struct run_folder *folder)
     if (folder->metrics)
         fclose(folder->metrics);
     events_close(&folder->events);
-    claim_release(&folder->claim);
+    lease_release(&folder->lease);
     free(folder->weights_path);
     free(folder->best_path);
     free(folder->average_path);

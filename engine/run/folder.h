@@ -2,7 +2,7 @@
 #ifndef ENGINE_RUN_FOLDER_H
 #define ENGINE_RUN_FOLDER_H
 
-#include "core/os/claim.h"
+#include "core/os/lease.h"
 #include "engine/run/events.h"
 
 #include <stdio.h>
@@ -13,15 +13,15 @@ struct run_folder {
     const char *path;
     char *weights_path, *best_path, *average_path, *metrics_path, *status_path, *config_path,
         *checkpoints_path, *report_path;
-    struct claim claim;
+    struct lease lease;
     FILE *_Atomic metrics; /* NULL until the folder is open */
     struct events events;
     rondo_progress logged; /* at the last step record */
 };
 
-/* Makes the folder and claims it, but changes nothing in it. Without `resume` it refuses one that
+/* Makes the folder and leases it, but changes nothing in it. Without `resume` it refuses one that
  * holds a run. `path` must outlive the folder. Close it also after a failure. */
-rondo_status run_folder_claim(const char *path, bool resume, struct run_folder *folder);
+rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *folder);
 
 /* The last step of a run that has finished and still has its weights, or else -1. */
 int64_t run_folder_finished_at(const struct run_folder *folder);

@@ -13,7 +13,7 @@ static const double refresh_seconds = 10;
 static rondo_status write_page(struct live_report *report)
 {
     const struct run_folder *folder = report->folder;
-    TRY(claim_check(&folder->claim));
+    TRY(lease_check(&folder->lease));
     if (!report->history)
         TRY(ALLOCATE(&report->history, 1));
     TRY(history_update(report->history, folder->path));

@@ -167,10 +167,10 @@ static rondo_status load(struct run *run, const char *path)
 }
 
 /* Rank 0's part. It leaves what it finds in the saver's snapshot. */
-static rondo_status claim_and_load(struct run *run)
+static rondo_status lease_and_load(struct run *run)
 {
     const rondo_model *model = run->trainer->model;
-    TRY(run_folder_claim(run->options.folder, run->options.resume, &run->folder));
+    TRY(run_folder_lease(run->options.folder, run->options.resume, &run->folder));
     TRY(snapshot_take(&run->saver.snapshot, run->trainer));
     if (model->has_given_weights)
         describe_initial_weights(model, run->saver.snapshot.arrays[0].values, &run->record);
@@ -220,7 +220,7 @@ rondo_status run_enter_folder(struct run *run)
     const rondo_context *context = run->context;
     const bool root = context_is_root(context);
     TRY(describe_run(run));
-    TRY(context_agree(context, root ? claim_and_load(run) : RONDO_OK));
+    TRY(context_agree(context, root ? lease_and_load(run) : RONDO_OK));
     TRY(group_broadcast(context->group, &run->saved_step, sizeof run->saved_step, 0));
     if (run->saved_step >= 0)
         TRY(take_up(run));

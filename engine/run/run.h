@@ -42,7 +42,7 @@ struct run {
     bool only_weights_left; /* of a finished run, whose checkpoints are gone */
 };
 
-/* resume.c. Collective. Sets the record, claims the folder and, if it holds a checkpoint that
+/* resume.c. Collective. Sets the record, leases the folder and, if it holds a checkpoint that
  * should be resumed, moves the trainer there. A refused run leaves the folder as it was. */
 rondo_status run_enter_folder(struct run *run);
 

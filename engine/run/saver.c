@@ -32,7 +32,7 @@ static rondo_status write_average(const struct saver *saver)
 static rondo_status write_files(const struct saver *saver)
 {
     const struct run_folder *folder = saver->folder;
-    TRY(claim_check(&folder->claim));
+    TRY(lease_check(&folder->lease));
     if (saver->files & SAVE_BEST)
         TRY(write_weights(saver, folder->best_path));
     if (saver->files & SAVE_CHECKPOINT) {

@@ -1,5 +1,5 @@
 /* Data that something else writes, or has open, while rondo uses it. */
-#include "core/os/claim.h"
+#include "core/os/lease.h"
 #include "tests/data/arrays.h"
 #include "tests/data/fixtures.h"
 
@@ -79,15 +79,15 @@ START_TEST(a_folder_that_another_pack_holds_is_left_alone)
                *draft = test_path("held/.packing/shard-00000-of-00002.h5");
     write_numbered(test_path("input.h5"), 0, SAMPLES);
     write_text(draft, "the other pack's");
-    struct claim claim = {0};
+    struct lease lease = {0};
     if (is_writer())
-        ck_ok(claim_take(out, CLAIM_LEASE_SECONDS, &claim));
+        ck_ok(lease_take(out, LEASE_SECONDS, &lease));
     const rondo_pack_options options = packing(LIST(test_path("input.h5")), out);
     ck_fails(rondo_pack(&options, test_group()), RONDO_ERROR_INPUT, "in use by a live job");
     wait_for_all();
     ck_assert(file_exists(draft));
     wait_for_all();
-    claim_release(&claim);
+    lease_release(&lease);
     ck_ok(rondo_pack(&options, test_group()));
     ck_assert(!is_writer() || !file_exists(test_path("held/.claim")));
 }

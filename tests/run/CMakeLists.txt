@@ -19,5 +19,5 @@ target_compile_definitions(test_run_formats PRIVATE
     "FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/format-1\"")
 rondo_test(run.formats RANKS 1 ENVIRONMENT RONDO_TEST_DEVICE=cpu COMMAND test_run_formats)
 
-rondo_test_program(test_run_claim test_claim.c)
-rondo_test(run.claim COMMAND test_run_claim)
+rondo_test_program(test_run_lease test_lease.c)
+rondo_test(run.lease COMMAND test_run_lease)

@@ -1,6 +1,6 @@
-/* Claims on a run folder, on file systems whose locks work, are missing, or lie. */
-#include "core/os/claim.h"
+/* Leases on a run folder, on file systems whose locks work, are missing, or lie. */
 #include "core/os/file.h"
+#include "core/os/lease.h"
 #include "tests/support/test.h"
 #include "util/clock.h"
 
@@ -41,13 +41,13 @@ static pid_t start_owner(const char *folder)
     ck_assert(pipe(ready) == 0);
     const pid_t child = fork();
     if (child == 0) {
-        struct claim claim;
+        struct lease lease;
         on_other_host = locks == LOCKS_STAY_ON_ANOTHER_HOST;
-        if (claim_take(folder, LEASE / 4, &claim) != RONDO_OK || write(ready[1], "!", 1) != 1)
+        if (lease_take(folder, LEASE / 4, &lease) != RONDO_OK || write(ready[1], "!", 1) != 1)
             _exit(1);
-        while (claim_check(&claim) == RONDO_OK)
+        while (lease_check(&lease) == RONDO_OK)
             clock_sleep(0.01);
-        claim_release(&claim);
+        lease_release(&lease);
         _exit(0);
     }
     close(ready[1]);
@@ -61,19 +61,19 @@ START_TEST(a_live_job_keeps_its_folder_and_a_dead_one_does_not)
 {
     const char *folder = new_folder("live", _i);
     const pid_t owner = start_owner(folder);
-    struct claim claim;
-    const rondo_status status = claim_take(folder, 4 * LEASE, &claim);
-    claim_release(&claim);
+    struct lease lease;
+    const rondo_status status = lease_take(folder, 4 * LEASE, &lease);
+    lease_release(&lease);
     kill(owner, SIGKILL);
     int ending = 0;
     ck_assert(waitpid(owner, &ending, 0) == owner && WIFSIGNALED(ending));
     ck_fails(status, RONDO_ERROR_INPUT, "is in use by a live job (process ");
 
     test_take_log();
-    ck_ok(claim_take(folder, LEASE, &claim));
+    ck_ok(lease_take(folder, LEASE, &lease));
     ck_assert_int_eq(strstr(test_take_log(), "watching") != NULL, locks != LOCKS_WORK);
-    ck_ok(claim_check(&claim));
-    claim_release(&claim);
+    ck_ok(lease_check(&lease));
+    lease_release(&lease);
     ck_assert_msg(rmdir(folder) == 0, "the claim left a file behind");
 }
 END_TEST
@@ -84,13 +84,13 @@ START_TEST(a_frozen_job_that_lost_its_folder_finds_out)
     const pid_t owner = start_owner(folder);
     int ending = 0;
     ck_assert(kill(owner, SIGSTOP) == 0 && waitpid(owner, &ending, WUNTRACED) == owner);
-    struct claim claim;
-    const rondo_status status = claim_take(folder, LEASE, &claim);
+    struct lease lease;
+    const rondo_status status = lease_take(folder, LEASE, &lease);
     kill(owner, status == RONDO_OK ? SIGCONT : SIGKILL);
     ck_ok(status);
     ck_assert(waitpid(owner, &ending, 0) == owner && ending == 0);
-    ck_ok(claim_check(&claim));
-    claim_release(&claim);
+    ck_ok(lease_check(&lease));
+    lease_release(&lease);
 }
 END_TEST
 
@@ -102,10 +102,10 @@ START_TEST(a_dead_hosts_lock_does_not_block)
     ck_assert(stale && flock(fileno(stale), LOCK_EX) == 0);
     fputs("process 7 on elsewhere\nanother-boot\n12\n", stale);
     fflush(stale);
-    struct claim claim;
-    ck_ok(claim_take(folder, LEASE, &claim));
+    struct lease lease;
+    ck_ok(lease_take(folder, LEASE, &lease));
     ck_contains(test_take_log(), "process 7 on elsewhere");
-    claim_release(&claim);
+    lease_release(&lease);
     fclose(stale);
 }
 END_TEST
