@@ -3,7 +3,7 @@
 #include "engine/run/checkpoint.h"
 
 #include "data/hdf5/output.h"
-#include "engine/run/checkpoint_seal.h"
+#include "engine/run/checksum.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -206,7 +206,7 @@ rondo_status checkpoint_write(const char *path, const rondo_model *model,
     rondo_status status = fill(&transfer, model, snapshot);
     status = H5_SCOPE(h5_image_end(path, transfer.file, status, &image));
     if (status == RONDO_OK)
-        status = seal_write(path, image.data, image.bytes);
+        status = checksum_write(path, image.data, image.bytes);
     free(image.data);
     return status;
 }

@@ -9,7 +9,7 @@
 rondo_status checkpoint_write(const char *path, const rondo_model *model,
                               const struct snapshot *snapshot);
 
-/* The readers take a file that has passed seal_check. */
+/* The readers take a file that has passed checksum_verify. */
 
 rondo_status checkpoint_read_record(const char *path, struct run_record *record);
 

@@ -1,7 +1,7 @@
 #include "engine/run/checkpoint_files.h"
 
 #include "core/os/file.h"
-#include "engine/run/checkpoint_seal.h"
+#include "engine/run/checksum.h"
 #include "util/memory.h"
 
 #include <dirent.h>
@@ -77,7 +77,7 @@ static rondo_status find(const struct listing *listing, bool warn, char **found)
     for (int i = 0; i < listing->count; i++) {
         const struct path path = path_of(listing, step_of(listing->entries[i]));
         const char *damage = NULL;
-        TRY(seal_check(path.text, &damage));
+        TRY(checksum_verify(path.text, &damage));
         if (!damage)
             return format_text(found, "%s", path.text);
         if (warn)

@@ -1,5 +1,5 @@
 /* What kills, bad disks and full disks do to a run folder. Needs 2 ranks. */
-#include "engine/run/checkpoint_seal.h"
+#include "engine/run/checksum.h"
 #include "tests/run/job.h"
 
 #include <signal.h>
@@ -56,7 +56,7 @@ END_TEST
 START_TEST(no_byte_of_a_checkpoint_changes_unnoticed)
 {
     const char *path = test_path("sealed-%d", rondo_group_rank(test_group())), *damage = "";
-    ck_ok(seal_write(path, "some bytes", 10));
+    ck_ok(checksum_write(path, "some bytes", 10));
     FILE *file = fopen(path, "r+");
     ck_assert_ptr_nonnull(file);
     long place = 0;
@@ -65,7 +65,7 @@ START_TEST(no_byte_of_a_checkpoint_changes_unnoticed)
             fseek(file, place, SEEK_SET);
             fputc(byte ^ flipped, file);
             fflush(file);
-            ck_ok(seal_check(path, &damage));
+            ck_ok(checksum_verify(path, &damage));
             ck_assert_int_eq(damage != NULL, flipped);
         }
     }

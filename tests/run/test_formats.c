@@ -3,7 +3,7 @@
  * step 6; unbroken/ has the records of the same run left alone. */
 #include "core/os/file.h"
 #include "data/hdf5/output.h"
-#include "engine/run/checkpoint_seal.h"
+#include "engine/run/checksum.h"
 #include "tests/run/job.h"
 
 #include <stdlib.h>
@@ -57,7 +57,7 @@ static rondo_status write_format_3(const char *path)
     ck_assert(H5Awrite(attribute, H5T_NATIVE_INT, &(int){3}) >= 0 && H5Aclose(attribute) >= 0);
     struct h5_image image = {0};
     ck_ok(h5_image_end(path, file, RONDO_OK, &image));
-    const rondo_status status = seal_write(path, image.data, image.bytes);
+    const rondo_status status = checksum_write(path, image.data, image.bytes);
     free(image.data);
     return status;
 }
