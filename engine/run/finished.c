@@ -44,7 +44,7 @@ static rondo_status compare_configs(json_t *before, const char *now_json)
          at = json_object_iter_next(before, at)) {
         const char *name = json_object_iter_key(at);
         const json_t *value = json_object_get(now, name);
-        if (value && definition_fixes(name) && strcmp(name, "micro-batch") != 0 &&
+        if (value && run_config_fixes(name) && strcmp(name, "micro-batch") != 0 &&
             !json_equal(value, json_object_iter_value(at)))
             status = FAIL(RONDO_ERROR_INPUT, "it has finished with another --%s", name);
     }

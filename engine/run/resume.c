@@ -11,7 +11,7 @@
 static rondo_status describe_options(const rondo_trainer *trainer, struct run_record *record)
 {
     char *options = NULL;
-    TRY(definition_write(&trainer->options, &options));
+    TRY(run_config_write(&trainer->options, &options));
     snprintf(record->options, sizeof record->options, "%s", options);
     free(options);
     snprintf(record->model, sizeof record->model, "%s", trainer->model->info.name);
@@ -127,7 +127,7 @@ static rondo_status compare_data_and_options(const struct run *run, const struct
         status = compare_text("--val or --val-split of", before->validation.text,
                               run->record.validation.text);
     error_keep(&data, status);
-    status = definition_compare(&run->trainer->options, before->options);
+    status = run_config_compare(&run->trainer->options, before->options);
     if (data.status != RONDO_OK && status != RONDO_OK)
         return FAIL(status, "%s; and %s", data.message, rondo_error_message());
     return status == RONDO_OK ? error_restore(&data) : status;

@@ -19,7 +19,7 @@ struct run_record {
     char model[128];
     char init[32]; /* the checksum of the weights that --init gave, or "" */
     struct fingerprint data, validation;
-    char options[8192]; /* from definition_write */
+    char options[8192]; /* from run_config_write */
 };
 
 enum { SNAPSHOT_MAX_ARRAYS = 1 + TRAINER_MAX_STATES };

@@ -20,7 +20,7 @@ static rondo_status check_ranks_agree(const rondo_trainer *trainer)
     snprintf(text, sizeof text, "version %s\n%" PRId64 " samples", rondo_version(),
              trainer->batch_schedule.samples);
     TRY(rondo_group_check_same(group, text));
-    return definition_check_ranks(&trainer->options, group);
+    return run_config_check_ranks(&trainer->options, group);
 }
 
 static void list_state(rondo_trainer *trainer, const char *name, float *values, int64_t floats)

@@ -2,8 +2,8 @@
 #include "core/random.h"
 #include "data/loader/mixup.h"
 #include "engine/trainer/balance.h"
-#include "engine/trainer/definition.h"
 #include "engine/trainer/options.h"
+#include "engine/trainer/run_config.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "optim/schedule.h"
 #include "tests/support/test.h"
@@ -220,21 +220,21 @@ START_TEST(a_stored_definition_names_what_has_changed)
     options.milestones = milestones;
     options.milestone_count = 2;
     char *stored = NULL;
-    ck_ok(definition_write(&options, &stored));
+    ck_ok(run_config_write(&options, &stored));
     ck_assert_str_eq(stored, "--steps 40 (--epochs 10)\n--lr 0.05\n--augment flip,cutmix\n"
                              "--nesterov\n--milestones 2.3,30\n");
     options.balance = false;
     options.bucket_bytes = 4096;
-    ck_ok(definition_compare(&options, stored));
+    ck_ok(run_config_compare(&options, stored));
     options.ema = 0.999;
-    ck_fails(definition_compare(&options, stored), RONDO_ERROR_INPUT,
+    ck_fails(run_config_compare(&options, stored), RONDO_ERROR_INPUT,
              "with --ema 0, but this run has --ema 0.999");
     options.nesterov = false;
-    ck_fails(definition_compare(&options, stored), RONDO_ERROR_INPUT,
+    ck_fails(run_config_compare(&options, stored), RONDO_ERROR_INPUT,
              "with --nesterov, but this run has no --nesterov");
     options.lr = nextafter(0.05, 1);
-    ck_fails(definition_compare(&options, stored), RONDO_ERROR_INPUT, "--lr 0.05000000000000001");
-    ck_fails(definition_compare(&options, "--later 3\n"), RONDO_ERROR_INPUT, "does not have");
+    ck_fails(run_config_compare(&options, stored), RONDO_ERROR_INPUT, "--lr 0.05000000000000001");
+    ck_fails(run_config_compare(&options, "--later 3\n"), RONDO_ERROR_INPUT, "does not have");
     free(stored);
 }
 END_TEST

@@ -1,6 +1,6 @@
 /* A trainer's options as text: one "--flag value" a line, in the words of the command line. */
-#ifndef ENGINE_TRAINER_DEFINITION_H
-#define ENGINE_TRAINER_DEFINITION_H
+#ifndef ENGINE_TRAINER_RUN_CONFIG_H
+#define ENGINE_TRAINER_RUN_CONFIG_H
 
 #include "util/status.h"
 
@@ -10,16 +10,16 @@
 
 /* The options that define a run, for storing. Those at their default are left out, so that a text
  * still matches once later versions have more options. */
-rondo_status definition_write(const rondo_train_options *options, char **text);
+rondo_status run_config_write(const rondo_train_options *options, char **text);
 
 /* Fails with RONDO_ERROR_INPUT unless `stored` defines the same run. The message is a clause, such
  * as "it was started with --lr 0.1, but this run has --lr 0.2". */
-rondo_status definition_compare(const rondo_train_options *options, const char *stored);
+rondo_status run_config_compare(const rondo_train_options *options, const char *stored);
 
 /* Whether a resume must keep this option. `name` is its flag without the dashes. */
-bool definition_fixes(const char *name);
+bool run_config_fixes(const char *name);
 
 /* Collective. Also covers the options that ranks must share but that a resume may change. */
-rondo_status definition_check_ranks(const rondo_train_options *options, rondo_group *group);
+rondo_status run_config_check_ranks(const rondo_train_options *options, rondo_group *group);
 
 #endif

@@ -1,4 +1,4 @@
-#include "engine/trainer/definition.h"
+#include "engine/trainer/run_config.h"
 
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -138,7 +138,7 @@ static rondo_status write_rows(const rondo_train_options *options, bool all, cha
     return RONDO_OK;
 }
 
-rondo_status definition_write(const rondo_train_options *options, char **text)
+rondo_status run_config_write(const rondo_train_options *options, char **text)
 {
     return write_rows(options, false, text);
 }
@@ -153,7 +153,7 @@ static const struct row *row_of_line(const char *line)
     return NULL;
 }
 
-rondo_status definition_compare(const rondo_train_options *options, const char *stored)
+rondo_status run_config_compare(const rondo_train_options *options, const char *stored)
 {
     struct line before[COUNT_OF(rows)];
     for (int i = 0; i < COUNT_OF(rows); i++)
@@ -176,7 +176,7 @@ rondo_status definition_compare(const rondo_train_options *options, const char *
     return RONDO_OK;
 }
 
-bool definition_fixes(const char *name)
+bool run_config_fixes(const char *name)
 {
     for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
         if (strcmp(row->flag + strlen("--"), name) == 0)
@@ -185,7 +185,7 @@ bool definition_fixes(const char *name)
     return false;
 }
 
-rondo_status definition_check_ranks(const rondo_train_options *options, rondo_group *group)
+rondo_status run_config_check_ranks(const rondo_train_options *options, rondo_group *group)
 {
     char *text = NULL;
     TRY(write_rows(options, true, &text));
