@@ -1,7 +1,7 @@
 #include "engine/inference/inference.h"
 
 #include "comm/buckets.h"
-#include "engine/model/fit.h"
+#include "engine/model/memory_budget.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -30,15 +30,15 @@ rondo_status inference_open(rondo_model *model, const rondo_dataset *data, int64
     *inference = (struct inference){.model = model};
     if (batch < 0)
         return FAIL(RONDO_ERROR_INPUT, "--batch-size must be at least 1, not %" PRId64, batch);
-    const struct fit fit = {
+    const struct memory_budget budget = {
         .model = model,
         .data = data,
         .batch = min64(most, batch ? batch : default_batch(model)),
         .flag = batch ? "--batch-size" : NULL,
     };
     if (data) /* a data set is scanned by all ranks at once, but a predictor is one rank's */
-        TRY(fit_autotune(&fit));
-    TRY(fit_program(&fit, &inference->program));
+        TRY(budget_autotune(&budget));
+    TRY(budget_compile(&budget, &inference->program));
     struct device *device = model->context->device;
     const int64_t bytes = shape_bytes(logits_shape(inference, inference->program.options.batch));
     for (int i = 0; i < INFERENCE_DEPTH; i++) {

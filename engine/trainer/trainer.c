@@ -4,7 +4,7 @@
 #include "comm/nccl_settings.h"
 #include "data/dataset/dataset.h"
 #include "data/loader/mixup.h"
-#include "engine/model/fit.h"
+#include "engine/model/memory_budget.h"
 #include "engine/trainer/profile.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -80,10 +80,11 @@ static rondo_status open_reports(rondo_trainer *trainer)
 
 /* Only training sees smoothed or mixed labels, so they are set here and not in the model's graph.
  */
-static rondo_status compile(rondo_trainer *trainer, const struct fit *fit, struct program *program)
+static rondo_status compile(rondo_trainer *trainer, const struct memory_budget *budget,
+                            struct program *program)
 {
     const rondo_train_options *options = &trainer->options;
-    TRY(fit_program(fit, program));
+    TRY(budget_compile(budget, program));
     struct cross_entropy_config *loss =
         program->operations[program->operation_count - 1].layer.config;
     *loss = (struct cross_entropy_config){(float)options->label_smoothing,
@@ -114,14 +115,14 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
         options->sync_bn ? max64(1, batch_schedule_full_share(&trainer->batch_schedule, rank)) : 1;
-    const struct fit fit = {trainer->model,       data,        true,
-                            options->micro_batch, state_bytes, "--micro-batch"};
+    const struct memory_budget budget = {trainer->model,       data,        true,
+                                         options->micro_batch, state_bytes, "--micro-batch"};
     int64_t available = 0;
-    TRY(fit_autotune(&fit));
+    TRY(budget_autotune(&budget));
     TRY(context_available_bytes(trainer->model->context, &available));
     TRY(ALLOCATE(&trainer->programs, held));
     trainer->program_count = held;
-    TRY(compile(trainer, &fit, &trainer->programs[0]));
+    TRY(compile(trainer, &budget, &trainer->programs[0]));
 
     const int64_t table_floats = share_table_floats(trainer);
     const int64_t needed =
@@ -137,7 +138,7 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
                     format_bytes(available).text);
     trainer->info.memory_bytes = needed + 2 * gradient_bytes;
     for (int64_t i = 1; i < held; i++)
-        TRY(compile(trainer, &fit, &trainer->programs[i]));
+        TRY(compile(trainer, &budget, &trainer->programs[i]));
     return table_floats ? DEVICE_ALLOCATE(trainer->device, &trainer->share_table, table_floats)
                         : RONDO_OK;
 }

@@ -1,11 +1,11 @@
 /* Compiling a model's program within the device's memory. */
-#ifndef ENGINE_MODEL_FIT_H
-#define ENGINE_MODEL_FIT_H
+#ifndef ENGINE_MODEL_MEMORY_BUDGET_H
+#define ENGINE_MODEL_MEMORY_BUDGET_H
 
 #include "engine/model/model.h"
 #include "engine/program/program.h"
 
-struct fit {
+struct memory_budget {
     rondo_model *model;
     const rondo_dataset *data; /* that a prefetcher will bring; may be NULL */
     bool training;             /* if not, the program ends at the logits */
@@ -14,11 +14,11 @@ struct fit {
     const char *flag;    /* that sets the batch, for the refusal; NULL: shrink the batch instead */
 };
 
-/* Collective, and optional before fit_program: the ranks share the program's autotuning. */
-rondo_status fit_autotune(const struct fit *fit);
+/* Collective, and optional before budget_compile: the ranks share the program's autotuning. */
+rondo_status budget_autotune(const struct memory_budget *budget);
 
 /* Compiles and allocates the program, or fails with RONDO_ERROR_MEMORY and names a batch that fits.
  * Destroy the program also after a failure. */
-rondo_status fit_program(const struct fit *fit, struct program *program);
+rondo_status budget_compile(const struct memory_budget *budget, struct program *program);
 
 #endif
