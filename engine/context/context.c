@@ -4,8 +4,8 @@
 #include "core/os/cores.h"
 #include "core/os/quota.h"
 #include "core/random.h"
-#include "engine/context/caller.h"
 #include "engine/context/isa.h"
+#include "engine/context/stream_interop.h"
 #include "layers/layer.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -360,7 +360,7 @@ void rondo_context_close(rondo_context *context)
     if (!context || context->users-- > 0)
         return;
     if (context->device) {
-        caller_close(context);
+        interop_close(context);
         context->device->ops->close(context->device);
     }
     free(context->placements);

@@ -14,7 +14,7 @@ struct rondo_context {
     bool has_spare_core;         /* of this rank's share, beyond those that compute */
     int users;                   /* models and networks, each of which closes it once more */
 
-    /* Kept by engine/context/caller.c. */
+    /* Kept by engine/context/stream_interop.c. */
     void *caller_stream;
     struct event *handover;
     struct reducer *reducer;

@@ -1,6 +1,6 @@
 /* A network's parameters: their first values, reading and setting them by name, and files. */
 #include "core/parallel.h"
-#include "engine/context/caller.h"
+#include "engine/context/stream_interop.h"
 #include "engine/network/network.h"
 #include "engine/weights/state_dict.h"
 #include "util/memory.h"
@@ -78,7 +78,7 @@ static rondo_status copy_numbers(rondo_context *context, const struct parameter 
 {
     const int64_t count = parameter_elements(&item->spec), bytes = count * (int64_t)sizeof(float);
     float *arranged = scratch + count;
-    TRY(caller_enter(context));
+    TRY(interop_enter(context));
     TRY(device_copy_now(context->device, scratch, from, bytes));
     for (int64_t i = 0; i < count; i++) {
         const int64_t at = parameter_position(item, i);

@@ -1,6 +1,6 @@
 /* Forward and backward. The caller's tensors are copied to and from the program's own buffers, so
  * they may lie anywhere with any alignment, and one CUDA graph serves them all. */
-#include "engine/context/caller.h"
+#include "engine/context/stream_interop.h"
 #include "engine/network/network.h"
 
 #include <inttypes.h>
@@ -137,7 +137,7 @@ static rondo_status queue_forward(rondo_network *network, struct program *progra
                                   const struct tensors *inputs, const struct tensors *outputs,
                                   const struct batch *batch)
 {
-    TRY(caller_enter(network->context));
+    TRY(interop_enter(network->context));
     TRY(copy_in(program, inputs, batch->count));
     TRY(program_run(program, program->forward_begin, program->backward_begin, batch));
     return copy_out(program, outputs, batch->count);
@@ -160,7 +160,7 @@ static rondo_status run_forward(rondo_network *network, bool training,
     if (!program->arena)
         TRY(network_compile(network, training));
     const rondo_status status =
-        caller_leave(network->context, queue_forward(network, program, &inputs, &outputs, batch));
+        interop_leave(network->context, queue_forward(network, program, &inputs, &outputs, batch));
     return status != RONDO_OK && training ? network_abandon_step(network, status) : status;
 }
 
@@ -196,7 +196,7 @@ static rondo_status queue_backward(rondo_network *network, const struct tensors 
     struct device *device = program->device;
     const struct batch *batch = &network->forwarded;
     const int last = network->outputs.count - 1;
-    TRY(caller_enter(network->context));
+    TRY(interop_enter(network->context));
     TRY(copy_in(program, given, batch->count));
     if (!given->items && buffer_of(program, given, last))
         TRY(device->ops->copy(device, STREAM_COMPUTE, buffer_of(program, given, last),
@@ -241,7 +241,7 @@ rondo_status rondo_network_backward(rondo_network *network, const rondo_tensor *
                                    true};
     TRY(check_backward(network, &given, &wanted));
     const rondo_status status =
-        caller_leave(network->context, queue_backward(network, &given, &wanted));
+        interop_leave(network->context, queue_backward(network, &given, &wanted));
     if (status != RONDO_OK)
         return network_abandon_step(network, status);
     network->backward_samples += network->forwarded.count;

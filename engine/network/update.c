@@ -1,5 +1,5 @@
 /* Ending a network's step, with the trainer's own updater. */
-#include "engine/context/caller.h"
+#include "engine/context/stream_interop.h"
 #include "engine/network/network.h"
 #include "engine/trainer/options.h"
 

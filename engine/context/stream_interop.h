@@ -1,15 +1,15 @@
 /* Working on the caller's memory: keeping order with its stream, and summing over the ranks. */
-#ifndef ENGINE_CONTEXT_CALLER_H
-#define ENGINE_CONTEXT_CALLER_H
+#ifndef ENGINE_CONTEXT_STREAM_INTEROP_H
+#define ENGINE_CONTEXT_STREAM_INTEROP_H
 
 #include "engine/context/context.h"
 
 /* Orders later work on the compute stream after what the caller has queued. */
-rondo_status caller_enter(rondo_context *context);
+rondo_status interop_enter(rondo_context *context);
 
 /* Orders the caller's later work after the compute stream's, by waiting if it set no stream. Call
  * it also after a failure, whose status it passes on. */
-rondo_status caller_leave(rondo_context *context, rondo_status status);
+rondo_status interop_leave(rondo_context *context, rondo_status status);
 
 /* Collective. Sums an aligned array in device memory over the ranks, and waits for the
  * all-reduces. */
@@ -19,6 +19,6 @@ rondo_status caller_all_reduce(rondo_context *context, float *data, int64_t coun
 bool caller_all_reduce_is_stranded(const rondo_context *context);
 
 /* Releases what those calls keep in the context. */
-void caller_close(rondo_context *context);
+void interop_close(rondo_context *context);
 
 #endif

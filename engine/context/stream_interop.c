@@ -1,4 +1,4 @@
-#include "engine/context/caller.h"
+#include "engine/context/stream_interop.h"
 
 #include "comm/buckets.h"
 #include "util/memory.h"
@@ -29,7 +29,7 @@ rondo_status rondo_context_set_stream(rondo_context *context, void *stream)
     return RONDO_OK;
 }
 
-rondo_status caller_enter(rondo_context *context)
+rondo_status interop_enter(rondo_context *context)
 {
     struct device *device = context->device;
     if (!device->ops->order_streams)
@@ -40,7 +40,7 @@ rondo_status caller_enter(rondo_context *context)
                                       context->handover);
 }
 
-rondo_status caller_leave(rondo_context *context, rondo_status status)
+rondo_status interop_leave(rondo_context *context, rondo_status status)
 {
     struct device *device = context->device;
     if (status == RONDO_OK)
@@ -140,7 +140,7 @@ static rondo_status sum_array(rondo_context *context, float *values, int64_t cou
 {
     struct device *device = context->device;
     TRY(open_reducer(context));
-    TRY(caller_enter(context));
+    TRY(interop_enter(context));
     float *piece = context->reducer->piece;
     for (int64_t at = 0, floats = 0; at < count; at += floats) {
         floats = min64(context->reducer->piece_floats, count - at);
@@ -165,10 +165,10 @@ rondo_status rondo_all_reduce(rondo_context *context, float *values, int64_t cou
     char text[64];
     snprintf(text, sizeof text, "an all-reduce of %" PRId64 " floats", count);
     TRY(rondo_group_check_same(context->group, text));
-    return caller_leave(context, sum_array(context, values, count));
+    return interop_leave(context, sum_array(context, values, count));
 }
 
-void caller_close(rondo_context *context)
+void interop_close(rondo_context *context)
 {
     if (context->reducer || context->handover)
         device_drain(context->device);
