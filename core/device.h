@@ -81,7 +81,7 @@ struct device {
     char name[96];
     unsigned char uuid[16]; /* tells GPUs and MIG slices apart across processes */
     bool partitioned;       /* a MIG slice, which NCCL does not support */
-    char forced_kernel[32]; /* a candidate to use wherever it applies, or "" */
+    char forced_kernel[32]; /* an algorithm to use wherever it applies, or "" */
     bool by_shape_alone;    /* no kernel is chosen by timing it */
     bool unfused_norms;     /* no batch norm offers its readers a job */
     bool without_cudnn;     /* cuDNN is never loaded */
@@ -89,7 +89,7 @@ struct device {
     /* A stream may never finish, as when NCCL cannot be aborted. Waiting for one then fails, and
      * memory is no longer released, since that waits for them all. */
     bool stuck;
-    uint32_t disqualified;       /* a bit for each convolution candidate that must not run */
+    uint32_t disqualified;       /* a bit for each convolution algorithm that must not run */
     char warning[MESSAGE_BYTES]; /* the last about its kernels, for group_relay_warning */
     int64_t bytes_moved; /* by all the kernels queued so far, going by their operands; 0 on a CPU */
     struct heartbeat heartbeat; /* beats with each batch that it is given */

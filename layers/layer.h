@@ -83,7 +83,7 @@ struct layer {
     /* Set by prepare. */
     struct device *device;
     const struct layer_kernels *kernels;
-    const char *candidate;   /* the kernel chosen, where there is a choice */
+    const char *algorithm;   /* the kernel chosen, where there is a choice */
     void *plan;              /* the kernels' own host state, released with free */
     int64_t workspace_bytes; /* scratch for the length of one call */
     int64_t saved_bytes;     /* written by a training forward for its backward */
@@ -157,8 +157,8 @@ typedef rondo_status layer_pass(const struct layer *layer, const struct layer_ca
  * be captured, and the same operands give the same bits on any number of threads. A NaN in an input
  * reaches the output, so that divergence is seen. */
 struct layer_kernels {
-    const char *const *candidates; /* optional: their names, ending with NULL */
-    /* Optional, and collective. Times the candidates for many layers ahead of their prepare, with
+    const char *const *algorithms; /* optional: their names, ending with NULL */
+    /* Optional, and collective. Times the algorithms for many layers ahead of their prepare, with
      * the work shared among the ranks. Each layer has its device and its offers. */
     rondo_status (*autotune)(struct layer *const *layers, int count, rondo_group *group);
     rondo_status (*prepare)(struct layer *layer); /* optional */
@@ -169,12 +169,12 @@ struct layer_kernels {
     void (*release)(struct layer *layer); /* optional: for what `plan` points to */
 };
 
-/* Whether `name` is a candidate's own or its family's, as "mma" is that of mma_128x64. */
-static inline bool kernel_has_name(const char *candidate, const char *name)
+/* Whether `name` is an algorithm's own or its family's, as "mma" is that of mma_128x64. */
+static inline bool kernel_has_name(const char *algorithm, const char *name)
 {
     const size_t length = strlen(name);
-    return strncmp(candidate, name, length) == 0 &&
-           (candidate[length] == '\0' || candidate[length] == '_');
+    return strncmp(algorithm, name, length) == 0 &&
+           (algorithm[length] == '\0' || algorithm[length] == '_');
 }
 
 /* What a layer becomes in the epilogue of the layer before it. */

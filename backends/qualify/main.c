@@ -1,4 +1,4 @@
-/* rondo-cuda-qualify MODULE GPU CANDIDATE...
+/* rondo-cuda-qualify MODULE GPU ALGORITHM...
  *
  * The GPU back end runs this to try kernels outside its own CUDA context, and reads what it prints:
  * see layers/conv/cuda/hopper/qualify.c. */
@@ -13,7 +13,7 @@
 int main(int count, char **arguments)
 {
     if (count < 4) {
-        fprintf(stderr, "usage: rondo-cuda-qualify MODULE GPU CANDIDATE...\n");
+        fprintf(stderr, "usage: rondo-cuda-qualify MODULE GPU ALGORITHM...\n");
         return 2;
     }
     prctl(PR_SET_PDEATHSIG, SIGKILL); /* a kernel that hangs must not outlive the run */

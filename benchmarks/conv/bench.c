@@ -17,7 +17,7 @@ static rondo_status time_convolution(struct conv_timing *timing, void *total)
         TRY(conv_timing_round(timing));
     if (timing->first)
         puts(CONV_SHAPE_HEADING
-             "  fprop_ms GFLOP/s  dgrad_ms GFLOP/s  wgrad_ms GFLOP/s  candidate");
+             "  fprop_ms GFLOP/s  dgrad_ms GFLOP/s  wgrad_ms GFLOP/s  algorithm");
     conv_timing_print_shape(timing);
     for (int pass = 0; pass < PASS_COUNT; pass++) {
         const double seconds = conv_timing_seconds(timing, pass);
@@ -25,7 +25,7 @@ static rondo_status time_convolution(struct conv_timing *timing, void *total)
                seconds > 0 ? conv_timing_gigaflop(timing) / seconds : 0);
         *(double *)total += timing->count * seconds;
     }
-    printf("  %s\n", timing->layer.candidate);
+    printf("  %s\n", timing->layer.algorithm);
     return RONDO_OK;
 }
 

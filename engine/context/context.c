@@ -126,13 +126,13 @@ static rondo_status force_kernel(struct device *device, const char *name)
         return RONDO_OK;
     const struct layer_kernels *conv = device_find_kernels(device, "conv");
     char known[512] = "";
-    for (const char *const *candidate = conv->candidates; *candidate; candidate++) {
-        if (kernel_has_name(*candidate, name)) {
+    for (const char *const *algorithm = conv->algorithms; *algorithm; algorithm++) {
+        if (kernel_has_name(*algorithm, name)) {
             snprintf(device->forced_kernel, sizeof device->forced_kernel, "%s", name);
             return RONDO_OK;
         }
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", known[0] ? ", " : "",
-                 *candidate);
+                 *algorithm);
     }
     return FAIL(RONDO_ERROR_INPUT, "--kernel %s: %s has %s", name, device->name, known);
 }
@@ -294,13 +294,13 @@ static void warn_of_idle_kernel(const rondo_context *context)
     const struct device *device = context->device;
     const struct layer_kernels *conv = device_find_kernels(device, "conv");
     bool runs = !device->forced_kernel[0];
-    for (int i = 0; conv->candidates[i]; i++)
-        runs |= kernel_has_name(conv->candidates[i], device->forced_kernel) &&
+    for (int i = 0; conv->algorithms[i]; i++)
+        runs |= kernel_has_name(conv->algorithms[i], device->forced_kernel) &&
                 !(device->disqualified >> i & 1);
     if (!runs && context_is_root(context))
         rondo_log(RONDO_LOG_WARNING,
                   "--kernel %s is not qualified for these GPUs in this precision, so %s will run",
-                  device->forced_kernel, conv->candidates[0]);
+                  device->forced_kernel, conv->algorithms[0]);
 }
 
 /* Another rank may still be qualifying its GPU's kernels, which has bounds of its own. */

@@ -10,7 +10,7 @@ static rondo_layer_time summarize_layer(const struct profile *profile,
     const double flop = 2 * layer->multiply_adds * (double)profile->samples / steps;
     rondo_layer_time time = {.name = layer_label(layer),
                              .type = layer->type->name,
-                             .kernel = layer->candidate,
+                             .kernel = layer->algorithm,
                              .forward_flop = flop,
                              .backward_flop = layer->needs_gradient[0] ? 2 * flop : flop};
     for (int i = 0; i < program->step_count; i++) {

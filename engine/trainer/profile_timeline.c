@@ -35,7 +35,7 @@ static struct trace_span describe_lap(const struct program *program, const struc
                                                              : "backward";
     return (struct trace_span){
         TRACK_LAYERS, layer_label(layer), pass,
-        .details = json_pack("{ss* ss*}", "type", layer->type->name, "kernel", layer->candidate)};
+        .details = json_pack("{ss* ss*}", "type", layer->type->name, "kernel", layer->algorithm)};
 }
 
 static rondo_status trace_laps(struct profile *profile, int64_t step,

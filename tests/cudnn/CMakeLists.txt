@@ -21,12 +21,12 @@ if(CUDNN_INCLUDE_DIR)
 endif()
 
 if(TARGET rondo_cuda_sim)
-    rondo_test_program(test_cudnn_candidate test_candidate.c ../layers/kernel_run.c
+    rondo_test_program(test_cudnn_algorithm test_algorithm.c ../layers/kernel_run.c
                        $<TARGET_OBJECTS:layer_cases>)
     add_library(test_cudnn_neighbour MODULE neighbour.c)
-    add_dependencies(test_cudnn_candidate test_cudnn_neighbour)
-    target_compile_definitions(test_cudnn_candidate PRIVATE
+    add_dependencies(test_cudnn_algorithm test_cudnn_neighbour)
+    target_compile_definitions(test_cudnn_algorithm PRIVATE
         SIMULATED_MODULE="$<TARGET_FILE:rondo_cuda_sim>"
         NEIGHBOUR="$<TARGET_FILE:test_cudnn_neighbour>")
-    rondo_test(cudnn.candidate COMMAND test_cudnn_candidate)
+    rondo_test(cudnn.algorithm COMMAND test_cudnn_algorithm)
 endif()

@@ -28,7 +28,7 @@ static void check_wide_layers_run_on(const struct program *program, const char *
         for (int pass = 0; pass < COUNT_OF(passes); pass++) {
             char wanted[32];
             snprintf(wanted, sizeof wanted, "%s %s", passes[pass], family);
-            ck_contains(layer->candidate, wanted);
+            ck_contains(layer->algorithm, wanted);
         }
         wide++;
     }

@@ -19,7 +19,7 @@ static const double FP32_BOUND = 1e-5, BF16_BOUND = 0x1p-7, FP32_FROM_BF16_BOUND
 
 struct device *test_device;
 const char *checked_family;
-struct coverage coverage[MAX_CANDIDATES];
+struct coverage coverage[MAX_ALGORITHMS];
 
 void open_device(void)
 {
@@ -31,38 +31,38 @@ void close_device(void)
     test_device->ops->close(test_device);
 }
 
-const char *const *candidates_of(const struct layer_type *type)
+const char *const *algorithms_of(const struct layer_type *type)
 {
     static const char *const no_choice[] = {"", NULL};
     const struct layer_kernels *kernels = device_find_kernels(test_device, type->kernels);
     ck_assert_msg(kernels, "%s has no kernels for %s", test_device->name, type->name);
-    return kernels->candidates ? kernels->candidates : no_choice;
+    return kernels->algorithms ? kernels->algorithms : no_choice;
 }
 
-/* Forces the first candidate from *index that is to be checked, if there is one. */
+/* Forces the first algorithm from *index that is to be checked, if there is one. */
 static bool force_next(const struct layer_type *type, int *index)
 {
-    const char *const *names = candidates_of(type);
+    const char *const *names = algorithms_of(type);
     while (names[*index] && checked_family && !kernel_has_name(names[*index], checked_family))
         ++*index;
-    ck_assert_int_lt(*index, MAX_CANDIDATES);
+    ck_assert_int_lt(*index, MAX_ALGORITHMS);
     snprintf(test_device->forced_kernel, sizeof test_device->forced_kernel, "%s",
              names[*index] ? names[*index] : "");
     return names[*index] != NULL;
 }
 
-/* Prepares a layer, and says whether the forced candidate takes any pass of it. */
-static bool prepare_forced(struct layer *layer, int candidate)
+/* Prepares a layer, and says whether the forced algorithm takes any pass of it. */
+static bool prepare_forced(struct layer *layer, int algorithm)
 {
     static const char *const passes[] = {"forward", "dgrad", "wgrad"};
-    struct coverage *counts = &coverage[candidate];
+    struct coverage *counts = &coverage[algorithm];
     ck_ok(layer_prepare(layer, test_device));
-    if (test_device->forced_kernel[0] && !strstr(layer->candidate, test_device->forced_kernel))
+    if (test_device->forced_kernel[0] && !strstr(layer->algorithm, test_device->forced_kernel))
         return false;
-    for (int i = 0; layer->candidate && i < COUNT_OF(passes); i++) {
+    for (int i = 0; layer->algorithm && i < COUNT_OF(passes); i++) {
         char wanted[64];
         snprintf(wanted, sizeof wanted, "%s %s", passes[i], test_device->forced_kernel);
-        counts->passes[i] += strstr(layer->candidate, wanted) != NULL;
+        counts->passes[i] += strstr(layer->algorithm, wanted) != NULL;
     }
     counts->layers++;
     counts->applies += layer->taken[layer->input_count - 1].apply;
@@ -109,15 +109,15 @@ static void check_results(const struct layer *layer, const struct operands *got,
                     scale * bound_for(&got->sums[i]));
 }
 
-/* Returns false, having run nothing, if the forced candidate does not apply to this case. */
-static bool check_kernels(const struct layer_case *row, struct usage usage, int candidate,
+/* Returns false, having run nothing, if the forced algorithm does not apply to this case. */
+static bool check_kernels(const struct layer_case *row, struct usage usage, int algorithm,
                           int threads, const struct operands *want, bool exactly,
                           struct operands *got)
 {
     struct layer layer;
     test_device->threads = threads;
     case_layer(row, test_device->activations, usage, &layer);
-    const bool applies = prepare_forced(&layer, candidate);
+    const bool applies = prepare_forced(&layer, algorithm);
     if (applies) {
         *got = operands_make(row, &layer, usage);
         const struct operand moments = kernel_run(&layer, usage, got);
@@ -149,7 +149,7 @@ void check_case(const struct layer_case *row, struct usage usage)
         operands_free(&got);
         ran++;
     }
-    ck_assert_msg(ran > 0, "no candidate took %s, %s", row->type->name, row->name);
+    ck_assert_msg(ran > 0, "no algorithm took %s, %s", row->type->name, row->name);
     operands_free(&want);
     layer_destroy(&layer);
 }
@@ -241,13 +241,13 @@ static void check_pair(const struct pair *want, struct pair *got, bool exactly)
     check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);
 }
 
-/* Returns false, having run nothing, if the forced candidate does not apply to this case. */
-static bool run_pair(struct pair *pair, struct usage usage, int candidate, int threads,
+/* Returns false, having run nothing, if the forced algorithm does not apply to this case. */
+static bool run_pair(struct pair *pair, struct usage usage, int algorithm, int threads,
                      bool with_nan)
 {
     test_device->threads = threads;
     ck_ok(layer_prepare(&pair->norm, test_device));
-    if (!prepare_forced(&pair->reader, candidate))
+    if (!prepare_forced(&pair->reader, algorithm))
         return false;
     pair_fill(pair, usage);
     if (with_nan)

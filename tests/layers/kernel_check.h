@@ -1,28 +1,28 @@
-/* Holding each candidate of one back end to the reference, on one case at a time. */
+/* Holding each algorithm of one back end to the reference, on one case at a time. */
 #ifndef TESTS_LAYERS_KERNEL_CHECK_H
 #define TESTS_LAYERS_KERNEL_CHECK_H
 
 #include "layers/tail.h"
 #include "tests/layers/reference.h"
 
-enum { MAX_CANDIDATES = 32 };
+enum { MAX_ALGORITHMS = 32 };
 
 /* A fixture, for the back end that support/devices.h chooses. */
 extern struct device *test_device;
 void open_device(void);
 void close_device(void);
 
-/* Only these candidates are checked; NULL stands for all. */
+/* Only these algorithms are checked; NULL stands for all. */
 extern const char *checked_family;
 
-/* How often each of a layer's candidates has been given these things to do. */
+/* How often each of a layer's algorithms has been given these things to do. */
 extern struct coverage {
     int layers, passes[3], applies, gates;
-} coverage[MAX_CANDIDATES];
+} coverage[MAX_ALGORITHMS];
 
-const char *const *candidates_of(const struct layer_type *type);
+const char *const *algorithms_of(const struct layer_type *type);
 
-/* Fails if no candidate takes the case. */
+/* Fails if no algorithm takes the case. */
 void check_case(const struct layer_case *row, struct usage usage);
 void check_case_in_each_usage(const struct layer_case *row);
 
@@ -30,7 +30,7 @@ void check_case_in_each_usage(const struct layer_case *row);
 void check_reader(const struct layer_case *row, struct tail tail, struct usage usage);
 void check_reader_behind_each_norm(const struct layer_case *row);
 
-/* Returns how many candidates took the case. */
+/* Returns how many algorithms took the case. */
 int check_nan_reaches_output(const struct layer_case *row);
 void check_nan_reaches_readers_output(const struct layer_case *row);
 

@@ -1,15 +1,15 @@
-/* Every kernel and candidate of one back end, against the reference, over the case tables. */
+/* Every kernel and algorithm of one back end, against the reference, over the case tables. */
 #include "tests/layers/kernel_check.h"
 #include "tests/support/test.h"
 
 /* Tensor cores need bf16, their largest tile more shared memory than some GPUs have, and Hopper's
  * kernels that chip. tests/gpu/kernels checks that the cases reach every tile. A real host may lack
  * cuDNN. */
-static bool may_go_unused(const char *candidate)
+static bool may_go_unused(const char *algorithm)
 {
-    return strcmp(candidate, "mma_256x128") == 0 || strcmp(candidate, "cudnn") == 0 ||
-           kernel_has_name(candidate, "hopper") ||
-           (kernel_has_name(candidate, "mma") && test_device->activations != DTYPE_BF16);
+    return strcmp(algorithm, "mma_256x128") == 0 || strcmp(algorithm, "cudnn") == 0 ||
+           kernel_has_name(algorithm, "hopper") ||
+           (kernel_has_name(algorithm, "mma") && test_device->activations != DTYPE_BF16);
 }
 
 static bool device_has(const struct layer_case *row)
@@ -25,12 +25,12 @@ START_TEST(kernels_match_the_reference)
         if (device_has(&table->cases[i]))
             check_case_in_each_usage(&table->cases[i]);
     }
-    /* A layer that borrows another's kernels need not reach all of their candidates. */
+    /* A layer that borrows another's kernels need not reach all of their algorithms. */
     const struct layer_type *type = table->cases[0].type;
-    const char *const *candidates = candidates_of(type);
-    for (int i = 0; candidates[i] && strcmp(type->name, type->kernels) == 0; i++)
-        ck_assert_msg(coverage[i].layers > 0 || may_go_unused(candidates[i]),
-                      "no case of %s ran the candidate %s", table->name, candidates[i]);
+    const char *const *algorithms = algorithms_of(type);
+    for (int i = 0; algorithms[i] && strcmp(type->name, type->kernels) == 0; i++)
+        ck_assert_msg(coverage[i].layers > 0 || may_go_unused(algorithms[i]),
+                      "no case of %s ran the algorithm %s", table->name, algorithms[i]);
 }
 END_TEST
 
@@ -52,7 +52,7 @@ START_TEST(readers_do_the_jobs_of_the_norm_before_them)
     memset(coverage, 0, sizeof coverage);
     for (int i = 0; i < reader_table.count; i++)
         check_reader_behind_each_norm(&reader_table.cases[i]);
-    for (int i = 0; i < MAX_CANDIDATES; i++) {
+    for (int i = 0; i < MAX_ALGORITHMS; i++) {
         applies += coverage[i].applies;
         gates += coverage[i].gates;
     }

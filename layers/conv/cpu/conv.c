@@ -47,7 +47,7 @@ struct gradient_plan {
 
 /* The splits rest on the shape alone. One thread takes them in order, so it needs no copies to give
  * the same bits. */
-static struct gradient_plan plan_gradient(const struct conv_algorithm *algorithm,
+static struct gradient_plan plan_gradient(const struct cpu_algorithm *algorithm,
                                           const struct weight_gradient *job, int threads)
 {
     struct gradient_plan plan = {.cut = algorithm->cut_gradient(job)};
@@ -64,7 +64,7 @@ static struct gradient_plan plan_gradient(const struct conv_algorithm *algorithm
     return plan;
 }
 
-int64_t gradient_scratch(const struct conv_algorithm *algorithm, const struct weight_gradient *job,
+int64_t gradient_scratch(const struct cpu_algorithm *algorithm, const struct weight_gradient *job,
                          int threads)
 {
     const struct gradient_plan plan = plan_gradient(algorithm, job, threads);
@@ -89,7 +89,7 @@ static struct gradient_item item_at(const struct weight_gradient *job,
     return item;
 }
 
-void gradient_run(const struct conv_algorithm *algorithm, const struct weight_gradient *job,
+void gradient_run(const struct cpu_algorithm *algorithm, const struct weight_gradient *job,
                   int threads, float *scratch)
 {
     const struct gradient_plan plan = plan_gradient(algorithm, job, threads);

@@ -82,7 +82,7 @@ struct gradient_item {
 };
 
 /* Sizes are in floats. Given the largest batch, they cover every smaller one. */
-struct conv_algorithm {
+struct cpu_algorithm {
     const char *name;
     int64_t (*filter_floats)(const struct correlation *);
     void (*prepare_filter)(const struct correlation *, int threads, float *prepared);
@@ -95,19 +95,18 @@ struct conv_algorithm {
     void (*sum_gradient)(const struct weight_gradient *, struct gradient_item, float *scratch);
 };
 
-extern const struct conv_algorithm direct_algorithm;
+extern const struct cpu_algorithm direct_algorithm;
 
 /* Only for one group of undilated 3x3 taps, a step of 1, and channels and outputs in whole vectors.
  */
-extern const struct conv_algorithm winograd_algorithm;
+extern const struct cpu_algorithm winograd_algorithm;
 
 /* When dw alone has fewer blocks than this, the sum over the batch is cut into *splits*, which are
  * added to dw in order. Threads fill a copy of dw for each split but the first. */
 enum { ITEMS_WANTED = 16 };
 
-int64_t gradient_scratch(const struct conv_algorithm *, const struct weight_gradient *,
-                         int threads);
-void gradient_run(const struct conv_algorithm *, const struct weight_gradient *, int threads,
+int64_t gradient_scratch(const struct cpu_algorithm *, const struct weight_gradient *, int threads);
+void gradient_run(const struct cpu_algorithm *, const struct weight_gradient *, int threads,
                   float *scratch);
 
 /* Adds copies [count][floats] to dw, in order. */

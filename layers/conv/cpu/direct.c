@@ -246,7 +246,7 @@ static void sum_gradient(const struct weight_gradient *job, struct gradient_item
     }
 }
 
-const struct conv_algorithm direct_algorithm = {
+const struct cpu_algorithm direct_algorithm = {
     "direct",          filter_floats, prepare_filter, row_blocks,
     correlate_scratch, correlate,     cut_gradient,   sum_gradient,
 };

@@ -8,7 +8,7 @@
 /* The workspace holds each block's partial sums for a batch norm, a filter, and then scratch. */
 struct conv_plan {
     struct conv_shape shape;
-    const struct conv_algorithm *algorithm; /* NULL for a depthwise layer */
+    const struct cpu_algorithm *algorithm; /* NULL for a depthwise layer */
     int threads;
     int64_t affine_floats; /* at the start of the cache */
     int64_t kept_floats;   /* of each group's prepared filter, which follow; 0 in training */
@@ -28,8 +28,8 @@ static bool winograd_applies(const struct conv_shape *shape)
 
 /* The choice rests on the shape alone. Winograd needs tiles that are mostly inside the image, and
  * enough of them to pay for transforming the filter. */
-static const struct conv_algorithm *choose_algorithm(const struct conv_shape *shape,
-                                                     const char *forced)
+static const struct cpu_algorithm *choose_algorithm(const struct conv_shape *shape,
+                                                    const char *forced)
 {
     if (!winograd_applies(shape) || strcmp(forced, direct_algorithm.name) == 0)
         return &direct_algorithm;
@@ -116,7 +116,7 @@ static rondo_status prepare(struct layer *layer)
     plan->threads = layer->device->threads;
     plan->shape = conv_shape_of(layer, depthwise ? 1 : config->groups);
     plan->algorithm = depthwise ? NULL : choose_algorithm(&plan->shape, forced);
-    layer->candidate = depthwise ? "depthwise" : plan->algorithm->name;
+    layer->algorithm = depthwise ? "depthwise" : plan->algorithm->name;
     take_norm_jobs(layer, plan);
 
     if (config->bias || config->norm || config->tail.residual || config->tail.relu)
@@ -299,10 +299,10 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     return RONDO_OK;
 }
 
-static const char *const candidates[] = {"direct", "winograd", "depthwise", NULL};
+static const char *const algorithms[] = {"direct", "winograd", "depthwise", NULL};
 
 const struct layer_kernels PER_ISA(conv_cpu) = {
-    .candidates = candidates,
+    .algorithms = algorithms,
     .prepare = prepare,
     .refresh = refresh,
     .forward = forward,

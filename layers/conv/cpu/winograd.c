@@ -200,7 +200,7 @@ static void correlate(const struct correlation *job, const float *prepared, int 
     }
 }
 
-const struct conv_algorithm winograd_algorithm = {
+const struct cpu_algorithm winograd_algorithm = {
     "winograd",        filter_floats, prepare_filter,        row_blocks,
     correlate_scratch, correlate,     winograd_cut_gradient, winograd_sum_gradient,
 };

@@ -1,4 +1,4 @@
-/* The products, and the candidate for layers whose input already is the matrix of patches. */
+/* The products, and the algorithm for layers whose input already is the matrix of patches. */
 #include "layers/conv/cuda/cublas.h"
 
 #include "core/cuda/device.h"
@@ -138,7 +138,7 @@ static rondo_status prepare(struct conv_plan *plan)
     return RONDO_OK;
 }
 
-const struct conv_candidate conv_cublas = {
+const struct conv_algorithm conv_cublas = {
     .name = "cublas",
     .applies = input_is_patches,
     .prepare = prepare,

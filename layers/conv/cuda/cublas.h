@@ -3,7 +3,7 @@
 #ifndef LAYERS_CONV_CUDA_CUBLAS_H
 #define LAYERS_CONV_CUDA_CUBLAS_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 
 /* Stores those pixels of y, with no epilogue. */
 rondo_status conv_forward_product(const struct conv_problem *problem,

@@ -1,4 +1,4 @@
-/* The candidate for depthwise layers, where each channel has a filter of its own. They do too
+/* The algorithm for depthwise layers, where each channel has a filter of its own. They do too
  * little arithmetic for a matrix product to pay, so a thread sums one pack of channels directly. */
 #include "layers/conv/cuda/epilogue.cuh"
 #include "layers/cuda/window.cuh"
@@ -180,6 +180,6 @@ static rondo_status prepare(struct conv_plan *plan)
     return RONDO_OK;
 }
 
-const struct conv_candidate conv_depthwise = {
+const struct conv_algorithm conv_depthwise = {
     "depthwise", applies,          prepare, {forward, dgrad, wgrad}, nullptr, false,
     1,           PREFER_DEPTHWISE, nullptr};

@@ -1,4 +1,4 @@
-/* What all of convolution's candidates share: the epilogue, and its cached constants. */
+/* What all of convolution's algorithms share: the epilogue, and its cached constants. */
 #include "layers/conv/cuda/epilogue.cuh"
 #include "layers/cuda/sweep.cuh"
 

@@ -6,7 +6,7 @@
 #include "layers/cuda/pack.cuh"
 
 extern "C" {
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 }
 
 /* Each step is left out if its pointer is NULL. */

@@ -6,9 +6,9 @@
 #ifndef LAYERS_CONV_CUDA_FOLD_H
 #define LAYERS_CONV_CUDA_FOLD_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 
-/* Whether forward and wgrad are folded. The layer does that, so candidates see only the result. */
+/* Whether forward and wgrad are folded. The layer does that, so algorithms see only the result. */
 bool conv_folds(const struct conv_problem *problem);
 
 /* The problem after folding; one that is not folded is unchanged. */

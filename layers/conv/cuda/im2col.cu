@@ -1,4 +1,4 @@
-/* The plain candidate, which takes every layer: it writes out the matrix of patches, a piece at a
+/* The plain algorithm, which takes every layer: it writes out the matrix of patches, a piece at a
  * time, and multiplies it with cuBLAS. */
 #include "layers/cuda/window.cuh"
 
@@ -187,6 +187,6 @@ static rondo_status im2col_dgrad(const struct conv_problem *problem,
     return FOR_PACK(group_shape(problem), dgrad_in_pieces)(problem, operands);
 }
 
-const struct conv_candidate conv_im2col = {
+const struct conv_algorithm conv_im2col = {
     "im2col", always,        prepare, {im2col_forward, im2col_dgrad, im2col_wgrad}, nullptr, false,
     1,        PREFER_IM2COL, nullptr};

@@ -1,4 +1,4 @@
-/* Convolution on the GPU: chooses a candidate for each pass, and hands it its operands. */
+/* Convolution on the GPU: chooses an algorithm for each pass, and hands it its operands. */
 #include "layers/conv/cuda/autotune/autotune.h"
 #include "layers/conv/cuda/fold.h"
 #include "layers/cuda/reduce.h"
@@ -8,11 +8,11 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define CANDIDATE_NAME(name) #name,
-#define CANDIDATE_ADDRESS(name) &conv_##name,
-#define CANDIDATE_WORD(name) " " #name
-static const char *const names[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_NAME) NULL};
-const struct conv_candidate *const conv_candidates[] = {FOR_EACH_CONV_CANDIDATE(CANDIDATE_ADDRESS)
+#define ALGORITHM_NAME(name) #name,
+#define ALGORITHM_ADDRESS(name) &conv_##name,
+#define ALGORITHM_WORD(name) " " #name
+static const char *const names[] = {FOR_EACH_CONV_ALGORITHM(ALGORITHM_NAME) NULL};
+const struct conv_algorithm *const conv_algorithms[] = {FOR_EACH_CONV_ALGORITHM(ALGORITHM_ADDRESS)
                                                             NULL};
 
 /* A layer that folds keeps its folded weights at the start of the cache, its folded input in
@@ -73,7 +73,7 @@ static rondo_status autotune(struct layer *const *layers, int count, rondo_group
                 continue;
             const struct conv_problem problem = problem_of(layers[i]);
             tasks[task_count++] = (struct conv_task){
-                conv_candidates, pass == CONV_DGRAD ? problem : conv_folded(&problem), pass};
+                conv_algorithms, pass == CONV_DGRAD ? problem : conv_folded(&problem), pass};
         }
     }
     if (status == RONDO_OK)
@@ -89,20 +89,20 @@ static rondo_status check_forced_name(const char *forced)
             return RONDO_OK;
     }
     return FAIL(RONDO_ERROR_INPUT, "the GPU has no kernel named %s; force one of these:%s", forced,
-                FOR_EACH_CONV_CANDIDATE(CANDIDATE_WORD));
+                FOR_EACH_CONV_ALGORITHM(ALGORITHM_WORD));
 }
 
 static void adopt_passes(struct layer *layer, struct plan *plan)
 {
     for (const struct conv_plan *pass = plan->passes; pass < plan->passes + CONV_PASSES; pass++) {
-        if (!pass->candidate)
+        if (!pass->algorithm)
             continue;
         layer->workspace_bytes = max64(layer->workspace_bytes, pass->workspace_bytes);
         const size_t used = strlen(plan->description);
         snprintf(plan->description + used, sizeof plan->description - used, "%s%s %s",
-                 used ? ", " : "", conv_pass_name(pass->pass), pass->candidate->name);
+                 used ? ", " : "", conv_pass_name(pass->pass), pass->algorithm->name);
     }
-    layer->candidate = plan->description;
+    layer->algorithm = plan->description;
     layer->taken[0] = (struct norm_jobs){plan->passes[CONV_FORWARD].problem.norm.jobs.apply,
                                          plan->passes[CONV_DGRAD].problem.norm.jobs.gate};
 }
@@ -112,8 +112,8 @@ static rondo_status plan_passes(const struct layer *layer, struct plan *plan)
 {
     const unsigned passes = passes_of(layer), dgrad = 1U << CONV_DGRAD;
     const struct conv_problem folded = conv_folded(&plan->unfolded);
-    TRY(conv_plan_layer(conv_candidates, &folded, passes & ~dgrad, plan->passes));
-    return conv_plan_layer(conv_candidates, &plan->unfolded, passes & dgrad, plan->passes);
+    TRY(conv_plan_layer(conv_algorithms, &folded, passes & ~dgrad, plan->passes));
+    return conv_plan_layer(conv_algorithms, &plan->unfolded, passes & dgrad, plan->passes);
 }
 
 /* The input is folded once for both passes, and straight from the pixels if they are on offer. */
@@ -234,7 +234,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
 }
 
 const struct layer_kernels conv_cuda = {
-    .candidates = names,
+    .algorithms = names,
     .autotune = autotune,
     .prepare = prepare,
     .refresh = refresh,

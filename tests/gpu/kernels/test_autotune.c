@@ -1,9 +1,9 @@
-/* The autotuner, offered made-up candidates. */
+/* The autotuner, offered made-up algorithms. */
 #include "core/cuda/device.h"
 #include "core/group.h"
 #include "core/os/file.h"
 #include "layers/conv/cuda/autotune/autotune.h"
-#include "tests/gpu/kernels/made_up_candidates.h"
+#include "tests/gpu/kernels/made_up_algorithms.h"
 #include "tests/support/test.h"
 
 #include <glob.h>
@@ -15,13 +15,13 @@ static struct device *device;
 static struct conv_problem problem;
 static int chosen_variant;
 
-static const char *choose(enum conv_pass pass, const struct conv_candidate *third)
+static const char *choose(enum conv_pass pass, const struct conv_algorithm *third)
 {
-    const struct conv_candidate *candidates[] = {&plain, third, &slow, NULL};
+    const struct conv_algorithm *algorithms[] = {&plain, third, &slow, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
     runs = 0;
-    ck_ok(conv_plan_layer(candidates, &problem, 1U << pass, plans));
-    const char *name = plans[pass].candidate->name;
+    ck_ok(conv_plan_layer(algorithms, &problem, 1U << pass, plans));
+    const char *name = plans[pass].algorithm->name;
     chosen_variant = plans[pass].variant;
     conv_plan_release(&plans[pass]);
     ck_assert_int_eq(live_states, 0);
@@ -72,9 +72,9 @@ static const struct {
     {CONV_WGRAD, lose_sum},
 };
 
-START_TEST(a_wrong_candidate_is_dropped_and_reported)
+START_TEST(a_wrong_algorithm_is_dropped_and_reported)
 {
-    struct conv_candidate wrong = plain;
+    struct conv_algorithm wrong = plain;
     const enum conv_pass pass = faults[_i].pass;
     wrong.name = "wrong";
     wrong.run[pass] = faults[_i].run;
@@ -90,9 +90,9 @@ static rondo_status fail_to_prepare(struct conv_plan *plan)
     return fail_to_launch(NULL, NULL);
 }
 
-START_TEST(a_candidate_that_returns_an_error_is_dropped_and_reported)
+START_TEST(a_algorithm_that_returns_an_error_is_dropped_and_reported)
 {
-    struct conv_candidate broken = quick;
+    struct conv_algorithm broken = quick;
     if (_i)
         broken.prepare = fail_to_prepare;
     else
@@ -108,22 +108,22 @@ static rondo_status run_out_of_memory(const struct conv_problem *job,
     return FAIL(RONDO_ERROR_MEMORY, "out of GPU memory");
 }
 
-START_TEST(a_lack_of_memory_is_not_held_against_a_candidate)
+START_TEST(a_lack_of_memory_is_not_held_against_a_algorithm)
 {
-    struct conv_candidate hungry = quick;
+    struct conv_algorithm hungry = quick;
     hungry.run[CONV_FORWARD] = run_out_of_memory;
     ck_assert_str_eq(choose(CONV_FORWARD, &hungry), "plain");
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "quick");
 }
 END_TEST
 
-START_TEST(an_error_of_the_plain_candidate_is_the_layers)
+START_TEST(an_error_of_the_plain_algorithm_is_the_layers)
 {
-    struct conv_candidate broken = plain;
+    struct conv_algorithm broken = plain;
     broken.run[CONV_FORWARD] = fail_to_launch;
-    const struct conv_candidate *candidates[] = {&broken, &quick, NULL};
+    const struct conv_algorithm *algorithms[] = {&broken, &quick, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
-    ck_fails(conv_plan_layer(candidates, &problem, 1U << CONV_FORWARD, plans), RONDO_ERROR_DEVICE,
+    ck_fails(conv_plan_layer(algorithms, &problem, 1U << CONV_FORWARD, plans), RONDO_ERROR_DEVICE,
              "the kernel plain failed for forward");
     ck_assert_int_eq(live_states, 0);
 }
@@ -147,14 +147,14 @@ static const struct {
 
 START_TEST(forward_and_wgrad_take_the_norms_job_if_it_pays_for_both)
 {
-    const struct conv_candidate *candidates[] = {&plain, &slow, &fusing, NULL};
+    const struct conv_algorithm *algorithms[] = {&plain, &slow, &fusing, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
     problem.norm = (struct norm_offer){{.apply = true}, .relu = true};
     fusing_costs[CONV_FORWARD] = costs[_i].forward;
     fusing_costs[CONV_WGRAD] = costs[_i].wgrad;
-    ck_ok(conv_plan_layer(candidates, &problem, 1U << CONV_FORWARD | 1U << CONV_WGRAD, plans));
+    ck_ok(conv_plan_layer(algorithms, &problem, 1U << CONV_FORWARD | 1U << CONV_WGRAD, plans));
     for (int pass = CONV_FORWARD; pass < CONV_PASSES; pass += CONV_WGRAD) {
-        ck_assert_int_eq(plans[pass].candidate == &fusing, costs[_i].fuses);
+        ck_assert_int_eq(plans[pass].algorithm == &fusing, costs[_i].fuses);
         ck_assert_int_eq(plans[pass].problem.norm.jobs.apply, costs[_i].fuses);
         conv_plan_release(&plans[pass]);
     }
@@ -169,7 +169,7 @@ START_TEST(by_shape_alone_nothing_is_timed)
 }
 END_TEST
 
-START_TEST(a_disqualified_candidate_never_runs)
+START_TEST(a_disqualified_algorithm_never_runs)
 {
     device->disqualified = 1U << 1;
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "slow");
@@ -207,7 +207,7 @@ START_TEST(a_choice_outlives_many_processes_that_make_it_at_once)
 }
 END_TEST
 
-static void check_searches_once(const struct conv_candidate *third)
+static void check_searches_once(const struct conv_algorithm *third)
 {
     choose(CONV_FORWARD, third);
     ck_assert_int_gt(runs, 0);
@@ -249,7 +249,7 @@ static const struct {
     {"slow 1 1e-5\nnone 0 0\n", "quick"},
     {"slow 0 nan\nnone 0 0\n", "quick"},
     {"slow 0 1e-5\nslow 0 0\n", "quick"},
-    {"\xff\xfe%n a line that is far longer than the name of any candidate", "quick"},
+    {"\xff\xfe%n a line that is far longer than the name of any algorithm", "quick"},
 };
 
 START_TEST(a_stored_choice_is_used_unless_it_is_damaged)
@@ -282,7 +282,7 @@ START_TEST(an_unwritable_cache_leaves_the_choice_in_memory)
 }
 END_TEST
 
-START_TEST(without_room_for_a_trial_the_plain_candidate_is_used)
+START_TEST(without_room_for_a_trial_the_plain_algorithm_is_used)
 {
     problem.x.n = problem.y.n = 10000000;
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "plain");
@@ -298,11 +298,11 @@ enum { TASKS = 6 };
  * rank searched. */
 static int autotune_together(int first_batch)
 {
-    const struct conv_candidate *candidates[] = {&plain, &quick, &slow, NULL};
+    const struct conv_algorithm *algorithms[] = {&plain, &quick, &slow, NULL};
     struct conv_task tasks[2 * TASKS];
     for (int i = 0; i < 2 * TASKS; i++) {
         problem.x.n = problem.y.n = first_batch + i % TASKS;
-        tasks[i] = (struct conv_task){candidates, problem, CONV_FORWARD};
+        tasks[i] = (struct conv_task){algorithms, problem, CONV_FORWARD};
     }
     test_take_log();
     ck_ok(conv_autotune_together(tasks, 2 * TASKS, test_group()));
@@ -341,15 +341,15 @@ START_TEST(a_rank_with_another_kind_of_gpu_searches_alone)
 }
 END_TEST
 
-START_TEST(rank_0_hears_of_a_candidate_that_another_rank_drops)
+START_TEST(rank_0_hears_of_a_algorithm_that_another_rank_drops)
 {
-    struct conv_candidate wrong = quick;
+    struct conv_algorithm wrong = quick;
     wrong.name = "wrong";
     if (rondo_group_rank(test_group()) == 1)
         wrong.run[CONV_FORWARD] = give_nan;
-    const struct conv_candidate *candidates[] = {&plain, &wrong, NULL};
-    struct conv_task tasks[] = {{candidates, problem, CONV_DGRAD},
-                                {candidates, problem, CONV_FORWARD}};
+    const struct conv_algorithm *algorithms[] = {&plain, &wrong, NULL};
+    struct conv_task tasks[] = {{algorithms, problem, CONV_DGRAD},
+                                {algorithms, problem, CONV_FORWARD}};
     test_take_log();
     ck_ok(conv_autotune_together(tasks, COUNT_OF(tasks), test_group()));
     ck_assert_int_eq(strstr(test_take_log(), "the kernel wrong failed") != NULL,
@@ -364,27 +364,27 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "alone");
     tcase_add_checked_fixture(tests, open_device, close_device);
     tcase_add_test(tests, the_fastest_is_kept);
-    tcase_add_loop_test(tests, a_wrong_candidate_is_dropped_and_reported, 0, COUNT_OF(faults));
-    tcase_add_loop_test(tests, a_candidate_that_returns_an_error_is_dropped_and_reported, 0, 2);
-    tcase_add_test(tests, a_lack_of_memory_is_not_held_against_a_candidate);
-    tcase_add_test(tests, an_error_of_the_plain_candidate_is_the_layers);
+    tcase_add_loop_test(tests, a_wrong_algorithm_is_dropped_and_reported, 0, COUNT_OF(faults));
+    tcase_add_loop_test(tests, a_algorithm_that_returns_an_error_is_dropped_and_reported, 0, 2);
+    tcase_add_test(tests, a_lack_of_memory_is_not_held_against_a_algorithm);
+    tcase_add_test(tests, an_error_of_the_plain_algorithm_is_the_layers);
     tcase_add_test(tests, variants_compete_and_one_that_has_gone_is_replaced);
     tcase_add_loop_test(tests, forward_and_wgrad_take_the_norms_job_if_it_pays_for_both, 0,
                         COUNT_OF(costs));
     tcase_add_test(tests, by_shape_alone_nothing_is_timed);
-    tcase_add_test(tests, a_disqualified_candidate_never_runs);
+    tcase_add_test(tests, a_disqualified_algorithm_never_runs);
     tcase_add_test(tests, all_that_a_choice_depends_on_is_in_its_key);
     tcase_add_test(tests, forcing_runs_nothing_and_overrides_the_cache);
     tcase_add_test(tests, a_choice_outlives_many_processes_that_make_it_at_once);
     tcase_add_loop_test(tests, a_stored_choice_is_used_unless_it_is_damaged, 0, COUNT_OF(stored));
     tcase_add_loop_test(tests, an_unwritable_cache_leaves_the_choice_in_memory, 0, 2);
-    tcase_add_test(tests, without_room_for_a_trial_the_plain_candidate_is_used);
+    tcase_add_test(tests, without_room_for_a_trial_the_plain_algorithm_is_used);
 
     tests = test_case(suite, "ranks");
     tcase_add_checked_fixture(tests, open_device, close_device);
     tcase_add_test(tests, ranks_share_the_work_and_the_result);
     tcase_add_test(tests, one_rank_searches_for_those_that_share_its_gpu);
     tcase_add_test(tests, a_rank_with_another_kind_of_gpu_searches_alone);
-    tcase_add_test(tests, rank_0_hears_of_a_candidate_that_another_rank_drops);
+    tcase_add_test(tests, rank_0_hears_of_a_algorithm_that_another_rank_drops);
     return suite;
 }

@@ -1,4 +1,4 @@
-/* The Hopper candidates against the reference. They take few of tests/layers' cases, which are
+/* The Hopper algorithms against the reference. They take few of tests/layers' cases, which are
  * narrow, so they have their own. benchmarks/gpu-check runs these on a real GPU. */
 #include "layers/conv/conv.h"
 #include "layers/linear/linear.h"
@@ -51,7 +51,7 @@ static const struct layer_case nan_cases[] = {
 };
 
 /* All of ResNet-50's convolutions but the stem. Each is behind the norm that it has there. The
- * first two reach every candidate, and the rest take minutes in the simulator, so they run only
+ * first two reach every algorithm, and the rest take minutes in the simulator, so they run only
  * with RONDO_TEST_LARGE. */
 static const struct resnet_layer {
     int side, channels, filters, kernel, stride;
@@ -81,7 +81,7 @@ static void forget_coverage(void)
 
 static void check_each_did_everything(bool jobs)
 {
-    const char *const *names = candidates_of(&conv_layer);
+    const char *const *names = algorithms_of(&conv_layer);
     int found = 0;
     for (int i = 0; names[i]; i++) {
         const struct coverage *did = &coverage[i];
@@ -126,8 +126,8 @@ START_TEST(a_nan_survives_each_relu)
         reader.inference = false;
         check_nan_reaches_readers_output(&reader);
     }
-    for (int i = 0; candidates_of(&conv_layer)[i]; i++)
-        ck_assert(!kernel_has_name(candidates_of(&conv_layer)[i], "hopper") || coverage[i].applies);
+    for (int i = 0; algorithms_of(&conv_layer)[i]; i++)
+        ck_assert(!kernel_has_name(algorithms_of(&conv_layer)[i], "hopper") || coverage[i].applies);
 }
 END_TEST
 

@@ -1,5 +1,5 @@
 /* The GPU's layers beyond their arithmetic: that the case tables reach the hard parts of each
- * candidate, that the real candidates pass their own check, and that sizes have limits. */
+ * algorithm, that the real algorithms pass their own check, and that sizes have limits. */
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/conv/conv.h"
 #include "layers/pool/pool.h"
@@ -63,7 +63,7 @@ START_TEST(some_case_overruns_each_tile_in_every_direction)
 {
     const struct layer_kernels *kernels = device_find_kernels(device, "conv");
     int tiles = 0;
-    for (const char *const *name = kernels->candidates; *name; name++) {
+    for (const char *const *name = kernels->algorithms; *name; name++) {
         if (strncmp(*name, "mma_", 4) != 0)
             continue;
         char *rest = NULL, wanted[64];
@@ -77,7 +77,7 @@ START_TEST(some_case_overruns_each_tile_in_every_direction)
             ck_ok(layer_prepare(&layer, device));
             const rondo_window *window = &((const struct conv_config *)layer.config)->window;
             const struct product product = product_of(&layer, _i);
-            const bool ran = strstr(layer.candidate, wanted) != NULL;
+            const bool ran = strstr(layer.algorithm, wanted) != NULL;
             if (window->stride[0] > 1 || window->stride[1] > 1)
                 strided |= ran;
             else
@@ -119,7 +119,7 @@ static const struct layer_case oversized_cases[] = {
 static const struct layer_case huge_case = {"huge", CONV(64, 3, 1, 1, .bias = false), .input = {20000, 56, 56, 64}};
 // clang-format on
 
-START_TEST(the_real_candidates_pass_their_check)
+START_TEST(the_real_algorithms_pass_their_check)
 {
     struct layer layer;
     force("");
@@ -137,7 +137,7 @@ static const struct norm_offer offers[] = {
     {{.gate = true}, .residual = true, .relu = true},
 };
 
-START_TEST(fused_candidates_pass_their_check_and_compete_with_unfused_ones)
+START_TEST(fused_algorithms_pass_their_check_and_compete_with_unfused_ones)
 {
     const struct layer_case row = {"", CONV(8, 3, 2, 1, .bias = false), .input = {2, 9, 8, 24}};
     struct layer layer;
@@ -149,12 +149,12 @@ START_TEST(fused_candidates_pass_their_check_and_compete_with_unfused_ones)
     ck_contains(log, _i ? "-normmask: mma_128x32 takes" : "-normrelu: mma_128x32 takes");
     ck_contains(log, ": mma_128x32, fused, takes");
     ck_assert_msg(!strstr(log, "failed"), "%s", log);
-    ck_assert(!layer.taken[0].gate || strstr(layer.candidate, "dgrad mma_128x32,"));
+    ck_assert(!layer.taken[0].gate || strstr(layer.algorithm, "dgrad mma_128x32,"));
     layer_destroy(&layer);
 }
 END_TEST
 
-START_TEST(jobs_are_taken_only_for_a_candidate_that_fuses)
+START_TEST(jobs_are_taken_only_for_a_algorithm_that_fuses)
 {
     const struct layer_case row = {"", CONV(8, 1, 1, 0, .bias = false), .input = {2, 9, 8, 24}};
     struct layer layer;
@@ -263,10 +263,10 @@ Suite *test_suite(void)
     tcase_add_unchecked_fixture(tests, open_device, close_device);
     tcase_add_loop_test(tests, some_case_overruns_each_tile_in_every_direction, 0,
                         COUNT_OF(passes));
-    tcase_add_loop_test(tests, the_real_candidates_pass_their_check, 0, COUNT_OF(tried_cases));
-    tcase_add_loop_test(tests, fused_candidates_pass_their_check_and_compete_with_unfused_ones, 0,
+    tcase_add_loop_test(tests, the_real_algorithms_pass_their_check, 0, COUNT_OF(tried_cases));
+    tcase_add_loop_test(tests, fused_algorithms_pass_their_check_and_compete_with_unfused_ones, 0,
                         COUNT_OF(offers));
-    tcase_add_loop_test(tests, jobs_are_taken_only_for_a_candidate_that_fuses, 0, 2);
+    tcase_add_loop_test(tests, jobs_are_taken_only_for_a_algorithm_that_fuses, 0, 2);
     tcase_add_loop_test(tests, too_many_pixels_are_refused, 0, COUNT_OF(oversized_cases));
     tcase_add_test(tests, the_plain_workspace_does_not_grow_with_the_batch);
     tcase_add_test(tests, an_unknown_kernel_is_refused);

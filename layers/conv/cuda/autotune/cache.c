@@ -32,7 +32,7 @@ static uint64_t settings_key(const struct conv_task *task)
     uint64_t key = 0;
     for (int i = 0; i < COUNT_OF(settings); i++)
         key = random_mix(key + (uint64_t)settings[i] + 1);
-    for (const struct conv_candidate *const *each = task->candidates; *each; each++) {
+    for (const struct conv_algorithm *const *each = task->algorithms; *each; each++) {
         key = random_mix(key + random_key((*each)->name));
         if ((*each)->library_version)
             key = random_mix(key + (uint64_t)(*each)->library_version(device));
@@ -63,14 +63,14 @@ static bool parse_choice(const struct conv_task *task, FILE *file, bool fused,
         return false;
     *rest++ = '\0';
     const long variant = strtol(rest, &rest, 10);
-    *choice = (struct conv_choice){NO_CANDIDATE, (int)variant, strtof(rest, &rest)};
-    for (int i = 0; task->candidates[i]; i++) {
-        if (strcmp(task->candidates[i]->name, line) == 0 && variant >= 0 &&
-            variant < task->candidates[i]->variants && conv_task_admits(task, i, fused))
-            choice->candidate = i;
+    *choice = (struct conv_choice){NO_ALGORITHM, (int)variant, strtof(rest, &rest)};
+    for (int i = 0; task->algorithms[i]; i++) {
+        if (strcmp(task->algorithms[i]->name, line) == 0 && variant >= 0 &&
+            variant < task->algorithms[i]->variants && conv_task_admits(task, i, fused))
+            choice->algorithm = i;
     }
     const bool whole = strchr(rest, '\n') && choice->seconds >= 0;
-    return whole && (choice->candidate != NO_CANDIDATE || (fused && strcmp(line, no_name) == 0));
+    return whole && (choice->algorithm != NO_ALGORITHM || (fused && strcmp(line, no_name) == 0));
 }
 
 static bool read_choices(const struct conv_task *task, struct conv_choices *choices)
@@ -94,7 +94,7 @@ struct record {
 static void write_choice(FILE *file, const struct conv_task *task, struct conv_choice choice)
 {
     fprintf(file, "%s %d %.9g\n",
-            choice.candidate == NO_CANDIDATE ? no_name : task->candidates[choice.candidate]->name,
+            choice.algorithm == NO_ALGORITHM ? no_name : task->algorithms[choice.algorithm]->name,
             choice.variant, choice.seconds);
 }
 
@@ -141,7 +141,7 @@ void conv_cache_adopt(const struct conv_task *task, struct conv_choices choices)
     struct conv_choices known;
     ungated.problem.norm.jobs.gate = false;
     if (!conv_cache_find(&ungated, &known))
-        remember(&ungated, (struct conv_choices){choices.unfused, {.candidate = NO_CANDIDATE}});
+        remember(&ungated, (struct conv_choices){choices.unfused, {.algorithm = NO_ALGORITHM}});
 }
 
 void conv_cache_store(const struct conv_task *task, struct conv_choices choices)

@@ -8,7 +8,7 @@
 
 #include "layers/conv/cuda/autotune/task.h"
 
-/* Stands for all that the choices depend on: the task, the candidates, their libraries, the GPU,
+/* Stands for all that the choices depend on: the task, the algorithms, their libraries, the GPU,
  * its driver, and the device's settings. */
 uint64_t conv_cache_key(const struct conv_task *task);
 

@@ -18,10 +18,10 @@ static rondo_status choose(const struct conv_task *task, bool afresh, struct con
     if (status != RONDO_ERROR_MEMORY)
         return status;
     /* The network is unlikely to fit either, and its own refusal will name a size that does. */
-    const struct conv_choices plain = {.fused.candidate = NO_CANDIDATE};
+    const struct conv_choices plain = {.fused.algorithm = NO_ALGORITHM};
     *choices = device->by_shape_alone ? conv_choose_by_shape(task) : plain;
     rondo_log(RONDO_LOG_INFO, "there is no room on the GPU to try kernels for %s, so it gets %s",
-              conv_task_name(task).text, task->candidates[choices->unfused.candidate]->name);
+              conv_task_name(task).text, task->algorithms[choices->unfused.algorithm]->name);
     return RONDO_OK;
 }
 
@@ -32,7 +32,7 @@ static bool fusing_pays(const struct conv_choices choices[CONV_PASSES], unsigned
     for (int pass = 0; pass < CONV_PASSES; pass++) {
         if (!(passes >> pass & 1))
             continue;
-        if (choices[pass].fused.candidate == NO_CANDIDATE)
+        if (choices[pass].fused.algorithm == NO_ALGORITHM)
             return false;
         gain += choices[pass].unfused.seconds - choices[pass].fused.seconds;
     }
@@ -60,11 +60,11 @@ static rondo_status plan_passes(struct conv_task task, unsigned passes, bool afr
     return RONDO_OK;
 }
 
-rondo_status conv_plan_layer(const struct conv_candidate *const *candidates,
+rondo_status conv_plan_layer(const struct conv_algorithm *const *algorithms,
                              const struct conv_problem *problem, unsigned passes,
                              struct conv_plan plans[CONV_PASSES])
 {
-    const struct conv_task task = {candidates, *problem, CONV_FORWARD};
+    const struct conv_task task = {algorithms, *problem, CONV_FORWARD};
     const rondo_status status = plan_passes(task, passes, false, plans);
     /* A library may not build again what it built when the choice was cached. */
     return status == RONDO_ERROR_UNAVAILABLE ? plan_passes(task, passes, true, plans) : status;

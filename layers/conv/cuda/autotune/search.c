@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const struct conv_choice PLAIN = {0}, NO_CHOICE = {.candidate = NO_CANDIDATE};
+static const struct conv_choice PLAIN = {0}, NO_CHOICE = {.algorithm = NO_ALGORITHM};
 
 struct entry {
     struct conv_choice choice;
@@ -17,7 +17,7 @@ struct entry {
 
 struct search {
     const struct conv_task *task;
-    bool strict;           /* a candidate's fault is the search's failure */
+    bool strict;           /* an algorithm's fault is the search's failure */
     struct entry *entries; /* the plain one first */
     int count;
     struct conv_trial trial;
@@ -25,7 +25,7 @@ struct search {
 
 static bool first_variant(const struct conv_task *task, struct conv_choice *choice, bool fused)
 {
-    for (; choice->variant < task->candidates[choice->candidate]->variants; choice->variant++) {
+    for (; choice->variant < task->algorithms[choice->algorithm]->variants; choice->variant++) {
         struct conv_plan plan;
         if (conv_task_prepare(task, *choice, fused, &plan) == RONDO_OK) {
             conv_plan_release(&plan);
@@ -40,14 +40,14 @@ static struct conv_choice preferred(const struct conv_task *task, bool fused)
     const char *forced = task->problem.device->forced_kernel;
     struct conv_choice best = fused ? NO_CHOICE : PLAIN;
     int best_preference = forced[0] ? PREFER_NEVER - 1 : PREFER_NEVER;
-    for (int i = 0; task->candidates[i]; i++) {
-        const struct conv_candidate *candidate = task->candidates[i];
-        struct conv_choice choice = {.candidate = i};
-        if (candidate->preference > best_preference &&
-            (!forced[0] || kernel_has_name(candidate->name, forced)) &&
+    for (int i = 0; task->algorithms[i]; i++) {
+        const struct conv_algorithm *algorithm = task->algorithms[i];
+        struct conv_choice choice = {.algorithm = i};
+        if (algorithm->preference > best_preference &&
+            (!forced[0] || kernel_has_name(algorithm->name, forced)) &&
             conv_task_admits(task, i, fused) && first_variant(task, &choice, fused)) {
             best = choice;
-            best_preference = candidate->preference;
+            best_preference = algorithm->preference;
         }
     }
     return best;
@@ -59,12 +59,12 @@ struct conv_choices conv_choose_by_shape(const struct conv_task *task)
 }
 
 /* Drops an entry that has just failed, unless the search cannot go on: the plain one is needed, a
- * lack of memory says nothing of a candidate, and a fault within a kernel spoils the CUDA context.
+ * lack of memory says nothing of an algorithm, and a fault within a kernel spoils the CUDA context.
  */
 static rondo_status drop(struct search *search, struct entry *entry, rondo_status status)
 {
     struct device *device = search->task->problem.device;
-    const char *name = search->task->candidates[entry->choice.candidate]->name;
+    const char *name = search->task->algorithms[entry->choice.algorithm]->name;
     struct kept_error error;
     error_keep(&error, rondo_fail(status, "the kernel %s failed for %s on %s: %s", name,
                                   conv_task_name(search->task).text, cuda_device_of(device)->model,
@@ -89,12 +89,12 @@ static rondo_status enter(struct search *search, struct conv_choice choice, bool
     return settled ? RONDO_OK : drop(search, entry, status);
 }
 
-static rondo_status enter_variants(struct search *search, int candidate)
+static rondo_status enter_variants(struct search *search, int algorithm)
 {
     for (int fused = 0; fused < 2; fused++) {
-        const bool admitted = conv_task_admits(search->task, candidate, fused);
-        for (int i = 0; admitted && i < search->task->candidates[candidate]->variants; i++)
-            TRY(enter(search, (struct conv_choice){candidate, i, 0}, fused));
+        const bool admitted = conv_task_admits(search->task, algorithm, fused);
+        for (int i = 0; admitted && i < search->task->algorithms[algorithm]->variants; i++)
+            TRY(enter(search, (struct conv_choice){algorithm, i, 0}, fused));
     }
     return RONDO_OK;
 }
@@ -102,14 +102,14 @@ static rondo_status enter_variants(struct search *search, int candidate)
 static rondo_status enter_rivals(struct search *search)
 {
     if (!search->task->problem.device->by_shape_alone) {
-        for (int i = 1; search->task->candidates[i]; i++)
+        for (int i = 1; search->task->algorithms[i]; i++)
             TRY(enter_variants(search, i));
         return RONDO_OK;
     }
     const struct conv_choices choices = conv_choose_by_shape(search->task);
-    if (choices.unfused.candidate != PLAIN.candidate)
+    if (choices.unfused.algorithm != PLAIN.algorithm)
         TRY(enter(search, choices.unfused, false));
-    return choices.fused.candidate == NO_CANDIDATE ? RONDO_OK : enter(search, choices.fused, true);
+    return choices.fused.algorithm == NO_ALGORITHM ? RONDO_OK : enter(search, choices.fused, true);
 }
 
 static rondo_status check(const struct search *search, const struct entry *entry)
@@ -118,7 +118,7 @@ static rondo_status check(const struct search *search, const struct entry *entry
     TRY(conv_trial_check(&search->trial, &entry->plan, &agrees));
     return agrees ? RONDO_OK
                   : FAIL(RONDO_ERROR_DEVICE, "it disagrees with %s",
-                         search->entries[0].plan.candidate->name);
+                         search->entries[0].plan.algorithm->name);
 }
 
 static rondo_status drop_wrong(struct search *search, enum trial_start start)
@@ -129,7 +129,7 @@ static rondo_status drop_wrong(struct search *search, enum trial_start start)
         return drop(search, plain, status);
     for (struct entry *entry = plain + 1; entry < plain + search->count; entry++) {
         /* An unfused plan cannot tell whether a gate has been there. */
-        if (!entry->plan.candidate || (start == TRIAL_ACCUMULATES_GATED && !entry->fused))
+        if (!entry->plan.algorithm || (start == TRIAL_ACCUMULATES_GATED && !entry->fused))
             continue;
         status = check(search, entry);
         if (status != RONDO_OK)
@@ -166,7 +166,7 @@ static rondo_status time_entries(struct search *search)
     else
         search->trial.start = may_follow_gate(task) ? TRIAL_ACCUMULATES_GATED : TRIAL_ACCUMULATES;
     for (struct entry *entry = search->entries; entry < search->entries + search->count; entry++) {
-        if (!entry->plan.candidate)
+        if (!entry->plan.algorithm)
             continue;
         const rondo_status status =
             conv_time_plan(&search->trial, &entry->plan, &entry->choice.seconds);
@@ -174,7 +174,7 @@ static rondo_status time_entries(struct search *search)
             TRY(drop(search, entry, status));
         else
             rondo_log(RONDO_LOG_DEBUG, "%s: %s%s takes %.1f us", conv_task_name(task).text,
-                      entry->plan.candidate->name, entry->fused ? ", fused," : "",
+                      entry->plan.algorithm->name, entry->fused ? ", fused," : "",
                       1e6 * entry->choice.seconds);
     }
     return RONDO_OK;
@@ -187,8 +187,8 @@ static struct conv_choices best_entries(const struct search *search)
     for (int i = 0; i < search->count; i++) {
         const struct entry *entry = &search->entries[i];
         struct conv_choice *slot = entry->fused ? &best.fused : &best.unfused;
-        if (entry->plan.candidate &&
-            (slot->candidate == NO_CANDIDATE || entry->choice.seconds <= slot->seconds))
+        if (entry->plan.algorithm &&
+            (slot->algorithm == NO_ALGORITHM || entry->choice.seconds <= slot->seconds))
             *slot = entry->choice;
     }
     return best;
@@ -198,7 +198,7 @@ static int rivals(const struct search *search)
 {
     int count = 0;
     for (int i = 1; i < search->count; i++)
-        count += search->entries[i].plan.candidate != NULL;
+        count += search->entries[i].plan.algorithm != NULL;
     return count;
 }
 
@@ -231,12 +231,12 @@ rondo_status conv_search(const struct conv_task *task, struct conv_choices *choi
     return status;
 }
 
-rondo_status conv_verify(const struct conv_task *task, int candidate, int *runs)
+rondo_status conv_verify(const struct conv_task *task, int algorithm, int *runs)
 {
     struct search search = {.task = task, .strict = true};
     rondo_status status = enter(&search, PLAIN, false);
     if (status == RONDO_OK)
-        status = enter_variants(&search, candidate);
+        status = enter_variants(&search, algorithm);
     if (status == RONDO_OK && rivals(&search) > 0)
         status = check_entries(&search);
     *runs += rivals(&search);

@@ -40,24 +40,24 @@ static struct conv_problem problem_for(const struct conv_task *task, bool fused)
     return problem;
 }
 
-bool conv_task_admits(const struct conv_task *task, int candidate, bool fused)
+bool conv_task_admits(const struct conv_task *task, int algorithm, bool fused)
 {
     const struct conv_problem problem = problem_for(task, fused);
-    if (problem.device->disqualified >> candidate & 1)
+    if (problem.device->disqualified >> algorithm & 1)
         return false;
-    if (fused && !(task->candidates[candidate]->fuses && conv_has_job(&task->problem, task->pass)))
+    if (fused && !(task->algorithms[algorithm]->fuses && conv_has_job(&task->problem, task->pass)))
         return false;
-    return task->candidates[candidate]->applies(&problem, task->pass);
+    return task->algorithms[algorithm]->applies(&problem, task->pass);
 }
 
 rondo_status conv_task_prepare(const struct conv_task *task, struct conv_choice choice, bool fused,
                                struct conv_plan *plan)
 {
-    *plan = (struct conv_plan){.candidate = task->candidates[choice.candidate],
+    *plan = (struct conv_plan){.algorithm = task->algorithms[choice.algorithm],
                                .problem = problem_for(task, fused),
                                .pass = task->pass,
                                .variant = choice.variant};
-    const rondo_status status = plan->candidate->prepare(plan);
+    const rondo_status status = plan->algorithm->prepare(plan);
     if (status != RONDO_OK)
         *plan = (struct conv_plan){0};
     return status;

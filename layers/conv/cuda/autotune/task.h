@@ -2,18 +2,18 @@
 #ifndef LAYERS_CONV_CUDA_AUTOTUNE_TASK_H
 #define LAYERS_CONV_CUDA_AUTOTUNE_TASK_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 
 struct conv_task {
-    const struct conv_candidate *const *candidates; /* the plain one first, and NULL last */
+    const struct conv_algorithm *const *algorithms; /* the plain one first, and NULL last */
     struct conv_problem problem;                    /* with the jobs that the norm offers */
     enum conv_pass pass;
 };
 
-enum { NO_CANDIDATE = -1 };
+enum { NO_ALGORITHM = -1 };
 
 struct conv_choice {
-    int candidate, variant; /* an index into the task's list, or NO_CANDIDATE */
+    int algorithm, variant; /* an index into the task's list, or NO_ALGORITHM */
     float seconds;          /* with the norm's own pass, if it is unfused; 0 if it was not timed */
 };
 
@@ -28,9 +28,9 @@ struct task_name {
 };
 struct task_name conv_task_name(const struct conv_task *task);
 
-/* Whether the device may use the candidate, and it takes the task: with the pass's job if `fused`.
+/* Whether the device may use the algorithm, and it takes the task: with the pass's job if `fused`.
  */
-bool conv_task_admits(const struct conv_task *task, int candidate, bool fused);
+bool conv_task_admits(const struct conv_task *task, int algorithm, bool fused);
 
 /* Prepares a choice that the task admits. After a failure the plan is all zeros. */
 rondo_status conv_task_prepare(const struct conv_task *task, struct conv_choice choice, bool fused,

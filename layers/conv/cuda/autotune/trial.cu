@@ -233,7 +233,7 @@ rondo_status conv_trial_reset_l2(const struct conv_trial *trial)
     return fill(trial, trial->pass == CONV_FORWARD ? TRIAL_X : TRIAL_DY);
 }
 
-/* Leaves nothing of an earlier candidate's work for this one to pass off as its own. */
+/* Leaves nothing of an earlier algorithm's work for this one to pass off as its own. */
 static rondo_status run_afresh(const struct conv_trial *trial, const struct conv_plan *plan)
 {
     const bool adds = trial->start != TRIAL_OVERWRITES || trial->pass == CONV_WGRAD;

@@ -1,11 +1,11 @@
-/* Running candidates on made-up operands of a layer's real size, to check and to time them.
+/* Running algorithms on made-up operands of a layer's real size, to check and to time them.
  *
  * The operands are small whole numbers. Their sums are then exact in any order, so the comparison
  * can be tight enough to notice one lost product among millions. */
 #ifndef LAYERS_CONV_CUDA_AUTOTUNE_TRIAL_H
 #define LAYERS_CONV_CUDA_AUTOTUNE_TRIAL_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 
 enum trial_buffer {
     TRIAL_X,
@@ -48,7 +48,7 @@ rondo_status conv_trial_open(struct conv_trial *trial, const struct conv_problem
                              enum conv_pass pass, int64_t workspace_bytes);
 void conv_trial_close(struct conv_trial *trial);
 
-/* Takes the plain candidate's results as the right ones, and says how dgrad is to run from now. */
+/* Takes the plain algorithm's results as the right ones, and says how dgrad is to run from now. */
 rondo_status conv_trial_expect(struct conv_trial *trial, const struct conv_plan *plain,
                                enum trial_start start);
 

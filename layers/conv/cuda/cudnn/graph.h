@@ -2,7 +2,7 @@
 #ifndef LAYERS_CONV_CUDA_CUDNN_GRAPH_H
 #define LAYERS_CONV_CUDA_CUDNN_GRAPH_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 #include "layers/conv/cuda/cudnn/descriptors.h"
 
 /* What a graph does around its convolution, in this order. */

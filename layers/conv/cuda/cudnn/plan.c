@@ -23,7 +23,7 @@ static bool notes_are_acceptable(const struct cudnn_convolution *convolution, ui
         1U << CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS | 1U << CUDNN_NUMERICAL_NOTE_FFT |
         1U << CUDNN_NUMERICAL_NOTE_WINOGRAD |
         (convolution->tensor_cores ? 0 : 1U << CUDNN_NUMERICAL_NOTE_TENSOR_CORE);
-    /* cuBLAS is a candidate already. Compiling takes seconds, which only a fusion can repay. */
+    /* cuBLAS is an algorithm already. Compiling takes seconds, which only a fusion can repay. */
     const uint32_t needless =
         1U << CUDNN_BEHAVIOR_NOTE_CUBLASLT_DEPENDENCY |
         (cudnn_is_fused(convolution->steps) ? 0 : 1U << CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);

@@ -2,7 +2,7 @@
 #ifndef LAYERS_CONV_CUDA_CUDNN_RESULTS_H
 #define LAYERS_CONV_CUDA_CUDNN_RESULTS_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 
 /* sums += gradient, which has the activations' type. */
 rondo_status cudnn_add_weight_gradient(const struct conv_problem *problem, const void *gradient,

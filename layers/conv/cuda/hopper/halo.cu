@@ -1,4 +1,4 @@
-/* The candidate for halo_kernel.cuh. */
+/* The algorithm for halo_kernel.cuh. */
 #include "layers/conv/cuda/hopper/halo_kernel.cuh"
 #include "layers/conv/cuda/hopper/launch.cuh"
 
@@ -89,7 +89,7 @@ static rondo_status prepare(struct conv_plan *plan)
     return RONDO_OK;
 }
 
-const struct conv_candidate conv_hopper_halo = {
+const struct conv_algorithm conv_hopper_halo = {
     "hopper_halo", applies, prepare, {convolve<CONV_FORWARD>, convolve<CONV_DGRAD>, wgrad},
     nullptr,       true,    1,       PREFER_HOPPER + 3,
     nullptr};

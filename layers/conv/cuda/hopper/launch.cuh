@@ -1,4 +1,4 @@
-/* What the Hopper candidates share on the host. Tensor maps hold an address and a batch, so each
+/* What the Hopper algorithms share on the host. Tensor maps hold an address and a batch, so each
  * call encodes its own; a CUDA graph then keeps them among the kernel's arguments. */
 #ifndef LAYERS_CONV_CUDA_HOPPER_LAUNCH_CUH
 #define LAYERS_CONV_CUDA_HOPPER_LAUNCH_CUH

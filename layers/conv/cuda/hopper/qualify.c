@@ -1,12 +1,12 @@
-/* rondo-cuda-qualify prints "passed NAME" for each candidate in turn, and ends at the first that
+/* rondo-cuda-qualify prints "passed NAME" for each algorithm in turn, and ends at the first that
  * does not pass, with "failed REASON" if it is the kernels' fault and "unable REASON" if not. The
- * verdict's file has the "passed" lines of the candidates that may run. */
+ * verdict's file has the "passed" lines of the algorithms that may run. */
 #include "layers/conv/cuda/hopper/qualify.h"
 
 #include "core/cuda/cache.h"
 #include "core/os/child.h"
 #include "core/os/file.h"
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -18,7 +18,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { MOST_CANDIDATES = 32, START_SECONDS = 120, DEFAULT_SECONDS = 60, LINE_BYTES = 512 };
+enum { MOST_ALGORITHMS = 32, START_SECONDS = 120, DEFAULT_SECONDS = 60, LINE_BYTES = 512 };
 
 /* It runs ahead of the others, so that a GPU that is taken, or a library that is slow to load, is
  * not held against them. */
@@ -27,16 +27,16 @@ static const char control[] = "cublas";
 struct verdict {
     const char *model;
     int ordinal;
-    uint32_t untried, passed; /* a bit for each candidate */
+    uint32_t untried, passed; /* a bit for each algorithm */
     bool conclusive, hung;
     char reason[LINE_BYTES]; /* of the first failure */
 };
 
-static uint32_t hopper_candidates(void)
+static uint32_t hopper_algorithms(void)
 {
     uint32_t bits = 0;
-    for (int i = 0; conv_candidates[i]; i++)
-        bits |= (uint32_t)kernel_has_name(conv_candidates[i]->name, "hopper") << i;
+    for (int i = 0; conv_algorithms[i]; i++)
+        bits |= (uint32_t)kernel_has_name(conv_algorithms[i]->name, "hopper") << i;
     return bits;
 }
 
@@ -57,15 +57,15 @@ static rondo_status start_program(const struct verdict *verdict, struct child *c
     TRY(format_text(&program, "%.*s/rondo-cuda-qualify", (int)(strrchr(module, '/') - module),
                     module));
     snprintf(ordinal, sizeof ordinal, "%d", verdict->ordinal);
-    const char *arguments[MOST_CANDIDATES + 5] = {program, module, ordinal, control};
+    const char *arguments[MOST_ALGORITHMS + 5] = {program, module, ordinal, control};
     for (uint32_t rest = verdict->untried, count = 4; rest; rest &= rest - 1)
-        arguments[count++] = conv_candidates[__builtin_ctz(rest)]->name;
+        arguments[count++] = conv_algorithms[__builtin_ctz(rest)]->name;
     const rondo_status status = child_start(arguments, child);
     free(program);
     return status;
 }
 
-/* Fails with RONDO_ERROR_DEVICE if the candidate failed, crashed or hung. */
+/* Fails with RONDO_ERROR_DEVICE if the algorithm failed, crashed or hung. */
 static rondo_status await_pass(struct child *child, double seconds)
 {
     char line[LINE_BYTES];
@@ -91,8 +91,8 @@ static void note_failure(struct verdict *verdict, const char *name, bool conclus
     verdict->conclusive &= conclusive;
 }
 
-/* Tries candidates in one process, until one fails. */
-static void try_candidates(struct verdict *verdict)
+/* Tries algorithms in one process, until one fails. */
+static void try_algorithms(struct verdict *verdict)
 {
     struct child child = {0};
     rondo_status status = start_program(verdict, &child);
@@ -107,7 +107,7 @@ static void try_candidates(struct verdict *verdict)
         if (status == RONDO_OK)
             verdict->passed |= 1U << index;
         else
-            note_failure(verdict, conv_candidates[index]->name, status == RONDO_ERROR_DEVICE);
+            note_failure(verdict, conv_algorithms[index]->name, status == RONDO_ERROR_DEVICE);
     }
     verdict->hung = child.late;
     child_end(&child);
@@ -117,7 +117,7 @@ static rondo_status write_verdict(FILE *file, const void *content)
 {
     const struct verdict *verdict = content;
     for (uint32_t rest = verdict->passed; rest; rest &= rest - 1)
-        fprintf(file, "passed %s\n", conv_candidates[__builtin_ctz(rest)]->name);
+        fprintf(file, "passed %s\n", conv_algorithms[__builtin_ctz(rest)]->name);
     if (verdict->reason[0])
         fprintf(file, "failed %s\n", verdict->reason);
     return RONDO_OK;
@@ -131,8 +131,8 @@ static bool read_verdict(const char *path, struct verdict *verdict)
     while (file && fgets(line, sizeof line, file)) {
         line[strcspn(line, "\r\n")] = '\0';
         failed |= strncmp(line, "failed ", 7) == 0;
-        for (int i = 0; strncmp(line, "passed ", 7) == 0 && conv_candidates[i]; i++)
-            verdict->passed |= (uint32_t)(strcmp(line + 7, conv_candidates[i]->name) == 0) << i;
+        for (int i = 0; strncmp(line, "passed ", 7) == 0 && conv_algorithms[i]; i++)
+            verdict->passed |= (uint32_t)(strcmp(line + 7, conv_algorithms[i]->name) == 0) << i;
     }
     if (file)
         fclose(file);
@@ -141,13 +141,13 @@ static bool read_verdict(const char *path, struct verdict *verdict)
     return whole;
 }
 
-/* One hang is enough to wait for, so the candidates that are left fail with the one that hung. */
+/* One hang is enough to wait for, so the algorithms that are left fail with the one that hung. */
 static void reach_verdict(const char *path, struct verdict *verdict, char *warning)
 {
     rondo_log(RONDO_LOG_INFO, "checking the Hopper kernels, once for %s and its driver",
               verdict->model);
     do
-        try_candidates(verdict);
+        try_algorithms(verdict);
     while (verdict->untried && verdict->conclusive && !verdict->hung);
     if (!verdict->conclusive) {
         snprintf(warning, MESSAGE_BYTES,
@@ -162,7 +162,7 @@ static void reach_verdict(const char *path, struct verdict *verdict, char *warni
         snprintf(warning, MESSAGE_BYTES,
                  "%d of the Hopper kernels failed their check on %s, so others will run (%s). "
                  "Please report this, with the file that `benchmarks/gpu-check quick` writes%s%s",
-                 __builtin_popcount(hopper_candidates() & ~verdict->passed), verdict->model,
+                 __builtin_popcount(hopper_algorithms() & ~verdict->passed), verdict->model,
                  verdict->reason, kept ? ". To check again, delete " : "", kept ? path : "");
 }
 
@@ -184,7 +184,7 @@ static int take_turn(const char *model)
 
 static uint32_t find_passed(int ordinal, const char *model, char *warning)
 {
-    struct verdict verdict = {model, ordinal, hopper_candidates(), .conclusive = true};
+    struct verdict verdict = {model, ordinal, hopper_algorithms(), .conclusive = true};
     char *path = NULL;
     cuda_cache_path(model, "qualify", "hopper", &path);
     if (!read_verdict(path, &verdict)) {
@@ -209,6 +209,6 @@ uint32_t hopper_qualify(int local_rank, rondo_precision precision, char warning[
                          cudaGetDeviceCount(&count) == cudaSuccess && count > 0 &&
                          cudaGetDeviceProperties(&gpu, local_rank % count) == cudaSuccess &&
                          gpu.major == 9 && gpu.minor == 0;
-    return hopper_candidates() &
+    return hopper_algorithms() &
            ~(may_run ? find_passed(local_rank % count, gpu.name, warning) : 0);
 }

@@ -11,8 +11,8 @@
  * warning that it logs is also left in `warning`. */
 uint32_t hopper_qualify(int local_rank, rondo_precision precision, char warning[MESSAGE_BYTES]);
 
-/* What that process, rondo-cuda-qualify, calls for each candidate. It fails with
+/* What that process, rondo-cuda-qualify, calls for each algorithm. It fails with
  * RONDO_ERROR_DEVICE only if the kernels are at fault. */
-RONDO_API rondo_status rondo_cuda_self_test(int ordinal, const char *candidate);
+RONDO_API rondo_status rondo_cuda_self_test(int ordinal, const char *algorithm);
 
 #endif

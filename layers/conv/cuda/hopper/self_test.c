@@ -1,4 +1,4 @@
-/* The layers on which a candidate is qualified. Between them they reach each of its kernels, and
+/* The layers on which an algorithm is qualified. Between them they reach each of its kernels, and
  * each way in which those use TMA. */
 #include "layers/conv/cuda/autotune/search.h"
 #include "layers/conv/cuda/hopper/qualify.h"
@@ -34,28 +34,28 @@ static struct conv_problem problem_of(struct device *device, struct sample_layer
     };
 }
 
-static rondo_status test_candidate(struct device *device, int candidate)
+static rondo_status test_algorithm(struct device *device, int algorithm)
 {
     int runs = 0;
     for (int i = 0; i < COUNT_OF(layers); i++) {
-        struct conv_task task = {conv_candidates, problem_of(device, layers[i]), CONV_FORWARD};
+        struct conv_task task = {conv_algorithms, problem_of(device, layers[i]), CONV_FORWARD};
         for (; task.pass < (layers[i].place == INFERENCE ? CONV_DGRAD : CONV_PASSES); task.pass++)
-            TRY(conv_verify(&task, candidate, &runs));
+            TRY(conv_verify(&task, algorithm, &runs));
     }
     return runs > 0 ? RONDO_OK : FAIL(RONDO_ERROR_DEVICE, "it takes none of the sample layers");
 }
 
-rondo_status rondo_cuda_self_test(int ordinal, const char *candidate)
+rondo_status rondo_cuda_self_test(int ordinal, const char *algorithm)
 {
     int index = 0;
-    while (conv_candidates[index] && strcmp(conv_candidates[index]->name, candidate) != 0)
+    while (conv_algorithms[index] && strcmp(conv_algorithms[index]->name, algorithm) != 0)
         index++;
-    if (!conv_candidates[index])
-        return FAIL(RONDO_ERROR_INPUT, "there is no kernel named %s", candidate);
+    if (!conv_algorithms[index])
+        return FAIL(RONDO_ERROR_INPUT, "there is no kernel named %s", algorithm);
     struct device *device = NULL;
     if (cuda_device_create(ordinal, RONDO_PRECISION_BF16, NULL, &device) != RONDO_OK)
         return RONDO_ERROR_UNAVAILABLE;
-    const rondo_status status = test_candidate(device, index);
+    const rondo_status status = test_algorithm(device, index);
     device->ops->close(device);
     return status;
 }

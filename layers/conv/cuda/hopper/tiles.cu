@@ -1,4 +1,4 @@
-/* Hopper's implicit-GEMM candidates: which layers each tile takes, and how each pass is launched.
+/* Hopper's implicit-GEMM algorithms: which layers each tile takes, and how each pass is launched.
  */
 #include "layers/conv/cuda/hopper/gather_kernel.cuh"
 #include "layers/conv/cuda/hopper/launch.cuh"
@@ -287,7 +287,7 @@ template <typename Tile, typename WgradTile> static rondo_status prepare(struct 
 }
 
 template <int SLABS, int N, bool PING_PONG>
-static constexpr struct conv_candidate candidate(const char *name, int preference)
+static constexpr struct conv_algorithm algorithm(const char *name, int preference)
 {
     using Tile = gather_tile<SLABS, N, PING_PONG>;
     using WgradTile = wgrad_tile<SLABS, N>;
@@ -304,9 +304,9 @@ static constexpr struct conv_candidate candidate(const char *name, int preferenc
 
 /* 128x256 asks least of L2 for each product. 128x128 hides its epilogue, which pays where the sum
  * is short, and fills the SMs better at 7x7; its wgrad is 256x128. 256x64 is for 64 channels. */
-const struct conv_candidate conv_hopper_128x256 =
-    candidate<1, 256, false>("hopper_128x256", PREFER_HOPPER + 2);
-const struct conv_candidate conv_hopper_128x128 =
-    candidate<2, 128, true>("hopper_128x128", PREFER_HOPPER + 1);
-const struct conv_candidate conv_hopper_256x64 =
-    candidate<2, 64, false>("hopper_256x64", PREFER_HOPPER);
+const struct conv_algorithm conv_hopper_128x256 =
+    algorithm<1, 256, false>("hopper_128x256", PREFER_HOPPER + 2);
+const struct conv_algorithm conv_hopper_128x128 =
+    algorithm<2, 128, true>("hopper_128x128", PREFER_HOPPER + 1);
+const struct conv_algorithm conv_hopper_256x64 =
+    algorithm<2, 64, false>("hopper_256x64", PREFER_HOPPER);

@@ -1,4 +1,4 @@
-/* The tensor-core candidates: which layers each tile takes, and how each pass is launched. */
+/* The tensor-core algorithms: which layers each tile takes, and how each pass is launched. */
 #include "layers/conv/cuda/mma/kernels.cuh"
 
 extern "C" {
@@ -262,7 +262,7 @@ template <typename Tile> static rondo_status prepare(struct conv_plan *plan)
 }
 
 template <typename Tile>
-static constexpr struct conv_candidate candidate(const char *name, int preference)
+static constexpr struct conv_algorithm algorithm(const char *name, int preference)
 {
     return {name,
             applies<Tile>,
@@ -275,15 +275,15 @@ static constexpr struct conv_candidate candidate(const char *name, int preferenc
             nullptr};
 }
 
-#define TILE_CANDIDATE(m, n, preference, ...)        \
-    const struct conv_candidate conv_mma_##m##x##n = \
-        candidate<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, preference)
+#define TILE_ALGORITHM(m, n, preference, ...)        \
+    const struct conv_algorithm conv_mma_##m##x##n = \
+        algorithm<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, preference)
 
 /* Warps of 64 x 64 load the least from shared memory for each product, and large tiles the least
  * from L2. Small tiles are for narrow layers, and for layers too small to fill the GPU otherwise.
  */
-TILE_CANDIDATE(256, 128, PREFER_NEVER, 4, 2, 1);
-TILE_CANDIDATE(128, 128, PREFER_MMA + 2, 2, 2, 2);
-TILE_CANDIDATE(128, 64, PREFER_MMA + 1, 2, 2, 3);
-TILE_CANDIDATE(64, 64, PREFER_NEVER, 2, 2, 4);
-TILE_CANDIDATE(128, 32, PREFER_MMA, 4, 1, 3);
+TILE_ALGORITHM(256, 128, PREFER_NEVER, 4, 2, 1);
+TILE_ALGORITHM(128, 128, PREFER_MMA + 2, 2, 2, 2);
+TILE_ALGORITHM(128, 64, PREFER_MMA + 1, 2, 2, 3);
+TILE_ALGORITHM(64, 64, PREFER_NEVER, 2, 2, 4);
+TILE_ALGORITHM(128, 32, PREFER_MMA, 4, 1, 3);

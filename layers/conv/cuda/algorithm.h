@@ -1,6 +1,6 @@
 /* The GPU has several ways to run each pass of a convolution. This is their common interface. */
-#ifndef LAYERS_CONV_CUDA_CANDIDATE_H
-#define LAYERS_CONV_CUDA_CANDIDATE_H
+#ifndef LAYERS_CONV_CUDA_ALGORITHM_H
+#define LAYERS_CONV_CUDA_ALGORITHM_H
 
 #include "layers/batch_norm/cuda_link.h"
 #include "layers/conv/conv.h"
@@ -9,7 +9,7 @@
 
 enum conv_pass { CONV_FORWARD, CONV_DGRAD, CONV_WGRAD, CONV_PASSES };
 
-/* All that a candidate's choice and workspace may depend on. */
+/* All that an algorithm's choice and workspace may depend on. */
 struct conv_problem {
     struct device *device;
     struct shape x, y; /* with the largest batch */
@@ -21,7 +21,7 @@ struct conv_problem {
     struct tail tail;
     bool moments;
     struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
-    /* How a step will run dgrad, and so how it is timed. Every candidate must take both ways. */
+    /* How a step will run dgrad, and so how it is timed. Every algorithm must take both ways. */
     bool accumulates;
     int collective_blocks; /* the device's, which a later trainer may change */
 };
@@ -39,15 +39,15 @@ struct conv_operands {
     const void *addend;     /* NULL; or forward's residual; or, for dgrad to accumulate, `result` */
     const float *affine;    /* [2][K]: the scales, then the shifts */
     float *moments;
-    struct norm_link norm; /* for the pass's job, if the candidate fuses it */
+    struct norm_link norm; /* for the pass's job, if the algorithm fuses it */
     void *workspace;
     void *state; /* the plan's */
 };
 
-/* A candidate, made ready for one pass of one problem. */
+/* An algorithm, made ready for one pass of one problem. */
 struct conv_plan {
-    const struct conv_candidate *candidate;
-    struct conv_problem problem; /* with only those jobs of the norm that the candidate is to do */
+    const struct conv_algorithm *algorithm;
+    struct conv_problem problem; /* with only those jobs of the norm that the algorithm is to do */
     enum conv_pass pass;
     int variant;
     /* Set by prepare. */
@@ -56,7 +56,7 @@ struct conv_plan {
     bool rounds_to_bf16; /* wgrad's gradient, before it is added to the fp32 sums */
 };
 
-/* Where nothing is timed, the applicable candidate that is latest here runs. Within a family, a
+/* Where nothing is timed, the applicable algorithm that is latest here runs. Within a family, a
  * wider tile adds a little. */
 enum {
     PREFER_NEVER,
@@ -67,7 +67,7 @@ enum {
     PREFER_DEPTHWISE = 30
 };
 
-struct conv_candidate {
+struct conv_algorithm {
     const char *name;
     bool (*applies)(const struct conv_problem *, enum conv_pass);
     /* RONDO_ERROR_UNAVAILABLE says that there is no such variant. A failure holds no state. */
@@ -81,7 +81,7 @@ struct conv_candidate {
 };
 
 /* The first is the plain one: it applies to everything, and the others are checked against it. */
-#define FOR_EACH_CONV_CANDIDATE(ROW) \
+#define FOR_EACH_CONV_ALGORITHM(ROW) \
     ROW(im2col)                      \
     ROW(cublas)                      \
     ROW(cudnn)                       \
@@ -96,24 +96,24 @@ struct conv_candidate {
     ROW(hopper_256x64)               \
     ROW(hopper_halo)
 
-#define DECLARE_CANDIDATE(name) extern const struct conv_candidate conv_##name;
-FOR_EACH_CONV_CANDIDATE(DECLARE_CANDIDATE)
-#undef DECLARE_CANDIDATE
+#define DECLARE_ALGORITHM(name) extern const struct conv_algorithm conv_##name;
+FOR_EACH_CONV_ALGORITHM(DECLARE_ALGORITHM)
+#undef DECLARE_ALGORITHM
 
-extern const struct conv_candidate *const conv_candidates[]; /* those, and then NULL */
+extern const struct conv_algorithm *const conv_algorithms[]; /* those, and then NULL */
 
 static inline rondo_status conv_plan_run(const struct conv_plan *plan,
                                          struct conv_operands operands)
 {
     operands.state = plan->state;
-    return plan->candidate->run[plan->pass](&plan->problem, &operands);
+    return plan->algorithm->run[plan->pass](&plan->problem, &operands);
 }
 
 /* Also takes a plan that is all zeros, and leaves one. */
 static inline void conv_plan_release(struct conv_plan *plan)
 {
     if (plan->state)
-        plan->candidate->release(plan->state);
+        plan->algorithm->release(plan->state);
     memset(plan, 0, sizeof *plan);
 }
 
@@ -168,7 +168,7 @@ static inline const char *conv_pass_name(enum conv_pass pass)
 rondo_status conv_make_affine(const struct layer *layer, const struct layer_call *call,
                               float *affine);
 
-/* Forward's epilogue as passes of its own over `result`, for candidates that cannot fuse it. */
+/* Forward's epilogue as passes of its own over `result`, for algorithms that cannot fuse it. */
 int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass);
 rondo_status conv_run_epilogue(const struct conv_problem *problem,
                                const struct conv_operands *operands);

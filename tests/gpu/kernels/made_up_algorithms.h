@@ -1,9 +1,9 @@
-/* Candidates whose faults and speeds are known, for a 1x1 convolution of this size. The right
+/* Algorithms whose faults and speeds are known, for a 1x1 convolution of this size. The right
  * result of every pass is all zeros, or what was there for a pass that adds. */
-#ifndef TESTS_GPU_KERNELS_MADE_UP_CANDIDATES_H
-#define TESTS_GPU_KERNELS_MADE_UP_CANDIDATES_H
+#ifndef TESTS_GPU_KERNELS_MADE_UP_ALGORITHMS_H
+#define TESTS_GPU_KERNELS_MADE_UP_ALGORITHMS_H
 
-#include "layers/conv/cuda/candidate.h"
+#include "layers/conv/cuda/algorithm.h"
 
 enum { BATCH = 4, SIDE = 9, CHANNELS = 24 };
 
@@ -14,15 +14,15 @@ extern int runs;        /* of any of them */
 extern int live_states; /* prepared and not yet released */
 
 /* From the slowest to the fastest. Only the plain one takes wgrad. */
-extern const struct conv_candidate plain, slow, quick;
+extern const struct conv_algorithm plain, slow, quick;
 
 /* Its variant 0 is slow, 2 is quick, and the others do not exist. */
-extern const struct conv_candidate varied;
+extern const struct conv_algorithm varied;
 extern int varied_library_version;
 extern bool quick_variant_exists;
 
 /* It does the norm's `apply`, at a cost in each pass of so many times what `slow` takes. */
-extern const struct conv_candidate fusing;
+extern const struct conv_algorithm fusing;
 extern int fusing_costs[CONV_PASSES];
 
 #endif

@@ -1,4 +1,4 @@
-#include "tests/gpu/kernels/made_up_candidates.h"
+#include "tests/gpu/kernels/made_up_algorithms.h"
 
 #include "core/cuda/device.h"
 #include "util/memory.h"
@@ -140,12 +140,12 @@ static int64_t library_version(struct device *device)
     return varied_library_version;
 }
 
-#define CANDIDATE(title, when, pass, ...)                                                  \
-    const struct conv_candidate title = {#title,  when,       prepare, {pass, pass, pass}, \
+#define ALGORITHM(title, when, pass, ...)                                                  \
+    const struct conv_algorithm title = {#title,  when,       prepare, {pass, pass, pass}, \
                                          release, __VA_ARGS__}
 
-CANDIDATE(plain, always, be_slowest, .variants = 1, .preference = 1);
-CANDIDATE(slow, but_wgrad, be_slow, .variants = 1, .preference = 2);
-CANDIDATE(quick, but_wgrad, be_right, .variants = 1);
-CANDIDATE(varied, but_wgrad, be_as_variant, .variants = 4, .library_version = library_version);
-CANDIDATE(fusing, when_applying, fuse, .fuses = true, .variants = 1);
+ALGORITHM(plain, always, be_slowest, .variants = 1, .preference = 1);
+ALGORITHM(slow, but_wgrad, be_slow, .variants = 1, .preference = 2);
+ALGORITHM(quick, but_wgrad, be_right, .variants = 1);
+ALGORITHM(varied, but_wgrad, be_as_variant, .variants = 4, .library_version = library_version);
+ALGORITHM(fusing, when_applying, fuse, .fuses = true, .variants = 1);

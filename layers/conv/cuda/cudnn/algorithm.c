@@ -1,4 +1,4 @@
-/* The candidate that calls cuDNN. docs/cudnn.md describes its variants. */
+/* The algorithm that calls cuDNN. docs/cudnn.md describes its variants. */
 #include "core/cuda/device.h"
 #include "layers/conv/cuda/cudnn/cache.h"
 #include "layers/conv/cuda/cudnn/results.h"
@@ -96,7 +96,7 @@ static rondo_status fill_state(const struct conv_plan *plan, unsigned steps, str
                           plan->variant < PLAIN_VARIANTS ? plan->variant : 0,
                           cudnn_most_workspace_bytes(problem->x, problem->y), &state->tuned));
     state->im2col =
-        (struct conv_plan){.candidate = &conv_im2col, .problem = *problem, .pass = plan->pass};
+        (struct conv_plan){.algorithm = &conv_im2col, .problem = *problem, .pass = plan->pass};
     state->im2col.problem.norm = (struct norm_offer){0};
     TRY(conv_im2col.prepare(&state->im2col)); /* its workspace serves conv_run_epilogue too */
     lay_out_workspace(plan, state);
@@ -234,7 +234,7 @@ static int64_t library_version(struct device *device)
     return !device->by_shape_alone && cudnn_runs_on(device) ? cudnn_version() : 0;
 }
 
-const struct conv_candidate conv_cudnn = {
+const struct conv_algorithm conv_cudnn = {
     .name = "cudnn",
     .applies = applies,
     .prepare = prepare,

@@ -1,4 +1,4 @@
-/* The cudnn candidate on cuDNN's double: what tests/layers does not reach. Each test is a process
+/* The cudnn algorithm on cuDNN's double: what tests/layers does not reach. Each test is a process
  * of its own, since cuDNN is looked for once. */
 #include "core/os/file.h"
 #include "layers/conv/conv.h"
@@ -74,14 +74,14 @@ static bool run_case(const struct layer_case *row, bool short_batch)
     reference_run(&layer, usage, layer_has_backward(&layer), &want);
     check_moments(kernel_run(&layer, usage, &got), &layer, &want.output);
     check_close(&got.output, &want.output);
-    const bool on_cudnn = strstr(layer.candidate, "forward cudnn") != NULL;
+    const bool on_cudnn = strstr(layer.algorithm, "forward cudnn") != NULL;
     operands_free(&want);
     operands_free(&got);
     layer_destroy(&layer);
     return on_cudnn;
 }
 
-/* A forced candidate runs its first variant that has a plan. */
+/* A forced algorithm runs its first variant that has a plan. */
 static void leave_only_fusions(void)
 {
     setenv("RONDO_SIM_CUDNN_PLAIN", "0", 1);
@@ -107,7 +107,7 @@ START_TEST(a_fused_relu_keeps_a_nan)
     struct layer layer;
     case_layer(folded, DTYPE_BF16, (struct usage){0}, &layer);
     ck_ok(layer_prepare(&layer, device));
-    ck_contains(layer.candidate, "cudnn");
+    ck_contains(layer.algorithm, "cudnn");
     struct operands got = operands_make(folded, &layer, (struct usage){0});
     got.inputs[0].values[0] = NAN;
     kernel_run(&layer, (struct usage){0}, &got);
@@ -126,7 +126,7 @@ START_TEST(a_norm_is_applied_unless_there_is_padding)
     case_layer(&row, DTYPE_BF16, (struct usage){0}, &layer);
     layer.offered[0] = (struct norm_offer){.jobs = {.apply = true, .gate = true}, .relu = true};
     ck_ok(layer_prepare(&layer, device));
-    ck_assert_str_eq(layer.candidate, "forward cudnn, dgrad cudnn, wgrad cudnn");
+    ck_assert_str_eq(layer.algorithm, "forward cudnn, dgrad cudnn, wgrad cudnn");
     ck_assert_int_eq(layer.taken[0].apply, !_i);
     ck_assert(!layer.taken[0].gate);
     layer_destroy(&layer);
@@ -250,7 +250,7 @@ END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("cudnn candidate");
+    Suite *suite = suite_create("cudnn algorithm");
     TCase *tests = test_case(suite, "candidate");
     tcase_add_checked_fixture(tests, open_device, close_device);
     tcase_add_loop_test(tests, a_fusion_matches_the_reference, 0, COUNT_OF(fusable_cases));
