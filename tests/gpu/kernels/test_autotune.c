@@ -282,7 +282,7 @@ START_TEST(an_unwritable_cache_leaves_the_choice_in_memory)
 }
 END_TEST
 
-START_TEST(without_room_for_a_trial_the_plain_algorithm_is_used)
+START_TEST(without_room_for_a_benchmark_the_plain_algorithm_is_used)
 {
     problem.x.n = problem.y.n = 10000000;
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "plain");
@@ -378,7 +378,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_choice_outlives_many_processes_that_make_it_at_once);
     tcase_add_loop_test(tests, a_stored_choice_is_used_unless_it_is_damaged, 0, COUNT_OF(stored));
     tcase_add_loop_test(tests, an_unwritable_cache_leaves_the_choice_in_memory, 0, 2);
-    tcase_add_test(tests, without_room_for_a_trial_the_plain_algorithm_is_used);
+    tcase_add_test(tests, without_room_for_a_benchmark_the_plain_algorithm_is_used);
 
     tests = test_case(suite, "ranks");
     tcase_add_checked_fixture(tests, open_device, close_device);

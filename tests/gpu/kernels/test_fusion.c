@@ -348,7 +348,7 @@ START_TEST(resnet50_moves_at_most_271_mb_an_image)
     struct updater updater;
     ck_ok(updater_open(&parameters, &recipe, &updater));
 
-    /* With no room for a trial, each pass keeps the algorithm that its shape suggests. */
+    /* With no room for a benchmark, each pass keeps the algorithm that its shape suggests. */
     setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
     gpu->device->by_shape_alone = true;
     ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 271);

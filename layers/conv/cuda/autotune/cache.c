@@ -15,7 +15,7 @@ enum { REMEMBERED = 2048 };
 
 static struct {
     uint64_t key;
-    struct conv_choices choices;
+    struct autotune_results choices;
 } memory[REMEMBERED];
 static int64_t ever_remembered;
 static pthread_mutex_t memory_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -56,14 +56,14 @@ static rondo_status path_of(const struct conv_task *task, char **path)
 }
 
 static bool parse_choice(const struct conv_task *task, FILE *file, bool fused,
-                         struct conv_choice *choice)
+                         struct autotune_result *choice)
 {
     char line[128], *rest = NULL;
     if (!fgets(line, sizeof line, file) || !(rest = strchr(line, ' ')))
         return false;
     *rest++ = '\0';
     const long variant = strtol(rest, &rest, 10);
-    *choice = (struct conv_choice){NO_ALGORITHM, (int)variant, strtof(rest, &rest)};
+    *choice = (struct autotune_result){NO_ALGORITHM, (int)variant, strtof(rest, &rest)};
     for (int i = 0; task->algorithms[i]; i++) {
         if (strcmp(task->algorithms[i]->name, line) == 0 && variant >= 0 &&
             variant < task->algorithms[i]->variants && conv_task_admits(task, i, fused))
@@ -73,7 +73,7 @@ static bool parse_choice(const struct conv_task *task, FILE *file, bool fused,
     return whole && (choice->algorithm != NO_ALGORITHM || (fused && strcmp(line, no_name) == 0));
 }
 
-static bool read_choices(const struct conv_task *task, struct conv_choices *choices)
+static bool read_choices(const struct conv_task *task, struct autotune_results *choices)
 {
     char *path = NULL;
     FILE *file = path_of(task, &path) == RONDO_OK ? fopen(path, "re") : NULL;
@@ -88,10 +88,10 @@ static bool read_choices(const struct conv_task *task, struct conv_choices *choi
 
 struct record {
     const struct conv_task *task;
-    struct conv_choices choices;
+    struct autotune_results choices;
 };
 
-static void write_choice(FILE *file, const struct conv_task *task, struct conv_choice choice)
+static void write_choice(FILE *file, const struct conv_task *task, struct autotune_result choice)
 {
     fprintf(file, "%s %d %.9g\n",
             choice.algorithm == NO_ALGORITHM ? no_name : task->algorithms[choice.algorithm]->name,
@@ -106,7 +106,7 @@ static rondo_status write_record(FILE *file, const void *content)
     return RONDO_OK;
 }
 
-bool conv_cache_find(const struct conv_task *task, struct conv_choices *choices)
+bool conv_cache_find(const struct conv_task *task, struct autotune_results *choices)
 {
     const uint64_t key = conv_cache_key(task);
     bool found = false;
@@ -121,7 +121,7 @@ bool conv_cache_find(const struct conv_task *task, struct conv_choices *choices)
     return found || read_choices(task, choices);
 }
 
-static void remember(const struct conv_task *task, struct conv_choices choices)
+static void remember(const struct conv_task *task, struct autotune_results choices)
 {
     const uint64_t key = conv_cache_key(task);
     pthread_mutex_lock(&memory_lock);
@@ -131,20 +131,20 @@ static void remember(const struct conv_task *task, struct conv_choices choices)
     pthread_mutex_unlock(&memory_lock);
 }
 
-void conv_cache_adopt(const struct conv_task *task, struct conv_choices choices)
+void conv_cache_adopt(const struct conv_task *task, struct autotune_results choices)
 {
     remember(task, choices);
     if (task->pass != CONV_DGRAD || !task->problem.norm.jobs.gate)
         return;
     /* The gate's offer may lapse, once the reader before is known to be faster without it. */
     struct conv_task ungated = *task;
-    struct conv_choices known;
+    struct autotune_results known;
     ungated.problem.norm.jobs.gate = false;
     if (!conv_cache_find(&ungated, &known))
-        remember(&ungated, (struct conv_choices){choices.unfused, {.algorithm = NO_ALGORITHM}});
+        remember(&ungated, (struct autotune_results){choices.unfused, {.algorithm = NO_ALGORITHM}});
 }
 
-void conv_cache_store(const struct conv_task *task, struct conv_choices choices)
+void conv_cache_store(const struct conv_task *task, struct autotune_results choices)
 {
     conv_cache_adopt(task, choices);
     char *path = NULL;

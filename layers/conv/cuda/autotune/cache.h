@@ -13,11 +13,11 @@
 uint64_t conv_cache_key(const struct conv_task *task);
 
 /* Gives only choices that the task admits. */
-bool conv_cache_find(const struct conv_task *task, struct conv_choices *choices);
+bool conv_cache_find(const struct conv_task *task, struct autotune_results *choices);
 
 /* In this process alone, for choices that another rank has made and stored. */
-void conv_cache_adopt(const struct conv_task *task, struct conv_choices choices);
+void conv_cache_adopt(const struct conv_task *task, struct autotune_results choices);
 
-void conv_cache_store(const struct conv_task *task, struct conv_choices choices);
+void conv_cache_store(const struct conv_task *task, struct autotune_results choices);
 
 #endif

@@ -3,7 +3,8 @@
 #include "layers/conv/cuda/autotune/cache.h"
 #include "layers/conv/cuda/autotune/search.h"
 
-static rondo_status choose(const struct conv_task *task, bool afresh, struct conv_choices *choices)
+static rondo_status choose(const struct conv_task *task, bool afresh,
+                           struct autotune_results *choices)
 {
     const struct device *device = task->problem.device;
     if (device->forced_kernel[0]) {
@@ -18,7 +19,7 @@ static rondo_status choose(const struct conv_task *task, bool afresh, struct con
     if (status != RONDO_ERROR_MEMORY)
         return status;
     /* The network is unlikely to fit either, and its own refusal will name a size that does. */
-    const struct conv_choices plain = {.fused.algorithm = NO_ALGORITHM};
+    const struct autotune_results plain = {.fused.algorithm = NO_ALGORITHM};
     *choices = device->by_shape_alone ? conv_choose_by_shape(task) : plain;
     rondo_log(RONDO_LOG_INFO, "there is no room on the GPU to try kernels for %s, so it gets %s",
               conv_task_name(task).text, task->algorithms[choices->unfused.algorithm]->name);
@@ -26,7 +27,7 @@ static rondo_status choose(const struct conv_task *task, bool afresh, struct con
 }
 
 /* Whether these passes, which share one job, are at least as fast with it. */
-static bool fusing_pays(const struct conv_choices choices[CONV_PASSES], unsigned passes)
+static bool fusing_pays(const struct autotune_results choices[CONV_PASSES], unsigned passes)
 {
     float gain = 0;
     for (int pass = 0; pass < CONV_PASSES; pass++) {
@@ -42,7 +43,7 @@ static bool fusing_pays(const struct conv_choices choices[CONV_PASSES], unsigned
 static rondo_status plan_passes(struct conv_task task, unsigned passes, bool afresh,
                                 struct conv_plan plans[CONV_PASSES])
 {
-    struct conv_choices choices[CONV_PASSES] = {0};
+    struct autotune_results choices[CONV_PASSES] = {0};
     for (task.pass = CONV_FORWARD; task.pass < CONV_PASSES; task.pass++) {
         if (passes >> task.pass & 1)
             TRY(choose(&task, afresh, &choices[task.pass]));
@@ -52,7 +53,7 @@ static rondo_status plan_passes(struct conv_task task, unsigned passes, bool afr
         if (!(passes >> task.pass & 1))
             continue;
         const bool fused = fusing_pays(choices, task.pass == CONV_DGRAD ? dgrad : passes & ~dgrad);
-        const struct conv_choices *best = &choices[task.pass];
+        const struct autotune_results *best = &choices[task.pass];
         conv_plan_release(&plans[task.pass]);
         TRY(conv_task_prepare(&task, fused ? best->fused : best->unfused, fused,
                               &plans[task.pass]));

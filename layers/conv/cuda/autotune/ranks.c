@@ -22,7 +22,7 @@ struct member {
 
 struct result {
     enum { TASK_OPEN, TASK_DONE, TASK_FAILED } state;
-    struct conv_choices choices;
+    struct autotune_results choices;
 };
 
 struct work {

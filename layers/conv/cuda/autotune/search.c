@@ -7,10 +7,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const struct conv_choice PLAIN = {0}, NO_CHOICE = {.algorithm = NO_ALGORITHM};
+static const struct autotune_result PLAIN = {0}, NO_CHOICE = {.algorithm = NO_ALGORITHM};
 
 struct entry {
-    struct conv_choice choice;
+    struct autotune_result choice;
     bool fused;
     struct conv_plan plan; /* all zeros once it is dropped */
 };
@@ -20,10 +20,10 @@ struct search {
     bool strict;           /* an algorithm's fault is the search's failure */
     struct entry *entries; /* the plain one first */
     int count;
-    struct conv_trial trial;
+    struct conv_benchmark benchmark;
 };
 
-static bool first_variant(const struct conv_task *task, struct conv_choice *choice, bool fused)
+static bool first_variant(const struct conv_task *task, struct autotune_result *choice, bool fused)
 {
     for (; choice->variant < task->algorithms[choice->algorithm]->variants; choice->variant++) {
         struct conv_plan plan;
@@ -35,14 +35,14 @@ static bool first_variant(const struct conv_task *task, struct conv_choice *choi
     return false;
 }
 
-static struct conv_choice preferred(const struct conv_task *task, bool fused)
+static struct autotune_result preferred(const struct conv_task *task, bool fused)
 {
     const char *forced = task->problem.device->forced_kernel;
-    struct conv_choice best = fused ? NO_CHOICE : PLAIN;
+    struct autotune_result best = fused ? NO_CHOICE : PLAIN;
     int best_preference = forced[0] ? PREFER_NEVER - 1 : PREFER_NEVER;
     for (int i = 0; task->algorithms[i]; i++) {
         const struct conv_algorithm *algorithm = task->algorithms[i];
-        struct conv_choice choice = {.algorithm = i};
+        struct autotune_result choice = {.algorithm = i};
         if (algorithm->preference > best_preference &&
             (!forced[0] || kernel_has_name(algorithm->name, forced)) &&
             conv_task_admits(task, i, fused) && first_variant(task, &choice, fused)) {
@@ -53,9 +53,9 @@ static struct conv_choice preferred(const struct conv_task *task, bool fused)
     return best;
 }
 
-struct conv_choices conv_choose_by_shape(const struct conv_task *task)
+struct autotune_results conv_choose_by_shape(const struct conv_task *task)
 {
-    return (struct conv_choices){preferred(task, false), preferred(task, true)};
+    return (struct autotune_results){preferred(task, false), preferred(task, true)};
 }
 
 /* Drops an entry that has just failed, unless the search cannot go on: the plain one is needed, a
@@ -79,7 +79,7 @@ static rondo_status drop(struct search *search, struct entry *entry, rondo_statu
     return RONDO_OK;
 }
 
-static rondo_status enter(struct search *search, struct conv_choice choice, bool fused)
+static rondo_status enter(struct search *search, struct autotune_result choice, bool fused)
 {
     TRY(GROW(&search->entries, search->count));
     struct entry *entry = &search->entries[search->count++];
@@ -94,7 +94,7 @@ static rondo_status enter_variants(struct search *search, int algorithm)
     for (int fused = 0; fused < 2; fused++) {
         const bool admitted = conv_task_admits(search->task, algorithm, fused);
         for (int i = 0; admitted && i < search->task->algorithms[algorithm]->variants; i++)
-            TRY(enter(search, (struct conv_choice){algorithm, i, 0}, fused));
+            TRY(enter(search, (struct autotune_result){algorithm, i, 0}, fused));
     }
     return RONDO_OK;
 }
@@ -106,7 +106,7 @@ static rondo_status enter_rivals(struct search *search)
             TRY(enter_variants(search, i));
         return RONDO_OK;
     }
-    const struct conv_choices choices = conv_choose_by_shape(search->task);
+    const struct autotune_results choices = conv_choose_by_shape(search->task);
     if (choices.unfused.algorithm != PLAIN.algorithm)
         TRY(enter(search, choices.unfused, false));
     return choices.fused.algorithm == NO_ALGORITHM ? RONDO_OK : enter(search, choices.fused, true);
@@ -115,21 +115,21 @@ static rondo_status enter_rivals(struct search *search)
 static rondo_status check(const struct search *search, const struct entry *entry)
 {
     bool agrees = false;
-    TRY(conv_trial_check(&search->trial, &entry->plan, &agrees));
+    TRY(conv_benchmark_check(&search->benchmark, &entry->plan, &agrees));
     return agrees ? RONDO_OK
                   : FAIL(RONDO_ERROR_DEVICE, "it disagrees with %s",
                          search->entries[0].plan.algorithm->name);
 }
 
-static rondo_status drop_wrong(struct search *search, enum trial_start start)
+static rondo_status drop_wrong(struct search *search, enum benchmark_start start)
 {
     struct entry *plain = search->entries;
-    rondo_status status = conv_trial_expect(&search->trial, &plain->plan, start);
+    rondo_status status = conv_benchmark_expect(&search->benchmark, &plain->plan, start);
     if (status != RONDO_OK)
         return drop(search, plain, status);
     for (struct entry *entry = plain + 1; entry < plain + search->count; entry++) {
         /* An unfused plan cannot tell whether a gate has been there. */
-        if (!entry->plan.algorithm || (start == TRIAL_ACCUMULATES_GATED && !entry->fused))
+        if (!entry->plan.algorithm || (start == BENCHMARK_ACCUMULATES_GATED && !entry->fused))
             continue;
         status = check(search, entry);
         if (status != RONDO_OK)
@@ -151,25 +151,26 @@ static rondo_status check_entries(struct search *search)
     int64_t workspace_bytes = 0;
     for (int i = 0; i < search->count; i++)
         workspace_bytes = max64(workspace_bytes, search->entries[i].plan.workspace_bytes);
-    TRY(conv_trial_open(&search->trial, &task->problem, task->pass, workspace_bytes));
-    TRY(drop_wrong(search, TRIAL_OVERWRITES));
+    TRY(conv_benchmark_open(&search->benchmark, &task->problem, task->pass, workspace_bytes));
+    TRY(drop_wrong(search, BENCHMARK_OVERWRITES));
     if (task->pass == CONV_DGRAD)
-        TRY(drop_wrong(search, TRIAL_ACCUMULATES));
-    return may_follow_gate(task) ? drop_wrong(search, TRIAL_ACCUMULATES_GATED) : RONDO_OK;
+        TRY(drop_wrong(search, BENCHMARK_ACCUMULATES));
+    return may_follow_gate(task) ? drop_wrong(search, BENCHMARK_ACCUMULATES_GATED) : RONDO_OK;
 }
 
 static rondo_status time_entries(struct search *search)
 {
     const struct conv_task *task = search->task;
     if (task->pass != CONV_DGRAD || !task->problem.accumulates)
-        search->trial.start = TRIAL_OVERWRITES;
+        search->benchmark.start = BENCHMARK_OVERWRITES;
     else
-        search->trial.start = may_follow_gate(task) ? TRIAL_ACCUMULATES_GATED : TRIAL_ACCUMULATES;
+        search->benchmark.start =
+            may_follow_gate(task) ? BENCHMARK_ACCUMULATES_GATED : BENCHMARK_ACCUMULATES;
     for (struct entry *entry = search->entries; entry < search->entries + search->count; entry++) {
         if (!entry->plan.algorithm)
             continue;
         const rondo_status status =
-            conv_time_plan(&search->trial, &entry->plan, &entry->choice.seconds);
+            conv_time_plan(&search->benchmark, &entry->plan, &entry->choice.seconds);
         if (status != RONDO_OK)
             TRY(drop(search, entry, status));
         else
@@ -181,12 +182,12 @@ static rondo_status time_entries(struct search *search)
 }
 
 /* A tie, as when nothing was timed, goes to the later entry. */
-static struct conv_choices best_entries(const struct search *search)
+static struct autotune_results best_entries(const struct search *search)
 {
-    struct conv_choices best = {NO_CHOICE, NO_CHOICE};
+    struct autotune_results best = {NO_CHOICE, NO_CHOICE};
     for (int i = 0; i < search->count; i++) {
         const struct entry *entry = &search->entries[i];
-        struct conv_choice *slot = entry->fused ? &best.fused : &best.unfused;
+        struct autotune_result *slot = entry->fused ? &best.fused : &best.unfused;
         if (entry->plan.algorithm &&
             (slot->algorithm == NO_ALGORITHM || entry->choice.seconds <= slot->seconds))
             *slot = entry->choice;
@@ -204,8 +205,8 @@ static int rivals(const struct search *search)
 
 static void close_search(struct search *search)
 {
-    if (search->trial.problem)
-        conv_trial_close(&search->trial);
+    if (search->benchmark.problem)
+        conv_benchmark_close(&search->benchmark);
     for (int i = 0; i < search->count; i++)
         conv_plan_release(&search->entries[i].plan);
     free(search->entries);
@@ -221,7 +222,7 @@ static rondo_status run_search(struct search *search)
     return search->task->problem.device->by_shape_alone ? RONDO_OK : time_entries(search);
 }
 
-rondo_status conv_search(const struct conv_task *task, struct conv_choices *choices)
+rondo_status conv_search(const struct conv_task *task, struct autotune_results *choices)
 {
     struct search search = {.task = task};
     const rondo_status status = run_search(&search);

@@ -50,8 +50,8 @@ bool conv_task_admits(const struct conv_task *task, int algorithm, bool fused)
     return task->algorithms[algorithm]->applies(&problem, task->pass);
 }
 
-rondo_status conv_task_prepare(const struct conv_task *task, struct conv_choice choice, bool fused,
-                               struct conv_plan *plan)
+rondo_status conv_task_prepare(const struct conv_task *task, struct autotune_result choice,
+                               bool fused, struct conv_plan *plan)
 {
     *plan = (struct conv_plan){.algorithm = task->algorithms[choice.algorithm],
                                .problem = problem_for(task, fused),

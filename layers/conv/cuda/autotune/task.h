@@ -12,14 +12,14 @@ struct conv_task {
 
 enum { NO_ALGORITHM = -1 };
 
-struct conv_choice {
+struct autotune_result {
     int algorithm, variant; /* an index into the task's list, or NO_ALGORITHM */
     float seconds;          /* with the norm's own pass, if it is unfused; 0 if it was not timed */
 };
 
 /* The best plan that leaves the pass's job to the norm, and the best that does it, if any. */
-struct conv_choices {
-    struct conv_choice unfused, fused;
+struct autotune_results {
+    struct autotune_result unfused, fused;
 };
 
 /* Names a task, in a form that serves as a file's name and in messages. */
@@ -33,7 +33,7 @@ struct task_name conv_task_name(const struct conv_task *task);
 bool conv_task_admits(const struct conv_task *task, int algorithm, bool fused);
 
 /* Prepares a choice that the task admits. After a failure the plan is all zeros. */
-rondo_status conv_task_prepare(const struct conv_task *task, struct conv_choice choice, bool fused,
-                               struct conv_plan *plan);
+rondo_status conv_task_prepare(const struct conv_task *task, struct autotune_result choice,
+                               bool fused, struct conv_plan *plan);
 
 #endif

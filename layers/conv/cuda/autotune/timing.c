@@ -11,7 +11,7 @@ enum { MOST_RUNS = 5 };
 static const double PLAN_SECONDS = 0.01;
 
 struct stopwatch {
-    const struct conv_trial *trial;
+    const struct conv_benchmark *benchmark;
     struct device *device;
     cudaEvent_t start, stop;
     struct cuda_graph *cuda_graph;
@@ -21,7 +21,7 @@ static rondo_status record(struct stopwatch *watch, const struct conv_plan *plan
 {
     TRY(watch->device->ops->capture_begin(watch->device));
     struct kept_error run;
-    error_keep(&run, conv_trial_run(watch->trial, plan));
+    error_keep(&run, conv_benchmark_run(watch->benchmark, plan));
     const rondo_status ended = watch->device->ops->capture_end(watch->device, &watch->cuda_graph);
     return run.status == RONDO_OK ? ended : error_restore(&run);
 }
@@ -31,7 +31,7 @@ static rondo_status time_once(const struct stopwatch *watch, float *seconds)
 {
     cudaStream_t stream = cuda_compute_stream(watch->device);
     float milliseconds = 0;
-    TRY(conv_trial_reset_l2(watch->trial));
+    TRY(conv_benchmark_reset_l2(watch->benchmark));
     TRY(CUDA_CALL(cudaEventRecord(watch->start, stream)));
     TRY(watch->device->ops->replay(watch->device, watch->cuda_graph));
     TRY(CUDA_CALL(cudaEventRecord(watch->stop, stream)));
@@ -56,10 +56,10 @@ static rondo_status time_runs(struct stopwatch *watch, const struct conv_plan *p
     return RONDO_OK;
 }
 
-rondo_status conv_time_plan(const struct conv_trial *trial, const struct conv_plan *plan,
+rondo_status conv_time_plan(const struct conv_benchmark *benchmark, const struct conv_plan *plan,
                             float *seconds)
 {
-    struct stopwatch watch = {.trial = trial, .device = trial->problem->device};
+    struct stopwatch watch = {.benchmark = benchmark, .device = benchmark->problem->device};
     const rondo_status status = time_runs(&watch, plan, seconds);
     if (watch.cuda_graph)
         watch.device->ops->cuda_graph_destroy(watch.device, watch.cuda_graph);
