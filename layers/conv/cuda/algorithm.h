@@ -80,7 +80,7 @@ struct conv_algorithm {
     int64_t (*library_version)(struct device *); /* optional: of what it loads at run time */
 };
 
-/* The first is the plain one: it applies to everything, and the others are checked against it. */
+/* The first is the baseline: it applies to everything, and the others are checked against it. */
 #define FOR_EACH_CONV_ALGORITHM(ROW) \
     ROW(im2col)                      \
     ROW(cublas)                      \

@@ -1,5 +1,5 @@
-/* The plain algorithm, which takes every layer: it writes out the matrix of patches, a piece at a
- * time, and multiplies it with cuBLAS. */
+/* The baseline algorithm, which takes every layer: it writes out the matrix of patches, a piece at
+ * a time, and multiplies it with cuBLAS. */
 #include "layers/cuda/window.cuh"
 
 extern "C" {

@@ -144,7 +144,7 @@ static int64_t library_version(struct device *device)
     const struct conv_algorithm title = {#title,  when,       prepare, {pass, pass, pass}, \
                                          release, __VA_ARGS__}
 
-ALGORITHM(plain, always, be_slowest, .variants = 1, .preference = 1);
+ALGORITHM(baseline, always, be_slowest, .variants = 1, .preference = 1);
 ALGORITHM(slow, but_wgrad, be_slow, .variants = 1, .preference = 2);
 ALGORITHM(quick, but_wgrad, be_right, .variants = 1);
 ALGORITHM(varied, but_wgrad, be_as_variant, .variants = 4, .library_version = library_version);

@@ -13,8 +13,8 @@ made_up_pass do_nothing, overwrite, spoil_one, give_nan, spoil_moment, lose_sum,
 extern int runs;        /* of any of them */
 extern int live_states; /* prepared and not yet released */
 
-/* From the slowest to the fastest. Only the plain one takes wgrad. */
-extern const struct conv_algorithm plain, slow, quick;
+/* From the slowest to the fastest. Only the baseline takes wgrad. */
+extern const struct conv_algorithm baseline, slow, quick;
 
 /* Its variant 0 is slow, 2 is quick, and the others do not exist. */
 extern const struct conv_algorithm varied;

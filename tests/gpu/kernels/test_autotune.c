@@ -17,7 +17,7 @@ static int chosen_variant;
 
 static const char *choose(enum conv_pass pass, const struct conv_algorithm *third)
 {
-    const struct conv_algorithm *algorithms[] = {&plain, third, &slow, NULL};
+    const struct conv_algorithm *algorithms[] = {&baseline, third, &slow, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
     runs = 0;
     ck_ok(conv_plan_layer(algorithms, &problem, 1U << pass, plans));
@@ -74,14 +74,14 @@ static const struct {
 
 START_TEST(a_wrong_algorithm_is_dropped_and_reported)
 {
-    struct conv_algorithm wrong = plain;
+    struct conv_algorithm wrong = baseline;
     const enum conv_pass pass = faults[_i].pass;
     wrong.name = "wrong";
     wrong.run[pass] = faults[_i].run;
     ck_assert_str_eq(choose(pass, &wrong), pass == CONV_WGRAD ? "plain" : "slow");
     const char *log = test_take_log();
     ck_contains(log, "the kernel wrong failed");
-    ck_contains(log, "it disagrees with plain");
+    ck_contains(log, "it disagrees with baseline");
 }
 END_TEST
 
@@ -117,14 +117,14 @@ START_TEST(a_lack_of_memory_is_not_held_against_a_algorithm)
 }
 END_TEST
 
-START_TEST(an_error_of_the_plain_algorithm_is_the_layers)
+START_TEST(an_error_of_the_baseline_algorithm_is_the_layers)
 {
-    struct conv_algorithm broken = plain;
+    struct conv_algorithm broken = baseline;
     broken.run[CONV_FORWARD] = fail_to_launch;
     const struct conv_algorithm *algorithms[] = {&broken, &quick, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
     ck_fails(conv_plan_layer(algorithms, &problem, 1U << CONV_FORWARD, plans), RONDO_ERROR_DEVICE,
-             "the kernel plain failed for forward");
+             "the kernel baseline failed for forward");
     ck_assert_int_eq(live_states, 0);
 }
 END_TEST
@@ -147,7 +147,7 @@ static const struct {
 
 START_TEST(forward_and_wgrad_take_the_norms_job_if_it_pays_for_both)
 {
-    const struct conv_algorithm *algorithms[] = {&plain, &slow, &fusing, NULL};
+    const struct conv_algorithm *algorithms[] = {&baseline, &slow, &fusing, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
     problem.norm = (struct norm_offer){{.apply = true}, .relu = true};
     fusing_costs[CONV_FORWARD] = costs[_i].forward;
@@ -282,7 +282,7 @@ START_TEST(an_unwritable_cache_leaves_the_choice_in_memory)
 }
 END_TEST
 
-START_TEST(without_room_for_a_benchmark_the_plain_algorithm_is_used)
+START_TEST(without_room_for_a_benchmark_the_baseline_algorithm_is_used)
 {
     problem.x.n = problem.y.n = 10000000;
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "plain");
@@ -298,7 +298,7 @@ enum { TASKS = 6 };
  * rank searched. */
 static int autotune_together(int first_batch)
 {
-    const struct conv_algorithm *algorithms[] = {&plain, &quick, &slow, NULL};
+    const struct conv_algorithm *algorithms[] = {&baseline, &quick, &slow, NULL};
     struct conv_task tasks[2 * TASKS];
     for (int i = 0; i < 2 * TASKS; i++) {
         problem.x.n = problem.y.n = first_batch + i % TASKS;
@@ -309,7 +309,7 @@ static int autotune_together(int first_batch)
     const char *log = test_take_log();
     ck_assert_int_eq(strstr(log, "autotuning ") != NULL, rondo_group_rank(test_group()) == 0);
     int searched = 0;
-    for (; (log = strstr(log, ": plain takes")); log++)
+    for (; (log = strstr(log, ": baseline takes")); log++)
         searched++;
     for (int i = 0; i < TASKS; i++) {
         problem.x.n = problem.y.n = first_batch + i;
@@ -347,7 +347,7 @@ START_TEST(rank_0_hears_of_a_algorithm_that_another_rank_drops)
     wrong.name = "wrong";
     if (rondo_group_rank(test_group()) == 1)
         wrong.run[CONV_FORWARD] = give_nan;
-    const struct conv_algorithm *algorithms[] = {&plain, &wrong, NULL};
+    const struct conv_algorithm *algorithms[] = {&baseline, &wrong, NULL};
     struct conv_task tasks[] = {{algorithms, problem, CONV_DGRAD},
                                 {algorithms, problem, CONV_FORWARD}};
     test_take_log();
@@ -367,7 +367,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_wrong_algorithm_is_dropped_and_reported, 0, COUNT_OF(faults));
     tcase_add_loop_test(tests, a_algorithm_that_returns_an_error_is_dropped_and_reported, 0, 2);
     tcase_add_test(tests, a_lack_of_memory_is_not_held_against_a_algorithm);
-    tcase_add_test(tests, an_error_of_the_plain_algorithm_is_the_layers);
+    tcase_add_test(tests, an_error_of_the_baseline_algorithm_is_the_layers);
     tcase_add_test(tests, variants_compete_and_one_that_has_gone_is_replaced);
     tcase_add_loop_test(tests, forward_and_wgrad_take_the_norms_job_if_it_pays_for_both, 0,
                         COUNT_OF(costs));
@@ -378,7 +378,7 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_choice_outlives_many_processes_that_make_it_at_once);
     tcase_add_loop_test(tests, a_stored_choice_is_used_unless_it_is_damaged, 0, COUNT_OF(stored));
     tcase_add_loop_test(tests, an_unwritable_cache_leaves_the_choice_in_memory, 0, 2);
-    tcase_add_test(tests, without_room_for_a_benchmark_the_plain_algorithm_is_used);
+    tcase_add_test(tests, without_room_for_a_benchmark_the_baseline_algorithm_is_used);
 
     tests = test_case(suite, "ranks");
     tcase_add_checked_fixture(tests, open_device, close_device);

@@ -251,14 +251,14 @@ static rondo_status run_afresh(const struct conv_benchmark *benchmark, const str
     return run_plan(benchmark, plan, true);
 }
 
-rondo_status conv_benchmark_expect(struct conv_benchmark *benchmark, const struct conv_plan *plain,
-                                   enum benchmark_start start)
+rondo_status conv_benchmark_expect(struct conv_benchmark *benchmark,
+                                   const struct conv_plan *baseline, enum benchmark_start start)
 {
     benchmark->start = start;
     struct conv_benchmark swapped = *benchmark;
     swapped.buffers[BENCHMARK_RESULT] = benchmark->buffers[BENCHMARK_EXPECTED_RESULT];
     swapped.buffers[BENCHMARK_MOMENTS] = benchmark->buffers[BENCHMARK_EXPECTED_MOMENTS];
-    TRY(run_afresh(&swapped, plain));
+    TRY(run_afresh(&swapped, baseline));
     return benchmark->problem->device->ops->synchronize(benchmark->problem->device, STREAM_COMPUTE);
 }
 

@@ -49,9 +49,10 @@ rondo_status conv_benchmark_open(struct conv_benchmark *benchmark,
                                  int64_t workspace_bytes);
 void conv_benchmark_close(struct conv_benchmark *benchmark);
 
-/* Takes the plain algorithm's results as the right ones, and says how dgrad is to run from now. */
-rondo_status conv_benchmark_expect(struct conv_benchmark *benchmark, const struct conv_plan *plain,
-                                   enum benchmark_start start);
+/* Takes the baseline algorithm's results as the right ones, and says how dgrad is to run from
+ * now. */
+rondo_status conv_benchmark_expect(struct conv_benchmark *benchmark,
+                                   const struct conv_plan *baseline, enum benchmark_start start);
 
 /* A NaN on either side disagrees, and so does a result that was left unwritten. */
 rondo_status conv_benchmark_check(const struct conv_benchmark *benchmark,

@@ -19,8 +19,8 @@ static rondo_status choose(const struct conv_task *task, bool afresh,
     if (status != RONDO_ERROR_MEMORY)
         return status;
     /* The network is unlikely to fit either, and its own refusal will name a size that does. */
-    const struct autotune_results plain = {.fused.algorithm = NO_ALGORITHM};
-    *choices = device->by_shape_alone ? conv_choose_by_shape(task) : plain;
+    const struct autotune_results baseline = {.fused.algorithm = NO_ALGORITHM};
+    *choices = device->by_shape_alone ? conv_choose_by_shape(task) : baseline;
     rondo_log(RONDO_LOG_INFO, "there is no room on the GPU to try kernels for %s, so it gets %s",
               conv_task_name(task).text, task->algorithms[choices->unfused.algorithm]->name);
     return RONDO_OK;

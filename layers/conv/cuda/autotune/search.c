@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static const struct autotune_result PLAIN = {0}, NO_CHOICE = {.algorithm = NO_ALGORITHM};
+static const struct autotune_result BASELINE = {0}, NO_CHOICE = {.algorithm = NO_ALGORITHM};
 
 struct entry {
     struct autotune_result choice;
@@ -18,7 +18,7 @@ struct entry {
 struct search {
     const struct conv_task *task;
     bool strict;           /* an algorithm's fault is the search's failure */
-    struct entry *entries; /* the plain one first */
+    struct entry *entries; /* the baseline first */
     int count;
     struct conv_benchmark benchmark;
 };
@@ -38,7 +38,7 @@ static bool first_variant(const struct conv_task *task, struct autotune_result *
 static struct autotune_result preferred(const struct conv_task *task, bool fused)
 {
     const char *forced = task->problem.device->forced_kernel;
-    struct autotune_result best = fused ? NO_CHOICE : PLAIN;
+    struct autotune_result best = fused ? NO_CHOICE : BASELINE;
     int best_preference = forced[0] ? PREFER_NEVER - 1 : PREFER_NEVER;
     for (int i = 0; task->algorithms[i]; i++) {
         const struct conv_algorithm *algorithm = task->algorithms[i];
@@ -58,7 +58,7 @@ struct autotune_results conv_choose_by_shape(const struct conv_task *task)
     return (struct autotune_results){preferred(task, false), preferred(task, true)};
 }
 
-/* Drops an entry that has just failed, unless the search cannot go on: the plain one is needed, a
+/* Drops an entry that has just failed, unless the search cannot go on: the baseline is needed, a
  * lack of memory says nothing of an algorithm, and a fault within a kernel spoils the CUDA context.
  */
 static rondo_status drop(struct search *search, struct entry *entry, rondo_status status)
@@ -107,7 +107,7 @@ static rondo_status enter_rivals(struct search *search)
         return RONDO_OK;
     }
     const struct autotune_results choices = conv_choose_by_shape(search->task);
-    if (choices.unfused.algorithm != PLAIN.algorithm)
+    if (choices.unfused.algorithm != BASELINE.algorithm)
         TRY(enter(search, choices.unfused, false));
     return choices.fused.algorithm == NO_ALGORITHM ? RONDO_OK : enter(search, choices.fused, true);
 }
@@ -123,11 +123,11 @@ static rondo_status check(const struct search *search, const struct entry *entry
 
 static rondo_status drop_wrong(struct search *search, enum benchmark_start start)
 {
-    struct entry *plain = search->entries;
-    rondo_status status = conv_benchmark_expect(&search->benchmark, &plain->plan, start);
+    struct entry *baseline = search->entries;
+    rondo_status status = conv_benchmark_expect(&search->benchmark, &baseline->plan, start);
     if (status != RONDO_OK)
-        return drop(search, plain, status);
-    for (struct entry *entry = plain + 1; entry < plain + search->count; entry++) {
+        return drop(search, baseline, status);
+    for (struct entry *entry = baseline + 1; entry < baseline + search->count; entry++) {
         /* An unfused plan cannot tell whether a gate has been there. */
         if (!entry->plan.algorithm || (start == BENCHMARK_ACCUMULATES_GATED && !entry->fused))
             continue;
@@ -214,7 +214,7 @@ static void close_search(struct search *search)
 
 static rondo_status run_search(struct search *search)
 {
-    TRY(enter(search, PLAIN, false));
+    TRY(enter(search, BASELINE, false));
     TRY(enter_rivals(search));
     if (rivals(search) == 0)
         return RONDO_OK;
@@ -235,7 +235,7 @@ rondo_status conv_search(const struct conv_task *task, struct autotune_results *
 rondo_status conv_verify(const struct conv_task *task, int algorithm, int *runs)
 {
     struct search search = {.task = task, .strict = true};
-    rondo_status status = enter(&search, PLAIN, false);
+    rondo_status status = enter(&search, BASELINE, false);
     if (status == RONDO_OK)
         status = enter_variants(&search, algorithm);
     if (status == RONDO_OK && rivals(&search) > 0)

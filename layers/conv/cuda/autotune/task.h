@@ -5,7 +5,7 @@
 #include "layers/conv/cuda/algorithm.h"
 
 struct conv_task {
-    const struct conv_algorithm *const *algorithms; /* the plain one first, and NULL last */
+    const struct conv_algorithm *const *algorithms; /* the baseline first, and NULL last */
     struct conv_problem problem;                    /* with the jobs that the norm offers */
     enum conv_pass pass;
 };
