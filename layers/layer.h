@@ -47,7 +47,7 @@ struct norm_jobs {
 
 struct norm_offer {
     struct norm_jobs jobs; /* a norm that adds a residual never offers `apply` */
-    bool residual, relu;   /* the norm's tail */
+    bool residual, relu;   /* the norm's epilogue */
 };
 
 struct layer {
@@ -178,21 +178,21 @@ static inline bool kernel_has_name(const char *algorithm, const char *name)
 }
 
 /* What a layer becomes in the epilogue of the layer before it. */
-enum epilogue_op { EPILOGUE_NONE, EPILOGUE_ADD, EPILOGUE_RELU, EPILOGUE_AVERAGE };
+enum post_op { POST_OP_NONE, POST_OP_ADD, POST_OP_RELU, POST_OP_AVERAGE };
 
 struct layer_type {
     const char *name;
     const char *kernels; /* the name under which back ends list their code for it */
     const struct layer_kernels *own_kernels; /* or its code for every back end */
     size_t config_bytes;
-    enum epilogue_op as_epilogue;
+    enum post_op as_post_op;
     /* Optional. The type in which it takes real inputs, if not the activations'. */
     enum dtype (*input_type)(const struct layer *layer);
     rondo_status (*describe)(struct layer *layer);
     /* Optional. Takes over the work of `next`, the only reader of this layer's output, by changing
      * the config, or returns false. Next's other inputs and its parameters are appended to these.
      */
-    bool (*absorb)(struct layer *layer, const struct layer *next);
+    bool (*fuse)(struct layer *layer, const struct layer *next);
     layer_pass *reference_forward;
     layer_pass *reference_backward;
 };

@@ -84,8 +84,8 @@ static rondo_status offer_to_producers(struct operation *reader, struct operatio
     for (int i = 0; i < reader->layer.input_count; i++) {
         struct operation *producer = &operations[reader->inputs[i]];
         const struct layer_type *type = producer->layer.type;
-        if (type && type->absorb && producer->readers == 1 && has_room_for(producer, reader, i) &&
-            type->absorb(&producer->layer, &reader->layer)) {
+        if (type && type->fuse && producer->readers == 1 && has_room_for(producer, reader, i) &&
+            type->fuse(&producer->layer, &reader->layer)) {
             merge(producer, reader, i);
             return describe(reader, operations);
         }

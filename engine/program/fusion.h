@@ -5,7 +5,7 @@
 #include "engine/graph/graph.h"
 
 /* One or more nodes, run as one layer at the place of the last of them. So operation i makes the
- * graph's value i, and a node that was absorbed leaves an operation with no type and no shape. An
+ * graph's value i, and a node that was fused leaves an operation with no type and no shape. An
  * input keeps its shape, and has no type either. */
 struct operation {
     struct layer layer;

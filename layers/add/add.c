@@ -1,7 +1,7 @@
 /* Add's definition and reference. */
 #include "layers/add/add.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 static rondo_status describe(struct layer *layer)
 {
@@ -32,7 +32,7 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 const struct layer_type add_layer = {
     .name = "add",
     .kernels = "add",
-    .as_epilogue = EPILOGUE_ADD,
+    .as_post_op = POST_OP_ADD,
     .describe = describe,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,

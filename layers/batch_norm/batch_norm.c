@@ -21,7 +21,7 @@ void batch_norm_declare(struct layer *layer, int64_t channels)
 static rondo_status describe(struct layer *layer)
 {
     const struct batch_norm_config *config = layer->config;
-    const struct tail tail = config->tail;
+    const struct post_ops post_ops = config->post_ops;
     layer->output = layer->inputs[0];
     if (config->averages)
         layer->output.h = layer->output.w = 1;
@@ -29,10 +29,10 @@ static rondo_status describe(struct layer *layer)
     layer->uses_moments = layer->training;
     layer->backward_reads_input[0] = true;
     /* Without a residual, ReLU's mask is recomputed from x, which backward reads anyway. */
-    layer->backward_reads_output = tail.relu && tail.residual && !config->averages;
-    layer->backward_reads_input[1] = tail.relu && tail.residual && config->averages;
-    layer->gradient_in_place[0] = !tail.residual && !config->averages;
-    layer->gradient_in_place[1] = tail.residual && !config->averages;
+    layer->backward_reads_output = post_ops.relu && post_ops.residual && !config->averages;
+    layer->backward_reads_input[1] = post_ops.relu && post_ops.residual && config->averages;
+    layer->gradient_in_place[0] = !post_ops.residual && !config->averages;
+    layer->gradient_in_place[1] = post_ops.residual && !config->averages;
     return RONDO_OK;
 }
 
@@ -40,12 +40,12 @@ static bool is_global_average(const struct layer *next)
 {
     const rondo_window *window = next->config;
     const struct shape x = next->inputs[0];
-    return next->type->as_epilogue == EPILOGUE_AVERAGE && window->kernel[0] == x.h &&
+    return next->type->as_post_op == POST_OP_AVERAGE && window->kernel[0] == x.h &&
            window->kernel[1] == x.w && window->padding[0] == 0 && window->padding[1] == 0;
 }
 
 /* Only a GPU has bf16, and only its kernels average. */
-static bool absorb(struct layer *layer, const struct layer *next)
+static bool fuse(struct layer *layer, const struct layer *next)
 {
     struct batch_norm_config *config = layer->config;
     if (config->averages)
@@ -53,7 +53,7 @@ static bool absorb(struct layer *layer, const struct layer *next)
     config->averages = layer->training && layer->activations == DTYPE_BF16 &&
                        is_global_average(next) &&
                        layer->output.h * layer->output.w <= MOST_AVERAGED_PIXELS;
-    return config->averages || tail_absorb(&config->tail, next);
+    return config->averages || post_ops_fuse(&config->post_ops, next);
 }
 
 struct norm_offer batch_norm_offer(const struct layer *layer)
@@ -61,8 +61,9 @@ struct norm_offer batch_norm_offer(const struct layer *layer)
     const struct batch_norm_config *config = layer->config;
     if (layer->type != &batch_norm_layer || !layer->training || config->averages)
         return (struct norm_offer){0};
-    const struct tail tail = config->tail;
-    return (struct norm_offer){{.apply = !tail.residual, .gate = true}, tail.residual, tail.relu};
+    const struct post_ops post_ops = config->post_ops;
+    return (struct norm_offer){
+        {.apply = !post_ops.residual, .gate = true}, post_ops.residual, post_ops.relu};
 }
 
 struct channel {
@@ -123,7 +124,8 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
         for (int64_t at = c; at < channel.count * channel.stride; at += channel.stride) {
             const double value = standardized(&channel, call, at) * channel.weight + channel.bias;
             output[output_index(layer, at)] +=
-                tail_reference(&config->tail, call, at, value) / (double)averaged_pixels(layer);
+                post_ops_reference(&config->post_ops, call, at, value) /
+                (double)averaged_pixels(layer);
         }
         if (layer->training) {
             const double count = (double)channel.count, batch = (double)call->batch;
@@ -142,12 +144,12 @@ static double masked_gradient(const struct layer *layer, const struct layer_call
     const struct batch_norm_config *config = layer->config;
     const double gradient = ((const double *)call->output_gradient)[output_index(layer, at)] /
                             (double)averaged_pixels(layer);
-    if (!config->tail.relu)
+    if (!config->post_ops.relu)
         return gradient;
     const double value = standardized(channel, call, at) * channel->weight + channel->bias;
-    const double y = config->tail.residual && !config->averages
+    const double y = config->post_ops.residual && !config->averages
                          ? ((const double *)call->output)[at]
-                         : tail_reference(&config->tail, call, at, value);
+                         : post_ops_reference(&config->post_ops, call, at, value);
     return y <= 0 ? 0 : gradient;
 }
 
@@ -182,7 +184,7 @@ const struct layer_type batch_norm_layer = {
     .kernels = "batch_norm",
     .config_bytes = sizeof(struct batch_norm_config),
     .describe = describe,
-    .absorb = absorb,
+    .fuse = fuse,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,
 };

@@ -1,4 +1,4 @@
-/* Batch norm, with an optional fused add and ReLU: y = tail((x - mean) / std * weight + bias).
+/* Batch norm, with an optional fused add and ReLU: y = epilogue((x - mean) / std * weight + bias).
  *
  * Training takes each channel's moments from the call's batch, and adds batch x mean and batch x
  * unbiased variance to the running statistics' sums; a channel with a single value adds variance 0.
@@ -7,18 +7,18 @@
 #define LAYERS_BATCH_NORM_BATCH_NORM_H
 
 #include "core/random.h"
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 #define NORM_EPSILON 1e-5
 
 struct batch_norm_config {
-    struct tail tail;
+    struct post_ops post_ops;
     bool averages; /* the output is the mean of y over each sample's pixels; on a GPU only */
 };
 
 enum { NORM_WEIGHT, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_STEPS };
 
-/* Declares the parameters above, for batch norm itself or a layer that absorbed one. */
+/* Declares the parameters above, for batch norm itself or a layer that fused one. */
 void batch_norm_declare(struct layer *layer, int64_t channels);
 
 /* The most that a layer can offer its readers: nothing, unless it is a batch norm in training. */

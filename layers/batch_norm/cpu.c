@@ -8,9 +8,9 @@
 /* What forward saves, [SAVED_ROWS][channels]: the affine map, then the moments. */
 enum { SAVED_MEAN = AFFINE_ROWS, SAVED_VARIANCE, SAVED_ROWS };
 
-static struct tail tail_of(const struct layer *layer)
+static struct post_ops post_ops_of(const struct layer *layer)
 {
-    return ((const struct batch_norm_config *)layer->config)->tail;
+    return ((const struct batch_norm_config *)layer->config)->post_ops;
 }
 
 static int64_t block_rows(const struct layer *layer)
@@ -111,7 +111,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const int64_t blocks = block_count(layer, call->batch);
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)
-        affine_apply(affine, tail_of(layer), call->inputs[0], call->inputs[1], call->output,
+        affine_apply(affine, post_ops_of(layer), call->inputs[0], call->inputs[1], call->output,
                      block_at(layer, call->batch, i));
     return RONDO_OK;
 }
@@ -185,13 +185,13 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
     float *sums = call->workspace;
     struct gradients g = {
-        .gate = {channels, tail_of(layer), call->saved, call->inputs[0], call->output},
+        .gate = {channels, post_ops_of(layer), call->saved, call->inputs[0], call->output},
         .dy = call->output_gradient,
         .means = sums,
         .dx = call->input_gradients[0],
         .accumulate = call->accumulate[0],
     };
-    g.gate.tail.relu &= !call->gradient_sums;
+    g.gate.post_ops.relu &= !call->gradient_sums;
     if (call->shares && !call->shares->measuring) {
         join_shares(layer, call, false, sums);
     } else {
@@ -208,7 +208,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     /* The residual's gradient is g itself, so reading that back spares reading y. */
     if (call->input_gradients[1] && !call->accumulate[1]) {
         g.dy = call->input_gradients[1];
-        g.gate.tail.relu = false;
+        g.gate.post_ops.relu = false;
     }
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)

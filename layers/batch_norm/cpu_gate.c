@@ -17,10 +17,10 @@ SIMD_INLINE void gate_step(struct gate gate, int64_t pixel, int64_t first_channe
     vec_put_part(sums + SUM_WEIGHTED * gate.channels + c, left, gradient * (x - map.center), true);
 }
 
-SIMD_INLINE void gate_rows(struct gate gate, struct tail tail, struct gate_rows rows,
+SIMD_INLINE void gate_rows(struct gate gate, struct post_ops post_ops, struct gate_rows rows,
                            const float *dy, float *g, bool accumulate, float *sums)
 {
-    gate.tail = tail;
+    gate.post_ops = post_ops;
     for (int64_t row = 0; row < rows.count; row++)
         FOR_EACH_VECTOR(rows.channels, gate_step, gate, rows.first + row * rows.step,
                         rows.first_channel, dy, g, accumulate, sums);
@@ -30,12 +30,13 @@ SIMD_INLINE void gate_rows(struct gate gate, struct tail tail, struct gate_rows 
 void gate_run(const struct gate *gate, struct gate_rows rows, const float *dy, float *g,
               bool accumulate, float *sums)
 {
-    if (!gate->tail.relu || !g || g != dy || accumulate)
-        gate_rows(*gate, gate->tail, rows, dy, g, accumulate, sums);
-    else if (gate->tail.residual)
-        gate_rows(*gate, (struct tail){.residual = true, .relu = true}, rows, g, g, false, sums);
+    if (!gate->post_ops.relu || !g || g != dy || accumulate)
+        gate_rows(*gate, gate->post_ops, rows, dy, g, accumulate, sums);
+    else if (gate->post_ops.residual)
+        gate_rows(*gate, (struct post_ops){.residual = true, .relu = true}, rows, g, g, false,
+                  sums);
     else
-        gate_rows(*gate, (struct tail){.relu = true}, rows, g, g, false, sums);
+        gate_rows(*gate, (struct post_ops){.relu = true}, rows, g, g, false, sums);
 }
 
 void gate_sums_clear(const struct gate *gate, int64_t first_channel, int64_t channels, float *sums)

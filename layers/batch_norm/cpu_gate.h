@@ -15,7 +15,7 @@ enum { SUM_PLAIN, SUM_WEIGHTED, SUM_ROWS };
 /* The norm's own operands. Without a residual, x tells where the ReLU was shut, and y is unused. */
 struct gate {
     int64_t channels;
-    struct tail tail;
+    struct post_ops post_ops;
     const float *affine, *x, *y;
 };
 
@@ -33,9 +33,9 @@ static inline struct gate gate_of_reader(const struct layer *reader, const struc
 SIMD_INLINE vec gate_pass(struct gate gate, struct affine_vec map, vec x, vec dy, int64_t at,
                           int64_t left)
 {
-    if (!gate.tail.relu)
+    if (!gate.post_ops.relu)
         return dy;
-    const vec y = gate.tail.residual ? vec_load_part(gate.y + at, left) : affine_of(map, x);
+    const vec y = gate.post_ops.residual ? vec_load_part(gate.y + at, left) : affine_of(map, x);
     return vec_zero_where(y <= 0, dy);
 }
 

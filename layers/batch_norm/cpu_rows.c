@@ -15,22 +15,23 @@ void affine_from_moments(float *affine, int64_t channels, const void *const *nor
     }
 }
 
-SIMD_INLINE void apply_step(const float *affine, int64_t stride, struct tail tail, const float *x,
-                            const float *residual, float *y, int64_t c, int64_t left)
+SIMD_INLINE void apply_step(const float *affine, int64_t stride, struct post_ops post_ops,
+                            const float *x, const float *residual, float *y, int64_t c,
+                            int64_t left)
 {
     vec value = affine_of(affine_load(affine, stride, c, left), vec_load_part(x + c, left));
-    if (tail.residual)
+    if (post_ops.residual)
         value += vec_load_part(residual + c, left);
-    vec_store_part(y + c, left, tail.relu ? vec_relu(value) : value);
+    vec_store_part(y + c, left, post_ops.relu ? vec_relu(value) : value);
 }
 
-void affine_apply(const float *affine, struct tail tail, const float *x, const float *residual,
-                  float *y, struct block block)
+void affine_apply(const float *affine, struct post_ops post_ops, const float *x,
+                  const float *residual, float *y, struct block block)
 {
     for (int64_t row = block.first_row; row < block.first_row + block.rows; row++) {
         const int64_t at = row * block.stride + block.first_channel;
         FOR_EACH_VECTOR(block.channels, apply_step, affine + block.first_channel, block.stride,
-                        tail, x + at, tail.residual ? residual + at : NULL, y + at);
+                        post_ops, x + at, post_ops.residual ? residual + at : NULL, y + at);
     }
 }
 

@@ -71,9 +71,9 @@ SIMD_INLINE vec norm_apply(struct affine_vec map, bool relu, vec x)
     return relu ? vec_relu(affine_of(map, x)) : affine_of(map, x);
 }
 
-/* y = tail(affine(x)). All pointers are to whole matrices, and y may be x. */
-void affine_apply(const float *affine, struct tail tail, const float *x, const float *residual,
-                  float *y, struct block block);
+/* y = epilogue(affine(x)). All pointers are to whole matrices, and y may be x. */
+void affine_apply(const float *affine, struct post_ops post_ops, const float *x,
+                  const float *residual, float *y, struct block block);
 
 /* One block of rows' part in the moments, [PARTIAL_ROWS][channels]. */
 enum { PARTIAL_COUNT, PARTIAL_MEAN, PARTIAL_SQUARES, PARTIAL_ROWS };

@@ -18,9 +18,9 @@ static float *partials_of(const struct layer *layer, const struct layer_call *ca
     return (float *)((char *)call->workspace + pair_bytes(layer));
 }
 
-static struct tail tail_of(const struct layer *layer)
+static struct post_ops post_ops_of(const struct layer *layer)
 {
-    return ((const struct batch_norm_config *)layer->config)->tail;
+    return ((const struct batch_norm_config *)layer->config)->post_ops;
 }
 
 static bool averages(const struct layer *layer)
@@ -30,7 +30,7 @@ static bool averages(const struct layer *layer)
 
 template <typename Pack> static int64_t mask_bytes(const struct layer *layer, int64_t batch)
 {
-    const bool has_mask = layer->training && tail_of(layer).residual && tail_of(layer).relu;
+    const bool has_mask = layer->training && post_ops_of(layer).residual && post_ops_of(layer).relu;
     return has_mask ? batch * shape_sample_elements(layer->inputs[0]) / Pack::N : 0;
 }
 
@@ -133,9 +133,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
                             vectors, statistics);
     const forward_tensors<Pack> tensors = {
         (const Pack *)call->inputs[0],
-        (const Pack *)(tail_of(layer).residual ? call->inputs[1] : nullptr),
+        (const Pack *)(post_ops_of(layer).residual ? call->inputs[1] : nullptr),
         norm_link_of(layer, call, 1, layer->taken[1].apply),
-        tail_of(layer).relu,
+        post_ops_of(layer).relu,
         (Pack *)call->output,
         mask_bytes<Pack>(layer, call->batch) ? (uint8_t *)call->saved + norm_mask_offset(channels)
                                              : nullptr,
@@ -151,9 +151,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 /* The layer's link to itself, for what is left of its gate. */
 static struct norm_link own_link(const struct layer *layer, const struct layer_call *call)
 {
-    const struct tail tail = tail_of(layer);
-    return norm_link_make({{}, tail.residual, tail.relu && !call->gradient_sums}, layer->output.c,
-                          {call->inputs[0], call->saved, nullptr, false});
+    const struct post_ops post_ops = post_ops_of(layer);
+    return norm_link_make({{}, post_ops.residual, post_ops.relu && !call->gradient_sums},
+                          layer->output.c, {call->inputs[0], call->saved, nullptr, false});
 }
 
 /* Of the output's gradient, as the call brings it. */

@@ -1,7 +1,7 @@
 /* Concatenation's definition and reference. */
 #include "layers/concatenate/concatenate.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 static rondo_status describe(struct layer *layer)
 {

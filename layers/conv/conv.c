@@ -70,14 +70,14 @@ static rondo_status describe(struct layer *layer)
     return RONDO_OK;
 }
 
-static bool absorb(struct layer *layer, const struct layer *next)
+static bool fuse(struct layer *layer, const struct layer *next)
 {
     struct conv_config *config = layer->config;
     if (layer->training)
         return false;
     if (next->type != &batch_norm_layer)
-        return tail_absorb(&config->tail, next);
-    if (config->norm || config->tail.residual || config->tail.relu)
+        return post_ops_fuse(&config->post_ops, next);
+    if (config->norm || config->post_ops.residual || config->post_ops.relu)
         return false;
     return config->norm = true;
 }
@@ -94,7 +94,7 @@ static double reference_epilogue(const struct conv_config *config, const struct 
         const double *mean = norm[NORM_MEAN], *variance = norm[NORM_VARIANCE];
         sum = (sum - mean[k]) / sqrt(variance[k] + NORM_EPSILON) * gamma[k] + beta[k];
     }
-    return tail_reference(&config->tail, call, index, sum);
+    return post_ops_reference(&config->post_ops, call, index, sum);
 }
 
 /* The index in x of the first channel that a tap of output element `index` reads; -1 in the
@@ -161,7 +161,7 @@ const struct layer_type conv_layer = {
     .kernels = "conv",
     .config_bytes = sizeof(struct conv_config),
     .describe = describe,
-    .absorb = absorb,
+    .fuse = fuse,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,
 };

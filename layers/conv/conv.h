@@ -1,20 +1,20 @@
 /* Convolution: x [N,H,W,C] and weights [K,R,S,C/groups] give y [N,P,Q,K].
  *
- * For inference it absorbs a batch norm, an add and a ReLU, which all become the epilogue
- * y = tail(scale[k] * sum + shift[k]). */
+ * For inference it fuses a batch norm, an add and a ReLU, which all become the epilogue
+ * y = epilogue(scale[k] * sum + shift[k]). */
 #ifndef LAYERS_CONV_CONV_H
 #define LAYERS_CONV_CONV_H
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 #include "layers/window.h"
 
 struct conv_config {
     int64_t channels; /* K */
     rondo_window window;
     bool bias;
-    int dilation[2], groups; /* describe turns 0 into 1 */
-    bool norm;               /* inference only */
-    struct tail tail;        /* inference only */
+    int dilation[2], groups;  /* describe turns 0 into 1 */
+    bool norm;                /* inference only */
+    struct post_ops post_ops; /* inference only */
 };
 
 /* The weights, the bias if any, then batch norm's parameters if any. */

@@ -1,7 +1,7 @@
 /* The type conversion's definition and reference. */
 #include "layers/convert/convert.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 static bool to_fp32(const struct layer *layer)
 {

@@ -1,7 +1,7 @@
 /* Softmax cross-entropy's definition and reference. */
 #include "layers/cross_entropy/cross_entropy.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 #include <inttypes.h>
 #include <math.h>

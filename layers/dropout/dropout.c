@@ -1,7 +1,7 @@
 /* Dropout's definition and reference. */
 #include "layers/dropout/dropout.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 static rondo_status describe(struct layer *layer)
 {

@@ -1,7 +1,7 @@
 /* Flatten's definition and reference. */
 #include "layers/flatten/flatten.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 static rondo_status describe(struct layer *layer)
 {

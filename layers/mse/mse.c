@@ -1,7 +1,7 @@
 /* Mean squared error's definition and reference. */
 #include "layers/mse/mse.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 #include <math.h>
 

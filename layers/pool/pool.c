@@ -1,7 +1,7 @@
 /* The pooling layers' definitions and references. */
 #include "layers/pool/pool.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -120,7 +120,7 @@ const struct layer_type avg_pool_layer = {
     .name = "avg_pool",
     .kernels = "avg_pool",
     .config_bytes = sizeof(rondo_window),
-    .as_epilogue = EPILOGUE_AVERAGE,
+    .as_post_op = POST_OP_AVERAGE,
     .describe = describe,
     .reference_forward = avg_forward,
     .reference_backward = avg_backward,

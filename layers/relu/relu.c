@@ -1,7 +1,7 @@
 /* ReLU's definition and reference. */
 #include "layers/relu/relu.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 static rondo_status describe(struct layer *layer)
 {
@@ -31,7 +31,7 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 const struct layer_type relu_layer = {
     .name = "relu",
     .kernels = "relu",
-    .as_epilogue = EPILOGUE_RELU,
+    .as_post_op = POST_OP_RELU,
     .describe = describe,
     .reference_forward = reference_forward,
     .reference_backward = reference_backward,

@@ -1,7 +1,7 @@
 /* The definitions and references of the sigmoid and SiLU. */
 #include "layers/sigmoid/sigmoid.h"
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 
 #include <math.h>
 

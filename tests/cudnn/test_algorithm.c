@@ -35,8 +35,8 @@ static void close_device(void)
 static const struct layer_case fusable_cases[] = {
     {"statistics", CONV(3, .bias = false), .input = {3, 9, 7, 8}, .offset = 3},
     {"bias", CONV(1, .bias = true), .input = {3, 9, 7, 8}, .inference = true},
-    {"add", CONV(1, .tail = {true, false}), .input = {3, 9, 7, 8}, .second_input = true, .inference = true},
-    {"norm, add and ReLU", CONV(3, .norm = true, .tail = {true, true}), .input = {3, 9, 7, 8},
+    {"add", CONV(1, .post_ops = {true, false}), .input = {3, 9, 7, 8}, .second_input = true, .inference = true},
+    {"norm, add and ReLU", CONV(3, .norm = true, .post_ops = {true, true}), .input = {3, 9, 7, 8},
      .second_input = true, .inference = true},
 };
 // clang-format on

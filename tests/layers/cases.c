@@ -20,7 +20,7 @@
 #define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
 #define CONV(k, ...) &conv_layer, &(struct conv_config){.channels = (k), __VA_ARGS__}
 #define LINEAR(k, with_bias) &linear_layer, &(struct conv_config){.channels = (k), .bias = (with_bias)}
-#define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){.tail = {(add), (relu)}}
+#define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){.post_ops = {(add), (relu)}}
 #define AVERAGED_NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){{(add), (relu)}, .averages = true}, .gpu_only = true
 #define POOL(type, kernel, stride, padding) &(type), &(rondo_window)RONDO_WINDOW(kernel, stride, padding)
 
@@ -70,18 +70,18 @@ static const struct layer_case conv_cases[] = {
     {"depthwise", CONV(19, SQUARE(3, 1, 1), .groups = 19, .bias = true), .input = {3, 7, 6, 19}},
     {"depthwise, strided and dilated", CONV(16, SQUARE(3, 2, 2), .groups = 16, .dilation = {2, 3}), .input = {2, 9, 10, 16}},
     {"depthwise, two outputs a channel", CONV(6, SQUARE(3, 1, 0), .groups = 3), .input = {2, 3, 3, 3}},
-    {"grouped, folded", CONV(12, SQUARE(3, 1, 1), .groups = 4, .norm = true, .tail = {true, true}),
+    {"grouped, folded", CONV(12, SQUARE(3, 1, 1), .groups = 4, .norm = true, .post_ops = {true, true}),
      .input = {2, 5, 4, 8}, .second_input = true, .inference = true},
-    {"depthwise, folded", CONV(9, SQUARE(3, 1, 1), .groups = 9, .norm = true, .tail = {false, true}),
+    {"depthwise, folded", CONV(9, SQUARE(3, 1, 1), .groups = 9, .norm = true, .post_ops = {false, true}),
      .input = {2, 5, 4, 9}, .inference = true},
     {"inference", CONV(19, SQUARE(3, 2, 1)), .input = {2, 7, 6, 5}, .inference = true},
-    {"folded norm and ReLU", CONV(48, SQUARE(3, 1, 1), .norm = true, .tail = {false, true}),
+    {"folded norm and ReLU", CONV(48, SQUARE(3, 1, 1), .norm = true, .post_ops = {false, true}),
      .input = {3, 9, 10, 16}, .inference = true},
-    {"folded bias, norm, add and ReLU", CONV(21, SQUARE(1, 1, 0), .bias = true, .norm = true, .tail = {true, true}),
+    {"folded bias, norm, add and ReLU", CONV(21, SQUARE(1, 1, 0), .bias = true, .norm = true, .post_ops = {true, true}),
      .input = {3, 5, 4, 13}, .second_input = true, .inference = true},
-    {"folded everything, strided stem", CONV(72, SQUARE(3, 2, 1), .bias = true, .norm = true, .tail = {true, true}),
+    {"folded everything, strided stem", CONV(72, SQUARE(3, 2, 1), .bias = true, .norm = true, .post_ops = {true, true}),
      .input = {3, 21, 19, 3}, .second_input = true, .inference = true},
-    {"folded add, wide", CONV(144, SQUARE(3, 1, 1), .tail = {true, false}),
+    {"folded add, wide", CONV(144, SQUARE(3, 1, 1), .post_ops = {true, false}),
      .input = {2, 5, 4, 16}, .second_input = true, .inference = true},
 };
 

@@ -161,14 +161,14 @@ struct pair {
     const struct layer_case *row;
 };
 
-static void pair_open(const struct layer_case *row, struct tail tail, struct usage usage,
+static void pair_open(const struct layer_case *row, struct post_ops post_ops, struct usage usage,
                       struct pair *pair)
 {
-    const struct batch_norm_config config = {.tail = tail};
+    const struct batch_norm_config config = {.post_ops = post_ops};
     struct layer_case norm = *row;
     norm.type = &batch_norm_layer;
     norm.config = &config;
-    norm.second_input = tail.residual;
+    norm.second_input = post_ops.residual;
     *pair = (struct pair){.row = row};
     case_layer(&norm, test_device->activations, usage, &pair->norm);
     case_layer(row, test_device->activations, usage, &pair->reader);
@@ -206,12 +206,12 @@ static void forget(struct operand *operand)
     operand->values = NULL;
 }
 
-static void run_references(const struct layer_case *row, struct tail tail, struct usage usage,
-                           struct pair *want)
+static void run_references(const struct layer_case *row, struct post_ops post_ops,
+                           struct usage usage, struct pair *want)
 {
     struct pair ahead;
-    pair_open(row, tail, usage, &ahead);
-    pair_open(row, tail, usage, want);
+    pair_open(row, post_ops, usage, &ahead);
+    pair_open(row, post_ops, usage, want);
     ahead.of_norm = operands_make(row, &ahead.norm, usage);
     pair_fill(want, usage);
     const int input = want->reader.input_count - 1;
@@ -256,13 +256,13 @@ static bool run_pair(struct pair *pair, struct usage usage, int algorithm, int t
     return true;
 }
 
-void check_reader(const struct layer_case *row, struct tail tail, struct usage usage)
+void check_reader(const struct layer_case *row, struct post_ops post_ops, struct usage usage)
 {
     struct pair want, got, threaded;
-    run_references(row, tail, usage, &want);
+    run_references(row, post_ops, usage, &want);
     for (int i = 0; force_next(row->type, &i); i++) {
-        pair_open(row, tail, usage, &got);
-        pair_open(row, tail, usage, &threaded);
+        pair_open(row, post_ops, usage, &got);
+        pair_open(row, post_ops, usage, &threaded);
         if (run_pair(&got, usage, i, 1, false)) {
             check_pair(&want, &got, false);
             if (test_device->kind == RONDO_DEVICE_CPU &&
@@ -285,12 +285,13 @@ void check_case_in_each_usage(const struct layer_case *row)
 void check_reader_behind_each_norm(const struct layer_case *row)
 {
     const struct usage plain = {.in_place = true, .moments = true};
-    check_reader(row, (struct tail){.relu = true}, plain);
+    check_reader(row, (struct post_ops){.relu = true}, plain);
     if (row->type == &max_pool_layer)
-        check_reader(row, (struct tail){0}, (struct usage){.short_batch = true});
-    check_reader(row, (struct tail){0}, (struct usage){.short_batch = true, .accumulate = true});
-    check_reader(row, (struct tail){.residual = true, .relu = true}, plain);
-    check_reader(row, (struct tail){.residual = true, .relu = true},
+        check_reader(row, (struct post_ops){0}, (struct usage){.short_batch = true});
+    check_reader(row, (struct post_ops){0},
+                 (struct usage){.short_batch = true, .accumulate = true});
+    check_reader(row, (struct post_ops){.residual = true, .relu = true}, plain);
+    check_reader(row, (struct post_ops){.residual = true, .relu = true},
                  (struct usage){.short_batch = true, .accumulate = true, .twice = true});
 }
 
@@ -328,7 +329,7 @@ void check_nan_reaches_readers_output(const struct layer_case *row)
     const struct usage usage = {0};
     for (int i = 0; force_next(row->type, &i); i++) {
         struct pair pair;
-        pair_open(row, (struct tail){.relu = true}, usage, &pair);
+        pair_open(row, (struct post_ops){.relu = true}, usage, &pair);
         ck_assert_msg(!run_pair(&pair, usage, i, 1, true) || has_nan(&pair.of_reader.output),
                       "%s, %s: the NaN vanished", row->name, test_device->forced_kernel);
         pair_close(&pair);

@@ -2,7 +2,7 @@
 #ifndef TESTS_LAYERS_KERNEL_CHECK_H
 #define TESTS_LAYERS_KERNEL_CHECK_H
 
-#include "layers/tail.h"
+#include "layers/post_ops.h"
 #include "tests/layers/reference.h"
 
 enum { MAX_ALGORITHMS = 32 };
@@ -26,8 +26,8 @@ const char *const *algorithms_of(const struct layer_type *type);
 void check_case(const struct layer_case *row, struct usage usage);
 void check_case_in_each_usage(const struct layer_case *row);
 
-/* Runs the layer behind a batch norm with that tail, which offers it its jobs. */
-void check_reader(const struct layer_case *row, struct tail tail, struct usage usage);
+/* Runs the layer behind a batch norm with that epilogue, which offers it its jobs. */
+void check_reader(const struct layer_case *row, struct post_ops post_ops, struct usage usage);
 void check_reader_behind_each_norm(const struct layer_case *row);
 
 /* Returns how many algorithms took the case. */

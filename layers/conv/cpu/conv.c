@@ -20,7 +20,7 @@ void epilogue_run(const struct correlation *job, struct block block, int64_t ind
     const struct epilogue *epilogue = &job->epilogue;
     float *y = job->result;
     if (epilogue->affine)
-        affine_apply(epilogue->affine, epilogue->tail, y, epilogue->residual, y, block);
+        affine_apply(epilogue->affine, epilogue->post_ops, y, epilogue->residual, y, block);
     if (epilogue->moments)
         moments_of_block(y, block, epilogue->moments + index * PARTIAL_ROWS * block.stride);
     if (epilogue->gate_sums)

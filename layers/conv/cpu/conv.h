@@ -20,8 +20,8 @@
 
 /* What happens to each block of a result while it is still in the cache. */
 struct epilogue {
-    const float *affine; /* NULL if there is no bias, norm or tail */
-    struct tail tail;
+    const float *affine; /* NULL if there is no bias, norm or epilogue */
+    struct post_ops post_ops;
     const float *residual;
     float *moments; /* partial, one for each block of rows; NULL if not wanted */
     struct gate gate;

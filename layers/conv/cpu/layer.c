@@ -119,7 +119,7 @@ static rondo_status prepare(struct layer *layer)
     layer->algorithm = depthwise ? "depthwise" : plan->algorithm->name;
     take_norm_jobs(layer, plan);
 
-    if (config->bias || config->norm || config->tail.residual || config->tail.relu)
+    if (config->bias || config->norm || config->post_ops.residual || config->post_ops.relu)
         plan->affine_floats = round_up(AFFINE_ROWS * config->channels, CACHE_LINE_FLOATS);
     if (depthwise)
         layer->workspace_bytes = depthwise_workspace(&plan->shape.input) * (int64_t)sizeof(float);
@@ -187,7 +187,7 @@ static void run_epilogue_apart(const struct layer *layer, const struct layer_cal
     const struct shape out = layer->output;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t row = 0; row < call->batch * out.h; row++)
-        affine_apply(epilogue->affine, epilogue->tail, call->output, epilogue->residual,
+        affine_apply(epilogue->affine, epilogue->post_ops, call->output, epilogue->residual,
                      call->output, (struct block){row * out.w, out.w, 0, out.c, out.c});
 }
 
@@ -198,7 +198,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     struct correlation job = forward_of(layer, call->batch);
     const struct epilogue epilogue = {
         .affine = plan->affine_floats ? call->cache : NULL,
-        .tail = ((const struct conv_config *)layer->config)->tail,
+        .post_ops = ((const struct conv_config *)layer->config)->post_ops,
         .residual = call->inputs[1],
         .moments = layer->gives_moments ? call->workspace : NULL,
     };

@@ -18,7 +18,7 @@ struct conv_problem {
     int groups;
     /* Forward's epilogue. Moments are only taken of a result that has no other step. */
     bool affine;
-    struct tail tail;
+    struct post_ops post_ops;
     bool moments;
     struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
     /* How a step will run dgrad, and so how it is timed. Every algorithm must take both ways. */
@@ -137,7 +137,7 @@ static inline int64_t conv_input_bytes(const struct conv_problem *problem, int64
 /* Of y, and of what its epilogue reads. */
 static inline int64_t conv_output_bytes(const struct conv_problem *problem, int64_t batch)
 {
-    return stored_bytes(batch_bytes(problem->y, batch), problem->tail.residual) +
+    return stored_bytes(batch_bytes(problem->y, batch), problem->post_ops.residual) +
            (problem->affine ? float_bytes(2 * problem->y.c) : 0);
 }
 
@@ -164,7 +164,7 @@ static inline const char *conv_pass_name(enum conv_pass pass)
     return pass == CONV_FORWARD ? "forward" : pass == CONV_DGRAD ? "dgrad" : "wgrad";
 }
 
-/* Folds the bias and an absorbed batch norm into the [2][K] of struct conv_operands. */
+/* Folds the bias and a fused batch norm into the [2][K] of struct conv_operands. */
 rondo_status conv_make_affine(const struct layer *layer, const struct layer_call *call,
                               float *affine);
 

@@ -82,7 +82,7 @@ int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pa
 rondo_status conv_run_epilogue(const struct conv_problem *problem,
                                const struct conv_operands *operands)
 {
-    if (problem->affine || problem->tail.residual || problem->tail.relu)
+    if (problem->affine || problem->post_ops.residual || problem->post_ops.relu)
         TRY(FOR_PACK(problem->y, finish_output)(problem, operands));
     if (!problem->moments)
         return RONDO_OK;

@@ -1,5 +1,5 @@
-/* y = tail(scale[k] * sum + shift[k]) on one pack, shared by the fused and the separate epilogue.
- */
+/* y = epilogue(scale[k] * sum + shift[k]) on one pack, shared by the fused and the separate
+ * epilogue. */
 #ifndef LAYERS_CONV_CUDA_EPILOGUE_CUH
 #define LAYERS_CONV_CUDA_EPILOGUE_CUH
 
@@ -21,7 +21,7 @@ static inline epilogue<Pack> epilogue_of(const struct conv_problem *problem,
                                          const struct conv_operands *operands)
 {
     return {problem->affine ? operands->affine : nullptr, (const Pack *)operands->addend,
-            problem->tail.relu};
+            problem->post_ops.relu};
 }
 
 template <int N> struct channel_affine {

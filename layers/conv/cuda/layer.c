@@ -44,8 +44,9 @@ static struct conv_problem problem_of(const struct layer *layer)
                      config->window.kernel[1] > 1 ? config->dilation[1] : 1},
         .groups = config->groups,
         .affine = affine,
-        .tail = config->tail,
-        .moments = layer->moments_wanted && !affine && !config->tail.residual && !config->tail.relu,
+        .post_ops = config->post_ops,
+        .moments = layer->moments_wanted && !affine && !config->post_ops.residual &&
+                   !config->post_ops.relu,
         .accumulates = layer->accumulates[0],
         .collective_blocks = layer->device->collective_blocks,
     };
@@ -208,7 +209,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     if (((const struct plan *)layer->plan)->folded_weights)
         TRY(fold_input(layer, call));
     return run_pass(layer, call, CONV_FORWARD, call->output,
-                    config->tail.residual ? call->inputs[1] : NULL);
+                    config->post_ops.residual ? call->inputs[1] : NULL);
 }
 
 static rondo_status add_weight_gradient(const struct layer *layer, const struct layer_call *call)

@@ -29,10 +29,10 @@ static const struct layer_case ragged_cases[] = {
     {"squares, many a block", CONV(56, SQUARE(3, 1, 1)), .input = {8, 16, 24, 40}},
     {"squares, one a block", CONV(64, SQUARE(3, 1, 1), .bias = true), .input = {2, 8, 8, 64}},
     {"linear", &linear_layer, &(struct conv_config){.channels = 200, .bias = true}, .input = {5, 2, 3, 40}},
-    {"folded everything", CONV(136, SQUARE(1, 1, 0), .bias = true, .norm = true, .tail = {true, true}),
+    {"folded everything", CONV(136, SQUARE(1, 1, 0), .bias = true, .norm = true, .post_ops = {true, true}),
      .input = {3, 13, 17, 40}, FOLDED},
-    {"folded add, squares", CONV(48, SQUARE(3, 1, 1), .tail = {true, false}), .input = {3, 16, 16, 40}, FOLDED},
-    {"folded norm and ReLU", CONV(72, SQUARE(3, 2, 1), .norm = true, .tail = {false, true}),
+    {"folded add, squares", CONV(48, SQUARE(3, 1, 1), .post_ops = {true, false}), .input = {3, 16, 16, 40}, FOLDED},
+    {"folded norm and ReLU", CONV(72, SQUARE(3, 2, 1), .norm = true, .post_ops = {false, true}),
      .input = {2, 9, 10, 40}, .inference = true},
 };
 
@@ -46,8 +46,8 @@ static const struct layer_case ragged_readers[] = {
 };
 
 static const struct layer_case nan_cases[] = {
-    {"tiles", CONV(136, SQUARE(3, 1, 1), .norm = true, .tail = {false, true}), .input = {1, 3, 3, 40}, .inference = true},
-    {"squares", CONV(40, SQUARE(3, 1, 1), .norm = true, .tail = {false, true}), .input = {1, 8, 8, 40}, .inference = true},
+    {"tiles", CONV(136, SQUARE(3, 1, 1), .norm = true, .post_ops = {false, true}), .input = {1, 3, 3, 40}, .inference = true},
+    {"squares", CONV(40, SQUARE(3, 1, 1), .norm = true, .post_ops = {false, true}), .input = {1, 8, 8, 40}, .inference = true},
 };
 
 /* All of ResNet-50's convolutions but the stem. Each is behind the norm that it has there. The
@@ -139,7 +139,7 @@ START_TEST(resnet50s_layers_match_the_reference)
         const struct layer_case row = {
             "ResNet-50's", CONV(at->filters, SQUARE(at->kernel, at->stride, at->kernel / 2)),
             .input = {1, at->side, at->side, at->channels}};
-        check_reader(&row, (struct tail){.residual = at->after_add, .relu = true},
+        check_reader(&row, (struct post_ops){.residual = at->after_add, .relu = true},
                      (struct usage){.moments = true, .accumulate = at->after_add});
     }
     check_each_did_everything(true);

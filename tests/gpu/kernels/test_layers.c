@@ -101,7 +101,7 @@ END_TEST
 /* The first two have sums past 256, which bf16 has to round. */
 static const struct layer_case tried_cases[] = {
     {"deep", CONV(24, 1, 1, 0, .bias = false), .input = {2, 5, 5, 4104}},
-    {"deep, folded", CONV(24, 1, 1, 0, .norm = true, .tail = {true, true}), .input = {2, 9, 5, 4104},
+    {"deep, folded", CONV(24, 1, 1, 0, .norm = true, .post_ops = {true, true}), .input = {2, 9, 5, 4104},
      .second_input = true, .inference = true},
     {"strided", CONV(72, 3, 2, 1, .bias = false), .input = {2, 7, 6, 72}},
     {"stem", CONV(16, 7, 2, 3, .bias = true), .input = {2, 13, 11, 3}},

@@ -121,7 +121,7 @@ static void size_buffers(struct conv_benchmark *benchmark, int64_t workspace_byt
     buffers[BENCHMARK_NORM] = {DTYPE_F32, job ? ceil_div(saved_bytes, sizeof(float)) : 0, nullptr};
     buffers[BENCHMARK_NORMALIZED] = job && !gates ? x : none;
     buffers[BENCHMARK_W] = pass == CONV_WGRAD ? none : w;
-    buffers[BENCHMARK_DY] = forward && !problem->tail.residual ? none : y;
+    buffers[BENCHMARK_DY] = forward && !problem->post_ops.residual ? none : y;
     buffers[BENCHMARK_AFFINE] = forward && problem->affine ? pair : none;
     buffers[BENCHMARK_RESULT] = forward ? y : pass == CONV_DGRAD ? x : dw;
     buffers[BENCHMARK_MOMENTS] = forward && problem->moments ? pair : none;

@@ -24,8 +24,8 @@ struct task_name conv_task_name(const struct conv_task *task)
              problem->y.c, window->kernel[0], window->kernel[1], window->stride[0],
              window->stride[1], window->padding[0], window->padding[1], problem->dilation[0],
              problem->dilation[1], problem->groups, forward && problem->affine ? "-affine" : "",
-             forward && problem->tail.residual ? "-add" : "",
-             forward && problem->tail.relu ? "-relu" : "",
+             forward && problem->post_ops.residual ? "-add" : "",
+             forward && problem->post_ops.relu ? "-relu" : "",
              forward && problem->moments ? "-moments" : "",
              task->pass == CONV_DGRAD && problem->accumulates ? "-accumulate" : "",
              norm_suffix(problem, task->pass));

@@ -37,8 +37,8 @@ static unsigned epilogue_steps(const struct conv_problem *problem, enum conv_pas
 {
     if (pass != CONV_FORWARD)
         return 0;
-    return (problem->affine ? STEP_AFFINE : 0) | (problem->tail.residual ? STEP_RESIDUAL : 0) |
-           (problem->tail.relu ? STEP_RELU : 0);
+    return (problem->affine ? STEP_AFFINE : 0) | (problem->post_ops.residual ? STEP_RESIDUAL : 0) |
+           (problem->post_ops.relu ? STEP_RELU : 0);
 }
 
 /* A pass of its own over a tensor that stays in L2 costs too little to compile for. Whole packs of

@@ -28,7 +28,7 @@ static struct conv_problem problem_of(struct device *device, struct sample_layer
         .dilation = {1, 1},
         .groups = 1,
         .affine = inference,
-        .tail = {inference, inference},
+        .post_ops = {inference, inference},
         .moments = !inference,
         .norm = {{layer.place == AFTER_NORM, !inference}, layer.place == AFTER_ADD, !inference},
     };
