@@ -61,7 +61,7 @@ struct layer {
     struct shape inputs[LAYER_MAX_INPUTS];
     bool needs_gradient[LAYER_MAX_INPUTS];
     bool accumulates[LAYER_MAX_INPUTS]; /* a later reader writes that gradient first */
-    bool moments_wanted;                /* the output's reader would use its moments */
+    bool stats_wanted;                  /* the output's reader would use its batch statistics */
     struct norm_offer offered[LAYER_MAX_INPUTS];
     /* The input's normalisation, if this is its only reader, which may then take it as `apply`. */
     const struct layer *normalizer;
@@ -76,9 +76,9 @@ struct layer {
     bool backward_reads_output;
     /* Unless it accumulates, this input's gradient may be given the output gradient's memory. */
     bool gradient_in_place[LAYER_MAX_INPUTS];
-    bool uses_moments;    /* of inputs[0], if their producer gives them */
-    bool sparse_gradient; /* adding to the gradient of inputs[0] leaves some pixels untouched */
-    bool never_captured;  /* its passes read call->rng_key, or may not be fit for a CUDA graph */
+    bool uses_batch_stats; /* of inputs[0], if their producer gives them */
+    bool sparse_gradient;  /* adding to the gradient of inputs[0] leaves some pixels untouched */
+    bool never_captured;   /* its passes read call->rng_key, or may not be fit for a CUDA graph */
 
     /* Set by prepare. */
     struct device *device;
@@ -88,7 +88,7 @@ struct layer {
     int64_t workspace_bytes; /* scratch for the length of one call */
     int64_t saved_bytes;     /* written by a training forward for its backward */
     int64_t cache_bytes;     /* written by refresh, and kept */
-    bool gives_moments;
+    bool gives_stats;
     struct norm_jobs taken[LAYER_MAX_INPUTS];
 };
 
@@ -98,9 +98,10 @@ struct rng_key {
     int64_t step, first;
 };
 
-/* Lets a layer that uses moments treat several calls, on any ranks, as one batch. Each pass is then
- * made twice. The first time it measures: it writes its own row of the table, and backward also
- * adds the parameters' gradients. The second time, all rows are there, and it does the rest. */
+/* Lets a layer that uses batch statistics treat several calls, on any ranks, as one batch. Each
+ * pass is then made twice. The first time it measures: it writes its own row of the table, and
+ * backward also adds the parameters' gradients. The second time, all rows are there, and it does
+ * the rest. */
 struct layer_shares {
     bool measuring;
     float *table; /* [count][2][channels] of means over each call's samples */
@@ -135,9 +136,10 @@ struct layer_call {
     void *gradients[LAYER_MAX_PARAMETERS];
     void *workspace, *saved, *cache;
 
-    /* Moments are fp32 [2][channels]: the mean, then the biased variance, over batch and pixels. */
-    void *output_moments;              /* to fill, if gives_moments */
-    const void *input_moments;         /* NULL if the layer must take them itself */
+    /* Batch statistics are fp32 [2][channels]: the mean, then the biased variance, over batch and
+     * pixels. */
+    void *output_stats;                /* to fill, if gives_stats */
+    const void *input_stats;           /* NULL if the layer must take them itself */
     const struct layer_shares *shares; /* NULL if the call stands alone, as for any reference */
     struct norm_operands norms[LAYER_MAX_INPUTS];
 

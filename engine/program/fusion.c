@@ -110,8 +110,8 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
         }
         TRY(start_operation(node, options, &operations[i], operations));
         TRY(offer_to_producers(&operations[i], operations));
-        if (layer->uses_moments)
-            operations[operations[i].inputs[0]].layer.moments_wanted = true;
+        if (layer->uses_batch_stats)
+            operations[operations[i].inputs[0]].layer.stats_wanted = true;
     }
     return RONDO_OK;
 }
@@ -195,7 +195,7 @@ void suppose_norms_applied(struct operation *operations, int count, const struct
         for (int i = 0; i < reader->layer.input_count; i++)
             reader->layer.taken[i].apply =
                 offer_of(&operations[reader->inputs[i]], device).jobs.apply;
-        if (reader->layer.uses_moments && device->kind != RONDO_DEVICE_CPU)
+        if (reader->layer.uses_batch_stats && device->kind != RONDO_DEVICE_CPU)
             reader->layer.backward_reads_output = false; /* it keeps a mask instead */
     }
 }

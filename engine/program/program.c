@@ -54,8 +54,8 @@ static struct step *new_step(struct program *program, int index, layer_pass *pas
         .workspace = new_buffer(program, program->operations[index].layer.workspace_bytes),
         .saved = NO_BUFFER,
         .cache = program->slots[index].cache,
-        .input_moments = NO_BUFFER,
-        .output_moments = NO_BUFFER,
+        .input_stats = NO_BUFFER,
+        .output_stats = NO_BUFFER,
         .output_gradient = NO_BUFFER,
         .gradient_sums = NO_BUFFER,
         .pool_saved = NO_BUFFER,
@@ -67,7 +67,7 @@ static struct step *new_step(struct program *program, int index, layer_pass *pas
     return step;
 }
 
-/* Moments, and a gradient's sums, are fp32 [2][channels]. */
+/* Batch statistics, and a gradient's sums, are fp32 [2][channels]. */
 static int new_channel_pairs(struct program *program, struct shape shape)
 {
     return new_buffer(program, 2 * shape.c * (int64_t)sizeof(float));
@@ -119,14 +119,14 @@ static void add_forward(struct program *program, int index)
     struct step *step = new_step(program, index, kernels_of(layer).forward);
     for (int i = 0; i < layer->input_count; i++)
         step->inputs[i] = use_input(program, operation, i);
-    if (layer->uses_moments)
-        step->input_moments = use(program, program->slots[operation->inputs[0]].moments);
+    if (layer->uses_batch_stats)
+        step->input_stats = use(program, program->slots[operation->inputs[0]].stats);
     use_norms(program, step, false);
     if (own->appliers == 0 || own->appliers < operation->readers)
         step->output = own->value = new_buffer(program, shape_bytes(layer->output));
     step->saved = own->saved = new_buffer(program, layer->saved_bytes);
-    if (layer->gives_moments)
-        step->output_moments = own->moments = new_channel_pairs(program, layer->output);
+    if (layer->gives_stats)
+        step->output_stats = own->stats = new_channel_pairs(program, layer->output);
 }
 
 /* In place of a pool's backward step. */
@@ -186,7 +186,7 @@ static void add_forwards(struct program *program, const rondo_graph *graph)
         program->slots[i] = (struct slots){
             .value = NO_BUFFER,
             .gradient = NO_BUFFER,
-            .moments = NO_BUFFER,
+            .stats = NO_BUFFER,
             .gradient_sums = NO_BUFFER,
             .saved = NO_BUFFER,
             .cache = lasting_buffer(program, layer->cache_bytes),

@@ -28,7 +28,7 @@ struct step {
     layer_pass *pass;
     int inputs[LAYER_MAX_INPUTS], output;
     int workspace, saved, cache;
-    int input_moments, output_moments;
+    int input_stats, output_stats;
     struct step_norm norms[LAYER_MAX_INPUTS];
     int output_gradient, gradient_sums, input_gradients[LAYER_MAX_INPUTS];
     bool accumulate[LAYER_MAX_INPUTS];
@@ -48,7 +48,7 @@ struct program_options {
 
 /* The buffers that belong to one operation's value. */
 struct slots {
-    int value, gradient, moments, gradient_sums, saved, cache;
+    int value, gradient, stats, gradient_sums, saved, cache;
     int appliers;     /* of a norm: the readers that apply it. If all do, it stores no value */
     rondo_value pool; /* the reader whose backward this batch norm does, or 0 */
 };

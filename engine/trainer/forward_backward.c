@@ -182,7 +182,7 @@ static rondo_status add_side_by_side(rondo_trainer *trainer, int64_t step, struc
         TRY(read_batch(trainer, step, share.first, &held));
     const struct program *program = &trainer->programs[0];
     for (int at = program->forward_begin; at < program->step_count; at++)
-        TRY(program->steps[at].operation->layer.uses_moments
+        TRY(program->steps[at].operation->layer.uses_batch_stats
                 ? run_shared(trainer, step, at, &held)
                 : run_on_each(trainer, at, &held, NULL));
     return RONDO_OK;

@@ -99,7 +99,7 @@ static int64_t share_table_floats(const rondo_trainer *trainer)
     const struct program *program = &trainer->programs[0];
     int64_t channels = 0;
     for (int i = 0; trainer->options.sync_bn && i < program->operation_count; i++) {
-        if (program->operations[i].layer.uses_moments)
+        if (program->operations[i].layer.uses_batch_stats)
             channels = max64(channels, program->operations[i].layer.output.c);
     }
     return batch_schedule_micro_batches(&trainer->batch_schedule, 1) * 2 * channels;

@@ -26,7 +26,7 @@ static rondo_status describe(struct layer *layer)
     if (config->averages)
         layer->output.h = layer->output.w = 1;
     batch_norm_declare(layer, layer->output.c);
-    layer->uses_moments = layer->training;
+    layer->uses_batch_stats = layer->training;
     layer->backward_reads_input[0] = true;
     /* Without a residual, ReLU's mask is recomputed from x, which backward reads anyway. */
     layer->backward_reads_output = post_ops.relu && post_ops.residual && !config->averages;
@@ -168,11 +168,11 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
         ((double *)call->gradients[NORM_WEIGHT])[c] += weight_gradient;
         for (int64_t at = c; at < end; at += channel.stride) {
             const double gradient = masked_gradient(layer, call, &channel, at);
-            const double through_moments =
+            const double through_stats =
                 (bias_gradient + standardized(&channel, call, at) * weight_gradient) /
                 (double)channel.count;
             reference_store_gradient(
-                call, 0, at, channel.weight * channel.inverse_std * (gradient - through_moments));
+                call, 0, at, channel.weight * channel.inverse_std * (gradient - through_stats));
             reference_store_gradient(call, 1, at, gradient);
         }
     }

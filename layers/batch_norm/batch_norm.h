@@ -1,8 +1,8 @@
 /* Batch norm, with an optional fused add and ReLU: y = epilogue((x - mean) / std * weight + bias).
  *
- * Training takes each channel's moments from the call's batch, and adds batch x mean and batch x
- * unbiased variance to the running statistics' sums; a channel with a single value adds variance 0.
- * Inference uses the running statistics. */
+ * Training takes each channel's batch statistics from the call's batch, and adds batch x mean and
+ * batch x unbiased variance to the running statistics' sums; a channel with a single value adds
+ * variance 0. Inference uses the running statistics. */
 #ifndef LAYERS_BATCH_NORM_BATCH_NORM_H
 #define LAYERS_BATCH_NORM_BATCH_NORM_H
 
@@ -24,7 +24,7 @@ void batch_norm_declare(struct layer *layer, int64_t channels);
 /* The most that a layer can offer its readers: nothing, unless it is a batch norm in training. */
 struct norm_offer batch_norm_offer(const struct layer *layer);
 
-/* The values in a channel over which a call's moments are taken. */
+/* The values in a channel over which a call's batch statistics are taken. */
 static inline int64_t batch_norm_values(const struct layer *layer, const struct layer_call *call)
 {
     const struct shape x = layer->inputs[0];
@@ -37,9 +37,9 @@ static inline float *batch_norm_own_row(const struct layer *layer, const struct 
 }
 
 /* Sets channel c of joined[2][channels] to the mean of the table's rows, weighted by their samples.
- * If they are `moments`, the spread of their means adds to the variance. */
+ * If they are `stats`, the spread of their means adds to the variance. */
 static inline HOST_AND_DEVICE void batch_norm_join(struct layer_shares shares, int64_t channels,
-                                                   int64_t c, bool moments, float *joined)
+                                                   int64_t c, bool stats, float *joined)
 {
     const double pivot = shares.table[c];
     double first = 0, second = 0;
@@ -49,10 +49,10 @@ static inline HOST_AND_DEVICE void batch_norm_join(struct layer_shares shares, i
             i + 1 < shares.count ? shares.each : shares.samples - i * shares.each;
         const double weight = (double)samples / (double)shares.samples, offset = row[c] - pivot;
         first += weight * offset;
-        second += weight * (row[channels + c] + (moments ? offset * offset : 0));
+        second += weight * (row[channels + c] + (stats ? offset * offset : 0));
     }
     joined[c] = (float)(pivot + first);
-    joined[channels + c] = (float)(moments ? second - first * first : second);
+    joined[channels + c] = (float)(stats ? second - first * first : second);
 }
 
 extern const struct layer_type batch_norm_layer;

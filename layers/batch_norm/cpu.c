@@ -5,7 +5,7 @@
 
 #include <math.h>
 
-/* What forward saves, [SAVED_ROWS][channels]: the affine map, then the moments. */
+/* What forward saves, [SAVED_ROWS][channels]: the affine map, then the batch statistics. */
 enum { SAVED_MEAN = AFFINE_ROWS, SAVED_VARIANCE, SAVED_ROWS };
 
 static struct post_ops post_ops_of(const struct layer *layer)
@@ -50,31 +50,31 @@ static rondo_status prepare(struct layer *layer)
 static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
 {
     if (!layer->training)
-        affine_from_moments(call->cache, layer->output.c, call->parameters,
-                            call->parameters[NORM_MEAN], call->parameters[NORM_VARIANCE]);
+        affine_from_stats(call->cache, layer->output.c, call->parameters,
+                          call->parameters[NORM_MEAN], call->parameters[NORM_VARIANCE]);
     return RONDO_OK;
 }
 
-static void take_moments(const struct layer *layer, const struct layer_call *call, float *moments)
+static void take_stats(const struct layer *layer, const struct layer_call *call, float *stats)
 {
     const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
-    if (call->input_moments) {
-        memcpy(moments, call->input_moments, 2 * (size_t)channels * sizeof *moments);
+    if (call->input_stats) {
+        memcpy(stats, call->input_stats, 2 * (size_t)channels * sizeof *stats);
         return;
     }
     float *partials = call->workspace;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)
-        moments_of_block(call->inputs[0], block_at(layer, call->batch, i),
-                         partials + i * PARTIAL_ROWS * channels);
-    moments_merge(partials, blocks, channels, layer->device->threads, moments);
+        stats_of_block(call->inputs[0], block_at(layer, call->batch, i),
+                       partials + i * PARTIAL_ROWS * channels);
+    stats_merge(partials, blocks, channels, layer->device->threads, stats);
 }
 
-static void join_shares(const struct layer *layer, const struct layer_call *call, bool moments,
+static void join_shares(const struct layer *layer, const struct layer_call *call, bool stats,
                         float *joined)
 {
     for (int64_t c = 0; c < layer->output.c; c++)
-        batch_norm_join(*call->shares, layer->output.c, c, moments, joined);
+        batch_norm_join(*call->shares, layer->output.c, c, stats, joined);
 }
 
 static void learn_statistics(const struct layer *layer, const struct layer_call *call)
@@ -85,8 +85,8 @@ static void learn_statistics(const struct layer *layer, const struct layer_call 
     if (call->shares)
         join_shares(layer, call, true, mean);
     else
-        take_moments(layer, call, mean);
-    affine_from_moments(saved, channels, call->parameters, mean, variance);
+        take_stats(layer, call, mean);
+    affine_from_stats(saved, channels, call->parameters, mean, variance);
 
     const float batch = (float)call->batch;
     const float unbias = (float)((double)count / (double)max64(count - 1, 1));
@@ -100,7 +100,7 @@ static void learn_statistics(const struct layer *layer, const struct layer_call 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     if (call->shares && call->shares->measuring) {
-        take_moments(layer, call, batch_norm_own_row(layer, call));
+        take_stats(layer, call, batch_norm_own_row(layer, call));
         return RONDO_OK;
     }
     if (layer->training)

@@ -4,8 +4,8 @@
 
 #include <math.h>
 
-void affine_from_moments(float *affine, int64_t channels, const void *const *norm,
-                         const float *mean, const float *variance)
+void affine_from_stats(float *affine, int64_t channels, const void *const *norm, const float *mean,
+                       const float *variance)
 {
     const float *weight = norm[NORM_WEIGHT], *bias = norm[NORM_BIAS];
     for (int64_t c = 0; c < channels; c++) {
@@ -54,7 +54,7 @@ SIMD_INLINE void sum_step(const float *x, int rows, int64_t stride, const float 
 }
 
 /* Values are summed as offsets from the block's first row, so a large mean cancels no digits. */
-void moments_of_block(const float *x, struct block block, float *partial)
+void stats_of_block(const float *x, struct block block, float *partial)
 {
     const int64_t stride = block.stride;
     const float *pivot = x + block.first_row * stride + block.first_channel;
@@ -84,7 +84,7 @@ void moments_of_block(const float *x, struct block block, float *partial)
 enum { MERGE_CHANNELS = 64 };
 
 static void merge_channels(const float *partials, int64_t count, int64_t stride, int64_t width,
-                           float *moments)
+                           float *stats)
 {
     double total[MERGE_CHANNELS] = {0}, sum[MERGE_CHANNELS] = {0}, squares[MERGE_CHANNELS] = {0};
     const float *pivot = partials + PARTIAL_MEAN * stride;
@@ -100,16 +100,15 @@ static void merge_channels(const float *partials, int64_t count, int64_t stride,
     }
     for (int64_t c = 0; c < width; c++) {
         const double offset = sum[c] / total[c], variance = squares[c] / total[c] - offset * offset;
-        moments[c] = (float)(pivot[c] + offset);
-        moments[stride + c] = variance < 0 ? 0 : (float)variance;
+        stats[c] = (float)(pivot[c] + offset);
+        stats[stride + c] = variance < 0 ? 0 : (float)variance;
     }
 }
 
-void moments_merge(const float *partials, int64_t count, int64_t channels, int threads,
-                   float *moments)
+void stats_merge(const float *partials, int64_t count, int64_t channels, int threads, float *stats)
 {
     PARALLEL_FOR(threads)
     for (int64_t c = 0; c < channels; c += MERGE_CHANNELS)
         merge_channels(partials + c, count, channels, min64(MERGE_CHANNELS, channels - c),
-                       moments + c);
+                       stats + c);
 }

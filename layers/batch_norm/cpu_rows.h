@@ -10,10 +10,10 @@
 #include "layers/batch_norm/batch_norm.h"
 #include "util/numeric.h"
 
-#define affine_from_moments PER_ISA(affine_from_moments)
+#define affine_from_stats PER_ISA(affine_from_stats)
 #define affine_apply PER_ISA(affine_apply)
-#define moments_of_block PER_ISA(moments_of_block)
-#define moments_merge PER_ISA(moments_merge)
+#define stats_of_block PER_ISA(stats_of_block)
+#define stats_merge PER_ISA(stats_merge)
 
 struct block {
     int64_t first_row, rows;
@@ -26,8 +26,8 @@ struct block {
 enum { AFFINE_CENTER, AFFINE_SCALE, AFFINE_SHIFT, AFFINE_ROWS };
 
 /* `norm` points at batch norm's parameters, in their declared order. */
-void affine_from_moments(float *affine, int64_t channels, const void *const *norm,
-                         const float *mean, const float *variance);
+void affine_from_stats(float *affine, int64_t channels, const void *const *norm, const float *mean,
+                       const float *variance);
 
 /* The map of one vector of channels. */
 struct affine_vec {
@@ -75,14 +75,13 @@ SIMD_INLINE vec norm_apply(struct affine_vec map, bool relu, vec x)
 void affine_apply(const float *affine, struct post_ops post_ops, const float *x,
                   const float *residual, float *y, struct block block);
 
-/* One block of rows' part in the moments, [PARTIAL_ROWS][channels]. */
+/* One block of rows' part in the batch statistics, [PARTIAL_ROWS][channels]. */
 enum { PARTIAL_COUNT, PARTIAL_MEAN, PARTIAL_SQUARES, PARTIAL_ROWS };
 
 /* Fills the block's channels of `partial`. */
-void moments_of_block(const float *x, struct block block, float *partial);
+void stats_of_block(const float *x, struct block block, float *partial);
 
-/* Joins `count` partials, in order and in double precision, into moments [2][channels]. */
-void moments_merge(const float *partials, int64_t count, int64_t channels, int threads,
-                   float *moments);
+/* Joins `count` partials, in order and in double precision, into batch statistics [2][channels]. */
+void stats_merge(const float *partials, int64_t count, int64_t channels, int threads, float *stats);
 
 #endif

@@ -1,13 +1,13 @@
 /* Batch norm + add + ReLU + global average pool on the GPU.
  *
- * Forward is one pass over x, or none if the reader applies the norm, after another for the moments
- * unless x's producer gave them. Backward is one pass, after another for each channel's sums unless
- * a reader gated the gradient. For its own residual it takes both of those jobs, and for a
- * max pool that alone reads it, it does the pool's backward. */
+ * Forward is one pass over x, or none if the reader applies the norm, after another for the batch
+ * statistics unless x's producer gave them. Backward is one pass, after another for each channel's
+ * sums unless a reader gated the gradient. For its own residual it takes both of those jobs, and
+ * for a max pool that alone reads it, it does the pool's backward. */
 #include "layers/batch_norm/cuda_kernels.cuh"
 
-/* The workspace holds one [2][channels], for the moments, the sums or the line, and then the
- * partial sums. */
+/* The workspace holds one [2][channels], for the batch statistics, the sums or the line, and then
+ * the partial sums. */
 static int64_t pair_bytes(const struct layer *layer)
 {
     return round_up(2 * layer->output.c * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
@@ -52,34 +52,35 @@ static rondo_status prepare(struct layer *layer)
     return RONDO_OK;
 }
 
-/* With the running statistics if there are no `moments`. */
+/* With the running statistics if there are no `stats`. */
 static struct norm_vectors vectors_of(const struct layer *layer, const struct layer_call *call,
-                                      const float *moments)
+                                      const float *stats)
 {
     const void *const *parameters = call->parameters;
-    return {moments ? moments : (const float *)parameters[NORM_MEAN],
-            moments ? moments + layer->output.c : (const float *)parameters[NORM_VARIANCE],
+    return {stats ? stats : (const float *)parameters[NORM_MEAN],
+            stats ? stats + layer->output.c : (const float *)parameters[NORM_VARIANCE],
             (const float *)parameters[NORM_WEIGHT], (const float *)parameters[NORM_BIAS]};
 }
 
 /* Into the start of the workspace. */
 static rondo_status join_shares(const struct layer *layer, const struct layer_call *call,
-                                bool moments)
+                                bool stats)
 {
     return LAUNCH_ITEMS(batch_norm_join_shares, layer->device,
                         float_bytes((call->shares->count + 1) * 2 * layer->output.c),
-                        layer->output.c, *call->shares, moments, (float *)call->workspace);
+                        layer->output.c, *call->shares, stats, (float *)call->workspace);
 }
 
-/* The moments of the call's own samples: its producer's, or else at the start of the workspace. */
-static rondo_status own_moments(const struct layer *layer, const struct layer_call *call,
-                                const float **moments)
+/* The batch statistics of the call's own samples: its producer's, or else at the start of the
+ * workspace. */
+static rondo_status own_stats(const struct layer *layer, const struct layer_call *call,
+                              const float **stats)
 {
-    *moments = (const float *)(call->input_moments ? call->input_moments : call->workspace);
-    return call->input_moments
+    *stats = (const float *)(call->input_stats ? call->input_stats : call->workspace);
+    return call->input_stats
                ? RONDO_OK
-               : cuda_take_moments(layer->device, layer->inputs[0], call->batch, call->inputs[0],
-                                   partials_of(layer, call), (float *)call->workspace);
+               : cuda_take_stats(layer->device, layer->inputs[0], call->batch, call->inputs[0],
+                                 partials_of(layer, call), (float *)call->workspace);
 }
 
 template <typename Pack>
@@ -110,15 +111,15 @@ static int64_t vector_bytes(const struct layer *layer)
 template <typename Pack>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
-    const float *moments = nullptr;
+    const float *stats = nullptr;
     struct statistics statistics = {};
     if (layer->training) {
-        moments = (const float *)call->workspace;
+        stats = (const float *)call->workspace;
         const bool joins = call->shares && !call->shares->measuring;
-        TRY(joins ? join_shares(layer, call, true) : own_moments(layer, call, &moments));
+        TRY(joins ? join_shares(layer, call, true) : own_stats(layer, call, &stats));
         if (call->shares && !joins)
             return layer->device->ops->copy(layer->device, STREAM_COMPUTE,
-                                            batch_norm_own_row(layer, call), moments,
+                                            batch_norm_own_row(layer, call), stats,
                                             float_bytes(2 * layer->output.c));
         const int64_t values = batch_norm_values(layer, call);
         const double unbias = (double)values / (double)max64(values - 1, 1);
@@ -126,7 +127,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
                       (float *)call->gradients[NORM_VARIANCE], (float)call->batch,
                       (float)((double)call->batch * unbias)};
     }
-    const struct norm_vectors vectors = vectors_of(layer, call, moments);
+    const struct norm_vectors vectors = vectors_of(layer, call, stats);
     const int64_t channels = layer->output.c;
     if (!call->output)
         return LAUNCH_ITEMS(batch_norm_record, layer->device, vector_bytes(layer), channels,

@@ -32,7 +32,7 @@ static DEVICE channel_norm<N> derive_norm(const struct norm_vectors &vectors, in
     return constants;
 }
 
-/* Where a training forward leaves the batch's moments. All NULL for inference. */
+/* Where a training forward leaves the batch's batch statistics. All NULL for inference. */
 struct statistics {
     float *saved, *mean_sums, *variance_sums;
     float mean_weight, variance_weight;
@@ -313,10 +313,10 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
 }
 
 static __global__ void batch_norm_join_shares(int64_t channels, struct layer_shares shares,
-                                              bool moments, float *joined)
+                                              bool stats, float *joined)
 {
     if (thread_item() < channels)
-        batch_norm_join(shares, channels, thread_item(), moments, joined);
+        batch_norm_join(shares, channels, thread_item(), stats, joined);
 }
 
 #endif

@@ -1,4 +1,4 @@
-#include "layers/cuda/moments.cuh"
+#include "layers/cuda/batch_stats.cuh"
 #include "layers/cuda/sweep.cuh"
 
 extern "C" {
@@ -34,7 +34,7 @@ static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
 
 template <typename Pack>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
-    take_band_moments(struct sweep sweep, const Pack *x, float *partials)
+    take_band_stats(struct sweep sweep, const Pack *x, float *partials)
 {
     constexpr int N = Pack::N;
     const struct share share = my_share(sweep);
@@ -46,14 +46,14 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
         [&](int64_t, Pack pack) { add_deviations(sums, widen(pack), pivot); });
     sum_over_band<BLOCK_THREADS>(sums);
     if (share.leads)
-        store_band_moments(partials + (int64_t)share.band * 2 * channels, channels, share.column,
-                           sums, pivot, share.end - top);
+        store_band_stats(partials + (int64_t)share.band * 2 * channels, channels, share.column,
+                         sums, pivot, share.end - top);
 }
 
 /* The sweep is over [bands][channels], and the pivot is the first band's mean. */
 static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
-    merge_moments(struct sweep sweep, const float *__restrict__ partials, int pixels,
-                  int band_pixels, float *moments)
+    merge_stats(struct sweep sweep, const float *__restrict__ partials, int pixels, int band_pixels,
+                float *stats)
 {
     const struct share share = my_share(sweep);
     const floats<1> pivot = {{partials[share.column]}};
@@ -68,7 +68,7 @@ static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
     }
     sum_over_band<SWEEP_MAX_THREADS>(sums);
     if (share.leads)
-        store_band_moments(moments, sweep.columns, share.column, sums, pivot, pixels);
+        store_band_stats(stats, sweep.columns, share.column, sums, pivot, pixels);
 }
 
 template <typename Pack> static int64_t most_bands(struct device *device, struct shape shape)
@@ -91,13 +91,13 @@ rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t
                         sweep, partials, sums, accumulate);
 }
 
-rondo_status cuda_merge_moments(struct device *device, const float *partials, int64_t pixels,
-                                int64_t band_pixels, int64_t channels, float *moments)
+rondo_status cuda_merge_stats(struct device *device, const float *partials, int64_t pixels,
+                              int64_t band_pixels, int64_t channels, float *stats)
 {
     const struct sweep sweep = sweep_whole_columns(ceil_div(pixels, band_pixels), channels);
-    return LAUNCH_SWEEP(merge_moments, device,
+    return LAUNCH_SWEEP(merge_stats, device,
                         2 * sweep_bytes<float>(sweep) + float_bytes(2 * channels), sweep, partials,
-                        (int)pixels, (int)band_pixels, moments);
+                        (int)pixels, (int)band_pixels, stats);
 }
 
 template <typename Pack>
@@ -119,19 +119,19 @@ rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, in
 }
 
 template <typename Pack>
-static rondo_status take_moments(struct device *device, int64_t pixels, int64_t channels,
-                                 const void *x, float *partials, float *moments)
+static rondo_status take_stats(struct device *device, int64_t pixels, int64_t channels,
+                               const void *x, float *partials, float *stats)
 {
     const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
-    TRY(LAUNCH_SWEEP(take_band_moments<Pack>, device,
+    TRY(LAUNCH_SWEEP(take_band_stats<Pack>, device,
                      sweep_bytes<Pack>(sweep) + float_bytes(2 * channels * sweep.bands), sweep,
                      (const Pack *)x, partials));
-    return cuda_merge_moments(device, partials, pixels, sweep.band_rows, channels, moments);
+    return cuda_merge_stats(device, partials, pixels, sweep.band_rows, channels, stats);
 }
 
-rondo_status cuda_take_moments(struct device *device, struct shape shape, int64_t batch,
-                               const void *x, void *workspace, float *moments)
+rondo_status cuda_take_stats(struct device *device, struct shape shape, int64_t batch,
+                             const void *x, void *workspace, float *stats)
 {
-    return FOR_PACK(shape, take_moments)(device, shape_pixels(shape, batch), shape.c, x,
-                                         (float *)workspace, moments);
+    return FOR_PACK(shape, take_stats)(device, shape_pixels(shape, batch), shape.c, x,
+                                       (float *)workspace, stats);
 }

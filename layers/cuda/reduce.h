@@ -16,13 +16,13 @@ rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, in
 rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t rows,
                            int64_t columns, float *sums, bool accumulate);
 
-/* Gives x's moments, as struct layer_call defines them. */
-rondo_status cuda_take_moments(struct device *device, struct shape shape, int64_t batch,
-                               const void *x, void *workspace, float *moments);
+/* Gives x's batch statistics, as struct layer_call defines them. */
+rondo_status cuda_take_stats(struct device *device, struct shape shape, int64_t batch,
+                             const void *x, void *workspace, float *stats);
 
-/* Gives the moments of `pixels` pixels from those of each band of `band_pixels`, as
- * store_band_moments left them. */
-rondo_status cuda_merge_moments(struct device *device, const float *partials, int64_t pixels,
-                                int64_t band_pixels, int64_t channels, float *moments);
+/* Gives the batch statistics of `pixels` pixels from those of each band of `band_pixels`, as
+ * store_band_stats left them. */
+rondo_status cuda_merge_stats(struct device *device, const float *partials, int64_t pixels,
+                              int64_t band_pixels, int64_t channels, float *stats);
 
 #endif

@@ -52,27 +52,27 @@ static void check_close(const struct operand *got, const struct operand *want)
         ck_assert_double_le(fabs(got->values[i] - want->values[i]), 0x1p-7 * largest);
 }
 
-static void check_moments(struct operand moments, const struct layer *layer,
-                          const struct operand *output)
+static void check_stats(struct operand stats, const struct layer *layer,
+                        const struct operand *output)
 {
-    const struct operand wanted = operand_moments(output, layer->output.c);
-    if (layer->gives_moments)
-        check_close(&moments, &wanted);
-    free(moments.values);
+    const struct operand wanted = operand_stats(output, layer->output.c);
+    if (layer->gives_stats)
+        check_close(&stats, &wanted);
+    free(stats.values);
     free(wanted.values);
 }
 
 /* Holds the layer to its reference, and says whether forward ran on cuDNN. */
 static bool run_case(const struct layer_case *row, bool short_batch)
 {
-    const struct usage usage = {.short_batch = short_batch, .moments = !row->inference};
+    const struct usage usage = {.short_batch = short_batch, .stats = !row->inference};
     struct layer layer;
     case_layer(row, DTYPE_BF16, usage, &layer);
     ck_ok(layer_prepare(&layer, device));
     struct operands want = operands_make(row, &layer, usage);
     struct operands got = operands_make(row, &layer, usage);
     reference_run(&layer, usage, layer_has_backward(&layer), &want);
-    check_moments(kernel_run(&layer, usage, &got), &layer, &want.output);
+    check_stats(kernel_run(&layer, usage, &got), &layer, &want.output);
     check_close(&got.output, &want.output);
     const bool on_cudnn = strstr(layer.algorithm, "forward cudnn") != NULL;
     operands_free(&want);

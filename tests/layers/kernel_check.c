@@ -120,12 +120,12 @@ static bool check_kernels(const struct layer_case *row, struct usage usage, int 
     const bool applies = prepare_forced(&layer, algorithm);
     if (applies) {
         *got = operands_make(row, &layer, usage);
-        const struct operand moments = kernel_run(&layer, usage, got);
+        const struct operand stats = kernel_run(&layer, usage, got);
         check_results(&layer, got, want, exactly);
-        const struct operand true_moments = operand_moments(&want->output, layer.output.c);
-        check_close(&layer, "moments", &moments, &true_moments, bound_for(&got->output));
-        free(moments.values);
-        free(true_moments.values);
+        const struct operand true_stats = operand_stats(&want->output, layer.output.c);
+        check_close(&layer, "moments", &stats, &true_stats, bound_for(&got->output));
+        free(stats.values);
+        free(true_stats.values);
     }
     layer_destroy(&layer);
     return applies;
@@ -277,14 +277,14 @@ void check_reader(const struct layer_case *row, struct post_ops post_ops, struct
 
 void check_case_in_each_usage(const struct layer_case *row)
 {
-    check_case(row, (struct usage){.in_place = true, .moments = true});
+    check_case(row, (struct usage){.in_place = true, .stats = true});
     check_case(row, (struct usage){.short_batch = true, .accumulate = true});
-    check_case(row, (struct usage){.short_batch = true, .moments = true, .first_layer = true});
+    check_case(row, (struct usage){.short_batch = true, .stats = true, .first_layer = true});
 }
 
 void check_reader_behind_each_norm(const struct layer_case *row)
 {
-    const struct usage plain = {.in_place = true, .moments = true};
+    const struct usage plain = {.in_place = true, .stats = true};
     check_reader(row, (struct post_ops){.relu = true}, plain);
     if (row->type == &max_pool_layer)
         check_reader(row, (struct post_ops){0}, (struct usage){.short_batch = true});

@@ -95,12 +95,12 @@ static struct layer_call forward_call(const struct layer *layer, struct usage us
         if (layer->activations == DTYPE_BF16 && layer->parameters[i].role == PARAMETER_TRAINED)
             call.rounded[i] = upload(buffers, &rounded);
     }
-    if (layer->gives_moments)
-        call.output_moments = scratch(buffers, 2 * layer->output.c * (int64_t)sizeof(float));
-    if (layer->uses_moments && usage.moments) {
-        const struct operand moments = operand_moments(&operands->inputs[0], layer->inputs[0].c);
-        call.input_moments = upload(buffers, &moments);
-        free(moments.values);
+    if (layer->gives_stats)
+        call.output_stats = scratch(buffers, 2 * layer->output.c * (int64_t)sizeof(float));
+    if (layer->uses_batch_stats && usage.stats) {
+        const struct operand stats = operand_stats(&operands->inputs[0], layer->inputs[0].c);
+        call.input_stats = upload(buffers, &stats);
+        free(stats.values);
     }
     return call;
 }
@@ -122,8 +122,8 @@ static struct layer_call backward_call(const struct layer *layer, struct usage u
 {
     call.output_gradient = output_gradient;
     call.output = layer->backward_reads_output ? call.output : NULL;
-    call.output_moments = NULL;
-    call.input_moments = NULL;
+    call.output_stats = NULL;
+    call.input_stats = NULL;
     for (int i = 0; i < layer->input_count; i++) {
         call.inputs[i] = layer->backward_reads_input[i] ? call.inputs[i] : NULL;
         if (!layer->needs_gradient[i])
@@ -161,10 +161,10 @@ struct operand kernel_run(const struct layer *layer, struct usage usage, struct 
     struct layer_call call = forward_call(layer, usage, operands, &buffers);
     run_forward(layer, &call, operands);
 
-    struct operand moments = {DTYPE_F32, 2 * layer->output.c, NULL};
-    if (layer->gives_moments)
-        ck_ok(ALLOCATE(&moments.values, moments.count));
-    download(layer->device, call.output_moments, &moments);
+    struct operand stats = {DTYPE_F32, 2 * layer->output.c, NULL};
+    if (layer->gives_stats)
+        ck_ok(ALLOCATE(&stats.values, stats.count));
+    download(layer->device, call.output_stats, &stats);
 
     if (layer_has_backward(layer)) {
         call = backward_call(layer, usage, call, upload(&buffers, &operands->output_gradient),
@@ -173,7 +173,7 @@ struct operand kernel_run(const struct layer *layer, struct usage usage, struct 
     }
     download_sums(layer, &call, operands);
     check_guards_and_release(layer, &buffers);
-    return moments;
+    return stats;
 }
 
 /* Returns the gradient that it leaves for the norm, and sets `sums` if it has gated that. */

@@ -6,7 +6,7 @@
 
 /* Runs refresh, forward and any backward on the operands, and replaces the output, sums and input
  * gradients with the results. Scratch starts as NaN, and a write past any buffer fails the test.
- * Returns the output's moments if the layer gives them; release their values with free. */
+ * Returns the output's batch statistics if the layer gives them; release their values with free. */
 struct operand kernel_run(const struct layer *layer, struct usage usage, struct operands *operands);
 
 /* The same for a batch norm and the layer whose last input it feeds, with the jobs that the reader

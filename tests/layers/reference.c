@@ -24,7 +24,7 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
     layer->name = row->name;
     layer->training = !row->inference;
     layer->activations = activations;
-    layer->moments_wanted = usage.moments && layer->training;
+    layer->stats_wanted = usage.stats && layer->training;
     const enum dtype pixels = row->bytes ? DTYPE_U8 : DTYPE_F32;
     const enum dtype type = row->type->reference_backward ? layer_input_type(layer) : pixels;
     layer->inputs[0] = (struct shape){type, row->input.n, row->input.h, row->input.w, row->input.c};
@@ -169,15 +169,15 @@ void reference_run(const struct layer *layer, struct usage usage, bool backward,
         free(integers[i]);
 }
 
-struct operand operand_moments(const struct operand *tensor, int64_t channels)
+struct operand operand_stats(const struct operand *tensor, int64_t channels)
 {
-    struct operand moments = {DTYPE_F32, 2 * channels, NULL};
-    ck_ok(ALLOCATE(&moments.values, moments.count));
-    double *mean = moments.values, *variance = mean + channels;
+    struct operand stats = {DTYPE_F32, 2 * channels, NULL};
+    ck_ok(ALLOCATE(&stats.values, stats.count));
+    double *mean = stats.values, *variance = mean + channels;
     const double share = (double)channels / (double)tensor->count;
     for (int64_t i = 0; i < tensor->count; i++)
         mean[i % channels] += share * tensor->values[i];
     for (int64_t i = 0; i < tensor->count; i++)
         variance[i % channels] += share * pow(tensor->values[i] - mean[i % channels], 2);
-    return moments;
+    return stats;
 }

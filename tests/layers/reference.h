@@ -9,7 +9,7 @@ struct usage {
     bool short_batch; /* one sample fewer than was prepared */
     bool accumulate;  /* into the inputs' gradients */
     bool in_place;    /* wherever the layer allows it */
-    bool moments;     /* wanted from the layer, and given to it */
+    bool stats;       /* wanted from the layer, and given to it */
     bool first_layer; /* inputs[0] needs no gradient; only for layers with something to train */
     bool twice;       /* behind a norm, backward runs again and adds, as a second reader would */
 };
@@ -45,7 +45,7 @@ void *operand_encode(const struct operand *operand);
 void reference_run(const struct layer *layer, struct usage usage, bool backward,
                    struct operands *operands);
 
-/* The fp32 moments of a tensor with this many channels. Release its values with free. */
-struct operand operand_moments(const struct operand *tensor, int64_t channels);
+/* The fp32 batch statistics of a tensor with this many channels. Release its values with free. */
+struct operand operand_stats(const struct operand *tensor, int64_t channels);
 
 #endif

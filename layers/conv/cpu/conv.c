@@ -21,8 +21,8 @@ void epilogue_run(const struct correlation *job, struct block block, int64_t ind
     float *y = job->result;
     if (epilogue->affine)
         affine_apply(epilogue->affine, epilogue->post_ops, y, epilogue->residual, y, block);
-    if (epilogue->moments)
-        moments_of_block(y, block, epilogue->moments + index * PARTIAL_ROWS * block.stride);
+    if (epilogue->stats)
+        stats_of_block(y, block, epilogue->stats + index * PARTIAL_ROWS * block.stride);
     if (epilogue->gate_sums)
         gate_block(job, block, epilogue->gate_sums + index * SUM_ROWS * block.stride);
 }

@@ -23,7 +23,7 @@ struct epilogue {
     const float *affine; /* NULL if there is no bias, norm or epilogue */
     struct post_ops post_ops;
     const float *residual;
-    float *moments; /* partial, one for each block of rows; NULL if not wanted */
+    float *stats; /* partial, one for each block of rows; NULL if not wanted */
     struct gate gate;
     float *gate_sums; /* likewise */
 };

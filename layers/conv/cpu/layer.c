@@ -59,9 +59,9 @@ static void size_memory(struct layer *layer, struct conv_plan *plan)
 {
     const struct conv_shape *shape = &plan->shape;
     const struct correlation forward = forward_of(layer, shape->input.batch);
-    int64_t scratch = correlation_floats(plan, &forward), moments = 0, gate_sums = 0;
-    if (layer->gives_moments)
-        moments = plan->algorithm->row_blocks(&forward) * PARTIAL_ROWS * shape->outputs;
+    int64_t scratch = correlation_floats(plan, &forward), stats = 0, gate_sums = 0;
+    if (layer->gives_stats)
+        stats = plan->algorithm->row_blocks(&forward) * PARTIAL_ROWS * shape->outputs;
     for (int64_t i = 0; layer->training && layer->needs_gradient[0] && i < class_count(shape);
          i++) {
         const struct correlation job = class_job(shape, shape->input.batch, i).job;
@@ -76,7 +76,7 @@ static void size_memory(struct layer *layer, struct conv_plan *plan)
         scratch = max64(scratch, gradient_scratch(plan->algorithm, &weights, plan->threads));
     else
         plan->kept_floats = plan->algorithm->filter_floats(&forward);
-    plan->partial_floats = round_up(max64(moments, gate_sums), CACHE_LINE_FLOATS);
+    plan->partial_floats = round_up(max64(stats, gate_sums), CACHE_LINE_FLOATS);
     layer->workspace_bytes = (plan->partial_floats + scratch) * (int64_t)sizeof(float);
 }
 
@@ -94,7 +94,7 @@ static bool epilogue_is_fused(const struct conv_plan *plan)
 
 static void take_norm_jobs(struct layer *layer, struct conv_plan *plan)
 {
-    layer->gives_moments = layer->moments_wanted && epilogue_is_fused(plan);
+    layer->gives_stats = layer->stats_wanted && epilogue_is_fused(plan);
     /* A long pixel's channels are not the norm's. */
     if (!epilogue_is_fused(plan) || plan->shape.input.channels != layer->inputs[0].c)
         return;
@@ -138,7 +138,7 @@ static void fold_affine(const struct conv_config *config, const struct layer_cal
         affine[i] = i / outputs == AFFINE_SCALE ? 1 : 0;
     if (config->norm) {
         const void *const *norm = call->parameters + conv_first_norm_parameter(config);
-        affine_from_moments(affine, outputs, norm, norm[NORM_MEAN], norm[NORM_VARIANCE]);
+        affine_from_stats(affine, outputs, norm, norm[NORM_MEAN], norm[NORM_VARIANCE]);
     }
     for (int64_t k = 0; config->bias && k < outputs; k++)
         affine[AFFINE_CENTER * outputs + k] -= ((const float *)call->parameters[CONV_BIAS])[k];
@@ -200,7 +200,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         .affine = plan->affine_floats ? call->cache : NULL,
         .post_ops = ((const struct conv_config *)layer->config)->post_ops,
         .residual = call->inputs[1],
-        .moments = layer->gives_moments ? call->workspace : NULL,
+        .stats = layer->gives_stats ? call->workspace : NULL,
     };
     if (epilogue_is_fused(plan))
         job.epilogue = epilogue;
@@ -214,9 +214,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     }
     if (!epilogue_is_fused(plan) && epilogue.affine)
         run_epilogue_apart(layer, call, &epilogue);
-    if (epilogue_is_fused(plan) && epilogue.moments)
-        moments_merge(epilogue.moments, plan->algorithm->row_blocks(&job), shape->outputs,
-                      plan->threads, call->output_moments);
+    if (epilogue_is_fused(plan) && epilogue.stats)
+        stats_merge(epilogue.stats, plan->algorithm->row_blocks(&job), shape->outputs,
+                    plan->threads, call->output_stats);
     return RONDO_OK;
 }
 

@@ -179,7 +179,7 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
 static int64_t blocks_for_threads(const struct correlation *job, const struct plan *plan,
                                   int threads)
 {
-    if (job->epilogue.moments || job->epilogue.gate_sums || plan->outputs > SLAB_OUTPUTS)
+    if (job->epilogue.stats || job->epilogue.gate_sums || plan->outputs > SLAB_OUTPUTS)
         return row_blocks(job);
     return min64(plan->tiling.rows, round_up(row_blocks(job), threads));
 }

@@ -16,10 +16,10 @@ struct conv_problem {
     rondo_window window;
     int dilation[2]; /* 1 along an axis with a single tap */
     int groups;
-    /* Forward's epilogue. Moments are only taken of a result that has no other step. */
+    /* Forward's epilogue. Batch statistics are only taken of a result that has no other step. */
     bool affine;
     struct post_ops post_ops;
-    bool moments;
+    bool stats;
     struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
     /* How a step will run dgrad, and so how it is timed. Every algorithm must take both ways. */
     bool accumulates;
@@ -38,7 +38,7 @@ struct conv_operands {
     void *result;           /* y, dx, or the fp32 sums that wgrad adds to */
     const void *addend;     /* NULL; or forward's residual; or, for dgrad to accumulate, `result` */
     const float *affine;    /* [2][K]: the scales, then the shifts */
-    float *moments;
+    float *stats;
     struct norm_link norm; /* for the pass's job, if the algorithm fuses it */
     void *workspace;
     void *state; /* the plan's */

@@ -125,10 +125,10 @@ static rondo_status forward(const struct conv_problem *problem,
                             const struct conv_operands *operands)
 {
     TRY(FOR_PACK(problem->x, gather)(problem, operands, false));
-    if (!problem->moments)
+    if (!problem->stats)
         return RONDO_OK;
-    return cuda_take_moments(problem->device, problem->y, operands->batch, operands->result,
-                             operands->workspace, operands->moments);
+    return cuda_take_stats(problem->device, problem->y, operands->batch, operands->result,
+                           operands->workspace, operands->stats);
 }
 
 static rondo_status dgrad(const struct conv_problem *problem, const struct conv_operands *operands)

@@ -75,8 +75,8 @@ static rondo_status finish_output(const struct conv_problem *problem,
 
 int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass)
 {
-    const bool moments = pass == CONV_FORWARD && problem->moments;
-    return moments ? cuda_reduce_workspace(problem->device, problem->y) : 0;
+    const bool stats = pass == CONV_FORWARD && problem->stats;
+    return stats ? cuda_reduce_workspace(problem->device, problem->y) : 0;
 }
 
 rondo_status conv_run_epilogue(const struct conv_problem *problem,
@@ -84,8 +84,8 @@ rondo_status conv_run_epilogue(const struct conv_problem *problem,
 {
     if (problem->affine || problem->post_ops.residual || problem->post_ops.relu)
         TRY(FOR_PACK(problem->y, finish_output)(problem, operands));
-    if (!problem->moments)
+    if (!problem->stats)
         return RONDO_OK;
-    return cuda_take_moments(problem->device, problem->y, operands->batch, operands->result,
-                             operands->workspace, operands->moments);
+    return cuda_take_stats(problem->device, problem->y, operands->batch, operands->result,
+                           operands->workspace, operands->stats);
 }

@@ -45,8 +45,8 @@ static struct conv_problem problem_of(const struct layer *layer)
         .groups = config->groups,
         .affine = affine,
         .post_ops = config->post_ops,
-        .moments = layer->moments_wanted && !affine && !config->post_ops.residual &&
-                   !config->post_ops.relu,
+        .stats =
+            layer->stats_wanted && !affine && !config->post_ops.residual && !config->post_ops.relu,
         .accumulates = layer->accumulates[0],
         .collective_blocks = layer->device->collective_blocks,
     };
@@ -138,7 +138,7 @@ static rondo_status prepare(struct layer *layer)
     TRY(ALLOCATE(&plan, 1));
     layer->plan = plan;
     plan->unfolded = problem_of(layer);
-    layer->gives_moments = plan->unfolded.moments;
+    layer->gives_stats = plan->unfolded.stats;
     if (layer->training && config->bias)
         layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->output);
     TRY(plan_passes(layer, plan));
@@ -186,7 +186,7 @@ static rondo_status run_pass(const struct layer *layer, const struct layer_call 
         .result = result,
         .addend = addend,
         .affine = affine_of(plan, call),
-        .moments = call->output_moments,
+        .stats = call->output_stats,
         .norm = norm_link_of(layer, call, 0, conv_has_job(&plan->passes[pass].problem, pass)),
         .workspace = folded && pass == CONV_WGRAD ? (float *)call->workspace + plan->folded_weights
                                                   : call->workspace,

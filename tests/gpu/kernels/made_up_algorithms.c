@@ -27,8 +27,8 @@ rondo_status do_nothing(const struct conv_problem *job, const struct conv_operan
 rondo_status overwrite(const struct conv_problem *job, const struct conv_operands *in)
 {
     runs++;
-    if (in->moments)
-        TRY(set_bytes(job, in->moments, 0, sizeof(float[2][CHANNELS]), 0));
+    if (in->stats)
+        TRY(set_bytes(job, in->stats, 0, sizeof(float[2][CHANNELS]), 0));
     return set_bytes(job, in->result, 0, shape_bytes(job->y), 0);
 }
 
@@ -88,7 +88,7 @@ rondo_status give_nan(const struct conv_problem *job, const struct conv_operands
 rondo_status spoil_moment(const struct conv_problem *job, const struct conv_operands *in)
 {
     TRY(be_right(job, in));
-    return set_bytes(job, in->moments, sizeof(float[CHANNELS]), sizeof(float), A_NUMBER);
+    return set_bytes(job, in->stats, sizeof(float[CHANNELS]), sizeof(float), A_NUMBER);
 }
 
 rondo_status lose_sum(const struct conv_problem *job, const struct conv_operands *in)

@@ -42,8 +42,8 @@ static void open_device(void)
                              &device));
     const struct shape shape = {DTYPE_BF16, BATCH, SIDE, SIDE, CHANNELS};
     problem = (struct conv_problem){
-        device,      shape,          shape, RONDO_WINDOW(1, 1, 0), .dilation = {1, 1},
-        .groups = 1, .moments = true};
+        device,      shape,        shape, RONDO_WINDOW(1, 1, 0), .dilation = {1, 1},
+        .groups = 1, .stats = true};
     set_model("Model A/1");
     cache = test_path("cache-%d", (int)getpid());
     setenv("XDG_CACHE_HOME", cache, 1);

@@ -99,7 +99,7 @@ START_TEST(ragged_layers_match_the_reference)
 {
     forget_coverage();
     for (int i = 0; i < COUNT_OF(ragged_cases); i++) {
-        check_case(&ragged_cases[i], (struct usage){.moments = true});
+        check_case(&ragged_cases[i], (struct usage){.stats = true});
         check_case(&ragged_cases[i], (struct usage){.short_batch = true, .accumulate = true});
     }
     check_each_did_everything(false);
@@ -140,7 +140,7 @@ START_TEST(resnet50s_layers_match_the_reference)
             "ResNet-50's", CONV(at->filters, SQUARE(at->kernel, at->stride, at->kernel / 2)),
             .input = {1, at->side, at->side, at->channels}};
         check_reader(&row, (struct post_ops){.residual = at->after_add, .relu = true},
-                     (struct usage){.moments = true, .accumulate = at->after_add});
+                     (struct usage){.stats = true, .accumulate = at->after_add});
     }
     check_each_did_everything(true);
 }

@@ -123,7 +123,7 @@ START_TEST(the_real_algorithms_pass_their_check)
 {
     struct layer layer;
     force("");
-    case_layer(&tried_cases[_i], DTYPE_BF16, (struct usage){.moments = true}, &layer);
+    case_layer(&tried_cases[_i], DTYPE_BF16, (struct usage){.stats = true}, &layer);
     ck_ok(layer_prepare(&layer, device));
     const char *log = test_take_log();
     ck_contains(log, strcmp(layer.name, "depthwise") == 0 ? "depthwise takes" : "mma_128x32 takes");
@@ -142,7 +142,7 @@ START_TEST(fused_algorithms_pass_their_check_and_compete_with_unfused_ones)
     const struct layer_case row = {"", CONV(8, 3, 2, 1, .bias = false), .input = {2, 9, 8, 24}};
     struct layer layer;
     force("");
-    case_layer(&row, DTYPE_BF16, (struct usage){.moments = true}, &layer);
+    case_layer(&row, DTYPE_BF16, (struct usage){.stats = true}, &layer);
     layer.offered[0] = offers[_i];
     ck_ok(layer_prepare(&layer, device));
     const char *log = test_take_log();
@@ -181,7 +181,7 @@ START_TEST(the_plain_workspace_does_not_grow_with_the_batch)
 {
     struct layer layer;
     force("im2col");
-    case_layer(&huge_case, DTYPE_BF16, (struct usage){.moments = true}, &layer);
+    case_layer(&huge_case, DTYPE_BF16, (struct usage){.stats = true}, &layer);
     ck_ok(layer_prepare(&layer, device));
     ck_assert_int_lt(layer.workspace_bytes, 256 << 20);
     layer_destroy(&layer);

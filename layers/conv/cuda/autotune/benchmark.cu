@@ -8,8 +8,8 @@ extern "C" {
 using benchmark_tensor = conv_benchmark::benchmark_tensor;
 
 /* Relative to 1 + the expected magnitude. bf16 allows for two roundings on each side, fp32's whole
- * numbers are exact, and moments are not whole numbers. */
-constexpr float BF16_TOLERANCE = 0x1p-6F, FP32_TOLERANCE = 1e-6F, MOMENTS_TOLERANCE = 1e-3F;
+ * numbers are exact, and batch statistics are not whole numbers. */
+constexpr float BF16_TOLERANCE = 0x1p-6F, FP32_TOLERANCE = 1e-6F, STATS_TOLERANCE = 1e-3F;
 
 constexpr int VALUES_PER_THREAD = 16;
 
@@ -124,14 +124,14 @@ static void size_buffers(struct conv_benchmark *benchmark, int64_t workspace_byt
     buffers[BENCHMARK_DY] = forward && !problem->post_ops.residual ? none : y;
     buffers[BENCHMARK_AFFINE] = forward && problem->affine ? pair : none;
     buffers[BENCHMARK_RESULT] = forward ? y : pass == CONV_DGRAD ? x : dw;
-    buffers[BENCHMARK_MOMENTS] = forward && problem->moments ? pair : none;
+    buffers[BENCHMARK_STATS] = forward && problem->stats ? pair : none;
     if (gates) {
-        buffers[BENCHMARK_MOMENTS] = {DTYPE_F32, 2 * problem->x.c, nullptr};
+        buffers[BENCHMARK_STATS] = {DTYPE_F32, 2 * problem->x.c, nullptr};
         workspace_bytes =
             max64(workspace_bytes, cuda_reduce_workspace(problem->device, problem->x));
     }
     buffers[BENCHMARK_EXPECTED_RESULT] = buffers[BENCHMARK_RESULT];
-    buffers[BENCHMARK_EXPECTED_MOMENTS] = buffers[BENCHMARK_MOMENTS];
+    buffers[BENCHMARK_EXPECTED_STATS] = buffers[BENCHMARK_STATS];
     buffers[BENCHMARK_WORKSPACE] = {DTYPE_U8, workspace_bytes, nullptr};
     buffers[BENCHMARK_VERDICT] = {DTYPE_I32, 1, nullptr};
     buffers[BENCHMARK_EVICTOR] = {DTYPE_U8, 2 * (int64_t)cuda_device_of(problem->device)->l2_bytes,
@@ -194,11 +194,11 @@ static rondo_status run_beside_job(const struct conv_benchmark *benchmark,
     const struct conv_problem *problem = benchmark->problem;
     if (benchmark->pass == CONV_DGRAD) {
         TRY(conv_plan_run(plan, operands));
-        return gate_result(benchmark, BENCHMARK_MOMENTS, checked);
+        return gate_result(benchmark, BENCHMARK_STATS, checked);
     }
     void *normalized = benchmark->buffers[BENCHMARK_NORMALIZED].data;
     if (checked || benchmark->pass == CONV_FORWARD)
-        TRY(norm_apply_alone(problem->device, problem->x, link_of(benchmark, BENCHMARK_MOMENTS),
+        TRY(norm_apply_alone(problem->device, problem->x, link_of(benchmark, BENCHMARK_STATS),
                              operands.x, normalized));
     operands.x = normalized;
     return conv_plan_run(plan, operands);
@@ -214,7 +214,7 @@ static rondo_status run_plan(const struct conv_benchmark *benchmark, const struc
     operands.w = buffers[BENCHMARK_W].data;
     operands.result = buffers[BENCHMARK_RESULT].data;
     operands.affine = (const float *)buffers[BENCHMARK_AFFINE].data;
-    operands.moments = (float *)buffers[BENCHMARK_MOMENTS].data;
+    operands.stats = (float *)buffers[BENCHMARK_STATS].data;
     operands.workspace = buffers[BENCHMARK_WORKSPACE].data;
     (benchmark->pass == CONV_FORWARD ? operands.addend : operands.dy) = buffers[BENCHMARK_DY].data;
     if (benchmark->start != BENCHMARK_OVERWRITES)
@@ -222,7 +222,7 @@ static rondo_status run_plan(const struct conv_benchmark *benchmark, const struc
     if (conv_has_job(benchmark->problem, benchmark->pass) &&
         !conv_has_job(&plan->problem, benchmark->pass))
         return run_beside_job(benchmark, plan, operands, checked);
-    operands.norm = link_of(benchmark, BENCHMARK_MOMENTS);
+    operands.norm = link_of(benchmark, BENCHMARK_STATS);
     operands.norm.gated = benchmark->start == BENCHMARK_ACCUMULATES_GATED;
     return conv_plan_run(plan, operands);
 }
@@ -245,8 +245,8 @@ static rondo_status run_afresh(const struct conv_benchmark *benchmark, const str
     const bool adds = benchmark->start != BENCHMARK_OVERWRITES || benchmark->pass == CONV_WGRAD;
     TRY(adds ? fill(benchmark, BENCHMARK_RESULT) : poison(benchmark, BENCHMARK_RESULT));
     TRY(benchmark->start == BENCHMARK_ACCUMULATES_GATED
-            ? gate_result(benchmark, BENCHMARK_MOMENTS, true)
-            : poison(benchmark, BENCHMARK_MOMENTS));
+            ? gate_result(benchmark, BENCHMARK_STATS, true)
+            : poison(benchmark, BENCHMARK_STATS));
     TRY(poison(benchmark, BENCHMARK_WORKSPACE));
     return run_plan(benchmark, plan, true);
 }
@@ -257,7 +257,7 @@ rondo_status conv_benchmark_expect(struct conv_benchmark *benchmark,
     benchmark->start = start;
     struct conv_benchmark swapped = *benchmark;
     swapped.buffers[BENCHMARK_RESULT] = benchmark->buffers[BENCHMARK_EXPECTED_RESULT];
-    swapped.buffers[BENCHMARK_MOMENTS] = benchmark->buffers[BENCHMARK_EXPECTED_MOMENTS];
+    swapped.buffers[BENCHMARK_STATS] = benchmark->buffers[BENCHMARK_EXPECTED_STATS];
     TRY(run_afresh(&swapped, baseline));
     return benchmark->problem->device->ops->synchronize(benchmark->problem->device, STREAM_COMPUTE);
 }
@@ -275,10 +275,10 @@ rondo_status conv_benchmark_check(const struct conv_benchmark *benchmark,
                                              rounded ? BF16_TOLERANCE : FP32_TOLERANCE));
     /* Results may differ by a rounding, so a gate's sums are held to its own result's. */
     if (benchmark->pass == CONV_DGRAD && conv_has_job(benchmark->problem, CONV_DGRAD))
-        TRY(gate_result(benchmark, BENCHMARK_EXPECTED_MOMENTS, true));
-    if (buffers[BENCHMARK_MOMENTS].count > 0)
-        TRY(compare_as<f32x1>(benchmark, buffers[BENCHMARK_MOMENTS],
-                              buffers[BENCHMARK_EXPECTED_MOMENTS], MOMENTS_TOLERANCE));
+        TRY(gate_result(benchmark, BENCHMARK_EXPECTED_STATS, true));
+    if (buffers[BENCHMARK_STATS].count > 0)
+        TRY(compare_as<f32x1>(benchmark, buffers[BENCHMARK_STATS],
+                              buffers[BENCHMARK_EXPECTED_STATS], STATS_TOLERANCE));
     TRY(device_copy_now(device, &differs, buffers[BENCHMARK_VERDICT].data, sizeof differs));
     *agrees = !differs;
     return RONDO_OK;

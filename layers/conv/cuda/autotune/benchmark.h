@@ -14,10 +14,10 @@ enum benchmark_buffer {
     BENCHMARK_AFFINE,
     BENCHMARK_NORM, /* what the norm before x has saved */
     BENCHMARK_RESULT,
-    BENCHMARK_MOMENTS, /* or a gate's sums */
+    BENCHMARK_STATS, /* or a gate's sums */
     BENCHMARK_NORMALIZED,
     BENCHMARK_EXPECTED_RESULT,
-    BENCHMARK_EXPECTED_MOMENTS,
+    BENCHMARK_EXPECTED_STATS,
     BENCHMARK_WORKSPACE,
     BENCHMARK_VERDICT,
     BENCHMARK_EVICTOR, /* larger than L2 */

@@ -26,7 +26,7 @@ struct task_name conv_task_name(const struct conv_task *task)
              problem->dilation[1], problem->groups, forward && problem->affine ? "-affine" : "",
              forward && problem->post_ops.residual ? "-add" : "",
              forward && problem->post_ops.relu ? "-relu" : "",
-             forward && problem->moments ? "-moments" : "",
+             forward && problem->stats ? "-moments" : "",
              task->pass == CONV_DGRAD && problem->accumulates ? "-accumulate" : "",
              norm_suffix(problem, task->pass));
     return name;

@@ -63,7 +63,7 @@ static bool steps_of_variant(const struct conv_plan *plan, unsigned *steps)
     *steps = norm_steps(problem, plan->pass) | epilogue_steps(problem, plan->pass);
     if (plan->variant == VARIANT_STATISTICS) {
         /* A sum of squares loses the variance under a large mean, more than fp32 may. */
-        if (plan->pass != CONV_FORWARD || !problem->moments || problem->y.type != DTYPE_BF16)
+        if (plan->pass != CONV_FORWARD || !problem->stats || problem->y.type != DTYPE_BF16)
             return false;
         *steps |= STEP_STATISTICS;
     }
@@ -172,7 +172,7 @@ static rondo_status run_plan(const struct conv_problem *problem, const struct cu
     if (convolution->pass == CONV_WGRAD)
         return cudnn_add_weight_gradient(problem, results, operands->result);
     if (convolution->steps & STEP_STATISTICS)
-        return cudnn_store_moments(problem, results, operands->moments);
+        return cudnn_store_stats(problem, results, operands->stats);
     const bool finished = convolution->pass == CONV_DGRAD ||
                           (convolution->steps & epilogue_steps(problem, CONV_FORWARD));
     return finished ? RONDO_OK : conv_run_epilogue(problem, operands);

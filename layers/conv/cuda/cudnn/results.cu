@@ -1,4 +1,4 @@
-#include "layers/cuda/moments.cuh"
+#include "layers/cuda/batch_stats.cuh"
 
 extern "C" {
 #include "layers/conv/cuda/cudnn/results.h"
@@ -26,19 +26,18 @@ rondo_status cudnn_add_weight_gradient(const struct conv_problem *problem, const
     return FOR_ELEMENT(problem->x.type, add_as)(problem, gradient, sums);
 }
 
-static __global__ void moments_from_sums(int64_t channels, int pixels, const float *sums,
-                                         float *moments)
+static __global__ void stats_from_sums(int64_t channels, int pixels, const float *sums,
+                                       float *stats)
 {
     const int64_t k = thread_item();
     if (k < channels)
-        store_band_moments<1>(moments, (int)channels, (int)k, {{sums[k], sums[channels + k]}}, {},
-                              pixels);
+        store_band_stats<1>(stats, (int)channels, (int)k, {{sums[k], sums[channels + k]}}, {},
+                            pixels);
 }
 
-rondo_status cudnn_store_moments(const struct conv_problem *problem, const float *sums,
-                                 float *moments)
+rondo_status cudnn_store_stats(const struct conv_problem *problem, const float *sums, float *stats)
 {
     const struct shape y = problem->y;
-    return LAUNCH_ITEMS(moments_from_sums, problem->device, 2 * float_bytes(2 * y.c), y.c,
-                        (int)shape_pixels(y, y.n), sums, moments);
+    return LAUNCH_ITEMS(stats_from_sums, problem->device, 2 * float_bytes(2 * y.c), y.c,
+                        (int)shape_pixels(y, y.n), sums, stats);
 }

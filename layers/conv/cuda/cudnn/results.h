@@ -9,7 +9,6 @@ rondo_status cudnn_add_weight_gradient(const struct conv_problem *problem, const
                                        float *sums);
 
 /* From fp32 [2][K]: each channel's sum of y over the largest batch, then its sum of squares. */
-rondo_status cudnn_store_moments(const struct conv_problem *problem, const float *sums,
-                                 float *moments);
+rondo_status cudnn_store_stats(const struct conv_problem *problem, const float *sums, float *stats);
 
 #endif

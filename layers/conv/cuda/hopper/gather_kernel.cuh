@@ -2,8 +2,9 @@
  * in[pixel + tap][channel] x weight. Both read the one copy of the weights, [K][R x S][C]: forward
  * as K-major, and dgrad as MN-major.
  *
- * A block keeps one range of output channels for a band of tiles, so its moments stay in registers.
- * Blocks are numbered along N first, so those of one band share their input through L2. */
+ * A block keeps one range of output channels for a band of tiles, so its batch statistics stay in
+ * registers. Blocks are numbered along N first, so those of one band share their input through
+ * L2. */
 #ifndef LAYERS_CONV_CUDA_HOPPER_GATHER_KERNEL_CUH
 #define LAYERS_CONV_CUDA_HOPPER_GATHER_KERNEL_CUH
 

@@ -57,7 +57,7 @@ static inline rondo_status weights_map(const struct conv_problem *problem, const
 
 static inline bool has_partials(const struct conv_problem *problem, enum conv_pass pass)
 {
-    return pass == CONV_FORWARD ? problem->moments : problem->norm.jobs.gate;
+    return pass == CONV_FORWARD ? problem->stats : problem->norm.jobs.gate;
 }
 
 static inline int64_t output_channels(const struct conv_problem *problem, enum conv_pass pass)
@@ -139,8 +139,8 @@ static inline rondo_status merge_bands(const struct conv_problem *problem, enum 
         return RONDO_OK;
     if (pass == CONV_DGRAD)
         return merge_gate(problem->device, operands->norm, partials, bands);
-    return cuda_merge_moments(problem->device, partials, shape_pixels(problem->y, operands->batch),
-                              band_pixels, problem->y.c, operands->moments);
+    return cuda_merge_stats(problem->device, partials, shape_pixels(problem->y, operands->batch),
+                            band_pixels, problem->y.c, operands->stats);
 }
 
 #endif

@@ -6,7 +6,7 @@
 
 #include "layers/conv/cuda/epilogue.cuh"
 #include "layers/conv/cuda/hopper/pipeline.cuh"
-#include "layers/cuda/moments.cuh"
+#include "layers/cuda/batch_stats.cuh"
 
 constexpr int PIECE_ROWS = 16, PIECE_BYTES = PIECE_ROWS * ROW_BYTES;
 constexpr int OUTPUT_WARPS = 2 * GROUP_WARPS, MOST_CLASSES = 4;
@@ -20,7 +20,7 @@ struct output_arguments {
     int channels;
     epilogue<bf16x2> steps;
     struct norm_link norm; /* for dgrad's gate */
-    float *partials;       /* [bands][2][channels] of moments or of a gate's sums; or NULL */
+    float *partials; /* [bands][2][channels] of batch statistics or of a gate's sums; or NULL */
     int warp_bytes;
 };
 
@@ -222,7 +222,7 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
     }
 
     /* From the values as they were rounded. The pivot is the warp's first pixel. */
-    DEVICE void take_moments(uint32_t buffer, int column, int rows)
+    DEVICE void take_stats(uint32_t buffer, int column, int rows)
     {
         if (pixels == 0)
             pivots[column] = widen(own_pair(buffer, 0));
@@ -262,7 +262,7 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
                     stage_piece(slab * COLUMNS + column, tile[slab] + column * SLAB / 2);
                 send(buffer, kind, left + column * SLAB, place);
                 if (!DGRAD && to.partials)
-                    take_moments(buffer, column, place.rows);
+                    take_stats(buffer, column, place.rows);
             }
             pixels += place.rows;
         }
@@ -306,7 +306,7 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
             band[left + channel] = total[0];
             band[to.channels + left + channel] = total[1];
         } else {
-            store_band_moments(band, to.channels, left + channel, total, pivot, count);
+            store_band_stats(band, to.channels, left + channel, total, pivot, count);
         }
     }
 

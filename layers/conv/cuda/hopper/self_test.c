@@ -29,7 +29,7 @@ static struct conv_problem problem_of(struct device *device, struct sample_layer
         .groups = 1,
         .affine = inference,
         .post_ops = {inference, inference},
-        .moments = !inference,
+        .stats = !inference,
         .norm = {{layer.place == AFTER_NORM, !inference}, layer.place == AFTER_ADD, !inference},
     };
 }

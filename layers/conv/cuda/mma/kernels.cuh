@@ -15,7 +15,7 @@ struct forward_arguments {
     struct divisor tiles_across;
     epilogue<bf16x8> steps;
     bf16x8 *y;
-    float *tile_moments; /* [tiles down][2][K], or NULL */
+    float *tile_stats; /* [tiles down][2][K], or NULL */
 };
 
 template <typename Tile, bool APPLIES_NORM>
@@ -39,9 +39,9 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
         [&](const floats<PACK> &values, bf16x8 addend) {
             return apply_epilogue(arguments.steps, affine, values, addend);
         });
-    if (arguments.tile_moments)
-        take_tile_moments<Tile>(arguments.tile_moments + (int64_t)place.quotient * 2 * packs * PACK,
-                                rows, packs, left / PACK);
+    if (arguments.tile_stats)
+        take_tile_stats<Tile>(arguments.tile_stats + (int64_t)place.quotient * 2 * packs * PACK,
+                              rows, packs, left / PACK);
 }
 
 /* The input pixels whose row and column leave one pair of remainders by the stride. The same taps

@@ -3,7 +3,7 @@
 #define LAYERS_CONV_CUDA_MMA_STORE_CUH
 
 #include "layers/conv/cuda/mma/tile.cuh"
-#include "layers/cuda/moments.cuh"
+#include "layers/cuda/batch_stats.cuh"
 #include "layers/cuda/sweep.cuh"
 
 /* A tile's sums pass through shared memory to be regrouped: mma leaves a thread two channels of
@@ -95,10 +95,10 @@ static DEVICE bool sum_over_tile(floats<2 * PACK> &sums, int packs, int first_pa
     return threadIdx.x < Staging::PACKS && first_pack + Staging::my_pack() < packs;
 }
 
-/* Takes the moments of the tile that store_tile has just stored with no epilogue, from the values
- * as they were rounded, and leaves them in moments[2][channels]. */
+/* Takes the batch statistics of the tile that store_tile has just stored with no epilogue, from the
+ * values as they were rounded, and leaves them in batch statistics[2][channels]. */
 template <typename Tile>
-static DEVICE void take_tile_moments(float *moments, int rows, int packs, int first_pack)
+static DEVICE void take_tile_stats(float *stats, int rows, int packs, int first_pack)
 {
     using Staging = staging<Tile>;
     const auto stored = [](int row) { return widen(narrow<bf16x8>(Staging::take(row))); };
@@ -108,8 +108,7 @@ static DEVICE void take_tile_moments(float *moments, int rows, int packs, int fi
     for (int row = Staging::my_row(0); row < rows; row += Staging::ROW_JUMP)
         add_deviations(sums, stored(row), pivot);
     if (sum_over_tile<Tile>(sums, packs, first_pack))
-        store_band_moments(moments, packs * PACK, first_pack + Staging::my_pack(), sums, pivot,
-                           rows);
+        store_band_stats(stats, packs * PACK, first_pack + Staging::my_pack(), sums, pivot, rows);
 }
 
 #endif

@@ -66,20 +66,20 @@ static rondo_status forward(const struct conv_problem *problem,
         make_divisor(tiles_across),
         epilogue_of<bf16x8>(problem, operands),
         (bf16x8 *)operands->result,
-        problem->moments ? (float *)operands->workspace : nullptr,
+        problem->stats ? (float *)operands->workspace : nullptr,
     };
     const int64_t bytes =
         conv_input_bytes(problem, operands->batch) + norm_bytes(operands->norm) +
         conv_weight_bytes(problem) + conv_output_bytes(problem, operands->batch) +
-        (problem->moments ? float_bytes(2 * filters * ceil_div(x.pixels, Tile::M)) : 0);
+        (problem->stats ? float_bytes(2 * filters * ceil_div(x.pixels, Tile::M)) : 0);
     const auto forward_kernel =
         operands->norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
     TRY(LAUNCH_TILES(forward_kernel, problem, bytes,
                      (unsigned)(ceil_div(x.pixels, Tile::M) * tiles_across), arguments));
-    if (!problem->moments)
+    if (!problem->stats)
         return RONDO_OK;
-    return cuda_merge_moments(problem->device, arguments.tile_moments, x.pixels, Tile::M, filters,
-                              operands->moments);
+    return cuda_merge_stats(problem->device, arguments.tile_stats, x.pixels, Tile::M, filters,
+                            operands->stats);
 }
 
 /* One axis of a stride class. */
@@ -248,7 +248,7 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
     int64_t bytes = 0;
     if (pass == CONV_WGRAD)
         bytes = wgrad_slices<Tile>(problem) * conv_patch(problem) * channel_bytes;
-    else if (pass == CONV_FORWARD && problem->moments)
+    else if (pass == CONV_FORWARD && problem->stats)
         bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
     else if (pass == CONV_DGRAD && problem->norm.jobs.gate)
         bytes = most_gate_bands<Tile>(problem) * 2 * problem->x.c * (int64_t)sizeof(float);
