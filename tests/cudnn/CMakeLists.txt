@@ -6,7 +6,7 @@ endif()
 set(folder "${PROJECT_SOURCE_DIR}/layers/conv/cuda/cudnn")
 rondo_test_program(test_cudnn_plans test_plans.c $<TARGET_OBJECTS:layer_cases>
     "${folder}/library.c" "${folder}/descriptors.c" "${folder}/graph.c"
-    "${folder}/plan.c" "${folder}/../fold_shape.c")
+    "${folder}/plan.c" "${folder}/../space_to_depth_shape.c")
 target_link_libraries(test_cudnn_plans PRIVATE rondo_cuda_headers)
 target_compile_definitions(test_cudnn_plans PRIVATE TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
 rondo_test(cudnn.plans ENVIRONMENT CK_FORK=no CK_RUN_CASE=plain COMMAND test_cudnn_plans)

@@ -2,7 +2,7 @@
  */
 #include "engine/graph/graph.h"
 #include "layers/conv/cuda/cudnn/plan.h"
-#include "layers/conv/cuda/fold.h"
+#include "layers/conv/cuda/space_to_depth.h"
 #include "tests/layers/reference.h"
 #include "tests/support/test.h"
 
@@ -109,9 +109,9 @@ static void add_network(struct shapes *shapes, const char *name, enum dtype type
             continue;
         struct conv_problem problem = problem_of_layer(layer, &shapes->device);
         problem.x.type = problem.y.type = type;
-        const struct conv_problem folded = conv_folded(&problem);
+        const struct conv_problem rearranged = conv_space_to_depth(&problem);
         add_if_new(shapes, &problem);
-        add_if_new(shapes, &folded);
+        add_if_new(shapes, &rearranged);
     }
     rondo_graph_destroy(graph);
 }
@@ -148,7 +148,8 @@ START_TEST(every_pass_of_the_resnets_has_a_plan)
     struct shapes shapes = {.device.tf32 = precision->tf32};
     add_network(&shapes, "resnet18", precision->type);
     add_network(&shapes, "resnet50", precision->type);
-    ck_assert_int_eq(shapes.count, precision->type == DTYPE_BF16 ? 32 : 31); /* the folded stem */
+    ck_assert_int_eq(shapes.count,
+                     precision->type == DTYPE_BF16 ? 32 : 31); /* the rearranged stem */
     for (int i = 0; i < shapes.count; i++) {
         check_passes(target, shapes.problems[i], BATCH);
         if (precision->type == DTYPE_BF16)

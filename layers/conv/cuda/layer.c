@@ -1,6 +1,6 @@
 /* Convolution on the GPU: chooses an algorithm for each pass, and hands it its operands. */
 #include "layers/conv/cuda/autotune/autotune.h"
-#include "layers/conv/cuda/fold.h"
+#include "layers/conv/cuda/space_to_depth.h"
 #include "layers/cuda/reduce.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -15,13 +15,13 @@ static const char *const names[] = {FOR_EACH_CONV_ALGORITHM(ALGORITHM_NAME) NULL
 const struct conv_algorithm *const conv_algorithms[] = {FOR_EACH_CONV_ALGORITHM(ALGORITHM_ADDRESS)
                                                             NULL};
 
-/* A layer that folds keeps its folded weights at the start of the cache, its folded input in
- * `saved`, and the folded weights' gradient at the start of the workspace. The affine ends the
- * cache. */
+/* A layer that folds keeps its rearranged weights at the start of the cache, its rearranged input
+ * in `saved`, and the rearranged weights' gradient at the start of the workspace. The affine ends
+ * the cache. */
 struct plan {
-    struct conv_problem unfolded;
+    struct conv_problem original;
     struct conv_plan passes[CONV_PASSES];
-    int64_t folded_weights; /* 0 unless it folds; with room to keep what follows them aligned */
+    int64_t rearranged_weights; /* 0 unless it folds; with room to keep what follows them aligned */
     char description[128];
 };
 
@@ -50,7 +50,7 @@ static struct conv_problem problem_of(const struct layer *layer)
         .accumulates = layer->accumulates[0],
         .collective_blocks = layer->device->collective_blocks,
     };
-    /* Only tensor-core kernels fuse, and only on an input that is not folded. */
+    /* Only tensor-core kernels fuse, and only on an input that is not rearranged. */
     if (problem.x.type == DTYPE_BF16 && problem.groups == 1 && problem.x.c % 8 == 0)
         problem.norm = layer->offered[0];
     return problem;
@@ -74,7 +74,8 @@ static rondo_status autotune(struct layer *const *layers, int count, rondo_group
                 continue;
             const struct conv_problem problem = problem_of(layers[i]);
             tasks[task_count++] = (struct conv_task){
-                conv_algorithms, pass == CONV_DGRAD ? problem : conv_folded(&problem), pass};
+                conv_algorithms, pass == CONV_DGRAD ? problem : conv_space_to_depth(&problem),
+                pass};
         }
     }
     if (status == RONDO_OK)
@@ -108,23 +109,24 @@ static void adopt_passes(struct layer *layer, struct plan *plan)
                                          plan->passes[CONV_DGRAD].problem.norm.jobs.gate};
 }
 
-/* dgrad is never folded, since its result must have the input's own layout. */
+/* dgrad is never rearranged, since its result must have the input's own layout. */
 static rondo_status plan_passes(const struct layer *layer, struct plan *plan)
 {
     const unsigned passes = passes_of(layer), dgrad = 1U << CONV_DGRAD;
-    const struct conv_problem folded = conv_folded(&plan->unfolded);
-    TRY(conv_plan_layer(conv_algorithms, &folded, passes & ~dgrad, plan->passes));
-    return conv_plan_layer(conv_algorithms, &plan->unfolded, passes & dgrad, plan->passes);
+    const struct conv_problem rearranged = conv_space_to_depth(&plan->original);
+    TRY(conv_plan_layer(conv_algorithms, &rearranged, passes & ~dgrad, plan->passes));
+    return conv_plan_layer(conv_algorithms, &plan->original, passes & dgrad, plan->passes);
 }
 
-/* The input is folded once for both passes, and straight from the pixels if they are on offer. */
-static void plan_folding(struct layer *layer, struct plan *plan)
+/* The input is rearranged once for both passes, and straight from the pixels if they are on
+ * offer. */
+static void plan_space_to_depth(struct layer *layer, struct plan *plan)
 {
-    const struct conv_problem *folded = &plan->passes[CONV_FORWARD].problem;
-    plan->folded_weights = round_up(folded->y.c * conv_patch(folded), TENSOR_ALIGNMENT);
-    layer->cache_bytes = plan->folded_weights * dtype_bytes(DTYPE_BF16);
-    layer->saved_bytes = shape_bytes(folded->x);
-    layer->workspace_bytes += layer->training ? float_bytes(plan->folded_weights) : 0;
+    const struct conv_problem *rearranged = &plan->passes[CONV_FORWARD].problem;
+    plan->rearranged_weights = round_up(rearranged->y.c * conv_patch(rearranged), TENSOR_ALIGNMENT);
+    layer->cache_bytes = plan->rearranged_weights * dtype_bytes(DTYPE_BF16);
+    layer->saved_bytes = shape_bytes(rearranged->x);
+    layer->workspace_bytes += layer->training ? float_bytes(plan->rearranged_weights) : 0;
     layer->backward_reads_input[0] = false;
     layer->taken[0].apply = layer->normalizer != NULL;
 }
@@ -137,15 +139,15 @@ static rondo_status prepare(struct layer *layer)
     struct plan *plan = NULL;
     TRY(ALLOCATE(&plan, 1));
     layer->plan = plan;
-    plan->unfolded = problem_of(layer);
-    layer->gives_stats = plan->unfolded.stats;
+    plan->original = problem_of(layer);
+    layer->gives_stats = plan->original.stats;
     if (layer->training && config->bias)
         layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->output);
     TRY(plan_passes(layer, plan));
     adopt_passes(layer, plan);
-    if (conv_folds(&plan->unfolded))
-        plan_folding(layer, plan);
-    if (plan->unfolded.affine)
+    if (conv_uses_space_to_depth(&plan->original))
+        plan_space_to_depth(layer, plan);
+    if (plan->original.affine)
         layer->cache_bytes += float_bytes(2 * config->channels);
     return RONDO_OK;
 }
@@ -159,14 +161,15 @@ static void release(struct layer *layer)
 
 static float *affine_of(const struct plan *plan, const struct layer_call *call)
 {
-    return plan->unfolded.affine ? (float *)((uint16_t *)call->cache + plan->folded_weights) : NULL;
+    return plan->original.affine ? (float *)((uint16_t *)call->cache + plan->rearranged_weights)
+                                 : NULL;
 }
 
 static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
 {
     const struct plan *plan = layer->plan;
-    if (plan->folded_weights)
-        TRY(conv_fold_weights(&plan->unfolded, call->rounded[CONV_WEIGHT], call->cache));
+    if (plan->rearranged_weights)
+        TRY(space_to_depth_weights(&plan->original, call->rounded[CONV_WEIGHT], call->cache));
     float *affine = affine_of(plan, call);
     return affine ? conv_make_affine(layer, call, affine) : RONDO_OK;
 }
@@ -175,39 +178,40 @@ static rondo_status run_pass(const struct layer *layer, const struct layer_call 
                              enum conv_pass pass, void *result, const void *addend)
 {
     const struct plan *plan = layer->plan;
-    const bool folded = plan->folded_weights && pass != CONV_DGRAD;
+    const bool rearranged = plan->rearranged_weights && pass != CONV_DGRAD;
     const void *w =
         (layer->output.type == DTYPE_BF16 ? call->rounded : call->parameters)[CONV_WEIGHT];
     const struct conv_operands operands = {
         .batch = call->batch,
-        .x = folded ? call->saved : call->inputs[0],
-        .w = folded ? call->cache : w,
+        .x = rearranged ? call->saved : call->inputs[0],
+        .w = rearranged ? call->cache : w,
         .dy = call->output_gradient,
         .result = result,
         .addend = addend,
         .affine = affine_of(plan, call),
         .stats = call->output_stats,
         .norm = norm_link_of(layer, call, 0, conv_has_job(&plan->passes[pass].problem, pass)),
-        .workspace = folded && pass == CONV_WGRAD ? (float *)call->workspace + plan->folded_weights
-                                                  : call->workspace,
+        .workspace = rearranged && pass == CONV_WGRAD
+                         ? (float *)call->workspace + plan->rearranged_weights
+                         : call->workspace,
     };
     return conv_plan_run(&plan->passes[pass], operands);
 }
 
-static rondo_status fold_input(const struct layer *layer, const struct layer_call *call)
+static rondo_status rearrange_input(const struct layer *layer, const struct layer_call *call)
 {
     const struct plan *plan = layer->plan;
-    const struct fold_source source = {
+    const struct space_to_depth_source source = {
         call->inputs[0], (layer->normalizer ? layer->normalizer : layer)->inputs[0].type,
         layer->normalizer ? call->norms[0].saved : NULL};
-    return conv_fold_input(&plan->unfolded, call->batch, source, call->saved);
+    return space_to_depth_input(&plan->original, call->batch, source, call->saved);
 }
 
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct conv_config *config = layer->config;
-    if (((const struct plan *)layer->plan)->folded_weights)
-        TRY(fold_input(layer, call));
+    if (((const struct plan *)layer->plan)->rearranged_weights)
+        TRY(rearrange_input(layer, call));
     return run_pass(layer, call, CONV_FORWARD, call->output,
                     config->post_ops.residual ? call->inputs[1] : NULL);
 }
@@ -215,11 +219,11 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 static rondo_status add_weight_gradient(const struct layer *layer, const struct layer_call *call)
 {
     const struct plan *plan = layer->plan;
-    if (!plan->folded_weights)
+    if (!plan->rearranged_weights)
         return run_pass(layer, call, CONV_WGRAD, call->gradients[CONV_WEIGHT], NULL);
-    TRY(conv_clear_folded(&plan->unfolded, call->workspace));
+    TRY(space_to_depth_clear(&plan->original, call->workspace));
     TRY(run_pass(layer, call, CONV_WGRAD, call->workspace, NULL));
-    return conv_add_unfolded(&plan->unfolded, call->workspace, call->gradients[CONV_WEIGHT]);
+    return space_to_depth_add_back(&plan->original, call->workspace, call->gradients[CONV_WEIGHT]);
 }
 
 /* dgrad goes last, so that its result is still in L2 when the layer before reads it. */

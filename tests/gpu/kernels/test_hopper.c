@@ -120,9 +120,9 @@ START_TEST(a_nan_survives_each_relu)
     forget_coverage();
     for (int i = 0; i < COUNT_OF(nan_cases); i++) {
         struct layer_case reader = nan_cases[i];
-        const struct conv_config *folded = reader.config;
+        const struct conv_config *rearranged = reader.config;
         ck_assert_int_gt(check_nan_reaches_output(&nan_cases[i]), 0);
-        reader.config = &(struct conv_config){folded->channels, .window = folded->window};
+        reader.config = &(struct conv_config){rearranged->channels, .window = rearranged->window};
         reader.inference = false;
         check_nan_reaches_readers_output(&reader);
     }
