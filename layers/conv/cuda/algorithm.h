@@ -141,7 +141,7 @@ static inline int64_t conv_output_bytes(const struct conv_problem *problem, int6
            (problem->affine ? float_bytes(2 * problem->y.c) : 0);
 }
 
-/* Into how many slices to cut wgrad's sum of `steps` steps, when each slice of each tile is a job,
+/* Into how many splits to cut wgrad's sum of `steps` steps, when each split of each tile is a job,
  * and `wave` jobs run at once. The last wave takes as long as any, and a job's start and its
  * partial sums take as long as `overhead` steps. */
 static inline int64_t conv_split_k(int64_t tiles, int64_t steps, int64_t wave, int64_t overhead)
@@ -149,10 +149,10 @@ static inline int64_t conv_split_k(int64_t tiles, int64_t steps, int64_t wave, i
     enum { MOST_WAVES = 4, LEAST_STEPS = 3 }; /* to fill a pipeline */
     int64_t best = 1, best_time = ceil_div(tiles, wave) * (steps + overhead);
     for (int64_t waves = 1; waves <= MOST_WAVES; waves++) {
-        const int64_t slices = max64(min64(waves * wave / tiles, steps / LEAST_STEPS), 1);
-        const int64_t time = ceil_div(slices * tiles, wave) * (ceil_div(steps, slices) + overhead);
+        const int64_t splits = max64(min64(waves * wave / tiles, steps / LEAST_STEPS), 1);
+        const int64_t time = ceil_div(splits * tiles, wave) * (ceil_div(steps, splits) + overhead);
         if (time < best_time) {
-            best = slices;
+            best = splits;
             best_time = time;
         }
     }

@@ -218,7 +218,7 @@ static int64_t filter_slabs(const struct conv_problem *problem)
 }
 
 /* A job's partial sums are written and read again, which takes about as long as so many steps. */
-template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *problem)
+template <typename Tile> static int64_t wgrad_splits(const struct conv_problem *problem)
 {
     constexpr int OVERHEAD_STEPS = 14;
     const int64_t tiles =
@@ -229,7 +229,7 @@ template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *
 
 template <typename Tile>
 static wgrad_arguments describe_wgrad(const struct conv_problem *problem,
-                                      const struct conv_operands *operands, struct bands slices)
+                                      const struct conv_operands *operands, struct bands splits)
 {
     wgrad_arguments arguments = {};
     arguments.norm = operands->norm;
@@ -244,10 +244,10 @@ static wgrad_arguments describe_wgrad(const struct conv_problem *problem,
     arguments.patch = (int)conv_patch(problem);
     arguments.dilation_y = problem->dilation[0];
     arguments.dilation_x = problem->dilation[1];
-    arguments.jobs = arguments.tiles_down.value * arguments.tiles_across.value * (int)slices.count;
-    arguments.slice_steps = (int)slices.each;
+    arguments.jobs = arguments.tiles_down.value * arguments.tiles_across.value * (int)splits.count;
+    arguments.split_steps = (int)splits.each;
     arguments.padded = is_padded(problem);
-    arguments.adds = slices.count == 1;
+    arguments.adds = splits.count == 1;
     arguments.result = (float *)(arguments.adds ? operands->result : operands->workspace);
     return arguments;
 }
@@ -256,20 +256,20 @@ template <typename Tile>
 static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *operands)
 {
     const int64_t steps = ceil_div(shape_pixels(problem->y, operands->batch), SLAB);
-    const struct bands slices = bands_of(steps, wgrad_slices<Tile>(problem));
-    wgrad_arguments arguments = describe_wgrad<Tile>(problem, operands, slices);
+    const struct bands splits = bands_of(steps, wgrad_splits<Tile>(problem));
+    wgrad_arguments arguments = describe_wgrad<Tile>(problem, operands, splits);
     arguments.steps = (int)steps;
     TRY(input_windows(problem, operands, SLAB, &arguments.x));
     TRY(tensor_map_tiled(matrix_of(operands->dy, problem->y, operands->batch), SLAB, 1,
                          &arguments.dy));
-    const int64_t bytes = wgrad_bytes(problem, operands, arguments.adds ? 2 : slices.count);
+    const int64_t bytes = wgrad_bytes(problem, operands, arguments.adds ? 2 : splits.count);
     const auto kernel = operands->norm.saved ? hopper_wgrad<Tile, true> : hopper_wgrad<Tile, false>;
     TRY(roles<2>::launch("hopper_wgrad", kernel,
                          min64(arguments.jobs, usable_multiprocessors(problem, CONV_WGRAD)),
                          cuda_stream_moving(problem->device, bytes), arguments));
     if (arguments.adds)
         return RONDO_OK;
-    return cuda_sum_rows(problem->device, arguments.result, slices.count, gradient_floats(problem),
+    return cuda_sum_rows(problem->device, arguments.result, splits.count, gradient_floats(problem),
                          (float *)operands->result, true);
 }
 
@@ -281,8 +281,8 @@ template <typename Tile, typename WgradTile> static rondo_status prepare(struct 
             partials_bytes(problem, plan->pass, most_bands<Tile>(problem, plan->pass));
         return RONDO_OK;
     }
-    const int64_t slices = wgrad_slices<WgradTile>(problem);
-    plan->workspace_bytes = slices > 1 ? float_bytes(slices * gradient_floats(problem)) : 0;
+    const int64_t splits = wgrad_splits<WgradTile>(problem);
+    plan->workspace_bytes = splits > 1 ? float_bytes(splits * gradient_floats(problem)) : 0;
     return RONDO_OK;
 }
 

@@ -2,7 +2,7 @@
  * dy[pixel][k]. Both operands are MN-major. x is A, so that it can pass through registers to be
  * normalised, and so the result comes out transposed. Each slab of A is 64 channels of one tap.
  *
- * The pixels are cut into slices to make enough jobs, and another kernel adds those up in order. */
+ * The pixels are cut into splits to make enough jobs, and another kernel adds those up in order. */
 #ifndef LAYERS_CONV_CUDA_HOPPER_WGRAD_KERNEL_CUH
 #define LAYERS_CONV_CUDA_HOPPER_WGRAD_KERNEL_CUH
 
@@ -23,10 +23,10 @@ struct wgrad_arguments {
     struct divisor tap_slabs, filter_width;
     int slabs, channels, filters, patch;
     int dilation_y, dilation_x;
-    int jobs, steps, slice_steps;
+    int jobs, steps, split_steps;
     bool padded;
-    bool adds;     /* there is one slice, so `result` is the gradient itself */
-    float *result; /* [slices][K][R x S x C] */
+    bool adds;     /* there is one split, so `result` is the gradient itself */
+    float *result; /* [splits][K][R x S x C] */
 };
 
 struct wgrad_slab {
@@ -43,16 +43,16 @@ static DEVICE wgrad_slab slab_at(const wgrad_arguments &arguments, int index)
 
 /* Neighbouring jobs read the same pixels, so L2 serves all but the first. */
 template <typename Tile> struct wgrad_job {
-    int first_slab, left, slice, first_pixel, steps;
+    int first_slab, left, split, first_pixel, steps;
 
     DEVICE wgrad_job(const wgrad_arguments &arguments, int index)
     {
         const struct position at = locate(index, arguments.tiles_across, arguments.tiles_down);
         first_slab = at.x * Tile::M / SLAB;
         left = at.y * Tile::N;
-        slice = at.n;
-        first_pixel = slice * arguments.slice_steps * SLAB;
-        steps = min(arguments.slice_steps, arguments.steps - slice * arguments.slice_steps);
+        split = at.n;
+        first_pixel = split * arguments.split_steps * SLAB;
+        steps = min(arguments.split_steps, arguments.steps - split * arguments.split_steps);
     }
 };
 
@@ -99,11 +99,11 @@ struct normalized_slab {
         dx = slab.dx;
     }
 
-    DEVICE void fetch(uint32_t (&fragment)[4], uint32_t a, int slice,
+    DEVICE void fetch(uint32_t (&fragment)[4], uint32_t a, int split,
                       const struct norm_link &norm) const
     {
         const int lane = lane_index(), chunk = (int)threadIdx.x / WARP_THREADS % GROUP_WARPS * 2;
-        const int row = slice * WGMMA_DEPTH + lane % 8 + lane / 16 * 8;
+        const int row = split * WGMMA_DEPTH + lane % 8 + lane / 16 * 8;
         uint32_t loaded[4];
         ldmatrix_x4_trans(loaded, shared_at<void>(a + swizzled(row, chunk + lane / 8 % 2)));
 #pragma unroll
@@ -112,7 +112,7 @@ struct normalized_slab {
             const channel_norm<2> both = {{{one.mean[0], one.mean[0]}},
                                           {{one.scale[0], one.scale[0]}},
                                           {{one.bias[0], one.bias[0]}}};
-            const uint32_t bits = real[slice / 2] >> (slice % 2 * 16 + j / 2 * 8 + lane % 4 * 2);
+            const uint32_t bits = real[split / 2] >> (split % 2 * 16 + j / 2 * 8 + lane % 4 * 2);
             fragment[j] = apply_norm(norm, both, bf16x2{loaded[j]}).pair &
                           ((bits & 1 ? 0xffffU : 0) | (bits & 2 ? 0xffff0000U : 0));
         }
@@ -135,12 +135,12 @@ static DEVICE void find_padding(const struct windows &x, int pixel, normalized_s
  * its stores, which the compiler cannot arrange. */
 template <int COUNT>
 static DEVICE void store_slab(const wgrad_arguments &arguments, const float (&sums)[COUNT],
-                              float *slice, wgrad_slab slab, int row, int left)
+                              float *split, wgrad_slab slab, int row, int left)
 {
     constexpr int BATCH = 16;
     const int channel = slab.channel + row, first_filter = left + lane_index() % 4 * 2;
     float *const first =
-        slice + (int64_t)first_filter * arguments.patch + slab.tap * arguments.channels + channel;
+        split + (int64_t)first_filter * arguments.patch + slab.tap * arguments.channels + channel;
     const auto filter_of = [](int i) { return i / 4 * 8 + i % 2; };
     const auto address_of = [&](int i) {
         return first + (int64_t)filter_of(i) * arguments.patch + i / 2 % 2 * 8;
@@ -180,23 +180,23 @@ static DEVICE void wgrad_consume(const wgrad_arguments &arguments, ring stages, 
             } else {
                 if (arguments.padded)
                     find_padding(arguments.x, job.first_pixel + i * SLAB, slabs);
-                const auto fetch = [&](int slice, uint32_t(&fragments)[Tile::SLABS][4]) {
+                const auto fetch = [&](int split, uint32_t(&fragments)[Tile::SLABS][4]) {
 #pragma unroll
                     for (int j = 0; j < Tile::SLABS; j++)
-                        slabs[j].fetch(fragments[j], stage + a + j * SLAB_BYTES, slice,
+                        slabs[j].fetch(fragments[j], stage + a + j * SLAB_BYTES, split,
                                        arguments.norm);
                 };
                 multiply_fetched_step<MN_MAJOR>(sums, fetch, stage + b, i == 0);
             }
         };
         consume_steps<NORM>(stages, job.steps, step, [] {});
-        float *slice = arguments.result + (int64_t)job.slice * arguments.filters * arguments.patch;
+        float *split = arguments.result + (int64_t)job.split * arguments.filters * arguments.patch;
 #pragma unroll
         for (int i = 0; i < Tile::SLABS; i++) {
             const int slab = job.first_slab + own + i;
             pin_registers(sums[i]);
             if (slab < arguments.slabs)
-                store_slab(arguments, sums[i], slice, slab_at(arguments, slab), row, job.left);
+                store_slab(arguments, sums[i], split, slab_at(arguments, slab), row, job.left);
         }
     }
 }

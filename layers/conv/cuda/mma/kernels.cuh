@@ -128,27 +128,27 @@ struct wgrad_arguments {
     struct norm_link norm;
     struct matrix dy;
     struct divisor tiles_across;
-    int steps, slice_steps;
-    float *partials; /* [slices][K][R x S x C] */
+    int steps, split_steps;
+    float *partials; /* [splits][K][R x S x C] */
 };
 
-/* The sum over pixels is cut into slices, one for each blockIdx.y, to make enough blocks. */
+/* The sum over pixels is cut into splits, one for each blockIdx.y, to make enough blocks. */
 template <typename Tile, bool APPLIES_NORM>
 static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     mma_wgrad(const struct wgrad_arguments arguments)
 {
     const struct division place = divide((int)blockIdx.x, arguments.tiles_across);
     const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
-    const int begin = (int)blockIdx.y * arguments.slice_steps;
+    const int begin = (int)blockIdx.y * arguments.split_steps;
     typename Tile::sums sums = {};
     multiply_tile<Tile>(
         sums, behind_norm<APPLIES_NORM>(patch_columns<Tile>(arguments.x, top), arguments.norm),
         matrix_columns<Tile>{arguments.dy, left}, begin,
-        min(begin + arguments.slice_steps, arguments.steps));
+        min(begin + arguments.split_steps, arguments.steps));
 
     /* The tile is stored transposed. Eight lanes hold neighbouring rows: a whole 32-byte sector. */
     const int patch = arguments.x.packs * PACK, filters = arguments.dy.packs * PACK;
-    float *const slice = arguments.partials + (int64_t)blockIdx.y * filters * patch;
+    float *const split = arguments.partials + (int64_t)blockIdx.y * filters * patch;
     const int first_row = top + Tile::warp_m() + (int)(threadIdx.x % WARP_THREADS / 4);
     const int first_column = left + Tile::warp_n() + (int)(threadIdx.x % 4) * 2;
 #pragma unroll
@@ -159,7 +159,7 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
             for (int i = 0; i < 4; i++) {
                 const int row = first_row + 16 * m + i / 2 * 8, k = first_column + 8 * n + i % 2;
                 if (row < patch && k < filters)
-                    slice[(int64_t)k * patch + row] = sums[m][n][i];
+                    split[(int64_t)k * patch + row] = sums[m][n][i];
             }
         }
     }

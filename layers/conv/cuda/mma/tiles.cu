@@ -207,7 +207,7 @@ template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *p
     return ceil_div(conv_patch(problem), Tile::M) * ceil_div(problem->y.c, Tile::N);
 }
 
-template <typename Tile> static int64_t wgrad_slices(const struct conv_problem *problem)
+template <typename Tile> static int64_t wgrad_splits(const struct conv_problem *problem)
 {
     constexpr int OVERHEAD_STEPS = 6;
     const int64_t wave = (int64_t)Tile::BLOCKS * cuda_device_of(problem->device)->multiprocessors;
@@ -220,24 +220,24 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
 {
     const struct patches x = input_patches(problem, operands);
     const int64_t filters = problem->y.c, steps = ceil_div(x.pixels, STEP);
-    const int64_t slice_steps = ceil_div(steps, wgrad_slices<Tile>(problem));
-    const int64_t slices = ceil_div(steps, slice_steps);
+    const int64_t split_steps = ceil_div(steps, wgrad_splits<Tile>(problem));
+    const int64_t splits = ceil_div(steps, split_steps);
     const struct wgrad_arguments arguments = {
         x,
         operands->norm,
         {(const bf16x8 *)operands->dy, x.pixels, (int)(filters / PACK)},
         make_divisor(ceil_div(filters, Tile::N)),
         (int)steps,
-        (int)slice_steps,
+        (int)split_steps,
         (float *)operands->workspace,
     };
-    const dim3 grid((unsigned)wgrad_tiles<Tile>(problem), (unsigned)slices);
+    const dim3 grid((unsigned)wgrad_tiles<Tile>(problem), (unsigned)splits);
     const int64_t bytes = conv_input_bytes(problem, operands->batch) + norm_bytes(operands->norm) +
                           batch_bytes(problem->y, operands->batch) +
-                          float_bytes(slices * filters * conv_patch(problem));
+                          float_bytes(splits * filters * conv_patch(problem));
     const auto wgrad_kernel = operands->norm.saved ? mma_wgrad<Tile, true> : mma_wgrad<Tile, false>;
     TRY(LAUNCH_TILES(wgrad_kernel, problem, bytes, grid, arguments));
-    return cuda_sum_rows(problem->device, arguments.partials, slices, filters * conv_patch(problem),
+    return cuda_sum_rows(problem->device, arguments.partials, splits, filters * conv_patch(problem),
                          (float *)operands->result, true);
 }
 
@@ -247,7 +247,7 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
     const int64_t channel_bytes = problem->y.c * (int64_t)sizeof(float);
     int64_t bytes = 0;
     if (pass == CONV_WGRAD)
-        bytes = wgrad_slices<Tile>(problem) * conv_patch(problem) * channel_bytes;
+        bytes = wgrad_splits<Tile>(problem) * conv_patch(problem) * channel_bytes;
     else if (pass == CONV_FORWARD && problem->stats)
         bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
     else if (pass == CONV_DGRAD && problem->norm.jobs.gate)
