@@ -28,10 +28,10 @@ static bool averages(const struct layer *layer)
     return ((const struct batch_norm_config *)layer->config)->averages;
 }
 
-template <typename Pack> static int64_t mask_bytes(const struct layer *layer, int64_t batch)
+template <typename Vec> static int64_t mask_bytes(const struct layer *layer, int64_t batch)
 {
     const bool has_mask = layer->training && post_ops_of(layer).residual && post_ops_of(layer).relu;
-    return has_mask ? batch * shape_sample_elements(layer->inputs[0]) / Pack::N : 0;
+    return has_mask ? batch * shape_sample_elements(layer->inputs[0]) / Vec::N : 0;
 }
 
 static rondo_status prepare(struct layer *layer)
@@ -42,7 +42,7 @@ static rondo_status prepare(struct layer *layer)
     /* The mask stands in for these. */
     layer->backward_reads_output = layer->backward_reads_input[1] = false;
     layer->saved_bytes = norm_mask_offset(layer->output.c) +
-                         FOR_PACK(layer->output, mask_bytes)(layer, layer->output.n);
+                         FOR_VEC(layer->output, mask_bytes)(layer, layer->output.n);
     const int64_t sample_sums = averages(layer) ? layer->output.n * pair_bytes(layer) : 0;
     layer->workspace_bytes =
         pair_bytes(layer) +
@@ -83,19 +83,19 @@ static rondo_status own_stats(const struct layer *layer, const struct layer_call
                                  partials_of(layer, call), (float *)call->workspace);
 }
 
-template <typename Pack>
+template <typename Vec>
 static struct sweep sweep_over(const struct layer *layer, struct shape shape, int64_t batch)
 {
-    return sweep_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Pack::N);
+    return sweep_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Vec::N);
 }
 
 /* Over x. A norm that averages has one band for each sample. */
-template <typename Pack>
+template <typename Vec>
 static struct sweep sweep_of(const struct layer *layer, const struct layer_call *call)
 {
     if (!averages(layer))
-        return sweep_over<Pack>(layer, layer->inputs[0], call->batch);
-    struct sweep sweep = sweep_over<Pack>(layer, layer->inputs[0], 1);
+        return sweep_over<Vec>(layer, layer->inputs[0], call->batch);
+    struct sweep sweep = sweep_over<Vec>(layer, layer->inputs[0], 1);
     sweep.band_rows = sweep.rows;
     sweep.bands = (int)call->batch;
     sweep.rows *= sweep.bands;
@@ -108,7 +108,7 @@ static int64_t vector_bytes(const struct layer *layer)
     return float_bytes(layer->output.c * (layer->training ? 4 + SAVED_ROWS + 2 * 2 : 4));
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const float *stats = nullptr;
@@ -132,20 +132,20 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     if (!call->output)
         return LAUNCH_ITEMS(batch_norm_record, layer->device, vector_bytes(layer), channels,
                             vectors, statistics);
-    const forward_tensors<Pack> tensors = {
-        (const Pack *)call->inputs[0],
-        (const Pack *)(post_ops_of(layer).residual ? call->inputs[1] : nullptr),
+    const forward_tensors<Vec> tensors = {
+        (const Vec *)call->inputs[0],
+        (const Vec *)(post_ops_of(layer).residual ? call->inputs[1] : nullptr),
         norm_link_of(layer, call, 1, layer->taken[1].apply),
         post_ops_of(layer).relu,
-        (Pack *)call->output,
-        mask_bytes<Pack>(layer, call->batch) ? (uint8_t *)call->saved + norm_mask_offset(channels)
-                                             : nullptr,
+        (Vec *)call->output,
+        mask_bytes<Vec>(layer, call->batch) ? (uint8_t *)call->saved + norm_mask_offset(channels)
+                                            : nullptr,
     };
-    const struct sweep sweep = sweep_of<Pack>(layer, call);
-    const int64_t bytes = call_bytes(layer, call) + mask_bytes<Pack>(layer, call->batch) +
+    const struct sweep sweep = sweep_of<Vec>(layer, call);
+    const int64_t bytes = call_bytes(layer, call) + mask_bytes<Vec>(layer, call->batch) +
                           vector_bytes(layer) + norm_bytes(tensors.residual_norm);
     const auto forward_kernel =
-        averages(layer) ? batch_norm_forward<Pack, true> : batch_norm_forward<Pack, false>;
+        averages(layer) ? batch_norm_forward<Vec, true> : batch_norm_forward<Vec, false>;
     return LAUNCH_SWEEP(forward_kernel, layer->device, bytes, sweep, vectors, statistics, tensors);
 }
 
@@ -165,20 +165,20 @@ static int64_t gradient_bytes(const struct layer *layer, const struct layer_call
 
 /* Leaves the gate's sums at the start of the workspace. Behind a pool, only its maxima have a
  * gradient, so the sums are over its output. */
-template <typename Pack>
+template <typename Vec>
 static rondo_status take_sums(const struct layer *layer, const struct layer_call *call)
 {
     const struct layer *pool = call->pooled.pool;
     const struct sweep sweep =
-        pool ? sweep_over<Pack>(layer, pool->output, call->batch) : sweep_of<Pack>(layer, call);
+        pool ? sweep_over<Vec>(layer, pool->output, call->batch) : sweep_of<Vec>(layer, call);
     struct norm_link link = own_link(layer, call);
     link.x = pool ? call->pooled.saved : link.x;
     link.sums = (float *)call->workspace;
     const auto sums_kernel =
-        averages(layer) ? batch_norm_sum_bands<Pack, true> : batch_norm_sum_bands<Pack, false>;
+        averages(layer) ? batch_norm_sum_bands<Vec, true> : batch_norm_sum_bands<Vec, false>;
     TRY(LAUNCH_SWEEP(sums_kernel, layer->device,
-                     gradient_bytes(layer, call) + gate_bytes<Pack>(link, sweep.rows, sweep.bands),
-                     sweep, link, (const Pack *)call->output_gradient, partials_of(layer, call)));
+                     gradient_bytes(layer, call) + gate_bytes<Vec>(link, sweep.rows, sweep.bands),
+                     sweep, link, (const Vec *)call->output_gradient, partials_of(layer, call)));
     return merge_gate(layer->device, link, partials_of(layer, call), sweep.bands);
 }
 
@@ -203,44 +203,44 @@ static int64_t line_bytes(const struct line_source &line)
 }
 
 /* Without the output's gradient. */
-template <typename Pack>
-static int64_t backward_bytes(const backward_tensors<Pack> &tensors, const struct sweep &sweep)
+template <typename Vec>
+static int64_t backward_bytes(const backward_tensors<Vec> &tensors, const struct sweep &sweep)
 {
-    const int64_t each = sweep_bytes<Pack>(sweep);
-    return gate_bytes<Pack>(tensors.own, sweep.rows, 0) + line_bytes(tensors.line) +
+    const int64_t each = sweep_bytes<Vec>(sweep);
+    return gate_bytes<Vec>(tensors.own, sweep.rows, 0) + line_bytes(tensors.line) +
            (tensors.dx ? stored_bytes(each, tensors.accumulate_x) : 0) +
            (tensors.dresidual ? stored_bytes(each, tensors.accumulate_residual) : 0) +
-           gate_bytes<Pack>(tensors.residual_norm, sweep.rows, sweep.bands);
+           gate_bytes<Vec>(tensors.residual_norm, sweep.rows, sweep.bands);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status unpool(const struct layer *layer, const struct layer_call *call,
-                           const backward_tensors<Pack> &tensors)
+                           const backward_tensors<Vec> &tensors)
 {
     const struct layer *pool = call->pooled.pool;
-    const struct sweep sweep = sweep_of<Pack>(layer, call);
+    const struct sweep sweep = sweep_of<Vec>(layer, call);
     const int64_t bytes = backward_bytes(tensors, sweep) + gradient_bytes(layer, call) +
-                          winning_taps_bytes<Pack>(pool, call->batch);
-    return LAUNCH_SWEEP(batch_norm_unpool<Pack>, layer->device, bytes, sweep, tensors,
-                        max_gradient<Pack>(pool, call->pooled.saved, tensors.dy));
+                          winning_taps_bytes<Vec>(pool, call->batch);
+    return LAUNCH_SWEEP(batch_norm_unpool<Vec>, layer->device, bytes, sweep, tensors,
+                        max_gradient<Vec>(pool, call->pooled.saved, tensors.dy));
 }
 
-template <typename Pack, bool GATES> static auto kernel_for(const struct layer *layer)
+template <typename Vec, bool GATES> static auto kernel_for(const struct layer *layer)
 {
-    return averages(layer) ? batch_norm_backward<Pack, GATES, true>
-                           : batch_norm_backward<Pack, GATES, false>;
+    return averages(layer) ? batch_norm_backward<Vec, GATES, true>
+                           : batch_norm_backward<Vec, GATES, false>;
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status write_gradients(const struct layer *layer, const struct layer_call *call,
                                     const struct line_source &line)
 {
-    backward_tensors<Pack> tensors = {
+    backward_tensors<Vec> tensors = {
         own_link(layer, call),
-        (const Pack *)call->output_gradient,
+        (const Vec *)call->output_gradient,
         line,
-        (Pack *)call->input_gradients[0],
-        (Pack *)call->input_gradients[1],
+        (Vec *)call->input_gradients[0],
+        (Vec *)call->input_gradients[1],
         call->accumulate[0],
         call->accumulate[1],
         norm_link_of(layer, call, 1, layer->taken[1].gate),
@@ -251,32 +251,32 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
     /* In place, and with no mask left to apply, the residual's gradient is already there. */
     if (tensors.dresidual == tensors.dy && !tensors.own.relu)
         tensors.dresidual = nullptr;
-    const struct sweep sweep = sweep_of<Pack>(layer, call);
+    const struct sweep sweep = sweep_of<Vec>(layer, call);
     const int64_t bytes = gradient_bytes(layer, call) + backward_bytes(tensors, sweep);
     const bool gates = layer->taken[1].gate;
     const auto backward_kernel =
-        gates ? kernel_for<Pack, true>(layer) : kernel_for<Pack, false>(layer);
+        gates ? kernel_for<Vec, true>(layer) : kernel_for<Vec, false>(layer);
     tensors.residual_norm.gated = false; /* it counts the whole gradient afresh */
     TRY(LAUNCH_SWEEP(backward_kernel, layer->device, bytes, sweep, tensors));
     return gates ? merge_gate(layer->device, tensors.residual_norm, tensors.partials, sweep.bands)
                  : RONDO_OK;
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
     const bool joins = call->shares && !call->shares->measuring;
     if (joins)
         TRY(join_shares(layer, call, false));
     else if (!call->gradient_sums)
-        TRY(take_sums<Pack>(layer, call));
+        TRY(take_sums<Vec>(layer, call));
     const struct line_source line = line_of(layer, call, joins);
     if (!call->shares || joins)
-        return write_gradients<Pack>(layer, call, line);
+        return write_gradients<Vec>(layer, call, line);
     return LAUNCH_ITEMS(batch_norm_measure_share, layer->device,
                         line_bytes(line) + float_bytes(2 * layer->output.c), layer->output.c, line,
                         batch_norm_own_row(layer, call));
 }
 
 extern "C" const struct layer_kernels batch_norm_cuda =
-    make_kernels(prepare, PASS_FOR_PACK(forward), PASS_FOR_PACK(backward));
+    make_kernels(prepare, PASS_FOR_VEC(forward), PASS_FOR_VEC(backward));

@@ -59,7 +59,7 @@ static __global__ void batch_norm_record(int64_t channels, struct norm_vectors v
         record_channel(statistics, vectors, (int)channels, (int)thread_item());
 }
 
-/* Of a thread's pack, in a tensor with one row for each band. */
+/* Of a thread's vector, in a tensor with one row for each band. */
 static DEVICE int64_t band_offset(const struct sweep &sweep, const struct share &share)
 {
     return (int64_t)share.band * sweep.columns + share.column;
@@ -73,23 +73,23 @@ template <int N> static DEVICE floats<N> over_band(const struct sweep &sweep, fl
     return x;
 }
 
-template <typename Pack> struct forward_tensors {
-    const Pack *x, *residual;
+template <typename Vec> struct forward_tensors {
+    const Vec *x, *residual;
     struct norm_link residual_norm;
     bool with_relu;
-    Pack *y;
+    Vec *y;
     uint8_t *mask; /* or NULL */
 };
 
 /* With AVERAGES, each band is one sample, and y gets only its mean. */
-template <typename Pack, bool AVERAGES>
+template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_forward(struct sweep sweep, struct norm_vectors vectors,
-                       struct statistics statistics, const forward_tensors<Pack> tensors)
+                       struct statistics statistics, const forward_tensors<Vec> tensors)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     struct row {
-        Pack x, residual;
+        Vec x, residual;
     };
     const struct share share = my_share(sweep);
     const struct norm_link &link = tensors.residual_norm;
@@ -99,7 +99,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     for_each_row(
         sweep, share,
         [&](int64_t at) {
-            return row{tensors.x[at], tensors.residual ? tensors.residual[at] : Pack{}};
+            return row{tensors.x[at], tensors.residual ? tensors.residual[at] : Vec{}};
         },
         [&](int64_t at, const row &loaded) {
             floats<N> value = normalized(constants, widen(loaded.x));
@@ -110,14 +110,14 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
             if constexpr (AVERAGES)
                 sum = sum + y;
             else
-                tensors.y[at] = narrow<Pack>(y);
+                tensors.y[at] = narrow<Vec>(y);
             if (tensors.mask)
                 tensors.mask[at] = relu_mask(value);
         });
     if constexpr (AVERAGES) {
         sum_over_band<BLOCK_THREADS>(sum);
         if (share.leads)
-            tensors.y[band_offset(sweep, share)] = narrow<Pack>(over_band(sweep, sum));
+            tensors.y[band_offset(sweep, share)] = narrow<Vec>(over_band(sweep, sum));
     }
     if (!statistics.saved || share.band > 0 || !share.active)
         return;
@@ -129,44 +129,44 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 constexpr int BACKWARD_UNROLL = 2;
 
 /* One thread's view of y's gradient, which with AVERAGES is the same all down its band. */
-template <typename Pack, bool AVERAGES> struct y_gradient {
+template <typename Vec, bool AVERAGES> struct y_gradient {
     const struct sweep &sweep;
-    const Pack *dy;
-    const Pack of_mean;
+    const Vec *dy;
+    const Vec of_mean;
 
-    DEVICE y_gradient(const struct sweep &over, const struct share &share, const Pack *output)
-        : sweep(over), dy(output), of_mean(AVERAGES ? output[band_offset(over, share)] : Pack{})
+    DEVICE y_gradient(const struct sweep &over, const struct share &share, const Vec *output)
+        : sweep(over), dy(output), of_mean(AVERAGES ? output[band_offset(over, share)] : Vec{})
     {
     }
 
-    DEVICE Pack load(int64_t at) const
+    DEVICE Vec load(int64_t at) const
     {
         return AVERAGES ? of_mean : dy[at];
     }
 
-    DEVICE floats<Pack::N> value(Pack loaded) const
+    DEVICE floats<Vec::N> value(Vec loaded) const
     {
         return AVERAGES ? over_band(sweep, widen(loaded)) : widen(loaded);
     }
 };
 
 /* The gate's sums, where no reader took that job. It leaves the gradient as it is. */
-template <typename Pack, bool AVERAGES>
+template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_sum_bands(struct sweep sweep, struct norm_link link, const Pack *output_gradient,
+    batch_norm_sum_bands(struct sweep sweep, struct norm_link link, const Vec *output_gradient,
                          float *partials)
 {
     struct row {
-        Pack dy;
-        gate_inputs<Pack> inputs;
+        Vec dy;
+        gate_inputs<Vec> inputs;
     };
     const struct share share = my_share(sweep);
-    const y_gradient<Pack, AVERAGES> dy(sweep, share, output_gradient);
-    gate<Pack> own(link, share.column);
+    const y_gradient<Vec, AVERAGES> dy(sweep, share, output_gradient);
+    gate<Vec> own(link, share.column);
     for_each_row<BACKWARD_UNROLL>(
         sweep, share,
         [&](int64_t at) {
-            return row{dy.load(at), load_gate<Pack>(link, at)};
+            return row{dy.load(at), load_gate<Vec>(link, at)};
         },
         [&](int64_t, const row &loaded) {
             own.count(own.masked(dy.value(loaded.dy), loaded.inputs), loaded.inputs.x);
@@ -220,7 +220,7 @@ struct line_source {
         weight_sums[c] += sums[channels + c] * inverse_std(variance[c]);
     }
 
-    /* The same, by the first band of a sweep over packs of N channels. */
+    /* The same, by the first band of a sweep over vectors of N channels. */
     template <int N> DEVICE void add_parameter_gradients(const struct share &share) const
     {
         if (!sums || share.band > 0 || !share.active)
@@ -243,36 +243,36 @@ static __global__ void batch_norm_measure_share(int64_t channels, struct line_so
     source.add_parameter_gradients((int)c);
 }
 
-template <typename Pack> struct backward_tensors {
+template <typename Vec> struct backward_tensors {
     struct norm_link own; /* without its ReLU, if a reader has gated dy */
-    const Pack *dy;
+    const Vec *dy;
     struct line_source line;
-    Pack *dx, *dresidual; /* either may be NULL */
+    Vec *dx, *dresidual; /* either may be NULL */
     bool accumulate_x, accumulate_residual;
     /* A norm with no ReLU before the residual, whose gate is then only its sums. */
     struct norm_link residual_norm;
     float *partials;
 };
 
-template <typename Pack, bool GATES, bool AVERAGES>
+template <typename Vec, bool GATES, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_backward(struct sweep sweep, const backward_tensors<Pack> tensors)
+    batch_norm_backward(struct sweep sweep, const backward_tensors<Vec> tensors)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     struct row {
-        Pack dy, residual_x;
-        gate_inputs<Pack> inputs;
+        Vec dy, residual_x;
+        gate_inputs<Vec> inputs;
     };
     const struct share share = my_share(sweep);
-    const gate<Pack> own(tensors.own, share.column);
-    const y_gradient<Pack, AVERAGES> dy(sweep, share, tensors.dy);
-    gate<Pack> residual(tensors.residual_norm, share.column);
+    const gate<Vec> own(tensors.own, share.column);
+    const y_gradient<Vec, AVERAGES> dy(sweep, share, tensors.dy);
+    gate<Vec> residual(tensors.residual_norm, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for_each_row<BACKWARD_UNROLL>(
         sweep, share,
         [&](int64_t at) {
-            return row{dy.load(at), GATES ? ((const Pack *)residual.link.x)[at] : Pack{},
-                       load_gate<Pack>(own.link, at)};
+            return row{dy.load(at), GATES ? ((const Vec *)residual.link.x)[at] : Vec{},
+                       load_gate<Vec>(own.link, at)};
         },
         [&](int64_t at, const row &loaded) {
             floats<N> gradient = own.masked(dy.value(loaded.dy), loaded.inputs);
@@ -292,18 +292,18 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 }
 
 /* Backward through a max pool and the norm before it, which has no residual. */
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
-    batch_norm_unpool(struct sweep sweep, const backward_tensors<Pack> tensors,
-                      const max_gradient<Pack> unpooled)
+    batch_norm_unpool(struct sweep sweep, const backward_tensors<Vec> tensors,
+                      const max_gradient<Vec> unpooled)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     const struct share share = my_share(sweep);
-    const gate<Pack> own(tensors.own, share.column);
+    const gate<Vec> own(tensors.own, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for (int pixel = share.first; tensors.dx && pixel < share.end; pixel += share.step) {
         const int64_t at = (int64_t)pixel * sweep.columns + share.column;
-        const gate_inputs<Pack> inputs = load_gate<Pack>(own.link, at);
+        const gate_inputs<Vec> inputs = load_gate<Vec>(own.link, at);
         const floats<N> gradient = own.masked(unpooled(pixel, sweep.columns, share.column), inputs);
         store_gradient(tensors.dx + at,
                        line.input_gradient(own.constants, gradient, widen(inputs.x)),

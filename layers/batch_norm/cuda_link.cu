@@ -7,7 +7,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
     const auto constants = load_norm<bf16x8::N>(link, share.column);
     for_each_row(
         sweep, share, [&](int64_t at) { return x[at]; },
-        [&](int64_t at, bf16x8 pack) { y[at] = apply_norm(link, constants, pack); });
+        [&](int64_t at, bf16x8 vec) { y[at] = apply_norm(link, constants, vec); });
 }
 
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)

@@ -1,4 +1,4 @@
-/* Batch norm's arithmetic on one pack, for its own kernels and for those that do its jobs. */
+/* Batch norm's arithmetic on one vector, for its own kernels and for those that do its jobs. */
 #ifndef LAYERS_BATCH_NORM_CUDA_LINK_CUH
 #define LAYERS_BATCH_NORM_CUDA_LINK_CUH
 
@@ -37,12 +37,12 @@ template <int N> static DEVICE floats<N> normalized(const channel_norm<N> &const
 }
 
 /* What the norm would have stored for x, to the bit. */
-template <typename Pack>
-static DEVICE Pack apply_norm(const struct norm_link &link, const channel_norm<Pack::N> &constants,
-                              Pack x)
+template <typename Vec>
+static DEVICE Vec apply_norm(const struct norm_link &link, const channel_norm<Vec::N> &constants,
+                             Vec x)
 {
-    const floats<Pack::N> y = normalized(constants, widen(x));
-    return narrow<Pack>(link.relu ? relu(y) : y);
+    const floats<Vec::N> y = normalized(constants, widen(x));
+    return narrow<Vec>(link.relu ? relu(y) : y);
 }
 
 template <int N> static DEVICE uint8_t relu_mask(const floats<N> &y)
@@ -54,21 +54,21 @@ template <int N> static DEVICE uint8_t relu_mask(const floats<N> &y)
     return (uint8_t)mask;
 }
 
-/* What a gate reads for one pack of the gradient. */
-template <typename Pack> struct gate_inputs {
-    Pack x;
+/* What a gate reads for one vector of the gradient. */
+template <typename Vec> struct gate_inputs {
+    Vec x;
     uint32_t mask;
 };
 
-template <typename Pack>
-static DEVICE gate_inputs<Pack> load_gate(const struct norm_link &link, int64_t at)
+template <typename Vec>
+static DEVICE gate_inputs<Vec> load_gate(const struct norm_link &link, int64_t at)
 {
-    return {((const Pack *)link.x)[at], link.mask ? link.mask[at] : 0U};
+    return {((const Vec *)link.x)[at], link.mask ? link.mask[at] : 0U};
 }
 
 /* One thread's part of a gate: a column's constants, and its sums of g and of g (x - mean). */
-template <typename Pack> struct gate {
-    static constexpr int N = Pack::N;
+template <typename Vec> struct gate {
+    static constexpr int N = Vec::N;
     const struct norm_link &link;
     const channel_norm<N> constants;
     floats<2 *N> sums = {};
@@ -78,7 +78,7 @@ template <typename Pack> struct gate {
     {
     }
 
-    DEVICE floats<N> masked(floats<N> gradient, const gate_inputs<Pack> &inputs) const
+    DEVICE floats<N> masked(floats<N> gradient, const gate_inputs<Vec> &inputs) const
     {
         if (link.mask) {
 #pragma unroll
@@ -90,7 +90,7 @@ template <typename Pack> struct gate {
         return gradient;
     }
 
-    DEVICE void count(const floats<N> &gradient, Pack x)
+    DEVICE void count(const floats<N> &gradient, Vec x)
     {
         const floats<N> values = widen(x);
 #pragma unroll
@@ -100,12 +100,12 @@ template <typename Pack> struct gate {
         }
     }
 
-    /* Gives the pack to store when `own` is added to the `earlier` gradient. The sums are of that
-     * pack as it was rounded, less what an earlier gate has counted. */
-    DEVICE Pack pass(const floats<N> &own, Pack earlier, const gate_inputs<Pack> &inputs)
+    /* Gives the vector to store when `own` is added to the `earlier` gradient. The sums are of that
+     * vector as it was rounded, less what an earlier gate has counted. */
+    DEVICE Vec pass(const floats<N> &own, Vec earlier, const gate_inputs<Vec> &inputs)
     {
-        const Pack stored = narrow<Pack>(masked(own + widen(earlier), inputs));
-        count(widen(stored) - widen(link.gated ? earlier : Pack{}), inputs.x);
+        const Vec stored = narrow<Vec>(masked(own + widen(earlier), inputs));
+        count(widen(stored) - widen(link.gated ? earlier : Vec{}), inputs.x);
         return stored;
     }
 
@@ -133,13 +133,13 @@ static inline int64_t norm_bytes(const struct norm_link &link)
 }
 
 /* What a gate, if there is one, reads for so many pixels and writes for so many bands. */
-template <typename Pack>
+template <typename Vec>
 static inline int64_t gate_bytes(const struct norm_link &link, int64_t pixels, int64_t bands)
 {
     if (!link.saved)
         return 0;
-    const int64_t pack_bytes = sizeof(Pack) + (link.mask ? 1 : 0);
-    return norm_bytes(link) + pixels * link.channels / Pack::N * pack_bytes +
+    const int64_t vec_bytes = sizeof(Vec) + (link.mask ? 1 : 0);
+    return norm_bytes(link) + pixels * link.channels / Vec::N * vec_bytes +
            float_bytes(2 * bands * link.channels);
 }
 

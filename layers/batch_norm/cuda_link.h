@@ -7,7 +7,7 @@
 #include "util/numeric.h"
 
 /* `saved` begins with fp32 [SAVED_ROWS][channels]. Where a ReLU follows an add, a byte for each
- * pack of the output comes next, whose bit i says that the ReLU let channel i through. */
+ * vector of the output comes next, whose bit i says that the ReLU let channel i through. */
 enum { SAVED_MEAN, SAVED_SCALE, SAVED_BIAS, SAVED_VARIANCE, SAVED_ROWS };
 
 static inline int64_t norm_mask_offset(int64_t channels)
@@ -51,8 +51,8 @@ static inline struct norm_link norm_link_of(const struct layer *layer,
     return norm_link_make(layer->offered[input], layer->inputs[input].c, operands);
 }
 
-/* The jobs as passes of their own over bf16 in whole packs, to hold fused kernels to. Gating takes
- * cuda_reduce_workspace. */
+/* The jobs as passes of their own over bf16 in whole vectors, to hold fused kernels to. Gating
+ * takes cuda_reduce_workspace. */
 rondo_status norm_apply_alone(struct device *device, struct shape shape, struct norm_link link,
                               const void *x, void *y);
 rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,

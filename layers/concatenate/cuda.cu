@@ -1,37 +1,37 @@
 /* Concatenation on the GPU: one launch for each input. */
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 #include <numeric>
 
-/* Copies rows of `columns` packs between two matrices, each with its own row length. */
-template <typename Pack>
-static __global__ void copy_columns(int64_t packs, int64_t columns, const Pack *from,
-                                    int64_t from_row, Pack *to, int64_t to_row, bool accumulate)
+/* Copies rows of `columns` vectors between two matrices, each with its own row length. */
+template <typename Vec>
+static __global__ void copy_columns(int64_t vecs, int64_t columns, const Vec *from,
+                                    int64_t from_row, Vec *to, int64_t to_row, bool accumulate)
 {
     const int64_t at = thread_item(), row = at / columns, column = at % columns;
-    if (at < packs)
+    if (at < vecs)
         store_gradient(to + row * to_row + column, widen(from[row * from_row + column]),
                        accumulate);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status copy_inputs(const struct layer *layer, const struct layer_call *call,
                                 bool backward)
 {
-    const int64_t joined = layer->output.c / Pack::N;
+    const int64_t joined = layer->output.c / Vec::N;
     for (int i = 0; i < 2; i++) {
-        const int64_t columns = layer->inputs[i].c / Pack::N, first = i * (joined - columns);
-        const int64_t packs = call->batch * shape_sample_elements(layer->inputs[i]) / Pack::N;
+        const int64_t columns = layer->inputs[i].c / Vec::N, first = i * (joined - columns);
+        const int64_t vecs = call->batch * shape_sample_elements(layer->inputs[i]) / Vec::N;
         const int64_t bytes = batch_bytes(layer->inputs[i], call->batch);
         if (!backward)
-            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device, 2 * bytes, packs, columns,
-                             (const Pack *)call->inputs[i], columns, (Pack *)call->output + first,
+            TRY(LAUNCH_ITEMS(copy_columns<Vec>, layer->device, 2 * bytes, vecs, columns,
+                             (const Vec *)call->inputs[i], columns, (Vec *)call->output + first,
                              joined, false));
         else if (call->input_gradients[i])
-            TRY(LAUNCH_ITEMS(copy_columns<Pack>, layer->device,
-                             bytes + stored_bytes(bytes, call->accumulate[i]), packs, columns,
-                             (const Pack *)call->output_gradient + first, joined,
-                             (Pack *)call->input_gradients[i], columns, call->accumulate[i]));
+            TRY(LAUNCH_ITEMS(copy_columns<Vec>, layer->device,
+                             bytes + stored_bytes(bytes, call->accumulate[i]), vecs, columns,
+                             (const Vec *)call->output_gradient + first, joined,
+                             (Vec *)call->input_gradients[i], columns, call->accumulate[i]));
     }
     return RONDO_OK;
 }
@@ -39,9 +39,9 @@ static rondo_status copy_inputs(const struct layer *layer, const struct layer_ca
 template <bool BACKWARD>
 static rondo_status pass(const struct layer *layer, const struct layer_call *call)
 {
-    struct shape common = layer->output; /* a pack must divide both inputs */
+    struct shape common = layer->output; /* a vector must divide both inputs */
     common.c = std::gcd(layer->inputs[0].c, layer->inputs[1].c);
-    return FOR_PACK(common, copy_inputs)(layer, call, BACKWARD);
+    return FOR_VEC(common, copy_inputs)(layer, call, BACKWARD);
 }
 
 extern "C" const struct layer_kernels concatenate_cuda =

@@ -1,5 +1,5 @@
 /* The type conversion on the GPU. */
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 template <typename From, typename To>
 static __global__ void convert(int64_t count, const From *from, To *to, bool accumulate)

@@ -1,5 +1,5 @@
 /* Softmax cross-entropy on the GPU, one warp a sample. */
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 extern "C" {
 #include "layers/cross_entropy/cross_entropy.h"

@@ -7,7 +7,7 @@
 
 #include <type_traits>
 
-/* Four bits for each channel of a pack. */
+/* Four bits for each channel of a vector. */
 template <int N>
 using nibbles = std::conditional_t<N == 8, uint32_t, std::conditional_t<N == 4, uint16_t, uint8_t>>;
 
@@ -18,8 +18,8 @@ template <int N> static DEVICE uint32_t in_each_nibble(int value)
 
 /* The winning tap of each of the output's elements. The high halves of those bytes lie in a plane
  * of their own, which a window of up to 16 taps does without. */
-template <typename Pack> struct winning_taps {
-    static constexpr int N = Pack::N;
+template <typename Vec> struct winning_taps {
+    static constexpr int N = Vec::N;
     nibbles<N> *low, *high;
 
     DEVICE void store(int64_t at, const int (&taps)[N]) const
@@ -48,10 +48,10 @@ static inline int tap_planes(const struct layer *pool)
     return !pool->training ? 0 : window_taps((const rondo_window *)pool->config) > 16 ? 2 : 1;
 }
 
-template <typename Pack> static int64_t winning_taps_bytes(const struct layer *pool, int64_t batch)
+template <typename Vec> static int64_t winning_taps_bytes(const struct layer *pool, int64_t batch)
 {
-    const int64_t packs = batch * shape_sample_elements(pool->output) / Pack::N;
-    return tap_planes(pool) * packs * (int64_t)sizeof(nibbles<Pack::N>);
+    const int64_t vecs = batch * shape_sample_elements(pool->output) / Vec::N;
+    return tap_planes(pool) * vecs * (int64_t)sizeof(nibbles<Vec::N>);
 }
 
 /* With norm_unpools, `saved` has the winners' x before their taps. */
@@ -61,14 +61,14 @@ static inline int64_t winning_taps_offset(const struct layer *pool)
 }
 
 /* All NULL in inference. */
-template <typename Pack>
-static winning_taps<Pack> winning_taps_of(const struct layer *pool, const void *saved)
+template <typename Vec>
+static winning_taps<Vec> winning_taps_of(const struct layer *pool, const void *saved)
 {
     if (!pool->training)
         return {};
-    auto *const low = (nibbles<Pack::N> *)((char *)saved + winning_taps_offset(pool));
-    const int64_t packs = pool->output.n * shape_sample_elements(pool->output) / Pack::N;
-    return {low, tap_planes(pool) == 2 ? low + packs : nullptr};
+    auto *const low = (nibbles<Vec::N> *)((char *)saved + winning_taps_offset(pool));
+    const int64_t vecs = pool->output.n * shape_sample_elements(pool->output) / Vec::N;
+    return {low, tap_planes(pool) == 2 ? low + vecs : nullptr};
 }
 
 static inline struct cuda_window pool_window(const struct layer *pool)
@@ -77,27 +77,27 @@ static inline struct cuda_window pool_window(const struct layer *pool)
                        pool->output);
 }
 
-template <typename Pack> struct max_gradient {
+template <typename Vec> struct max_gradient {
     struct cuda_window window;
-    const Pack *dy;
-    winning_taps<Pack> winners;
+    const Vec *dy;
+    winning_taps<Vec> winners;
 
     max_gradient(const struct layer *pool, const void *saved, const void *output_gradient)
-        : window(pool_window(pool)), dy((const Pack *)output_gradient),
-          winners(winning_taps_of<Pack>(pool, saved))
+        : window(pool_window(pool)), dy((const Vec *)output_gradient),
+          winners(winning_taps_of<Vec>(pool, saved))
     {
     }
 
-    /* Of one pack of an input pixel. */
-    DEVICE floats<Pack::N> operator()(int pixel, int columns, int column) const
+    /* Of one vector of an input pixel. */
+    DEVICE floats<Vec::N> operator()(int pixel, int columns, int column) const
     {
-        floats<Pack::N> sum = {};
+        floats<Vec::N> sum = {};
         for_each_cover(window, pixel, [&](int64_t output, int tap) {
             const int64_t at = output * columns + column;
             const uint32_t losers = winners.compare(at, tap);
-            const floats<Pack::N> gradient = widen(dy[at]);
+            const floats<Vec::N> gradient = widen(dy[at]);
 #pragma unroll
-            for (int i = 0; i < Pack::N; i++)
+            for (int i = 0; i < Vec::N; i++)
                 sum[i] += losers >> 4 * i & 15 ? 0 : gradient[i];
         });
         return sum;

@@ -5,7 +5,7 @@
 #ifndef LAYERS_CUDA_BATCH_STATS_CUH
 #define LAYERS_CUDA_BATCH_STATS_CUH
 
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 /* `sums` holds N sums of deviations, then N sums of their squares. */
 template <int N>
@@ -19,7 +19,7 @@ static DEVICE void add_deviations(floats<2 * N> &sums, const floats<N> &x, const
     }
 }
 
-/* Stores the mean and the biased variance of pack `column` into a band's [2][channels]. */
+/* Stores the mean and the biased variance of vector `column` into a band's [2][channels]. */
 template <int N>
 static DEVICE void store_band_stats(float *stats, int channels, int column,
                                     const floats<2 * N> &sums, const floats<N> &pivot, int pixels)

@@ -5,16 +5,16 @@ extern "C" {
 #include "layers/cuda/reduce.h"
 }
 
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
-    sum_bands(struct sweep sweep, const Pack *x, float *partials)
+    sum_bands(struct sweep sweep, const Vec *x, float *partials)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     const struct share share = my_share(sweep);
     floats<N> sums = {};
     for_each_row(
         sweep, share, [&](int64_t at) { return x[at]; },
-        [&](int64_t, Pack pack) { sums = sums + widen(pack); });
+        [&](int64_t, Vec vec) { sums = sums + widen(vec); });
     sum_over_band<BLOCK_THREADS>(sums);
     if (!share.leads)
         return;
@@ -32,18 +32,18 @@ static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
         sums[share.column] = accumulate ? sums[share.column] + sum : sum;
 }
 
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
-    take_band_stats(struct sweep sweep, const Pack *x, float *partials)
+    take_band_stats(struct sweep sweep, const Vec *x, float *partials)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     const struct share share = my_share(sweep);
     const int top = share.band * sweep.band_rows, channels = sweep.columns * N;
     const floats<N> pivot = widen(x[(int64_t)top * sweep.columns + share.column]);
     floats<2 *N> sums = {};
     for_each_row(
         sweep, share, [&](int64_t at) { return x[at]; },
-        [&](int64_t, Pack pack) { add_deviations(sums, widen(pack), pivot); });
+        [&](int64_t, Vec vec) { add_deviations(sums, widen(vec), pivot); });
     sum_over_band<BLOCK_THREADS>(sums);
     if (share.leads)
         store_band_stats(partials + (int64_t)share.band * 2 * channels, channels, share.column,
@@ -71,14 +71,14 @@ static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
         store_band_stats(stats, sweep.columns, share.column, sums, pivot, pixels);
 }
 
-template <typename Pack> static int64_t most_bands(struct device *device, struct shape shape)
+template <typename Vec> static int64_t most_bands(struct device *device, struct shape shape)
 {
-    return sweep_most_bands(device, shape_pixels(shape, shape.n), shape.c / Pack::N);
+    return sweep_most_bands(device, shape_pixels(shape, shape.n), shape.c / Vec::N);
 }
 
 int64_t cuda_reduce_workspace(struct device *device, struct shape shape)
 {
-    const int64_t bands = FOR_PACK(shape, most_bands)(device, shape);
+    const int64_t bands = FOR_VEC(shape, most_bands)(device, shape);
     return round_up(bands * 2 * shape.c * (int64_t)sizeof(float), TENSOR_ALIGNMENT);
 }
 
@@ -100,38 +100,38 @@ rondo_status cuda_merge_stats(struct device *device, const float *partials, int6
                         (int)pixels, (int)band_pixels, stats);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status add_channel_sums(struct device *device, int64_t pixels, int64_t channels,
                                      const void *x, float *partials, float *sums)
 {
-    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
-    TRY(LAUNCH_SWEEP(sum_bands<Pack>, device,
-                     sweep_bytes<Pack>(sweep) + float_bytes(sweep.bands * channels), sweep,
-                     (const Pack *)x, partials));
+    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Vec::N);
+    TRY(LAUNCH_SWEEP(sum_bands<Vec>, device,
+                     sweep_bytes<Vec>(sweep) + float_bytes(sweep.bands * channels), sweep,
+                     (const Vec *)x, partials));
     return cuda_sum_rows(device, partials, sweep.bands, channels, sums, true);
 }
 
 rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, int64_t batch,
                                    const void *x, void *workspace, float *sums)
 {
-    return FOR_PACK(shape, add_channel_sums)(device, shape_pixels(shape, batch), shape.c, x,
-                                             (float *)workspace, sums);
+    return FOR_VEC(shape, add_channel_sums)(device, shape_pixels(shape, batch), shape.c, x,
+                                            (float *)workspace, sums);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status take_stats(struct device *device, int64_t pixels, int64_t channels,
                                const void *x, float *partials, float *stats)
 {
-    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Pack::N);
-    TRY(LAUNCH_SWEEP(take_band_stats<Pack>, device,
-                     sweep_bytes<Pack>(sweep) + float_bytes(2 * channels * sweep.bands), sweep,
-                     (const Pack *)x, partials));
+    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Vec::N);
+    TRY(LAUNCH_SWEEP(take_band_stats<Vec>, device,
+                     sweep_bytes<Vec>(sweep) + float_bytes(2 * channels * sweep.bands), sweep,
+                     (const Vec *)x, partials));
     return cuda_merge_stats(device, partials, pixels, sweep.band_rows, channels, stats);
 }
 
 rondo_status cuda_take_stats(struct device *device, struct shape shape, int64_t batch,
                              const void *x, void *workspace, float *stats)
 {
-    return FOR_PACK(shape, take_stats)(device, shape_pixels(shape, batch), shape.c, x,
-                                       (float *)workspace, stats);
+    return FOR_VEC(shape, take_stats)(device, shape_pixels(shape, batch), shape.c, x,
+                                      (float *)workspace, stats);
 }

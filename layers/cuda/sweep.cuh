@@ -1,4 +1,5 @@
-/* Sweeps: launches over a matrix of [rows][columns], which are usually [pixels][packs of channels].
+/* Sweeps: launches over a matrix of [rows][columns], which are usually [pixels][vectors of
+ * channels].
  *
  * A thread keeps one column, so it loads that column's constants once and sums it in registers. A
  * block is `lanes` neighbouring columns wide, which coalesces its accesses, and works down one
@@ -6,7 +7,7 @@
 #ifndef LAYERS_CUDA_SWEEP_CUH
 #define LAYERS_CUDA_SWEEP_CUH
 
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 extern "C" {
 #include "layers/cuda/limits.h"

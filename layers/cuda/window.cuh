@@ -157,11 +157,11 @@ static DEVICE struct position tap_distance(const struct cuda_window &window, int
     return {0, at.quotient * window.y.dilation.value, at.remainder * window.x.dilation.value};
 }
 
-/* Pack `column` of the input pixel at `distance` from an output pixel's corner, or zeros. */
-template <typename Pack>
-static DEVICE Pack load_under_tap(const struct cuda_window &window, int output_pixel,
-                                  struct position distance, const Pack *input, int columns,
-                                  int column)
+/* Vector `column` of the input pixel at `distance` from an output pixel's corner, or zeros. */
+template <typename Vec>
+static DEVICE Vec load_under_tap(const struct cuda_window &window, int output_pixel,
+                                 struct position distance, const Vec *input, int columns,
+                                 int column)
 {
     const struct position corner = window_corner(window, output_pixel);
     const int y = corner.y + distance.y, x = corner.x + distance.x;

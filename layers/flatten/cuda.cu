@@ -1,5 +1,5 @@
 /* Flatten on the GPU. */
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 /* Turns each sample's [columns][rows] into [rows][columns]. */
 template <typename Element>

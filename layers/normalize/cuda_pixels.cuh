@@ -2,7 +2,7 @@
 #ifndef LAYERS_NORMALIZE_CUDA_PIXELS_CUH
 #define LAYERS_NORMALIZE_CUDA_PIXELS_CUH
 
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 /* One channel's constants. For a reader that applies it, the layer's `saved` is an array of these.
  */

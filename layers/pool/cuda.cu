@@ -3,17 +3,17 @@
 #include "layers/batch_norm/cuda_link.cuh"
 #include "layers/cuda/argmax.cuh"
 
-template <typename Pack> struct max_outputs {
-    Pack *y, *winning_x; /* either may be NULL */
-    winning_taps<Pack> taps;
+template <typename Vec> struct max_outputs {
+    Vec *y, *winning_x; /* either may be NULL */
+    winning_taps<Vec> taps;
 };
 
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     max_pool_forward(struct sweep sweep, struct cuda_window window, struct norm_link link,
-                     const Pack *__restrict__ x, const max_outputs<Pack> outputs)
+                     const Vec *__restrict__ x, const max_outputs<Vec> outputs)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     const struct share share = my_share(sweep);
     const channel_norm<N> constants = load_norm_if_any<N>(link, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
@@ -21,13 +21,13 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         int best_taps[N] = {};
         bool first = true;
         for_each_tap(window, pixel, [&](int64_t source, int tap) {
-            const Pack pack = x[source * sweep.columns + share.column];
-            const floats<N> value = widen(link.saved ? apply_norm(link, constants, pack) : pack);
+            const Vec vec = x[source * sweep.columns + share.column];
+            const floats<N> value = widen(link.saved ? apply_norm(link, constants, vec) : vec);
 #pragma unroll
             for (int i = 0; i < N; i++) {
                 if (first || value[i] > best[i] || value[i] != value[i]) {
                     best[i] = value[i];
-                    best_x[i] = widen(pack)[i];
+                    best_x[i] = widen(vec)[i];
                     best_taps[i] = tap;
                 }
             }
@@ -35,22 +35,22 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         });
         const int64_t at = (int64_t)pixel * sweep.columns + share.column;
         if (outputs.y)
-            outputs.y[at] = narrow<Pack>(best);
+            outputs.y[at] = narrow<Vec>(best);
         if (outputs.winning_x)
-            outputs.winning_x[at] = narrow<Pack>(best_x);
+            outputs.winning_x[at] = narrow<Vec>(best_x);
         if (outputs.taps.low)
             outputs.taps.store(at, best_taps);
     }
 }
 
 /* A mean over a window. The two passes differ only in which pixels they gather. */
-template <typename Pack, bool BACKWARD> struct window_mean {
+template <typename Vec, bool BACKWARD> struct window_mean {
     struct cuda_window window;
-    const Pack *from;
+    const Vec *from;
 
-    DEVICE floats<Pack::N> operator()(int pixel, int columns, int column) const
+    DEVICE floats<Vec::N> operator()(int pixel, int columns, int column) const
     {
-        floats<Pack::N> sum = {};
+        floats<Vec::N> sum = {};
         const auto add = [&](int64_t source, int) {
             sum = sum + widen(from[source * columns + column]);
         };
@@ -60,36 +60,35 @@ template <typename Pack, bool BACKWARD> struct window_mean {
             for_each_tap(window, pixel, add);
         const float each = 1 / (float)(window.y.kernel.value * window.x.kernel.value);
 #pragma unroll
-        for (int i = 0; i < Pack::N; i++)
+        for (int i = 0; i < Vec::N; i++)
             sum[i] *= each;
         return sum;
     }
 };
 
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    avg_pool_forward(struct sweep sweep, const window_mean<Pack, false> mean, Pack *y)
+    avg_pool_forward(struct sweep sweep, const window_mean<Vec, false> mean, Vec *y)
 {
     const struct share share = my_share(sweep);
     for (int pixel = share.first; pixel < share.end; pixel += share.step)
         y[(int64_t)pixel * sweep.columns + share.column] =
-            narrow<Pack>(mean(pixel, sweep.columns, share.column));
+            narrow<Vec>(mean(pixel, sweep.columns, share.column));
 }
 
-template <typename Pack, typename Gradient>
+template <typename Vec, typename Gradient>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    pool_backward(struct sweep sweep, const Gradient gradient, Pack *dx, bool accumulate,
+    pool_backward(struct sweep sweep, const Gradient gradient, Vec *dx, bool accumulate,
                   struct norm_link link, float *partials)
 {
     const struct share share = my_share(sweep);
-    gate<Pack> mine(link, share.column);
+    gate<Vec> mine(link, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
         const int64_t own = (int64_t)pixel * sweep.columns + share.column;
-        const Pack earlier = accumulate ? dx[own] : Pack{};
-        const gate_inputs<Pack> inputs =
-            link.saved ? load_gate<Pack>(link, own) : gate_inputs<Pack>{};
-        const floats<Pack::N> sum = gradient(pixel, sweep.columns, share.column);
-        dx[own] = link.saved ? mine.pass(sum, earlier, inputs) : narrow<Pack>(sum + widen(earlier));
+        const Vec earlier = accumulate ? dx[own] : Vec{};
+        const gate_inputs<Vec> inputs = link.saved ? load_gate<Vec>(link, own) : gate_inputs<Vec>{};
+        const floats<Vec::N> sum = gradient(pixel, sweep.columns, share.column);
+        dx[own] = link.saved ? mine.pass(sum, earlier, inputs) : narrow<Vec>(sum + widen(earlier));
     }
     if (link.saved)
         mine.finish_band(partials, share);
@@ -108,74 +107,73 @@ static rondo_status prepare_max(struct layer *layer)
 {
     layer->taken[0].apply = layer->offered[0].jobs.apply;
     layer->saved_bytes = winning_taps_offset(layer) +
-                         FOR_PACK(layer->output, winning_taps_bytes)(layer, layer->output.n);
+                         FOR_VEC(layer->output, winning_taps_bytes)(layer, layer->output.n);
     return prepare(layer);
 }
 
-template <typename Pack>
+template <typename Vec>
 static struct sweep output_sweep(const struct layer *layer, const struct layer_call *call)
 {
     return sweep_in_bands(layer->device, shape_pixels(layer->output, call->batch),
-                          layer->output.c / Pack::N, 1);
+                          layer->output.c / Vec::N, 1);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status max_forward(const struct layer *layer, const struct layer_call *call)
 {
-    const struct sweep sweep = output_sweep<Pack>(layer, call);
+    const struct sweep sweep = output_sweep<Vec>(layer, call);
     const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].apply);
-    const max_outputs<Pack> outputs = {(Pack *)call->output,
-                                       (Pack *)(layer->norm_unpools ? call->saved : nullptr),
-                                       winning_taps_of<Pack>(layer, call->saved)};
+    const max_outputs<Vec> outputs = {(Vec *)call->output,
+                                      (Vec *)(layer->norm_unpools ? call->saved : nullptr),
+                                      winning_taps_of<Vec>(layer, call->saved)};
     const int64_t bytes = call_bytes(layer, call) + norm_bytes(link) +
-                          (outputs.winning_x ? sweep_bytes<Pack>(sweep) : 0) +
-                          winning_taps_bytes<Pack>(layer, call->batch);
-    return LAUNCH_SWEEP(max_pool_forward<Pack>, layer->device, bytes, sweep, pool_window(layer),
-                        link, (const Pack *)call->inputs[0], outputs);
+                          (outputs.winning_x ? sweep_bytes<Vec>(sweep) : 0) +
+                          winning_taps_bytes<Vec>(layer, call->batch);
+    return LAUNCH_SWEEP(max_pool_forward<Vec>, layer->device, bytes, sweep, pool_window(layer),
+                        link, (const Vec *)call->inputs[0], outputs);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
 {
-    const struct sweep sweep = output_sweep<Pack>(layer, call);
-    const window_mean<Pack, false> mean = {pool_window(layer), (const Pack *)call->inputs[0]};
-    return LAUNCH_SWEEP(avg_pool_forward<Pack>, layer->device, call_bytes(layer, call), sweep, mean,
-                        (Pack *)call->output);
+    const struct sweep sweep = output_sweep<Vec>(layer, call);
+    const window_mean<Vec, false> mean = {pool_window(layer), (const Vec *)call->inputs[0]};
+    return LAUNCH_SWEEP(avg_pool_forward<Vec>, layer->device, call_bytes(layer, call), sweep, mean,
+                        (Vec *)call->output);
 }
 
 /* `gradient` reads the output's gradient, and `saved_bytes` more. */
-template <typename Pack, typename Gradient>
+template <typename Vec, typename Gradient>
 static rondo_status backward(const struct layer *layer, const struct layer_call *call,
                              const Gradient &gradient, int64_t saved_bytes)
 {
     const struct shape x = layer->inputs[0];
     const struct sweep sweep =
-        sweep_in_bands(layer->device, shape_pixels(x, call->batch), x.c / Pack::N);
+        sweep_in_bands(layer->device, shape_pixels(x, call->batch), x.c / Vec::N);
     const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].gate);
     float *partials = (float *)call->workspace;
     const int64_t bytes =
-        call_bytes(layer, call) + saved_bytes + gate_bytes<Pack>(link, sweep.rows, sweep.bands);
-    TRY(LAUNCH_SWEEP((pool_backward<Pack, Gradient>), layer->device, bytes, sweep, gradient,
-                     (Pack *)call->input_gradients[0], call->accumulate[0], link, partials));
+        call_bytes(layer, call) + saved_bytes + gate_bytes<Vec>(link, sweep.rows, sweep.bands);
+    TRY(LAUNCH_SWEEP((pool_backward<Vec, Gradient>), layer->device, bytes, sweep, gradient,
+                     (Vec *)call->input_gradients[0], call->accumulate[0], link, partials));
     return link.saved ? merge_gate(layer->device, link, partials, sweep.bands) : RONDO_OK;
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status max_backward(const struct layer *layer, const struct layer_call *call)
 {
-    return backward<Pack>(layer, call,
-                          max_gradient<Pack>(layer, call->saved, call->output_gradient),
-                          winning_taps_bytes<Pack>(layer, call->batch));
+    return backward<Vec>(layer, call, max_gradient<Vec>(layer, call->saved, call->output_gradient),
+                         winning_taps_bytes<Vec>(layer, call->batch));
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status avg_backward(const struct layer *layer, const struct layer_call *call)
 {
-    const window_mean<Pack, true> mean = {pool_window(layer), (const Pack *)call->output_gradient};
-    return backward<Pack>(layer, call, mean, 0);
+    const window_mean<Vec, true> mean = {pool_window(layer), (const Vec *)call->output_gradient};
+    return backward<Vec>(layer, call, mean, 0);
 }
 
 extern "C" const struct layer_kernels max_pool_cuda =
-    make_kernels(prepare_max, PASS_FOR_PACK(max_forward), PASS_FOR_PACK(max_backward));
+    make_kernels(prepare_max, PASS_FOR_VEC(max_forward), PASS_FOR_VEC(max_backward));
 extern "C" const struct layer_kernels avg_pool_cuda =
-    make_kernels(prepare, PASS_FOR_PACK(avg_forward), PASS_FOR_PACK(avg_backward));
+    make_kernels(prepare, PASS_FOR_VEC(avg_forward), PASS_FOR_VEC(avg_backward));

@@ -1,5 +1,6 @@
 /* The algorithm for depthwise layers, where each channel has a filter of its own. They do too
- * little arithmetic for a matrix product to pay, so a thread sums one pack of channels directly. */
+ * little arithmetic for a matrix product to pay, so a thread sums one vector of channels
+ * directly. */
 #include "layers/conv/cuda/epilogue.cuh"
 #include "layers/cuda/window.cuh"
 
@@ -7,7 +8,7 @@ extern "C" {
 #include "layers/cuda/reduce.h"
 }
 
-/* From [channels][taps] to [taps][channels], so that a tap's weights load as packs. */
+/* From [channels][taps] to [taps][channels], so that a tap's weights load as vectors. */
 template <typename Element>
 static __global__ void transpose_filters(int64_t count, struct divisor channels, int taps,
                                          const Element *from, Element *to)
@@ -27,15 +28,15 @@ static DEVICE void add_products(floats<N> &sums, const floats<N> &a, const float
 }
 
 /* Forward and dgrad differ only in which pixels they gather. */
-template <typename Pack, bool BACKWARD>
+template <typename Vec, bool BACKWARD>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    depthwise_gather(struct sweep sweep, struct cuda_window window, const Pack *__restrict__ from,
-                     const Pack *__restrict__ weights, epilogue<Pack> steps, Pack *to)
+    depthwise_gather(struct sweep sweep, struct cuda_window window, const Vec *__restrict__ from,
+                     const Vec *__restrict__ weights, epilogue<Vec> steps, Vec *to)
 {
     const struct share share = my_share(sweep);
-    const auto affine = load_affine<Pack::N>(steps.affine, sweep.columns, share.column);
+    const auto affine = load_affine<Vec::N>(steps.affine, sweep.columns, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
-        floats<Pack::N> sums = {};
+        floats<Vec::N> sums = {};
         const auto add = [&](int64_t source, int tap) {
             add_products(sums, widen(from[source * sweep.columns + share.column]),
                          widen(weights[tap * sweep.columns + share.column]));
@@ -45,33 +46,33 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         else
             for_each_tap(window, pixel, add);
         const int64_t at = (int64_t)pixel * sweep.columns + share.column;
-        to[at] = apply_epilogue(steps, affine, sums, steps.addend ? steps.addend[at] : Pack{});
+        to[at] = apply_epilogue(steps, affine, sums, steps.addend ? steps.addend[at] : Vec{});
     }
 }
 
-/* The sweep is over [output pixels][taps x packs], and leaves partials[bands][channels][taps]. */
-template <typename Pack>
+/* The sweep is over [output pixels][taps x vectors], and leaves partials[bands][channels][taps]. */
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    depthwise_wgrad(struct sweep sweep, struct cuda_window window, struct divisor packs,
-                    const Pack *__restrict__ x, const Pack *__restrict__ dy, float *partials)
+    depthwise_wgrad(struct sweep sweep, struct cuda_window window, struct divisor vecs,
+                    const Vec *__restrict__ x, const Vec *__restrict__ dy, float *partials)
 {
-    constexpr int N = Pack::N;
+    constexpr int N = Vec::N;
     const struct share share = my_share(sweep);
-    const struct division column = divide(share.column, packs);
-    const int tap = column.quotient, pack = column.remainder;
+    const struct division column = divide(share.column, vecs);
+    const int tap = column.quotient, vec = column.remainder;
     const struct position distance = tap_distance(window, tap);
     floats<N> sums = {};
 #pragma unroll 2
     for (int pixel = share.first; pixel < share.end; pixel += share.step)
-        add_products(sums, widen(dy[(int64_t)pixel * packs.value + pack]),
-                     widen(load_under_tap(window, pixel, distance, x, packs.value, pack)));
+        add_products(sums, widen(dy[(int64_t)pixel * vecs.value + vec]),
+                     widen(load_under_tap(window, pixel, distance, x, vecs.value, vec)));
     sum_over_band<BLOCK_THREADS>(sums);
     if (!share.leads)
         return;
     const int taps = window.y.kernel.value * window.x.kernel.value;
 #pragma unroll
     for (int i = 0; i < N; i++)
-        partials[(((int64_t)share.band * packs.value + pack) * N + i) * taps + tap] = sums[i];
+        partials[(((int64_t)share.band * vecs.value + vec) * N + i) * taps + tap] = sums[i];
 }
 
 static bool applies(const struct conv_problem *problem, enum conv_pass pass)
@@ -98,33 +99,33 @@ static rondo_status transpose(const struct conv_problem *problem,
                         (const Element *)operands->w, (Element *)operands->workspace);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status gather(const struct conv_problem *problem, const struct conv_operands *operands,
                            bool backward)
 {
     TRY(FOR_ELEMENT(problem->x.type, transpose)(problem, operands));
     const struct shape result = backward ? problem->x : problem->y;
     const struct sweep sweep = sweep_in_bands(
-        problem->device, shape_pixels(result, operands->batch), result.c / Pack::N, 1);
-    const Pack *weights = (const Pack *)operands->workspace;
+        problem->device, shape_pixels(result, operands->batch), result.c / Vec::N, 1);
+    const Vec *weights = (const Vec *)operands->workspace;
     if (backward)
-        return LAUNCH_SWEEP((depthwise_gather<Pack, true>), problem->device,
+        return LAUNCH_SWEEP((depthwise_gather<Vec, true>), problem->device,
                             conv_weight_bytes(problem) + batch_bytes(problem->y, operands->batch) +
-                                stored_bytes(sweep_bytes<Pack>(sweep), operands->addend),
-                            sweep, window_of(problem), (const Pack *)operands->dy, weights,
-                            (epilogue<Pack>{nullptr, (const Pack *)operands->addend, false}),
-                            (Pack *)operands->result);
-    return LAUNCH_SWEEP((depthwise_gather<Pack, false>), problem->device,
+                                stored_bytes(sweep_bytes<Vec>(sweep), operands->addend),
+                            sweep, window_of(problem), (const Vec *)operands->dy, weights,
+                            (epilogue<Vec>{nullptr, (const Vec *)operands->addend, false}),
+                            (Vec *)operands->result);
+    return LAUNCH_SWEEP((depthwise_gather<Vec, false>), problem->device,
                         conv_weight_bytes(problem) + conv_input_bytes(problem, operands->batch) +
                             conv_output_bytes(problem, operands->batch),
-                        sweep, window_of(problem), (const Pack *)operands->x, weights,
-                        epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
+                        sweep, window_of(problem), (const Vec *)operands->x, weights,
+                        epilogue_of<Vec>(problem, operands), (Vec *)operands->result);
 }
 
 static rondo_status forward(const struct conv_problem *problem,
                             const struct conv_operands *operands)
 {
-    TRY(FOR_PACK(problem->x, gather)(problem, operands, false));
+    TRY(FOR_VEC(problem->x, gather)(problem, operands, false));
     if (!problem->stats)
         return RONDO_OK;
     return cuda_take_stats(problem->device, problem->y, operands->batch, operands->result,
@@ -133,42 +134,41 @@ static rondo_status forward(const struct conv_problem *problem,
 
 static rondo_status dgrad(const struct conv_problem *problem, const struct conv_operands *operands)
 {
-    return FOR_PACK(problem->x, gather)(problem, operands, true);
+    return FOR_VEC(problem->x, gather)(problem, operands, true);
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status sum_weight_gradients(const struct conv_problem *problem,
                                          const struct conv_operands *operands)
 {
-    const struct sweep sweep =
-        sweep_in_bands(problem->device, shape_pixels(problem->y, operands->batch),
-                       weight_count(problem) / Pack::N);
+    const struct sweep sweep = sweep_in_bands(
+        problem->device, shape_pixels(problem->y, operands->batch), weight_count(problem) / Vec::N);
     float *partials = (float *)operands->workspace;
-    TRY(LAUNCH_SWEEP(depthwise_wgrad<Pack>, problem->device,
+    TRY(LAUNCH_SWEEP(depthwise_wgrad<Vec>, problem->device,
                      conv_input_bytes(problem, operands->batch) +
                          batch_bytes(problem->y, operands->batch) +
                          float_bytes(sweep.bands * weight_count(problem)),
-                     sweep, window_of(problem), make_divisor(problem->x.c / Pack::N),
-                     (const Pack *)operands->x, (const Pack *)operands->dy, partials));
+                     sweep, window_of(problem), make_divisor(problem->x.c / Vec::N),
+                     (const Vec *)operands->x, (const Vec *)operands->dy, partials));
     return cuda_sum_rows(problem->device, partials, sweep.bands, weight_count(problem),
                          (float *)operands->result, true);
 }
 
 static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *operands)
 {
-    return FOR_PACK(problem->x, sum_weight_gradients)(problem, operands);
+    return FOR_VEC(problem->x, sum_weight_gradients)(problem, operands);
 }
 
-template <typename Pack> static int64_t wgrad_bands(const struct conv_problem *problem)
+template <typename Vec> static int64_t wgrad_bands(const struct conv_problem *problem)
 {
     return sweep_most_bands(problem->device, shape_pixels(problem->y, problem->y.n),
-                            weight_count(problem) / Pack::N);
+                            weight_count(problem) / Vec::N);
 }
 
 static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pass pass)
 {
     if (pass == CONV_WGRAD)
-        return FOR_PACK(problem->x, wgrad_bands)(problem) * weight_count(problem) *
+        return FOR_VEC(problem->x, wgrad_bands)(problem) * weight_count(problem) *
                dtype_bytes(DTYPE_F32);
     return max64(weight_count(problem) * dtype_bytes(problem->x.type),
                  conv_separate_workspace(problem, pass));

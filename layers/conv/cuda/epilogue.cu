@@ -43,34 +43,34 @@ rondo_status conv_make_affine(const struct layer *layer, const struct layer_call
                         config->channels, from, affine);
 }
 
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    separate_epilogue(struct sweep sweep, epilogue<Pack> steps, Pack *y)
+    separate_epilogue(struct sweep sweep, epilogue<Vec> steps, Vec *y)
 {
     struct row {
-        Pack sums, addend;
+        Vec sums, addend;
     };
     const struct share share = my_share(sweep);
-    const auto affine = load_affine<Pack::N>(steps.affine, sweep.columns, share.column);
+    const auto affine = load_affine<Vec::N>(steps.affine, sweep.columns, share.column);
     for_each_row<2>(
         sweep, share,
         [&](int64_t at) {
-            return row{y[at], steps.addend ? steps.addend[at] : Pack{}};
+            return row{y[at], steps.addend ? steps.addend[at] : Vec{}};
         },
         [&](int64_t at, const row &loaded) {
             y[at] = apply_epilogue(steps, affine, widen(loaded.sums), loaded.addend);
         });
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status finish_output(const struct conv_problem *problem,
                                   const struct conv_operands *operands)
 {
     const struct sweep sweep = sweep_in_bands(
-        problem->device, shape_pixels(problem->y, operands->batch), problem->y.c / Pack::N);
-    return LAUNCH_SWEEP(separate_epilogue<Pack>, problem->device,
-                        sweep_bytes<Pack>(sweep) + conv_output_bytes(problem, operands->batch),
-                        sweep, epilogue_of<Pack>(problem, operands), (Pack *)operands->result);
+        problem->device, shape_pixels(problem->y, operands->batch), problem->y.c / Vec::N);
+    return LAUNCH_SWEEP(separate_epilogue<Vec>, problem->device,
+                        sweep_bytes<Vec>(sweep) + conv_output_bytes(problem, operands->batch),
+                        sweep, epilogue_of<Vec>(problem, operands), (Vec *)operands->result);
 }
 
 int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass)
@@ -83,7 +83,7 @@ rondo_status conv_run_epilogue(const struct conv_problem *problem,
                                const struct conv_operands *operands)
 {
     if (problem->affine || problem->post_ops.residual || problem->post_ops.relu)
-        TRY(FOR_PACK(problem->y, finish_output)(problem, operands));
+        TRY(FOR_VEC(problem->y, finish_output)(problem, operands));
     if (!problem->stats)
         return RONDO_OK;
     return cuda_take_stats(problem->device, problem->y, operands->batch, operands->result,

@@ -9,25 +9,25 @@ extern "C" {
 /* The size of a piece of the patch matrix, for each SM: enough work to keep them all busy. */
 constexpr int64_t PIECE_BYTES_PER_SM = 1 << 20;
 
-/* A row of the patches is [groups][taps][group_packs]. */
+/* A row of the patches is [groups][taps][group_vecs]. */
 struct patch_layout {
     struct cuda_window window;
-    struct divisor taps, group_packs;
+    struct divisor taps, group_vecs;
     int groups;
 };
 
 /* The sweep is over the patches of output pixels from `first`. */
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    im2col(struct sweep sweep, struct patch_layout layout, int first, const Pack *__restrict__ x,
-           Pack *patches)
+    im2col(struct sweep sweep, struct patch_layout layout, int first, const Vec *__restrict__ x,
+           Vec *patches)
 {
     const struct share share = my_share(sweep);
-    const struct division pack = divide(share.column, layout.group_packs);
-    const struct division tap = divide(pack.quotient, layout.taps);
+    const struct division vec = divide(share.column, layout.group_vecs);
+    const struct division tap = divide(vec.quotient, layout.taps);
     const struct position distance = tap_distance(layout.window, tap.remainder);
-    const int columns = layout.groups * layout.group_packs.value;
-    const int column = tap.quotient * layout.group_packs.value + pack.remainder;
+    const int columns = layout.groups * layout.group_vecs.value;
+    const int column = tap.quotient * layout.group_vecs.value + vec.remainder;
 #pragma unroll 2
     for (int row = share.first; row < share.end; row += share.step)
         patches[(int64_t)row * sweep.columns + share.column] =
@@ -36,19 +36,19 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
 
 /* The sweep is over input pixels from `first`. The patches, from output pixel `first_patch`, are
  * fp32, so that dx is rounded only once. */
-template <typename Pack>
+template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
     col2im(struct sweep sweep, struct patch_layout layout, int first, int first_patch,
-           const float *__restrict__ patches, Pack *dx, bool accumulate)
+           const float *__restrict__ patches, Vec *dx, bool accumulate)
 {
     const struct share share = my_share(sweep);
-    const struct division pack = divide(share.column, layout.group_packs);
+    const struct division vec = divide(share.column, layout.group_vecs);
     for (int pixel = first + share.first; pixel < first + share.end; pixel += share.step) {
-        floats<Pack::N> sum = {};
+        floats<Vec::N> sum = {};
         for_each_cover(layout.window, pixel, [&](int64_t output, int tap) {
-            const int64_t group = (output - first_patch) * layout.groups + pack.quotient;
-            const int64_t at = (group * layout.taps.value + tap) * layout.group_packs.value;
-            sum = sum + load_channels<Pack::N>(patches, at + pack.remainder);
+            const int64_t group = (output - first_patch) * layout.groups + vec.quotient;
+            const int64_t at = (group * layout.taps.value + tap) * layout.group_vecs.value;
+            sum = sum + load_channels<Vec::N>(patches, at + vec.remainder);
         });
         store_gradient(dx + (int64_t)pixel * sweep.columns + share.column, sum, accumulate);
     }
@@ -62,11 +62,11 @@ static struct shape group_shape(const struct conv_problem *problem)
     return shape;
 }
 
-template <typename Pack> static struct patch_layout layout_of(const struct conv_problem *problem)
+template <typename Vec> static struct patch_layout layout_of(const struct conv_problem *problem)
 {
     return {make_window(&problem->window, problem->dilation, problem->x, problem->y),
             make_divisor(window_taps(&problem->window)),
-            make_divisor(group_shape(problem).c / Pack::N), problem->groups};
+            make_divisor(group_shape(problem).c / Vec::N), problem->groups};
 }
 
 /* The input rows from a window's first tap to its last. */
@@ -105,7 +105,7 @@ static rondo_status prepare(struct conv_plan *plan)
     return RONDO_OK;
 }
 
-template <typename Pack>
+template <typename Vec>
 static rondo_status multiply_patches(const struct conv_problem *problem,
                                      const struct conv_operands *operands, enum conv_pass pass)
 {
@@ -114,11 +114,11 @@ static rondo_status multiply_patches(const struct conv_problem *problem,
     for (int64_t first = 0; first < pixels; first += piece) {
         const int64_t count = min64(piece, pixels - first);
         const struct sweep sweep =
-            sweep_in_bands(problem->device, count, problem->groups * conv_patch(problem) / Pack::N);
+            sweep_in_bands(problem->device, count, problem->groups * conv_patch(problem) / Vec::N);
         const int64_t bytes =
-            conv_input_bytes(problem, operands->batch) / pixels * count + sweep_bytes<Pack>(sweep);
-        TRY(LAUNCH_SWEEP(im2col<Pack>, problem->device, bytes, sweep, layout_of<Pack>(problem),
-                         (int)first, (const Pack *)operands->x, (Pack *)operands->workspace));
+            conv_input_bytes(problem, operands->batch) / pixels * count + sweep_bytes<Vec>(sweep);
+        TRY(LAUNCH_SWEEP(im2col<Vec>, problem->device, bytes, sweep, layout_of<Vec>(problem),
+                         (int)first, (const Vec *)operands->x, (Vec *)operands->workspace));
         TRY((pass == CONV_FORWARD ? conv_forward_product : conv_wgrad_product)(
             problem, operands, operands->workspace, first, count));
     }
@@ -128,14 +128,14 @@ static rondo_status multiply_patches(const struct conv_problem *problem,
 static rondo_status im2col_forward(const struct conv_problem *problem,
                                    const struct conv_operands *operands)
 {
-    TRY(FOR_PACK(group_shape(problem), multiply_patches)(problem, operands, CONV_FORWARD));
+    TRY(FOR_VEC(group_shape(problem), multiply_patches)(problem, operands, CONV_FORWARD));
     return conv_run_epilogue(problem, operands);
 }
 
 static rondo_status im2col_wgrad(const struct conv_problem *problem,
                                  const struct conv_operands *operands)
 {
-    return FOR_PACK(group_shape(problem), multiply_patches)(problem, operands, CONV_WGRAD);
+    return FOR_VEC(group_shape(problem), multiply_patches)(problem, operands, CONV_WGRAD);
 }
 
 struct pixel_range {
@@ -156,7 +156,7 @@ static struct pixel_range covering_pixels(const struct conv_problem *problem, in
 
 /* Takes whole input rows at a time, so each element of dx is stored once. Patches that cover rows
  * on both sides of a cut are computed twice. */
-template <typename Pack>
+template <typename Vec>
 static rondo_status dgrad_in_pieces(const struct conv_problem *problem,
                                     const struct conv_operands *operands)
 {
@@ -171,12 +171,12 @@ static rondo_status dgrad_in_pieces(const struct conv_problem *problem,
             TRY(conv_dgrad_product(problem, operands, operands->workspace, DTYPE_F32, false, first,
                                    count));
         const struct sweep sweep =
-            sweep_in_bands(problem->device, (end - row) * x.w, x.c / Pack::N, 1);
+            sweep_in_bands(problem->device, (end - row) * x.w, x.c / Vec::N, 1);
         const int64_t bytes = count * patch_bytes(problem, CONV_DGRAD) +
-                              stored_bytes(sweep_bytes<Pack>(sweep), operands->addend);
-        TRY(LAUNCH_SWEEP(col2im<Pack>, problem->device, bytes, sweep, layout_of<Pack>(problem),
+                              stored_bytes(sweep_bytes<Vec>(sweep), operands->addend);
+        TRY(LAUNCH_SWEEP(col2im<Vec>, problem->device, bytes, sweep, layout_of<Vec>(problem),
                          (int)(row * x.w), (int)first, (const float *)operands->workspace,
-                         (Pack *)operands->result, operands->addend != nullptr));
+                         (Vec *)operands->result, operands->addend != nullptr));
     }
     return RONDO_OK;
 }
@@ -184,7 +184,7 @@ static rondo_status dgrad_in_pieces(const struct conv_problem *problem,
 static rondo_status im2col_dgrad(const struct conv_problem *problem,
                                  const struct conv_operands *operands)
 {
-    return FOR_PACK(group_shape(problem), dgrad_in_pieces)(problem, operands);
+    return FOR_VEC(group_shape(problem), dgrad_in_pieces)(problem, operands);
 }
 
 const struct conv_algorithm conv_im2col = {

@@ -1,14 +1,14 @@
 /* Which problems are rearranged, and into what. */
 #include "layers/conv/cuda/space_to_depth.h"
 
-enum { PACK = 8, LARGEST_KERNEL = 8 }; /* of the tensor-core kernels */
+enum { VEC = 8, LARGEST_KERNEL = 8 }; /* of the tensor-core kernels */
 
 static struct conv_problem rearrange_problem(struct conv_problem problem)
 {
     rondo_window *window = &problem.window;
     window->kernel[1] = (int)ceil_div(window->kernel[1], window->stride[1]);
     problem.x.w = problem.y.w + window->kernel[1] - 1;
-    problem.x.c = round_up(window->stride[1] * problem.x.c, PACK);
+    problem.x.c = round_up(window->stride[1] * problem.x.c, VEC);
     window->stride[1] = 1;
     window->padding[1] = 0;
     return problem;
@@ -18,12 +18,12 @@ static struct conv_problem rearrange_problem(struct conv_problem problem)
  * that mostly zeros. The taps of a run must lie side by side. */
 bool conv_uses_space_to_depth(const struct conv_problem *problem)
 {
-    if (problem->x.type != DTYPE_BF16 || problem->x.c % PACK == 0 || problem->y.c % PACK != 0 ||
+    if (problem->x.type != DTYPE_BF16 || problem->x.c % VEC == 0 || problem->y.c % VEC != 0 ||
         problem->groups != 1 || problem->dilation[1] != 1)
         return false;
     const struct conv_problem rearranged = rearrange_problem(*problem);
     return max64(rearranged.window.kernel[0], rearranged.window.kernel[1]) <= LARGEST_KERNEL &&
-           conv_patch(&rearranged) <= PACK * conv_patch(problem) &&
+           conv_patch(&rearranged) <= VEC * conv_patch(problem) &&
            shape_pixels(rearranged.x, rearranged.x.n) <= CUDA_MAX_COUNT &&
            conv_patch(&rearranged) <= CUDA_MAX_COUNT / rearranged.y.c;
 }

@@ -1,4 +1,4 @@
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
 extern "C" {
 #include "layers/conv/cuda/autotune/benchmark.h"

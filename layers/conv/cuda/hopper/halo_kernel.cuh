@@ -61,9 +61,9 @@ template <bool WGRAD> static DEVICE void halo_produce(const halo_arguments &argu
 }
 
 /* So many consumer threads normalise a square and its halo in place, and then meet. Each keeps to
- * one pack of channels. Padding stays zero. */
+ * one vector of channels. Padding stays zero. */
 template <int THREADS> struct halo_norm {
-    static constexpr int PACKS = ROW_VALUES / bf16x8::N;
+    static constexpr int VECS = ROW_VALUES / bf16x8::N;
     channel_norm<bf16x8::N> constants;
 
     static DEVICE int thread()
@@ -72,18 +72,17 @@ template <int THREADS> struct halo_norm {
     }
     DEVICE void begin(const struct norm_link &norm)
     {
-        constants =
-            load_norm<bf16x8::N>(norm, min(thread() % PACKS, norm.channels / bf16x8::N - 1));
+        constants = load_norm<bf16x8::N>(norm, min(thread() % VECS, norm.channels / bf16x8::N - 1));
     }
     DEVICE void apply(const halo_arguments &arguments, uint32_t stage, struct position corner,
                       int barrier) const
     {
 #pragma unroll 2
-        for (int row = thread() / PACKS; row < HALO_SIDE * HALO_SIDE; row += THREADS / PACKS) {
-            bf16x8 &pack = *shared_at<bf16x8>(stage + swizzled(row, thread() % PACKS));
+        for (int row = thread() / VECS; row < HALO_SIDE * HALO_SIDE; row += THREADS / VECS) {
+            bf16x8 &vec = *shared_at<bf16x8>(stage + swizzled(row, thread() % VECS));
             if ((unsigned)(corner.y - 1 + row / HALO_SIDE) < (unsigned)arguments.height() &&
                 (unsigned)(corner.x - 1 + row % HALO_SIDE) < (unsigned)arguments.width())
-                pack = apply_norm(arguments.norm, constants, pack);
+                vec = apply_norm(arguments.norm, constants, vec);
         }
         fence_proxy_async();
         named_barrier(barrier, THREADS);

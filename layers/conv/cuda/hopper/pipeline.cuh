@@ -228,15 +228,15 @@ static DEVICE uint32_t swizzled(int row, int chunk)
     return row * ROW_BYTES + (chunk ^ row % 8) * 16;
 }
 
-/* A fragment's register, as a pack. */
+/* A fragment's register, as a vector. */
 struct bf16x2 {
     static constexpr int N = 2;
     uint32_t pair;
 };
 
-static DEVICE floats<2> widen(bf16x2 pack)
+static DEVICE floats<2> widen(bf16x2 vec)
 {
-    return {{__uint_as_float(pack.pair << 16), __uint_as_float(pack.pair & 0xffff0000U)}};
+    return {{__uint_as_float(vec.pair << 16), __uint_as_float(vec.pair & 0xffff0000U)}};
 }
 
 template <> DEVICE bf16x2 narrow<bf16x2>(const floats<2> &values)

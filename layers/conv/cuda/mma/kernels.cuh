@@ -27,21 +27,21 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     typename Tile::sums sums = {};
     multiply_tile<Tile>(
         sums, behind_norm<APPLIES_NORM>(patch_rows<Tile>(arguments.x, top), arguments.norm),
-        matrix_rows<Tile>{arguments.w, left}, 0, (arguments.x.packs + STEP_PACKS - 1) / STEP_PACKS);
+        matrix_rows<Tile>{arguments.w, left}, 0, (arguments.x.vecs + STEP_VECS - 1) / STEP_VECS);
 
-    const int rows = min(Tile::M, arguments.x.pixels - top), packs = arguments.w.rows / PACK;
-    const int pack = min(left / PACK + staging<Tile>::my_pack(), packs - 1);
-    const auto affine = load_affine<PACK>(arguments.steps.affine, packs, pack);
+    const int rows = min(Tile::M, arguments.x.pixels - top), vecs = arguments.w.rows / VEC;
+    const int vec = min(left / VEC + staging<Tile>::my_vec(), vecs - 1);
+    const auto affine = load_affine<VEC>(arguments.steps.affine, vecs, vec);
     staging<Tile>::put(sums);
     store_tile<Tile>(
-        arguments.y, rows, packs, left / PACK, [&](int row) { return (uint32_t)(top + row); },
+        arguments.y, rows, vecs, left / VEC, [&](int row) { return (uint32_t)(top + row); },
         [&](uint32_t at) { return load_addend(arguments.steps.addend, at); },
-        [&](const floats<PACK> &values, bf16x8 addend) {
+        [&](const floats<VEC> &values, bf16x8 addend) {
             return apply_epilogue(arguments.steps, affine, values, addend);
         });
     if (arguments.tile_stats)
-        take_tile_stats<Tile>(arguments.tile_stats + (int64_t)place.quotient * 2 * packs * PACK,
-                              rows, packs, left / PACK);
+        take_tile_stats<Tile>(arguments.tile_stats + (int64_t)place.quotient * 2 * vecs * VEC, rows,
+                              vecs, left / VEC);
 }
 
 /* The input pixels whose row and column leave one pair of remainders by the stride. The same taps
@@ -69,25 +69,25 @@ struct dgrad_arguments {
 /* store_tile for dgrad, through the gate of the batch norm before x. */
 template <typename Tile, typename PixelOf>
 static DEVICE void store_gated_tile(const struct dgrad_arguments &arguments, int band, int rows,
-                                    int first_pack, PixelOf pixel_of)
+                                    int first_vec, PixelOf pixel_of)
 {
     struct row {
         bf16x8 addend;
         gate_inputs<bf16x8> inputs;
     };
-    const int packs = arguments.norm.channels / PACK;
-    const int pack = min(first_pack + staging<Tile>::my_pack(), packs - 1);
-    gate<bf16x8> mine(arguments.norm, pack);
+    const int vecs = arguments.norm.channels / VEC;
+    const int vec = min(first_vec + staging<Tile>::my_vec(), vecs - 1);
+    gate<bf16x8> mine(arguments.norm, vec);
     store_tile<Tile>(
-        arguments.dx, rows, packs, first_pack, pixel_of,
+        arguments.dx, rows, vecs, first_vec, pixel_of,
         [&](uint32_t at) {
             return row{load_addend(arguments.addend, at), load_gate<bf16x8>(arguments.norm, at)};
         },
-        [&](const floats<PACK> &values, const row &loaded) {
+        [&](const floats<VEC> &values, const row &loaded) {
             return mine.pass(values, loaded.addend, loaded.inputs);
         });
-    if (sum_over_tile<Tile>(mine.sums, packs, first_pack))
-        mine.store(arguments.partials, band, pack);
+    if (sum_over_tile<Tile>(mine.sums, vecs, first_vec))
+        mine.store(arguments.partials, band, vec);
 }
 
 template <typename Tile>
@@ -101,7 +101,7 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
         return;
     typename Tile::sums sums = {};
     multiply_tile<Tile>(sums, patch_rows<Tile>(mine.dy, top), filter_taps<Tile>{mine.w, left}, 0,
-                        (mine.dy.packs + STEP_PACKS - 1) / STEP_PACKS);
+                        (mine.dy.vecs + STEP_VECS - 1) / STEP_VECS);
 
     const auto pixel_of = [&](int row) {
         const struct cuda_window &window = mine.dy.window;
@@ -113,12 +113,12 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const int rows = mine.dy.pixels - top;
     staging<Tile>::put(sums);
     if (arguments.norm.saved)
-        return store_gated_tile<Tile>(arguments, mine.first_band + place.quotient, rows,
-                                      left / PACK, pixel_of);
+        return store_gated_tile<Tile>(arguments, mine.first_band + place.quotient, rows, left / VEC,
+                                      pixel_of);
     store_tile<Tile>(
-        arguments.dx, rows, mine.w.tap_packs, left / PACK, pixel_of,
+        arguments.dx, rows, mine.w.tap_vecs, left / VEC, pixel_of,
         [&](uint32_t at) { return load_addend(arguments.addend, at); },
-        [](const floats<PACK> &values, bf16x8 addend) {
+        [](const floats<VEC> &values, bf16x8 addend) {
             return narrow<bf16x8>(values + widen(addend));
         });
 }
@@ -147,7 +147,7 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
         min(begin + arguments.split_steps, arguments.steps));
 
     /* The tile is stored transposed. Eight lanes hold neighbouring rows: a whole 32-byte sector. */
-    const int patch = arguments.x.packs * PACK, filters = arguments.dy.packs * PACK;
+    const int patch = arguments.x.vecs * VEC, filters = arguments.dy.vecs * VEC;
     float *const split = arguments.partials + (int64_t)blockIdx.y * filters * patch;
     const int first_row = top + Tile::warp_m() + (int)(threadIdx.x % WARP_THREADS / 4);
     const int first_column = left + Tile::warp_n() + (int)(threadIdx.x % 4) * 2;

@@ -5,8 +5,8 @@
  *   dgrad    input pixels    C    R x S x K     patch_rows of dy        filter_taps of w
  *   wgrad    R x S x C       K    output pixels patch_columns of x      matrix_columns of dy
  *
- * Channels are counted in packs of eight, and offsets are 32-bit counts of packs. Whatever lies in
- * the padding or past an edge is copied as zeros. A source works out all it can when it is made,
+ * Channels are counted in vectors of eight, and offsets are 32-bit counts of vectors. Whatever lies
+ * in the padding or past an edge is copied as zeros. A source works out all it can when it is made,
  * so that a copy costs a few instructions. */
 #ifndef LAYERS_CONV_CUDA_MMA_SOURCES_CUH
 #define LAYERS_CONV_CUDA_MMA_SOURCES_CUH
@@ -18,42 +18,42 @@
 /* Each row or column of a window gets one byte of a 64-bit mask. */
 constexpr int MMA_MAX_KERNEL = 8;
 
-/* The matrix that im2col would write: [pixels][packs]. */
+/* The matrix that im2col would write: [pixels][vectors]. */
 struct patches {
     const bf16x8 *tensor;
     struct cuda_window window;
-    struct divisor pixel_packs;
-    int pixels, packs;
+    struct divisor pixel_vecs;
+    int pixels, vecs;
 };
 
 static inline struct patches make_patches(const void *tensor, struct cuda_window window,
                                           int64_t batch, int64_t channels)
 {
     const int64_t pixels = batch * window.y.output.value * window.x.output.value;
-    const int64_t packs = channels / PACK * window.y.kernel.value * window.x.kernel.value;
-    return {(const bf16x8 *)tensor, window, make_divisor(channels / PACK), (int)pixels, (int)packs};
+    const int64_t vecs = channels / VEC * window.y.kernel.value * window.x.kernel.value;
+    return {(const bf16x8 *)tensor, window, make_divisor(channels / VEC), (int)pixels, (int)vecs};
 }
 
-/* A column of the patches: its tap and its pack of channels, and its distance in the tensor from
+/* A column of the patches: its tap and its vector of channels, and its distance in the tensor from
  * the window's corner. */
 struct patch_column {
     int r, s, channel;
     uint32_t offset;
 };
 
-static DEVICE struct patch_column locate_column(const struct patches &from, int pack)
+static DEVICE struct patch_column locate_column(const struct patches &from, int vec)
 {
-    const struct division channel = divide(pack, from.pixel_packs);
+    const struct division channel = divide(vec, from.pixel_vecs);
     const struct division tap = divide(channel.quotient, from.window.x.kernel);
     const uint32_t pixel = input_pixel(from.window, 0, tap.quotient * from.window.y.dilation.value,
                                        tap.remainder * from.window.x.dilation.value);
     return {tap.quotient, tap.remainder, channel.remainder,
-            pixel * from.pixel_packs.value + channel.remainder};
+            pixel * from.pixel_vecs.value + channel.remainder};
 }
 
 static DEVICE uint32_t corner_offset(const struct patches &from, const struct position &corner)
 {
-    return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pixel_packs.value;
+    return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pixel_vecs.value;
 }
 
 /* Byte i is 1 if tap i along the axis misses the padding. */
@@ -66,7 +66,8 @@ static DEVICE uint64_t mask_inside(const struct window_axis &axis, int corner)
 }
 
 /* The two sources of patches. Their copy returns a byte, whose bit i + j x MY_ROWS says that the
- * thread's pack (i, j) came from the tensor, and channel(step, j) says which channels it holds. */
+ * thread's vector (i, j) came from the tensor, and channel(step, j) says which channels it
+ * holds. */
 
 /* Patches from pixel `first`, with K running through each patch. */
 template <typename Tile> struct patch_rows {
@@ -91,7 +92,7 @@ template <typename Tile> struct patch_rows {
 
     DEVICE int channel(int step, int) const
     {
-        return divide(step * STEP_PACKS + Panel::my_column(0), from.pixel_packs).remainder;
+        return divide(step * STEP_VECS + Panel::my_column(0), from.pixel_vecs).remainder;
     }
 
     DEVICE void finish(bf16x8 *, int) const
@@ -100,10 +101,10 @@ template <typename Tile> struct patch_rows {
 
     DEVICE uint8_t copy(bf16x8 *shared, int step) const
     {
-        const int pack = step * STEP_PACKS + Panel::my_column(0);
-        const struct patch_column column = locate_column(from, min(pack, from.packs - 1));
+        const int vec = step * STEP_VECS + Panel::my_column(0);
+        const struct patch_column column = locate_column(from, min(vec, from.vecs - 1));
         const uint32_t inside =
-            pack < from.packs
+            vec < from.vecs
                 ? (uint32_t)(rows_inside >> 8 * column.r & columns_inside >> 8 * column.s)
                 : 0;
 #pragma unroll
@@ -124,8 +125,7 @@ template <typename Tile> struct patch_columns {
     {
 #pragma unroll
         for (int j = 0; j < Panel::MY_COLUMNS; j++)
-            columns[j] =
-                locate_column(from, min(first / PACK + Panel::my_column(j), from.packs - 1));
+            columns[j] = locate_column(from, min(first / VEC + Panel::my_column(j), from.vecs - 1));
     }
 
     DEVICE int channel(int, int j) const
@@ -159,7 +159,7 @@ template <typename Tile> struct patch_columns {
 };
 
 /* Patches of a batch norm's input, which become patches of its output. Each thread normalises the
- * packs that it copied, in shared memory, so that the warps that share a pack do not repeat the
+ * vectors that it copied, in shared memory, so that the warps that share a vector do not repeat the
  * work. It skips the zeros that stand for padding, which would otherwise become ReLU(bias). */
 template <typename Patches> struct normalized_patches {
     using Panel = typename Patches::Panel;
@@ -174,8 +174,9 @@ template <typename Patches> struct normalized_patches {
         copied = (copied & ~(0xffU << shift)) | (uint32_t)patches.copy(shared, step) << shift;
     }
 
-    /* A whole pack's constants would not fit beside the sums, so it takes half a pack at a time.
-     * Each eight lanes begin with the other half, which keeps them off their neighbours' banks. */
+    /* A whole vector's constants would not fit beside the sums, so it takes half a vector at a
+     * time. Each eight lanes begin with the other half, which keeps them off their neighbours'
+     * banks. */
     DEVICE void finish(bf16x8 *shared, int step) const
     {
         const uint32_t real = copied >> 8 * (step & 3);
@@ -206,10 +207,10 @@ static DEVICE auto behind_norm(const Patches &patches, const struct norm_link &l
         return patches;
 }
 
-/* A dense [rows][packs]. */
+/* A dense [rows][vectors]. */
 struct matrix {
     const bf16x8 *tensor;
-    int rows, packs;
+    int rows, vecs;
 };
 
 /* B from a dense matrix, from `first` of N. K runs along its rows, or else down its columns. */
@@ -223,13 +224,13 @@ template <typename Tile, bool ALONG_K> struct dense_source {
         const int row = (ALONG_K ? first : step * STEP) + Panel::my_row(0);
 #pragma unroll
         for (int j = 0; j < Panel::MY_COLUMNS; j++) {
-            const int pack = (ALONG_K ? step * STEP_PACKS : first / PACK) + Panel::my_column(j);
-            const int rows_left = pack < from.packs ? from.rows - row : 0;
-            uint32_t offset = (uint32_t)row * from.packs + pack;
+            const int vec = (ALONG_K ? step * STEP_VECS : first / VEC) + Panel::my_column(j);
+            const int rows_left = vec < from.vecs ? from.rows - row : 0;
+            uint32_t offset = (uint32_t)row * from.vecs + vec;
 #pragma unroll
             for (int i = 0; i < Panel::MY_ROWS; i++) {
                 Panel::copy(shared, i, j, from.tensor, offset, i * Panel::ROW_JUMP < rows_left);
-                offset += (uint32_t)from.packs * Panel::ROW_JUMP;
+                offset += (uint32_t)from.vecs * Panel::ROW_JUMP;
             }
         }
     }
@@ -244,7 +245,7 @@ struct filters {
     const bf16x8 *tensor;
     struct divisor count, grid_width;
     int rows; /* taps of the grid x K */
-    int filter_packs, tap_packs;
+    int filter_vecs, tap_vecs;
     uint32_t first, row_jump, column_jump;
 };
 
@@ -261,13 +262,13 @@ template <typename Tile> struct filter_taps {
             const int row = step * STEP + Panel::my_row(i);
             const struct division filter = divide(row, from.count);
             const struct division tap = divide(filter.quotient, from.grid_width);
-            const uint32_t offset = (uint32_t)filter.remainder * from.filter_packs + from.first -
+            const uint32_t offset = (uint32_t)filter.remainder * from.filter_vecs + from.first -
                                     tap.quotient * from.row_jump - tap.remainder * from.column_jump;
 #pragma unroll
             for (int j = 0; j < Panel::MY_COLUMNS; j++) {
-                const int pack = first / PACK + Panel::my_column(j);
-                Panel::copy(shared, i, j, from.tensor, offset + pack,
-                            row < from.rows && pack < from.tap_packs);
+                const int vec = first / VEC + Panel::my_column(j);
+                Panel::copy(shared, i, j, from.tensor, offset + vec,
+                            row < from.rows && vec < from.tap_vecs);
             }
         }
     }

@@ -7,23 +7,23 @@
 #include "layers/cuda/sweep.cuh"
 
 /* A tile's sums pass through shared memory to be regrouped: mma leaves a thread two channels of
- * many pixels, and it takes back one pack of MY_ROWS pixels, so that a warp stores whole lines.
+ * many pixels, and it takes back one vector of MY_ROWS pixels, so that a warp stores whole lines.
  *
- * The two halves of each pack lie in two padded planes, which keeps both sides off each other's
+ * The two halves of each vector lie in two padded planes, which keeps both sides off each other's
  * banks. The sums stay in fp32, so a result is rounded once. */
 template <typename Tile> struct staging {
-    static constexpr int PACKS = Tile::N / PACK, ROW_JUMP = Tile::THREADS / PACKS;
+    static constexpr int VECS = Tile::N / VEC, ROW_JUMP = Tile::THREADS / VECS;
     static constexpr int MY_ROWS = Tile::M / ROW_JUMP;
     static constexpr int PITCH = Tile::N / 2 + 4, PLANE = Tile::M * PITCH + 16;
     static_assert(2 * PLANE * sizeof(float) <= Tile::SHARED_BYTES, "the planes must fit");
 
     static DEVICE int my_row(int i)
     {
-        return (int)(threadIdx.x / PACKS) + i * ROW_JUMP;
+        return (int)(threadIdx.x / VECS) + i * ROW_JUMP;
     }
-    static DEVICE int my_pack()
+    static DEVICE int my_vec()
     {
-        return (int)(threadIdx.x % PACKS);
+        return (int)(threadIdx.x % VECS);
     }
 
     /* Waits for all warps to be done with the operands, which the planes replace. */
@@ -44,31 +44,31 @@ template <typename Tile> struct staging {
         }
     }
 
-    static DEVICE floats<PACK> take(int row)
+    static DEVICE floats<VEC> take(int row)
     {
-        const float *from = dynamic_shared<float>() + row * PITCH + 4 * my_pack();
+        const float *from = dynamic_shared<float>() + row * PITCH + 4 * my_vec();
         const float4 low = *(const float4 *)from, high = *(const float4 *)(from + PLANE);
         return {{low.x, low.y, low.z, low.w, high.x, high.y, high.z, high.w}};
     }
 };
 
-/* Stores a tile to out[pixels][packs], of which the first `rows` rows exist. Row r goes to pixel
- * pixel_of(r), and `finish(sums, load(offset))` gives each pack that is stored. The sums must have
- * been staged. */
+/* Stores a tile to out[pixels][vectors], of which the first `rows` rows exist. Row r goes to pixel
+ * pixel_of(r), and `finish(sums, load(offset))` gives each vector that is stored. The sums must
+ * have been staged. */
 template <typename Tile, typename PixelOf, typename Load, typename Finish>
-static DEVICE void store_tile(bf16x8 *out, int rows, int packs, int first_pack, PixelOf pixel_of,
+static DEVICE void store_tile(bf16x8 *out, int rows, int vecs, int first_vec, PixelOf pixel_of,
                               Load load, Finish finish)
 {
     using Staging = staging<Tile>;
-    const int pack = first_pack + Staging::my_pack();
-    const int my_rows = pack < packs ? rows : 0;
+    const int vec = first_vec + Staging::my_vec();
+    const int my_rows = vec < vecs ? rows : 0;
 
     /* All the loads are asked for at once, into the registers that the sums have just left. */
     uint32_t offsets[Staging::MY_ROWS];
     decltype(load(0)) loaded[Staging::MY_ROWS] = {};
 #pragma unroll
     for (int i = 0; i < Staging::MY_ROWS; i++) {
-        offsets[i] = pixel_of(Staging::my_row(i)) * packs + pack;
+        offsets[i] = pixel_of(Staging::my_row(i)) * vecs + vec;
         if (Staging::my_row(i) < my_rows)
             loaded[i] = load(offsets[i]);
     }
@@ -85,30 +85,30 @@ static DEVICE bf16x8 load_addend(const bf16x8 *addend, uint32_t at)
     return addend ? addend[at] : bf16x8{};
 }
 
-/* Adds up the threads' sums for each pack of a tile, and says whether this thread has a total. */
+/* Adds up the threads' sums for each vector of a tile, and says whether this thread has a total. */
 template <typename Tile>
-static DEVICE bool sum_over_tile(floats<2 * PACK> &sums, int packs, int first_pack)
+static DEVICE bool sum_over_tile(floats<2 * VEC> &sums, int vecs, int first_vec)
 {
     using Staging = staging<Tile>;
     __syncthreads();
-    sum_over_block(sums, dynamic_shared<float>(), (int)threadIdx.x, Staging::PACKS, Tile::THREADS);
-    return threadIdx.x < Staging::PACKS && first_pack + Staging::my_pack() < packs;
+    sum_over_block(sums, dynamic_shared<float>(), (int)threadIdx.x, Staging::VECS, Tile::THREADS);
+    return threadIdx.x < Staging::VECS && first_vec + Staging::my_vec() < vecs;
 }
 
 /* Takes the batch statistics of the tile that store_tile has just stored with no epilogue, from the
  * values as they were rounded, and leaves them in batch statistics[2][channels]. */
 template <typename Tile>
-static DEVICE void take_tile_stats(float *stats, int rows, int packs, int first_pack)
+static DEVICE void take_tile_stats(float *stats, int rows, int vecs, int first_vec)
 {
     using Staging = staging<Tile>;
     const auto stored = [](int row) { return widen(narrow<bf16x8>(Staging::take(row))); };
-    const floats<PACK> pivot = stored(0);
-    floats<2 *PACK> sums = {};
+    const floats<VEC> pivot = stored(0);
+    floats<2 *VEC> sums = {};
 #pragma unroll 4
     for (int row = Staging::my_row(0); row < rows; row += Staging::ROW_JUMP)
         add_deviations(sums, stored(row), pivot);
-    if (sum_over_tile<Tile>(sums, packs, first_pack))
-        store_band_stats(stats, packs * PACK, first_pack + Staging::my_pack(), sums, pivot, rows);
+    if (sum_over_tile<Tile>(sums, vecs, first_vec))
+        store_band_stats(stats, vecs * VEC, first_vec + Staging::my_vec(), sums, pivot, rows);
 }
 
 #endif

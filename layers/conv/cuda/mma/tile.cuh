@@ -1,15 +1,15 @@
 /* One block's tile of a bf16 matrix product, on tensor cores: sums[M][N] = A[M][K] B[K][N].
  *
  * K is taken in *steps* of 64. While one step is multiplied, cp.async brings the next two into
- * shared memory. A *source* says where an operand's packs lie in global memory; that is all that
+ * shared memory. A *source* says where an operand's vectors lie in global memory; that is all that
  * makes the product a convolution. */
 #ifndef LAYERS_CONV_CUDA_MMA_TILE_CUH
 #define LAYERS_CONV_CUDA_MMA_TILE_CUH
 
 #include "core/cuda/ptx.cuh"
-#include "layers/cuda/pack.cuh"
+#include "layers/cuda/vector.cuh"
 
-constexpr int PACK = bf16x8::N, STEP = 64, STEP_PACKS = STEP / PACK, STAGES = 3;
+constexpr int VEC = bf16x8::N, STEP = 64, STEP_VECS = STEP / VEC, STAGES = 3;
 
 /* One ldmatrix loads a FRAGMENT x FRAGMENT square, which is one A or two Bs for an mma. */
 constexpr int FRAGMENT = 16;
@@ -19,8 +19,8 @@ template <int M_, int N_, int WARPS_M_, int WARPS_N_, int BLOCKS_> struct tile {
     static constexpr int M = M_, N = N_, WARPS_M = WARPS_M_, BLOCKS = BLOCKS_;
     static constexpr int THREADS = WARPS_M_ * WARPS_N_ * WARP_THREADS;
     static constexpr int WARP_M = M / WARPS_M_, WARP_N = N / WARPS_N_;
-    static constexpr int STAGE_PACKS = (M + N) * STEP_PACKS;
-    static constexpr int SHARED_BYTES = STAGES * STAGE_PACKS * (int)sizeof(bf16x8);
+    static constexpr int STAGE_VECS = (M + N) * STEP_VECS;
+    static constexpr int SHARED_BYTES = STAGES * STAGE_VECS * (int)sizeof(bf16x8);
 
     /* A warp's part, in mma's own 16 x 8 pieces. */
     using sums = float[WARP_M / 16][WARP_N / 8][4];
@@ -39,14 +39,14 @@ template <int M_, int N_, int WARPS_M_, int WARPS_N_, int BLOCKS_> struct tile {
 /* One step of one operand in shared memory. Its rows run the way they do in global memory: along K,
  * as [EXTENT][STEP], or across it, as [STEP][EXTENT].
  *
- * Both cp.async and ldmatrix reach eight packs at once, along a row or down a column. Mixing the
+ * Both cp.async and ldmatrix reach eight vectors at once, along a row or down a column. Mixing the
  * row's number into the column's spreads either eight over all 32 banks. */
 template <int THREADS, int EXTENT, bool ALONG_K_> struct panel {
     static constexpr bool ALONG_K = ALONG_K_;
-    static constexpr int ROWS = ALONG_K ? EXTENT : STEP, COLUMNS = (ALONG_K ? STEP : EXTENT) / PACK;
+    static constexpr int ROWS = ALONG_K ? EXTENT : STEP, COLUMNS = (ALONG_K ? STEP : EXTENT) / VEC;
     static_assert(COLUMNS == 4 || COLUMNS % 8 == 0, "the swizzle has no other form");
 
-    /* A thread copies MY_ROWS x MY_COLUMNS packs, ROW_JUMP and COLUMN_JUMP apart. */
+    /* A thread copies MY_ROWS x MY_COLUMNS vectors, ROW_JUMP and COLUMN_JUMP apart. */
     static constexpr int COLUMN_JUMP = COLUMNS < 8 ? COLUMNS : 8, ROW_JUMP = THREADS / COLUMN_JUMP;
     static constexpr int MY_ROWS = ROWS / ROW_JUMP, MY_COLUMNS = COLUMNS / COLUMN_JUMP;
     static_assert(ROWS % ROW_JUMP == 0 && ROW_JUMP % 8 == 0, "a jump must keep the swizzle");
@@ -69,7 +69,7 @@ template <int THREADS, int EXTENT, bool ALONG_K_> struct panel {
         return place(my_row(0), my_column(0)) + i * ROW_JUMP * COLUMNS + j * COLUMN_JUMP;
     }
 
-    /* Starts to copy tensor[offset] to this thread's pack (i, j); or zeros, with any offset. */
+    /* Starts to copy tensor[offset] to this thread's vector (i, j); or zeros, with any offset. */
     static DEVICE void copy(bf16x8 *shared, int i, int j, const bf16x8 *tensor, uint32_t offset,
                             bool valid)
     {
@@ -83,14 +83,14 @@ template <int THREADS, int EXTENT, bool ALONG_K_> struct panel {
         const int lane = (int)(threadIdx.x % WARP_THREADS);
         const int row = IS_A == ALONG_K ? lane % 16 : lane % 8 + lane / 16 * 8;
         const int column = IS_A == ALONG_K ? lane / 16 : lane / 8 % 2;
-        return ALONG_K ? place(origin + row, column) : place(row, origin / PACK + column);
+        return ALONG_K ? place(origin + row, column) : place(row, origin / VEC + column);
     }
 
     /* Loads the fragment that is `index` fragments on in M or N from `first`, and `k` on in K. */
     static DEVICE void load(uint32_t (&fragment)[4], const bf16x8 *shared, int first, int index,
                             int k)
     {
-        constexpr int DOWN = FRAGMENT * COLUMNS, ACROSS = FRAGMENT / PACK;
+        constexpr int DOWN = FRAGMENT * COLUMNS, ACROSS = FRAGMENT / VEC;
         if constexpr (ALONG_K)
             ldmatrix_x4(fragment, shared + (first ^ k * ACROSS) + index * DOWN);
         else
@@ -120,7 +120,7 @@ static DEVICE void multiply_fragments(typename Tile::sums &sums, const fragments
  * starts this thread's share of a step. A's also has a finish(shared, step), which may change that
  * share once it has arrived, before any other thread sees it. */
 template <typename Tile, typename A, typename B> struct pipeline {
-    static constexpr int B_PLACE = Tile::M * STEP_PACKS, SLICES = STEP / FRAGMENT;
+    static constexpr int B_PLACE = Tile::M * STEP_VECS, SLICES = STEP / FRAGMENT;
     A &a;
     const B &b;
     const int a_first = A::Panel::template fragment_place<true>(Tile::warp_m());
@@ -130,7 +130,7 @@ template <typename Tile, typename A, typename B> struct pipeline {
 
     static DEVICE bf16x8 *memory_of(int index)
     {
-        return dynamic_shared<bf16x8>() + index * Tile::STAGE_PACKS;
+        return dynamic_shared<bf16x8>() + index * Tile::STAGE_VECS;
     }
 
     DEVICE void load_slice(int k)

@@ -7,11 +7,11 @@ extern "C" {
 
 constexpr int NARROWEST_TILE = 32;
 
-/* Whether a tensor's pixels can be counted in an int, and its packs in 32 bits. */
+/* Whether a tensor's pixels can be counted in an int, and its vectors in 32 bits. */
 static bool is_countable(struct shape shape)
 {
     const double pixels = (double)shape.n * (double)shape.h * (double)shape.w;
-    return pixels <= CUDA_MAX_COUNT && pixels * (double)shape.c / PACK <= UINT32_MAX;
+    return pixels <= CUDA_MAX_COUNT && pixels * (double)shape.c / VEC <= UINT32_MAX;
 }
 
 /* Stride classes need taps that lie side by side, or a stride of 1. */
@@ -25,7 +25,7 @@ static bool mma_applies(const struct conv_problem *problem, enum conv_pass pass)
 {
     const rondo_window *window = &problem->window;
     return problem->x.type == DTYPE_BF16 && cuda_device_of(problem->device)->capability >= 80 &&
-           problem->x.c % PACK == 0 && problem->y.c % PACK == 0 && problem->groups == 1 &&
+           problem->x.c % VEC == 0 && problem->y.c % VEC == 0 && problem->groups == 1 &&
            (pass != CONV_DGRAD || has_stride_classes(problem)) &&
            window->kernel[0] <= MMA_MAX_KERNEL && window->kernel[1] <= MMA_MAX_KERNEL &&
            is_countable(problem->x) && is_countable(problem->y) &&
@@ -62,7 +62,7 @@ static rondo_status forward(const struct conv_problem *problem,
     const struct forward_arguments arguments = {
         x,
         operands->norm,
-        {(const bf16x8 *)operands->w, (int)filters, x.packs},
+        {(const bf16x8 *)operands->w, (int)filters, x.vecs},
         make_divisor(tiles_across),
         epilogue_of<bf16x8>(problem, operands),
         (bf16x8 *)operands->result,
@@ -112,18 +112,18 @@ static struct stride_class stride_class_of(const struct conv_problem *problem,
         class_axis_of(window, 1, problem->x.w, problem->y.w, problem->dilation[1], first_x);
     const struct patches dy =
         make_patches(operands->dy, {y.window, x.window}, operands->batch, problem->y.c);
-    const uint32_t tap_packs = (uint32_t)(problem->x.c / PACK);
-    const uint32_t row_packs = tap_packs * window->kernel[1];
+    const uint32_t tap_vecs = (uint32_t)(problem->x.c / VEC);
+    const uint32_t row_vecs = tap_vecs * window->kernel[1];
     const struct filters w = {
         (const bf16x8 *)operands->w,
         make_divisor(problem->y.c),
         x.window.kernel,
-        dy.packs * PACK,
-        (int)(conv_patch(problem) / PACK),
-        (int)tap_packs,
-        y.last_tap * row_packs + x.last_tap * tap_packs,
-        window->stride[0] * row_packs,
-        window->stride[1] * tap_packs,
+        dy.vecs * VEC,
+        (int)(conv_patch(problem) / VEC),
+        (int)tap_vecs,
+        y.last_tap * row_vecs + x.last_tap * tap_vecs,
+        window->stride[0] * row_vecs,
+        window->stride[1] * tap_vecs,
     };
     return {dy, w, first_y, first_x, 0};
 }
@@ -176,7 +176,7 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
     for (int y = 0; y < min64(arguments.stride_y, arguments.height); y++) {
         for (int x = 0; x < min64(arguments.stride_x, arguments.width); x++) {
             struct stride_class next = stride_class_of(problem, operands, y, x);
-            if (skips && next.dy.packs == 0)
+            if (skips && next.dy.vecs == 0)
                 continue;
             next.first_band = bands;
             bands += (int)ceil_div(next.dy.pixels, Tile::M);
@@ -225,7 +225,7 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
     const struct wgrad_arguments arguments = {
         x,
         operands->norm,
-        {(const bf16x8 *)operands->dy, x.pixels, (int)(filters / PACK)},
+        {(const bf16x8 *)operands->dy, x.pixels, (int)(filters / VEC)},
         make_divisor(ceil_div(filters, Tile::N)),
         (int)steps,
         (int)split_steps,

@@ -1,7 +1,7 @@
-/* Packs: the neighbouring channels that one thread moves in one access. A kernel is written once,
- * as a template on its pack, and computes in fp32 whatever the pack holds. */
-#ifndef LAYERS_CUDA_PACK_CUH
-#define LAYERS_CUDA_PACK_CUH
+/* Vectors: the neighbouring channels that one thread moves in one access. A kernel is written once,
+ * as a template on its vector, and computes in fp32 whatever the vector holds. */
+#ifndef LAYERS_CUDA_VECTOR_CUH
+#define LAYERS_CUDA_VECTOR_CUH
 
 #include "core/cuda/launch.cuh"
 
@@ -52,35 +52,35 @@ struct f32x1 {
     float value;
 };
 
-static DEVICE floats<8> widen(bf16x8 pack)
+static DEVICE floats<8> widen(bf16x8 vec)
 {
-    const uint4 pairs = pack.pairs;
+    const uint4 pairs = vec.pairs;
     return {{__uint_as_float(pairs.x << 16), __uint_as_float(pairs.x & 0xffff0000U),
              __uint_as_float(pairs.y << 16), __uint_as_float(pairs.y & 0xffff0000U),
              __uint_as_float(pairs.z << 16), __uint_as_float(pairs.z & 0xffff0000U),
              __uint_as_float(pairs.w << 16), __uint_as_float(pairs.w & 0xffff0000U)}};
 }
 
-static DEVICE floats<4> widen(bf16x4 pack)
+static DEVICE floats<4> widen(bf16x4 vec)
 {
-    const uint2 pairs = pack.pairs;
+    const uint2 pairs = vec.pairs;
     return {{__uint_as_float(pairs.x << 16), __uint_as_float(pairs.x & 0xffff0000U),
              __uint_as_float(pairs.y << 16), __uint_as_float(pairs.y & 0xffff0000U)}};
 }
 
-static DEVICE floats<1> widen(bf16x1 pack)
+static DEVICE floats<1> widen(bf16x1 vec)
 {
-    return {{__uint_as_float((uint32_t)pack.bits << 16)}};
+    return {{__uint_as_float((uint32_t)vec.bits << 16)}};
 }
 
-static DEVICE floats<4> widen(f32x4 pack)
+static DEVICE floats<4> widen(f32x4 vec)
 {
-    return {{pack.values.x, pack.values.y, pack.values.z, pack.values.w}};
+    return {{vec.values.x, vec.values.y, vec.values.z, vec.values.w}};
 }
 
-static DEVICE floats<1> widen(f32x1 pack)
+static DEVICE floats<1> widen(f32x1 vec)
 {
-    return {{pack.value}};
+    return {{vec.value}};
 }
 
 static DEVICE uint32_t bf16_pair(float low, float high)
@@ -89,16 +89,16 @@ static DEVICE uint32_t bf16_pair(float low, float high)
     return pair.x | (uint32_t)pair.y << 16;
 }
 
-template <typename Pack> static DEVICE Pack narrow(const floats<Pack::N> &v)
+template <typename Vec> static DEVICE Vec narrow(const floats<Vec::N> &v)
 {
-    if constexpr (Pack::N == 8)
+    if constexpr (Vec::N == 8)
         return {{bf16_pair(v[0], v[1]), bf16_pair(v[2], v[3]), bf16_pair(v[4], v[5]),
                  bf16_pair(v[6], v[7])}};
-    else if constexpr (sizeof(Pack) == 8)
+    else if constexpr (sizeof(Vec) == 8)
         return {{bf16_pair(v[0], v[1]), bf16_pair(v[2], v[3])}};
-    else if constexpr (Pack::N == 4)
+    else if constexpr (Vec::N == 4)
         return {{v[0], v[1], v[2], v[3]}};
-    else if constexpr (sizeof(Pack) == 2)
+    else if constexpr (sizeof(Vec) == 2)
         return {(uint16_t)bf16_pair(v[0], 0)};
     else
         return {v[0]};
@@ -121,15 +121,15 @@ template <int N> static DEVICE floats<N> operator-(floats<N> a, const floats<N> 
 }
 
 /* Returns what it stored. */
-template <typename Pack>
-static DEVICE Pack store_gradient(Pack *to, const floats<Pack::N> &gradient, bool accumulate)
+template <typename Vec>
+static DEVICE Vec store_gradient(Vec *to, const floats<Vec::N> &gradient, bool accumulate)
 {
-    const Pack stored = narrow<Pack>(accumulate ? gradient + widen(*to) : gradient);
+    const Vec stored = narrow<Vec>(accumulate ? gradient + widen(*to) : gradient);
     *to = stored;
     return stored;
 }
 
-/* The part of a per-channel fp32 vector that goes with pack `column` of each pixel. */
+/* The part of a per-channel fp32 vector that goes with vector `column` of each pixel. */
 template <int N> static DEVICE floats<N> load_channels(const float *vector, int64_t column)
 {
     floats<N> values;
@@ -177,18 +177,18 @@ static DEVICE int64_t thread_item()
     return (int64_t)blockIdx.x * BLOCK_THREADS + threadIdx.x;
 }
 
-/* The instance of a function template for the widest pack that divides a shape's channels. */
-#define FOR_PACK(shape, function)                                                            \
+/* The instance of a function template for the widest vector that divides a shape's channels. */
+#define FOR_VEC(shape, function)                                                             \
     ((shape).type == DTYPE_BF16 ? ((shape).c % 8 == 0 ? function<bf16x8> : function<bf16x1>) \
                                 : ((shape).c % 4 == 0 ? function<f32x4> : function<f32x1>))
 
-/* The same for packs of a single element. */
+/* The same for vectors of a single element. */
 #define FOR_ELEMENT(type, function) ((type) == DTYPE_BF16 ? function<bf16x1> : function<f32x1>)
 
 /* A layer_pass that runs the instance of `pass` for the layer's output. */
-#define PASS_FOR_PACK(pass)                                        \
+#define PASS_FOR_VEC(pass)                                         \
     [](const struct layer *layer, const struct layer_call *call) { \
-        return FOR_PACK(layer->output, pass)(layer, call);         \
+        return FOR_VEC(layer->output, pass)(layer, call);          \
     }
 
 /* C++17 has no designated initialisers. */
