@@ -84,22 +84,22 @@ static rondo_status own_stats(const struct layer *layer, const struct layer_call
 }
 
 template <typename Vec>
-static struct sweep sweep_over(const struct layer *layer, struct shape shape, int64_t batch)
+static struct grid_2d grid_over(const struct layer *layer, struct shape shape, int64_t batch)
 {
-    return sweep_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Vec::N);
+    return grid_in_bands(layer->device, shape_pixels(shape, batch), shape.c / Vec::N);
 }
 
 /* Over x. A norm that averages has one band for each sample. */
 template <typename Vec>
-static struct sweep sweep_of(const struct layer *layer, const struct layer_call *call)
+static struct grid_2d grid_of(const struct layer *layer, const struct layer_call *call)
 {
     if (!averages(layer))
-        return sweep_over<Vec>(layer, layer->inputs[0], call->batch);
-    struct sweep sweep = sweep_over<Vec>(layer, layer->inputs[0], 1);
-    sweep.band_rows = sweep.rows;
-    sweep.bands = (int)call->batch;
-    sweep.rows *= sweep.bands;
-    return sweep;
+        return grid_over<Vec>(layer, layer->inputs[0], call->batch);
+    struct grid_2d grid = grid_over<Vec>(layer, layer->inputs[0], 1);
+    grid.band_rows = grid.rows;
+    grid.bands = (int)call->batch;
+    grid.rows *= grid.bands;
+    return grid;
 }
 
 /* Forward reads four vectors. In training it also saves four, and adds to two. */
@@ -141,12 +141,12 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         mask_bytes<Vec>(layer, call->batch) ? (uint8_t *)call->saved + norm_mask_offset(channels)
                                             : nullptr,
     };
-    const struct sweep sweep = sweep_of<Vec>(layer, call);
+    const struct grid_2d grid = grid_of<Vec>(layer, call);
     const int64_t bytes = call_bytes(layer, call) + mask_bytes<Vec>(layer, call->batch) +
                           vector_bytes(layer) + norm_bytes(tensors.residual_norm);
     const auto forward_kernel =
         averages(layer) ? batch_norm_forward<Vec, true> : batch_norm_forward<Vec, false>;
-    return LAUNCH_SWEEP(forward_kernel, layer->device, bytes, sweep, vectors, statistics, tensors);
+    return LAUNCH_2D(forward_kernel, layer->device, bytes, grid, vectors, statistics, tensors);
 }
 
 /* The layer's link to itself, for what is left of its gate. */
@@ -169,17 +169,17 @@ template <typename Vec>
 static rondo_status take_sums(const struct layer *layer, const struct layer_call *call)
 {
     const struct layer *pool = call->pooled.pool;
-    const struct sweep sweep =
-        pool ? sweep_over<Vec>(layer, pool->output, call->batch) : sweep_of<Vec>(layer, call);
+    const struct grid_2d grid =
+        pool ? grid_over<Vec>(layer, pool->output, call->batch) : grid_of<Vec>(layer, call);
     struct norm_link link = own_link(layer, call);
     link.x = pool ? call->pooled.saved : link.x;
     link.sums = (float *)call->workspace;
     const auto sums_kernel =
         averages(layer) ? batch_norm_sum_bands<Vec, true> : batch_norm_sum_bands<Vec, false>;
-    TRY(LAUNCH_SWEEP(sums_kernel, layer->device,
-                     gradient_bytes(layer, call) + gate_bytes<Vec>(link, sweep.rows, sweep.bands),
-                     sweep, link, (const Vec *)call->output_gradient, partials_of(layer, call)));
-    return merge_gate(layer->device, link, partials_of(layer, call), sweep.bands);
+    TRY(LAUNCH_2D(sums_kernel, layer->device,
+                  gradient_bytes(layer, call) + gate_bytes<Vec>(link, grid.rows, grid.bands), grid,
+                  link, (const Vec *)call->output_gradient, partials_of(layer, call)));
+    return merge_gate(layer->device, link, partials_of(layer, call), grid.bands);
 }
 
 static struct line_source line_of(const struct layer *layer, const struct layer_call *call,
@@ -204,13 +204,13 @@ static int64_t line_bytes(const struct line_source &line)
 
 /* Without the output's gradient. */
 template <typename Vec>
-static int64_t backward_bytes(const backward_tensors<Vec> &tensors, const struct sweep &sweep)
+static int64_t backward_bytes(const backward_tensors<Vec> &tensors, const struct grid_2d &grid)
 {
-    const int64_t each = sweep_bytes<Vec>(sweep);
-    return gate_bytes<Vec>(tensors.own, sweep.rows, 0) + line_bytes(tensors.line) +
+    const int64_t each = grid_bytes<Vec>(grid);
+    return gate_bytes<Vec>(tensors.own, grid.rows, 0) + line_bytes(tensors.line) +
            (tensors.dx ? stored_bytes(each, tensors.accumulate_x) : 0) +
            (tensors.dresidual ? stored_bytes(each, tensors.accumulate_residual) : 0) +
-           gate_bytes<Vec>(tensors.residual_norm, sweep.rows, sweep.bands);
+           gate_bytes<Vec>(tensors.residual_norm, grid.rows, grid.bands);
 }
 
 template <typename Vec>
@@ -218,11 +218,11 @@ static rondo_status unpool(const struct layer *layer, const struct layer_call *c
                            const backward_tensors<Vec> &tensors)
 {
     const struct layer *pool = call->pooled.pool;
-    const struct sweep sweep = sweep_of<Vec>(layer, call);
-    const int64_t bytes = backward_bytes(tensors, sweep) + gradient_bytes(layer, call) +
+    const struct grid_2d grid = grid_of<Vec>(layer, call);
+    const int64_t bytes = backward_bytes(tensors, grid) + gradient_bytes(layer, call) +
                           winning_taps_bytes<Vec>(pool, call->batch);
-    return LAUNCH_SWEEP(batch_norm_unpool<Vec>, layer->device, bytes, sweep, tensors,
-                        max_gradient<Vec>(pool, call->pooled.saved, tensors.dy));
+    return LAUNCH_2D(batch_norm_unpool<Vec>, layer->device, bytes, grid, tensors,
+                     max_gradient<Vec>(pool, call->pooled.saved, tensors.dy));
 }
 
 template <typename Vec, bool GATES> static auto kernel_for(const struct layer *layer)
@@ -251,14 +251,14 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
     /* In place, and with no mask left to apply, the residual's gradient is already there. */
     if (tensors.dresidual == tensors.dy && !tensors.own.relu)
         tensors.dresidual = nullptr;
-    const struct sweep sweep = sweep_of<Vec>(layer, call);
-    const int64_t bytes = gradient_bytes(layer, call) + backward_bytes(tensors, sweep);
+    const struct grid_2d grid = grid_of<Vec>(layer, call);
+    const int64_t bytes = gradient_bytes(layer, call) + backward_bytes(tensors, grid);
     const bool gates = layer->taken[1].gate;
     const auto backward_kernel =
         gates ? kernel_for<Vec, true>(layer) : kernel_for<Vec, false>(layer);
     tensors.residual_norm.gated = false; /* it counts the whole gradient afresh */
-    TRY(LAUNCH_SWEEP(backward_kernel, layer->device, bytes, sweep, tensors));
-    return gates ? merge_gate(layer->device, tensors.residual_norm, tensors.partials, sweep.bands)
+    TRY(LAUNCH_2D(backward_kernel, layer->device, bytes, grid, tensors));
+    return gates ? merge_gate(layer->device, tensors.residual_norm, tensors.partials, grid.bands)
                  : RONDO_OK;
 }
 

@@ -60,16 +60,16 @@ static __global__ void batch_norm_record(int64_t channels, struct norm_vectors v
 }
 
 /* Of a thread's vector, in a tensor with one row for each band. */
-static DEVICE int64_t band_offset(const struct sweep &sweep, const struct share &share)
+static DEVICE int64_t band_offset(const struct grid_2d &grid, const struct share &share)
 {
-    return (int64_t)share.band * sweep.columns + share.column;
+    return (int64_t)share.band * grid.columns + share.column;
 }
 
-template <int N> static DEVICE floats<N> over_band(const struct sweep &sweep, floats<N> x)
+template <int N> static DEVICE floats<N> over_band(const struct grid_2d &grid, floats<N> x)
 {
 #pragma unroll
     for (int i = 0; i < N; i++)
-        x[i] *= 1 / (float)sweep.band_rows;
+        x[i] *= 1 / (float)grid.band_rows;
     return x;
 }
 
@@ -84,20 +84,20 @@ template <typename Vec> struct forward_tensors {
 /* With AVERAGES, each band is one sample, and y gets only its mean. */
 template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_forward(struct sweep sweep, struct norm_vectors vectors,
+    batch_norm_forward(struct grid_2d grid, struct norm_vectors vectors,
                        struct statistics statistics, const forward_tensors<Vec> tensors)
 {
     constexpr int N = Vec::N;
     struct row {
         Vec x, residual;
     };
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const struct norm_link &link = tensors.residual_norm;
     const channel_norm<N> constants = derive_norm<N>(vectors, share.column);
     const channel_norm<N> of_residual = load_norm_if_any<N>(link, share.column);
     floats<N> sum = {};
     for_each_row(
-        sweep, share,
+        grid, share,
         [&](int64_t at) {
             return row{tensors.x[at], tensors.residual ? tensors.residual[at] : Vec{}};
         },
@@ -117,12 +117,12 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     if constexpr (AVERAGES) {
         sum_over_band<BLOCK_THREADS>(sum);
         if (share.leads)
-            tensors.y[band_offset(sweep, share)] = narrow<Vec>(over_band(sweep, sum));
+            tensors.y[band_offset(grid, share)] = narrow<Vec>(over_band(grid, sum));
     }
     if (!statistics.saved || share.band > 0 || !share.active)
         return;
-    for (int i = (int)threadIdx.y; i < N; i += sweep.depth)
-        record_channel(statistics, vectors, sweep.columns * N, share.column * N + i);
+    for (int i = (int)threadIdx.y; i < N; i += grid.depth)
+        record_channel(statistics, vectors, grid.columns * N, share.column * N + i);
 }
 
 /* Each row is two or three loads, so fewer rows keep as many bytes in flight. */
@@ -130,12 +130,12 @@ constexpr int BACKWARD_UNROLL = 2;
 
 /* One thread's view of y's gradient, which with AVERAGES is the same all down its band. */
 template <typename Vec, bool AVERAGES> struct y_gradient {
-    const struct sweep &sweep;
+    const struct grid_2d &grid;
     const Vec *dy;
     const Vec of_mean;
 
-    DEVICE y_gradient(const struct sweep &over, const struct share &share, const Vec *output)
-        : sweep(over), dy(output), of_mean(AVERAGES ? output[band_offset(over, share)] : Vec{})
+    DEVICE y_gradient(const struct grid_2d &over, const struct share &share, const Vec *output)
+        : grid(over), dy(output), of_mean(AVERAGES ? output[band_offset(over, share)] : Vec{})
     {
     }
 
@@ -146,25 +146,25 @@ template <typename Vec, bool AVERAGES> struct y_gradient {
 
     DEVICE floats<Vec::N> value(Vec loaded) const
     {
-        return AVERAGES ? over_band(sweep, widen(loaded)) : widen(loaded);
+        return AVERAGES ? over_band(grid, widen(loaded)) : widen(loaded);
     }
 };
 
 /* The gate's sums, where no reader took that job. It leaves the gradient as it is. */
 template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_sum_bands(struct sweep sweep, struct norm_link link, const Vec *output_gradient,
+    batch_norm_sum_bands(struct grid_2d grid, struct norm_link link, const Vec *output_gradient,
                          float *partials)
 {
     struct row {
         Vec dy;
         gate_inputs<Vec> inputs;
     };
-    const struct share share = my_share(sweep);
-    const y_gradient<Vec, AVERAGES> dy(sweep, share, output_gradient);
+    const struct share share = my_share(grid);
+    const y_gradient<Vec, AVERAGES> dy(grid, share, output_gradient);
     gate<Vec> own(link, share.column);
     for_each_row<BACKWARD_UNROLL>(
-        sweep, share,
+        grid, share,
         [&](int64_t at) {
             return row{dy.load(at), load_gate<Vec>(link, at)};
         },
@@ -220,7 +220,7 @@ struct line_source {
         weight_sums[c] += sums[channels + c] * inverse_std(variance[c]);
     }
 
-    /* The same, by the first band of a sweep over vectors of N channels. */
+    /* The same, by the first band of a 2-D launch over vectors of N channels. */
     template <int N> DEVICE void add_parameter_gradients(const struct share &share) const
     {
         if (!sums || share.band > 0 || !share.active)
@@ -256,20 +256,20 @@ template <typename Vec> struct backward_tensors {
 
 template <typename Vec, bool GATES, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_backward(struct sweep sweep, const backward_tensors<Vec> tensors)
+    batch_norm_backward(struct grid_2d grid, const backward_tensors<Vec> tensors)
 {
     constexpr int N = Vec::N;
     struct row {
         Vec dy, residual_x;
         gate_inputs<Vec> inputs;
     };
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const gate<Vec> own(tensors.own, share.column);
-    const y_gradient<Vec, AVERAGES> dy(sweep, share, tensors.dy);
+    const y_gradient<Vec, AVERAGES> dy(grid, share, tensors.dy);
     gate<Vec> residual(tensors.residual_norm, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for_each_row<BACKWARD_UNROLL>(
-        sweep, share,
+        grid, share,
         [&](int64_t at) {
             return row{dy.load(at), GATES ? ((const Vec *)residual.link.x)[at] : Vec{},
                        load_gate<Vec>(own.link, at)};
@@ -294,17 +294,17 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 /* Backward through a max pool and the norm before it, which has no residual. */
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
-    batch_norm_unpool(struct sweep sweep, const backward_tensors<Vec> tensors,
+    batch_norm_unpool(struct grid_2d grid, const backward_tensors<Vec> tensors,
                       const max_gradient<Vec> unpooled)
 {
     constexpr int N = Vec::N;
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const gate<Vec> own(tensors.own, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for (int pixel = share.first; tensors.dx && pixel < share.end; pixel += share.step) {
-        const int64_t at = (int64_t)pixel * sweep.columns + share.column;
+        const int64_t at = (int64_t)pixel * grid.columns + share.column;
         const gate_inputs<Vec> inputs = load_gate<Vec>(own.link, at);
-        const floats<N> gradient = own.masked(unpooled(pixel, sweep.columns, share.column), inputs);
+        const floats<N> gradient = own.masked(unpooled(pixel, grid.columns, share.column), inputs);
         store_gradient(tensors.dx + at,
                        line.input_gradient(own.constants, gradient, widen(inputs.x)),
                        tensors.accumulate_x);

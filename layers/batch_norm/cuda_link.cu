@@ -1,27 +1,27 @@
 #include "layers/batch_norm/cuda_link.cuh"
 
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    apply_alone(struct sweep sweep, struct norm_link link, const bf16x8 *x, bf16x8 *y)
+    apply_alone(struct grid_2d grid, struct norm_link link, const bf16x8 *x, bf16x8 *y)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const auto constants = load_norm<bf16x8::N>(link, share.column);
     for_each_row(
-        sweep, share, [&](int64_t at) { return x[at]; },
+        grid, share, [&](int64_t at) { return x[at]; },
         [&](int64_t at, bf16x8 vec) { y[at] = apply_norm(link, constants, vec); });
 }
 
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    gate_alone(struct sweep sweep, struct norm_link link, bf16x8 *gradient, bool stores,
+    gate_alone(struct grid_2d grid, struct norm_link link, bf16x8 *gradient, bool stores,
                float *partials)
 {
     struct row {
         bf16x8 gradient;
         gate_inputs<bf16x8> inputs;
     };
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     gate<bf16x8> mine(link, share.column);
     for_each_row<2>(
-        sweep, share,
+        grid, share,
         [&](int64_t at) {
             return row{gradient[at], load_gate<bf16x8>(link, at)};
         },
@@ -33,27 +33,27 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     mine.finish_band(partials, share);
 }
 
-static struct sweep sweep_of(struct device *device, struct shape shape)
+static struct grid_2d grid_of(struct device *device, struct shape shape)
 {
-    return sweep_in_bands(device, shape_pixels(shape, shape.n), shape.c / bf16x8::N);
+    return grid_in_bands(device, shape_pixels(shape, shape.n), shape.c / bf16x8::N);
 }
 
 rondo_status norm_apply_alone(struct device *device, struct shape shape, struct norm_link link,
                               const void *x, void *y)
 {
-    const struct sweep sweep = sweep_of(device, shape);
-    return LAUNCH_SWEEP(apply_alone, device, 2 * shape_bytes(shape) + norm_bytes(link), sweep, link,
-                        (const bf16x8 *)x, (bf16x8 *)y);
+    const struct grid_2d grid = grid_of(device, shape);
+    return LAUNCH_2D(apply_alone, device, 2 * shape_bytes(shape) + norm_bytes(link), grid, link,
+                     (const bf16x8 *)x, (bf16x8 *)y);
 }
 
 rondo_status norm_gate_alone(struct device *device, struct shape shape, struct norm_link link,
                              void *gradient, bool stores, void *workspace)
 {
-    const struct sweep sweep = sweep_of(device, shape);
+    const struct grid_2d grid = grid_of(device, shape);
     link.gated = false;
-    TRY(LAUNCH_SWEEP(gate_alone, device,
-                     (1 + stores) * shape_bytes(shape) +
-                         gate_bytes<bf16x8>(link, sweep.rows, sweep.bands),
-                     sweep, link, (bf16x8 *)gradient, stores, (float *)workspace));
-    return merge_gate(device, link, (const float *)workspace, sweep.bands);
+    TRY(LAUNCH_2D(gate_alone, device,
+                  (1 + stores) * shape_bytes(shape) +
+                      gate_bytes<bf16x8>(link, grid.rows, grid.bands),
+                  grid, link, (bf16x8 *)gradient, stores, (float *)workspace));
+    return merge_gate(device, link, (const float *)workspace, grid.bands);
 }

@@ -2,7 +2,7 @@
 #ifndef LAYERS_BATCH_NORM_CUDA_LINK_CUH
 #define LAYERS_BATCH_NORM_CUDA_LINK_CUH
 
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 
 extern "C" {
 #include "layers/batch_norm/cuda_link.h"
@@ -117,7 +117,7 @@ template <typename Vec> struct gate {
             partials[(2 * band + i / N) * link.channels + column * N + i % N] = sums[i];
     }
 
-    /* Both of those steps, for all threads of a sweep's block. */
+    /* Both of those steps, for all threads of a 2-D launch's block. */
     DEVICE void finish_band(float *partials, const struct share &share)
     {
         sum_over_band<BLOCK_THREADS>(sums);

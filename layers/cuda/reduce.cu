@@ -1,5 +1,5 @@
 #include "layers/cuda/batch_stats.cuh"
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 
 extern "C" {
 #include "layers/cuda/reduce.h"
@@ -7,42 +7,42 @@ extern "C" {
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
-    sum_bands(struct sweep sweep, const Vec *x, float *partials)
+    sum_bands(struct grid_2d grid, const Vec *x, float *partials)
 {
     constexpr int N = Vec::N;
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     floats<N> sums = {};
     for_each_row(
-        sweep, share, [&](int64_t at) { return x[at]; },
+        grid, share, [&](int64_t at) { return x[at]; },
         [&](int64_t, Vec vec) { sums = sums + widen(vec); });
     sum_over_band<BLOCK_THREADS>(sums);
     if (!share.leads)
         return;
 #pragma unroll
     for (int i = 0; i < N; i++)
-        partials[((int64_t)share.band * sweep.columns + share.column) * N + i] = sums[i];
+        partials[((int64_t)share.band * grid.columns + share.column) * N + i] = sums[i];
 }
 
-static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
-    sum_rows(struct sweep sweep, const float *partials, float *sums, bool accumulate)
+static __global__ void __launch_bounds__(GRID_MAX_THREADS)
+    sum_rows(struct grid_2d grid, const float *partials, float *sums, bool accumulate)
 {
-    const struct share share = my_share(sweep);
-    const float sum = sum_column(sweep, share, partials);
+    const struct share share = my_share(grid);
+    const float sum = sum_column(grid, share, partials);
     if (share.leads)
         sums[share.column] = accumulate ? sums[share.column] + sum : sum;
 }
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
-    take_band_stats(struct sweep sweep, const Vec *x, float *partials)
+    take_band_stats(struct grid_2d grid, const Vec *x, float *partials)
 {
     constexpr int N = Vec::N;
-    const struct share share = my_share(sweep);
-    const int top = share.band * sweep.band_rows, channels = sweep.columns * N;
-    const floats<N> pivot = widen(x[(int64_t)top * sweep.columns + share.column]);
+    const struct share share = my_share(grid);
+    const int top = share.band * grid.band_rows, channels = grid.columns * N;
+    const floats<N> pivot = widen(x[(int64_t)top * grid.columns + share.column]);
     floats<2 *N> sums = {};
     for_each_row(
-        sweep, share, [&](int64_t at) { return x[at]; },
+        grid, share, [&](int64_t at) { return x[at]; },
         [&](int64_t, Vec vec) { add_deviations(sums, widen(vec), pivot); });
     sum_over_band<BLOCK_THREADS>(sums);
     if (share.leads)
@@ -50,30 +50,30 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
                          sums, pivot, share.end - top);
 }
 
-/* The sweep is over [bands][channels], and the pivot is the first band's mean. */
-static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
-    merge_stats(struct sweep sweep, const float *__restrict__ partials, int pixels, int band_pixels,
-                float *stats)
+/* The 2-D launch is over [bands][channels], and the pivot is the first band's mean. */
+static __global__ void __launch_bounds__(GRID_MAX_THREADS)
+    merge_stats(struct grid_2d grid, const float *__restrict__ partials, int pixels,
+                int band_pixels, float *stats)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const floats<1> pivot = {{partials[share.column]}};
     floats<2> sums = {};
 #pragma unroll 8
     for (int band = share.first; band < share.end; band += share.step) {
-        const float *partial = partials + (int64_t)band * 2 * sweep.columns + share.column;
+        const float *partial = partials + (int64_t)band * 2 * grid.columns + share.column;
         const float weight = (float)min(band_pixels, pixels - band * band_pixels);
         const float deviation = partial[0] - pivot[0];
         sums[0] += weight * deviation;
-        sums[1] += weight * (deviation * deviation + partial[sweep.columns]);
+        sums[1] += weight * (deviation * deviation + partial[grid.columns]);
     }
-    sum_over_band<SWEEP_MAX_THREADS>(sums);
+    sum_over_band<GRID_MAX_THREADS>(sums);
     if (share.leads)
-        store_band_stats(stats, sweep.columns, share.column, sums, pivot, pixels);
+        store_band_stats(stats, grid.columns, share.column, sums, pivot, pixels);
 }
 
 template <typename Vec> static int64_t most_bands(struct device *device, struct shape shape)
 {
-    return sweep_most_bands(device, shape_pixels(shape, shape.n), shape.c / Vec::N);
+    return grid_most_bands(device, shape_pixels(shape, shape.n), shape.c / Vec::N);
 }
 
 int64_t cuda_reduce_workspace(struct device *device, struct shape shape)
@@ -85,30 +85,29 @@ int64_t cuda_reduce_workspace(struct device *device, struct shape shape)
 rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t rows,
                            int64_t columns, float *sums, bool accumulate)
 {
-    const struct sweep sweep = sweep_whole_columns(rows, columns);
-    return LAUNCH_SWEEP(sum_rows, device,
-                        sweep_bytes<float>(sweep) + stored_bytes(float_bytes(columns), accumulate),
-                        sweep, partials, sums, accumulate);
+    const struct grid_2d grid = grid_whole_columns(rows, columns);
+    return LAUNCH_2D(sum_rows, device,
+                     grid_bytes<float>(grid) + stored_bytes(float_bytes(columns), accumulate), grid,
+                     partials, sums, accumulate);
 }
 
 rondo_status cuda_merge_stats(struct device *device, const float *partials, int64_t pixels,
                               int64_t band_pixels, int64_t channels, float *stats)
 {
-    const struct sweep sweep = sweep_whole_columns(ceil_div(pixels, band_pixels), channels);
-    return LAUNCH_SWEEP(merge_stats, device,
-                        2 * sweep_bytes<float>(sweep) + float_bytes(2 * channels), sweep, partials,
-                        (int)pixels, (int)band_pixels, stats);
+    const struct grid_2d grid = grid_whole_columns(ceil_div(pixels, band_pixels), channels);
+    return LAUNCH_2D(merge_stats, device, 2 * grid_bytes<float>(grid) + float_bytes(2 * channels),
+                     grid, partials, (int)pixels, (int)band_pixels, stats);
 }
 
 template <typename Vec>
 static rondo_status add_channel_sums(struct device *device, int64_t pixels, int64_t channels,
                                      const void *x, float *partials, float *sums)
 {
-    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Vec::N);
-    TRY(LAUNCH_SWEEP(sum_bands<Vec>, device,
-                     sweep_bytes<Vec>(sweep) + float_bytes(sweep.bands * channels), sweep,
-                     (const Vec *)x, partials));
-    return cuda_sum_rows(device, partials, sweep.bands, channels, sums, true);
+    const struct grid_2d grid = grid_in_bands(device, pixels, channels / Vec::N);
+    TRY(LAUNCH_2D(sum_bands<Vec>, device,
+                  grid_bytes<Vec>(grid) + float_bytes(grid.bands * channels), grid, (const Vec *)x,
+                  partials));
+    return cuda_sum_rows(device, partials, grid.bands, channels, sums, true);
 }
 
 rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, int64_t batch,
@@ -122,11 +121,11 @@ template <typename Vec>
 static rondo_status take_stats(struct device *device, int64_t pixels, int64_t channels,
                                const void *x, float *partials, float *stats)
 {
-    const struct sweep sweep = sweep_in_bands(device, pixels, channels / Vec::N);
-    TRY(LAUNCH_SWEEP(take_band_stats<Vec>, device,
-                     sweep_bytes<Vec>(sweep) + float_bytes(2 * channels * sweep.bands), sweep,
-                     (const Vec *)x, partials));
-    return cuda_merge_stats(device, partials, pixels, sweep.band_rows, channels, stats);
+    const struct grid_2d grid = grid_in_bands(device, pixels, channels / Vec::N);
+    TRY(LAUNCH_2D(take_band_stats<Vec>, device,
+                  grid_bytes<Vec>(grid) + float_bytes(2 * channels * grid.bands), grid,
+                  (const Vec *)x, partials));
+    return cuda_merge_stats(device, partials, pixels, grid.band_rows, channels, stats);
 }
 
 rondo_status cuda_take_stats(struct device *device, struct shape shape, int64_t batch,

@@ -3,7 +3,7 @@
 #ifndef LAYERS_CUDA_WINDOW_CUH
 #define LAYERS_CUDA_WINDOW_CUH
 
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 
 /* Divides numbers from 0 to 2^31 - 1 by a multiplication and a shift, where the GPU's own division
  * takes about twenty instructions (Granlund and Montgomery's method). */

@@ -1,8 +1,8 @@
 /* Mean squared error on the GPU. Forward takes one block a sample. */
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 
 template <typename Element>
-static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
+static __global__ void __launch_bounds__(GRID_MAX_THREADS)
     mse_forward(int64_t length, const Element *a, const Element *b, float *losses)
 {
     const int64_t first = blockIdx.x * length;
@@ -11,7 +11,7 @@ static __global__ void __launch_bounds__(SWEEP_MAX_THREADS)
         const float difference = widen(a[i])[0] - widen(b[i])[0];
         sum[0] += difference * difference;
     }
-    sum_over_band<SWEEP_MAX_THREADS>(sum);
+    sum_over_band<GRID_MAX_THREADS>(sum);
     if (threadIdx.y == 0)
         losses[blockIdx.x] = sum[0] / (float)length;
 }
@@ -37,7 +37,7 @@ static rondo_status forward_as(const struct layer *layer, const struct layer_cal
 {
     const int64_t length = shape_sample_elements(layer->inputs[0]);
     int threads = 1;
-    while (threads * SWEEP_UNROLL < length && threads < SWEEP_MAX_THREADS)
+    while (threads * GRID_UNROLL < length && threads < GRID_MAX_THREADS)
         threads *= 2;
     return LAUNCH(mse_forward<Element>, (unsigned)call->batch, dim3(1, threads), 0,
                   cuda_stream_moving(layer->device, call_bytes(layer, call)), length,

@@ -1,5 +1,5 @@
 /* The input conversion on the GPU. */
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 #include "layers/normalize/cuda_pixels.cuh"
 
 extern "C" {
@@ -18,12 +18,12 @@ struct channel_statistics {
 
 template <typename Pixel, typename Element>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    normalize(struct sweep sweep, const Pixel *x, struct channel_statistics statistics, Element *y)
+    normalize(struct grid_2d grid, const Pixel *x, struct channel_statistics statistics, Element *y)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const pixel_norm norm = statistics.of(share.column);
     for_each_row<8>(
-        sweep, share, [&](int64_t at) { return x[at]; },
+        grid, share, [&](int64_t at) { return x[at]; },
         [&](int64_t at, Pixel pixel) { y[at] = narrow<Element>({{norm((float)pixel)}}); });
 }
 
@@ -46,11 +46,11 @@ static struct channel_statistics statistics_of(const struct layer *layer,
 template <typename Pixel, typename Element>
 static rondo_status convert(const struct layer *layer, const struct layer_call *call)
 {
-    const struct sweep sweep =
-        sweep_in_bands(layer->device, shape_pixels(layer->output, call->batch), layer->output.c);
-    return LAUNCH_SWEEP((normalize<Pixel, Element>), layer->device, call_bytes(layer, call), sweep,
-                        (const Pixel *)call->inputs[0], statistics_of(layer, call),
-                        (Element *)call->output);
+    const struct grid_2d grid =
+        grid_in_bands(layer->device, shape_pixels(layer->output, call->batch), layer->output.c);
+    return LAUNCH_2D((normalize<Pixel, Element>), layer->device, call_bytes(layer, call), grid,
+                     (const Pixel *)call->inputs[0], statistics_of(layer, call),
+                     (Element *)call->output);
 }
 
 static rondo_status prepare(struct layer *layer)

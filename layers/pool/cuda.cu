@@ -1,5 +1,5 @@
-/* Max and average pooling on the GPU. Forward sweeps the output's pixels, and backward the input's.
- * Both gate for a batch norm before them, and max pooling also applies it. */
+/* Max and average pooling on the GPU. Forward 2-D launches the output's pixels, and backward the
+ * input's. Both gate for a batch norm before them, and max pooling also applies it. */
 #include "layers/batch_norm/cuda_link.cuh"
 #include "layers/cuda/argmax.cuh"
 
@@ -10,18 +10,18 @@ template <typename Vec> struct max_outputs {
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    max_pool_forward(struct sweep sweep, struct cuda_window window, struct norm_link link,
+    max_pool_forward(struct grid_2d grid, struct cuda_window window, struct norm_link link,
                      const Vec *__restrict__ x, const max_outputs<Vec> outputs)
 {
     constexpr int N = Vec::N;
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const channel_norm<N> constants = load_norm_if_any<N>(link, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
         floats<N> best = {}, best_x = {};
         int best_taps[N] = {};
         bool first = true;
         for_each_tap(window, pixel, [&](int64_t source, int tap) {
-            const Vec vec = x[source * sweep.columns + share.column];
+            const Vec vec = x[source * grid.columns + share.column];
             const floats<N> value = widen(link.saved ? apply_norm(link, constants, vec) : vec);
 #pragma unroll
             for (int i = 0; i < N; i++) {
@@ -33,7 +33,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
             }
             first = false;
         });
-        const int64_t at = (int64_t)pixel * sweep.columns + share.column;
+        const int64_t at = (int64_t)pixel * grid.columns + share.column;
         if (outputs.y)
             outputs.y[at] = narrow<Vec>(best);
         if (outputs.winning_x)
@@ -68,26 +68,26 @@ template <typename Vec, bool BACKWARD> struct window_mean {
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    avg_pool_forward(struct sweep sweep, const window_mean<Vec, false> mean, Vec *y)
+    avg_pool_forward(struct grid_2d grid, const window_mean<Vec, false> mean, Vec *y)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     for (int pixel = share.first; pixel < share.end; pixel += share.step)
-        y[(int64_t)pixel * sweep.columns + share.column] =
-            narrow<Vec>(mean(pixel, sweep.columns, share.column));
+        y[(int64_t)pixel * grid.columns + share.column] =
+            narrow<Vec>(mean(pixel, grid.columns, share.column));
 }
 
 template <typename Vec, typename Gradient>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    pool_backward(struct sweep sweep, const Gradient gradient, Vec *dx, bool accumulate,
+    pool_backward(struct grid_2d grid, const Gradient gradient, Vec *dx, bool accumulate,
                   struct norm_link link, float *partials)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     gate<Vec> mine(link, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
-        const int64_t own = (int64_t)pixel * sweep.columns + share.column;
+        const int64_t own = (int64_t)pixel * grid.columns + share.column;
         const Vec earlier = accumulate ? dx[own] : Vec{};
         const gate_inputs<Vec> inputs = link.saved ? load_gate<Vec>(link, own) : gate_inputs<Vec>{};
-        const floats<Vec::N> sum = gradient(pixel, sweep.columns, share.column);
+        const floats<Vec::N> sum = gradient(pixel, grid.columns, share.column);
         dx[own] = link.saved ? mine.pass(sum, earlier, inputs) : narrow<Vec>(sum + widen(earlier));
     }
     if (link.saved)
@@ -112,34 +112,34 @@ static rondo_status prepare_max(struct layer *layer)
 }
 
 template <typename Vec>
-static struct sweep output_sweep(const struct layer *layer, const struct layer_call *call)
+static struct grid_2d output_grid(const struct layer *layer, const struct layer_call *call)
 {
-    return sweep_in_bands(layer->device, shape_pixels(layer->output, call->batch),
-                          layer->output.c / Vec::N, 1);
+    return grid_in_bands(layer->device, shape_pixels(layer->output, call->batch),
+                         layer->output.c / Vec::N, 1);
 }
 
 template <typename Vec>
 static rondo_status max_forward(const struct layer *layer, const struct layer_call *call)
 {
-    const struct sweep sweep = output_sweep<Vec>(layer, call);
+    const struct grid_2d grid = output_grid<Vec>(layer, call);
     const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].apply);
     const max_outputs<Vec> outputs = {(Vec *)call->output,
                                       (Vec *)(layer->norm_unpools ? call->saved : nullptr),
                                       winning_taps_of<Vec>(layer, call->saved)};
     const int64_t bytes = call_bytes(layer, call) + norm_bytes(link) +
-                          (outputs.winning_x ? sweep_bytes<Vec>(sweep) : 0) +
+                          (outputs.winning_x ? grid_bytes<Vec>(grid) : 0) +
                           winning_taps_bytes<Vec>(layer, call->batch);
-    return LAUNCH_SWEEP(max_pool_forward<Vec>, layer->device, bytes, sweep, pool_window(layer),
-                        link, (const Vec *)call->inputs[0], outputs);
+    return LAUNCH_2D(max_pool_forward<Vec>, layer->device, bytes, grid, pool_window(layer), link,
+                     (const Vec *)call->inputs[0], outputs);
 }
 
 template <typename Vec>
 static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
 {
-    const struct sweep sweep = output_sweep<Vec>(layer, call);
+    const struct grid_2d grid = output_grid<Vec>(layer, call);
     const window_mean<Vec, false> mean = {pool_window(layer), (const Vec *)call->inputs[0]};
-    return LAUNCH_SWEEP(avg_pool_forward<Vec>, layer->device, call_bytes(layer, call), sweep, mean,
-                        (Vec *)call->output);
+    return LAUNCH_2D(avg_pool_forward<Vec>, layer->device, call_bytes(layer, call), grid, mean,
+                     (Vec *)call->output);
 }
 
 /* `gradient` reads the output's gradient, and `saved_bytes` more. */
@@ -148,15 +148,15 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
                              const Gradient &gradient, int64_t saved_bytes)
 {
     const struct shape x = layer->inputs[0];
-    const struct sweep sweep =
-        sweep_in_bands(layer->device, shape_pixels(x, call->batch), x.c / Vec::N);
+    const struct grid_2d grid =
+        grid_in_bands(layer->device, shape_pixels(x, call->batch), x.c / Vec::N);
     const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].gate);
     float *partials = (float *)call->workspace;
     const int64_t bytes =
-        call_bytes(layer, call) + saved_bytes + gate_bytes<Vec>(link, sweep.rows, sweep.bands);
-    TRY(LAUNCH_SWEEP((pool_backward<Vec, Gradient>), layer->device, bytes, sweep, gradient,
-                     (Vec *)call->input_gradients[0], call->accumulate[0], link, partials));
-    return link.saved ? merge_gate(layer->device, link, partials, sweep.bands) : RONDO_OK;
+        call_bytes(layer, call) + saved_bytes + gate_bytes<Vec>(link, grid.rows, grid.bands);
+    TRY(LAUNCH_2D((pool_backward<Vec, Gradient>), layer->device, bytes, grid, gradient,
+                  (Vec *)call->input_gradients[0], call->accumulate[0], link, partials));
+    return link.saved ? merge_gate(layer->device, link, partials, grid.bands) : RONDO_OK;
 }
 
 template <typename Vec>

@@ -30,34 +30,35 @@ static DEVICE void add_products(floats<N> &sums, const floats<N> &a, const float
 /* Forward and dgrad differ only in which pixels they gather. */
 template <typename Vec, bool BACKWARD>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    depthwise_gather(struct sweep sweep, struct cuda_window window, const Vec *__restrict__ from,
+    depthwise_gather(struct grid_2d grid, struct cuda_window window, const Vec *__restrict__ from,
                      const Vec *__restrict__ weights, epilogue<Vec> steps, Vec *to)
 {
-    const struct share share = my_share(sweep);
-    const auto affine = load_affine<Vec::N>(steps.affine, sweep.columns, share.column);
+    const struct share share = my_share(grid);
+    const auto affine = load_affine<Vec::N>(steps.affine, grid.columns, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
         floats<Vec::N> sums = {};
         const auto add = [&](int64_t source, int tap) {
-            add_products(sums, widen(from[source * sweep.columns + share.column]),
-                         widen(weights[tap * sweep.columns + share.column]));
+            add_products(sums, widen(from[source * grid.columns + share.column]),
+                         widen(weights[tap * grid.columns + share.column]));
         };
         if constexpr (BACKWARD)
             for_each_cover(window, pixel, add);
         else
             for_each_tap(window, pixel, add);
-        const int64_t at = (int64_t)pixel * sweep.columns + share.column;
+        const int64_t at = (int64_t)pixel * grid.columns + share.column;
         to[at] = apply_epilogue(steps, affine, sums, steps.addend ? steps.addend[at] : Vec{});
     }
 }
 
-/* The sweep is over [output pixels][taps x vectors], and leaves partials[bands][channels][taps]. */
+/* The 2-D launch is over [output pixels][taps x vectors], and leaves
+ * partials[bands][channels][taps]. */
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    depthwise_wgrad(struct sweep sweep, struct cuda_window window, struct divisor vecs,
+    depthwise_wgrad(struct grid_2d grid, struct cuda_window window, struct divisor vecs,
                     const Vec *__restrict__ x, const Vec *__restrict__ dy, float *partials)
 {
     constexpr int N = Vec::N;
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const struct division column = divide(share.column, vecs);
     const int tap = column.quotient, vec = column.remainder;
     const struct position distance = tap_distance(window, tap);
@@ -105,21 +106,21 @@ static rondo_status gather(const struct conv_problem *problem, const struct conv
 {
     TRY(FOR_ELEMENT(problem->x.type, transpose)(problem, operands));
     const struct shape result = backward ? problem->x : problem->y;
-    const struct sweep sweep = sweep_in_bands(
-        problem->device, shape_pixels(result, operands->batch), result.c / Vec::N, 1);
+    const struct grid_2d grid =
+        grid_in_bands(problem->device, shape_pixels(result, operands->batch), result.c / Vec::N, 1);
     const Vec *weights = (const Vec *)operands->workspace;
     if (backward)
-        return LAUNCH_SWEEP((depthwise_gather<Vec, true>), problem->device,
-                            conv_weight_bytes(problem) + batch_bytes(problem->y, operands->batch) +
-                                stored_bytes(sweep_bytes<Vec>(sweep), operands->addend),
-                            sweep, window_of(problem), (const Vec *)operands->dy, weights,
-                            (epilogue<Vec>{nullptr, (const Vec *)operands->addend, false}),
-                            (Vec *)operands->result);
-    return LAUNCH_SWEEP((depthwise_gather<Vec, false>), problem->device,
-                        conv_weight_bytes(problem) + conv_input_bytes(problem, operands->batch) +
-                            conv_output_bytes(problem, operands->batch),
-                        sweep, window_of(problem), (const Vec *)operands->x, weights,
-                        epilogue_of<Vec>(problem, operands), (Vec *)operands->result);
+        return LAUNCH_2D((depthwise_gather<Vec, true>), problem->device,
+                         conv_weight_bytes(problem) + batch_bytes(problem->y, operands->batch) +
+                             stored_bytes(grid_bytes<Vec>(grid), operands->addend),
+                         grid, window_of(problem), (const Vec *)operands->dy, weights,
+                         (epilogue<Vec>{nullptr, (const Vec *)operands->addend, false}),
+                         (Vec *)operands->result);
+    return LAUNCH_2D((depthwise_gather<Vec, false>), problem->device,
+                     conv_weight_bytes(problem) + conv_input_bytes(problem, operands->batch) +
+                         conv_output_bytes(problem, operands->batch),
+                     grid, window_of(problem), (const Vec *)operands->x, weights,
+                     epilogue_of<Vec>(problem, operands), (Vec *)operands->result);
 }
 
 static rondo_status forward(const struct conv_problem *problem,
@@ -141,16 +142,16 @@ template <typename Vec>
 static rondo_status sum_weight_gradients(const struct conv_problem *problem,
                                          const struct conv_operands *operands)
 {
-    const struct sweep sweep = sweep_in_bands(
+    const struct grid_2d grid = grid_in_bands(
         problem->device, shape_pixels(problem->y, operands->batch), weight_count(problem) / Vec::N);
     float *partials = (float *)operands->workspace;
-    TRY(LAUNCH_SWEEP(depthwise_wgrad<Vec>, problem->device,
-                     conv_input_bytes(problem, operands->batch) +
-                         batch_bytes(problem->y, operands->batch) +
-                         float_bytes(sweep.bands * weight_count(problem)),
-                     sweep, window_of(problem), make_divisor(problem->x.c / Vec::N),
-                     (const Vec *)operands->x, (const Vec *)operands->dy, partials));
-    return cuda_sum_rows(problem->device, partials, sweep.bands, weight_count(problem),
+    TRY(LAUNCH_2D(depthwise_wgrad<Vec>, problem->device,
+                  conv_input_bytes(problem, operands->batch) +
+                      batch_bytes(problem->y, operands->batch) +
+                      float_bytes(grid.bands * weight_count(problem)),
+                  grid, window_of(problem), make_divisor(problem->x.c / Vec::N),
+                  (const Vec *)operands->x, (const Vec *)operands->dy, partials));
+    return cuda_sum_rows(problem->device, partials, grid.bands, weight_count(problem),
                          (float *)operands->result, true);
 }
 
@@ -161,8 +162,8 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
 
 template <typename Vec> static int64_t wgrad_bands(const struct conv_problem *problem)
 {
-    return sweep_most_bands(problem->device, shape_pixels(problem->y, problem->y.n),
-                            weight_count(problem) / Vec::N);
+    return grid_most_bands(problem->device, shape_pixels(problem->y, problem->y.n),
+                           weight_count(problem) / Vec::N);
 }
 
 static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pass pass)

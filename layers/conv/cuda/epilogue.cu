@@ -1,6 +1,6 @@
 /* What all of convolution's algorithms share: the epilogue, and its cached constants. */
 #include "layers/conv/cuda/epilogue.cuh"
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 
 extern "C" {
 #include "layers/batch_norm/batch_norm.h"
@@ -45,15 +45,15 @@ rondo_status conv_make_affine(const struct layer *layer, const struct layer_call
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    separate_epilogue(struct sweep sweep, epilogue<Vec> steps, Vec *y)
+    separate_epilogue(struct grid_2d grid, epilogue<Vec> steps, Vec *y)
 {
     struct row {
         Vec sums, addend;
     };
-    const struct share share = my_share(sweep);
-    const auto affine = load_affine<Vec::N>(steps.affine, sweep.columns, share.column);
+    const struct share share = my_share(grid);
+    const auto affine = load_affine<Vec::N>(steps.affine, grid.columns, share.column);
     for_each_row<2>(
-        sweep, share,
+        grid, share,
         [&](int64_t at) {
             return row{y[at], steps.addend ? steps.addend[at] : Vec{}};
         },
@@ -66,11 +66,11 @@ template <typename Vec>
 static rondo_status finish_output(const struct conv_problem *problem,
                                   const struct conv_operands *operands)
 {
-    const struct sweep sweep = sweep_in_bands(
+    const struct grid_2d grid = grid_in_bands(
         problem->device, shape_pixels(problem->y, operands->batch), problem->y.c / Vec::N);
-    return LAUNCH_SWEEP(separate_epilogue<Vec>, problem->device,
-                        sweep_bytes<Vec>(sweep) + conv_output_bytes(problem, operands->batch),
-                        sweep, epilogue_of<Vec>(problem, operands), (Vec *)operands->result);
+    return LAUNCH_2D(separate_epilogue<Vec>, problem->device,
+                     grid_bytes<Vec>(grid) + conv_output_bytes(problem, operands->batch), grid,
+                     epilogue_of<Vec>(problem, operands), (Vec *)operands->result);
 }
 
 int64_t conv_separate_workspace(const struct conv_problem *problem, enum conv_pass pass)

@@ -16,13 +16,13 @@ struct patch_layout {
     int groups;
 };
 
-/* The sweep is over the patches of output pixels from `first`. */
+/* The 2-D launch is over the patches of output pixels from `first`. */
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    im2col(struct sweep sweep, struct patch_layout layout, int first, const Vec *__restrict__ x,
+    im2col(struct grid_2d grid, struct patch_layout layout, int first, const Vec *__restrict__ x,
            Vec *patches)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const struct division vec = divide(share.column, layout.group_vecs);
     const struct division tap = divide(vec.quotient, layout.taps);
     const struct position distance = tap_distance(layout.window, tap.remainder);
@@ -30,18 +30,18 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
     const int column = tap.quotient * layout.group_vecs.value + vec.remainder;
 #pragma unroll 2
     for (int row = share.first; row < share.end; row += share.step)
-        patches[(int64_t)row * sweep.columns + share.column] =
+        patches[(int64_t)row * grid.columns + share.column] =
             load_under_tap(layout.window, first + row, distance, x, columns, column);
 }
 
-/* The sweep is over input pixels from `first`. The patches, from output pixel `first_patch`, are
- * fp32, so that dx is rounded only once. */
+/* The 2-D launch is over input pixels from `first`. The patches, from output pixel `first_patch`,
+ * are fp32, so that dx is rounded only once. */
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    col2im(struct sweep sweep, struct patch_layout layout, int first, int first_patch,
+    col2im(struct grid_2d grid, struct patch_layout layout, int first, int first_patch,
            const float *__restrict__ patches, Vec *dx, bool accumulate)
 {
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     const struct division vec = divide(share.column, layout.group_vecs);
     for (int pixel = first + share.first; pixel < first + share.end; pixel += share.step) {
         floats<Vec::N> sum = {};
@@ -50,7 +50,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
             const int64_t at = (group * layout.taps.value + tap) * layout.group_vecs.value;
             sum = sum + load_channels<Vec::N>(patches, at + vec.remainder);
         });
-        store_gradient(dx + (int64_t)pixel * sweep.columns + share.column, sum, accumulate);
+        store_gradient(dx + (int64_t)pixel * grid.columns + share.column, sum, accumulate);
     }
 }
 
@@ -113,12 +113,12 @@ static rondo_status multiply_patches(const struct conv_problem *problem,
     const int64_t piece = piece_pixels(problem, pass);
     for (int64_t first = 0; first < pixels; first += piece) {
         const int64_t count = min64(piece, pixels - first);
-        const struct sweep sweep =
-            sweep_in_bands(problem->device, count, problem->groups * conv_patch(problem) / Vec::N);
+        const struct grid_2d grid =
+            grid_in_bands(problem->device, count, problem->groups * conv_patch(problem) / Vec::N);
         const int64_t bytes =
-            conv_input_bytes(problem, operands->batch) / pixels * count + sweep_bytes<Vec>(sweep);
-        TRY(LAUNCH_SWEEP(im2col<Vec>, problem->device, bytes, sweep, layout_of<Vec>(problem),
-                         (int)first, (const Vec *)operands->x, (Vec *)operands->workspace));
+            conv_input_bytes(problem, operands->batch) / pixels * count + grid_bytes<Vec>(grid);
+        TRY(LAUNCH_2D(im2col<Vec>, problem->device, bytes, grid, layout_of<Vec>(problem),
+                      (int)first, (const Vec *)operands->x, (Vec *)operands->workspace));
         TRY((pass == CONV_FORWARD ? conv_forward_product : conv_wgrad_product)(
             problem, operands, operands->workspace, first, count));
     }
@@ -170,13 +170,13 @@ static rondo_status dgrad_in_pieces(const struct conv_problem *problem,
         if (count > 0)
             TRY(conv_dgrad_product(problem, operands, operands->workspace, DTYPE_F32, false, first,
                                    count));
-        const struct sweep sweep =
-            sweep_in_bands(problem->device, (end - row) * x.w, x.c / Vec::N, 1);
+        const struct grid_2d grid =
+            grid_in_bands(problem->device, (end - row) * x.w, x.c / Vec::N, 1);
         const int64_t bytes = count * patch_bytes(problem, CONV_DGRAD) +
-                              stored_bytes(sweep_bytes<Vec>(sweep), operands->addend);
-        TRY(LAUNCH_SWEEP(col2im<Vec>, problem->device, bytes, sweep, layout_of<Vec>(problem),
-                         (int)(row * x.w), (int)first, (const float *)operands->workspace,
-                         (Vec *)operands->result, operands->addend != nullptr));
+                              stored_bytes(grid_bytes<Vec>(grid), operands->addend);
+        TRY(LAUNCH_2D(col2im<Vec>, problem->device, bytes, grid, layout_of<Vec>(problem),
+                      (int)(row * x.w), (int)first, (const float *)operands->workspace,
+                      (Vec *)operands->result, operands->addend != nullptr));
     }
     return RONDO_OK;
 }

@@ -53,11 +53,11 @@ static DEVICE float value_of(bf16x1 value)
 /* `norms` may be NULL. */
 template <typename Value>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
-    rearrange(struct sweep sweep, struct space_to_depth space_to_depth,
+    rearrange(struct grid_2d grid, struct space_to_depth space_to_depth,
               const Value *__restrict__ from, const pixel_norm *norms, bf16x8 *to)
 {
     constexpr int N = bf16x8::N;
-    const struct share share = my_share(sweep);
+    const struct share share = my_share(grid);
     pixel_norm norm[N];
 #pragma unroll
     for (int i = 0; i < N; i++)
@@ -70,7 +70,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
             const int64_t at = original_offset(space_to_depth, pixel, share.column * N + i);
             values[i] = at < 0 ? 0 : norm[i](value_of(from[at]));
         }
-        to[(int64_t)pixel * sweep.columns + share.column] = narrow<bf16x8>(values);
+        to[(int64_t)pixel * grid.columns + share.column] = narrow<bf16x8>(values);
     }
 }
 
@@ -96,12 +96,12 @@ static rondo_status rearrange_tensor(struct device *device, struct shape rearran
                                      struct space_to_depth space_to_depth,
                                      struct space_to_depth_source source, void *to)
 {
-    const struct sweep sweep =
-        sweep_in_bands(device, shape_pixels(rearranged, rearranged.n), rearranged.c / bf16x8::N, 1);
+    const struct grid_2d grid =
+        grid_in_bands(device, shape_pixels(rearranged, rearranged.n), rearranged.c / bf16x8::N, 1);
     const int64_t values = rearranged.n * rearranged.h * space_to_depth.line;
-    return LAUNCH_SWEEP(rearrange<Value>, device, values * sizeof(Value) + shape_bytes(rearranged),
-                        sweep, space_to_depth, (const Value *)source.x,
-                        (const pixel_norm *)source.normalizer_saved, (bf16x8 *)to);
+    return LAUNCH_2D(rearrange<Value>, device, values * sizeof(Value) + shape_bytes(rearranged),
+                     grid, space_to_depth, (const Value *)source.x,
+                     (const pixel_norm *)source.normalizer_saved, (bf16x8 *)to);
 }
 
 rondo_status space_to_depth_input(const struct conv_problem *problem, int64_t batch,

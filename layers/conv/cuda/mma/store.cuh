@@ -4,7 +4,7 @@
 
 #include "layers/conv/cuda/mma/tile.cuh"
 #include "layers/cuda/batch_stats.cuh"
-#include "layers/cuda/sweep.cuh"
+#include "layers/cuda/launch_2d.cuh"
 
 /* A tile's sums pass through shared memory to be regrouped: mma leaves a thread two channels of
  * many pixels, and it takes back one vector of MY_ROWS pixels, so that a warp stores whole lines.
