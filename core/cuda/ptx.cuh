@@ -1,4 +1,4 @@
-/* rondo's inline PTX, apart from Hopper's. The simulator has a twin of each wrapper, and
+/* rondo's inline PTX, apart from Hopper's. The simulator has an emulation of each wrapper, and
  * benchmarks/gpu-check holds the two to one specification. All need sm_80; code built for an older
  * chip traps.
  *

@@ -1,5 +1,5 @@
-/* Hopper's instructions, for files that are built for sm_90a alone. As with ptx.cuh, the
- * simulator has a twin of each wrapper, and benchmarks/gpu-check holds both to one specification.
+/* Hopper's instructions, for files that are built for sm_90a alone. As with ptx.cuh, the simulator
+ * has an emulation of each wrapper, and benchmarks/gpu-check holds both to one specification.
  *
  * Shared memory is named by its 32-bit address. Below, g = lane / 4 and t = lane % 4. */
 #ifndef CORE_CUDA_PTX_SM90_CUH

@@ -1,4 +1,4 @@
-/* What each PTX wrapper and shuffle gives every lane, exactly. CI runs this on the twins, and
+/* What each PTX wrapper and shuffle gives every lane, exactly. CI runs this on the emulations, and
  * benchmarks/gpu-check on the instructions themselves: if both pass, they agree. */
 #include "tests/gpu/hopper_wrappers.h"
 #include "tests/gpu/wrapper_kernels.h"

@@ -192,18 +192,18 @@ static void keep_best(const rondo_progress *progress, const rondo_scores *scores
 
 START_TEST(the_best_weights_are_kept_across_a_resume)
 {
-    struct job job = job_new(), twin = job_new();
+    struct job job = job_new(), emulation = job_new();
     int64_t best_step = 0;
-    job.ranks = twin.ranks = 4;
-    job.train.steps = twin.train.steps = 24;
+    job.ranks = emulation.ranks = 4;
+    job.train.steps = emulation.train.steps = 24;
     job.run.report = keep_best;
     job.run.user = &best_step;
     run_until(&job, 22);
     job.run.stop_after = 0;
     ck_ok(job_run(&job));
     ck_assert_int_lt(best_step, 22);
-    run_until(&twin, best_step);
-    ck_shell(&job, "cmp best.safetensors '%s/model.safetensors'", twin.run.folder);
+    run_until(&emulation, best_step);
+    ck_shell(&job, "cmp best.safetensors '%s/model.safetensors'", emulation.run.folder);
 }
 END_TEST
 

@@ -33,7 +33,7 @@ function(rondo_simulate target)
     set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS "${flags}")
 
     target_sources(${target} PRIVATE ${ARGN})
-    target_include_directories(${target} BEFORE PRIVATE "${simulator}/twins")
+    target_include_directories(${target} BEFORE PRIVATE "${simulator}/emulation")
     target_link_libraries(${target} PRIVATE sim_runtime)
     target_link_options(${target} PRIVATE -fsanitize=undefined)
     set_target_properties(${target} PROPERTIES CXX_STANDARD 17 CXX_VISIBILITY_PRESET hidden)

@@ -1,4 +1,4 @@
-/* What kernels call in the simulator, through prelude.h and the PTX twins. */
+/* What kernels call in the simulator, through prelude.h and the PTX emulations. */
 #ifndef TESTS_SIM_KERNEL_H
 #define TESTS_SIM_KERNEL_H
 

@@ -1,4 +1,4 @@
-/* Warp-wide operations: votes, shuffles, and the twins of mma, ldmatrix and stmatrix. */
+/* Warp-wide operations: votes, shuffles, and the emulations of mma, ldmatrix and stmatrix. */
 #include "core/tensor.h"
 #include "tests/sim/block.h"
 #include "tests/sim/hopper/order.h"

@@ -1,4 +1,4 @@
-/* What Hopper's twins call. Shared addresses count from the start of dynamic shared memory. */
+/* What Hopper's emulations call. Shared addresses count from the start of dynamic shared memory. */
 #ifndef TESTS_SIM_HOPPER_KERNEL_H
 #define TESTS_SIM_HOPPER_KERNEL_H
 
