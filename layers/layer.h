@@ -34,20 +34,20 @@ struct parameter_spec {
     double init_scale; /* the constant, the standard deviation, or the bound */
 };
 
-/* In training, a batch norm offers two jobs to a layer that reads its output. Each spares passes
+/* In training, a batch norm offers two fusions to a layer that reads its output. Each spares passes
  * over memory, and each back end takes those that its kernels can do. */
-struct norm_jobs {
+struct norm_fusions {
     /* The reader is given the norm's input, and normalises it as it loads it, in both passes.
      * Padding stays zero. The norm's forward has no output then, and only fills `saved`. */
-    bool apply;
+    bool prologue;
     /* Having written or added to the gradient, the reader leaves it zero wherever the norm's ReLU
      * was shut, and gives that gradient's sums. */
-    bool gate;
+    bool epilogue;
 };
 
 struct norm_offer {
-    struct norm_jobs jobs; /* a norm that adds a residual never offers `apply` */
-    bool residual, relu;   /* the norm's epilogue */
+    struct norm_fusions fusions; /* a norm that adds a residual never offers the prologue */
+    bool residual, relu;         /* the norm's epilogue */
 };
 
 struct layer {
@@ -63,7 +63,8 @@ struct layer {
     bool accumulates[LAYER_MAX_INPUTS]; /* a later reader writes that gradient first */
     bool stats_wanted;                  /* the output's reader would use its batch statistics */
     struct norm_offer offered[LAYER_MAX_INPUTS];
-    /* The input's normalisation, if this is its only reader, which may then take it as `apply`. */
+    /* The input's normalisation, if this is its only reader, which may then take it as the
+     * prologue. */
     const struct layer *normalizer;
     bool norm_unpools; /* a max pool with no backward pass; see struct pooled_gradient */
 
@@ -89,7 +90,7 @@ struct layer {
     int64_t saved_bytes;     /* written by a training forward for its backward */
     int64_t cache_bytes;     /* written by refresh, and kept */
     bool gives_stats;
-    struct norm_jobs taken[LAYER_MAX_INPUTS];
+    struct norm_fusions taken[LAYER_MAX_INPUTS];
 };
 
 /* What a batch's random numbers depend on. Its sample i is sample first + i of the run's `step`. */
@@ -112,14 +113,14 @@ struct layer_shares {
 /* For the jobs that a layer took from the batch norm before one of its inputs. */
 struct norm_operands {
     const void *x, *saved; /* the norm's own */
-    void *gradient_sums;   /* for a gate to fill */
-    bool gated; /* an earlier gate has been over the gradient so far, and left its sums */
+    void *gradient_sums;   /* for a dReLU to fill */
+    bool drelu_done; /* an earlier dReLU has been over the gradient so far, and left its sums */
 };
 
 /* A batch norm whose only reader is a max pool can do the pool's backward as it reads the gradient,
  * which is then never stored at the norm's own size. Its output_gradient and gradient_sums are
- * those of the pool's output. The pool passes the norm's jobs on to its own readers, for which its
- * `saved` stands in for the norm's x: it begins with the x of each window's maximum. */
+ * those of the pool's output. The pool passes the norm's fusions on to its own readers, for which
+ * its `saved` stands in for the norm's x: it begins with the x of each window's maximum. */
 struct pooled_gradient {
     const struct layer *pool; /* NULL for any other call */
     const void *saved;        /* the pool's */
@@ -145,7 +146,7 @@ struct layer_call {
 
     /* Backward only. Inputs and output that it did not say it reads are NULL. */
     const void *output_gradient;
-    /* For a batch norm whose gradient g has been gated: fp32 [2][channels], the sums of g and of
+    /* For a batch norm whose gradient g has been masked: fp32 [2][channels], the sums of g and of
      * g (x - mean). Otherwise NULL. */
     const void *gradient_sums;
     struct pooled_gradient pooled;

@@ -172,8 +172,8 @@ static struct value translate_sigmoid(struct translation *t)
 
 static struct value translate_silu(struct translation *t)
 {
-    const struct value gate = translate_sigmoid(t);
-    return (struct value){EMIT(t, "Mul", input(t, 0).name, gate.name), gate.is_matrix};
+    const struct value drelu = translate_sigmoid(t);
+    return (struct value){EMIT(t, "Mul", input(t, 0).name, drelu.name), drelu.is_matrix};
 }
 
 static struct value translate_add(struct translation *t)

@@ -116,7 +116,7 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
     return RONDO_OK;
 }
 
-/* A pool that leaves its backward to a norm passes that norm's jobs on. Any of its readers may
+/* A pool that leaves its backward to a norm passes that norm's fusions on. Any of its readers may
  * apply the norm, since the pool saves the norm's input anyway. */
 static struct norm_offer offer_of(const struct operation *source, const struct device *device)
 {
@@ -124,12 +124,12 @@ static struct norm_offer offer_of(const struct operation *source, const struct d
         return (struct norm_offer){0};
     const struct layer *layer = &source->layer;
     struct norm_offer offer = layer->norm_unpools ? layer->offered[0] : batch_norm_offer(layer);
-    offer.jobs.apply &= source->readers == 1 || layer->norm_unpools;
-    offer.jobs.gate &= !source->gate_settled;
+    offer.fusions.prologue &= source->readers == 1 || layer->norm_unpools;
+    offer.fusions.epilogue &= !source->drelu_settled;
     return offer;
 }
 
-/* A value's first reader is the last to write its gradient, so the gate is that reader's. */
+/* A value's first reader is the last to write its gradient, so the dReLU is that reader's. */
 static void make_offers(struct operation *reader, struct operation *operations,
                         const struct device *device)
 {
@@ -138,7 +138,7 @@ static void make_offers(struct operation *reader, struct operation *operations,
         struct operation *source = &operations[reader->inputs[i]];
         layer->offered[i] = offer_of(source, device);
         layer->accumulates[i] = ++source->readers_offered < source->readers;
-        source->gate_settled = true;
+        source->drelu_settled = true;
     }
     const struct operation *first = &operations[reader->inputs[0]];
     if (first->layer.type == &normalize_layer && first->readers == 1 && !device->unfused_norms)
@@ -146,13 +146,13 @@ static void make_offers(struct operation *reader, struct operation *operations,
     layer->norm_unpools = first->layer.type == &batch_norm_layer && norm_may_unpool(layer, device);
 }
 
-/* After a sparse reader, the next may gate too, and so spare it the pixels that it does not touch.
+/* After a sparse reader, the next may mask too, and so spare it the pixels that it does not touch.
  */
-static void offer_gate_again(const struct operation *reader, struct operation *operations,
-                             bool gates)
+static void offer_drelu_again(const struct operation *reader, struct operation *operations,
+                              bool fuses_drelu)
 {
-    if (gates && reader->layer.sparse_gradient)
-        operations[reader->inputs[0]].gate_settled = false;
+    if (fuses_drelu && reader->layer.sparse_gradient)
+        operations[reader->inputs[0]].drelu_settled = false;
 }
 
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device)
@@ -162,7 +162,7 @@ rondo_status prepare_operations(struct operation *operations, int count, struct 
             continue;
         make_offers(reader, operations, device);
         TRY(layer_prepare(&reader->layer, device));
-        offer_gate_again(reader, operations, reader->layer.taken[0].gate);
+        offer_drelu_again(reader, operations, reader->layer.taken[0].epilogue);
     }
     return RONDO_OK;
 }
@@ -179,7 +179,7 @@ rondo_status autotune_operations(struct operation *operations, int count, struct
         if (!layer->type)
             continue;
         make_offers(reader, operations, device);
-        offer_gate_again(reader, operations, layer->offered[0].jobs.gate);
+        offer_drelu_again(reader, operations, layer->offered[0].fusions.epilogue);
         layer->device = device;
         if (layer->type->kernels && strcmp(layer->type->kernels, conv_layer.kernels) == 0)
             layers[found++] = layer;
@@ -193,8 +193,8 @@ void suppose_norms_applied(struct operation *operations, int count, const struct
 {
     for (struct operation *reader = operations; reader < operations + count; reader++) {
         for (int i = 0; i < reader->layer.input_count; i++)
-            reader->layer.taken[i].apply =
-                offer_of(&operations[reader->inputs[i]], device).jobs.apply;
+            reader->layer.taken[i].prologue =
+                offer_of(&operations[reader->inputs[i]], device).fusions.prologue;
         if (reader->layer.uses_batch_stats && device->kind != RONDO_DEVICE_CPU)
             reader->layer.backward_reads_output = false; /* it keeps a mask instead */
     }

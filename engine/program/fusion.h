@@ -14,7 +14,7 @@ struct operation {
     int readers;                          /* an output has the caller as one */
     int readers_offered;                  /* so far, while layers are prepared */
     bool has_gradient;                    /* something that it depends on is trained */
-    bool gate_settled;                    /* no further reader is offered its gate */
+    bool drelu_settled;                   /* no further reader is offered its dReLU */
 };
 
 struct fusion_options {

@@ -73,7 +73,7 @@ static int new_channel_pairs(struct program *program, struct shape shape)
     return new_buffer(program, 2 * shape.c * (int64_t)sizeof(float));
 }
 
-/* What a reader that does a norm's job is given as its x. */
+/* What a reader that does a norm's fusion is given as its x. */
 static int norm_input(const struct program *program, rondo_value norm)
 {
     const struct operation *operation = &program->operations[norm];
@@ -84,8 +84,8 @@ static int norm_input(const struct program *program, rondo_value norm)
 static int use_input(struct program *program, const struct operation *reader, int input)
 {
     const rondo_value value = reader->inputs[input];
-    return use(program, reader->layer.taken[input].apply ? norm_input(program, value)
-                                                         : program->slots[value].value);
+    return use(program, reader->layer.taken[input].prologue ? norm_input(program, value)
+                                                            : program->slots[value].value);
 }
 
 /* Hands a step what it needs for the jobs that it took from the batch norms before it. */
@@ -93,8 +93,8 @@ static void use_norms(struct program *program, struct step *step, bool backward)
 {
     const struct layer *layer = &step->operation->layer;
     for (int i = 0; i < layer->input_count; i++) {
-        const bool gates = backward && layer->taken[i].gate;
-        if (!gates && !layer->taken[i].apply)
+        const bool fuses_drelu = backward && layer->taken[i].epilogue;
+        if (!fuses_drelu && !layer->taken[i].prologue)
             continue;
         const rondo_value value = step->operation->inputs[i];
         struct slots *norm = &program->slots[value];
@@ -102,10 +102,10 @@ static void use_norms(struct program *program, struct step *step, bool backward)
         const bool pooled = program->operations[value].layer.norm_unpools;
         step->norms[i].x = use(program, norm_input(program, value));
         step->norms[i].saved = use(program, pooled ? before->saved : norm->saved);
-        if (!gates)
+        if (!fuses_drelu)
             continue;
-        step->norms[i].gated = norm->gradient_sums != NO_BUFFER;
-        if (!step->norms[i].gated)
+        step->norms[i].drelu_done = norm->gradient_sums != NO_BUFFER;
+        if (!step->norms[i].drelu_done)
             norm->gradient_sums = new_channel_pairs(program, layer->inputs[i]);
         step->norms[i].gradient_sums = use(program, norm->gradient_sums);
     }
@@ -192,7 +192,7 @@ static void add_forwards(struct program *program, const rondo_graph *graph)
             .cache = lasting_buffer(program, layer->cache_bytes),
         };
         for (int j = 0; j < layer->input_count; j++)
-            program->slots[program->operations[i].inputs[j]].appliers += layer->taken[j].apply;
+            program->slots[program->operations[i].inputs[j]].appliers += layer->taken[j].prologue;
         if (is_input(layer))
             program->slots[i].value = program->options.open
                                           ? lasting_buffer(program, shape_bytes(layer->output))

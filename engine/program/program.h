@@ -19,7 +19,7 @@ enum { NO_BUFFER = -1, PROGRAM_INPUTS = 2 };
 /* The buffers of a struct norm_operands. */
 struct step_norm {
     int x, saved, gradient_sums;
-    bool gated;
+    bool drelu_done;
 };
 
 /* Operands are indices of the program's buffers. The graph's inputs are the first of those. */

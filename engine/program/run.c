@@ -61,7 +61,7 @@ static rondo_status run_step(const struct program *program, const struct step *s
         const struct step_norm *norm = &step->norms[i];
         call.norms[i] = (struct norm_operands){
             address(program, batch, norm->x), address(program, batch, norm->saved),
-            address(program, batch, norm->gradient_sums), norm->gated};
+            address(program, batch, norm->gradient_sums), norm->drelu_done};
     }
     for (int i = 0; i < layer->parameter_count; i++) {
         const struct parameter *parameter = &parameters->items[step->operation->parameters[i]];

@@ -63,7 +63,7 @@ struct norm_offer batch_norm_offer(const struct layer *layer)
         return (struct norm_offer){0};
     const struct post_ops post_ops = config->post_ops;
     return (struct norm_offer){
-        {.apply = !post_ops.residual, .gate = true}, post_ops.residual, post_ops.relu};
+        {.prologue = !post_ops.residual, .epilogue = true}, post_ops.residual, post_ops.relu};
 }
 
 struct channel {

@@ -1,7 +1,7 @@
 /* Batch norm + add + ReLU on the CPU. Forward and backward have two passes each: one for sums over
  * the batch, and one for the result. Its neighbours may have done any but the last. */
 #include "core/parallel.h"
-#include "layers/batch_norm/cpu_gate.h"
+#include "layers/batch_norm/cpu_drelu.h"
 
 #include <math.h>
 
@@ -118,7 +118,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 
 /* Leaves the sums of g in `sums`, and g itself in the residual's gradient. */
 static void sum_gradients(const struct layer *layer, const struct layer_call *call,
-                          const struct gate *gate, float *sums)
+                          const struct drelu *drelu, float *sums)
 {
     const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
     float *residual = call->input_gradients[1];
@@ -129,13 +129,13 @@ static void sum_gradients(const struct layer *layer, const struct layer_call *ca
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++) {
         const struct block block = block_at(layer, call->batch, i);
-        const struct gate_rows rows = {block.first_row * channels, block.rows, channels, 0,
-                                       channels};
-        gate_sums_clear(gate, 0, channels, sums + i * SUM_ROWS * channels);
-        gate_run(gate, rows, call->output_gradient, residual, call->accumulate[1],
-                 sums + i * SUM_ROWS * channels);
+        const struct drelu_rows rows = {block.first_row * channels, block.rows, channels, 0,
+                                        channels};
+        drelu_sums_clear(drelu, 0, channels, sums + i * SUM_ROWS * channels);
+        drelu_run(drelu, rows, call->output_gradient, residual, call->accumulate[1],
+                  sums + i * SUM_ROWS * channels);
     }
-    gate_sums_merge(sums, blocks, channels, layer->device->threads, sums);
+    drelu_sums_merge(sums, blocks, channels, layer->device->threads, sums);
 }
 
 /* Adds the parameters' gradients, and turns the sums into the mean_g and slope of
@@ -157,7 +157,7 @@ static void spend_sums(const struct layer *layer, const struct layer_call *call,
 
 /* The last pass's operands, held by value so that they stay in registers. */
 struct gradients {
-    struct gate gate;
+    struct drelu drelu;
     const float *dy, *means;
     float *dx;
     bool accumulate;
@@ -165,10 +165,10 @@ struct gradients {
 
 SIMD_INLINE void gradient_step(struct gradients g, int64_t row, int64_t c, int64_t left)
 {
-    const int64_t channels = g.gate.channels, at = row * channels + c;
-    const struct affine_vec map = affine_load(g.gate.affine, channels, c, left);
-    const vec x = vec_load_part(g.gate.x + at, left);
-    const vec direct = gate_pass(g.gate, map, x, vec_load_part(g.dy + at, left), at, left) -
+    const int64_t channels = g.drelu.channels, at = row * channels + c;
+    const struct affine_vec map = affine_load(g.drelu.affine, channels, c, left);
+    const vec x = vec_load_part(g.drelu.x + at, left);
+    const vec direct = drelu_pass(g.drelu, map, x, vec_load_part(g.dy + at, left), at, left) -
                        vec_load_part(g.means + SUM_PLAIN * channels + c, left);
     const vec slope = vec_load_part(g.means + SUM_WEIGHTED * channels + c, left);
     vec_put_part(g.dx + at, left, (direct - (x - map.center) * slope) * map.scale, g.accumulate);
@@ -185,17 +185,17 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     const int64_t channels = layer->output.c, blocks = block_count(layer, call->batch);
     float *sums = call->workspace;
     struct gradients g = {
-        .gate = {channels, post_ops_of(layer), call->saved, call->inputs[0], call->output},
+        .drelu = {channels, post_ops_of(layer), call->saved, call->inputs[0], call->output},
         .dy = call->output_gradient,
         .means = sums,
         .dx = call->input_gradients[0],
         .accumulate = call->accumulate[0],
     };
-    g.gate.post_ops.relu &= !call->gradient_sums;
+    g.drelu.post_ops.relu &= !call->gradient_sums;
     if (call->shares && !call->shares->measuring) {
         join_shares(layer, call, false, sums);
     } else {
-        sum_gradients(layer, call, &g.gate, sums);
+        sum_gradients(layer, call, &g.drelu, sums);
         spend_sums(layer, call, sums);
     }
     if (call->shares && call->shares->measuring) {
@@ -208,7 +208,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     /* The residual's gradient is g itself, so reading that back spares reading y. */
     if (call->input_gradients[1] && !call->accumulate[1]) {
         g.dy = call->input_gradients[1];
-        g.gate.post_ops.relu = false;
+        g.drelu.post_ops.relu = false;
     }
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)

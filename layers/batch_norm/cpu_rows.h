@@ -57,7 +57,7 @@ struct applied_norm {
 
 static inline struct applied_norm applied_norm_of(const struct layer *reader, const void *saved)
 {
-    return (struct applied_norm){reader->taken[0].apply ? reader->inputs[0].c : 0, saved,
+    return (struct applied_norm){reader->taken[0].prologue ? reader->inputs[0].c : 0, saved,
                                  reader->offered[0].relu};
 }
 

@@ -2,8 +2,8 @@
  *
  * Forward is one pass over x, or none if the reader applies the norm, after another for the batch
  * statistics unless x's producer gave them. Backward is one pass, after another for each channel's
- * sums unless a reader gated the gradient. For its own residual it takes both of those jobs, and
- * for a max pool that alone reads it, it does the pool's backward. */
+ * sums unless a reader masked the gradient. For its own residual it takes both of those fusions,
+ * and for a max pool that alone reads it, it does the pool's backward. */
 #include "layers/batch_norm/cuda_kernels.cuh"
 
 /* The workspace holds one [2][channels], for the batch statistics, the sums or the line, and then
@@ -47,8 +47,8 @@ static rondo_status prepare(struct layer *layer)
     layer->workspace_bytes =
         pair_bytes(layer) +
         max64(cuda_reduce_workspace(layer->device, layer->inputs[0]), sample_sums);
-    layer->taken[1] = layer->offered[1].jobs;
-    layer->taken[1].gate &= !layer->offered[1].relu;
+    layer->taken[1] = layer->offered[1].fusions;
+    layer->taken[1].epilogue &= !layer->offered[1].relu;
     return RONDO_OK;
 }
 
@@ -135,7 +135,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const forward_tensors<Vec> tensors = {
         (const Vec *)call->inputs[0],
         (const Vec *)(post_ops_of(layer).residual ? call->inputs[1] : nullptr),
-        norm_link_of(layer, call, 1, layer->taken[1].apply),
+        fused_norm_of(layer, call, 1, layer->taken[1].prologue),
         post_ops_of(layer).relu,
         (Vec *)call->output,
         mask_bytes<Vec>(layer, call->batch) ? (uint8_t *)call->saved + norm_mask_offset(channels)
@@ -149,12 +149,12 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     return LAUNCH_2D(forward_kernel, layer->device, bytes, grid, vectors, statistics, tensors);
 }
 
-/* The layer's link to itself, for what is left of its gate. */
-static struct norm_link own_link(const struct layer *layer, const struct layer_call *call)
+/* The layer's link to itself, for what is left of its dReLU. */
+static struct fused_norm own_fused_norm(const struct layer *layer, const struct layer_call *call)
 {
     const struct post_ops post_ops = post_ops_of(layer);
-    return norm_link_make({{}, post_ops.residual, post_ops.relu && !call->gradient_sums},
-                          layer->output.c, {call->inputs[0], call->saved, nullptr, false});
+    return fused_norm_make({{}, post_ops.residual, post_ops.relu && !call->gradient_sums},
+                           layer->output.c, {call->inputs[0], call->saved, nullptr, false});
 }
 
 /* Of the output's gradient, as the call brings it. */
@@ -163,7 +163,7 @@ static int64_t gradient_bytes(const struct layer *layer, const struct layer_call
     return batch_bytes((call->pooled.pool ? call->pooled.pool : layer)->output, call->batch);
 }
 
-/* Leaves the gate's sums at the start of the workspace. Behind a pool, only its maxima have a
+/* Leaves the dReLU's sums at the start of the workspace. Behind a pool, only its maxima have a
  * gradient, so the sums are over its output. */
 template <typename Vec>
 static rondo_status take_sums(const struct layer *layer, const struct layer_call *call)
@@ -171,15 +171,15 @@ static rondo_status take_sums(const struct layer *layer, const struct layer_call
     const struct layer *pool = call->pooled.pool;
     const struct grid_2d grid =
         pool ? grid_over<Vec>(layer, pool->output, call->batch) : grid_of<Vec>(layer, call);
-    struct norm_link link = own_link(layer, call);
-    link.x = pool ? call->pooled.saved : link.x;
-    link.sums = (float *)call->workspace;
+    struct fused_norm fused = own_fused_norm(layer, call);
+    fused.x = pool ? call->pooled.saved : fused.x;
+    fused.sums = (float *)call->workspace;
     const auto sums_kernel =
         averages(layer) ? batch_norm_sum_bands<Vec, true> : batch_norm_sum_bands<Vec, false>;
     TRY(LAUNCH_2D(sums_kernel, layer->device,
-                  gradient_bytes(layer, call) + gate_bytes<Vec>(link, grid.rows, grid.bands), grid,
-                  link, (const Vec *)call->output_gradient, partials_of(layer, call)));
-    return merge_gate(layer->device, link, partials_of(layer, call), grid.bands);
+                  gradient_bytes(layer, call) + drelu_bytes<Vec>(fused, grid.rows, grid.bands),
+                  grid, fused, (const Vec *)call->output_gradient, partials_of(layer, call)));
+    return merge_drelu(layer->device, fused, partials_of(layer, call), grid.bands);
 }
 
 static struct line_source line_of(const struct layer *layer, const struct layer_call *call,
@@ -207,10 +207,10 @@ template <typename Vec>
 static int64_t backward_bytes(const backward_tensors<Vec> &tensors, const struct grid_2d &grid)
 {
     const int64_t each = grid_bytes<Vec>(grid);
-    return gate_bytes<Vec>(tensors.own, grid.rows, 0) + line_bytes(tensors.line) +
+    return drelu_bytes<Vec>(tensors.own, grid.rows, 0) + line_bytes(tensors.line) +
            (tensors.dx ? stored_bytes(each, tensors.accumulate_x) : 0) +
            (tensors.dresidual ? stored_bytes(each, tensors.accumulate_residual) : 0) +
-           gate_bytes<Vec>(tensors.residual_norm, grid.rows, grid.bands);
+           drelu_bytes<Vec>(tensors.residual_norm, grid.rows, grid.bands);
 }
 
 template <typename Vec>
@@ -225,10 +225,10 @@ static rondo_status unpool(const struct layer *layer, const struct layer_call *c
                      max_gradient<Vec>(pool, call->pooled.saved, tensors.dy));
 }
 
-template <typename Vec, bool GATES> static auto kernel_for(const struct layer *layer)
+template <typename Vec, bool FUSES_DRELU> static auto kernel_for(const struct layer *layer)
 {
-    return averages(layer) ? batch_norm_backward<Vec, GATES, true>
-                           : batch_norm_backward<Vec, GATES, false>;
+    return averages(layer) ? batch_norm_backward<Vec, FUSES_DRELU, true>
+                           : batch_norm_backward<Vec, FUSES_DRELU, false>;
 }
 
 template <typename Vec>
@@ -236,14 +236,14 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
                                     const struct line_source &line)
 {
     backward_tensors<Vec> tensors = {
-        own_link(layer, call),
+        own_fused_norm(layer, call),
         (const Vec *)call->output_gradient,
         line,
         (Vec *)call->input_gradients[0],
         (Vec *)call->input_gradients[1],
         call->accumulate[0],
         call->accumulate[1],
-        norm_link_of(layer, call, 1, layer->taken[1].gate),
+        fused_norm_of(layer, call, 1, layer->taken[1].epilogue),
         partials_of(layer, call),
     };
     if (call->pooled.pool)
@@ -253,13 +253,14 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
         tensors.dresidual = nullptr;
     const struct grid_2d grid = grid_of<Vec>(layer, call);
     const int64_t bytes = gradient_bytes(layer, call) + backward_bytes(tensors, grid);
-    const bool gates = layer->taken[1].gate;
+    const bool fuses_drelu = layer->taken[1].epilogue;
     const auto backward_kernel =
-        gates ? kernel_for<Vec, true>(layer) : kernel_for<Vec, false>(layer);
-    tensors.residual_norm.gated = false; /* it counts the whole gradient afresh */
+        fuses_drelu ? kernel_for<Vec, true>(layer) : kernel_for<Vec, false>(layer);
+    tensors.residual_norm.drelu_done = false; /* it counts the whole gradient afresh */
     TRY(LAUNCH_2D(backward_kernel, layer->device, bytes, grid, tensors));
-    return gates ? merge_gate(layer->device, tensors.residual_norm, tensors.partials, grid.bands)
-                 : RONDO_OK;
+    return fuses_drelu
+               ? merge_drelu(layer->device, tensors.residual_norm, tensors.partials, grid.bands)
+               : RONDO_OK;
 }
 
 template <typename Vec>

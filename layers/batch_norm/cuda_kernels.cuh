@@ -2,7 +2,7 @@
 #ifndef LAYERS_BATCH_NORM_CUDA_KERNELS_CUH
 #define LAYERS_BATCH_NORM_CUDA_KERNELS_CUH
 
-#include "layers/batch_norm/cuda_link.cuh"
+#include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/cuda/argmax.cuh"
 
 extern "C" {
@@ -75,7 +75,7 @@ template <int N> static DEVICE floats<N> over_band(const struct grid_2d &grid, f
 
 template <typename Vec> struct forward_tensors {
     const Vec *x, *residual;
-    struct norm_link residual_norm;
+    struct fused_norm residual_norm;
     bool with_relu;
     Vec *y;
     uint8_t *mask; /* or NULL */
@@ -92,9 +92,9 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         Vec x, residual;
     };
     const struct share share = my_share(grid);
-    const struct norm_link &link = tensors.residual_norm;
+    const struct fused_norm &fused = tensors.residual_norm;
     const channel_norm<N> constants = derive_norm<N>(vectors, share.column);
-    const channel_norm<N> of_residual = load_norm_if_any<N>(link, share.column);
+    const channel_norm<N> of_residual = load_norm_if_any<N>(fused, share.column);
     floats<N> sum = {};
     for_each_row(
         grid, share,
@@ -104,8 +104,8 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         [&](int64_t at, const row &loaded) {
             floats<N> value = normalized(constants, widen(loaded.x));
             if (tensors.residual)
-                value = value + widen(link.saved ? apply_norm(link, of_residual, loaded.residual)
-                                                 : loaded.residual);
+                value = value + widen(fused.saved ? apply_norm(fused, of_residual, loaded.residual)
+                                                  : loaded.residual);
             const floats<N> y = tensors.with_relu ? relu(value) : value;
             if constexpr (AVERAGES)
                 sum = sum + y;
@@ -150,23 +150,23 @@ template <typename Vec, bool AVERAGES> struct y_gradient {
     }
 };
 
-/* The gate's sums, where no reader took that job. It leaves the gradient as it is. */
+/* The dReLU's sums, where no reader took that job. It leaves the gradient as it is. */
 template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_sum_bands(struct grid_2d grid, struct norm_link link, const Vec *output_gradient,
+    batch_norm_sum_bands(struct grid_2d grid, struct fused_norm fused, const Vec *output_gradient,
                          float *partials)
 {
     struct row {
         Vec dy;
-        gate_inputs<Vec> inputs;
+        drelu_inputs<Vec> inputs;
     };
     const struct share share = my_share(grid);
     const y_gradient<Vec, AVERAGES> dy(grid, share, output_gradient);
-    gate<Vec> own(link, share.column);
+    drelu<Vec> own(fused, share.column);
     for_each_row<BACKWARD_UNROLL>(
         grid, share,
         [&](int64_t at) {
-            return row{dy.load(at), load_gate<Vec>(link, at)};
+            return row{dy.load(at), load_drelu<Vec>(fused, at)};
         },
         [&](int64_t, const row &loaded) {
             own.count(own.masked(dy.value(loaded.dy), loaded.inputs), loaded.inputs.x);
@@ -188,7 +188,7 @@ template <int N> struct channel_line {
     }
 };
 
-/* Each thread derives its channels' line from the gate's sums, which spares a launch. With shares
+/* Each thread derives its channels' line from the dReLU's sums, which spares a launch. With shares
  * the line has been joined instead, and the parameters have had their gradients. */
 struct line_source {
     const float *sums, *joined; /* [2][channels]; one of them is NULL */
@@ -244,35 +244,35 @@ static __global__ void batch_norm_measure_share(int64_t channels, struct line_so
 }
 
 template <typename Vec> struct backward_tensors {
-    struct norm_link own; /* without its ReLU, if a reader has gated dy */
+    struct fused_norm own; /* without its ReLU, if a reader has masked dy */
     const Vec *dy;
     struct line_source line;
     Vec *dx, *dresidual; /* either may be NULL */
     bool accumulate_x, accumulate_residual;
-    /* A norm with no ReLU before the residual, whose gate is then only its sums. */
-    struct norm_link residual_norm;
+    /* A norm with no ReLU before the residual, whose dReLU is then only its sums. */
+    struct fused_norm residual_norm;
     float *partials;
 };
 
-template <typename Vec, bool GATES, bool AVERAGES>
+template <typename Vec, bool FUSES_DRELU, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_backward(struct grid_2d grid, const backward_tensors<Vec> tensors)
 {
     constexpr int N = Vec::N;
     struct row {
         Vec dy, residual_x;
-        gate_inputs<Vec> inputs;
+        drelu_inputs<Vec> inputs;
     };
     const struct share share = my_share(grid);
-    const gate<Vec> own(tensors.own, share.column);
+    const drelu<Vec> own(tensors.own, share.column);
     const y_gradient<Vec, AVERAGES> dy(grid, share, tensors.dy);
-    gate<Vec> residual(tensors.residual_norm, share.column);
+    drelu<Vec> residual(tensors.residual_norm, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for_each_row<BACKWARD_UNROLL>(
         grid, share,
         [&](int64_t at) {
-            return row{dy.load(at), GATES ? ((const Vec *)residual.link.x)[at] : Vec{},
-                       load_gate<Vec>(own.link, at)};
+            return row{dy.load(at), FUSES_DRELU ? ((const Vec *)residual.fused.x)[at] : Vec{},
+                       load_drelu<Vec>(own.fused, at)};
         },
         [&](int64_t at, const row &loaded) {
             floats<N> gradient = own.masked(dy.value(loaded.dy), loaded.inputs);
@@ -283,10 +283,10 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
             if (tensors.dresidual)
                 gradient = widen(
                     store_gradient(tensors.dresidual + at, gradient, tensors.accumulate_residual));
-            if (GATES)
+            if (FUSES_DRELU)
                 residual.count(gradient, loaded.residual_x);
         });
-    if constexpr (GATES)
+    if constexpr (FUSES_DRELU)
         residual.finish_band(tensors.partials, share);
     tensors.line.template add_parameter_gradients<N>(share);
 }
@@ -299,11 +299,11 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
 {
     constexpr int N = Vec::N;
     const struct share share = my_share(grid);
-    const gate<Vec> own(tensors.own, share.column);
+    const drelu<Vec> own(tensors.own, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for (int pixel = share.first; tensors.dx && pixel < share.end; pixel += share.step) {
         const int64_t at = (int64_t)pixel * grid.columns + share.column;
-        const gate_inputs<Vec> inputs = load_gate<Vec>(own.link, at);
+        const drelu_inputs<Vec> inputs = load_drelu<Vec>(own.fused, at);
         const floats<N> gradient = own.masked(unpooled(pixel, grid.columns, share.column), inputs);
         store_gradient(tensors.dx + at,
                        line.input_gradient(own.constants, gradient, widen(inputs.x)),

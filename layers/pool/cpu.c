@@ -1,7 +1,7 @@
 /* Pooling, vectorised over channels. Forward gives each thread rows of the output and backward
  * gives it rows of the input, so no two threads write one place. */
 #include "core/parallel.h"
-#include "layers/batch_norm/cpu_gate.h"
+#include "layers/batch_norm/cpu_drelu.h"
 #include "layers/pool/pool.h"
 
 #include <math.h>
@@ -82,14 +82,14 @@ static struct site site_of(const struct layer *layer, const struct layer_call *c
     };
 }
 
-/* Backward is not given the input, which the gate of a norm with a residual would need. The
- * workspace holds the gate's sums for each row. */
+/* Backward is not given the input, which the dReLU of a norm with a residual would need. The
+ * workspace holds the dReLU's sums for each row. */
 static rondo_status prepare_max(struct layer *layer)
 {
     const struct shape in = layer->inputs[0];
     if (!layer->offered[0].residual)
-        layer->taken[0] = layer->offered[0].jobs;
-    if (layer->taken[0].gate)
+        layer->taken[0] = layer->offered[0].fusions;
+    if (layer->taken[0].epilogue)
         layer->workspace_bytes = in.n * in.h * SUM_ROWS * in.c * (int64_t)sizeof(float);
     return RONDO_OK;
 }
@@ -154,14 +154,14 @@ static void backward_row(const struct layer *layer, const struct layer_call *cal
     }
 }
 
-static void gate_row(const struct layer *layer, const struct layer_call *call, int64_t row)
+static void drelu_row(const struct layer *layer, const struct layer_call *call, int64_t row)
 {
     const struct shape in = layer->inputs[0];
-    const struct gate gate = gate_of_reader(layer, call);
+    const struct drelu drelu = drelu_of_reader(layer, call);
     float *sums = (float *)call->workspace + row * SUM_ROWS * in.c, *dx = call->input_gradients[0];
-    gate_sums_clear(&gate, 0, in.c, sums);
-    gate_run(&gate, (struct gate_rows){row * in.w * in.c, in.w, in.c, 0, in.c}, dx, dx, false,
-             sums);
+    drelu_sums_clear(&drelu, 0, in.c, sums);
+    drelu_run(&drelu, (struct drelu_rows){row * in.w * in.c, in.w, in.c, 0, in.c}, dx, dx, false,
+              sums);
 }
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
@@ -170,12 +170,12 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     PARALLEL_FOR(layer->device->threads)
     for (int64_t row = 0; row < call->batch * in.h; row++) {
         backward_row(layer, call, row / in.h, row % in.h);
-        if (layer->taken[0].gate)
-            gate_row(layer, call, row);
+        if (layer->taken[0].epilogue)
+            drelu_row(layer, call, row);
     }
-    if (layer->taken[0].gate)
-        gate_sums_merge(call->workspace, call->batch * in.h, in.c, layer->device->threads,
-                        call->norms[0].gradient_sums);
+    if (layer->taken[0].epilogue)
+        drelu_sums_merge(call->workspace, call->batch * in.h, in.c, layer->device->threads,
+                         call->norms[0].gradient_sums);
     return RONDO_OK;
 }
 

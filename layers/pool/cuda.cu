@@ -1,6 +1,6 @@
 /* Max and average pooling on the GPU. Forward 2-D launches the output's pixels, and backward the
- * input's. Both gate for a batch norm before them, and max pooling also applies it. */
-#include "layers/batch_norm/cuda_link.cuh"
+ * input's. Both dReLU for a batch norm before them, and max pooling also applies it. */
+#include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/cuda/argmax.cuh"
 
 template <typename Vec> struct max_outputs {
@@ -10,19 +10,19 @@ template <typename Vec> struct max_outputs {
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    max_pool_forward(struct grid_2d grid, struct cuda_window window, struct norm_link link,
+    max_pool_forward(struct grid_2d grid, struct cuda_window window, struct fused_norm fused,
                      const Vec *__restrict__ x, const max_outputs<Vec> outputs)
 {
     constexpr int N = Vec::N;
     const struct share share = my_share(grid);
-    const channel_norm<N> constants = load_norm_if_any<N>(link, share.column);
+    const channel_norm<N> constants = load_norm_if_any<N>(fused, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
         floats<N> best = {}, best_x = {};
         int best_taps[N] = {};
         bool first = true;
         for_each_tap(window, pixel, [&](int64_t source, int tap) {
             const Vec vec = x[source * grid.columns + share.column];
-            const floats<N> value = widen(link.saved ? apply_norm(link, constants, vec) : vec);
+            const floats<N> value = widen(fused.saved ? apply_norm(fused, constants, vec) : vec);
 #pragma unroll
             for (int i = 0; i < N; i++) {
                 if (first || value[i] > best[i] || value[i] != value[i]) {
@@ -79,33 +79,34 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
 template <typename Vec, typename Gradient>
 static __global__ void __launch_bounds__(BLOCK_THREADS)
     pool_backward(struct grid_2d grid, const Gradient gradient, Vec *dx, bool accumulate,
-                  struct norm_link link, float *partials)
+                  struct fused_norm fused, float *partials)
 {
     const struct share share = my_share(grid);
-    gate<Vec> mine(link, share.column);
+    drelu<Vec> mine(fused, share.column);
     for (int pixel = share.first; pixel < share.end; pixel += share.step) {
         const int64_t own = (int64_t)pixel * grid.columns + share.column;
         const Vec earlier = accumulate ? dx[own] : Vec{};
-        const gate_inputs<Vec> inputs = link.saved ? load_gate<Vec>(link, own) : gate_inputs<Vec>{};
+        const drelu_inputs<Vec> inputs =
+            fused.saved ? load_drelu<Vec>(fused, own) : drelu_inputs<Vec>{};
         const floats<Vec::N> sum = gradient(pixel, grid.columns, share.column);
-        dx[own] = link.saved ? mine.pass(sum, earlier, inputs) : narrow<Vec>(sum + widen(earlier));
+        dx[own] = fused.saved ? mine.pass(sum, earlier, inputs) : narrow<Vec>(sum + widen(earlier));
     }
-    if (link.saved)
+    if (fused.saved)
         mine.finish_band(partials, share);
 }
 
 static rondo_status prepare(struct layer *layer)
 {
     TRY(cuda_check_window(layer, (const rondo_window *)layer->config));
-    layer->taken[0].gate = layer->offered[0].jobs.gate && !layer->norm_unpools;
-    if (layer->taken[0].gate)
+    layer->taken[0].epilogue = layer->offered[0].fusions.epilogue && !layer->norm_unpools;
+    if (layer->taken[0].epilogue)
         layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->inputs[0]);
     return RONDO_OK;
 }
 
 static rondo_status prepare_max(struct layer *layer)
 {
-    layer->taken[0].apply = layer->offered[0].jobs.apply;
+    layer->taken[0].prologue = layer->offered[0].fusions.prologue;
     layer->saved_bytes = winning_taps_offset(layer) +
                          FOR_VEC(layer->output, winning_taps_bytes)(layer, layer->output.n);
     return prepare(layer);
@@ -122,14 +123,14 @@ template <typename Vec>
 static rondo_status max_forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct grid_2d grid = output_grid<Vec>(layer, call);
-    const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].apply);
+    const struct fused_norm fused = fused_norm_of(layer, call, 0, layer->taken[0].prologue);
     const max_outputs<Vec> outputs = {(Vec *)call->output,
                                       (Vec *)(layer->norm_unpools ? call->saved : nullptr),
                                       winning_taps_of<Vec>(layer, call->saved)};
-    const int64_t bytes = call_bytes(layer, call) + norm_bytes(link) +
+    const int64_t bytes = call_bytes(layer, call) + norm_bytes(fused) +
                           (outputs.winning_x ? grid_bytes<Vec>(grid) : 0) +
                           winning_taps_bytes<Vec>(layer, call->batch);
-    return LAUNCH_2D(max_pool_forward<Vec>, layer->device, bytes, grid, pool_window(layer), link,
+    return LAUNCH_2D(max_pool_forward<Vec>, layer->device, bytes, grid, pool_window(layer), fused,
                      (const Vec *)call->inputs[0], outputs);
 }
 
@@ -150,13 +151,13 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     const struct shape x = layer->inputs[0];
     const struct grid_2d grid =
         grid_in_bands(layer->device, shape_pixels(x, call->batch), x.c / Vec::N);
-    const struct norm_link link = norm_link_of(layer, call, 0, layer->taken[0].gate);
+    const struct fused_norm fused = fused_norm_of(layer, call, 0, layer->taken[0].epilogue);
     float *partials = (float *)call->workspace;
     const int64_t bytes =
-        call_bytes(layer, call) + saved_bytes + gate_bytes<Vec>(link, grid.rows, grid.bands);
+        call_bytes(layer, call) + saved_bytes + drelu_bytes<Vec>(fused, grid.rows, grid.bands);
     TRY(LAUNCH_2D((pool_backward<Vec, Gradient>), layer->device, bytes, grid, gradient,
-                  (Vec *)call->input_gradients[0], call->accumulate[0], link, partials));
-    return link.saved ? merge_gate(layer->device, link, partials, grid.bands) : RONDO_OK;
+                  (Vec *)call->input_gradients[0], call->accumulate[0], fused, partials));
+    return fused.saved ? merge_drelu(layer->device, fused, partials, grid.bands) : RONDO_OK;
 }
 
 template <typename Vec>

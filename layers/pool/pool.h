@@ -18,9 +18,9 @@ extern const struct layer_type avg_pool_layer;
  */
 static inline bool norm_may_unpool(const struct layer *layer, const struct device *device)
 {
-    const struct norm_jobs jobs = layer->offered[0].jobs;
-    return layer->type == &max_pool_layer && device->kind == RONDO_DEVICE_CUDA && jobs.apply &&
-           jobs.gate;
+    const struct norm_fusions fusions = layer->offered[0].fusions;
+    return layer->type == &max_pool_layer && device->kind == RONDO_DEVICE_CUDA &&
+           fusions.prologue && fusions.epilogue;
 }
 
 #endif

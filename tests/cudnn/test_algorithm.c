@@ -124,11 +124,12 @@ START_TEST(a_norm_is_applied_unless_there_is_padding)
                                    .input = {3, 9, 7, 16}};
     struct layer layer;
     case_layer(&row, DTYPE_BF16, (struct usage){0}, &layer);
-    layer.offered[0] = (struct norm_offer){.jobs = {.apply = true, .gate = true}, .relu = true};
+    layer.offered[0] =
+        (struct norm_offer){.fusions = {.prologue = true, .epilogue = true}, .relu = true};
     ck_ok(layer_prepare(&layer, device));
     ck_assert_str_eq(layer.algorithm, "forward cudnn, dgrad cudnn, wgrad cudnn");
-    ck_assert_int_eq(layer.taken[0].apply, !_i);
-    ck_assert(!layer.taken[0].gate);
+    ck_assert_int_eq(layer.taken[0].prologue, !_i);
+    ck_assert(!layer.taken[0].epilogue);
     layer_destroy(&layer);
 }
 END_TEST

@@ -65,8 +65,8 @@ static bool prepare_forced(struct layer *layer, int algorithm)
         counts->passes[i] += strstr(layer->algorithm, wanted) != NULL;
     }
     counts->layers++;
-    counts->applies += layer->taken[layer->input_count - 1].apply;
-    counts->gates += layer->taken[layer->input_count - 1].gate;
+    counts->applies += layer->taken[layer->input_count - 1].prologue;
+    counts->fuses_drelu += layer->taken[layer->input_count - 1].epilogue;
     return true;
 }
 

@@ -17,7 +17,7 @@ extern const char *checked_family;
 
 /* How often each of a layer's algorithms has been given these things to do. */
 extern struct coverage {
-    int layers, passes[3], applies, gates;
+    int layers, passes[3], applies, fuses_drelu;
 } coverage[MAX_ALGORITHMS];
 
 const char *const *algorithms_of(const struct layer_type *type);

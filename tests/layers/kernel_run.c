@@ -176,21 +176,21 @@ struct operand kernel_run(const struct layer *layer, struct usage usage, struct 
     return stats;
 }
 
-/* Returns the gradient that it leaves for the norm, and sets `sums` if it has gated that. */
+/* Returns the gradient that it leaves for the norm, and sets `sums` if it has masked that. */
 static void *run_reader_backward(const struct layer *reader, struct usage usage,
                                  struct layer_call call, struct operands *operands,
                                  struct buffers *buffers, const void **sums)
 {
     const int input = reader->input_count - 1;
-    const bool gates = reader->taken[input].gate;
+    const bool fuses_drelu = reader->taken[input].epilogue;
     call = backward_call(reader, usage, call, upload(buffers, &operands->output_gradient), operands,
                          buffers);
-    if (gates)
+    if (fuses_drelu)
         *sums = call.norms[input].gradient_sums =
             scratch(buffers, 2 * reader->inputs[input].c * (int64_t)sizeof(float));
     run_backward(reader, &call, operands);
     if (usage.twice) {
-        call.norms[input].gated = gates;
+        call.norms[input].drelu_done = fuses_drelu;
         run_backward(reader, &call, operands);
     }
     return call.input_gradients[input];
@@ -201,7 +201,7 @@ void kernel_run_pair(const struct layer *norm, const struct layer *reader, struc
 {
     struct buffers buffers = {.device = norm->device};
     const int input = reader->input_count - 1;
-    const bool applies = reader->taken[input].apply;
+    const bool applies = reader->taken[input].prologue;
     struct layer_call first = forward_call(norm, usage, of_norm, &buffers);
     struct layer_call second = forward_call(reader, usage, of_reader, &buffers);
     first.output = applies ? NULL : first.output;

@@ -48,16 +48,16 @@ END_TEST
 
 START_TEST(readers_do_the_jobs_of_the_norm_before_them)
 {
-    int applies = 0, gates = 0;
+    int applies = 0, fuses_drelu = 0;
     memset(coverage, 0, sizeof coverage);
     for (int i = 0; i < reader_table.count; i++)
         check_reader_behind_each_norm(&reader_table.cases[i]);
     for (int i = 0; i < MAX_ALGORITHMS; i++) {
         applies += coverage[i].applies;
-        gates += coverage[i].gates;
+        fuses_drelu += coverage[i].fuses_drelu;
     }
     ck_assert_int_gt(applies, 0);
-    ck_assert_int_gt(gates, 0);
+    ck_assert_int_gt(fuses_drelu, 0);
 }
 END_TEST
 

@@ -7,7 +7,7 @@
 #ifndef LAYERS_CONV_CPU_CONV_H
 #define LAYERS_CONV_CPU_CONV_H
 
-#include "layers/batch_norm/cpu_gate.h"
+#include "layers/batch_norm/cpu_drelu.h"
 #include "layers/conv/cpu/panels.h"
 #include "layers/conv/cpu/patches.h"
 
@@ -24,8 +24,8 @@ struct epilogue {
     struct post_ops post_ops;
     const float *residual;
     float *stats; /* partial, one for each block of rows; NULL if not wanted */
-    struct gate gate;
-    float *gate_sums; /* likewise */
+    struct drelu drelu;
+    float *drelu_sums; /* likewise */
 };
 
 struct correlation {
@@ -35,28 +35,28 @@ struct correlation {
     float *result;
     int64_t result_first, image_step, result_step[2];
     bool accumulate;
-    struct epilogue epilogue; /* all but its gate need a dense result */
+    struct epilogue epilogue; /* all but its dReLU need a dense result */
     bool keeps_filter;        /* the prepared filter serves many calls */
 };
 
 /* Where a row of the patches goes in the result. */
-static inline int64_t result_offset(const struct correlation *job, int64_t row)
+static inline int64_t result_offset(const struct correlation *task, int64_t row)
 {
-    const int64_t *grid = job->patches.grid, line = row / grid[1];
-    return job->result_first + line / grid[0] * job->image_step +
-           line % grid[0] * job->result_step[0] + row % grid[1] * job->result_step[1];
+    const int64_t *grid = task->patches.grid, line = row / grid[1];
+    return task->result_first + line / grid[0] * task->image_step +
+           line % grid[0] * task->result_step[0] + row % grid[1] * task->result_step[1];
 }
 
 /* How many of `rows` rows, from `row`, lie evenly spaced in the result. */
-static inline int64_t result_run(const struct correlation *job, int64_t row, int64_t rows)
+static inline int64_t result_run(const struct correlation *task, int64_t row, int64_t rows)
 {
-    const int64_t *grid = job->patches.grid, *step = job->result_step;
-    const bool even = step[0] == grid[1] * step[1] && job->image_step == grid[0] * step[0];
+    const int64_t *grid = task->patches.grid, *step = task->result_step;
+    const bool even = step[0] == grid[1] * step[1] && task->image_step == grid[0] * step[0];
     return even ? rows : min64(rows, grid[1] - row % grid[1]);
 }
 
-/* For some outputs of the job's block of rows `index`. */
-void epilogue_run(const struct correlation *job, struct block block, int64_t index);
+/* For some outputs of the task's block of rows `index`. */
+void epilogue_run(const struct correlation *task, struct block block, int64_t index);
 
 /* The weights' gradient, dw [outputs][taps][channels] += dy^T x patches. */
 struct weight_gradient {
@@ -77,7 +77,7 @@ struct gradient_cut {
 struct gradient_item {
     int64_t first_output, outputs, first_channel, channels;
     int64_t begin, end;
-    float *dw; /* the block's first element, in the job's dw or in a copy of it */
+    float *dw; /* the block's first element, in the task's dw or in a copy of it */
     bool accumulate;
 };
 

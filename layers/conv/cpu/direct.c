@@ -14,19 +14,19 @@ enum {
     SPLIT_PIXELS = 2048,
 };
 
-static int64_t filter_floats(const struct correlation *job)
+static int64_t filter_floats(const struct correlation *task)
 {
-    return panels_floats(filter_depth(&job->filter), job->filter.outputs);
+    return panels_floats(filter_depth(&task->filter), task->filter.outputs);
 }
 
-static void prepare_filter(const struct correlation *job, int threads, float *prepared)
+static void prepare_filter(const struct correlation *task, int threads, float *prepared)
 {
-    filter_pack(&job->filter, threads, prepared);
+    filter_pack(&task->filter, threads, prepared);
 }
 
-static int64_t row_blocks(const struct correlation *job)
+static int64_t row_blocks(const struct correlation *task)
 {
-    return ceil_div(patches_rows(&job->patches), BLOCK_ROWS);
+    return ceil_div(patches_rows(&task->patches), BLOCK_ROWS);
 }
 
 static bool reads_in_place(const struct patches *patches)
@@ -40,9 +40,9 @@ static int64_t staged_floats(const struct patches *patches)
     return patches_staged_floats(patches, rows, patches->channels);
 }
 
-static int64_t correlate_scratch(const struct correlation *job, int threads)
+static int64_t correlate_scratch(const struct correlation *task, int threads)
 {
-    return threads * staged_floats(&job->patches);
+    return threads * staged_floats(&task->patches);
 }
 
 /* A block's rows of the patches and of the result. */
@@ -53,10 +53,10 @@ struct operands {
     int64_t a_at[BLOCK_ROWS], c_at[BLOCK_ROWS];
 };
 
-static void find_operands(const struct correlation *job, struct block block, float *scratch,
+static void find_operands(const struct correlation *task, struct block block, float *scratch,
                           struct operands *found)
 {
-    const struct patches *x = &job->patches;
+    const struct patches *x = &task->patches;
     if (reads_in_place(x)) {
         found->pitch = x->pixel_floats;
         found->a = x->source + block.first_row * x->pixel_floats;
@@ -71,24 +71,24 @@ static void find_operands(const struct correlation *job, struct block block, flo
     }
     found->far = reads_in_place(x) || found->span * found->pitch > NEAR_FLOATS;
     for (int64_t row = 0; row < block.rows;) {
-        const int64_t end = row + result_run(job, block.first_row + row, block.rows - row);
-        for (int64_t at = result_offset(job, block.first_row + row); row < end;
-             row++, at += job->result_step[1])
+        const int64_t end = row + result_run(task, block.first_row + row, block.rows - row);
+        for (int64_t at = result_offset(task, block.first_row + row); row < end;
+             row++, at += task->result_step[1])
             found->c_at[row] = at;
     }
 }
 
-static int64_t depth_step(const struct correlation *job)
+static int64_t depth_step(const struct correlation *task)
 {
-    return even_part(filter_depth(&job->filter), BLOCK_DEPTH, CACHE_LINE_FLOATS);
+    return even_part(filter_depth(&task->filter), BLOCK_DEPTH, CACHE_LINE_FLOATS);
 }
 
 /* The part of the packed filter that follows depth [p, p + depth_step) of a block's outputs. */
-static struct lookahead filter_after(const struct correlation *job, const float *packed,
+static struct lookahead filter_after(const struct correlation *task, const float *packed,
                                      struct block block, int64_t p)
 {
-    const int64_t depth = filter_depth(&job->filter), step = panel_step(depth);
-    p += depth_step(job);
+    const int64_t depth = filter_depth(&task->filter), step = panel_step(depth);
+    p += depth_step(task);
     if (p >= depth) {
         p = 0;
         block.first_channel += block.channels;
@@ -96,70 +96,71 @@ static struct lookahead filter_after(const struct correlation *job, const float 
     }
     const int64_t outputs = min64(block.channels, block.stride - block.first_channel);
     return (struct lookahead){packed + block.first_channel / PANEL * step + p * PANEL,
-                              ceil_div(outputs, PANEL), min64(depth_step(job), depth - p) * PANEL,
+                              ceil_div(outputs, PANEL), min64(depth_step(task), depth - p) * PANEL,
                               step};
 }
 
 /* What the epilogue will read beside the result. */
-static struct lookahead beside_result(const struct correlation *job, struct block block)
+static struct lookahead beside_result(const struct correlation *task, struct block block)
 {
-    const float *other = job->epilogue.gate_sums ? job->epilogue.gate.x : job->epilogue.residual;
-    if (!other || result_run(job, block.first_row, block.rows) < block.rows)
+    const float *other =
+        task->epilogue.drelu_sums ? task->epilogue.drelu.x : task->epilogue.residual;
+    if (!other || result_run(task, block.first_row, block.rows) < block.rows)
         return (struct lookahead){0};
-    return (struct lookahead){other + result_offset(job, block.first_row) + block.first_channel,
-                              block.rows, block.channels, job->result_step[1]};
+    return (struct lookahead){other + result_offset(task, block.first_row) + block.first_channel,
+                              block.rows, block.channels, task->result_step[1]};
 }
 
-static void multiply_block(const struct correlation *job, const float *packed,
+static void multiply_block(const struct correlation *task, const float *packed,
                            const struct operands *operands, struct block block)
 {
-    const struct patches *x = &job->patches;
-    const int64_t depth = filter_depth(&job->filter);
+    const struct patches *x = &task->patches;
+    const int64_t depth = filter_depth(&task->filter);
     struct gemm gemm = {
         .rows = block.rows,
         .columns = block.channels,
         .a_at = operands->a_at,
         .b_panel = panel_step(depth),
-        .c = job->result + block.first_channel,
+        .c = task->result + block.first_channel,
         .c_at = operands->c_at,
     };
     for (int64_t p = 0; p < depth; p += gemm.depth) {
-        gemm.depth = min64(depth_step(job), depth - p);
+        gemm.depth = min64(depth_step(task), depth - p);
         gemm.a = operands->a + p;
         gemm.b = packed + block.first_channel / PANEL * gemm.b_panel + p * PANEL;
-        gemm.accumulate = p > 0 || job->accumulate;
+        gemm.accumulate = p > 0 || task->accumulate;
         const int64_t pitch = operands->pitch, lead = min64(TILE_ROWS, operands->span - 1);
         const struct block next_rows = {block.first_row + block.rows, block.rows, 0, x->channels,
                                         0};
         gemm.next[0] = operands->far ? (struct lookahead){gemm.a + lead * pitch, operands->span,
                                                           min64(gemm.depth, pitch), pitch}
                                      : patches_under(x, next_rows);
-        gemm.next[1] = depth * block.stride > NEAR_FLOATS ? filter_after(job, packed, block, p)
-                                                          : beside_result(job, block);
+        gemm.next[1] = depth * block.stride > NEAR_FLOATS ? filter_after(task, packed, block, p)
+                                                          : beside_result(task, block);
         gemm_run(&gemm);
     }
 }
 
-static void correlate_item(const struct correlation *job, const float *packed, struct block item,
+static void correlate_item(const struct correlation *task, const float *packed, struct block item,
                            int64_t index, float *scratch)
 {
     struct operands operands;
-    find_operands(job, item, scratch, &operands);
-    const int64_t most = min64(BLOCK_OUTPUTS, max64(PANEL, NEAR_FLOATS / depth_step(job)));
+    find_operands(task, item, scratch, &operands);
+    const int64_t most = min64(BLOCK_OUTPUTS, max64(PANEL, NEAR_FLOATS / depth_step(task)));
     const int64_t step = even_part(item.channels, most, PANEL);
     for (int64_t done = 0; done < item.channels; done += step) {
         const struct block block = {item.first_row, item.rows, item.first_channel + done,
                                     min64(step, item.channels - done), item.stride};
-        multiply_block(job, packed, &operands, block);
-        epilogue_run(job, block, index);
+        multiply_block(task, packed, &operands, block);
+        epilogue_run(task, block, index);
     }
 }
 
-static void correlate(const struct correlation *job, const float *packed, int threads,
+static void correlate(const struct correlation *task, const float *packed, int threads,
                       float *scratch)
 {
-    const int64_t rows = patches_rows(&job->patches), outputs = job->filter.outputs;
-    const int64_t blocks = row_blocks(job), height = even_part(rows, BLOCK_ROWS, TILE_ROWS);
+    const int64_t rows = patches_rows(&task->patches), outputs = task->filter.outputs;
+    const int64_t blocks = row_blocks(task), height = even_part(rows, BLOCK_ROWS, TILE_ROWS);
     const int64_t width = columns_for_each_item(outputs, PANEL, blocks, threads),
                   parts = ceil_div(outputs, width);
     PARALLEL_FOR_DYNAMIC(threads)
@@ -167,8 +168,8 @@ static void correlate(const struct correlation *job, const float *packed, int th
         const int64_t index = item / parts, first = item % parts * width;
         const struct block block = {index * height, min64(height, rows - index * height), first,
                                     min64(width, outputs - first), outputs};
-        correlate_item(job, packed, block, index,
-                       thread_scratch(scratch, staged_floats(&job->patches)));
+        correlate_item(task, packed, block, index,
+                       thread_scratch(scratch, staged_floats(&task->patches)));
     }
 }
 
@@ -190,12 +191,12 @@ static struct gradient_layout lay_out_gradient(const struct patches *x, int64_t 
     return at;
 }
 
-static struct gradient_cut cut_gradient(const struct weight_gradient *job)
+static struct gradient_cut cut_gradient(const struct weight_gradient *task)
 {
-    const struct patches *x = &job->patches;
+    const struct patches *x = &task->patches;
     const int64_t most = round_up(ceil_div(GRADIENT_COLUMNS, patches_taps(x)), CACHE_LINE_FLOATS);
     struct gradient_cut cut = {
-        .outputs = min64(job->outputs, even_part(job->outputs, GRADIENT_OUTPUTS, PANEL)),
+        .outputs = min64(task->outputs, even_part(task->outputs, GRADIENT_OUTPUTS, PANEL)),
         .channels = min64(x->channels, even_part(x->channels, most, CACHE_LINE_FLOATS)),
         .terms = patches_rows(x),
         .split_terms = SPLIT_PIXELS,
@@ -204,10 +205,10 @@ static struct gradient_cut cut_gradient(const struct weight_gradient *job)
     return cut;
 }
 
-static void sum_gradient(const struct weight_gradient *job, struct gradient_item item,
+static void sum_gradient(const struct weight_gradient *task, struct gradient_item item,
                          float *scratch)
 {
-    const struct patches *x = &job->patches;
+    const struct patches *x = &task->patches;
     const struct gradient_layout at = lay_out_gradient(x, item.channels, item.outputs);
     const int64_t columns = patches_taps(x) * item.channels;
     int64_t pixel_at[GRADIENT_DEPTH];
@@ -226,16 +227,16 @@ static void sum_gradient(const struct weight_gradient *job, struct gradient_item
     for (int64_t pixel = item.begin; pixel < item.end; pixel += step) {
         gemm.depth = min64(step, item.end - pixel);
         gemm.accumulate = pixel > item.begin;
-        const float *dy = job->dy + pixel * job->dy_stride + item.first_output;
+        const float *dy = task->dy + pixel * task->dy_stride + item.first_output;
         struct block block = {pixel, gemm.depth, item.first_channel, item.channels, 0};
         patches_stage(x, block, scratch + at.staged, pixel_at);
-        panels_pack((struct matrix){dy, gemm.depth, item.outputs, job->dy_stride}, scratch + at.dy,
+        panels_pack((struct matrix){dy, gemm.depth, item.outputs, task->dy_stride}, scratch + at.dy,
                     gemm.b_panel);
         block.first_row += gemm.depth;
         block.rows = min64(step, item.end - block.first_row);
         gemm.next[0] = patches_under(x, block);
-        gemm.next[1] = (struct lookahead){dy + gemm.depth * job->dy_stride, block.rows,
-                                          item.outputs, job->dy_stride};
+        gemm.next[1] = (struct lookahead){dy + gemm.depth * task->dy_stride, block.rows,
+                                          item.outputs, task->dy_stride};
         gemm_run(&gemm);
     }
     for (int64_t tap = 0; tap < patches_taps(x); tap++) {

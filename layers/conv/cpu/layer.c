@@ -1,8 +1,8 @@
-/* Convolution's CPU kernels: the choice of an algorithm, and the running of each pass's jobs. */
+/* Convolution's CPU kernels: the choice of an algorithm, and the running of each pass's tasks. */
 #include "core/parallel.h"
 #include "layers/conv/conv.h"
 #include "layers/conv/cpu/depthwise.h"
-#include "layers/conv/cpu/jobs.h"
+#include "layers/conv/cpu/tasks.h"
 #include "util/memory.h"
 
 /* The workspace holds each block's partial sums for a batch norm, a filter, and then scratch. */
@@ -44,39 +44,39 @@ static const struct cpu_algorithm *choose_algorithm(const struct conv_shape *sha
  * would take several times the weights' memory. */
 static struct correlation forward_of(const struct layer *layer, int64_t batch)
 {
-    struct correlation job = forward_job(&((const struct conv_plan *)layer->plan)->shape, batch);
-    job.keeps_filter = !layer->training;
-    return job;
+    struct correlation task = forward_task(&((const struct conv_plan *)layer->plan)->shape, batch);
+    task.keeps_filter = !layer->training;
+    return task;
 }
 
-static int64_t correlation_floats(const struct conv_plan *plan, const struct correlation *job)
+static int64_t correlation_floats(const struct conv_plan *plan, const struct correlation *task)
 {
-    return (job->keeps_filter ? 0 : plan->algorithm->filter_floats(job)) +
-           plan->algorithm->correlate_scratch(job, plan->threads);
+    return (task->keeps_filter ? 0 : plan->algorithm->filter_floats(task)) +
+           plan->algorithm->correlate_scratch(task, plan->threads);
 }
 
 static void size_memory(struct layer *layer, struct conv_plan *plan)
 {
     const struct conv_shape *shape = &plan->shape;
     const struct correlation forward = forward_of(layer, shape->input.batch);
-    int64_t scratch = correlation_floats(plan, &forward), stats = 0, gate_sums = 0;
+    int64_t scratch = correlation_floats(plan, &forward), stats = 0, drelu_sums = 0;
     if (layer->gives_stats)
         stats = plan->algorithm->row_blocks(&forward) * PARTIAL_ROWS * shape->outputs;
     for (int64_t i = 0; layer->training && layer->needs_gradient[0] && i < class_count(shape);
          i++) {
-        const struct correlation job = class_job(shape, shape->input.batch, i).job;
-        if (!has_work(&job))
+        const struct correlation task = class_task(shape, shape->input.batch, i).task;
+        if (!has_work(&task))
             continue;
-        scratch = max64(scratch, correlation_floats(plan, &job));
-        if (layer->taken[0].gate)
-            gate_sums += plan->algorithm->row_blocks(&job) * SUM_ROWS * job.filter.outputs;
+        scratch = max64(scratch, correlation_floats(plan, &task));
+        if (layer->taken[0].epilogue)
+            drelu_sums += plan->algorithm->row_blocks(&task) * SUM_ROWS * task.filter.outputs;
     }
-    const struct weight_gradient weights = gradient_job(shape, shape->input.batch);
+    const struct weight_gradient weights = gradient_task(shape, shape->input.batch);
     if (layer->training)
         scratch = max64(scratch, gradient_scratch(plan->algorithm, &weights, plan->threads));
     else
         plan->kept_floats = plan->algorithm->filter_floats(&forward);
-    plan->partial_floats = round_up(max64(stats, gate_sums), CACHE_LINE_FLOATS);
+    plan->partial_floats = round_up(max64(stats, drelu_sums), CACHE_LINE_FLOATS);
     layer->workspace_bytes = (plan->partial_floats + scratch) * (int64_t)sizeof(float);
 }
 
@@ -92,14 +92,14 @@ static bool epilogue_is_fused(const struct conv_plan *plan)
     return plan->algorithm && plan->shape.groups == 1;
 }
 
-static void take_norm_jobs(struct layer *layer, struct conv_plan *plan)
+static void take_norm_fusions(struct layer *layer, struct conv_plan *plan)
 {
     layer->gives_stats = layer->stats_wanted && epilogue_is_fused(plan);
     /* A long pixel's channels are not the norm's. */
     if (!epilogue_is_fused(plan) || plan->shape.input.channels != layer->inputs[0].c)
         return;
-    layer->taken[0] = layer->offered[0].jobs;
-    layer->taken[0].gate &= classes_all_reached(&plan->shape);
+    layer->taken[0] = layer->offered[0].fusions;
+    layer->taken[0].epilogue &= classes_all_reached(&plan->shape);
     plan->shape.input.norm = applied_norm_of(layer, NULL);
 }
 
@@ -117,7 +117,7 @@ static rondo_status prepare(struct layer *layer)
     plan->shape = conv_shape_of(layer, depthwise ? 1 : config->groups);
     plan->algorithm = depthwise ? NULL : choose_algorithm(&plan->shape, forced);
     layer->algorithm = depthwise ? "depthwise" : plan->algorithm->name;
-    take_norm_jobs(layer, plan);
+    take_norm_fusions(layer, plan);
 
     if (config->bias || config->norm || config->post_ops.residual || config->post_ops.relu)
         plan->affine_floats = round_up(AFFINE_ROWS * config->channels, CACHE_LINE_FLOATS);
@@ -155,24 +155,24 @@ static rondo_status refresh(const struct layer *layer, const struct layer_call *
     const struct conv_plan *plan = layer->plan;
     if (plan->affine_floats)
         fold_affine(layer->config, call, call->cache);
-    struct correlation job = forward_of(layer, plan->shape.input.batch);
+    struct correlation task = forward_of(layer, plan->shape.input.batch);
     for (int64_t group = 0; plan->kept_floats > 0 && group < plan->shape.groups; group++) {
-        job.filter.first = weights_of(plan, call, group);
-        plan->algorithm->prepare_filter(&job, plan->threads, kept_filter(plan, call, group));
+        task.filter.first = weights_of(plan, call, group);
+        plan->algorithm->prepare_filter(&task, plan->threads, kept_filter(plan, call, group));
     }
     return RONDO_OK;
 }
 
-static void correlate(const struct conv_plan *plan, const struct correlation *job,
+static void correlate(const struct conv_plan *plan, const struct correlation *task,
                       const struct layer_call *call, int64_t group)
 {
     float *scratch = (float *)call->workspace + plan->partial_floats;
-    float *filter = job->keeps_filter ? kept_filter(plan, call, group) : scratch;
-    if (!job->keeps_filter) {
-        scratch += plan->algorithm->filter_floats(job);
-        plan->algorithm->prepare_filter(job, plan->threads, filter);
+    float *filter = task->keeps_filter ? kept_filter(plan, call, group) : scratch;
+    if (!task->keeps_filter) {
+        scratch += plan->algorithm->filter_floats(task);
+        plan->algorithm->prepare_filter(task, plan->threads, filter);
     }
-    plan->algorithm->correlate(job, filter, plan->threads, scratch);
+    plan->algorithm->correlate(task, filter, plan->threads, scratch);
 }
 
 static void attach_input(struct patches *patches, const struct layer_call *call, int64_t group)
@@ -195,7 +195,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 {
     const struct conv_plan *plan = layer->plan;
     const struct conv_shape *shape = &plan->shape;
-    struct correlation job = forward_of(layer, call->batch);
+    struct correlation task = forward_of(layer, call->batch);
     const struct epilogue epilogue = {
         .affine = plan->affine_floats ? call->cache : NULL,
         .post_ops = ((const struct conv_config *)layer->config)->post_ops,
@@ -203,19 +203,19 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         .stats = layer->gives_stats ? call->workspace : NULL,
     };
     if (epilogue_is_fused(plan))
-        job.epilogue = epilogue;
+        task.epilogue = epilogue;
     if (!plan->algorithm)
         depthwise_forward(&shape->input, call, plan->threads);
     for (int64_t group = 0; plan->algorithm && group < shape->groups; group++) {
-        attach_input(&job.patches, call, group);
-        job.filter.first = weights_of(plan, call, group);
-        job.result = (float *)call->output + group * shape->outputs;
-        correlate(plan, &job, call, group);
+        attach_input(&task.patches, call, group);
+        task.filter.first = weights_of(plan, call, group);
+        task.result = (float *)call->output + group * shape->outputs;
+        correlate(plan, &task, call, group);
     }
     if (!epilogue_is_fused(plan) && epilogue.affine)
         run_epilogue_apart(layer, call, &epilogue);
     if (epilogue_is_fused(plan) && epilogue.stats)
-        stats_merge(epilogue.stats, plan->algorithm->row_blocks(&job), shape->outputs,
+        stats_merge(epilogue.stats, plan->algorithm->row_blocks(&task), shape->outputs,
                     plan->threads, call->output_stats);
     return RONDO_OK;
 }
@@ -233,34 +233,34 @@ static void data_gradient(const struct layer *layer, const struct layer_call *ca
 {
     const struct conv_plan *plan = layer->plan;
     const int64_t channels = plan->shape.input.channels;
-    float *gate_sums = layer->taken[0].gate ? call->workspace : NULL;
+    float *drelu_sums = layer->taken[0].epilogue ? call->workspace : NULL;
     int64_t blocks = 0;
     for (int64_t i = 0; i < class_count(&plan->shape); i++) {
-        struct class_job part = class_job(&plan->shape, call->batch, i);
-        struct correlation *job = &part.job;
-        if (!has_work(job))
+        struct class_task part = class_task(&plan->shape, call->batch, i);
+        struct correlation *task = &part.task;
+        if (!has_work(task))
             continue;
-        job->patches.source = (const float *)call->output_gradient + group * plan->shape.outputs;
-        job->filter.first = weights_of(plan, call, group) + part.filter_at;
-        job->result = (float *)call->input_gradients[0] + group * channels;
-        job->accumulate = call->accumulate[0];
-        job->epilogue.gate = gate_of_reader(layer, call);
-        job->epilogue.gate_sums = gate_sums ? gate_sums + blocks * SUM_ROWS * channels : NULL;
-        correlate(plan, job, call, group);
-        blocks += plan->algorithm->row_blocks(job);
+        task->patches.source = (const float *)call->output_gradient + group * plan->shape.outputs;
+        task->filter.first = weights_of(plan, call, group) + part.filter_at;
+        task->result = (float *)call->input_gradients[0] + group * channels;
+        task->accumulate = call->accumulate[0];
+        task->epilogue.drelu = drelu_of_reader(layer, call);
+        task->epilogue.drelu_sums = drelu_sums ? drelu_sums + blocks * SUM_ROWS * channels : NULL;
+        correlate(plan, task, call, group);
+        blocks += plan->algorithm->row_blocks(task);
     }
-    if (gate_sums)
-        gate_sums_merge(gate_sums, blocks, channels, plan->threads, call->norms[0].gradient_sums);
+    if (drelu_sums)
+        drelu_sums_merge(drelu_sums, blocks, channels, plan->threads, call->norms[0].gradient_sums);
 }
 
 static void weight_gradient(const struct conv_plan *plan, const struct layer_call *call,
                             int64_t group)
 {
-    struct weight_gradient job = gradient_job(&plan->shape, call->batch);
-    attach_input(&job.patches, call, group);
-    job.dy = (const float *)call->output_gradient + group * plan->shape.outputs;
-    job.dw = (float *)call->gradients[CONV_WEIGHT] + group * group_weights(&plan->shape);
-    gradient_run(plan->algorithm, &job, plan->threads, call->workspace);
+    struct weight_gradient task = gradient_task(&plan->shape, call->batch);
+    attach_input(&task.patches, call, group);
+    task.dy = (const float *)call->output_gradient + group * plan->shape.outputs;
+    task.dw = (float *)call->gradients[CONV_WEIGHT] + group * group_weights(&plan->shape);
+    gradient_run(plan->algorithm, &task, plan->threads, call->workspace);
 }
 
 static void bias_gradient(const struct layer *layer, const struct layer_call *call)

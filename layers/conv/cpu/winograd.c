@@ -43,15 +43,15 @@ struct plan {
     int64_t strip_at, table_at, filter_at, thread_floats;
 };
 
-static struct plan plan_of(const struct correlation *job)
+static struct plan plan_of(const struct correlation *task)
 {
     struct plan plan = {
-        .tiling = tiling_of(&job->patches),
-        .channels = job->filter.channels,
-        .outputs = job->filter.outputs,
+        .tiling = tiling_of(&task->patches),
+        .channels = task->filter.channels,
+        .outputs = task->filter.outputs,
     };
     plan.shared_filter =
-        job->keeps_filter || POINTS * plan.channels * plan.outputs <= SHARED_FILTER_FLOATS;
+        task->keeps_filter || POINTS * plan.channels * plan.outputs <= SHARED_FILTER_FLOATS;
     plan.slab = plan.shared_filter ? plan.outputs : min64(plan.outputs, SLAB_OUTPUTS);
     plan.filter_step = spread_stride(panels_floats(plan.channels, plan.slab));
     const int64_t widest = max64(plan.channels, plan.slab);
@@ -66,10 +66,10 @@ static struct plan plan_of(const struct correlation *job)
 }
 
 /* The prepared filter is the packed one, followed by its points if they are shared. */
-static int64_t filter_floats(const struct correlation *job)
+static int64_t filter_floats(const struct correlation *task)
 {
-    const struct plan plan = plan_of(job);
-    return direct_algorithm.filter_floats(job) +
+    const struct plan plan = plan_of(task);
+    return direct_algorithm.filter_floats(task) +
            (plan.shared_filter ? POINTS * plan.filter_step : 0);
 }
 
@@ -96,45 +96,45 @@ static void transform_panel(const struct plan *plan, const float *packed, int64_
     }
 }
 
-static void prepare_filter(const struct correlation *job, int threads, float *prepared)
+static void prepare_filter(const struct correlation *task, int threads, float *prepared)
 {
-    const struct plan plan = plan_of(job);
-    filter_pack(&job->filter, threads, prepared);
+    const struct plan plan = plan_of(task);
+    filter_pack(&task->filter, threads, prepared);
     if (!plan.shared_filter)
         return;
-    float *points = prepared + direct_algorithm.filter_floats(job);
+    float *points = prepared + direct_algorithm.filter_floats(task);
     PARALLEL_FOR(threads)
     for (int64_t panel = 0; panel < ceil_div(plan.outputs, PANEL); panel++)
         transform_panel(&plan, prepared, panel, points + panel * panel_step(plan.channels));
 }
 
-static int64_t row_blocks(const struct correlation *job)
+static int64_t row_blocks(const struct correlation *task)
 {
-    const struct tiling tiling = tiling_of(&job->patches);
+    const struct tiling tiling = tiling_of(&task->patches);
     return ceil_div(tiling.rows, tiling.block_rows);
 }
 
-static int64_t correlate_scratch(const struct correlation *job, int threads)
+static int64_t correlate_scratch(const struct correlation *task, int threads)
 {
-    return threads * plan_of(job).thread_floats;
+    return threads * plan_of(task).thread_floats;
 }
 
-static const float *slab_filter(const struct correlation *job, const struct plan *plan,
+static const float *slab_filter(const struct correlation *task, const struct plan *plan,
                                 const float *prepared, struct tile_rows slab, float *scratch)
 {
     const int64_t first = slab.first_channel / PANEL, step = panel_step(plan->channels);
     if (plan->shared_filter)
-        return prepared + direct_algorithm.filter_floats(job) + first * step;
+        return prepared + direct_algorithm.filter_floats(task) + first * step;
     for (int64_t panel = 0; panel < ceil_div(slab.channels, PANEL); panel++)
         transform_panel(plan, prepared, first + panel, scratch + panel * step);
     return scratch;
 }
 
-static void correlate_item(const struct correlation *job, const struct plan *plan,
+static void correlate_item(const struct correlation *task, const struct plan *plan,
                            const float *prepared, int64_t index, int64_t first_output,
                            int64_t end_output, float *scratch)
 {
-    const struct patches *x = &job->patches;
+    const struct patches *x = &task->patches;
     const struct tiling *tiling = &plan->tiling;
     const int64_t first = share_begin(tiling->rows, plan->blocks, index),
                   end = share_begin(tiling->rows, plan->blocks, index + 1);
@@ -147,7 +147,7 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
     const int64_t *tile_at =
         table_of_steps(scratch + plan->table_at, rows.count * tiling->tiles[1], tiles.row_step);
     const struct lookahead images[] = {
-        under_tiles(tiling, job->result, x->grid[0], job->result_step[0], first, rows.count),
+        under_tiles(tiling, task->result, x->grid[0], task->result_step[0], first, rows.count),
         under_tiles(tiling, x->source, x->extent[0], x->extent[1] * x->channels, end, rows.count)};
     const int64_t pixel = first_line(tiling, x->grid[0], first) * x->grid[1];
     const int64_t pixels = first_line(tiling, x->grid[0], end) * x->grid[1] - pixel;
@@ -159,7 +159,7 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
             .depth = plan->channels,
             .a = tiles.data,
             .a_at = tile_at,
-            .b = slab_filter(job, plan, prepared, rows, scratch + plan->filter_at),
+            .b = slab_filter(task, plan, prepared, rows, scratch + plan->filter_at),
             .b_panel = panel_step(plan->channels),
             .c = products.data,
             .c_at = tile_at,
@@ -167,34 +167,34 @@ static void correlate_item(const struct correlation *job, const struct plan *pla
         multiply_points(gemm, rows,
                         (int64_t[]){tiles.point_step, plan->filter_step, products.point_step},
                         images);
-        tiles_to_result(job, rows, products, scratch + plan->strip_at);
+        tiles_to_result(task, rows, products, scratch + plan->strip_at);
         epilogue_run(
-            job, (struct block){pixel, pixels, rows.first_channel, rows.channels, plan->outputs},
+            task, (struct block){pixel, pixels, rows.first_channel, rows.channels, plan->outputs},
             index);
     }
 }
 
 /* A narrow layer has too few outputs to share out, so its threads get even numbers of blocks. That
  * changes no tile's result, but would change the blocks' sums for a batch norm. */
-static int64_t blocks_for_threads(const struct correlation *job, const struct plan *plan,
+static int64_t blocks_for_threads(const struct correlation *task, const struct plan *plan,
                                   int threads)
 {
-    if (job->epilogue.stats || job->epilogue.gate_sums || plan->outputs > SLAB_OUTPUTS)
-        return row_blocks(job);
-    return min64(plan->tiling.rows, round_up(row_blocks(job), threads));
+    if (task->epilogue.stats || task->epilogue.drelu_sums || plan->outputs > SLAB_OUTPUTS)
+        return row_blocks(task);
+    return min64(plan->tiling.rows, round_up(row_blocks(task), threads));
 }
 
-static void correlate(const struct correlation *job, const float *prepared, int threads,
+static void correlate(const struct correlation *task, const float *prepared, int threads,
                       float *scratch)
 {
-    struct plan plan = plan_of(job);
-    const int64_t blocks = plan.blocks = blocks_for_threads(job, &plan, threads);
+    struct plan plan = plan_of(task);
+    const int64_t blocks = plan.blocks = blocks_for_threads(task, &plan, threads);
     const int64_t width = columns_for_each_item(plan.outputs, SLAB_OUTPUTS, blocks, threads),
                   parts = ceil_div(plan.outputs, width);
     PARALLEL_FOR_DYNAMIC(threads)
     for (int64_t item = 0; item < blocks * parts; item++) {
         const int64_t first = item % parts * width;
-        correlate_item(job, &plan, prepared, item / parts, first,
+        correlate_item(task, &plan, prepared, item / parts, first,
                        min64(first + width, plan.outputs),
                        thread_scratch(scratch, plan.thread_floats));
     }

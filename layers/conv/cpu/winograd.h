@@ -14,8 +14,8 @@
 void multiply_points(struct gemm gemm, struct tile_rows rows, const int64_t step[3],
                      const struct lookahead images[2]);
 
-struct gradient_cut winograd_cut_gradient(const struct weight_gradient *job);
-void winograd_sum_gradient(const struct weight_gradient *job, struct gradient_item item,
+struct gradient_cut winograd_cut_gradient(const struct weight_gradient *task);
+void winograd_sum_gradient(const struct weight_gradient *task, struct gradient_item item,
                            float *scratch);
 
 #endif

@@ -30,12 +30,12 @@ static struct layout lay_out(const struct tiling *tiling, int64_t outputs, int64
 }
 
 /* Its terms are rows of tiles. */
-struct gradient_cut winograd_cut_gradient(const struct weight_gradient *job)
+struct gradient_cut winograd_cut_gradient(const struct weight_gradient *task)
 {
-    const struct tiling tiling = tiling_of(&job->patches);
+    const struct tiling tiling = tiling_of(&task->patches);
     struct gradient_cut cut = {
-        .outputs = even_part(job->outputs, GRADIENT_CHANNELS, LANES),
-        .channels = even_part(job->patches.channels, GRADIENT_CHANNELS, LANES),
+        .outputs = even_part(task->outputs, GRADIENT_CHANNELS, LANES),
+        .channels = even_part(task->patches.channels, GRADIENT_CHANNELS, LANES),
         .terms = tiling.rows,
         .split_terms = ceil_div(SPLIT_TILES, tiling.tiles[1]),
     };
@@ -76,10 +76,10 @@ static void points_to_filter(const float *from, int64_t point_step, int64_t floa
     }
 }
 
-void winograd_sum_gradient(const struct weight_gradient *job, struct gradient_item item,
+void winograd_sum_gradient(const struct weight_gradient *task, struct gradient_item item,
                            float *scratch)
 {
-    const struct patches *x = &job->patches;
+    const struct patches *x = &task->patches;
     const struct tiling tiling = tiling_of(x);
     struct layout at = lay_out(&tiling, item.outputs, item.channels);
     at.x.data = scratch;
@@ -102,11 +102,11 @@ void winograd_sum_gradient(const struct weight_gradient *job, struct gradient_it
         const struct tile_rows of_x = {&tiling, row, count, item.first_channel, item.channels};
         const struct tile_rows of_dy = {&tiling, row, count, item.first_output, item.outputs};
         tiles_from_source(x, of_x, at.x, scratch + at.strip);
-        tiles_from_gradient(job, of_dy, at.dy, scratch + at.strip);
+        tiles_from_gradient(task, of_dy, at.dy, scratch + at.strip);
         const struct lookahead images[] = {
             under_tiles(&tiling, x->source, x->extent[0], x->extent[1] * x->channels, row + count,
                         count),
-            under_tiles(&tiling, job->dy, x->grid[0], x->grid[1] * job->outputs, row + count,
+            under_tiles(&tiling, task->dy, x->grid[0], x->grid[1] * task->outputs, row + count,
                         count)};
         multiply_points(gemm, of_x,
                         (int64_t[]){at.dy.point_step, at.x.point_step, at.sums.point_step}, images);

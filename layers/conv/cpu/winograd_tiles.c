@@ -163,12 +163,12 @@ void tiles_from_source(const struct patches *patches, struct tile_rows rows, str
     FOR_WIDTH(rows, spread_tiles(INPUT_SIDE, x, rows, to, strip));
 }
 
-void tiles_from_gradient(const struct weight_gradient *job, struct tile_rows rows, struct points to,
-                         float *strip)
+void tiles_from_gradient(const struct weight_gradient *task, struct tile_rows rows,
+                         struct points to, float *strip)
 {
-    const struct tiled_image dy = {.data = job->dy,
-                                   .extent = {job->patches.grid[0], job->patches.grid[1]},
-                                   .channels = job->outputs};
+    const struct tiled_image dy = {.data = task->dy,
+                                   .extent = {task->patches.grid[0], task->patches.grid[1]},
+                                   .channels = task->outputs};
     FOR_WIDTH(rows, spread_tiles(OUTPUT_SIDE, dy, rows, to, strip));
 }
 
@@ -203,27 +203,27 @@ SIMD_INLINE void collect_columns(const float *strip, int64_t strip_step, int64_t
     }
 }
 
-static void collect_down(const struct correlation *job, struct tile_rows rows, int64_t row,
+static void collect_down(const struct correlation *task, struct tile_rows rows, int64_t row,
                          const float *strip, int64_t strip_step)
 {
     const struct tiling *tiling = rows.tiling;
-    const int64_t *grid = job->patches.grid, outputs = job->filter.outputs,
+    const int64_t *grid = task->patches.grid, outputs = task->filter.outputs,
                   pitch = grid[1] * outputs;
     const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE - tiling->lead[0];
     const int64_t begin = max64(0, -top), end = min64(OUTPUT_SIDE, grid[0] - top);
     const int64_t run_pixels = rows.channels == outputs ? grid[1] : 1,
                   floats = run_pixels * rows.channels;
-    float *to = job->result + first_line(tiling, grid[0], row) * pitch + rows.first_channel;
+    float *to = task->result + first_line(tiling, grid[0], row) * pitch + rows.first_channel;
     strip += tiling->lead[1] * rows.channels;
     for (int64_t i = 0; i < grid[1]; i += run_pixels, to += outputs, strip += rows.channels) {
         if (begin == 0 && end == OUTPUT_SIDE)
-            collect_columns(strip, strip_step, floats, to, pitch, 0, OUTPUT_SIDE, job->accumulate);
+            collect_columns(strip, strip_step, floats, to, pitch, 0, OUTPUT_SIDE, task->accumulate);
         else
-            collect_columns(strip, strip_step, floats, to, pitch, begin, end, job->accumulate);
+            collect_columns(strip, strip_step, floats, to, pitch, begin, end, task->accumulate);
     }
 }
 
-SIMD_INLINE void collect_tiles(const struct correlation *job, struct tile_rows rows,
+SIMD_INLINE void collect_tiles(const struct correlation *task, struct tile_rows rows,
                                struct points from, float *strip)
 {
     const int64_t strip_step = strip_floats(rows.tiling, rows.channels) / INPUT_SIDE;
@@ -240,12 +240,12 @@ SIMD_INLINE void collect_tiles(const struct correlation *job, struct tile_rows r
                 next_tile(&places, from);
             }
         }
-        collect_down(job, rows, row, strip, strip_step);
+        collect_down(task, rows, row, strip, strip_step);
     }
 }
 
-void tiles_to_result(const struct correlation *job, struct tile_rows rows, struct points from,
+void tiles_to_result(const struct correlation *task, struct tile_rows rows, struct points from,
                      float *strip)
 {
-    FOR_WIDTH(rows, collect_tiles(job, rows, from, strip));
+    FOR_WIDTH(rows, collect_tiles(task, rows, from, strip));
 }

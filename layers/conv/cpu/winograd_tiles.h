@@ -25,11 +25,11 @@ void tiles_from_source(const struct patches *patches, struct tile_rows rows, str
                        float *strip);
 
 /* A dy A', for dy [batch][grid][outputs]. */
-void tiles_from_gradient(const struct weight_gradient *job, struct tile_rows rows, struct points to,
-                         float *strip);
+void tiles_from_gradient(const struct weight_gradient *task, struct tile_rows rows,
+                         struct points to, float *strip);
 
-/* A' m A, from plain matrices into the job's dense result. */
-void tiles_to_result(const struct correlation *job, struct tile_rows rows, struct points from,
+/* A' m A, from plain matrices into the task's dense result. */
+void tiles_to_result(const struct correlation *task, struct tile_rows rows, struct points from,
                      float *strip);
 
 #endif

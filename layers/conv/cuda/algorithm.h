@@ -2,7 +2,7 @@
 #ifndef LAYERS_CONV_CUDA_ALGORITHM_H
 #define LAYERS_CONV_CUDA_ALGORITHM_H
 
-#include "layers/batch_norm/cuda_link.h"
+#include "layers/batch_norm/cuda_fused.h"
 #include "layers/conv/conv.h"
 #include "layers/cuda/limits.h"
 #include "layers/cuda/traffic.h"
@@ -20,15 +20,15 @@ struct conv_problem {
     bool affine;
     struct post_ops post_ops;
     bool stats;
-    struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may gate */
+    struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may mask */
     /* How a step will run dgrad, and so how it is timed. Every algorithm must take both ways. */
     bool accumulates;
     int collective_blocks; /* the device's, which a later trainer may change */
 };
 
-static inline bool conv_has_job(const struct conv_problem *problem, enum conv_pass pass)
+static inline bool conv_has_fusion(const struct conv_problem *problem, enum conv_pass pass)
 {
-    return pass == CONV_DGRAD ? problem->norm.jobs.gate : problem->norm.jobs.apply;
+    return pass == CONV_DGRAD ? problem->norm.fusions.epilogue : problem->norm.fusions.prologue;
 }
 
 /* All in device memory. Tensors have the activations' type unless they are said to be fp32. */
@@ -39,7 +39,7 @@ struct conv_operands {
     const void *addend;     /* NULL; or forward's residual; or, for dgrad to accumulate, `result` */
     const float *affine;    /* [2][K]: the scales, then the shifts */
     float *stats;
-    struct norm_link norm; /* for the pass's job, if the algorithm fuses it */
+    struct fused_norm norm; /* for the pass's fusion, if the algorithm fuses it */
     void *workspace;
     void *state; /* the plan's */
 };
@@ -47,7 +47,8 @@ struct conv_operands {
 /* An algorithm, made ready for one pass of one problem. */
 struct conv_plan {
     const struct conv_algorithm *algorithm;
-    struct conv_problem problem; /* with only those jobs of the norm that the algorithm is to do */
+    struct conv_problem
+        problem; /* with only those fusions of the norm that the algorithm is to do */
     enum conv_pass pass;
     int variant;
     /* Set by prepare. */
@@ -74,7 +75,7 @@ struct conv_algorithm {
     rondo_status (*prepare)(struct conv_plan *);
     rondo_status (*run[CONV_PASSES])(const struct conv_problem *, const struct conv_operands *);
     void (*release)(void *state); /* for a state that is not NULL */
-    bool fuses;                   /* it may be asked to do the norm's jobs */
+    bool fuses;                   /* it may be asked to do the norm's fusions */
     int variants;                 /* that compete. A number is cached, so must keep its meaning */
     int preference;
     int64_t (*library_version)(struct device *); /* optional: of what it loads at run time */
@@ -141,9 +142,9 @@ static inline int64_t conv_output_bytes(const struct conv_problem *problem, int6
            (problem->affine ? float_bytes(2 * problem->y.c) : 0);
 }
 
-/* Into how many splits to cut wgrad's sum of `steps` steps, when each split of each tile is a job,
- * and `wave` jobs run at once. The last wave takes as long as any, and a job's start and its
- * partial sums take as long as `overhead` steps. */
+/* Into how many splits to cut wgrad's sum of `steps` steps, when each split of each tile is a work
+ * item, and `wave` of them run at once. The last wave takes as long as any, and an item's start and
+ * its partial sums take as long as `overhead` steps. */
 static inline int64_t conv_split_k(int64_t tiles, int64_t steps, int64_t wave, int64_t overhead)
 {
     enum { MOST_WAVES = 4, LEAST_STEPS = 3 }; /* to fill a pipeline */

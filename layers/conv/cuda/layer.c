@@ -105,8 +105,9 @@ static void adopt_passes(struct layer *layer, struct plan *plan)
                  used ? ", " : "", conv_pass_name(pass->pass), pass->algorithm->name);
     }
     layer->algorithm = plan->description;
-    layer->taken[0] = (struct norm_jobs){plan->passes[CONV_FORWARD].problem.norm.jobs.apply,
-                                         plan->passes[CONV_DGRAD].problem.norm.jobs.gate};
+    layer->taken[0] =
+        (struct norm_fusions){plan->passes[CONV_FORWARD].problem.norm.fusions.prologue,
+                              plan->passes[CONV_DGRAD].problem.norm.fusions.epilogue};
 }
 
 /* dgrad is never rearranged, since its result must have the input's own layout. */
@@ -128,7 +129,7 @@ static void plan_space_to_depth(struct layer *layer, struct plan *plan)
     layer->saved_bytes = shape_bytes(rearranged->x);
     layer->workspace_bytes += layer->training ? float_bytes(plan->rearranged_weights) : 0;
     layer->backward_reads_input[0] = false;
-    layer->taken[0].apply = layer->normalizer != NULL;
+    layer->taken[0].prologue = layer->normalizer != NULL;
 }
 
 static rondo_status prepare(struct layer *layer)
@@ -190,7 +191,7 @@ static rondo_status run_pass(const struct layer *layer, const struct layer_call 
         .addend = addend,
         .affine = affine_of(plan, call),
         .stats = call->output_stats,
-        .norm = norm_link_of(layer, call, 0, conv_has_job(&plan->passes[pass].problem, pass)),
+        .norm = fused_norm_of(layer, call, 0, conv_has_fusion(&plan->passes[pass].problem, pass)),
         .workspace = rearranged && pass == CONV_WGRAD
                          ? (float *)call->workspace + plan->rearranged_weights
                          : call->workspace,

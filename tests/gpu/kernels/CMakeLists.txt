@@ -16,7 +16,7 @@ endforeach()
 
 # These hold the autotuner's code, so that they can offer algorithms of their own.
 set(autotune_sources ${rondo_cuda_sources})
-list(FILTER autotune_sources INCLUDE REGEX "/(autotune/[^/]*|cuda_link.cu|cuda/reduce.cu)$")
+list(FILTER autotune_sources INCLUDE REGEX "/(autotune/[^/]*|cuda_fused.cu|cuda/reduce.cu)$")
 rondo_test_program(test_gpu_autotune test_autotune.c)
 rondo_simulate(test_gpu_autotune made_up_algorithms.c ${autotune_sources} ${device_sources})
 rondo_test(gpu.autotune ENVIRONMENT CK_RUN_CASE=alone COMMAND test_gpu_autotune)

@@ -113,7 +113,7 @@ static bool always(const struct conv_problem *job, enum conv_pass pass)
 
 static bool when_applying(const struct conv_problem *job, enum conv_pass pass)
 {
-    return job->norm.jobs.apply;
+    return job->norm.fusions.prologue;
 }
 
 static rondo_status prepare(struct conv_plan *plan)

@@ -149,13 +149,13 @@ START_TEST(forward_and_wgrad_take_the_norms_job_if_it_pays_for_both)
 {
     const struct conv_algorithm *algorithms[] = {&baseline, &slow, &fusing, NULL};
     struct conv_plan plans[CONV_PASSES] = {0};
-    problem.norm = (struct norm_offer){{.apply = true}, .relu = true};
+    problem.norm = (struct norm_offer){{.prologue = true}, .relu = true};
     fusing_costs[CONV_FORWARD] = costs[_i].forward;
     fusing_costs[CONV_WGRAD] = costs[_i].wgrad;
     ck_ok(conv_plan_layer(algorithms, &problem, 1U << CONV_FORWARD | 1U << CONV_WGRAD, plans));
     for (int pass = CONV_FORWARD; pass < CONV_PASSES; pass += CONV_WGRAD) {
         ck_assert_int_eq(plans[pass].algorithm == &fusing, costs[_i].fuses);
-        ck_assert_int_eq(plans[pass].problem.norm.jobs.apply, costs[_i].fuses);
+        ck_assert_int_eq(plans[pass].problem.norm.fusions.prologue, costs[_i].fuses);
         conv_plan_release(&plans[pass]);
     }
 }

@@ -89,7 +89,7 @@ static void check_each_did_everything(bool jobs)
             continue;
         found++;
         ck_assert_msg(did->passes[0] && did->passes[1] && did->passes[2] &&
-                          (!jobs || (did->applies && did->gates)),
+                          (!jobs || (did->applies && did->fuses_drelu)),
                       "%s was never given one of its passes or jobs", names[i]);
     }
     ck_assert_int_gt(found, 0);

@@ -133,8 +133,8 @@ START_TEST(the_real_algorithms_pass_their_check)
 END_TEST
 
 static const struct norm_offer offers[] = {
-    {{.apply = true, .gate = true}, .relu = true},
-    {{.gate = true}, .residual = true, .relu = true},
+    {{.prologue = true, .epilogue = true}, .relu = true},
+    {{.epilogue = true}, .residual = true, .relu = true},
 };
 
 START_TEST(fused_algorithms_pass_their_check_and_compete_with_unfused_ones)
@@ -149,7 +149,7 @@ START_TEST(fused_algorithms_pass_their_check_and_compete_with_unfused_ones)
     ck_contains(log, _i ? "-normmask: mma_128x32 takes" : "-normrelu: mma_128x32 takes");
     ck_contains(log, ": mma_128x32, fused, takes");
     ck_assert_msg(!strstr(log, "failed"), "%s", log);
-    ck_assert(!layer.taken[0].gate || strstr(layer.algorithm, "dgrad mma_128x32,"));
+    ck_assert(!layer.taken[0].epilogue || strstr(layer.algorithm, "dgrad mma_128x32,"));
     layer_destroy(&layer);
 }
 END_TEST
@@ -162,8 +162,8 @@ START_TEST(jobs_are_taken_only_for_a_algorithm_that_fuses)
     case_layer(&row, DTYPE_BF16, (struct usage){0}, &layer);
     layer.offered[0] = offers[0];
     ck_ok(layer_prepare(&layer, device));
-    ck_assert_int_eq(layer.taken[0].apply, _i);
-    ck_assert_int_eq(layer.taken[0].gate, _i);
+    ck_assert_int_eq(layer.taken[0].prologue, _i);
+    ck_assert_int_eq(layer.taken[0].epilogue, _i);
     layer_destroy(&layer);
 }
 END_TEST

@@ -4,9 +4,9 @@
 
 #include "layers/conv/cuda/autotune/task.h"
 
-/* Prepares the passes whose bits are set, with whichever of the norm's jobs make the layer and the
- * norm fastest together. It searches for what the cache lacks, unless the device forces a kernel.
- * The caller releases the plans, which are all zeros so far, also after a failure. */
+/* Prepares the passes whose bits are set, with whichever of the norm's fusions make the layer and
+ * the norm fastest together. It searches for what the cache lacks, unless the device forces a
+ * kernel. The caller releases the plans, which are all zeros so far, also after a failure. */
 rondo_status conv_plan_layer(const struct conv_algorithm *const *algorithms,
                              const struct conv_problem *problem, unsigned passes,
                              struct conv_plan plans[CONV_PASSES]);

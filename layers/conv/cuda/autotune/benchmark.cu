@@ -114,18 +114,18 @@ static void size_buffers(struct conv_benchmark *benchmark, int64_t workspace_byt
     const enum conv_pass pass = benchmark->pass;
     const bool forward = pass == CONV_FORWARD;
     benchmark_tensor *buffers = benchmark->buffers;
-    const bool job = conv_has_job(problem, pass), gates = job && pass == CONV_DGRAD;
+    const bool job = conv_has_fusion(problem, pass), fuses_drelu = job && pass == CONV_DGRAD;
     const int64_t saved_bytes =
         norm_mask_offset(problem->x.c) + (problem->norm.residual ? x.count / bf16x8::N : 0);
-    buffers[BENCHMARK_X] = pass == CONV_DGRAD && !gates ? none : x;
+    buffers[BENCHMARK_X] = pass == CONV_DGRAD && !fuses_drelu ? none : x;
     buffers[BENCHMARK_NORM] = {DTYPE_F32, job ? ceil_div(saved_bytes, sizeof(float)) : 0, nullptr};
-    buffers[BENCHMARK_NORMALIZED] = job && !gates ? x : none;
+    buffers[BENCHMARK_NORMALIZED] = job && !fuses_drelu ? x : none;
     buffers[BENCHMARK_W] = pass == CONV_WGRAD ? none : w;
     buffers[BENCHMARK_DY] = forward && !problem->post_ops.residual ? none : y;
     buffers[BENCHMARK_AFFINE] = forward && problem->affine ? pair : none;
     buffers[BENCHMARK_RESULT] = forward ? y : pass == CONV_DGRAD ? x : dw;
     buffers[BENCHMARK_STATS] = forward && problem->stats ? pair : none;
-    if (gates) {
+    if (fuses_drelu) {
         buffers[BENCHMARK_STATS] = {DTYPE_F32, 2 * problem->x.c, nullptr};
         workspace_bytes =
             max64(workspace_bytes, cuda_reduce_workspace(problem->device, problem->x));
@@ -169,23 +169,23 @@ void conv_benchmark_close(struct conv_benchmark *benchmark)
                                              benchmark->memory);
 }
 
-static struct norm_link link_of(const struct conv_benchmark *benchmark, enum benchmark_buffer sums)
+static struct fused_norm link_of(const struct conv_benchmark *benchmark, enum benchmark_buffer sums)
 {
     const benchmark_tensor *buffers = benchmark->buffers;
-    return norm_link_make(
+    return fused_norm_make(
         benchmark->problem->norm, benchmark->problem->x.c,
         {buffers[BENCHMARK_X].data, buffers[BENCHMARK_NORM].data, buffers[sums].data, false});
 }
 
-static rondo_status gate_result(const struct conv_benchmark *benchmark, enum benchmark_buffer sums,
-                                bool stores)
+static rondo_status drelu_result(const struct conv_benchmark *benchmark, enum benchmark_buffer sums,
+                                 bool stores)
 {
-    return norm_gate_alone(benchmark->problem->device, benchmark->problem->x,
-                           link_of(benchmark, sums), benchmark->buffers[BENCHMARK_RESULT].data,
-                           stores, benchmark->buffers[BENCHMARK_WORKSPACE].data);
+    return norm_drelu_alone(benchmark->problem->device, benchmark->problem->x,
+                            link_of(benchmark, sums), benchmark->buffers[BENCHMARK_RESULT].data,
+                            stores, benchmark->buffers[BENCHMARK_WORKSPACE].data);
 }
 
-/* A norm that gates for itself only reads the gradient, so only a run that is `checked` stores it.
+/* A norm that masks for itself only reads the gradient, so only a run that is `checked` stores it.
  */
 static rondo_status run_beside_job(const struct conv_benchmark *benchmark,
                                    const struct conv_plan *plan, struct conv_operands operands,
@@ -194,7 +194,7 @@ static rondo_status run_beside_job(const struct conv_benchmark *benchmark,
     const struct conv_problem *problem = benchmark->problem;
     if (benchmark->pass == CONV_DGRAD) {
         TRY(conv_plan_run(plan, operands));
-        return gate_result(benchmark, BENCHMARK_STATS, checked);
+        return drelu_result(benchmark, BENCHMARK_STATS, checked);
     }
     void *normalized = benchmark->buffers[BENCHMARK_NORMALIZED].data;
     if (checked || benchmark->pass == CONV_FORWARD)
@@ -219,11 +219,11 @@ static rondo_status run_plan(const struct conv_benchmark *benchmark, const struc
     (benchmark->pass == CONV_FORWARD ? operands.addend : operands.dy) = buffers[BENCHMARK_DY].data;
     if (benchmark->start != BENCHMARK_OVERWRITES)
         operands.addend = operands.result;
-    if (conv_has_job(benchmark->problem, benchmark->pass) &&
-        !conv_has_job(&plan->problem, benchmark->pass))
+    if (conv_has_fusion(benchmark->problem, benchmark->pass) &&
+        !conv_has_fusion(&plan->problem, benchmark->pass))
         return run_beside_job(benchmark, plan, operands, checked);
     operands.norm = link_of(benchmark, BENCHMARK_STATS);
-    operands.norm.gated = benchmark->start == BENCHMARK_ACCUMULATES_GATED;
+    operands.norm.drelu_done = benchmark->start == BENCHMARK_ACCUMULATES_DRELU_DONE;
     return conv_plan_run(plan, operands);
 }
 
@@ -244,8 +244,8 @@ static rondo_status run_afresh(const struct conv_benchmark *benchmark, const str
 {
     const bool adds = benchmark->start != BENCHMARK_OVERWRITES || benchmark->pass == CONV_WGRAD;
     TRY(adds ? fill(benchmark, BENCHMARK_RESULT) : poison(benchmark, BENCHMARK_RESULT));
-    TRY(benchmark->start == BENCHMARK_ACCUMULATES_GATED
-            ? gate_result(benchmark, BENCHMARK_STATS, true)
+    TRY(benchmark->start == BENCHMARK_ACCUMULATES_DRELU_DONE
+            ? drelu_result(benchmark, BENCHMARK_STATS, true)
             : poison(benchmark, BENCHMARK_STATS));
     TRY(poison(benchmark, BENCHMARK_WORKSPACE));
     return run_plan(benchmark, plan, true);
@@ -273,9 +273,9 @@ rondo_status conv_benchmark_check(const struct conv_benchmark *benchmark,
     const bool rounded = result.type == DTYPE_BF16 || plan->rounds_to_bf16;
     TRY(FOR_ELEMENT(result.type, compare_as)(benchmark, result, buffers[BENCHMARK_EXPECTED_RESULT],
                                              rounded ? BF16_TOLERANCE : FP32_TOLERANCE));
-    /* Results may differ by a rounding, so a gate's sums are held to its own result's. */
-    if (benchmark->pass == CONV_DGRAD && conv_has_job(benchmark->problem, CONV_DGRAD))
-        TRY(gate_result(benchmark, BENCHMARK_EXPECTED_STATS, true));
+    /* Results may differ by a rounding, so a dReLU's sums are held to its own result's. */
+    if (benchmark->pass == CONV_DGRAD && conv_has_fusion(benchmark->problem, CONV_DGRAD))
+        TRY(drelu_result(benchmark, BENCHMARK_EXPECTED_STATS, true));
     if (buffers[BENCHMARK_STATS].count > 0)
         TRY(compare_as<f32x1>(benchmark, buffers[BENCHMARK_STATS],
                               buffers[BENCHMARK_EXPECTED_STATS], STATS_TOLERANCE));

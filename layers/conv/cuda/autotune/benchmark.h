@@ -14,7 +14,7 @@ enum benchmark_buffer {
     BENCHMARK_AFFINE,
     BENCHMARK_NORM, /* what the norm before x has saved */
     BENCHMARK_RESULT,
-    BENCHMARK_STATS, /* or a gate's sums */
+    BENCHMARK_STATS, /* or a dReLU's sums */
     BENCHMARK_NORMALIZED,
     BENCHMARK_EXPECTED_RESULT,
     BENCHMARK_EXPECTED_STATS,
@@ -28,7 +28,7 @@ enum benchmark_buffer {
 enum benchmark_start {
     BENCHMARK_OVERWRITES,
     BENCHMARK_ACCUMULATES,
-    BENCHMARK_ACCUMULATES_GATED, /* onto a gradient that an earlier gate has been over */
+    BENCHMARK_ACCUMULATES_DRELU_DONE, /* onto a gradient that an earlier dReLU has been over */
 };
 
 struct conv_benchmark {

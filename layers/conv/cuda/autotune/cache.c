@@ -134,14 +134,15 @@ static void remember(const struct conv_task *task, struct autotune_results choic
 void conv_cache_adopt(const struct conv_task *task, struct autotune_results choices)
 {
     remember(task, choices);
-    if (task->pass != CONV_DGRAD || !task->problem.norm.jobs.gate)
+    if (task->pass != CONV_DGRAD || !task->problem.norm.fusions.epilogue)
         return;
-    /* The gate's offer may lapse, once the reader before is known to be faster without it. */
-    struct conv_task ungated = *task;
+    /* The dReLU's offer may lapse, once the reader before is known to be faster without it. */
+    struct conv_task without_drelu = *task;
     struct autotune_results known;
-    ungated.problem.norm.jobs.gate = false;
-    if (!conv_cache_find(&ungated, &known))
-        remember(&ungated, (struct autotune_results){choices.unfused, {.algorithm = NO_ALGORITHM}});
+    without_drelu.problem.norm.fusions.epilogue = false;
+    if (!conv_cache_find(&without_drelu, &known))
+        remember(&without_drelu,
+                 (struct autotune_results){choices.unfused, {.algorithm = NO_ALGORITHM}});
 }
 
 void conv_cache_store(const struct conv_task *task, struct autotune_results choices)

@@ -128,8 +128,8 @@ static rondo_status drop_wrong(struct search *search, enum benchmark_start start
     if (status != RONDO_OK)
         return drop(search, baseline, status);
     for (struct entry *entry = baseline + 1; entry < baseline + search->count; entry++) {
-        /* An unfused plan cannot tell whether a gate has been there. */
-        if (!entry->plan.algorithm || (start == BENCHMARK_ACCUMULATES_GATED && !entry->fused))
+        /* An unfused plan cannot tell whether a dReLU has been there. */
+        if (!entry->plan.algorithm || (start == BENCHMARK_ACCUMULATES_DRELU_DONE && !entry->fused))
             continue;
         status = check(search, entry);
         if (status != RONDO_OK)
@@ -138,10 +138,10 @@ static rondo_status drop_wrong(struct search *search, enum benchmark_start start
     return RONDO_OK;
 }
 
-/* Only a strided shortcut is offered a gate that an earlier one has been over. */
-static bool may_follow_gate(const struct conv_task *task)
+/* Only a strided shortcut is offered a dReLU that an earlier one has been over. */
+static bool may_follow_drelu(const struct conv_task *task)
 {
-    return task->pass == CONV_DGRAD && conv_has_job(&task->problem, task->pass) &&
+    return task->pass == CONV_DGRAD && conv_has_fusion(&task->problem, task->pass) &&
            window_skips_pixels(&task->problem.window);
 }
 
@@ -155,7 +155,7 @@ static rondo_status check_entries(struct search *search)
     TRY(drop_wrong(search, BENCHMARK_OVERWRITES));
     if (task->pass == CONV_DGRAD)
         TRY(drop_wrong(search, BENCHMARK_ACCUMULATES));
-    return may_follow_gate(task) ? drop_wrong(search, BENCHMARK_ACCUMULATES_GATED) : RONDO_OK;
+    return may_follow_drelu(task) ? drop_wrong(search, BENCHMARK_ACCUMULATES_DRELU_DONE) : RONDO_OK;
 }
 
 static rondo_status time_entries(struct search *search)
@@ -165,7 +165,7 @@ static rondo_status time_entries(struct search *search)
         search->benchmark.start = BENCHMARK_OVERWRITES;
     else
         search->benchmark.start =
-            may_follow_gate(task) ? BENCHMARK_ACCUMULATES_GATED : BENCHMARK_ACCUMULATES;
+            may_follow_drelu(task) ? BENCHMARK_ACCUMULATES_DRELU_DONE : BENCHMARK_ACCUMULATES;
     for (struct entry *entry = search->entries; entry < search->entries + search->count; entry++) {
         if (!entry->plan.algorithm)
             continue;

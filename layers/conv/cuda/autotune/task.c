@@ -5,7 +5,7 @@
 
 static const char *norm_suffix(const struct conv_problem *problem, enum conv_pass pass)
 {
-    if (!conv_has_job(problem, pass))
+    if (!conv_has_fusion(problem, pass))
         return "";
     return !problem->norm.relu ? "-norm" : problem->norm.residual ? "-normmask" : "-normrelu";
 }
@@ -35,8 +35,8 @@ struct task_name conv_task_name(const struct conv_task *task)
 static struct conv_problem problem_for(const struct conv_task *task, bool fused)
 {
     struct conv_problem problem = task->problem;
-    problem.norm.jobs = (struct norm_jobs){.apply = fused && task->pass != CONV_DGRAD,
-                                           .gate = fused && task->pass == CONV_DGRAD};
+    problem.norm.fusions = (struct norm_fusions){.prologue = fused && task->pass != CONV_DGRAD,
+                                                 .epilogue = fused && task->pass == CONV_DGRAD};
     return problem;
 }
 
@@ -45,7 +45,8 @@ bool conv_task_admits(const struct conv_task *task, int algorithm, bool fused)
     const struct conv_problem problem = problem_for(task, fused);
     if (problem.device->disqualified >> algorithm & 1)
         return false;
-    if (fused && !(task->algorithms[algorithm]->fuses && conv_has_job(&task->problem, task->pass)))
+    if (fused &&
+        !(task->algorithms[algorithm]->fuses && conv_has_fusion(&task->problem, task->pass)))
         return false;
     return task->algorithms[algorithm]->applies(&problem, task->pass);
 }

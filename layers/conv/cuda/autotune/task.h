@@ -17,7 +17,7 @@ struct autotune_result {
     float seconds;          /* with the norm's own pass, if it is unfused; 0 if it was not timed */
 };
 
-/* The best plan that leaves the pass's job to the norm, and the best that does it, if any. */
+/* The best plan that leaves the pass's fusion to the norm, and the best that does it, if any. */
 struct autotune_results {
     struct autotune_result unfused, fused;
 };
@@ -28,8 +28,8 @@ struct task_name {
 };
 struct task_name conv_task_name(const struct conv_task *task);
 
-/* Whether the device may use the algorithm, and it takes the task: with the pass's job if `fused`.
- */
+/* Whether the device may use the algorithm, and it takes the task: with the pass's fusion if
+ * `fused`. */
 bool conv_task_admits(const struct conv_task *task, int algorithm, bool fused);
 
 /* Prepares a choice that the task admits. After a failure the plan is all zeros. */

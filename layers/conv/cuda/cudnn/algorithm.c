@@ -19,16 +19,16 @@ struct state {
 
 static bool applies(const struct conv_problem *problem, enum conv_pass pass)
 {
-    /* cuDNN has no gate. Its manual does not say that padding escapes a norm's bias. */
+    /* cuDNN has no dReLU. Its manual does not say that padding escapes a norm's bias. */
     const bool padded = problem->window.padding[0] > 0 || problem->window.padding[1] > 0;
-    if (conv_has_job(problem, pass) && (pass == CONV_DGRAD || padded))
+    if (conv_has_fusion(problem, pass) && (pass == CONV_DGRAD || padded))
         return false;
     return cudnn_runs_on(problem->device);
 }
 
 static unsigned norm_steps(const struct conv_problem *problem, enum conv_pass pass)
 {
-    if (!conv_has_job(problem, pass))
+    if (!conv_has_fusion(problem, pass))
         return 0;
     return STEP_NORM | (problem->norm.relu ? STEP_NORM_RELU : 0);
 }
@@ -58,7 +58,7 @@ static bool steps_of_variant(const struct conv_plan *plan, unsigned *steps)
     const struct conv_problem *problem = &plan->problem;
     if (plan->variant < PLAIN_VARIANTS) {
         *steps = plan->pass == CONV_DGRAD && problem->accumulates ? STEP_ACCUMULATE : 0;
-        return !conv_has_job(problem, plan->pass);
+        return !conv_has_fusion(problem, plan->pass);
     }
     *steps = norm_steps(problem, plan->pass) | epilogue_steps(problem, plan->pass);
     if (plan->variant == VARIANT_STATISTICS) {
@@ -73,7 +73,7 @@ static bool steps_of_variant(const struct conv_plan *plan, unsigned *steps)
 static void lay_out_workspace(const struct conv_plan *plan, struct state *state)
 {
     const struct conv_problem *problem = &plan->problem;
-    const int64_t normalized = conv_has_job(problem, plan->pass) ? shape_bytes(problem->x) : 0;
+    const int64_t normalized = conv_has_fusion(problem, plan->pass) ? shape_bytes(problem->x) : 0;
     const int64_t results =
         plan->pass == CONV_WGRAD ? conv_weight_bytes(problem) : float_bytes(2 * problem->y.c);
     state->results_offset = round_up(normalized, TENSOR_ALIGNMENT);
@@ -184,7 +184,7 @@ static rondo_status run_untuned(const struct conv_problem *problem, enum conv_pa
                                 struct conv_operands operands, unsigned steps, char *workspace)
 {
     const struct state *state = operands.state;
-    if (conv_has_job(problem, pass)) {
+    if (conv_has_fusion(problem, pass)) {
         struct shape x = problem->x;
         x.n = operands.batch;
         TRY(norm_apply_alone(problem->device, x, operands.norm, operands.x, workspace));

@@ -84,7 +84,7 @@ static void add_pointwise(struct builder *builder, unsigned mode, void *x, void 
 
 /* Pointwise operations, each on the result of the one before. */
 struct chain {
-    struct link {
+    struct fused {
         unsigned mode;
         void *operand;
     } links[4];
@@ -93,7 +93,7 @@ struct chain {
 
 static void extend(struct chain *chain, unsigned mode, void *operand)
 {
-    chain->links[chain->count++] = (struct link){mode, operand};
+    chain->links[chain->count++] = (struct fused){mode, operand};
 }
 
 /* What passes between the links is fp32, so only `last` is rounded. */

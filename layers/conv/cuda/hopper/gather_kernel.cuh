@@ -35,7 +35,7 @@ struct gather_arguments {
     struct windows in;
     CUtensorMap weights;
     struct output_arguments out;
-    struct norm_link norm; /* for forward to apply */
+    struct fused_norm norm; /* for forward to apply */
     struct ring_layout layout;
     int pixels, channels; /* of a class, and of the input */
     int band_tiles;
@@ -96,7 +96,7 @@ static DEVICE void gather_produce(const gather_arguments &arguments, ring stages
  * which must stay zero. */
 template <int SLABS>
 static DEVICE void fetch_normalized_rows(uint32_t (&fragments)[SLABS][4], uint32_t a, int slice,
-                                         const struct norm_link &norm, int channel, uint32_t real)
+                                         const struct fused_norm &norm, int channel, uint32_t real)
 {
     const int lane = lane_index(), row = (int)threadIdx.x / WARP_THREADS % GROUP_WARPS * 16;
     const int pair = (channel + slice * WGMMA_DEPTH) / 2 + lane % 4, last = norm.channels / 2 - 1;

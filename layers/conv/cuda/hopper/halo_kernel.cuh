@@ -16,7 +16,7 @@ constexpr int HALO_STAGE_BYTES = (HALO_BYTES + 1023) / 1024 * 1024;
 struct halo_arguments {
     CUtensorMap in, other; /* the other is the weights, or wgrad's dy */
     struct output_arguments out;
-    struct norm_link norm; /* for forward and wgrad to apply */
+    struct fused_norm norm; /* for forward and wgrad to apply */
     struct ring_layout layout;
     struct divisor squares_down, squares_across;
     int squares, band_squares;
@@ -70,7 +70,7 @@ template <int THREADS> struct halo_norm {
     {
         return ((int)threadIdx.x - GROUP_THREADS) % THREADS;
     }
-    DEVICE void begin(const struct norm_link &norm)
+    DEVICE void begin(const struct fused_norm &norm)
     {
         constants = load_norm<bf16x8::N>(norm, min(thread() % VECS, norm.channels / bf16x8::N - 1));
     }

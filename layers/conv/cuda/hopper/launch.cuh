@@ -7,11 +7,12 @@
 #include "layers/conv/cuda/hopper/output.cuh"
 
 /* Channels come 64 at a time, so a layer with half that or fewer is left to narrower kernels. A
- * gate reads its mask in words. Qualification has already ruled out any chip but Hopper. */
+ * dReLU reads its mask in words. Qualification has already ruled out any chip but Hopper. */
 static inline bool hopper_takes(const struct conv_problem *problem)
 {
     const int64_t c = problem->x.c, k = problem->y.c;
-    const bool reads_mask = problem->norm.jobs.gate && problem->norm.residual && problem->norm.relu;
+    const bool reads_mask =
+        problem->norm.fusions.epilogue && problem->norm.residual && problem->norm.relu;
     return problem->x.type == DTYPE_BF16 && problem->groups == 1 && c > SLAB / 2 && k > SLAB / 2 &&
            c % (reads_mask ? 32 : bf16x8::N) == 0 && k % bf16x8::N == 0 &&
            (double)k * (double)conv_patch(problem) <= CUDA_MAX_COUNT;
@@ -57,7 +58,7 @@ static inline rondo_status weights_map(const struct conv_problem *problem, const
 
 static inline bool has_partials(const struct conv_problem *problem, enum conv_pass pass)
 {
-    return pass == CONV_FORWARD ? problem->stats : problem->norm.jobs.gate;
+    return pass == CONV_FORWARD ? problem->stats : problem->norm.fusions.epilogue;
 }
 
 static inline int64_t output_channels(const struct conv_problem *problem, enum conv_pass pass)
@@ -112,7 +113,7 @@ static inline int64_t dgrad_bytes(const struct conv_problem *problem,
 {
     return batch_bytes(problem->y, operands->batch) + conv_weight_bytes(problem) +
            stored_bytes(pixels * problem->x.c * dtype_bytes(DTYPE_BF16), operands->addend) +
-           gate_bytes<bf16x8>(operands->norm, pixels, bands);
+           drelu_bytes<bf16x8>(operands->norm, pixels, bands);
 }
 
 static inline int64_t gradient_floats(const struct conv_problem *problem)
@@ -138,7 +139,7 @@ static inline rondo_status merge_bands(const struct conv_problem *problem, enum 
     if (!has_partials(problem, pass))
         return RONDO_OK;
     if (pass == CONV_DGRAD)
-        return merge_gate(problem->device, operands->norm, partials, bands);
+        return merge_drelu(problem->device, operands->norm, partials, bands);
     return cuda_merge_stats(problem->device, partials, shape_pixels(problem->y, operands->batch),
                             band_pixels, problem->y.c, operands->stats);
 }

@@ -19,16 +19,20 @@ struct output_arguments {
     bool im2col;
     int channels;
     epilogue<bf16x2> steps;
-    struct norm_link norm; /* for dgrad's gate */
-    float *partials; /* [bands][2][channels] of batch statistics or of a gate's sums; or NULL */
+    struct fused_norm norm; /* for dgrad's dReLU */
+    float *partials; /* [bands][2][channels] of batch statistics or of a dReLU's sums; or NULL */
     int warp_bytes;
 };
 
 /* The buffers of a warp that has so many pieces in a tile. With nothing to load, it uses two in
- * turn. A gate's result takes the place of its x, and any other that of its addend. */
-static inline int warp_buffer_bytes(int pieces, bool adds, bool gates)
+ * turn. A dReLU's result takes the place of its x, and any other that of its addend. */
+static inline int warp_buffer_bytes(int pieces, bool adds, bool fuses_drelu)
 {
-    return (adds && gates ? 2 * pieces : gates ? pieces + 1 : adds ? pieces : 2) * PIECE_BYTES;
+    return (adds && fuses_drelu ? 2 * pieces
+            : fuses_drelu       ? pieces + 1
+            : adds              ? pieces
+                                : 2) *
+           PIECE_BYTES;
 }
 
 /* Where 16 rows of sums go. */
@@ -56,17 +60,17 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
     floats<2> pivots[COLUMNS] = {};
     floats<4> sums[COLUMNS] = {};
 
-    DEVICE bool gates() const
+    DEVICE bool fuses_drelu() const
     {
         return DGRAD && to.norm.saved;
     }
     DEVICE bool loads() const
     {
-        return gates() || to.steps.addend;
+        return fuses_drelu() || to.steps.addend;
     }
     DEVICE uint32_t addend_buffer(int piece) const
     {
-        const int index = !gates() ? piece : to.steps.addend ? PIECES + piece : PIECES;
+        const int index = !fuses_drelu() ? piece : to.steps.addend ? PIECES + piece : PIECES;
         return buffers + index * PIECE_BYTES;
     }
     DEVICE bool exists(const piece_place &place, int column) const
@@ -94,7 +98,7 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
 #pragma unroll
         for (int i = 0; i < PIECES; i++)
             count += exists(places[i / COLUMNS], i % COLUMNS);
-        mbarrier_arrive_expect(loaded, count * (gates() + !!to.steps.addend) * PIECE_BYTES);
+        mbarrier_arrive_expect(loaded, count * (fuses_drelu() + !!to.steps.addend) * PIECE_BYTES);
 #pragma unroll
         for (int i = 0; i < PIECES; i++) {
             const int channel = left + i % COLUMNS * SLAB;
@@ -102,7 +106,7 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
                 continue;
             if (to.steps.addend)
                 load(addend_buffer(i), &to.maps[kind].addend, channel, places[i / COLUMNS]);
-            if (gates())
+            if (fuses_drelu())
                 load(buffers + i * PIECE_BYTES, &to.maps[kind].x, channel, places[i / COLUMNS]);
         }
     }
@@ -174,14 +178,14 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
             stage<false>(buffer, from, column);
     }
 
-    /* The sums are of the gradient as it is stored, less what an earlier gate has counted. */
-    DEVICE uint32_t stage_gated(int piece, const float *from)
+    /* The sums are of the gradient as it is stored, less what an earlier dReLU has counted. */
+    DEVICE uint32_t stage_drelu_done(int piece, const float *from)
     {
         const int column = piece % COLUMNS, lane = lane_index();
         const uint32_t gradient = addend_buffer(piece), x = buffers + piece * PIECE_BYTES;
-        gate<bf16x2> mine(to.norm, channel_pair(column, lane));
+        drelu<bf16x2> mine(to.norm, channel_pair(column, lane));
         mine.sums = sums[column];
-        if (to.norm.gated && to.steps.addend) {
+        if (to.norm.drelu_done && to.steps.addend) {
 #pragma unroll 4
             for (int row = 0; row < PIECE_ROWS; row++)
                 mine.count(floats<2>{} - widen(own_pair(gradient, row)), own_pair(x, row));
@@ -189,19 +193,19 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
         }
         stage_any(gradient, from, column);
         __syncwarp();
-        bf16x2 gated[PIECE_ROWS]; /* stored afterwards, so that no load waits behind a store */
+        bf16x2 drelu_done[PIECE_ROWS]; /* stored afterwards, so that no load waits behind a store */
 #pragma unroll
         for (int row = 0; row < PIECE_ROWS; row++) {
-            gate_inputs<bf16x2> inputs = {own_pair(x, row), 0};
+            drelu_inputs<bf16x2> inputs = {own_pair(x, row), 0};
             if (to.norm.mask)
                 inputs.mask = __shfl_sync(~0U, masks[piece], 2 * row + lane / 16) >> lane % 16 * 2;
             const floats<2> values = mine.masked(widen(own_pair(gradient, row)), inputs);
             mine.count(values, inputs.x);
-            gated[row] = narrow<bf16x2>(values);
+            drelu_done[row] = narrow<bf16x2>(values);
         }
 #pragma unroll
         for (int row = 0; row < PIECE_ROWS; row++)
-            own_pair(x, row) = gated[row];
+            own_pair(x, row) = drelu_done[row];
         sums[column] = mine.sums;
         return x;
     }
@@ -209,8 +213,8 @@ template <int SLABS, int N, bool DGRAD> struct warp_output {
     /* Gives the buffer that holds the piece. */
     DEVICE uint32_t stage_piece(int piece, const float *from)
     {
-        if (gates())
-            return stage_gated(piece, from);
+        if (fuses_drelu())
+            return stage_drelu_done(piece, from);
         uint32_t buffer = addend_buffer(piece);
         if (!to.steps.addend) {
             buffer = buffers + stores++ % 2 * PIECE_BYTES;

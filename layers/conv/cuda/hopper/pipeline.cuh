@@ -7,7 +7,7 @@
 #define LAYERS_CONV_CUDA_HOPPER_PIPELINE_CUH
 
 #include "core/cuda/ptx_sm90.cuh"
-#include "layers/batch_norm/cuda_link.cuh"
+#include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/cuda/window.cuh"
 
 constexpr int GROUP_WARPS = 4, GROUP_THREADS = GROUP_WARPS * WARP_THREADS;

@@ -164,13 +164,13 @@ static rondo_status class_map(const struct conv_problem *problem, int64_t batch,
     return tensor_map_im2col(view, {{0, 0}, {1, 1}, {width, height}}, PIECE_ROWS, map);
 }
 
-/* A class that no tap reaches gets zeros, so it may have nothing to add and nothing to gate. */
+/* A class that no tap reaches gets zeros, so it may have nothing to add and nothing to mask. */
 static rondo_status describe_classes(const struct conv_problem *problem,
                                      const struct conv_operands *operands,
                                      gather_arguments *arguments)
 {
     const int *stride = problem->window.stride;
-    const bool skips = operands->addend && (!operands->norm.saved || operands->norm.gated);
+    const bool skips = operands->addend && (!operands->norm.saved || operands->norm.drelu_done);
     arguments->out.im2col = stride[0] * stride[1] > 1;
     arguments->row_jump = stride[0] * (int)problem->x.w;
     arguments->column_jump = stride[1];
@@ -244,7 +244,8 @@ static wgrad_arguments describe_wgrad(const struct conv_problem *problem,
     arguments.patch = (int)conv_patch(problem);
     arguments.dilation_y = problem->dilation[0];
     arguments.dilation_x = problem->dilation[1];
-    arguments.jobs = arguments.tiles_down.value * arguments.tiles_across.value * (int)splits.count;
+    arguments.work_items =
+        arguments.tiles_down.value * arguments.tiles_across.value * (int)splits.count;
     arguments.split_steps = (int)splits.each;
     arguments.padded = is_padded(problem);
     arguments.adds = splits.count == 1;
@@ -265,7 +266,7 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
     const int64_t bytes = wgrad_bytes(problem, operands, arguments.adds ? 2 : splits.count);
     const auto kernel = operands->norm.saved ? hopper_wgrad<Tile, true> : hopper_wgrad<Tile, false>;
     TRY(roles<2>::launch("hopper_wgrad", kernel,
-                         min64(arguments.jobs, usable_multiprocessors(problem, CONV_WGRAD)),
+                         min64(arguments.work_items, usable_multiprocessors(problem, CONV_WGRAD)),
                          cuda_stream_moving(problem->device, bytes), arguments));
     if (arguments.adds)
         return RONDO_OK;

@@ -2,7 +2,8 @@
  * dy[pixel][k]. Both operands are MN-major. x is A, so that it can pass through registers to be
  * normalised, and so the result comes out transposed. Each slab of A is 64 channels of one tap.
  *
- * The pixels are cut into splits to make enough jobs, and another kernel adds those up in order. */
+ * The pixels are cut into splits to make enough work items, and another kernel adds those up in
+ * order. */
 #ifndef LAYERS_CONV_CUDA_HOPPER_WGRAD_KERNEL_CUH
 #define LAYERS_CONV_CUDA_HOPPER_WGRAD_KERNEL_CUH
 
@@ -17,13 +18,13 @@ template <int SLABS_, int N_> struct wgrad_tile {
 struct wgrad_arguments {
     struct windows x;
     CUtensorMap dy;
-    struct norm_link norm;
+    struct fused_norm norm;
     struct ring_layout layout;
     struct divisor tiles_down, tiles_across;
     struct divisor tap_slabs, filter_width;
     int slabs, channels, filters, patch;
     int dilation_y, dilation_x;
-    int jobs, steps, split_steps;
+    int work_items, steps, split_steps;
     bool padded;
     bool adds;     /* there is one split, so `result` is the gradient itself */
     float *result; /* [splits][K][R x S x C] */
@@ -41,11 +42,11 @@ static DEVICE wgrad_slab slab_at(const wgrad_arguments &arguments, int index)
             tap.remainder * arguments.dilation_x};
 }
 
-/* Neighbouring jobs read the same pixels, so L2 serves all but the first. */
-template <typename Tile> struct wgrad_job {
+/* Neighbouring work items read the same pixels, so L2 serves all but the first. */
+template <typename Tile> struct wgrad_work {
     int first_slab, left, split, first_pixel, steps;
 
-    DEVICE wgrad_job(const wgrad_arguments &arguments, int index)
+    DEVICE wgrad_work(const wgrad_arguments &arguments, int index)
     {
         const struct position at = locate(index, arguments.tiles_across, arguments.tiles_down);
         first_slab = at.x * Tile::M / SLAB;
@@ -60,20 +61,20 @@ template <typename Tile> struct wgrad_job {
 template <typename Tile>
 static DEVICE void wgrad_produce(const wgrad_arguments &arguments, ring stages)
 {
-    for (int index = (int)blockIdx.x; index < arguments.jobs; index += (int)gridDim.x) {
-        const wgrad_job<Tile> job(arguments, index);
-        const int slabs = min(Tile::M / SLAB, arguments.slabs - job.first_slab);
-        for (int step = 0; step < job.steps; step++, stages.advance()) {
-            const int pixel = job.first_pixel + step * SLAB;
+    for (int index = (int)blockIdx.x; index < arguments.work_items; index += (int)gridDim.x) {
+        const wgrad_work<Tile> work(arguments, index);
+        const int slabs = min(Tile::M / SLAB, arguments.slabs - work.first_slab);
+        for (int step = 0; step < work.steps; step++, stages.advance()) {
+            const int pixel = work.first_pixel + step * SLAB;
             const struct position corner = arguments.x.corner(pixel);
             stages.begin_fill(slabs * SLAB_BYTES + Tile::N * ROW_BYTES);
 #pragma unroll
             for (int i = 0; i < Tile::N / SLAB; i++)
                 tma_load(stages.stage() + Tile::M * ROW_BYTES + i * SLAB_BYTES, &arguments.dy,
-                         stages.full(), job.left + i * SLAB, pixel, 0, 0);
+                         stages.full(), work.left + i * SLAB, pixel, 0, 0);
 #pragma unroll 1
             for (int i = 0; i < slabs; i++) {
-                const wgrad_slab slab = slab_at(arguments, job.first_slab + i);
+                const wgrad_slab slab = slab_at(arguments, work.first_slab + i);
                 arguments.x.load(stages.stage() + i * SLAB_BYTES, stages.full(), slab.channel,
                                  pixel, corner, slab.dy, slab.dx);
             }
@@ -100,7 +101,7 @@ struct normalized_slab {
     }
 
     DEVICE void fetch(uint32_t (&fragment)[4], uint32_t a, int split,
-                      const struct norm_link &norm) const
+                      const struct fused_norm &norm) const
     {
         const int lane = lane_index(), chunk = (int)threadIdx.x / WARP_THREADS % GROUP_WARPS * 2;
         const int row = split * WGMMA_DEPTH + lane % 8 + lane / 16 * 8;
@@ -168,18 +169,18 @@ static DEVICE void wgrad_consume(const wgrad_arguments &arguments, ring stages, 
     const int own = warp / GROUP_WARPS * Tile::SLABS, a = own * SLAB_BYTES, b = Tile::M * ROW_BYTES;
     const int row = warp % GROUP_WARPS * 16 + lane_index() / 4;
     float sums[Tile::SLABS][Tile::N / 2];
-    for (int index = (int)blockIdx.x; index < arguments.jobs; index += (int)gridDim.x) {
-        const wgrad_job<Tile> job(arguments, index);
+    for (int index = (int)blockIdx.x; index < arguments.work_items; index += (int)gridDim.x) {
+        const wgrad_work<Tile> work(arguments, index);
         normalized_slab slabs[Tile::SLABS];
 #pragma unroll
         for (int i = 0; NORM && i < Tile::SLABS; i++)
-            slabs[i].begin(arguments, slab_at(arguments, job.first_slab + own + i), row);
+            slabs[i].begin(arguments, slab_at(arguments, work.first_slab + own + i), row);
         const auto step = [&](uint32_t stage, int i) {
             if constexpr (!NORM) {
                 multiply_step<MN_MAJOR, MN_MAJOR>(sums, stage + a, stage + b, i == 0);
             } else {
                 if (arguments.padded)
-                    find_padding(arguments.x, job.first_pixel + i * SLAB, slabs);
+                    find_padding(arguments.x, work.first_pixel + i * SLAB, slabs);
                 const auto fetch = [&](int split, uint32_t(&fragments)[Tile::SLABS][4]) {
 #pragma unroll
                     for (int j = 0; j < Tile::SLABS; j++)
@@ -189,14 +190,14 @@ static DEVICE void wgrad_consume(const wgrad_arguments &arguments, ring stages, 
                 multiply_fetched_step<MN_MAJOR>(sums, fetch, stage + b, i == 0);
             }
         };
-        consume_steps<NORM>(stages, job.steps, step, [] {});
-        float *split = arguments.result + (int64_t)job.split * arguments.filters * arguments.patch;
+        consume_steps<NORM>(stages, work.steps, step, [] {});
+        float *split = arguments.result + (int64_t)work.split * arguments.filters * arguments.patch;
 #pragma unroll
         for (int i = 0; i < Tile::SLABS; i++) {
-            const int slab = job.first_slab + own + i;
+            const int slab = work.first_slab + own + i;
             pin_registers(sums[i]);
             if (slab < arguments.slabs)
-                store_slab(arguments, sums[i], split, slab_at(arguments, slab), row, job.left);
+                store_slab(arguments, sums[i], split, slab_at(arguments, slab), row, work.left);
         }
     }
 }

@@ -10,7 +10,7 @@
 
 struct forward_arguments {
     struct patches x;
-    struct norm_link norm;
+    struct fused_norm norm;
     struct matrix w;
     struct divisor tiles_across;
     epilogue<bf16x8> steps;
@@ -50,7 +50,7 @@ struct stride_class {
     struct patches dy; /* whose window's outputs are the pixels of the class */
     struct filters w;
     int first_y, first_x;
-    int first_band; /* of its tiles' rows among a gate's partial sums */
+    int first_band; /* of its tiles' rows among a dReLU's partial sums */
 };
 
 /* All the classes of a stride of 2 go in one launch, one for each blockIdx.y. */
@@ -62,26 +62,26 @@ struct dgrad_arguments {
     int height, width, stride_y, stride_x;
     bf16x8 *dx;
     const bf16x8 *addend;
-    struct norm_link norm;
-    float *partials; /* for a gate: [tiles down, of all classes][2][C] */
+    struct fused_norm norm;
+    float *partials; /* for a dReLU: [tiles down, of all classes][2][C] */
 };
 
-/* store_tile for dgrad, through the gate of the batch norm before x. */
+/* store_tile for dgrad, through the dReLU of the batch norm before x. */
 template <typename Tile, typename PixelOf>
-static DEVICE void store_gated_tile(const struct dgrad_arguments &arguments, int band, int rows,
-                                    int first_vec, PixelOf pixel_of)
+static DEVICE void store_drelu_done_tile(const struct dgrad_arguments &arguments, int band,
+                                         int rows, int first_vec, PixelOf pixel_of)
 {
     struct row {
         bf16x8 addend;
-        gate_inputs<bf16x8> inputs;
+        drelu_inputs<bf16x8> inputs;
     };
     const int vecs = arguments.norm.channels / VEC;
     const int vec = min(first_vec + staging<Tile>::my_vec(), vecs - 1);
-    gate<bf16x8> mine(arguments.norm, vec);
+    drelu<bf16x8> mine(arguments.norm, vec);
     store_tile<Tile>(
         arguments.dx, rows, vecs, first_vec, pixel_of,
         [&](uint32_t at) {
-            return row{load_addend(arguments.addend, at), load_gate<bf16x8>(arguments.norm, at)};
+            return row{load_addend(arguments.addend, at), load_drelu<bf16x8>(arguments.norm, at)};
         },
         [&](const floats<VEC> &values, const row &loaded) {
             return mine.pass(values, loaded.addend, loaded.inputs);
@@ -113,8 +113,8 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const int rows = mine.dy.pixels - top;
     staging<Tile>::put(sums);
     if (arguments.norm.saved)
-        return store_gated_tile<Tile>(arguments, mine.first_band + place.quotient, rows, left / VEC,
-                                      pixel_of);
+        return store_drelu_done_tile<Tile>(arguments, mine.first_band + place.quotient, rows,
+                                           left / VEC, pixel_of);
     store_tile<Tile>(
         arguments.dx, rows, mine.w.tap_vecs, left / VEC, pixel_of,
         [&](uint32_t at) { return load_addend(arguments.addend, at); },
@@ -125,7 +125,7 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
 
 struct wgrad_arguments {
     struct patches x;
-    struct norm_link norm;
+    struct fused_norm norm;
     struct matrix dy;
     struct divisor tiles_across;
     int steps, split_steps;

@@ -11,7 +11,7 @@
 #ifndef LAYERS_CONV_CUDA_MMA_SOURCES_CUH
 #define LAYERS_CONV_CUDA_MMA_SOURCES_CUH
 
-#include "layers/batch_norm/cuda_link.cuh"
+#include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/conv/cuda/mma/tile.cuh"
 #include "layers/cuda/window.cuh"
 
@@ -165,7 +165,7 @@ template <typename Patches> struct normalized_patches {
     using Panel = typename Patches::Panel;
     static_assert(Panel::MY_ROWS * Panel::MY_COLUMNS <= 8 && STAGES <= 4, "a byte for each stage");
     const Patches patches;
-    const struct norm_link &link;
+    const struct fused_norm &fused;
     uint32_t copied = 0; /* byte step % 4 is that step's */
 
     DEVICE void copy(bf16x8 *shared, int step)
@@ -186,12 +186,12 @@ template <typename Patches> struct normalized_patches {
 #pragma unroll
             for (int j = 0; j < Panel::MY_COLUMNS; j++) {
                 const auto constants =
-                    load_norm<bf16x4::N>(link, 2 * patches.channel(step, j) + half);
+                    load_norm<bf16x4::N>(fused, 2 * patches.channel(step, j) + half);
 #pragma unroll
                 for (int i = 0; i < Panel::MY_ROWS; i++) {
                     bf16x4 &values = ((bf16x4 *)(shared + Panel::my_place(i, j)))[half];
                     if (real >> (i + j * Panel::MY_ROWS) & 1)
-                        values = apply_norm(link, constants, values);
+                        values = apply_norm(fused, constants, values);
                 }
             }
         }
@@ -199,10 +199,10 @@ template <typename Patches> struct normalized_patches {
 };
 
 template <bool APPLIES_NORM, typename Patches>
-static DEVICE auto behind_norm(const Patches &patches, const struct norm_link &link)
+static DEVICE auto behind_norm(const Patches &patches, const struct fused_norm &fused)
 {
     if constexpr (APPLIES_NORM)
-        return normalized_patches<Patches>{patches, link};
+        return normalized_patches<Patches>{patches, fused};
     else
         return patches;
 }

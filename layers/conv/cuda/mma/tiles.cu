@@ -141,7 +141,7 @@ static int64_t classes_bytes(const struct conv_problem *problem,
     const int64_t row_bytes = problem->x.c * dtype_bytes(DTYPE_BF16);
     return (filter_rows > 0 ? batch_bytes(problem->y, batch) : 0) + filter_rows * row_bytes +
            stored_bytes(pixels * row_bytes, arguments.addend) +
-           gate_bytes<bf16x8>(arguments.norm, pixels, bands);
+           drelu_bytes<bf16x8>(arguments.norm, pixels, bands);
 }
 
 template <typename Tile>
@@ -170,8 +170,8 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
     arguments.addend = (const bf16x8 *)operands->addend;
     arguments.norm = operands->norm;
     arguments.partials = (float *)operands->workspace;
-    /* A class that no tap reaches gets zeros, so it may have nothing to add and nothing to gate. */
-    const bool skips = operands->addend && (!operands->norm.saved || operands->norm.gated);
+    /* A class that no tap reaches gets zeros, so it may have nothing to add and nothing to mask. */
+    const bool skips = operands->addend && (!operands->norm.saved || operands->norm.drelu_done);
     int count = 0, bands = 0;
     for (int y = 0; y < min64(arguments.stride_y, arguments.height); y++) {
         for (int x = 0; x < min64(arguments.stride_x, arguments.width); x++) {
@@ -191,11 +191,11 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
         TRY(launch_classes<Tile>(problem, &arguments, count, operands->batch));
     if (!operands->norm.saved || bands == 0)
         return RONDO_OK;
-    return merge_gate(problem->device, operands->norm, arguments.partials, bands);
+    return merge_drelu(problem->device, operands->norm, arguments.partials, bands);
 }
 
 /* Each stride class may end in a partial tile. */
-template <typename Tile> static int64_t most_gate_bands(const struct conv_problem *problem)
+template <typename Tile> static int64_t most_drelu_bands(const struct conv_problem *problem)
 {
     const struct shape x = problem->x;
     return shape_pixels(x, x.n) / Tile::M +
@@ -250,8 +250,8 @@ static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pas
         bytes = wgrad_splits<Tile>(problem) * conv_patch(problem) * channel_bytes;
     else if (pass == CONV_FORWARD && problem->stats)
         bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
-    else if (pass == CONV_DGRAD && problem->norm.jobs.gate)
-        bytes = most_gate_bands<Tile>(problem) * 2 * problem->x.c * (int64_t)sizeof(float);
+    else if (pass == CONV_DGRAD && problem->norm.fusions.epilogue)
+        bytes = most_drelu_bands<Tile>(problem) * 2 * problem->x.c * (int64_t)sizeof(float);
     return bytes;
 }
 

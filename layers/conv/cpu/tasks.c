@@ -1,4 +1,4 @@
-#include "layers/conv/cpu/jobs.h"
+#include "layers/conv/cpu/tasks.h"
 
 #include "layers/conv/conv.h"
 
@@ -43,11 +43,11 @@ struct conv_shape conv_shape_of(const struct layer *layer, int64_t groups)
     return (struct conv_shape){groups, input_patches(layer, groups), layer->output.c / groups};
 }
 
-struct correlation forward_job(const struct conv_shape *shape, int64_t batch)
+struct correlation forward_task(const struct conv_shape *shape, int64_t batch)
 {
     const struct patches *x = &shape->input;
     const int64_t k = shape->groups * shape->outputs;
-    struct correlation job = {
+    struct correlation task = {
         .patches = *x,
         .filter = {.taps = {x->taps[0], x->taps[1]},
                    .channels = x->channels,
@@ -58,24 +58,24 @@ struct correlation forward_job(const struct conv_shape *shape, int64_t batch)
         .image_step = x->grid[0] * x->grid[1] * k,
         .result_step = {x->grid[1] * k, k},
     };
-    job.patches.batch = batch;
-    return job;
+    task.patches.batch = batch;
+    return task;
 }
 
-struct weight_gradient gradient_job(const struct conv_shape *shape, int64_t batch)
+struct weight_gradient gradient_task(const struct conv_shape *shape, int64_t batch)
 {
-    struct weight_gradient job = {.patches = shape->input,
-                                  .outputs = shape->outputs,
-                                  .dy_stride = shape->groups * shape->outputs};
-    job.patches.batch = batch;
+    struct weight_gradient task = {.patches = shape->input,
+                                   .outputs = shape->outputs,
+                                   .dy_stride = shape->groups * shape->outputs};
+    task.patches.batch = batch;
     /* It reads down the rows, and wide ones that overlap would all lie in a few cache sets. */
-    job.patches.staged_apart = job.patches.channels >= 64;
-    return job;
+    task.patches.staged_apart = task.patches.channels >= 64;
+    return task;
 }
 
 /* Along an axis, class `phase` holds the pixels phase + i * stride. Taps first_tap + t * period
  * reach them, from outputs nearest + i - t * spacing; reversing t makes that a correlation. */
-static void class_axis(const struct patches *x, int axis, int64_t phase, struct class_job *made)
+static void class_axis(const struct patches *x, int axis, int64_t phase, struct class_task *made)
 {
     const int64_t stride = x->step[axis], dilation = x->dilation[axis],
                   padded = phase - x->origin[axis];
@@ -90,31 +90,31 @@ static void class_axis(const struct patches *x, int axis, int64_t phase, struct 
     const int64_t tap_floats = x->channels * (axis == 0 ? x->taps[1] : 1);
     const int64_t pixel_floats = x->pixel_floats * (axis == 0 ? x->extent[1] : 1);
 
-    struct correlation *job = &made->job;
-    job->patches.extent[axis] = x->grid[axis];
-    job->patches.grid[axis] = ceil_div(max64(0, x->extent[axis] - phase), stride);
-    job->patches.origin[axis] = nearest - (taps - 1) * spacing;
-    job->patches.dilation[axis] = spacing;
-    job->patches.taps[axis] = job->filter.taps[axis] = taps;
-    job->filter.tap_step[axis] = -period * tap_floats;
-    job->result_step[axis] = stride * pixel_floats;
+    struct correlation *task = &made->task;
+    task->patches.extent[axis] = x->grid[axis];
+    task->patches.grid[axis] = ceil_div(max64(0, x->extent[axis] - phase), stride);
+    task->patches.origin[axis] = nearest - (taps - 1) * spacing;
+    task->patches.dilation[axis] = spacing;
+    task->patches.taps[axis] = task->filter.taps[axis] = taps;
+    task->filter.tap_step[axis] = -period * tap_floats;
+    task->result_step[axis] = stride * pixel_floats;
     made->filter_at += (first_tap + (taps - 1) * period) * tap_floats;
-    job->result_first += phase * pixel_floats;
+    task->result_first += phase * pixel_floats;
 }
 
-struct class_job class_job(const struct conv_shape *shape, int64_t batch, int64_t index)
+struct class_task class_task(const struct conv_shape *shape, int64_t batch, int64_t index)
 {
     const struct patches *x = &shape->input;
-    struct class_job made = {
-        .job.patches = {.batch = batch,
-                        .channels = shape->outputs,
-                        .pixel_floats = shape->groups * shape->outputs,
-                        .step = {1, 1}},
-        .job.filter = {.channels = shape->outputs,
-                       .outputs = x->channels,
-                       .channel_step = patches_columns(x),
-                       .output_step = 1},
-        .job.image_step = x->extent[0] * x->extent[1] * x->pixel_floats,
+    struct class_task made = {
+        .task.patches = {.batch = batch,
+                         .channels = shape->outputs,
+                         .pixel_floats = shape->groups * shape->outputs,
+                         .step = {1, 1}},
+        .task.filter = {.channels = shape->outputs,
+                        .outputs = x->channels,
+                        .channel_step = patches_columns(x),
+                        .output_step = 1},
+        .task.image_step = x->extent[0] * x->extent[1] * x->pixel_floats,
     };
     class_axis(x, 0, index / x->step[1], &made);
     class_axis(x, 1, index % x->step[1], &made);
@@ -124,8 +124,8 @@ struct class_job class_job(const struct conv_shape *shape, int64_t batch, int64_
 bool classes_all_reached(const struct conv_shape *shape)
 {
     for (int64_t i = 0; i < class_count(shape); i++) {
-        const struct correlation job = class_job(shape, 1, i).job;
-        if (patches_columns(&job.patches) == 0)
+        const struct correlation task = class_task(shape, 1, i).task;
+        if (patches_columns(&task.patches) == 0)
             return false;
     }
     return true;

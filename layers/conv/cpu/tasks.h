@@ -1,14 +1,14 @@
-/* A convolution's three passes, stated as jobs for the algorithms in conv.h. A job is for one
+/* A convolution's three passes, stated as tasks for the algorithms in conv.h. A task is for one
  * group, and has no addresses yet. */
-#ifndef LAYERS_CONV_CPU_JOBS_H
-#define LAYERS_CONV_CPU_JOBS_H
+#ifndef LAYERS_CONV_CPU_TASKS_H
+#define LAYERS_CONV_CPU_TASKS_H
 
 #include "layers/conv/cpu/conv.h"
 
 #define conv_shape_of PER_ISA(conv_shape_of)
-#define forward_job PER_ISA(forward_job)
-#define gradient_job PER_ISA(gradient_job)
-#define class_job PER_ISA(class_job)
+#define forward_task PER_ISA(forward_task)
+#define gradient_task PER_ISA(gradient_task)
+#define class_task PER_ISA(class_task)
 #define classes_all_reached PER_ISA(classes_all_reached)
 
 struct conv_shape {
@@ -24,12 +24,12 @@ static inline int64_t group_weights(const struct conv_shape *shape)
     return shape->outputs * patches_columns(&shape->input);
 }
 
-struct correlation forward_job(const struct conv_shape *shape, int64_t batch);
-struct weight_gradient gradient_job(const struct conv_shape *shape, int64_t batch);
+struct correlation forward_task(const struct conv_shape *shape, int64_t batch);
+struct weight_gradient gradient_task(const struct conv_shape *shape, int64_t batch);
 
 /* The data gradient of one class of input pixels, and where its filter begins in the weights. */
-struct class_job {
-    struct correlation job;
+struct class_task {
+    struct correlation task;
     int64_t filter_at;
 };
 
@@ -38,14 +38,14 @@ static inline int64_t class_count(const struct conv_shape *shape)
     return shape->input.step[0] * shape->input.step[1];
 }
 
-struct class_job class_job(const struct conv_shape *shape, int64_t batch, int64_t index);
+struct class_task class_task(const struct conv_shape *shape, int64_t batch, int64_t index);
 
-/* A stride past the kernel leaves classes that no tap reaches, and so no job writes. */
+/* A stride past the kernel leaves classes that no tap reaches, and so no task writes. */
 bool classes_all_reached(const struct conv_shape *shape);
 
-static inline bool has_work(const struct correlation *job)
+static inline bool has_work(const struct correlation *task)
 {
-    return patches_rows(&job->patches) > 0 && patches_columns(&job->patches) > 0;
+    return patches_rows(&task->patches) > 0 && patches_columns(&task->patches) > 0;
 }
 
 #endif
