@@ -59,7 +59,7 @@ RULE struct moving apply_adamw(struct moving x, float gradient, struct optimizer
     return x;
 }
 
-/* As in the paper's algorithm 1, the rate goes into the velocity. */
+/* As in the paper's algorithm 1, the learning rate goes into the velocity. */
 RULE struct moving apply_lars(struct moving x, float gradient, struct optimizer_tensor tensor,
                               struct update_settings settings)
 {

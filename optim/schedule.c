@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* How often the step schedule's rate has dropped once `done` steps are done. */
+/* How often the step schedule's learning rate has dropped once `done` steps are done. */
 static int64_t drops(const rondo_train_options *options, int64_t steps_per_epoch, int64_t done)
 {
     if (options->milestone_count == 0)
@@ -13,7 +13,7 @@ static int64_t drops(const rondo_train_options *options, int64_t steps_per_epoch
     return count;
 }
 
-double schedule_rate(const rondo_train_options *options, int64_t steps_per_epoch, int64_t step)
+double schedule_lr(const rondo_train_options *options, int64_t steps_per_epoch, int64_t step)
 {
     const int64_t warmup = options->warmup_steps;
     if (step <= warmup)

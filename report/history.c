@@ -11,7 +11,7 @@ static const struct {
     const char *event, *key;
 } measures[MEASURE_COUNT] = {
     [MEASURE_LOSS] = {"step", "loss"},
-    [MEASURE_RATE] = {"step", "lr"},
+    [MEASURE_LR] = {"step", "lr"},
     [MEASURE_SPEED] = {"step", "images_per_second"},
     [MEASURE_VALIDATION_LOSS] = {"eval", "loss"},
     [MEASURE_TOP1] = {"eval", "top1"},

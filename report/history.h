@@ -23,7 +23,7 @@ struct curve {
 
 enum measure {
     MEASURE_LOSS,
-    MEASURE_RATE,
+    MEASURE_LR,
     MEASURE_SPEED,
     MEASURE_VALIDATION_LOSS,
     MEASURE_TOP1,

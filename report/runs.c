@@ -32,7 +32,7 @@ static const struct plot {
      .lines = {{"top-1", MEASURE_TOP1},
                {"top-5", MEASURE_TOP5},
                {"top-1 of the moving average", MEASURE_AVERAGE_TOP1}}},
-    {"Learning rate", {.from_zero = true}, .lines = {{"", MEASURE_RATE}}},
+    {"Learning rate", {.from_zero = true}, .lines = {{"", MEASURE_LR}}},
     {"Images a second", {.from_zero = true}, .lines = {{"", MEASURE_SPEED}}},
 };
 

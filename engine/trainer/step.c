@@ -42,7 +42,7 @@ static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 
 static rondo_status update(rondo_trainer *trainer, int64_t step)
 {
-    return updater_step(&trainer->updater, step, trainer_rate(trainer, step),
+    return updater_step(&trainer->updater, step, trainer_lr(trainer, step),
                         batch_schedule_step(&trainer->batch_schedule, step).count);
 }
 
@@ -185,7 +185,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
     progress->step = step;
     progress->epoch = batch.epoch + 1;
     progress->loss = loss;
-    progress->lr = trainer_rate(trainer, step);
+    progress->lr = trainer_lr(trainer, step);
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
     trainer->stop_agreed |= pending->total->stop > 0;

@@ -312,7 +312,7 @@ rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)
     trainer->started = trainer->progress.step = trainer->split_until = step;
     trainer->reading.step = step + 1;
     trainer->progress.epoch = batch.epoch + 1;
-    trainer->progress.lr = trainer_rate(trainer, step);
+    trainer->progress.lr = trainer_lr(trainer, step);
     return RONDO_OK;
 }
 

@@ -90,9 +90,9 @@ struct rondo_trainer {
     struct kept_error failure;     /* which ended the run */
 };
 
-static inline double trainer_rate(const rondo_trainer *trainer, int64_t step)
+static inline double trainer_lr(const rondo_trainer *trainer, int64_t step)
 {
-    return schedule_rate(&trainer->options, trainer->batch_schedule.steps_per_epoch, step);
+    return schedule_lr(&trainer->options, trainer->batch_schedule.steps_per_epoch, step);
 }
 
 static inline struct in_flight_step *trainer_pending(rondo_trainer *trainer, int64_t step)

@@ -52,12 +52,14 @@ typedef struct rondo_train_options {
     bool balance;         /* move micro-batches from slow ranks to fast ones */
     bool sync_bn;         /* batch norm takes its statistics from the global batch */
     bool nesterov;        /* SGD's */
-    bool decay_norm_bias; /* false: tensors of one dimension get no decay, and no rate from LARS */
+    bool decay_norm_bias; /* false: tensors of one dimension get no decay, and no learning rate from
+                             LARS */
     double trust_coefficient; /* LARS's */
     double clip_norm;         /* of all gradients together; 0: none */
-    const float *milestones;  /* epochs after which the step schedule's rate drops; copied */
-    int64_t milestone_count;  /* at most 16; 0: drop after one and two thirds of the run */
-    double lr_gamma;          /* the factor of each drop */
+    const float
+        *milestones; /* epochs after which the step schedule's learning rate drops; copied */
+    int64_t milestone_count; /* at most 16; 0: drop after one and two thirds of the run */
+    double lr_gamma;         /* the factor of each drop */
     double poly_power;
     double label_smoothing;
     double mixup_alpha, cutmix_alpha;

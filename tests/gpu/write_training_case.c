@@ -19,7 +19,7 @@ static json_t *describe_step(const rondo_trainer *trainer, int64_t samples, int6
     json_t *indices = json_array();
     for (int64_t i = 0; i < batch.count; i++)
         json_array_append_new(indices, json_integer(sampler_at(&sampler, batch.first + i)));
-    return json_pack("{sf so}", "lr", trainer_rate(trainer, step), "samples", indices);
+    return json_pack("{sf so}", "lr", trainer_lr(trainer, step), "samples", indices);
 }
 
 static json_t *describe(const struct training *training)

@@ -127,7 +127,7 @@ END_TEST
 
 static void check_rate(int64_t step, double wanted)
 {
-    ck_assert_double_eq_tol(schedule_rate(&options, 10, step), wanted, 1e-15);
+    ck_assert_double_eq_tol(schedule_lr(&options, 10, step), wanted, 1e-15);
 }
 
 START_TEST(schedules_follow_their_formulas)
