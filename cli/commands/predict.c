@@ -101,7 +101,7 @@ static rondo_status predict(struct session *session)
         return REFUSE("'rondo predict' needs image files, or --data PATH");
     session->ignores_labels = true;
     TRY(settings->data.path ? session_open_data(session, RONDO_DATA_VALIDATION)
-                            : session_open_photos(session));
+                            : session_open_image_files(session));
     TRY(session_open_model(session, false));
 
     struct listing listing = {

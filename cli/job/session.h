@@ -43,7 +43,7 @@ rondo_status session_refuse_data_flags(const struct session *session);
 rondo_status session_open_data(struct session *session, rondo_data_role role);
 
 /* Collective. Opens the operands, as photos for the network of --weights. */
-rondo_status session_open_photos(struct session *session);
+rondo_status session_open_image_files(struct session *session);
 
 /* Collective. --threads, or this rank's share of its cores, for commands that compute nothing. */
 rondo_status session_count_threads(const struct session *session, int64_t *threads);

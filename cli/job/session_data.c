@@ -123,7 +123,7 @@ rondo_status session_open_data(struct session *session, rondo_data_role role)
     return session_refuse_data_flags(session);
 }
 
-rondo_status session_open_photos(struct session *session)
+rondo_status session_open_image_files(struct session *session)
 {
     const struct settings *settings = session->settings;
     TRY(session_refuse_flags(

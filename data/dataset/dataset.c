@@ -2,7 +2,7 @@
 
 #include "core/os/quota.h"
 #include "data/classes.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -216,7 +216,7 @@ rondo_status rondo_dataset_identify(rondo_dataset *dataset, int64_t sample, int6
     if (sample < 0 || sample >= dataset->info.samples)
         return FAIL(RONDO_ERROR_INPUT, "%s has no sample %" PRId64, dataset->info.path, sample);
     *number = dataset->members ? dataset->members[sample] : sample;
-    *name = dataset->photo_files.count > 0 ? dataset->photo_files.items[sample] : NULL;
+    *name = dataset->image_files.count > 0 ? dataset->image_files.items[sample] : NULL;
     if (!dataset->store)
         return RONDO_OK;
     const struct place place = dataset_place(dataset, sample);
@@ -246,7 +246,7 @@ void rondo_dataset_close(rondo_dataset *dataset)
     store_release(dataset->store);
     for (int i = 0; i < DATASET_TEXTS; i++)
         free(dataset->text[i]);
-    names_free(&dataset->photo_files);
+    names_free(&dataset->image_files);
     names_free(&dataset->file_names);
     free(dataset->images);
     free(dataset->labels);

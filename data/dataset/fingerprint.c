@@ -34,13 +34,13 @@ static uint64_t hash_labels(const rondo_dataset *dataset)
 
 /* 0 for a photo that is read as it is stored, so that such data keeps the fingerprint of format 1.
  */
-static uint64_t photo_treatment(const rondo_dataset *dataset, struct photo_decoder *decoder,
+static uint64_t photo_treatment(const rondo_dataset *dataset, struct image_decoder *decoder,
                                 struct stored_sample stored)
 {
     struct image_shape shape;
     decoder->style.upright = true;
     if (!dataset_turns_upright(dataset) ||
-        photo_begin(decoder, stored.bytes, stored.count, &shape) != RONDO_OK)
+        decode_header(decoder, stored.bytes, stored.count, &shape) != RONDO_OK)
         return 0;
     return (uint64_t)(decoder->orientation - ORIENTATION_UPRIGHT) << 32;
 }

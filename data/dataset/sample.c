@@ -116,12 +116,12 @@ static rondo_status read_array(struct job *job)
 
 static rondo_status decode_photo(struct job *job, struct stored_sample stored)
 {
-    struct photo_decoder *decoder = &job->reader->decoder;
+    struct image_decoder *decoder = &job->reader->decoder;
     struct image_shape shape;
-    TRY(photo_begin(decoder, stored.bytes, stored.count, &shape));
+    TRY(decode_header(decoder, stored.bytes, stored.count, &shape));
     if (!resizes(job)) /* though it may be turned otherwise than when it was packed */
         return photo_fit(decoder, job->out);
-    return photo_resize(decoder, choose_box(job, shape), job->out);
+    return decode_resized(decoder, choose_box(job, shape), job->out);
 }
 
 static rondo_status read_photo(struct job *job)
@@ -139,9 +139,9 @@ static rondo_status read_photo(struct job *job)
 /* Each file is treated by itself, so that what it gives does not depend on the others. */
 static rondo_status read_photo_file(struct job *job, const char *path)
 {
-    struct photo_decoder *decoder = &job->reader->decoder;
+    struct image_decoder *decoder = &job->reader->decoder;
     struct image_shape shape;
-    TRY(photo_file_begin(path, &job->reader->whole, decoder, &shape));
+    TRY(decode_file_header(path, &job->reader->whole, decoder, &shape));
     const rondo_status status = photo_fit(decoder, job->out);
     return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
 }
@@ -188,8 +188,8 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
     if (dataset->store) {
         job.place = dataset_place(dataset, sample);
         TRY(job.place.shard->photos ? read_photo(&job) : read_array(&job));
-    } else if (dataset->photo_files.count > 0) {
-        TRY(read_photo_file(&job, dataset->photo_files.items[sample]));
+    } else if (dataset->image_files.count > 0) {
+        TRY(read_photo_file(&job, dataset->image_files.items[sample]));
     } else if (dataset->images) {
         TRY(read_memory(&job, sample));
     } else {
@@ -211,7 +211,7 @@ int64_t sample_pick(int64_t samples, int64_t picks, int64_t pick)
 void sample_reader_free(struct sample_reader *reader)
 {
     store_reader_free(&reader->store);
-    photo_decoder_free(&reader->decoder);
+    image_decoder_free(&reader->decoder);
     free(reader->whole.data);
     free(reader->converted.data);
     free(reader->scratch.data);

@@ -3,7 +3,7 @@
 #define DATA_DATASET_SAMPLE_H
 
 #include "data/dataset/state.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 
 /* With no augmentation, the transform is evaluation's, and the seed and epoch do not matter. */
 struct transform {
@@ -18,7 +18,7 @@ struct transform {
 /* One thread's state, for one data set. Starts zeroed. */
 struct sample_reader {
     struct store_reader store;
-    struct photo_decoder decoder;
+    struct image_decoder decoder;
     struct buffer whole, converted, scratch;
     struct image decoded; /* an array's latest row, as it was before any resizing */
     int64_t missing;      /* the values of it that were filled in */

@@ -3,7 +3,7 @@
 #define DATA_DATASET_STATE_H
 
 #include "data/dataset/dataset.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "data/shards/store.h"
 
 enum { DEFAULT_PHOTO_SIDE = 224 };
@@ -14,7 +14,7 @@ struct rondo_dataset {
     rondo_dataset_info info;
     rondo_group *group;
     struct store *store;      /* NULL unless its samples are in HDF5 files */
-    struct names photo_files; /* if its samples are files of their own */
+    struct names image_files; /* if its samples are files of their own */
     int64_t *members;         /* [samples] rising places in the store, or NULL for all of them */
     uint8_t *images;          /* if it holds copies of the caller's arrays */
     int32_t *labels;
@@ -90,9 +90,9 @@ rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **r
 /* Returns `status`, having closed the data set if that is a failure. */
 rondo_status dataset_keep_unless_failed(rondo_status status, rondo_dataset **dataset);
 
-/* photo_begin for a file, which is read into `file`. */
-rondo_status photo_file_begin(const char *path, struct buffer *file, struct photo_decoder *decoder,
-                              struct image_shape *shape);
+/* decode_header for a file, which is read into `file`. */
+rondo_status decode_file_header(const char *path, struct buffer *file,
+                                struct image_decoder *decoder, struct image_shape *shape);
 
 /* Where a sample is stored. */
 struct place {

@@ -9,7 +9,7 @@
 
 /* stb_image takes what lies past a file's end for zeros, so this notes when it asks for that. */
 struct input {
-    const struct photo_decoder *decoder;
+    const struct image_decoder *decoder;
     int64_t at;
     bool overrun;
 };
@@ -42,7 +42,7 @@ static rondo_status fail_to_decode(void)
                 "the BMP is damaged, cut off or compressed; convert a compressed one to PNG");
 }
 
-static rondo_status begin(struct photo_decoder *decoder)
+static rondo_status begin(struct image_decoder *decoder)
 {
     int width = 0, height = 0, channels = 0;
     if (!stbi_info_from_memory(decoder->file, (int)decoder->bytes, &width, &height, &channels))
@@ -52,7 +52,7 @@ static rondo_status begin(struct photo_decoder *decoder)
     return RONDO_OK;
 }
 
-static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
     const struct image_shape shape = decoder->shape;

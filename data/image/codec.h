@@ -1,28 +1,30 @@
-/* What photo.c needs of each format. A build without a format's library gets its *_absent.c. */
+/* What encoded image.c needs of each format. A build without a format's library gets its
+ * *_absent.c. */
 #ifndef DATA_IMAGE_CODEC_H
 #define DATA_IMAGE_CODEC_H
 
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 
 struct codec {
     /* Sets the decoder's `shape` and `white`, and its `orientation` if the file has one. */
-    rondo_status (*begin)(struct photo_decoder *decoder);
+    rondo_status (*begin)(struct image_decoder *decoder);
 
     /* Decodes into decoder->pixels at least what resizing *box to `wanted` reads, and moves *box to
-     * the same place in *decoded. That has the photo's own channels and type, or those of `wanted`
-     * where the library offers them. With `to_end`, it goes on to check the rest of the file. */
-    rondo_status (*decode)(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+     * the same place in *decoded. That has the encoded image's own channels and type, or those of
+     * `wanted` where the library offers them. With `to_end`, it goes on to check the rest of the
+     * file. */
+    rondo_status (*decode)(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded);
 
     /* Floats are written as 16-bit integers if `white` is 65535. May be NULL. */
     rondo_status (*encode)(struct image image, float white, FILE *out);
-    void (*release)(struct photo_decoder *decoder); /* may be NULL */
+    void (*release)(struct image_decoder *decoder); /* may be NULL */
     const char *absence;                            /* if not NULL, why there is nothing else */
 };
 
 extern const struct codec jpeg_codec, png_codec, tiff_codec, webp_codec, bmp_codec;
 
 /* For `begin`: takes the orientation from an EXIF block, if the decoder's style asks for it. */
-rondo_status codec_take_exif(struct photo_decoder *decoder, const void *block, int64_t bytes);
+rondo_status codec_take_exif(struct image_decoder *decoder, const void *block, int64_t bytes);
 
 #endif

@@ -1,4 +1,4 @@
-/* A photo's orientation, through libexif. */
+/* An encoded image's orientation, through libexif. */
 #include "data/image/orientation.h"
 #include "util/memory.h"
 #include "util/numeric.h"

@@ -68,7 +68,7 @@ static struct jpeg_error_mgr *trap_errors(struct trap *trap)
 }
 
 /* XMP shares the marker APP1, so the block's first bytes tell. */
-static rondo_status take_exif(struct photo_decoder *decoder)
+static rondo_status take_exif(struct image_decoder *decoder)
 {
     for (jpeg_saved_marker_ptr marker = decoder->jpeg->state.marker_list; marker;
          marker = marker->next) {
@@ -79,14 +79,15 @@ static rondo_status take_exif(struct photo_decoder *decoder)
     return RONDO_OK;
 }
 
-static rondo_status begin(struct photo_decoder *decoder)
+static rondo_status begin(struct image_decoder *decoder)
 {
     if (!decoder->jpeg)
         TRY(ALLOCATE(&decoder->jpeg, 1));
     struct jpeg_decompress_struct *state = &decoder->jpeg->state;
     if (setjmp(decoder->jpeg->trap.exit))
         return RONDO_ERROR_INPUT;
-    /* Afresh each time, or a file that lacks a table would use that of the thread's last photo. */
+    /* Afresh each time, or a file that lacks a table would use that of the thread's last encoded
+     * image. */
     jpeg_destroy_decompress(state);
     state->err = trap_errors(&decoder->jpeg->trap);
     jpeg_create_decompress(state);
@@ -143,7 +144,7 @@ static void read_rows(struct jpeg_decompress_struct *state, struct image image)
     }
 }
 
-static rondo_status decode_region(struct photo_decoder *decoder, struct image_shape wanted,
+static rondo_status decode_region(struct image_decoder *decoder, struct image_shape wanted,
                                   bool reduced, struct box *box, struct image *decoded)
 {
     struct jpeg_decompress_struct *state = &decoder->jpeg->state;
@@ -173,7 +174,7 @@ static rondo_status decode_region(struct photo_decoder *decoder, struct image_sh
     return RONDO_OK;
 }
 
-static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
     if (setjmp(decoder->jpeg->trap.exit))
@@ -217,7 +218,7 @@ static rondo_status encode(struct image image, float white, FILE *out)
     return status;
 }
 
-static void release(struct photo_decoder *decoder)
+static void release(struct image_decoder *decoder)
 {
     if (decoder->jpeg)
         jpeg_destroy_decompress(&decoder->jpeg->state);

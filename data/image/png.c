@@ -8,7 +8,7 @@
 #include <string.h>
 
 struct reading {
-    struct photo_decoder *decoder;
+    struct image_decoder *decoder;
     int64_t at;
     png_structp png;
     png_infop info;
@@ -68,7 +68,7 @@ static void read_pixels(struct reading *reading, struct image image)
 
 static rondo_status take_header(const struct reading *reading)
 {
-    struct photo_decoder *decoder = reading->decoder;
+    struct image_decoder *decoder = reading->decoder;
     const bool colour = png_get_color_type(reading->png, reading->info) & PNG_COLOR_MASK_COLOR;
     const bool deep = png_get_bit_depth(reading->png, reading->info) == 16;
     decoder->shape =
@@ -88,7 +88,8 @@ static rondo_status read_trapped(struct reading *reading, const struct image *im
     if (setjmp(png_jmpbuf(reading->png)))
         return RONDO_ERROR_INPUT;
     png_set_read_fn(reading->png, reading, supply);
-    png_set_user_limits(reading->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* photo.c has its own */
+    png_set_user_limits(reading->png, PNG_UINT_31_MAX,
+                        PNG_UINT_31_MAX); /* encoded image.c has its own */
     png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf",
                                 1);
@@ -100,7 +101,7 @@ static rondo_status read_trapped(struct reading *reading, const struct image *im
 }
 
 /* Reads the header, and unless `image` is NULL, the pixels. */
-static rondo_status read_png(struct photo_decoder *decoder, const struct image *image)
+static rondo_status read_png(struct image_decoder *decoder, const struct image *image)
 {
     struct reading reading = {.decoder = decoder};
     reading.png = png_create_read_struct(PNG_LIBPNG_VER_STRING, NULL, leave, ignore);
@@ -111,12 +112,12 @@ static rondo_status read_png(struct photo_decoder *decoder, const struct image *
     return status;
 }
 
-static rondo_status begin(struct photo_decoder *decoder)
+static rondo_status begin(struct image_decoder *decoder)
 {
     return read_png(decoder, NULL);
 }
 
-static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
     struct image_shape shape = decoder->shape;

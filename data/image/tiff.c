@@ -97,7 +97,8 @@ static uint16_t short_field(TIFF *tiff, uint32_t tag, uint16_t fallback)
     return value;
 }
 
-/* Only in what looks like a photo: tifffile marks the last of any four channels as alpha. */
+/* Only in what looks like an encoded image: tifffile marks the last of any four channels as
+ * alpha. */
 static bool ends_in_alpha(TIFF *tiff, int colours, int bits)
 {
     uint16_t count = 0, *kinds = NULL;
@@ -144,7 +145,7 @@ static rondo_status describe_page(struct file *file, struct page *page)
 
 /* A page's part of the image: `channel` is the first that it fills. */
 struct target {
-    struct photo_decoder *decoder;
+    struct image_decoder *decoder;
     struct image image;
     int64_t channel;
 };
@@ -248,7 +249,7 @@ static rondo_status read_page(struct file *file, const struct page *page,
     return RONDO_OK;
 }
 
-static rondo_status add_page(struct photo_decoder *decoder, const struct page *page,
+static rondo_status add_page(struct image_decoder *decoder, const struct page *page,
                              int64_t channel)
 {
     if (channel == 0) {
@@ -288,7 +289,7 @@ static rondo_status visit_pages(struct file *file, struct target target)
     }
 }
 
-static rondo_status read_tiff(struct photo_decoder *decoder, struct image image)
+static rondo_status read_tiff(struct image_decoder *decoder, struct image image)
 {
     struct file file = {.stream = fmemopen((void *)decoder->file, (size_t)decoder->bytes, "r"),
                         .bytes = decoder->bytes};
@@ -300,12 +301,12 @@ static rondo_status read_tiff(struct photo_decoder *decoder, struct image image)
     return status;
 }
 
-static rondo_status begin(struct photo_decoder *decoder)
+static rondo_status begin(struct image_decoder *decoder)
 {
     return read_tiff(decoder, (struct image){0});
 }
 
-static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
     TRY(image_in_buffer(&decoder->pixels, decoder->shape, decoded));

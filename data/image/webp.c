@@ -9,7 +9,7 @@ static rondo_status fail_as_damaged(void)
     return FAIL(RONDO_ERROR_INPUT, "the WebP is damaged or cut off");
 }
 
-static rondo_status take_header(struct photo_decoder *decoder, const WebPDemuxer *file)
+static rondo_status take_header(struct image_decoder *decoder, const WebPDemuxer *file)
 {
     if (WebPDemuxGetI(file, WEBP_FF_FORMAT_FLAGS) & ANIMATION_FLAG)
         return FAIL(RONDO_ERROR_INPUT,
@@ -26,7 +26,7 @@ static rondo_status take_header(struct photo_decoder *decoder, const WebPDemuxer
     return status;
 }
 
-static rondo_status begin(struct photo_decoder *decoder)
+static rondo_status begin(struct image_decoder *decoder)
 {
     WebPDemuxer *file = WebPDemux(&(WebPData){decoder->file, (size_t)decoder->bytes});
     const rondo_status status = file ? take_header(decoder, file) : fail_as_damaged();
@@ -34,7 +34,7 @@ static rondo_status begin(struct photo_decoder *decoder)
     return status;
 }
 
-static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
     const struct image_shape shape = decoder->shape;

@@ -108,14 +108,14 @@ static bool is_flat(struct image image)
 /* Begins the photo again, to learn of an orientation that was not asked for. */
 static void note_photo(struct look *look)
 {
-    struct photo_decoder *decoder = &look->reader.decoder;
+    struct image_decoder *decoder = &look->reader.decoder;
     look->integers |= decoder->white > 0;
     look->narrowed += decoder->white > UINT8_MAX && look->image.shape.type == RONDO_PIXEL_UINT8;
     if (decoder->style.upright)
         return;
     struct image_shape shape;
     decoder->style.upright = true;
-    look->sideways += photo_begin(decoder, decoder->file, decoder->bytes, &shape) == RONDO_OK &&
+    look->sideways += decode_header(decoder, decoder->file, decoder->bytes, &shape) == RONDO_OK &&
                       decoder->orientation != ORIENTATION_UPRIGHT;
 }
 

@@ -2,7 +2,7 @@
 #include "core/os/file.h"
 #include "data/dataset/state.h"
 #include "data/image/caption.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "data/loader/draw.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -89,7 +89,7 @@ static void draw_sample(const struct sheet *sheet, int64_t place, int32_t label)
 
 static rondo_status write_png(FILE *file, const void *page)
 {
-    return photo_encode(*(const struct image *)page, UINT8_MAX, FILE_PNG, file);
+    return encode_image(*(const struct image *)page, UINT8_MAX, FILE_PNG, file);
 }
 
 static rondo_status draw_sheet(struct sheet *sheet, struct loader *loader, int64_t samples,

@@ -4,7 +4,7 @@
 #include "data/classes.h"
 #include "data/dataset/state.h"
 #include "data/hdf5/words.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "data/unicode.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -45,7 +45,7 @@ static rondo_status read_photo(const struct source *source, int64_t sample,
     free(composed);
     photo->label = (int32_t)(class - classes->items);
     snprintf(photo->name, sizeof photo->name, "%s/%s", folder->root, path);
-    TRY(io_read_file(photo->name, PHOTO_MAX_BYTES, &photo->content, &photo->bytes.count));
+    TRY(io_read_file(photo->name, ENCODED_MAX_BYTES, &photo->content, &photo->bytes.count));
     photo->bytes.bytes = photo->content.data;
     return RONDO_OK;
 }
@@ -159,7 +159,7 @@ static int64_t typical_bytes(const struct folder_source *folder)
         struct stat status;
         const char *photo = folder->photos.items[share_begin(folder->photos.count, probes, i)];
         if (join(path, folder->root, photo) == RONDO_OK && stat(path, &status) == 0)
-            total += min64(status.st_size, PHOTO_MAX_BYTES);
+            total += min64(status.st_size, ENCODED_MAX_BYTES);
     }
     return total / max64(1, probes);
 }

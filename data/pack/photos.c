@@ -2,8 +2,8 @@
  * stored as it came unless it has to shrink. */
 #include "data/pack/job.h"
 
+#include "data/image/encoded.h"
 #include "data/image/orientation.h"
-#include "data/image/photo.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -25,7 +25,7 @@ struct packed_photo {
 
 struct photo_worker {
     struct photo_file file;
-    struct photo_decoder decoder;
+    struct image_decoder decoder;
     struct buffer shrunk;
 };
 
@@ -35,23 +35,23 @@ static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
     const struct stored_sample file = worker->file.bytes;
     const struct box whole = whole_box(*shape);
     const double scale = (double)max_side / fmax(whole.height, whole.width);
-    TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
+    TRY(decode_header(&worker->decoder, file.bytes, file.count, shape));
     shape->height = max64(1, llround(whole.height * scale));
     shape->width = max64(1, llround(whole.width * scale));
     struct image image;
     TRY(image_in_buffer(&worker->shrunk, *shape, &image));
-    TRY(photo_resize(&worker->decoder, whole, image));
-    return photo_encode(image, worker->decoder.white, worker->decoder.kind, out);
+    TRY(decode_resized(&worker->decoder, whole, image));
+    return encode_image(image, worker->decoder.white, worker->decoder.kind, out);
 }
 
 static rondo_status write_photo(struct photo_worker *worker, int64_t max_side,
                                 struct packed_photo *photo, FILE *out)
 {
     const struct stored_sample file = worker->file.bytes;
-    const struct photo_decoder *decoder = &worker->decoder;
+    const struct image_decoder *decoder = &worker->decoder;
     struct image_shape *shape = &photo->shape;
-    TRY(photo_begin(&worker->decoder, file.bytes, file.count, shape));
-    TRY(photo_verify(&worker->decoder));
+    TRY(decode_header(&worker->decoder, file.bytes, file.count, shape));
+    TRY(verify_encoded(&worker->decoder));
     photo->dropped_alpha = decoder->dropped_alpha;
     photo->needs_format_2 = (decoder->kind != FILE_JPEG && decoder->kind != FILE_PNG) ||
                             shape->type != RONDO_PIXEL_UINT8 ||
@@ -107,7 +107,7 @@ static void pack_on_all_threads(const struct pack_job *job, int64_t first, int64
         }
         store_reader_free(&worker.file.reader);
         free(worker.file.content.data);
-        photo_decoder_free(&worker.decoder);
+        image_decoder_free(&worker.decoder);
         free(worker.shrunk.data);
     }
 }

@@ -3,7 +3,7 @@
 #include "data/hdf5/discover.h"
 #include "data/hdf5/labels.h"
 #include "data/hdf5/virtual.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "data/unicode.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -129,7 +129,7 @@ static rondo_status read_offsets(const struct catalog *catalog, const struct arr
     bool sound = shard->offsets[0] == 0 && shard->offsets[shard->samples] == total;
     for (int64_t i = 0; sound && i < shard->samples; i++)
         sound = shard->offsets[i] < shard->offsets[i + 1] &&
-                shard->offsets[i + 1] - shard->offsets[i] <= PHOTO_MAX_BYTES;
+                shard->offsets[i + 1] - shard->offsets[i] <= ENCODED_MAX_BYTES;
     if (!sound)
         return FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged; copy or pack the data again",
                     catalog->file, array->path);

@@ -1,16 +1,16 @@
 /* A photo in memory as a model's input. */
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "engine/model/model.h"
 
 #include <inttypes.h>
 
 #include <rondo/predict.h>
 
-static rondo_status decode(struct photo_decoder *decoder, const void *file, int64_t bytes,
+static rondo_status decode(struct image_decoder *decoder, const void *file, int64_t bytes,
                            int64_t max_pixels, struct image out)
 {
     struct image_shape shape;
-    TRY(photo_begin(decoder, file, bytes, &shape));
+    TRY(decode_header(decoder, file, bytes, &shape));
     if (max_pixels > 0 && shape.height * shape.width > max_pixels)
         return FAIL(RONDO_ERROR_INPUT,
                     "the image is %" PRId64 "x%" PRId64 ", and the limit is %" PRId64
@@ -33,9 +33,9 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
             RONDO_ERROR_INPUT,
             "a photo is decoded to uint8 here, but the model takes float32; give it tensors");
     const struct image out = {{info->height, info->width, info->channels, info->pixel_type}, image};
-    struct photo_decoder decoder = {.style.upright =
+    struct image_decoder decoder = {.style.upright =
                                         model->reading.exif_rotation != RONDO_METADATA_IGNORE};
     const rondo_status status = decode(&decoder, file, bytes, max_pixels, out);
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     return status;
 }

@@ -1,6 +1,6 @@
 /* Every step of decoding that can lose the signal: the format, the depth, the orientation and the
  * size. */
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "data/image/resize.h"
 #include "tests/data/arrays.h"
 #include "tests/data/mutate.h"
@@ -32,19 +32,19 @@ static struct bytes encode(struct image image, float white, enum file_kind kind)
     char *data = NULL;
     size_t count = 0;
     FILE *out = open_memstream(&data, &count);
-    ck_ok(photo_encode(image, white, kind, out));
+    ck_ok(encode_image(image, white, kind, out));
     ck_assert_int_eq(fclose(out), 0);
     return (struct bytes){(uint8_t *)data, (int64_t)count};
 }
 
 static struct image decode_whole(struct bytes file, struct photo_style style)
 {
-    struct photo_decoder decoder = {.style = style};
+    struct image_decoder decoder = {.style = style};
     struct image_shape shape;
-    ck_ok(photo_begin(&decoder, file.data, file.count, &shape));
+    ck_ok(decode_header(&decoder, file.data, file.count, &shape));
     const struct image image = new_image(shape);
     ck_ok(photo_fit(&decoder, image));
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     return image;
 }
 
@@ -98,11 +98,11 @@ static struct bytes file_of(enum format format, struct image image)
                                    : tiff_file(tiffs[7].plan);
 }
 
-static rondo_status verify(struct photo_decoder *decoder, struct bytes file)
+static rondo_status verify(struct image_decoder *decoder, struct bytes file)
 {
     struct image_shape shape;
-    TRY(photo_begin(decoder, file.data, file.count, &shape));
-    return image_values(shape) > 1 << 20 ? RONDO_ERROR_INPUT : photo_verify(decoder);
+    TRY(decode_header(decoder, file.data, file.count, &shape));
+    return image_values(shape) > 1 << 20 ? RONDO_ERROR_INPUT : verify_encoded(decoder);
 }
 
 START_TEST(each_format_gives_its_pixels_and_refuses_damage)
@@ -112,7 +112,7 @@ START_TEST(each_format_gives_its_pixels_and_refuses_damage)
     const struct image decoded = decode_whole(file, (struct photo_style){0});
     if (_i != TIFF_TILES)
         ck_assert_mem_eq(decoded.pixels, image.pixels, (size_t)image_bytes(image.shape));
-    struct photo_decoder decoder = {.style.upright = true};
+    struct image_decoder decoder = {.style.upright = true};
     for (int64_t count = 20; count < file.count / 2; count += 97)
         ck_fails(verify(&decoder, (struct bytes){file.data, count}), RONDO_ERROR_INPUT, "cut off");
     struct random random = {(uint64_t)_i};
@@ -123,7 +123,7 @@ START_TEST(each_format_gives_its_pixels_and_refuses_damage)
                       rondo_error_message());
         free(damaged.data);
     }
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(image.pixels);
     free(decoded.pixels);
     free(file.data);
@@ -169,12 +169,12 @@ START_TEST(photos_are_turned_upright_whole_and_in_part)
 
     const struct box box = {2, 9, 8, 6, true};
     const struct image part = noise(4, 3), expected = noise(4, 3);
-    struct photo_decoder decoder = {.style.upright = true};
+    struct image_decoder decoder = {.style.upright = true};
     ck_ok(resize_image(upright, box, expected, &decoder.scratch));
-    ck_ok(photo_begin(&decoder, file.data, file.count, &(struct image_shape){0}));
-    ck_ok(photo_resize(&decoder, box, part));
+    ck_ok(decode_header(&decoder, file.data, file.count, &(struct image_shape){0}));
+    ck_ok(decode_resized(&decoder, box, part));
     ck_assert_mem_eq(part.pixels, expected.pixels, (size_t)image_bytes(part.shape));
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(part.pixels);
     free(expected.pixels);
     free(stored.pixels);

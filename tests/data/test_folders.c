@@ -1,5 +1,5 @@
 /* Packing class folders of photos, and reading the result. */
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "tests/data/arrays.h"
 #include "tests/data/pictures.h"
 
@@ -119,7 +119,7 @@ START_TEST(an_unreadable_photo_stops_the_pack_or_is_skipped)
     const char *log = test_take_log();
     for (int i = 0; i < 3 && is_writer(); i++)
         ck_contains(log, LIST("3.jpg",
-                              "4.jpg: the file is not a " PHOTO_FORMATS " image: it is a web page",
+                              "4.jpg: the file is not a " IMAGE_FORMATS " image: it is a web page",
                               "GIF")[i]);
     ck_assert(rondo_dataset_describe(dataset)->samples == 3 &&
               rondo_dataset_describe(dataset)->width == 20);

@@ -3,7 +3,7 @@
 #include "tests/data/pictures.h"
 
 #include "data/image/augment.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "data/image/resize.h"
 
 static struct image new_image(int64_t height, int64_t width, int64_t channels)
@@ -15,11 +15,11 @@ static struct image new_image(int64_t height, int64_t width, int64_t channels)
 
 static void decode(struct bytes file, struct box box, struct image out)
 {
-    struct photo_decoder decoder = {.style.reduced = true};
+    struct image_decoder decoder = {.style.reduced = true};
     struct image_shape shape;
-    ck_ok(photo_begin(&decoder, file.data, file.count, &shape));
-    ck_ok(photo_resize(&decoder, box, out));
-    photo_decoder_free(&decoder);
+    ck_ok(decode_header(&decoder, file.data, file.count, &shape));
+    ck_ok(decode_resized(&decoder, box, out));
+    image_decoder_free(&decoder);
 }
 
 static int64_t largest_difference(struct image a, struct image b)
@@ -86,32 +86,32 @@ START_TEST(only_the_region_is_decoded_and_at_a_reduced_scale)
 {
     const struct bytes file = picture_file(JPEG_RGB, 800, 1000);
     const struct image out = new_image(50, 50, 3);
-    struct photo_decoder decoder = {.style.reduced = true};
+    struct image_decoder decoder = {.style.reduced = true};
     struct image_shape shape;
-    ck_ok(photo_begin(&decoder, file.data, file.count, &shape));
-    ck_ok(photo_resize(&decoder, (struct box){300, 400, 240, 240, false}, out));
+    ck_ok(decode_header(&decoder, file.data, file.count, &shape));
+    ck_ok(decode_resized(&decoder, (struct box){300, 400, 240, 240, false}, out));
     ck_assert_int_lt(decoder.pixels.capacity, 75L * 75 * 3);
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(out.pixels);
     free(file.data);
 }
 END_TEST
 
-static rondo_status verify(struct photo_decoder *decoder, const uint8_t *data, int64_t count)
+static rondo_status verify(struct image_decoder *decoder, const uint8_t *data, int64_t count)
 {
     struct image_shape shape;
-    TRY(photo_begin(decoder, data, count, &shape));
-    return photo_verify(decoder);
+    TRY(decode_header(decoder, data, count, &shape));
+    return verify_encoded(decoder);
 }
 
 START_TEST(a_cut_off_file_is_refused)
 {
     const struct bytes file = picture_file(_i, 30, 40);
-    struct photo_decoder decoder = {0};
+    struct image_decoder decoder = {0};
     for (int64_t count = 9; count < file.count; count += count + 40 < file.count ? 37 : 1)
         ck_fails(verify(&decoder, file.data, count), RONDO_ERROR_INPUT, "cut off");
     ck_ok(verify(&decoder, file.data, file.count));
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(file.data);
 }
 END_TEST
@@ -121,10 +121,10 @@ START_TEST(a_huge_image_is_refused_by_its_header)
     const struct bytes file = picture_file(JPEG_RGB, 8, 8);
     uint8_t *frame = memmem(file.data, (size_t)file.count, "\xff\xc0", 2);
     memset(frame + 5, 0x70, 4);
-    struct photo_decoder decoder = {0};
+    struct image_decoder decoder = {0};
     ck_fails(verify(&decoder, file.data, file.count), RONDO_ERROR_INPUT,
              "28784x28784x3 is past the limit");
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(file.data);
 }
 END_TEST
@@ -134,20 +134,20 @@ START_TEST(damaged_files_are_refused_or_usable)
 {
     const struct bytes seed = picture_file(_i, 40, 50);
     const struct image out = new_image(12, 9, 3);
-    struct photo_decoder decoder = {0};
+    struct image_decoder decoder = {0};
     struct random random = {(uint64_t)_i};
     for (int64_t round = 0; round < fuzz_rounds() / 2; round++) {
         const struct bytes file = mutate(seed, &random);
         const rondo_status verified = verify(&decoder, file.data, file.count);
         ck_assert(verified == RONDO_OK || verified == RONDO_ERROR_INPUT);
         struct image_shape shape;
-        rondo_status status = photo_begin(&decoder, file.data, file.count, &shape);
+        rondo_status status = decode_header(&decoder, file.data, file.count, &shape);
         if (status == RONDO_OK)
-            status = photo_resize(&decoder, random_box(shape, &random), out);
+            status = decode_resized(&decoder, random_box(shape, &random), out);
         ck_assert_msg(status == RONDO_OK || status == verified, "%s", rondo_error_message());
         free(file.data);
     }
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(out.pixels);
     free(seed.data);
 }

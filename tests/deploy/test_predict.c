@@ -181,7 +181,7 @@ static void write_png(const char *path, int64_t sample, int64_t height)
         pixels[i] = pixel_at(sample * IMAGE_BYTES + i);
     FILE *file = fopen(path, "wb");
     ck_assert_ptr_nonnull(file);
-    ck_ok(photo_encode((struct image){{height, WIDTH, CHANNELS, RONDO_PIXEL_UINT8}, pixels},
+    ck_ok(encode_image((struct image){{height, WIDTH, CHANNELS, RONDO_PIXEL_UINT8}, pixels},
                        UINT8_MAX, FILE_PNG, file));
     fclose(file);
 }

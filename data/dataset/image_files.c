@@ -1,6 +1,6 @@
 /* A data set whose samples are image files, read where they lie. */
 #include "data/dataset/state.h"
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 #include "util/memory.h"
 
 #include <inttypes.h>
@@ -19,12 +19,12 @@ static rondo_status check_openable(const char *path)
     return RONDO_OK;
 }
 
-rondo_status photo_file_begin(const char *path, struct buffer *file, struct photo_decoder *decoder,
-                              struct image_shape *shape)
+rondo_status decode_file_header(const char *path, struct buffer *file,
+                                struct image_decoder *decoder, struct image_shape *shape)
 {
     int64_t bytes = 0;
-    TRY(io_read_file(path, PHOTO_MAX_BYTES, file, &bytes));
-    const rondo_status status = photo_begin(decoder, file->data, bytes, shape);
+    TRY(io_read_file(path, ENCODED_MAX_BYTES, file, &bytes));
+    const rondo_status status = decode_header(decoder, file->data, bytes, shape);
     return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
 }
 
@@ -32,18 +32,18 @@ rondo_status photo_file_begin(const char *path, struct buffer *file, struct phot
 static rondo_status choose_size(const struct names *paths, bool upright, struct image_shape *size)
 {
     struct buffer file = {0};
-    struct photo_decoder decoder = {.style.upright = upright};
+    struct image_decoder decoder = {.style.upright = upright};
     rondo_status status = RONDO_OK;
     bool alike = true;
     for (int64_t i = 0; status == RONDO_OK && alike && i < paths->count; i++) {
         struct image_shape shape = {0};
-        status = photo_file_begin(paths->items[i], &file, &decoder, &shape);
+        status = decode_file_header(paths->items[i], &file, &decoder, &shape);
         alike = (i == 0 || image_same_size(shape, *size)) && shape.height <= DEFAULT_PHOTO_SIDE &&
                 shape.width <= DEFAULT_PHOTO_SIDE;
         size->height = alike ? shape.height : DEFAULT_PHOTO_SIDE;
         size->width = alike ? shape.width : DEFAULT_PHOTO_SIDE;
     }
-    photo_decoder_free(&decoder);
+    image_decoder_free(&decoder);
     free(file.data);
     return status;
 }
@@ -61,7 +61,7 @@ static rondo_status list_files(const char *const *paths, int64_t count,
     for (int64_t i = 0; i < count; i++) {
         REQUIRE(paths[i]);
         TRY(check_openable(paths[i]));
-        TRY(names_add(&dataset->photo_files, "%s", paths[i]));
+        TRY(names_add(&dataset->image_files, "%s", paths[i]));
     }
     /* Each file is converted when it is read, so they count as having the channels that are wanted.
      */
@@ -71,7 +71,7 @@ static rondo_status list_files(const char *const *paths, int64_t count,
     if (options.height || options.width)
         TRY(image_check_shape((struct image_shape){options.height, options.width, 1, 0}, "--size"));
     else if (!followed.height)
-        TRY(choose_size(&dataset->photo_files, options.exif_rotation != RONDO_METADATA_IGNORE,
+        TRY(choose_size(&dataset->image_files, options.exif_rotation != RONDO_METADATA_IGNORE,
                         &stored));
     dataset->info = (rondo_dataset_info){
         .samples = count, .classes = 1, .files = count, .unlabelled = true, .photos = count};
@@ -82,8 +82,8 @@ static rondo_status list_files(const char *const *paths, int64_t count,
 static rondo_status check_ranks_agree(const rondo_dataset *dataset)
 {
     uint64_t hash = 0;
-    for (int64_t i = 0; i < dataset->photo_files.count; i++)
-        hash = hash_text(hash, io_base_name(dataset->photo_files.items[i]));
+    for (int64_t i = 0; i < dataset->image_files.count; i++)
+        hash = hash_text(hash, io_base_name(dataset->image_files.items[i]));
     char text[96];
     snprintf(text, sizeof text, "%" PRId64 " image files\nfile names that hash to %" PRIx64,
              dataset->info.samples, hash);

@@ -1,4 +1,4 @@
-#include "data/image/photo.h"
+#include "data/image/encoded.h"
 
 #include "data/image/augment.h"
 #include "data/image/codec.h"
@@ -21,18 +21,18 @@ static rondo_status check_present(enum file_kind kind)
     return absence ? FAIL(RONDO_ERROR_UNAVAILABLE, "%s", absence) : RONDO_OK;
 }
 
-rondo_status codec_take_exif(struct photo_decoder *decoder, const void *block, int64_t bytes)
+rondo_status codec_take_exif(struct image_decoder *decoder, const void *block, int64_t bytes)
 {
     return decoder->style.upright ? exif_orientation(block, bytes, &decoder->orientation)
                                   : RONDO_OK;
 }
 
-rondo_status photo_begin(struct photo_decoder *decoder, const uint8_t *file, int64_t bytes,
-                         struct image_shape *shape)
+rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, int64_t bytes,
+                           struct image_shape *shape)
 {
     const struct sniffed found = sniff_bytes(file, bytes);
     if (!file_is_photo(found.kind))
-        return sniff_refuse("the file", "a " PHOTO_FORMATS " image", found);
+        return sniff_refuse("the file", "a " IMAGE_FORMATS " image", found);
     TRY(check_present(found.kind));
     decoder->file = file;
     decoder->bytes = bytes;
@@ -45,7 +45,7 @@ rondo_status photo_begin(struct photo_decoder *decoder, const uint8_t *file, int
     return image_check_shape(*shape, "too large");
 }
 
-static rondo_status decode(struct photo_decoder *decoder, struct image_shape wanted, bool to_end,
+static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
     TRY(codecs[decoder->kind]->decode(decoder, wanted, to_end, box, decoded));
@@ -56,7 +56,7 @@ static rondo_status decode(struct photo_decoder *decoder, struct image_shape wan
     return RONDO_OK;
 }
 
-static rondo_status check_convertible(const struct photo_decoder *decoder,
+static rondo_status check_convertible(const struct image_decoder *decoder,
                                       struct image_shape wanted)
 {
     if (!image_channels_convert(decoder->shape.channels, wanted.channels))
@@ -73,7 +73,7 @@ static rondo_status check_convertible(const struct photo_decoder *decoder,
 }
 
 /* Gives a decoded image the channels and the type of `wanted`. */
-static rondo_status convert(struct photo_decoder *decoder, struct image_shape wanted,
+static rondo_status convert(struct image_decoder *decoder, struct image_shape wanted,
                             struct image *image)
 {
     const struct image from = *image;
@@ -92,7 +92,7 @@ static rondo_status convert(struct photo_decoder *decoder, struct image_shape wa
     return RONDO_OK;
 }
 
-static rondo_status turn_upright(struct photo_decoder *decoder, struct box *box,
+static rondo_status turn_upright(struct image_decoder *decoder, struct box *box,
                                  struct image *image)
 {
     const struct image stored = *image;
@@ -104,7 +104,7 @@ static rondo_status turn_upright(struct photo_decoder *decoder, struct box *box,
     return RONDO_OK;
 }
 
-rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct image out)
+rondo_status decode_resized(struct image_decoder *decoder, struct box box, struct image out)
 {
     struct image decoded;
     TRY(check_convertible(decoder, out.shape));
@@ -119,15 +119,15 @@ rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct 
     return RONDO_OK;
 }
 
-rondo_status photo_fit(struct photo_decoder *decoder, struct image out)
+rondo_status photo_fit(struct image_decoder *decoder, struct image out)
 {
     const struct image_shape shape = orient_shape(decoder->shape, decoder->orientation);
     const struct box box =
         image_same_size(shape, out.shape) ? whole_box(shape) : centre_box(shape, out.shape);
-    return photo_resize(decoder, box, out);
+    return decode_resized(decoder, box, out);
 }
 
-rondo_status photo_verify(struct photo_decoder *decoder)
+rondo_status verify_encoded(struct image_decoder *decoder)
 {
     const struct image_shape smallest = {1, 1, 1, RONDO_PIXEL_UINT8};
     struct box box = whole_box(decoder->shape);
@@ -135,7 +135,7 @@ rondo_status photo_verify(struct photo_decoder *decoder)
     return decode(decoder, smallest, true, &box, &decoded);
 }
 
-void photo_decoder_free(struct photo_decoder *decoder)
+void image_decoder_free(struct image_decoder *decoder)
 {
     if (jpeg_codec.release)
         jpeg_codec.release(decoder);
@@ -145,7 +145,7 @@ void photo_decoder_free(struct photo_decoder *decoder)
     free(decoder->scratch.data);
 }
 
-rondo_status photo_encode(struct image image, float white, enum file_kind kind, FILE *out)
+rondo_status encode_image(struct image image, float white, enum file_kind kind, FILE *out)
 {
     kind = kind == FILE_JPEG || kind == FILE_TIFF ? kind : FILE_PNG;
     TRY(check_present(kind));

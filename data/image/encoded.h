@@ -1,8 +1,8 @@
 /* Decoding and encoding image files in memory. Messages name no file.
  *
  * As in torchvision's ImageFolder, alpha is dropped, and colour profiles are not applied. */
-#ifndef DATA_IMAGE_PHOTO_H
-#define DATA_IMAGE_PHOTO_H
+#ifndef DATA_IMAGE_ENCODED_H
+#define DATA_IMAGE_ENCODED_H
 
 #include "data/image/image.h"
 #include "data/io.h"
@@ -10,9 +10,9 @@
 
 #include <stdio.h>
 
-#define PHOTO_MAX_BYTES ((int64_t)1 << 30)
+#define ENCODED_MAX_BYTES ((int64_t)1 << 30)
 
-#define PHOTO_FORMATS "JPEG, PNG, TIFF, WebP or BMP"
+#define IMAGE_FORMATS "JPEG, PNG, TIFF, WebP or BMP"
 
 struct photo_style {
     bool upright;  /* apply the orientation of EXIF and TIFF */
@@ -21,9 +21,9 @@ struct photo_style {
 };
 
 /* One thread's state. Starts zeroed, and the caller sets `style` at will. */
-struct photo_decoder {
+struct image_decoder {
     struct photo_style style;
-    const uint8_t *file; /* the photo that was begun */
+    const uint8_t *file; /* the encoded image that was begun */
     int64_t bytes;
     enum file_kind kind;
     struct image_shape shape; /* as stored; of floats unless it has 8 bits */
@@ -34,30 +34,31 @@ struct photo_decoder {
     struct buffer pixels, converted, turned, scratch;
 };
 
-/* Reads the header, and gives the photo's shape in the decoder's style. The file must stay in place
- * for the one call below that may follow. */
-rondo_status photo_begin(struct photo_decoder *decoder, const uint8_t *file, int64_t bytes,
-                         struct image_shape *shape);
+/* Reads the header, and gives the encoded image's shape in the decoder's style. The file must stay
+ * in place for the one call below that may follow. */
+rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, int64_t bytes,
+                           struct image_shape *shape);
 
-/* Fills `out` with `box` of the photo. Of a JPEG, only the rows and columns that this needs are
- * decoded. */
-rondo_status photo_resize(struct photo_decoder *decoder, struct box box, struct image out);
+/* Fills `out` with `box` of the encoded image. Of a JPEG, only the rows and columns that this needs
+ * are decoded. */
+rondo_status decode_resized(struct image_decoder *decoder, struct box box, struct image out);
 
-/* photo_resize for prediction: all of a photo that has the size of `out`, or else its centre. */
-rondo_status photo_fit(struct photo_decoder *decoder, struct image out);
+/* decode_resized for prediction: all of an encoded image that has the size of `out`, or else its
+ * centre. */
+rondo_status photo_fit(struct image_decoder *decoder, struct image out);
 
-/* Fails if any part of the photo cannot be decoded. */
-rondo_status photo_verify(struct photo_decoder *decoder);
+/* Fails if any part of the encoded image cannot be decoded. */
+rondo_status verify_encoded(struct image_decoder *decoder);
 
-void photo_decoder_free(struct photo_decoder *decoder);
+void image_decoder_free(struct image_decoder *decoder);
 
 /* Writes an image as a JPEG or TIFF file if that is the `kind`, and otherwise as PNG. Floats become
  * 16-bit integers if `white` is 65535. Only TIFF takes other floats, or other channels than 1 or 3.
  */
-rondo_status photo_encode(struct image image, float white, enum file_kind kind, FILE *out);
+rondo_status encode_image(struct image image, float white, enum file_kind kind, FILE *out);
 
-/* What describes photos of both shapes: the more channels, floats if either has them, and height
- * and width 0 if they differ. */
+/* What describes encoded images of both shapes: the more channels, floats if either has them, and
+ * height and width 0 if they differ. */
 static inline struct image_shape photo_common_shape(struct image_shape a, struct image_shape b)
 {
     if (!image_same_size(a, b))
