@@ -125,7 +125,7 @@ static double steps_taken(const struct history *history)
     return fmax(history->step, member_number(history->status, "step"));
 }
 
-static void write_remarks(FILE *out, const struct result *result)
+static void write_notes(FILE *out, const struct result *result)
 {
     const struct history *history = result->history;
     const char *reason = member_text(history->status, "reason");
@@ -229,7 +229,7 @@ rondo_status write_runs(FILE *out, const struct result *results, int count)
     else
         write_summary(out, results, count);
     for (int i = 0; i < count; i++)
-        write_remarks(out, &results[i]);
+        write_notes(out, &results[i]);
     markup(out, "<div class=\"charts\">\n");
     for (const struct plot *plot = plots; plot < plots + sizeof plots / sizeof *plots; plot++) {
         if (count > 1 || !plot->only_to_compare)

@@ -43,8 +43,8 @@ rondo_status session_refuse_data_flags(const struct session *session)
     return RONDO_OK;
 }
 
-static void remark_on_validation(const rondo_dataset_info *training,
-                                 const rondo_dataset_info *validation)
+static void warn_of_validation(const rondo_dataset_info *training,
+                               const rondo_dataset_info *validation)
 {
     if (strcmp(training->path, validation->path) == 0 &&
         strcmp(training->layout, validation->layout) == 0) {
@@ -73,7 +73,7 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     options.label_base = training->label_base;
     options.reading = &reading;
     TRY(rondo_dataset_open(&options, session->group, &session->validation));
-    remark_on_validation(training, rondo_dataset_describe(session->validation));
+    warn_of_validation(training, rondo_dataset_describe(session->validation));
     return RONDO_OK;
 }
 

@@ -488,7 +488,7 @@ const struct option_row option_table[] = {
     {"progress", NULL, "how standard error shows progress",
      FIELD(choice_value, progress), ALL_COMMANDS, .limits.choices = progress_styles,
      .fallback = "a bar on a terminal, else lines", .per_rank = true},
-    {"verbose", NULL, "explain choices, and show every rank's remarks",
+    {"verbose", NULL, "explain choices, and show every rank's log messages",
      FIELD(switch_value, verbose), ALL_COMMANDS, .per_rank = true},
 };
 /* clang-format on */

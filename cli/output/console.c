@@ -40,7 +40,7 @@ static void erase_bar(void)
     }
 }
 
-static void show_remark(rondo_log_level level, const char *message, void *user)
+static void show_log_message(rondo_log_level level, const char *message, void *user)
 {
     if (!console.verbose && (level == RONDO_LOG_DEBUG || console.rank != 0))
         return;
@@ -64,7 +64,7 @@ void console_open(int rank, enum progress_style style, bool verbose)
     console.rank = rank;
     console.style = rank == 0 ? style : PROGRESS_NONE;
     console.verbose = verbose;
-    rondo_set_log_callback(show_remark, NULL);
+    rondo_set_log_callback(show_log_message, NULL);
 }
 
 rondo_status console_close(void)
@@ -99,7 +99,7 @@ void print_note(const char *format, ...)
     vsnprintf(note, sizeof note, format, arguments);
     va_end(arguments);
     if (console.rank == 0)
-        show_remark(RONDO_LOG_INFO, note, NULL);
+        show_log_message(RONDO_LOG_INFO, note, NULL);
 }
 
 rondo_status print_json(json_t *result)

@@ -1,4 +1,4 @@
-/* All that the command prints. Only rank 0 does: results to standard output, and remarks and
+/* All that the command prints. Only rank 0 does: results to standard output, and log messages and
  * progress to standard error. Every rank may make these calls, from any thread. */
 #ifndef CLI_OUTPUT_CONSOLE_H
 #define CLI_OUTPUT_CONSOLE_H
@@ -9,7 +9,7 @@
 
 enum progress_style { PROGRESS_AUTO, PROGRESS_BAR, PROGRESS_LINES, PROGRESS_NONE };
 
-/* Also routes rondo_log here, which is how commands make remarks and give warnings. */
+/* Also routes rondo_log here, which is how commands make log messages and give warnings. */
 void console_open(int rank, enum progress_style style, bool verbose);
 
 /* Fails if results could not be written. */

@@ -164,9 +164,9 @@ static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const
                 : RONDO_OK;
     if (status == RONDO_OK)
         status = check_mapped(dataset, classes, by_name, map);
-    if (status == RONDO_OK && !dataset->remarked && rondo_group_rank(dataset->group) == 0)
-        dataset_remark_on_match(dataset, classes, names);
-    dataset->remarked |= status == RONDO_OK;
+    if (status == RONDO_OK && !dataset->warned && rondo_group_rank(dataset->group) == 0)
+        dataset_warn_of_match(dataset, classes, names);
+    dataset->warned |= status == RONDO_OK;
     /* Matching the same model again writes nothing, since a loader may be reading. */
     const size_t bytes = (size_t)info->classes * sizeof *map;
     if (status == RONDO_OK && memcmp(dataset->model_classes, map, bytes) != 0)

@@ -140,7 +140,7 @@ static void write_text(FILE *out, enum dataset_text which, const rondo_dataset *
     }
 }
 
-static void log_remarks(const rondo_dataset *dataset, const rondo_dataset_options *options)
+static void log_advice(const rondo_dataset *dataset, const rondo_dataset_options *options)
 {
     const rondo_dataset_info *info = &dataset->info;
     const struct index *index = store_index(dataset->store);
@@ -173,7 +173,7 @@ static void log_remarks(const rondo_dataset *dataset, const rondo_dataset_option
     if (is_wasteful(survey_shards(index), options))
         rondo_log(RONDO_LOG_WARNING, "%s: %s", options->path, dataset->text[DATASET_ADVICE]);
     if (!info->unlabelled)
-        dataset_remark_on_labels(dataset);
+        dataset_warn_of_labels(dataset);
 }
 
 rondo_status dataset_explain(rondo_dataset *dataset, const rondo_dataset_options *options)
@@ -187,6 +187,6 @@ rondo_status dataset_explain(rondo_dataset *dataset, const rondo_dataset_options
             return FAIL(RONDO_ERROR_MEMORY, "out of memory for a string");
     }
     if (rondo_group_rank(dataset->group) == 0)
-        log_remarks(dataset, options);
+        log_advice(dataset, options);
     return RONDO_OK;
 }

@@ -35,7 +35,7 @@ static bool looks_measured(const rondo_dataset *dataset, struct census census)
             (!named_for_classes && census.present >= 3 * (int64_t)MANY_CLASSES));
 }
 
-void dataset_remark_on_labels(const rondo_dataset *dataset)
+void dataset_warn_of_labels(const rondo_dataset *dataset)
 {
     const rondo_dataset_info *info = &dataset->info;
     const struct census census = take_census(info);
@@ -79,8 +79,7 @@ static int64_t find_misplaced_number(const char *const *names, int64_t count)
     return misplaced;
 }
 
-void dataset_remark_on_match(const rondo_dataset *dataset, int64_t classes,
-                             const char *const *names)
+void dataset_warn_of_match(const rondo_dataset *dataset, int64_t classes, const char *const *names)
 {
     const rondo_dataset_info *info = &dataset->info;
     if (!dataset->store || (names && info->class_names))

@@ -26,7 +26,7 @@ struct rondo_dataset {
     bool unscaled; /* 8-bit and 16-bit values become floats as they are */
     bool held_out;
     bool checked, divides; /* by and from rondo_dataset_check */
-    bool remarked;         /* on how its classes meet a model's */
+    bool warned;           /* on how its classes meet a model's */
     struct names file_names;
     const struct shard *named_shard; /* whose file names those are */
     int64_t *class_counts;
@@ -107,11 +107,10 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
                                     const struct reading *followed);
 
 /* Warns of labels that can hardly be what the user meant. */
-void dataset_remark_on_labels(const rondo_dataset *dataset);
+void dataset_warn_of_labels(const rondo_dataset *dataset);
 
 /* Warns where labels meet a model's classes by their numbers, and that is in doubt. */
-void dataset_remark_on_match(const rondo_dataset *dataset, int64_t classes,
-                             const char *const *names);
+void dataset_warn_of_match(const rondo_dataset *dataset, int64_t classes, const char *const *names);
 
 /* Counts the samples of each class, and gives classes out as themselves. */
 rondo_status dataset_count_classes(rondo_dataset *dataset);

@@ -81,7 +81,7 @@ rondo_status source_open_hdf5(const rondo_pack_options *options, rondo_group *gr
     reading.path = options->inputs[0];
     TRY(dataset_open_in_order(&reading, group, &hdf5->dataset));
     if (rondo_group_rank(group) == 0 && !reading.unlabelled)
-        dataset_remark_on_labels(hdf5->dataset);
+        dataset_warn_of_labels(hdf5->dataset);
     if (rondo_group_rank(group) == 0)
         check_tails(hdf5->dataset);
     return rondo_group_agree(group, prepare(hdf5, options));

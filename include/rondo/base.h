@@ -52,8 +52,8 @@ typedef enum rondo_log_level {
 
 typedef void (*rondo_log_callback)(rondo_log_level level, const char *message, void *user);
 
-/* The library never prints: it hands each remark, without a final newline, to this callback, from
- * any of its threads. Set it before other calls. NULL, the default, drops them. */
+/* The library never prints: it hands each log message, without a final newline, to this callback,
+ * from any of its threads. Set it before other calls. NULL, the default, drops them. */
 RONDO_API void rondo_set_log_callback(rondo_log_callback callback, void *user);
 RONDO_API void rondo_log(rondo_log_level level, const char *format, ...) RONDO_PRINTF(2);
 
