@@ -135,11 +135,11 @@ rondo_status buckets_all_reduce(struct buckets *buckets, float *data, int64_t fl
     return RONDO_OK;
 }
 
-double buckets_borrowed_seconds(const struct buckets *buckets, bool has_spare_core)
+double buckets_progress_overhead(const struct buckets *buckets, bool has_spare_core)
 {
     const struct collective *collective = buckets->collective;
-    return collective && collective->ops->borrowed_seconds
-               ? collective->ops->borrowed_seconds(collective, has_spare_core)
+    return collective && collective->ops->progress_overhead_seconds
+               ? collective->ops->progress_overhead_seconds(collective, has_spare_core)
                : 0;
 }
 

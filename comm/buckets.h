@@ -70,7 +70,7 @@ rondo_status buckets_finish(struct buckets *buckets);
 rondo_status buckets_all_reduce(struct buckets *buckets, float *data, int64_t floats);
 
 /* The time that transfers have taken from the computing cores so far, outside waits for them. */
-double buckets_borrowed_seconds(const struct buckets *buckets, bool has_spare_core);
+double buckets_progress_overhead(const struct buckets *buckets, bool has_spare_core);
 
 /* Waits for an event that may lie behind an all-reduce, so it watches for errors and keeps the
  * deadline. */

@@ -48,7 +48,7 @@ struct collective_ops {
      * works on the host waits here. */
     rondo_status (*finish)(struct collective *);
     /* Optional. The time that transfers have taken from the computing cores, outside finish. */
-    double (*borrowed_seconds)(const struct collective *, bool has_spare_core);
+    double (*progress_overhead_seconds)(const struct collective *, bool has_spare_core);
     /* `abandon`: all-reduces may be stuck, so do not wait for them or for other ranks. Returns
      * whether the summed memory may still be read, and so must never be released. */
     bool (*close)(struct collective *, bool abandon);

@@ -165,7 +165,7 @@ static rondo_status finish(struct collective *collective)
     return device->ops->stream_wait(device, STREAM_COMPUTE, self->all_back);
 }
 
-static double borrowed_seconds(const struct collective *collective, bool has_spare_core)
+static double progress_overhead_seconds(const struct collective *collective, bool has_spare_core)
 {
     const struct mpi_collective *self = (const struct mpi_collective *)collective;
     return self->stages
@@ -254,6 +254,6 @@ const struct collective_ops mpi_collective = {
     .start = start,
     .poll = poll_buckets,
     .finish = finish,
-    .borrowed_seconds = borrowed_seconds,
+    .progress_overhead_seconds = progress_overhead_seconds,
     .close = close_collective,
 };

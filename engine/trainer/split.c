@@ -11,10 +11,11 @@ void split_add_step(rondo_time_split *split, const struct step_times *times, int
         least_all_reduce = fmin(least_all_reduce, times[rank].spent[SPENT_ON_ALL_REDUCE]);
     for (int rank = 0; rank < ranks; rank++) {
         const float *spent = times[rank].spent;
-        const double borrowed = fminf(times[rank].borrowed, spent[SPENT_ON_COMPUTE]);
-        split->compute += (spent[SPENT_ON_COMPUTE] - borrowed) / ranks;
-        split->communication += (least_all_reduce + borrowed) / ranks;
-        split->borrowed += borrowed / ranks;
+        const double progress_overhead =
+            fminf(times[rank].progress_overhead, spent[SPENT_ON_COMPUTE]);
+        split->compute += (spent[SPENT_ON_COMPUTE] - progress_overhead) / ranks;
+        split->communication += (least_all_reduce + progress_overhead) / ranks;
+        split->borrowed += progress_overhead / ranks;
         split->waiting += (spent[SPENT_ON_ALL_REDUCE] - least_all_reduce) / ranks;
         split->input += (double)spent[SPENT_ON_INPUT] / ranks;
         split->optimizer += (double)spent[SPENT_ON_OPTIMIZER] / ranks;

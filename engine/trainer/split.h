@@ -9,7 +9,7 @@
 /* One rank's, in one step. */
 struct step_times {
     float spent[ACTIVITY_COUNT];
-    float borrowed; /* of the compute time, what its cores gave to moving gradients */
+    float progress_overhead; /* of the compute time, what its cores gave to moving gradients */
 };
 
 /* The time before a rank is ready for the last all-reduce. */

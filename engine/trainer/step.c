@@ -25,17 +25,17 @@ static rondo_status send_status_flags(rondo_trainer *trainer, int64_t step)
                                       pending->own, bytes);
 }
 
-static double borrowed_seconds(const rondo_trainer *trainer)
+static double progress_overhead_seconds(const rondo_trainer *trainer)
 {
-    return buckets_borrowed_seconds(&trainer->buckets, trainer->model->context->has_spare_core);
+    return buckets_progress_overhead(&trainer->buckets, trainer->model->context->has_spare_core);
 }
 
 static rondo_status add_gradients(rondo_trainer *trainer, int64_t step)
 {
     struct in_flight_step *pending = trainer_pending(trainer, step);
-    const double borrowed = borrowed_seconds(trainer);
+    const double progress_overhead = progress_overhead_seconds(trainer);
     TRY(trainer_add_share(trainer, step));
-    pending->borrowed = (float)(borrowed_seconds(trainer) - borrowed);
+    pending->progress_overhead = (float)(progress_overhead_seconds(trainer) - progress_overhead);
     TRY(send_status_flags(trainer, step));
     return stopwatch_lap(&pending->watch, SPENT_ON_COMPUTE, NO_PASS);
 }
@@ -150,7 +150,7 @@ static rondo_status read_times(rondo_trainer *trainer, int64_t step)
     note_times(trainer, step - STEPS_IN_FLIGHT, pending->total->times);
     if (trainer->batch_schedule.firsts)
         rebalance(trainer, step, pending->total->times);
-    pending->times.borrowed = pending->borrowed;
+    pending->times.progress_overhead = pending->progress_overhead;
     TRY(stopwatch_read(&pending->watch, pending->times.spent));
     return pending->profiled ? profile_finish_step(trainer->profile, step) : RONDO_OK;
 }

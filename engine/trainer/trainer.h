@@ -34,7 +34,7 @@ struct in_flight_step {
     struct step_report *report;
     struct event *reported;
     struct stopwatch watch;
-    float borrowed; /* for `times`, which still has the step before's */
+    float progress_overhead; /* for `times`, which still has the step before's */
     bool profiled;
     struct step_times times; /* this rank's, once the step has finished */
 };

@@ -110,8 +110,8 @@ START_TEST(sums_advance_during_backward)
         if (getenv("RONDO_TEST_MPI_FUNNELED"))
             ck_ok(buckets_offer(&buckets, offered));
     }
-    ck_assert(buckets_borrowed_seconds(&buckets, false) > 0);
-    ck_assert((buckets_borrowed_seconds(&buckets, true) > 0) ==
+    ck_assert(buckets_progress_overhead(&buckets, false) > 0);
+    ck_assert((buckets_progress_overhead(&buckets, true) > 0) ==
               !!getenv("RONDO_TEST_MPI_FUNNELED"));
     ck_assert(!is_summed(count - 1, DTYPE_F32));
     ck_ok(buckets_finish(&buckets));

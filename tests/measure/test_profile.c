@@ -26,8 +26,8 @@ static struct setup small_setup(void)
 
 START_TEST(the_last_rank_to_come_shows_the_cost_of_communication)
 {
-    const struct step_times times[] = {{{1, 16, 9, 2}, .borrowed = 1},
-                                       {{3, 20, 3, 4}, .borrowed = 2}};
+    const struct step_times times[] = {{{1, 16, 9, 2}, .progress_overhead = 1},
+                                       {{3, 20, 3, 4}, .progress_overhead = 2}};
     rondo_time_split split = {0};
     split_add_step(&split, times, 2);
     split_add_step(&split, times, 2);
