@@ -183,7 +183,7 @@ rondo_status buckets_throttle(struct buckets *buckets, enum stream stream)
 void buckets_close(struct buckets *buckets)
 {
     if (buckets->collective)
-        buckets->stranded = buckets->collective->ops->close(buckets->collective, buckets->broken);
+        buckets->leaked = buckets->collective->ops->close(buckets->collective, buckets->broken);
     buckets->collective = NULL;
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
         for (int i = 0; i < 2 && buckets->throttles[stream].marks[i]; i++)

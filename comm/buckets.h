@@ -44,8 +44,8 @@ struct buckets {
         *timing_events; /* [count] for the next all-reduces to record, or NULL */
     int64_t started;
     struct throttle throttles[STREAM_COUNT];
-    bool broken;   /* other ranks can no longer be waited for */
-    bool stranded; /* closed with `data` still in use, so that it must never be released */
+    bool broken; /* other ranks can no longer be waited for */
+    bool leaked; /* closed with `data` still in use, so that it must never be released */
 };
 
 /* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. */

@@ -116,7 +116,7 @@ rondo_status probe_allreduce(const rondo_context *context, const struct allreduc
     buckets_close(&exchange.buckets);
     free(exchange.host);
     device->ops->event_destroy(device, exchange.summed);
-    if (!exchange.buckets.stranded)
+    if (!exchange.buckets.leaked)
         device->ops->release(device, MEMORY_DEVICE, exchange.data);
     return status;
 }

@@ -60,7 +60,7 @@ static void close_reducer(rondo_context *context)
     if (!reducer)
         return;
     buckets_close(&reducer->buckets);
-    if (!reducer->buckets.stranded)
+    if (!reducer->buckets.leaked)
         device->ops->release(device, MEMORY_DEVICE, reducer->piece);
     device->ops->event_destroy(device, reducer->summed);
     free(reducer);
@@ -131,9 +131,9 @@ rondo_status caller_all_reduce(rondo_context *context, float *data, int64_t coun
     return status;
 }
 
-bool caller_all_reduce_is_stranded(const rondo_context *context)
+bool caller_all_reduce_is_leaked(const rondo_context *context)
 {
-    return context->reducer && context->reducer->buckets.stranded;
+    return context->reducer && context->reducer->buckets.leaked;
 }
 
 static rondo_status sum_array(rondo_context *context, float *values, int64_t count)

@@ -16,7 +16,7 @@ rondo_status interop_leave(rondo_context *context, rondo_status status);
 rondo_status caller_all_reduce(rondo_context *context, float *data, int64_t count);
 
 /* Whether a failed all-reduce may still read its array, which must then never be released. */
-bool caller_all_reduce_is_stranded(const rondo_context *context);
+bool caller_all_reduce_is_leaked(const rondo_context *context);
 
 /* Releases what those calls keep in the context. */
 void interop_close(rondo_context *context);

@@ -49,7 +49,7 @@ static rondo_status reduce(rondo_network *network)
                                        "last all-reduce; call rondo_network_clear on all");
     const rondo_status summed = caller_all_reduce(context, parameters->gradients,
                                                   parameters->region[PARAMETER_ACCUMULATOR]);
-    parameters->gradients_stranded |= caller_all_reduce_is_stranded(context);
+    parameters->gradients_leaked |= caller_all_reduce_is_leaked(context);
     TRY(summed);
     network->forward_samples = (int64_t)totals[0];
     network->backward_samples = (int64_t)totals[1];

@@ -92,7 +92,7 @@ void parameters_destroy(struct parameters *parameters)
     free(parameters->items);
     device->ops->release(device, MEMORY_DEVICE, parameters->values);
     device->ops->release(device, MEMORY_DEVICE, parameters->rounded);
-    if (!parameters->gradients_stranded)
+    if (!parameters->gradients_leaked)
         device->ops->release(device, MEMORY_DEVICE, parameters->gradients);
 }
 

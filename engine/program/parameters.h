@@ -28,9 +28,9 @@ struct parameters {
     int64_t status_flags; /* where the accumulators' region ends with floats for the trainer's own
                              use */
     float *values, *gradients;
-    bool gradients_stranded; /* an abandoned all-reduce may still read them */
-    int64_t steps;           /* updates applied */
-    int64_t version;         /* rises whenever the values may have changed */
+    bool gradients_leaked; /* an abandoned all-reduce may still read them */
+    int64_t steps;         /* updates applied */
+    int64_t version;       /* rises whenever the values may have changed */
     /* On a device that computes in bf16, the trained values in that type, as they were at one
      * version. All programs share this copy. */
     uint16_t *rounded;

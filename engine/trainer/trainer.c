@@ -339,10 +339,10 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     for (int64_t i = 0; i < trainer->program_count; i++)
         program_destroy(&trainer->programs[i]);
     buckets_close(&trainer->buckets);
-    if (trainer->buckets.stranded && trainer->options.reproducible)
+    if (trainer->buckets.leaked && trainer->options.reproducible)
         trainer->fixed.totals = NULL;
     else
-        trainer->model->parameters.gradients_stranded |= trainer->buckets.stranded;
+        trainer->model->parameters.gradients_leaked |= trainer->buckets.leaked;
     prefetcher_close(&trainer->prefetcher);
     updater_close(&trainer->updater);
     fixed_point_close(&trainer->fixed);

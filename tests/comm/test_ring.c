@@ -132,8 +132,8 @@ START_TEST(an_abandoned_sum_keeps_its_memory_and_ends_its_group)
     ck_ok(buckets_offer(&buckets, rondo_group_rank(group) == 0 ? 64 : 0));
     buckets.broken = true;
     buckets_close(&buckets);
-    ck_assert(buckets.stranded == (rondo_group_rank(group) == 0));
-    if (buckets.stranded)
+    ck_assert(buckets.leaked == (rondo_group_rank(group) == 0));
+    if (buckets.leaked)
         ck_fails(rondo_group_agree(group, RONDO_OK), RONDO_ERROR_COMM, "abandoned");
     cpu->ops->close(cpu);
 }
