@@ -24,7 +24,7 @@ struct bucket {
     void *data; /* int64_t for DTYPE_I64, else floats */
     int64_t count;
     enum dtype wire;       /* the options', or DTYPE_F32 */
-    struct event *reduced; /* to record once the all-reduce is in place; may be NULL */
+    struct event *reduced; /* to record once the result is in place; may be NULL */
 };
 
 /* A transport's own struct begins with this one. */

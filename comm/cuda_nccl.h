@@ -1,4 +1,4 @@
-/* Gradient all-reduces through NCCL, for ranks that each have a whole GPU. */
+/* The all-reduce of gradients through NCCL, for ranks that each have a whole GPU. */
 #ifndef COMM_CUDA_NCCL_H
 #define COMM_CUDA_NCCL_H
 

@@ -12,7 +12,7 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
-/* Enough to keep the network busy while an all-reduce is copied, and few enough to bound the
+/* Enough to keep the network busy while a bucket is copied, and few enough to bound the
  * memory. */
 enum { SLOT_COUNT = 2 };
 

@@ -39,7 +39,7 @@ struct device_ops {
     rondo_status (*event_record)(struct device *, struct event *event, enum stream);
     rondo_status (*event_query)(struct device *, struct event *event, bool *done);
     rondo_status (*stream_wait)(struct device *, enum stream, struct event *event);
-    /* A timing event is an event that also notes the time, which can be read once it is done. */
+    /* A timing event also notes the time, which can be read once it is done. */
     rondo_status (*timing_event_create)(struct device *, struct event **timing_event);
     rondo_status (*seconds_between)(struct device *, struct event *first, struct event *second,
                                     double *seconds);

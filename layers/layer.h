@@ -40,8 +40,8 @@ struct norm_fusions {
     /* The reader is given the norm's input, and normalises it as it loads it, in both passes.
      * Padding stays zero. The norm's forward has no output then, and only fills `saved`. */
     bool prologue;
-    /* Having written or added to the gradient, the reader leaves it zero wherever the norm's ReLU
-     * was shut, and gives that gradient's sums. */
+    /* The reader's backward ends with ReLU's backward (dReLU), which masks the gradient, and with
+     * the two sums over it that batch norm's backward needs. */
     bool epilogue;
 };
 
@@ -63,7 +63,7 @@ struct layer {
     bool accumulates[LAYER_MAX_INPUTS]; /* a later reader writes that gradient first */
     bool stats_wanted;                  /* the output's reader would use its batch statistics */
     struct norm_offer offered[LAYER_MAX_INPUTS];
-    /* The input's normalisation, if this is its only reader, which may then take it as the
+    /* The input's normalisation, if this is its only reader, which may then apply it in its
      * prologue. */
     const struct layer *normalizer;
     bool norm_unpools; /* a max pool with no backward pass; see struct pooled_gradient */
@@ -110,7 +110,7 @@ struct layer_shares {
     int64_t each, samples; /* in each call but the last, and in all */
 };
 
-/* For the jobs that a layer took from the batch norm before one of its inputs. */
+/* For the fusions that a layer took from the batch norm before one of its inputs. */
 struct norm_operands {
     const void *x, *saved; /* the norm's own */
     void *gradient_sums;   /* for a dReLU to fill */

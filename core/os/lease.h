@@ -24,7 +24,7 @@ struct lease {
 };
 
 /* Refuses a folder that a live job holds. Takes over a lease that has not changed for
- * `lease_seconds` seconds. `folder` must outlive the lease. Release it also after a failure. */
+ * `lease_seconds`. `folder` must outlive the lease. Release it also after a failure. */
 rondo_status lease_take(const char *folder, double lease_seconds, struct lease *lease);
 
 /* Fails if another job has taken the folder over. For any thread. */

@@ -1,4 +1,4 @@
-/* What encoded image.c needs of each format. A build without a format's library gets its
+/* What encoded.c needs of each format. A build without a format's library gets its
  * *_absent.c. */
 #ifndef DATA_IMAGE_CODEC_H
 #define DATA_IMAGE_CODEC_H

@@ -88,8 +88,7 @@ static rondo_status read_trapped(struct reading *reading, const struct image *im
     if (setjmp(png_jmpbuf(reading->png)))
         return RONDO_ERROR_INPUT;
     png_set_read_fn(reading->png, reading, supply);
-    png_set_user_limits(reading->png, PNG_UINT_31_MAX,
-                        PNG_UINT_31_MAX); /* encoded image.c has its own */
+    png_set_user_limits(reading->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* encoded.c has its own */
     png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
     png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf",
                                 1);

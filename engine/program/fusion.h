@@ -29,7 +29,7 @@ struct fusion_options {
 rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
                         struct operation *operations);
 
-/* Prepares the layers' kernels, offering each the jobs of the batch norms that it reads. */
+/* Prepares the layers' kernels, offering each the fusions of the batch norms that it reads. */
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device);
 
 /* In place of that, has the ranks autotune the layers together, supposing that every offer is

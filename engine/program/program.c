@@ -88,7 +88,7 @@ static int use_input(struct program *program, const struct operation *reader, in
                                                             : program->slots[value].value);
 }
 
-/* Hands a step what it needs for the jobs that it took from the batch norms before it. */
+/* Hands a step what it needs for the fusions that it took from the batch norms before it. */
 static void use_norms(struct program *program, struct step *step, bool backward)
 {
     const struct layer *layer = &step->operation->layer;

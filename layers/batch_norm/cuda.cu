@@ -149,7 +149,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     return LAUNCH_2D(forward_kernel, layer->device, bytes, grid, vectors, statistics, tensors);
 }
 
-/* The layer's link to itself, for what is left of its dReLU. */
+/* The layer as its own fused norm, for what is left of its dReLU. */
 static struct fused_norm own_fused_norm(const struct layer *layer, const struct layer_call *call)
 {
     const struct post_ops post_ops = post_ops_of(layer);

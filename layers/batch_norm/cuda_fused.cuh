@@ -1,4 +1,4 @@
-/* Batch norm's arithmetic on one vector, for its own kernels and for those that do its jobs. */
+/* Batch norm's arithmetic on one vector, for its own kernels and for those that do its fusions. */
 #ifndef LAYERS_BATCH_NORM_CUDA_FUSED_CUH
 #define LAYERS_BATCH_NORM_CUDA_FUSED_CUH
 

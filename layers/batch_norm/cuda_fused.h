@@ -1,5 +1,5 @@
-/* What a training batch norm saves on the GPU, and how its readers' kernels reach it to do the jobs
- * of struct norm_fusions. */
+/* What a training batch norm saves on the GPU, and how its readers' kernels reach it to do the
+ * fusions of struct norm_fusions. */
 #ifndef LAYERS_BATCH_NORM_CUDA_FUSED_H
 #define LAYERS_BATCH_NORM_CUDA_FUSED_H
 
@@ -16,7 +16,7 @@ static inline int64_t norm_mask_offset(int64_t channels)
 }
 
 struct fused_norm {
-    const float *saved; /* NULL if there is no job to do */
+    const float *saved; /* NULL if there is no fusion to do */
     int channels;
     bool relu;
     /* For a dReLU. */
@@ -42,7 +42,7 @@ static inline struct fused_norm fused_norm_make(struct norm_offer offer, int64_t
     return fused;
 }
 
-/* The link to the norm before an input, for a job that the layer may not have `taken`. */
+/* The norm before an input, for a fusion that the layer may not have `taken`. */
 static inline struct fused_norm fused_norm_of(const struct layer *layer,
                                               const struct layer_call *call, int input, bool taken)
 {
@@ -51,7 +51,7 @@ static inline struct fused_norm fused_norm_of(const struct layer *layer,
     return fused_norm_make(layer->offered[input], layer->inputs[input].c, operands);
 }
 
-/* The jobs as passes of their own over bf16 in whole vectors, to hold fused kernels to. Masking
+/* The fusions as passes of their own over bf16 in whole vectors, to hold fused kernels to. Masking
  * takes cuda_reduce_workspace. */
 rondo_status norm_apply_alone(struct device *device, struct shape shape, struct fused_norm fused,
                               const void *x, void *y);

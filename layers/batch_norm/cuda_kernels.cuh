@@ -32,7 +32,7 @@ static DEVICE channel_norm<N> derive_norm(const struct norm_vectors &vectors, in
     return constants;
 }
 
-/* Where a training forward leaves the batch's batch statistics. All NULL for inference. */
+/* Where a training forward leaves the batch's statistics. All NULL for inference. */
 struct statistics {
     float *saved, *mean_sums, *variance_sums;
     float mean_weight, variance_weight;
@@ -150,7 +150,7 @@ template <typename Vec, bool AVERAGES> struct y_gradient {
     }
 };
 
-/* The dReLU's sums, where no reader took that job. It leaves the gradient as it is. */
+/* The dReLU's sums, where no reader took that fusion. It leaves the gradient as it is. */
 template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_sum_bands(struct grid_2d grid, struct fused_norm fused, const Vec *output_gradient,

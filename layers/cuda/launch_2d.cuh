@@ -1,4 +1,4 @@
-/* 2-D launches: launches over a matrix of [rows][columns], which are usually [pixels][vectors of
+/* 2-D launches, over a matrix of [rows][columns], which are usually [pixels][vectors of
  * channels].
  *
  * A thread keeps one column, so it loads that column's constants once and sums it in registers. A
@@ -76,7 +76,7 @@ template <typename T> static inline int64_t grid_bytes(const struct grid_2d &gri
     return (int64_t)grid.rows * grid.columns * (int64_t)sizeof(T);
 }
 
-/* Launches kernel(2-D launch, ...) on the compute stream. It moves `bytes`. */
+/* Launches kernel(grid, ...) on the compute stream. It moves `bytes`. */
 #define LAUNCH_2D(kernel, device, bytes, grid, ...)                                  \
     LAUNCH(kernel, (grid).strips *(grid).bands, dim3((grid).lanes, (grid).depth), 0, \
            cuda_stream_moving(device, bytes), grid, __VA_ARGS__)

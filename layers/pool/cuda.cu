@@ -1,5 +1,5 @@
-/* Max and average pooling on the GPU. Forward 2-D launches the output's pixels, and backward the
- * input's. Both dReLU for a batch norm before them, and max pooling also applies it. */
+/* Max and average pooling on the GPU. Forward runs over the output's pixels, and backward the
+ * input's. Both do the dReLU of a batch norm before them, and max pooling also applies it. */
 #include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/cuda/argmax.cuh"
 

@@ -26,7 +26,7 @@ const char *const *algorithms_of(const struct layer_type *type);
 void check_case(const struct layer_case *row, struct usage usage);
 void check_case_in_each_usage(const struct layer_case *row);
 
-/* Runs the layer behind a batch norm with that epilogue, which offers it its jobs. */
+/* Runs the layer behind a batch norm with that epilogue, which offers it its fusions. */
 void check_reader(const struct layer_case *row, struct post_ops post_ops, struct usage usage);
 void check_reader_behind_each_norm(const struct layer_case *row);
 

@@ -9,8 +9,8 @@
  * Returns the output's batch statistics if the layer gives them; release their values with free. */
 struct operand kernel_run(const struct layer *layer, struct usage usage, struct operands *operands);
 
-/* The same for a batch norm and the layer whose last input it feeds, with the jobs that the reader
- * took. What passes between the two is left undefined. */
+/* The same for a batch norm and the layer whose last input it feeds, with the fusions that the
+ * reader took. What passes between the two is left undefined. */
 void kernel_run_pair(const struct layer *norm, const struct layer *reader, struct usage usage,
                      struct operands *of_norm, struct operands *of_reader);
 

@@ -15,13 +15,14 @@ static const char *const names[] = {FOR_EACH_CONV_ALGORITHM(ALGORITHM_NAME) NULL
 const struct conv_algorithm *const conv_algorithms[] = {FOR_EACH_CONV_ALGORITHM(ALGORITHM_ADDRESS)
                                                             NULL};
 
-/* A layer that folds keeps its rearranged weights at the start of the cache, its rearranged input
- * in `saved`, and the rearranged weights' gradient at the start of the workspace. The affine ends
- * the cache. */
+/* A layer with space-to-depth keeps its rearranged weights at the start of the cache, its
+ * rearranged input in `saved`, and the rearranged weights' gradient at the start of the workspace.
+ * The affine ends the cache. */
 struct plan {
     struct conv_problem original;
     struct conv_plan passes[CONV_PASSES];
-    int64_t rearranged_weights; /* 0 unless it folds; with room to keep what follows them aligned */
+    int64_t rearranged_weights; /* 0 without space-to-depth; with room to keep what follows them
+                                   aligned */
     char description[128];
 };
 

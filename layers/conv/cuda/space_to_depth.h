@@ -2,8 +2,7 @@
  *
  * Each run of `stride` pixels along a row becomes one pixel, with zeros added to reach a multiple
  * of eight channels. Filters are rearranged alike, and the result is the same convolution with a
- * stride of 1 across. ResNet's 7x7x3 stem becomes 7x4x8, where padding each pixel would give
- * 7x7x8. */
+ * stride of 1 across. ResNet's 7x7x3 stem becomes 7x4x8, where padding would give 7x7x8. */
 #ifndef LAYERS_CONV_CUDA_SPACE_TO_DEPTH_H
 #define LAYERS_CONV_CUDA_SPACE_TO_DEPTH_H
 

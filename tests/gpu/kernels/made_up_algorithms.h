@@ -21,7 +21,7 @@ extern const struct conv_algorithm varied;
 extern int varied_library_version;
 extern bool quick_variant_exists;
 
-/* It does the norm's the prologue, at a cost in each pass of so many times what `slow` takes. */
+/* It does the norm's prologue, at a cost in each pass of so many times what `slow` takes. */
 extern const struct conv_algorithm fusing;
 extern int fusing_costs[CONV_PASSES];
 

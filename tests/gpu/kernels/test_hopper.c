@@ -79,7 +79,7 @@ static void forget_coverage(void)
     memset(coverage, 0, sizeof coverage);
 }
 
-static void check_each_did_everything(bool jobs)
+static void check_each_did_everything(bool fusions)
 {
     const char *const *names = algorithms_of(&conv_layer);
     int found = 0;
@@ -89,8 +89,8 @@ static void check_each_did_everything(bool jobs)
             continue;
         found++;
         ck_assert_msg(did->passes[0] && did->passes[1] && did->passes[2] &&
-                          (!jobs || (did->applies && did->fuses_drelu)),
-                      "%s was never given one of its passes or jobs", names[i]);
+                          (!fusions || (did->applies && did->fuses_drelu)),
+                      "%s was never given one of its passes or fusions", names[i]);
     }
     ck_assert_int_gt(found, 0);
 }

@@ -114,12 +114,13 @@ static void size_buffers(struct conv_benchmark *benchmark, int64_t workspace_byt
     const enum conv_pass pass = benchmark->pass;
     const bool forward = pass == CONV_FORWARD;
     benchmark_tensor *buffers = benchmark->buffers;
-    const bool job = conv_has_fusion(problem, pass), fuses_drelu = job && pass == CONV_DGRAD;
+    const bool fusion = conv_has_fusion(problem, pass), fuses_drelu = fusion && pass == CONV_DGRAD;
     const int64_t saved_bytes =
         norm_mask_offset(problem->x.c) + (problem->norm.residual ? x.count / bf16x8::N : 0);
     buffers[BENCHMARK_X] = pass == CONV_DGRAD && !fuses_drelu ? none : x;
-    buffers[BENCHMARK_NORM] = {DTYPE_F32, job ? ceil_div(saved_bytes, sizeof(float)) : 0, nullptr};
-    buffers[BENCHMARK_NORMALIZED] = job && !fuses_drelu ? x : none;
+    buffers[BENCHMARK_NORM] = {DTYPE_F32, fusion ? ceil_div(saved_bytes, sizeof(float)) : 0,
+                               nullptr};
+    buffers[BENCHMARK_NORMALIZED] = fusion && !fuses_drelu ? x : none;
     buffers[BENCHMARK_W] = pass == CONV_WGRAD ? none : w;
     buffers[BENCHMARK_DY] = forward && !problem->post_ops.residual ? none : y;
     buffers[BENCHMARK_AFFINE] = forward && problem->affine ? pair : none;

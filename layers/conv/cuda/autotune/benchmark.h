@@ -62,8 +62,8 @@ rondo_status conv_benchmark_check(const struct conv_benchmark *benchmark,
  * forward and dy in backward. */
 rondo_status conv_benchmark_reset_l2(const struct conv_benchmark *benchmark);
 
-/* Queues one run, for timing, with the norm's own pass for a job that the plan leaves to it. That
- * pass serves both forward and wgrad, so it is counted with forward. */
+/* Queues one run, for timing, with the norm's own pass for a fusion that the plan leaves to it.
+ * That pass serves both forward and wgrad, so it is counted with forward. */
 rondo_status conv_benchmark_run(const struct conv_benchmark *benchmark,
                                 const struct conv_plan *plan);
 

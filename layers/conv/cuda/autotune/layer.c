@@ -26,7 +26,7 @@ static rondo_status choose(const struct conv_task *task, bool afresh,
     return RONDO_OK;
 }
 
-/* Whether these passes, which share one job, are at least as fast with it. */
+/* Whether these passes, which share one fusion, are at least as fast with it. */
 static bool fusing_pays(const struct autotune_results choices[CONV_PASSES], unsigned passes)
 {
     float gain = 0;

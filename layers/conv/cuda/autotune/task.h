@@ -6,7 +6,7 @@
 
 struct conv_task {
     const struct conv_algorithm *const *algorithms; /* the baseline first, and NULL last */
-    struct conv_problem problem;                    /* with the jobs that the norm offers */
+    struct conv_problem problem;                    /* with the fusions that the norm offers */
     enum conv_pass pass;
 };
 

@@ -217,7 +217,8 @@ static int64_t filter_slabs(const struct conv_problem *problem)
     return window_taps(&problem->window) * ceil_div(problem->x.c, SLAB);
 }
 
-/* A job's partial sums are written and read again, which takes about as long as so many steps. */
+/* A work item's partial sums are written and read again, which takes about as long as so many
+ * steps. */
 template <typename Tile> static int64_t wgrad_splits(const struct conv_problem *problem)
 {
     constexpr int OVERHEAD_STEPS = 14;

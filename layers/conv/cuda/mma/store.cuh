@@ -96,7 +96,7 @@ static DEVICE bool sum_over_tile(floats<2 * VEC> &sums, int vecs, int first_vec)
 }
 
 /* Takes the batch statistics of the tile that store_tile has just stored with no epilogue, from the
- * values as they were rounded, and leaves them in batch statistics[2][channels]. */
+ * values as they were rounded, and leaves them in stats[2][channels]. */
 template <typename Tile>
 static DEVICE void take_tile_stats(float *stats, int rows, int vecs, int first_vec)
 {
