@@ -18,6 +18,7 @@ static void open_device(void)
 {
     setenv("XDG_CACHE_HOME", test_path("cache-%d", (int)getpid()), 1);
     unsetenv("RONDO_CUDNN_DIR");
+    setenv("RONDO_SIM_CAPABILITY", "80", 1); /* or each test would qualify the Hopper kernels */
     ck_ok(cuda_device_open(0, RONDO_PRECISION_BF16, &device));
     snprintf(device->forced_kernel, sizeof device->forced_kernel, "cudnn");
 }
@@ -40,7 +41,7 @@ static const struct layer_case fusable_cases[] = {
      .second_input = true, .inference = true},
 };
 // clang-format on
-static const struct layer_case *const trained = &fusable_cases[0], *const rearranged =
+static const struct layer_case *const trained = &fusable_cases[0], *const folded =
                                                                        &fusable_cases[3];
 
 static void check_close(const struct operand *got, const struct operand *want)
@@ -105,10 +106,10 @@ START_TEST(a_fused_relu_keeps_a_nan)
 {
     leave_only_fusions();
     struct layer layer;
-    case_layer(rearranged, DTYPE_BF16, (struct usage){0}, &layer);
+    case_layer(folded, DTYPE_BF16, (struct usage){0}, &layer);
     ck_ok(layer_prepare(&layer, device));
     ck_contains(layer.algorithm, "cudnn");
-    struct operands got = operands_make(rearranged, &layer, (struct usage){0});
+    struct operands got = operands_make(folded, &layer, (struct usage){0});
     got.inputs[0].values[0] = NAN;
     kernel_run(&layer, (struct usage){0}, &got);
     ck_assert(isnan(got.output.values[0]));
@@ -138,9 +139,9 @@ START_TEST(nothing_is_compiled_once_the_time_is_spent)
 {
     leave_only_fusions();
     setenv("RONDO_CUDNN_COMPILE_SECONDS", "1e-9", 1);
-    ck_assert(run_case(rearranged, false));
+    ck_assert(run_case(folded, false));
     ck_assert(!run_case(trained, false));
-    ck_assert_msg(run_case(rearranged, false), "what was compiled is not kept");
+    ck_assert_msg(run_case(folded, false), "what was compiled is not kept");
 }
 END_TEST
 
@@ -161,7 +162,7 @@ START_TEST(the_bytes_moved_are_those_touched)
 {
     if (_i == 2)
         leave_only_fusions();
-    ck_assert(run_case(_i == 0 ? trained : rearranged, false));
+    ck_assert(run_case(_i == 0 ? trained : folded, false));
     ck_assert_double_eq_tol((double)device->bytes_moved, (double)bytes_touched(), 600);
 }
 END_TEST
@@ -234,7 +235,7 @@ START_TEST(cudnn_is_found_where_the_environment_points)
     install(root, places[_i].folder);
     ck_ok(make_folders(test_path("root-%d/bin", _i)));
     setenv(places[_i].variable, test_path("root-%d%s", _i, places[_i].value), 1);
-    ck_assert(run_case(rearranged, false));
+    ck_assert(run_case(folded, false));
     ck_contains(test_take_log(), root);
 }
 END_TEST
@@ -245,7 +246,7 @@ START_TEST(cudnn_is_found_beside_another_of_pips_libraries)
     const char *neighbour = test_path("site-packages/nvidia/libnccl.so.2");
     ck_assert_int_eq(symlink(NEIGHBOUR, neighbour), 0);
     ck_assert_ptr_nonnull(dlopen(neighbour, RTLD_NOW));
-    ck_assert(run_case(rearranged, false));
+    ck_assert(run_case(folded, false));
 }
 END_TEST
 

@@ -47,16 +47,16 @@ static void check_weights(double most)
     safetensors_close(&start);
 }
 
-/* One ReLU that rounding flips moves a gradient by half a percent, even in fp32. */
+/* One ReLU that rounding flips moves a gradient by half a percent, even in fp32. bf16's update is
+ * held to PyTorch's own error by test_training.c. */
 START_TEST(two_ranks_follow_the_cpu)
 {
     static const struct {
         const char *precision;
-        double loss, weights;
-    } tolerances[] = {{"fp32", 1e-5, 2e-2}, {"bf16", 2e-3, 0.25}};
+        double loss;
+    } tolerances[] = {{"fp32", 1e-5}, {"bf16", 2e-3}};
     ck_ok(patterns_write("./patterns.h5", 16, 20, 24, 1));
     succeeds(shell(TWO_STEPS "--device cpu --isa portable --out cpu"));
-    succeeds(shell(TWO_STEPS "--device cpu --isa portable --lr 1e-20 --out start"));
     const struct outcome *outcome = succeeds(
         shell(TWO_STEPS "--device cuda --precision %s --out gpu", tolerances[_i].precision));
     ck_contains(outcome->err, "cuda:0 Simulated");
@@ -68,7 +68,10 @@ START_TEST(two_ranks_follow_the_cpu)
         ck_assert_double_eq_tol(number_at(json_array_get(got, step), "loss"), loss,
                                 loss * tolerances[_i].loss);
     }
-    check_weights(tolerances[_i].weights);
+    if (strcmp(tolerances[_i].precision, "fp32") == 0) {
+        succeeds(shell(TWO_STEPS "--device cpu --isa portable --lr 1e-20 --out start"));
+        check_weights(2e-2);
+    }
 }
 END_TEST
 

@@ -25,12 +25,12 @@ static rondo_value conv_norm(rondo_graph *graph, int number, rondo_value x,
 
 #define CONV(...) ((rondo_conv_options)RONDO_CONV_OPTIONS_INIT(__VA_ARGS__))
 
-/* The stem leaves 7x7 pixels, which the simulator can afford. After it come a 3x3 and a 1x1 layer
- * around a skip connection, and a strided layer. */
+/* The stem leaves 8x8 pixels, which the simulator can afford and every Hopper kernel takes. After
+ * it come a 3x3 and a 1x1 layer around a skip connection, and a strided layer. */
 static void build_wide(rondo_graph *graph)
 {
     rondo_value x = rondo_input(graph, FASHION_SIDE, FASHION_SIDE, 1);
-    const rondo_value skip = rondo_relu(graph, conv_norm(graph, 1, x, CONV(64, 4, 4, 0)));
+    const rondo_value skip = rondo_relu(graph, conv_norm(graph, 1, x, CONV(64, 4, 4, 2)));
     x = rondo_relu(graph, conv_norm(graph, 2, skip, CONV(64, 3, 1, 1)));
     x = rondo_relu(graph, rondo_add(graph, conv_norm(graph, 3, x, CONV(64, 1, 1, 0)), skip));
     x = rondo_relu(graph, conv_norm(graph, 4, x, CONV(128, 3, 2, 1)));

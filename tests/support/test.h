@@ -2,6 +2,8 @@
 #ifndef TESTS_SUPPORT_TEST_H
 #define TESTS_SUPPORT_TEST_H
 
+#include "util/numeric.h"
+
 #include <check.h>
 #include <string.h>
 

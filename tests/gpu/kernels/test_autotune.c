@@ -102,7 +102,7 @@ START_TEST(a_algorithm_that_returns_an_error_is_dropped_and_reported)
 }
 END_TEST
 
-static rondo_status run_out_of_memory(const struct conv_problem *problem,
+static rondo_status run_out_of_memory(const struct conv_problem *given,
                                       const struct conv_operands *in)
 {
     return FAIL(RONDO_ERROR_MEMORY, "out of GPU memory");

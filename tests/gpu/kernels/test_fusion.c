@@ -88,6 +88,16 @@ static void build_resnet(rondo_graph *graph, rondo_value x)
     rondo_linear(graph, "fc", rondo_global_avg_pool(graph, x), CLASSES);
 }
 
+/* Wide enough for the Hopper kernels, of which the 3x3 layer takes hopper_halo. */
+static void build_wide(rondo_graph *graph, rondo_value x)
+{
+    const rondo_value skip = rondo_relu(graph, conv_norm(graph, x, 64, 3, 3));
+    x = rondo_relu(graph, conv_norm(graph, skip, 64, 3, 1));
+    x = rondo_relu(graph, rondo_add(graph, conv_norm(graph, x, 64, 1, 1), skip));
+    x = rondo_relu(graph, conv_norm(graph, x, 128, 1, 2));
+    rondo_linear(graph, "fc", rondo_global_avg_pool(graph, x), CLASSES);
+}
+
 static void build_other_layers(rondo_graph *graph, rondo_value x)
 {
     rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(8, 3, 2, 1);
@@ -114,6 +124,7 @@ static const struct small_case {
     {build_resnet, RONDO_PRECISION_FP32, "cublas", true, false, 0.01},
     {build_resnet, RONDO_PRECISION_BF16, "cublas", false, false, 0.01},
     {build_other_layers, RONDO_PRECISION_BF16, "depthwise", false, false, 0.002},
+    {build_wide, RONDO_PRECISION_BF16, "hopper", false, false, 0.002},
 };
 
 struct small_run {
@@ -329,7 +340,7 @@ static double megabytes_an_image(rondo_context *gpu, const rondo_model *model,
 }
 
 /* The model stays on the CPU, since only its graph and its parameters' layout are needed. */
-START_TEST(resnet50_moves_at_most_271_mb_an_image)
+START_TEST(resnet50_moves_at_most_268_mb_an_image)
 {
     setenv("RONDO_SIM_MULTIPROCESSORS", "132", 1); /* an H100's */
     rondo_context *cpu = open_context(RONDO_DEVICE_CPU, RONDO_PRECISION_FP32, NULL);
@@ -351,9 +362,9 @@ START_TEST(resnet50_moves_at_most_271_mb_an_image)
     /* With no room for a benchmark, each pass keeps the algorithm that its shape suggests. */
     setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
     gpu->device->by_shape_alone = true;
-    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 271);
+    ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 268);
     gpu->device->unfused_norms = true;
-    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 271);
+    ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 268);
 
     updater_close(&updater);
     gpu->device->ops->release(gpu->device, MEMORY_DEVICE, parameters.gradients);
@@ -373,6 +384,6 @@ Suite *test_suite(void)
                         COUNT_OF(small_cases));
     tcase_add_test(tests, every_change_of_the_weights_reaches_their_bf16_copy);
     tcase_add_test(tests, a_profile_shares_the_bytes_out_among_the_layers);
-    tcase_add_test(tests, resnet50_moves_at_most_271_mb_an_image);
+    tcase_add_test(tests, resnet50_moves_at_most_268_mb_an_image);
     return suite;
 }
