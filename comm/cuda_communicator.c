@@ -52,7 +52,7 @@ struct communicator {
     struct sum sum;
 };
 
-static const char summing[] = "the all-reduce of gradients";
+static const char reducing[] = "the all-reduce of gradients";
 
 static rondo_status nccl_status(ncclResult_t result, const char *doing)
 {
@@ -271,20 +271,20 @@ rondo_status communicator_all_reduce(struct communicator *self, void *data, int6
                              : type == DTYPE_I64 ? ncclInt64
                                                  : ncclFloat32};
     if (is_connected_for(self, &self->sum))
-        return complete(self, call_all_reduce(self), timeout, summing);
+        return complete(self, call_all_reduce(self), timeout, reducing);
     self->connected[self->connected_count++ % REMEMBERED_SUMS] = self->sum;
-    return call_with_deadline(self, call_all_reduce, timeout, summing);
+    return call_with_deadline(self, call_all_reduce, timeout, reducing);
 }
 
 rondo_status communicator_keep_waiting(struct communicator *self, double since, double timeout)
 {
-    return check_deadline(self, since, timeout, summing);
+    return check_deadline(self, since, timeout, reducing);
 }
 
 rondo_status communicator_check(struct communicator *self)
 {
     TRY(check_not_aborted(self));
     ncclResult_t state = ncclSuccess;
-    TRY(nccl_status(ncclCommGetAsyncError(self->comm, &state), summing));
-    return nccl_status(state, summing);
+    TRY(nccl_status(ncclCommGetAsyncError(self->comm, &state), reducing));
+    return nccl_status(state, reducing);
 }

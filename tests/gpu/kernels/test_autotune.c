@@ -58,7 +58,7 @@ START_TEST(the_fastest_is_kept)
 {
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "quick");
     ck_assert_str_eq(choose(CONV_DGRAD, &quick), "quick");
-    ck_assert_str_eq(choose(CONV_WGRAD, &quick), "plain");
+    ck_assert_str_eq(choose(CONV_WGRAD, &quick), "baseline");
     ck_assert_ptr_null(strstr(test_take_log(), "failed"));
 }
 END_TEST
@@ -78,7 +78,7 @@ START_TEST(a_wrong_algorithm_is_dropped_and_reported)
     const enum conv_pass pass = faults[_i].pass;
     wrong.name = "wrong";
     wrong.run[pass] = faults[_i].run;
-    ck_assert_str_eq(choose(pass, &wrong), pass == CONV_WGRAD ? "plain" : "slow");
+    ck_assert_str_eq(choose(pass, &wrong), pass == CONV_WGRAD ? "baseline" : "slow");
     const char *log = test_take_log();
     ck_contains(log, "the kernel wrong failed");
     ck_contains(log, "it disagrees with baseline");
@@ -90,7 +90,7 @@ static rondo_status fail_to_prepare(struct conv_plan *plan)
     return fail_to_launch(NULL, NULL);
 }
 
-START_TEST(a_algorithm_that_returns_an_error_is_dropped_and_reported)
+START_TEST(an_algorithm_that_returns_an_error_is_dropped_and_reported)
 {
     struct conv_algorithm broken = quick;
     if (_i)
@@ -108,11 +108,11 @@ static rondo_status run_out_of_memory(const struct conv_problem *given,
     return FAIL(RONDO_ERROR_MEMORY, "out of GPU memory");
 }
 
-START_TEST(a_lack_of_memory_is_not_held_against_a_algorithm)
+START_TEST(a_lack_of_memory_is_not_held_against_an_algorithm)
 {
     struct conv_algorithm hungry = quick;
     hungry.run[CONV_FORWARD] = run_out_of_memory;
-    ck_assert_str_eq(choose(CONV_FORWARD, &hungry), "plain");
+    ck_assert_str_eq(choose(CONV_FORWARD, &hungry), "baseline");
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "quick");
 }
 END_TEST
@@ -174,7 +174,7 @@ START_TEST(a_disqualified_algorithm_never_runs)
     device->disqualified = 1U << 1;
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "slow");
     snprintf(device->forced_kernel, sizeof device->forced_kernel, "quick");
-    ck_assert_str_eq(choose(CONV_FORWARD, &quick), "plain");
+    ck_assert_str_eq(choose(CONV_FORWARD, &quick), "baseline");
 }
 END_TEST
 
@@ -185,7 +185,7 @@ START_TEST(forcing_runs_nothing_and_overrides_the_cache)
     ck_assert_str_eq(choose(CONV_FORWARD, &quick), "slow");
     ck_assert_str_eq(choose(CONV_DGRAD, &quick), "slow");
     ck_assert_int_eq(runs, 0);
-    ck_assert_str_eq(choose(CONV_WGRAD, &quick), "plain");
+    ck_assert_str_eq(choose(CONV_WGRAD, &quick), "baseline");
     device->forced_kernel[0] = '\0';
     ck_assert_str_eq(choose(CONV_DGRAD, &quick), "quick");
 }
@@ -285,7 +285,7 @@ END_TEST
 START_TEST(without_room_for_a_benchmark_the_baseline_algorithm_is_used)
 {
     problem.x.n = problem.y.n = 10000000;
-    ck_assert_str_eq(choose(CONV_FORWARD, &quick), "plain");
+    ck_assert_str_eq(choose(CONV_FORWARD, &quick), "baseline");
     ck_contains(test_take_log(), "no room");
     choose(CONV_FORWARD, &quick);
     ck_contains(test_take_log(), "no room"); /* so that was not cached */
@@ -341,7 +341,7 @@ START_TEST(a_rank_with_another_kind_of_gpu_searches_alone)
 }
 END_TEST
 
-START_TEST(rank_0_hears_of_a_algorithm_that_another_rank_drops)
+START_TEST(rank_0_hears_of_an_algorithm_that_another_rank_drops)
 {
     struct conv_algorithm wrong = quick;
     wrong.name = "wrong";
@@ -365,8 +365,8 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, open_device, close_device);
     tcase_add_test(tests, the_fastest_is_kept);
     tcase_add_loop_test(tests, a_wrong_algorithm_is_dropped_and_reported, 0, COUNT_OF(faults));
-    tcase_add_loop_test(tests, a_algorithm_that_returns_an_error_is_dropped_and_reported, 0, 2);
-    tcase_add_test(tests, a_lack_of_memory_is_not_held_against_a_algorithm);
+    tcase_add_loop_test(tests, an_algorithm_that_returns_an_error_is_dropped_and_reported, 0, 2);
+    tcase_add_test(tests, a_lack_of_memory_is_not_held_against_an_algorithm);
     tcase_add_test(tests, an_error_of_the_baseline_algorithm_is_the_layers);
     tcase_add_test(tests, variants_compete_and_one_that_has_gone_is_replaced);
     tcase_add_loop_test(tests, forward_and_wgrad_take_the_norms_job_if_it_pays_for_both, 0,
@@ -385,6 +385,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, ranks_share_the_work_and_the_result);
     tcase_add_test(tests, one_rank_searches_for_those_that_share_its_gpu);
     tcase_add_test(tests, a_rank_with_another_kind_of_gpu_searches_alone);
-    tcase_add_test(tests, rank_0_hears_of_a_algorithm_that_another_rank_drops);
+    tcase_add_test(tests, rank_0_hears_of_an_algorithm_that_another_rank_drops);
     return suite;
 }

@@ -154,7 +154,7 @@ START_TEST(fused_algorithms_pass_their_check_and_compete_with_unfused_ones)
 }
 END_TEST
 
-START_TEST(jobs_are_taken_only_for_a_algorithm_that_fuses)
+START_TEST(fusions_are_taken_only_for_an_algorithm_that_fuses)
 {
     const struct layer_case row = {"", CONV(8, 1, 1, 0, .bias = false), .input = {2, 9, 8, 24}};
     struct layer layer;
@@ -266,7 +266,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_real_algorithms_pass_their_check, 0, COUNT_OF(tried_cases));
     tcase_add_loop_test(tests, fused_algorithms_pass_their_check_and_compete_with_unfused_ones, 0,
                         COUNT_OF(offers));
-    tcase_add_loop_test(tests, jobs_are_taken_only_for_a_algorithm_that_fuses, 0, 2);
+    tcase_add_loop_test(tests, fusions_are_taken_only_for_an_algorithm_that_fuses, 0, 2);
     tcase_add_loop_test(tests, too_many_pixels_are_refused, 0, COUNT_OF(oversized_cases));
     tcase_add_test(tests, the_plain_workspace_does_not_grow_with_the_batch);
     tcase_add_test(tests, an_unknown_kernel_is_refused);
