@@ -201,7 +201,7 @@ static rondo_status queue_backward(rondo_network *network, const struct tensors 
     if (!given->items && buffer_of(program, given, last))
         TRY(device->ops->copy(device, STREAM_COMPUTE, buffer_of(program, given, last),
                               network->ones, bytes_of(given, last, batch->count)));
-    TRY(program_run(program, program->backward_begin, program->step_count, batch));
+    TRY(program_run(program, program->backward_begin, program->pass_count, batch));
     return copy_out(program, wanted, batch->count);
 }
 

@@ -1,4 +1,4 @@
-/* Compiling a program: its steps, and the lifetime of every buffer. */
+/* Compiling a program: its passes, and the lifetime of every buffer. */
 #include "engine/program/program.h"
 
 #include "layers/conv/conv.h"
@@ -15,14 +15,14 @@ static struct layer_kernels kernels_of(const struct layer *layer)
     return layer->kernels ? *layer->kernels : (struct layer_kernels){0};
 }
 
-/* A buffer that the newest step is the first to use. */
+/* A buffer that the newest pass is the first to use. */
 static int new_buffer(struct program *program, int64_t bytes)
 {
     if (bytes == 0)
         return NO_BUFFER;
-    const int step = program->step_count - 1;
+    const int pass = program->pass_count - 1;
     program->buffers[program->buffer_count] =
-        (struct arena_buffer){.bytes = bytes, .first = step, .last = step};
+        (struct arena_buffer){.bytes = bytes, .first = pass, .last = pass};
     return program->buffer_count++;
 }
 
@@ -36,20 +36,20 @@ static int lasting_buffer(struct program *program, int64_t bytes)
     return buffer;
 }
 
-/* Keeps a buffer alive through the newest step. */
+/* Keeps a buffer alive through the newest pass. */
 static int use(struct program *program, int buffer)
 {
-    if (buffer != NO_BUFFER && program->buffers[buffer].last < program->step_count)
-        program->buffers[buffer].last = program->step_count - 1;
+    if (buffer != NO_BUFFER && program->buffers[buffer].last < program->pass_count)
+        program->buffers[buffer].last = program->pass_count - 1;
     return buffer;
 }
 
-static struct step *new_step(struct program *program, int index, layer_pass *pass)
+static struct pass *new_pass(struct program *program, int index, layer_pass *run)
 {
-    struct step *step = &program->steps[program->step_count++];
-    *step = (struct step){
+    struct pass *pass = &program->passes[program->pass_count++];
+    *pass = (struct pass){
         .operation = &program->operations[index],
-        .pass = pass,
+        .run = run,
         .output = NO_BUFFER,
         .workspace = new_buffer(program, program->operations[index].layer.workspace_bytes),
         .saved = NO_BUFFER,
@@ -61,10 +61,10 @@ static struct step *new_step(struct program *program, int index, layer_pass *pas
         .pool_saved = NO_BUFFER,
     };
     for (int i = 0; i < LAYER_MAX_INPUTS; i++) {
-        step->inputs[i] = step->input_gradients[i] = NO_BUFFER;
-        step->norms[i] = (struct step_norm){NO_BUFFER, NO_BUFFER, NO_BUFFER, false};
+        pass->inputs[i] = pass->input_gradients[i] = NO_BUFFER;
+        pass->norms[i] = (struct pass_norm){NO_BUFFER, NO_BUFFER, NO_BUFFER, false};
     }
-    return step;
+    return pass;
 }
 
 /* Batch statistics, and a gradient's sums, are fp32 [2][channels]. */
@@ -88,26 +88,26 @@ static int use_input(struct program *program, const struct operation *reader, in
                                                             : program->slots[value].value);
 }
 
-/* Hands a step what it needs for the fusions that it took from the batch norms before it. */
-static void use_norms(struct program *program, struct step *step, bool backward)
+/* Hands a pass what it needs for the fusions that it took from the batch norms before it. */
+static void use_norms(struct program *program, struct pass *pass, bool backward)
 {
-    const struct layer *layer = &step->operation->layer;
+    const struct layer *layer = &pass->operation->layer;
     for (int i = 0; i < layer->input_count; i++) {
         const bool fuses_drelu = backward && layer->taken[i].epilogue;
         if (!fuses_drelu && !layer->taken[i].prologue)
             continue;
-        const rondo_value value = step->operation->inputs[i];
+        const rondo_value value = pass->operation->inputs[i];
         struct slots *norm = &program->slots[value];
         const struct slots *before = &program->slots[program->operations[value].inputs[0]];
         const bool pooled = program->operations[value].layer.norm_unpools;
-        step->norms[i].x = use(program, norm_input(program, value));
-        step->norms[i].saved = use(program, pooled ? before->saved : norm->saved);
+        pass->norms[i].x = use(program, norm_input(program, value));
+        pass->norms[i].saved = use(program, pooled ? before->saved : norm->saved);
         if (!fuses_drelu)
             continue;
-        step->norms[i].drelu_done = norm->gradient_sums != NO_BUFFER;
-        if (!step->norms[i].drelu_done)
+        pass->norms[i].drelu_done = norm->gradient_sums != NO_BUFFER;
+        if (!pass->norms[i].drelu_done)
             norm->gradient_sums = new_channel_pairs(program, layer->inputs[i]);
-        step->norms[i].gradient_sums = use(program, norm->gradient_sums);
+        pass->norms[i].gradient_sums = use(program, norm->gradient_sums);
     }
 }
 
@@ -116,20 +116,20 @@ static void add_forward(struct program *program, int index)
     const struct operation *operation = &program->operations[index];
     const struct layer *layer = &operation->layer;
     struct slots *own = &program->slots[index];
-    struct step *step = new_step(program, index, kernels_of(layer).forward);
+    struct pass *pass = new_pass(program, index, kernels_of(layer).forward);
     for (int i = 0; i < layer->input_count; i++)
-        step->inputs[i] = use_input(program, operation, i);
+        pass->inputs[i] = use_input(program, operation, i);
     if (layer->uses_batch_stats)
-        step->input_stats = use(program, program->slots[operation->inputs[0]].stats);
-    use_norms(program, step, false);
+        pass->input_stats = use(program, program->slots[operation->inputs[0]].stats);
+    use_norms(program, pass, false);
     if (own->appliers == 0 || own->appliers < operation->readers)
-        step->output = own->value = new_buffer(program, shape_bytes(layer->output));
-    step->saved = own->saved = new_buffer(program, layer->saved_bytes);
+        pass->output = own->value = new_buffer(program, shape_bytes(layer->output));
+    pass->saved = own->saved = new_buffer(program, layer->saved_bytes);
     if (layer->gives_stats)
-        step->output_stats = own->stats = new_channel_pairs(program, layer->output);
+        pass->output_stats = own->stats = new_channel_pairs(program, layer->output);
 }
 
-/* In place of a pool's backward step. */
+/* In place of a pool's backward pass. */
 static void leave_to_norm(struct program *program, int pool)
 {
     struct slots *norm = &program->slots[program->operations[pool].inputs[0]];
@@ -144,31 +144,31 @@ static void add_backward(struct program *program, int index)
     const struct operation *operation = &program->operations[index];
     const struct layer *layer = &operation->layer;
     const struct slots *own = &program->slots[index];
-    struct step *step = new_step(program, index, kernels_of(layer).backward);
-    step->output_gradient = use(program, own->gradient);
-    step->gradient_sums = use(program, own->gradient_sums);
-    step->saved = use(program, own->saved);
+    struct pass *pass = new_pass(program, index, kernels_of(layer).backward);
+    pass->output_gradient = use(program, own->gradient);
+    pass->gradient_sums = use(program, own->gradient_sums);
+    pass->saved = use(program, own->saved);
     if (own->pool) {
-        step->pool = &program->operations[own->pool].layer;
-        step->pool_saved = use(program, program->slots[own->pool].saved);
+        pass->pool = &program->operations[own->pool].layer;
+        pass->pool_saved = use(program, program->slots[own->pool].saved);
     }
-    use_norms(program, step, true);
+    use_norms(program, pass, true);
     if (layer->backward_reads_output)
-        step->output = use(program, own->value);
+        pass->output = use(program, own->value);
     for (int i = 0; i < layer->input_count; i++) {
         struct slots *source = &program->slots[operation->inputs[i]];
         if (layer->backward_reads_input[i])
-            step->inputs[i] = use_input(program, operation, i);
+            pass->inputs[i] = use_input(program, operation, i);
         if (!layer->needs_gradient[i])
             continue;
-        step->accumulate[i] = source->gradient != NO_BUFFER;
-        if (!step->accumulate[i]) {
+        pass->accumulate[i] = source->gradient != NO_BUFFER;
+        if (!pass->accumulate[i]) {
             const bool in_place =
                 layer->gradient_in_place[i] && !own->pool && own->gradient != program->seed;
             source->gradient =
                 in_place ? own->gradient : new_buffer(program, shape_bytes(layer->inputs[i]));
         }
-        step->input_gradients[i] = use(program, source->gradient);
+        pass->input_gradients[i] = use(program, source->gradient);
     }
 }
 
@@ -198,16 +198,16 @@ static void add_forwards(struct program *program, const rondo_graph *graph)
                                           ? lasting_buffer(program, shape_bytes(layer->output))
                                           : inputs++;
         if (kernels_of(layer).refresh)
-            new_step(program, i, layer->kernels->refresh);
+            new_pass(program, i, layer->kernels->refresh);
     }
-    program->forward_begin = program->step_count;
+    program->forward_begin = program->pass_count;
     for (int i = 0; i < program->operation_count; i++) {
         if (program->operations[i].layer.type)
             add_forward(program, i);
     }
     for (int i = 0; i < graph_output_count(graph); i++)
         use(program, program->slots[graph_output(graph, i)].value);
-    program->backward_begin = program->step_count;
+    program->backward_begin = program->pass_count;
 }
 
 static int64_t gradient_bytes(const struct operation *operation)
@@ -239,14 +239,14 @@ static void add_backwards(struct program *program, const rondo_graph *graph)
     }
 }
 
-/* After a step, the sums are finished up to the first one that a later step still adds to. */
+/* After a pass, the gradients are finished up to the first one that a later pass still adds to. */
 static void mark_finished_gradients(struct program *program)
 {
     const struct parameters *parameters = program->parameters;
     int64_t finished = parameters->region[PARAMETER_CONSTANT];
-    for (int i = program->step_count - 1; i >= program->backward_begin; i--) {
-        const struct operation *operation = program->steps[i].operation;
-        program->steps[i].floats_finished = finished;
+    for (int i = program->pass_count - 1; i >= program->backward_begin; i--) {
+        const struct operation *operation = program->passes[i].operation;
+        program->passes[i].floats_finished = finished;
         for (int j = 0; j < operation->layer.parameter_count; j++) {
             const struct parameter *parameter = &parameters->items[operation->parameters[j]];
             if (parameter->spec.role == PARAMETER_TRAINED && parameter->offset < finished)
@@ -276,7 +276,7 @@ static rondo_status fuse(const rondo_context *context, const rondo_graph *graph,
 static rondo_status schedule(struct program *program, const rondo_graph *graph)
 {
     const int64_t count = program->operation_count;
-    TRY(ALLOCATE(&program->steps, 3 * count));
+    TRY(ALLOCATE(&program->passes, 3 * count));
     TRY(ALLOCATE(&program->buffers, BUFFERS_FOR_EACH_OPERATION * count + PROGRAM_INPUTS + 1));
     TRY(ALLOCATE(&program->slots, count));
     add_forwards(program, graph);
@@ -340,7 +340,7 @@ void program_destroy(struct program *program)
     free(program->replay_list);
     free(program->operations);
     free(program->slots);
-    free(program->steps);
+    free(program->passes);
     free(program->buffers);
     *program = (struct program){0};
 }

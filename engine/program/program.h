@@ -1,4 +1,4 @@
-/* A graph compiled for one device and one purpose: a list of steps, each a layer's pass with its
+/* A graph compiled for one device and one purpose: a list of passes, each a layer's pass with its
  * operands, over memory that was planned ahead. It runs any batch up to the one it was compiled
  * for.
  *
@@ -17,19 +17,19 @@
 enum { NO_BUFFER = -1, PROGRAM_INPUTS = 2 };
 
 /* The buffers of a struct norm_operands. */
-struct step_norm {
+struct pass_norm {
     int x, saved, gradient_sums;
     bool drelu_done;
 };
 
 /* Operands are indices of the program's buffers. The graph's inputs are the first of those. */
-struct step {
+struct pass {
     const struct operation *operation;
-    layer_pass *pass;
+    layer_pass *run;
     int inputs[LAYER_MAX_INPUTS], output;
     int workspace, saved, cache;
     int input_stats, output_stats;
-    struct step_norm norms[LAYER_MAX_INPUTS];
+    struct pass_norm norms[LAYER_MAX_INPUTS];
     int output_gradient, gradient_sums, input_gradients[LAYER_MAX_INPUTS];
     bool accumulate[LAYER_MAX_INPUTS];
     const struct layer *pool; /* with the next, a struct pooled_gradient */
@@ -61,17 +61,17 @@ struct batch {
     const struct layer_shares *shares; /* for a program that does not replay; usually NULL */
 };
 
-/* Steps that were captured once, with one batch's operands, and can be replayed. */
+/* Passes that were captured once, with one batch's operands, and can be replayed. */
 struct replay {
     int first, end;
     struct batch batch;
-    struct cuda_graph *cuda_graph; /* NULL for the run that warmed these steps up */
+    struct cuda_graph *cuda_graph; /* NULL for the run that warmed these passes up */
     int64_t bytes_moved;
 };
 
-/* Called after each step is queued, with its index. Steps that it watches are never replayed. */
+/* Called after each pass is queued, with its index. Passes that it watches are never replayed. */
 struct observer {
-    rondo_status (*after_step)(void *user, int step);
+    rondo_status (*after_pass)(void *user, int pass);
     void *user;
 };
 
@@ -83,8 +83,8 @@ struct program {
     struct slots *slots; /* [operations] */
     int operation_count;
 
-    struct step *steps; /* the refreshes, then forward, then backward */
-    int forward_begin, backward_begin, step_count;
+    struct pass *passes; /* the refreshes, then forward, then backward */
+    int forward_begin, backward_begin, pass_count;
 
     struct arena_buffer *buffers;
     int buffer_count;
@@ -93,7 +93,7 @@ struct program {
     char *arena;
 
     int64_t refreshed_version; /* of the parameters */
-    bool replays;              /* whether steps are captured */
+    bool replays;              /* whether passes are captured */
     struct replay *replay_list;
     int replay_count;
     struct observer observer; /* all zero for none */
@@ -107,7 +107,7 @@ rondo_status program_compile(const rondo_context *context, const rondo_graph *gr
                              struct program *program);
 
 /* Collective. Has the ranks share the autotuning that compiling would leave each to do alone. A
- * rank with a NULL graph only keeps step with the others. */
+ * rank with a NULL graph only keeps pass with the others. */
 rondo_status program_autotune(const rondo_context *context, const rondo_graph *graph,
                               struct program_options options, rondo_group *group);
 
@@ -121,7 +121,7 @@ rondo_status program_allocate(struct program *program);
 /* Where a buffer of the arena lies; NULL for NO_BUFFER. */
 void *program_address(const struct program *program, int buffer);
 
-/* Queues steps [first, end), which are forward's or backward's. Refreshes come first when the
+/* Queues passes [first, end), which are forward's or backward's. Refreshes come first when the
  * parameters have changed. */
 rondo_status program_run(struct program *program, int first, int end, const struct batch *batch);
 

@@ -1,4 +1,4 @@
-/* Running a program's steps, directly or from a device's CUDA graphs. */
+/* Running a program's passes, directly or from a device's CUDA graphs. */
 #include "comm/buckets.h"
 #include "engine/program/program.h"
 #include "util/memory.h"
@@ -35,36 +35,36 @@ rondo_status program_allocate(struct program *program)
     return status;
 }
 
-static rondo_status run_step(const struct program *program, const struct step *step,
+static rondo_status run_pass(const struct program *program, const struct pass *pass,
                              const struct batch *batch)
 {
     const struct parameters *parameters = program->parameters;
-    const struct layer *layer = &step->operation->layer;
+    const struct layer *layer = &pass->operation->layer;
     struct layer_call call = {
         .batch = batch->count,
         .rng_key = batch->rng_key,
         .shares = batch->shares,
-        .output = address(program, batch, step->output),
-        .workspace = address(program, batch, step->workspace),
-        .saved = address(program, batch, step->saved),
-        .cache = address(program, batch, step->cache),
-        .output_stats = address(program, batch, step->output_stats),
-        .input_stats = address(program, batch, step->input_stats),
-        .output_gradient = address(program, batch, step->output_gradient),
-        .gradient_sums = address(program, batch, step->gradient_sums),
-        .pooled = {step->pool, address(program, batch, step->pool_saved)},
+        .output = address(program, batch, pass->output),
+        .workspace = address(program, batch, pass->workspace),
+        .saved = address(program, batch, pass->saved),
+        .cache = address(program, batch, pass->cache),
+        .output_stats = address(program, batch, pass->output_stats),
+        .input_stats = address(program, batch, pass->input_stats),
+        .output_gradient = address(program, batch, pass->output_gradient),
+        .gradient_sums = address(program, batch, pass->gradient_sums),
+        .pooled = {pass->pool, address(program, batch, pass->pool_saved)},
     };
     for (int i = 0; i < layer->input_count; i++) {
-        call.inputs[i] = address(program, batch, step->inputs[i]);
-        call.input_gradients[i] = address(program, batch, step->input_gradients[i]);
-        call.accumulate[i] = step->accumulate[i];
-        const struct step_norm *norm = &step->norms[i];
+        call.inputs[i] = address(program, batch, pass->inputs[i]);
+        call.input_gradients[i] = address(program, batch, pass->input_gradients[i]);
+        call.accumulate[i] = pass->accumulate[i];
+        const struct pass_norm *norm = &pass->norms[i];
         call.norms[i] = (struct norm_operands){
             address(program, batch, norm->x), address(program, batch, norm->saved),
             address(program, batch, norm->gradient_sums), norm->drelu_done};
     }
     for (int i = 0; i < layer->parameter_count; i++) {
-        const struct parameter *parameter = &parameters->items[step->operation->parameters[i]];
+        const struct parameter *parameter = &parameters->items[pass->operation->parameters[i]];
         if (parameter->spec.role != PARAMETER_COUNTER) {
             call.parameters[i] = parameters->values + parameter->offset;
             call.gradients[i] = parameters->gradients + parameter->offset;
@@ -72,18 +72,18 @@ static rondo_status run_step(const struct program *program, const struct step *s
         if (parameters->rounded && parameter->spec.role == PARAMETER_TRAINED)
             call.rounded[i] = parameters->rounded + parameter->offset;
     }
-    return layer_name_in_error(layer, step->pass(layer, &call));
+    return layer_name_in_error(layer, pass->run(layer, &call));
 }
 
-static rondo_status run_steps(const struct program *program, int first, int end,
-                              const struct batch *batch)
+static rondo_status run_passes(const struct program *program, int first, int end,
+                               const struct batch *batch)
 {
     for (int i = first; i < end; i++) {
         if (program->buckets)
             TRY(buckets_throttle(program->buckets, STREAM_COMPUTE));
-        TRY(run_step(program, &program->steps[i], batch));
-        if (program->observer.after_step)
-            TRY(program->observer.after_step(program->observer.user, i));
+        TRY(run_pass(program, &program->passes[i], batch));
+        if (program->observer.after_pass)
+            TRY(program->observer.after_pass(program->observer.user, i));
     }
     return RONDO_OK;
 }
@@ -95,7 +95,7 @@ static rondo_status capture(const struct program *program, struct replay *replay
     const int64_t bytes_before = device->bytes_moved;
     rondo_status status = RONDO_OK;
     for (int i = replay->first; i < replay->end && status == RONDO_OK; i++)
-        status = run_step(program, &program->steps[i], &replay->batch);
+        status = run_pass(program, &program->passes[i], &replay->batch);
     replay->bytes_moved = device->bytes_moved - bytes_before;
     device->bytes_moved = bytes_before;
     if (status == RONDO_OK)
@@ -112,10 +112,10 @@ static rondo_status play(struct device *device, const struct replay *replay)
     return device->ops->replay(device, replay->cuda_graph);
 }
 
-/* Steps run directly the first time that they meet a batch size, which lets libraries load and set
+/* Passes run directly the first time that they meet a batch size, which lets libraries load and set
  * themselves up outside a capture. After that they are captured once for each set of operands. */
-static rondo_status replay_steps(struct program *program, int first, int end,
-                                 const struct batch *batch)
+static rondo_status replay_passes(struct program *program, int first, int end,
+                                  const struct batch *batch)
 {
     struct device *device = program->device;
     bool warm = false;
@@ -132,22 +132,22 @@ static rondo_status replay_steps(struct program *program, int first, int end,
     struct replay *replay = &program->replay_list[program->replay_count++];
     *replay = (struct replay){first, end, *batch, NULL, 0};
     if (!warm)
-        return run_steps(program, first, end, batch);
+        return run_passes(program, first, end, batch);
     TRY(capture(program, replay));
     return play(device, replay);
 }
 
-/* Replays the stretches between the steps that are never captured, and runs those directly. */
+/* Replays the stretches between the passes that are never captured, and runs those directly. */
 static rondo_status replay_around(struct program *program, int first, int end,
                                   const struct batch *batch)
 {
     for (int i = first; i <= end; i++) {
-        if (i < end && !program->steps[i].operation->layer.never_captured)
+        if (i < end && !program->passes[i].operation->layer.never_captured)
             continue;
         if (first < i)
-            TRY(replay_steps(program, first, i, batch));
+            TRY(replay_passes(program, first, i, batch));
         if (i < end)
-            TRY(run_steps(program, i, i + 1, batch));
+            TRY(run_passes(program, i, i + 1, batch));
         first = i + 1;
     }
     return RONDO_OK;
@@ -159,9 +159,9 @@ static rondo_status queue(struct program *program, const char *phase, int first,
     if (first == end)
         return RONDO_OK;
     program->device->ops->range_begin(phase);
-    const bool replays = program->replays && !program->observer.after_step;
-    const rondo_status status =
-        replays ? replay_around(program, first, end, batch) : run_steps(program, first, end, batch);
+    const bool replays = program->replays && !program->observer.after_pass;
+    const rondo_status status = replays ? replay_around(program, first, end, batch)
+                                        : run_passes(program, first, end, batch);
     program->device->ops->range_end();
     return status;
 }

@@ -55,14 +55,14 @@ static void warn_if_processors_differ(const rondo_context *context)
 
 void trainer_advise(const rondo_trainer *trainer)
 {
-    const struct batch_schedule *batch_schedule = &trainer->batch_schedule;
+    const struct batch_schedule *schedule = &trainer->batch_schedule;
     train_options_warn_if_unused(&trainer->options);
-    batch_schedule_warn_if_uneven(batch_schedule);
+    batch_schedule_warn_if_uneven(schedule);
     if (trainer->options.reproducible)
         warn_if_processors_differ(trainer->model->context);
-    if (trainer->options.balance && !batch_schedule->firsts && batch_schedule->ranks > 1)
+    if (trainer->options.balance && !schedule->firsts && schedule->ranks > 1)
         rondo_log(RONDO_LOG_WARNING,
                   "--balance has nothing to move, with %" PRId64
                   " micro-batches a step on %d ranks; choose a smaller --micro-batch",
-                  batch_schedule_micro_batches(batch_schedule, 1), batch_schedule->ranks);
+                  batch_schedule_micro_batches(schedule, 1), schedule->ranks);
 }

@@ -59,10 +59,10 @@ double balance_gap(const struct workload *work)
     return 1 - shortest / load(work, last_to_finish(work));
 }
 
-rondo_status balance_open(const struct batch_schedule *batch_schedule, struct balance *balance)
+rondo_status balance_open(const struct batch_schedule *schedule, struct balance *balance)
 {
-    const int ranks = batch_schedule->ranks;
-    const double whole = (double)batch_schedule->batch_size / (double)batch_schedule->micro_batch;
+    const int ranks = schedule->ranks;
+    const double whole = (double)schedule->batch_size / (double)schedule->micro_batch;
     *balance = (struct balance){.work = {.ranks = ranks, .missing = ceil(whole) - whole}};
     TRY(ALLOCATE(&balance->window, (int64_t)ranks * BALANCE_WINDOW));
     TRY(ALLOCATE(&balance->noted, ranks));
@@ -70,16 +70,15 @@ rondo_status balance_open(const struct batch_schedule *batch_schedule, struct ba
     return ALLOCATE(&balance->work.shares, ranks);
 }
 
-void balance_note(struct balance *balance, const struct batch_schedule *batch_schedule,
-                  int64_t step, int rank, double seconds)
+void balance_note(struct balance *balance, const struct batch_schedule *schedule, int64_t step,
+                  int rank, double seconds)
 {
-    if (step < batch_schedule->shared_from || !(seconds > 0) ||
-        balance->noted[rank] == BALANCE_WINDOW)
+    if (step < schedule->shared_from || !(seconds > 0) || balance->noted[rank] == BALANCE_WINDOW)
         return;
-    const int64_t samples = batch_schedule_share(batch_schedule, step, rank).count;
+    const int64_t samples = batch_schedule_share(schedule, step, rank).count;
     if (samples > 0)
         balance->window[rank * BALANCE_WINDOW + balance->noted[rank]++] =
-            seconds / (double)samples * (double)batch_schedule->micro_batch;
+            seconds / (double)samples * (double)schedule->micro_batch;
 }
 
 static int compare_seconds(const void *a, const void *b)
@@ -110,18 +109,17 @@ static struct rank_list list_ranks(const struct workload *work, bool loads)
 }
 
 /* A rank reads so many micro-batches ahead, and may have none in an epoch's short last step. */
-static int64_t steps_read_ahead(const struct batch_schedule *batch_schedule)
+static int64_t steps_read_ahead(const struct batch_schedule *schedule)
 {
     int64_t fewest = INT64_MAX;
-    for (int rank = 0; rank < batch_schedule->ranks; rank++)
-        fewest = min64(fewest, batch_schedule_full_share(batch_schedule, rank));
+    for (int rank = 0; rank < schedule->ranks; rank++)
+        fewest = min64(fewest, batch_schedule_full_share(schedule, rank));
     const bool has_short_steps =
-        batch_schedule_step(batch_schedule, batch_schedule->steps_per_epoch).count <
-        batch_schedule->batch_size;
+        batch_schedule_step(schedule, schedule->steps_per_epoch).count < schedule->batch_size;
     return ceil_div(PREFETCHER_AHEAD, fewest) * (has_short_steps ? 2 : 1);
 }
 
-void balance_decide(struct balance *balance, struct batch_schedule *batch_schedule, int64_t started,
+void balance_decide(struct balance *balance, struct batch_schedule *schedule, int64_t started,
                     bool logs)
 {
     const struct workload *work = &balance->work;
@@ -134,7 +132,7 @@ void balance_decide(struct balance *balance, struct batch_schedule *batch_schedu
         double *window = balance->window + (int64_t)rank * BALANCE_WINDOW;
         qsort(window, BALANCE_WINDOW, sizeof *window, compare_seconds);
         work->costs[rank] = window[BALANCE_WINDOW / 2];
-        work->shares[rank] = batch_schedule_full_share(batch_schedule, rank);
+        work->shares[rank] = batch_schedule_full_share(schedule, rank);
         balance->noted[rank] = 0;
     }
     const double gap = balance_gap(work);
@@ -145,10 +143,10 @@ void balance_decide(struct balance *balance, struct batch_schedule *batch_schedu
                   "%.1f%%",
                   loads.text, 100 * balance->gap, 100 * gap);
     balance->gap = 0;
-    const int64_t from = started + steps_read_ahead(batch_schedule) + 1;
-    if (from > batch_schedule->steps || !balance_shares(work))
+    const int64_t from = started + steps_read_ahead(schedule) + 1;
+    if (from > schedule->steps || !balance_shares(work))
         return;
-    batch_schedule_reshare(batch_schedule, from, work->shares);
+    batch_schedule_reshare(schedule, from, work->shares);
     balance->gap = gap;
     if (logs)
         rondo_log(RONDO_LOG_INFO,

@@ -30,15 +30,15 @@ bool balance_shares(const struct workload *work);
 double balance_gap(const struct workload *work);
 
 /* Close it also after a failure. */
-rondo_status balance_open(const struct batch_schedule *batch_schedule, struct balance *balance);
+rondo_status balance_open(const struct batch_schedule *schedule, struct balance *balance);
 
 /* Notes how long a rank computed for in a step. */
-void balance_note(struct balance *balance, const struct batch_schedule *batch_schedule,
-                  int64_t step, int rank, double seconds);
+void balance_note(struct balance *balance, const struct batch_schedule *schedule, int64_t step,
+                  int rank, double seconds);
 
 /* Once every rank's window is full, decides, and empties them. Any new shares begin far enough
  * after step `started` that no rank can have asked for their samples yet. */
-void balance_decide(struct balance *balance, struct batch_schedule *batch_schedule, int64_t started,
+void balance_decide(struct balance *balance, struct batch_schedule *schedule, int64_t started,
                     bool logs);
 
 void balance_close(struct balance *balance);

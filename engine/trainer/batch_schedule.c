@@ -8,25 +8,24 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int64_t even_first(const struct batch_schedule *batch_schedule, int64_t step, int rank)
+static int64_t even_first(const struct batch_schedule *schedule, int64_t step, int rank)
 {
-    return share_begin(batch_schedule_micro_batches(batch_schedule, step), batch_schedule->ranks,
-                       rank);
+    return share_begin(batch_schedule_micro_batches(schedule, step), schedule->ranks, rank);
 }
 
-static rondo_status start_even(struct batch_schedule *batch_schedule)
+static rondo_status start_even(struct batch_schedule *schedule)
 {
-    TRY(ALLOCATE(&batch_schedule->earlier_firsts, batch_schedule->ranks + 1));
-    TRY(ALLOCATE(&batch_schedule->firsts, batch_schedule->ranks + 1));
-    for (int rank = 0; rank <= batch_schedule->ranks; rank++)
-        batch_schedule->firsts[rank] = even_first(batch_schedule, 1, rank);
+    TRY(ALLOCATE(&schedule->earlier_firsts, schedule->ranks + 1));
+    TRY(ALLOCATE(&schedule->firsts, schedule->ranks + 1));
+    for (int rank = 0; rank <= schedule->ranks; rank++)
+        schedule->firsts[rank] = even_first(schedule, 1, rank);
     return RONDO_OK;
 }
 
 rondo_status batch_schedule_make(rondo_train_options *options, const rondo_dataset_info *data,
-                                 int ranks, struct batch_schedule *batch_schedule)
+                                 int ranks, struct batch_schedule *schedule)
 {
-    *batch_schedule = (struct batch_schedule){0};
+    *schedule = (struct batch_schedule){0};
     TRY(train_options_check(options));
     if (options->batch_size > data->samples)
         return FAIL(RONDO_ERROR_INPUT,
@@ -48,108 +47,99 @@ rondo_status batch_schedule_make(rondo_train_options *options, const rondo_datas
     options->micro_batch = min64(options->micro_batch, options->batch_size);
     if (options->warmup_steps < 0)
         options->warmup_steps = options->steps / 20;
-    *batch_schedule = (struct batch_schedule){.samples = data->samples,
-                                              .batch_size = options->batch_size,
-                                              .micro_batch = options->micro_batch,
-                                              .steps_per_epoch = per_epoch,
-                                              .steps = options->steps,
-                                              .ranks = ranks};
-    const bool can_move = ranks > 1 && batch_schedule_micro_batches(batch_schedule, 1) > ranks;
-    return options->balance && can_move ? start_even(batch_schedule) : RONDO_OK;
+    *schedule = (struct batch_schedule){.samples = data->samples,
+                                        .batch_size = options->batch_size,
+                                        .micro_batch = options->micro_batch,
+                                        .steps_per_epoch = per_epoch,
+                                        .steps = options->steps,
+                                        .ranks = ranks};
+    const bool can_move = ranks > 1 && batch_schedule_micro_batches(schedule, 1) > ranks;
+    return options->balance && can_move ? start_even(schedule) : RONDO_OK;
 }
 
-void batch_schedule_destroy(struct batch_schedule *batch_schedule)
+void batch_schedule_destroy(struct batch_schedule *schedule)
 {
-    free(batch_schedule->earlier_firsts);
-    free(batch_schedule->firsts);
+    free(schedule->earlier_firsts);
+    free(schedule->firsts);
 }
 
-struct span batch_schedule_step(const struct batch_schedule *batch_schedule, int64_t step)
+struct span batch_schedule_step(const struct batch_schedule *schedule, int64_t step)
 {
-    const int64_t first = (step - 1) % batch_schedule->steps_per_epoch * batch_schedule->batch_size;
-    return (struct span){(step - 1) / batch_schedule->steps_per_epoch, first,
-                         min64(batch_schedule->batch_size, batch_schedule->samples - first)};
+    const int64_t first = (step - 1) % schedule->steps_per_epoch * schedule->batch_size;
+    return (struct span){(step - 1) / schedule->steps_per_epoch, first,
+                         min64(schedule->batch_size, schedule->samples - first)};
 }
 
-int64_t batch_schedule_micro_batches(const struct batch_schedule *batch_schedule, int64_t step)
+int64_t batch_schedule_micro_batches(const struct batch_schedule *schedule, int64_t step)
 {
-    return ceil_div(batch_schedule_step(batch_schedule, step).count, batch_schedule->micro_batch);
+    return ceil_div(batch_schedule_step(schedule, step).count, schedule->micro_batch);
 }
 
-struct span batch_schedule_micro_batch(const struct batch_schedule *batch_schedule, int64_t step,
+struct span batch_schedule_micro_batch(const struct batch_schedule *schedule, int64_t step,
                                        int64_t index)
 {
-    const struct span batch = batch_schedule_step(batch_schedule, step);
-    const int64_t skipped = index * batch_schedule->micro_batch;
+    const struct span batch = batch_schedule_step(schedule, step);
+    const int64_t skipped = index * schedule->micro_batch;
     return (struct span){batch.epoch, batch.first + skipped,
-                         min64(batch_schedule->micro_batch, batch.count - skipped)};
+                         min64(schedule->micro_batch, batch.count - skipped)};
 }
 
-int64_t batch_schedule_first_of_rank(const struct batch_schedule *batch_schedule, int64_t step,
-                                     int rank)
+int64_t batch_schedule_first_of_rank(const struct batch_schedule *schedule, int64_t step, int rank)
 {
-    if (!batch_schedule->firsts ||
-        batch_schedule_step(batch_schedule, step).count < batch_schedule->batch_size)
-        return even_first(batch_schedule, step, rank);
-    return (step < batch_schedule->shared_from ? batch_schedule->earlier_firsts
-                                               : batch_schedule->firsts)[rank];
+    if (!schedule->firsts || batch_schedule_step(schedule, step).count < schedule->batch_size)
+        return even_first(schedule, step, rank);
+    return (step < schedule->shared_from ? schedule->earlier_firsts : schedule->firsts)[rank];
 }
 
-struct span batch_schedule_share(const struct batch_schedule *batch_schedule, int64_t step,
-                                 int rank)
+struct span batch_schedule_share(const struct batch_schedule *schedule, int64_t step, int rank)
 {
-    const struct span batch = batch_schedule_step(batch_schedule, step);
-    const int64_t micro = batch_schedule->micro_batch;
+    const struct span batch = batch_schedule_step(schedule, step);
+    const int64_t micro = schedule->micro_batch;
     const int64_t begin =
-        min64(batch.count, batch_schedule_first_of_rank(batch_schedule, step, rank) * micro);
+        min64(batch.count, batch_schedule_first_of_rank(schedule, step, rank) * micro);
     const int64_t end =
-        min64(batch.count, batch_schedule_first_of_rank(batch_schedule, step, rank + 1) * micro);
+        min64(batch.count, batch_schedule_first_of_rank(schedule, step, rank + 1) * micro);
     return (struct span){batch.epoch, batch.first + begin, end - begin};
 }
 
-int64_t batch_schedule_full_share(const struct batch_schedule *batch_schedule, int rank)
+int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int rank)
 {
-    return batch_schedule->firsts
-               ? batch_schedule->firsts[rank + 1] - batch_schedule->firsts[rank]
-               : even_first(batch_schedule, 1, rank + 1) - even_first(batch_schedule, 1, rank);
+    return schedule->firsts ? schedule->firsts[rank + 1] - schedule->firsts[rank]
+                            : even_first(schedule, 1, rank + 1) - even_first(schedule, 1, rank);
 }
 
-void batch_schedule_reshare(struct batch_schedule *batch_schedule, int64_t from,
-                            const int64_t *shares)
+void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const int64_t *shares)
 {
-    memcpy(batch_schedule->earlier_firsts, batch_schedule->firsts,
-           (size_t)(batch_schedule->ranks + 1) * sizeof *batch_schedule->firsts);
-    for (int rank = 0; rank < batch_schedule->ranks; rank++)
-        batch_schedule->firsts[rank + 1] = batch_schedule->firsts[rank] + shares[rank];
-    batch_schedule->shared_from = from;
+    memcpy(schedule->earlier_firsts, schedule->firsts,
+           (size_t)(schedule->ranks + 1) * sizeof *schedule->firsts);
+    for (int rank = 0; rank < schedule->ranks; rank++)
+        schedule->firsts[rank + 1] = schedule->firsts[rank] + shares[rank];
+    schedule->shared_from = from;
 }
 
-static int64_t last_micro_batch(const struct batch_schedule *batch_schedule, int64_t step)
+static int64_t last_micro_batch(const struct batch_schedule *schedule, int64_t step)
 {
-    return batch_schedule_micro_batch(batch_schedule, step,
-                                      batch_schedule_micro_batches(batch_schedule, step) - 1)
+    return batch_schedule_micro_batch(schedule, step,
+                                      batch_schedule_micro_batches(schedule, step) - 1)
         .count;
 }
 
-int64_t batch_schedule_shortest(const struct batch_schedule *batch_schedule)
+int64_t batch_schedule_shortest(const struct batch_schedule *schedule)
 {
-    const int64_t end_of_epoch = min64(batch_schedule->steps, batch_schedule->steps_per_epoch);
-    return min64(last_micro_batch(batch_schedule, 1),
-                 last_micro_batch(batch_schedule, end_of_epoch));
+    const int64_t end_of_epoch = min64(schedule->steps, schedule->steps_per_epoch);
+    return min64(last_micro_batch(schedule, 1), last_micro_batch(schedule, end_of_epoch));
 }
 
-void batch_schedule_warn_if_uneven(const struct batch_schedule *batch_schedule)
+void batch_schedule_warn_if_uneven(const struct batch_schedule *schedule)
 {
-    const int64_t batch = batch_schedule->batch_size, micro = batch_schedule->micro_batch;
-    const int64_t busiest =
-        min64(batch, batch_schedule_first_of_rank(batch_schedule, 1, 1) * micro);
-    const double idle = 1 - (double)batch / ((double)busiest * batch_schedule->ranks);
+    const int64_t batch = schedule->batch_size, micro = schedule->micro_batch;
+    const int64_t busiest = min64(batch, batch_schedule_first_of_rank(schedule, 1, 1) * micro);
+    const double idle = 1 - (double)batch / ((double)busiest * schedule->ranks);
     if (idle > 0)
         rondo_log(idle >= 0.05 ? RONDO_LOG_WARNING : RONDO_LOG_INFO,
                   "a batch of %" PRId64 " in micro-batches of %" PRId64
                   " divides unevenly among %d ranks: the busiest takes %" PRId64
                   " samples, so the ranks idle %.1f%% of the time; a --batch-size that is a "
                   "multiple of %" PRId64 " avoids that",
-                  batch, micro, batch_schedule->ranks, busiest, 100 * idle,
-                  micro * batch_schedule->ranks);
+                  batch, micro, schedule->ranks, busiest, 100 * idle, micro * schedule->ranks);
 }

@@ -23,36 +23,33 @@ struct span {
 /* Checks the options against the data, and sets those that were left to their defaults. Destroy
  * the batch schedule also after a failure. */
 rondo_status batch_schedule_make(rondo_train_options *options, const rondo_dataset_info *data,
-                                 int ranks, struct batch_schedule *batch_schedule);
+                                 int ranks, struct batch_schedule *schedule);
 
-void batch_schedule_destroy(struct batch_schedule *batch_schedule);
+void batch_schedule_destroy(struct batch_schedule *schedule);
 
 /* The global batch of a step, counted from 1. */
-struct span batch_schedule_step(const struct batch_schedule *batch_schedule, int64_t step);
+struct span batch_schedule_step(const struct batch_schedule *schedule, int64_t step);
 
-int64_t batch_schedule_micro_batches(const struct batch_schedule *batch_schedule, int64_t step);
-struct span batch_schedule_micro_batch(const struct batch_schedule *batch_schedule, int64_t step,
+int64_t batch_schedule_micro_batches(const struct batch_schedule *schedule, int64_t step);
+struct span batch_schedule_micro_batch(const struct batch_schedule *schedule, int64_t step,
                                        int64_t index);
 
 /* A rank takes the step's micro-batches from its own first up to the next rank's. */
-int64_t batch_schedule_first_of_rank(const struct batch_schedule *batch_schedule, int64_t step,
-                                     int rank);
+int64_t batch_schedule_first_of_rank(const struct batch_schedule *schedule, int64_t step, int rank);
 
 /* The samples of those micro-batches. */
-struct span batch_schedule_share(const struct batch_schedule *batch_schedule, int64_t step,
-                                 int rank);
+struct span batch_schedule_share(const struct batch_schedule *schedule, int64_t step, int rank);
 
 /* How many micro-batches of a whole step a rank takes, under the newest shares. */
-int64_t batch_schedule_full_share(const struct batch_schedule *batch_schedule, int rank);
+int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int rank);
 
 /* Gives the ranks new shares from step `from` on. Only the shares just before are remembered. */
-void batch_schedule_reshare(struct batch_schedule *batch_schedule, int64_t from,
-                            const int64_t *shares);
+void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const int64_t *shares);
 
 /* The shortest micro-batch of the run. */
-int64_t batch_schedule_shortest(const struct batch_schedule *batch_schedule);
+int64_t batch_schedule_shortest(const struct batch_schedule *schedule);
 
 /* Logs what it costs if the ranks' shares of a step are uneven. */
-void batch_schedule_warn_if_uneven(const struct batch_schedule *batch_schedule);
+void batch_schedule_warn_if_uneven(const struct batch_schedule *schedule);
 
 #endif

@@ -23,7 +23,7 @@ static rondo_status lap_pass(void *watch, int pass)
     return stopwatch_lap(watch, SPENT_ON_COMPUTE, pass);
 }
 
-/* Runs the program's steps [first, end); in a profiled step, with a lap for each. */
+/* Runs the program's passes [first, end); in a profiled step, with a lap for each. */
 static rondo_status run_passes(rondo_trainer *trainer, struct program *program, int first, int end,
                                const struct batch *batch)
 {
@@ -86,7 +86,7 @@ static rondo_status run_micro_batch(rondo_trainer *trainer, const struct batch *
     int64_t fixed = 0;
     for (int i = 0; i < trainer->cut_count; first = trainer->cuts[i++]) {
         TRY(run_passes(trainer, program, first, trainer->cuts[i], batch));
-        const int64_t finished = min64(program->steps[trainer->cuts[i] - 1].floats_finished,
+        const int64_t finished = min64(program->passes[trainer->cuts[i] - 1].floats_finished,
                                        program->parameters->status_flags);
         if (trainer->options.reproducible)
             TRY(fixed_point_add(&trainer->fixed, fixed, finished, batch->count));
@@ -126,7 +126,7 @@ static rondo_status fix_gradients_of(const rondo_trainer *trainer,
     return RONDO_OK;
 }
 
-/* Runs one of the programs' steps on each micro-batch in `held`. `shares` may be NULL. */
+/* Runs one of the programs' passes on each micro-batch in `held`. `shares` may be NULL. */
 static rondo_status run_on_each(rondo_trainer *trainer, int at, const struct batch *held,
                                 const struct layer_shares *shares)
 {
@@ -140,7 +140,7 @@ static rondo_status run_on_each(rondo_trainer *trainer, int at, const struct bat
         batch.shares = shares ? &own : NULL;
         TRY(run_passes(trainer, program, at, at + 1, &batch));
         if (trainer->options.reproducible)
-            TRY(fix_gradients_of(trainer, program->steps[at].operation,
+            TRY(fix_gradients_of(trainer, program->passes[at].operation,
                                  at >= program->backward_begin, batch.count));
     }
     return RONDO_OK;
@@ -161,7 +161,7 @@ static rondo_status run_shared(rondo_trainer *trainer, int64_t step, int at,
         .samples = batch_schedule_step(batch_schedule, step).count,
     };
     const int64_t floats =
-        shares.count * 2 * trainer->programs[0].steps[at].operation->layer.output.c;
+        shares.count * 2 * trainer->programs[0].passes[at].operation->layer.output.c;
     TRY(trainer->device->ops->zero(trainer->device, STREAM_COMPUTE, shares.table,
                                    floats * (int64_t)sizeof(float)));
     TRY(run_on_each(trainer, at, held, &shares));
@@ -181,8 +181,8 @@ static rondo_status add_side_by_side(rondo_trainer *trainer, int64_t step, struc
     if (share.count > 0)
         TRY(read_batch(trainer, step, share.first, &held));
     const struct program *program = &trainer->programs[0];
-    for (int at = program->forward_begin; at < program->step_count; at++)
-        TRY(program->steps[at].operation->layer.uses_batch_stats
+    for (int at = program->forward_begin; at < program->pass_count; at++)
+        TRY(program->passes[at].operation->layer.uses_batch_stats
                 ? run_shared(trainer, step, at, &held)
                 : run_on_each(trainer, at, &held, NULL));
     return RONDO_OK;

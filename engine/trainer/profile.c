@@ -19,8 +19,8 @@ static rondo_status allocate(struct profile *profile)
     const rondo_trainer *trainer = profile->trainer;
     struct device *device = trainer->device;
     profile->cuts = trainer_cut_buckets(trainer);
-    TRY(ALLOCATE(&profile->pass_seconds, trainer->programs[0].step_count));
-    TRY(ALLOCATE(&profile->pass_bytes, trainer->programs[0].step_count));
+    TRY(ALLOCATE(&profile->pass_seconds, trainer->programs[0].pass_count));
+    TRY(ALLOCATE(&profile->pass_bytes, trainer->programs[0].pass_count));
     TRY(ALLOCATE(&profile->layers, trainer->programs[0].operation_count));
     TRY(ALLOCATE(&profile->buckets, profile->cuts.count));
     TRY(ALLOCATE(&profile->timing_events, timing_event_count(profile) + 1));

@@ -13,7 +13,7 @@ struct profile {
     struct bucket_timing_events *timing_events; /* [STEPS_IN_FLIGHT][buckets] */
 
     int64_t steps, samples; /* of this rank, in the steps that have finished */
-    double *pass_seconds;   /* [the program's steps], summed over those */
+    double *pass_seconds;   /* [the program's passes], summed over those */
     int64_t *pass_bytes;    /* the same, of the bytes moved */
     rondo_layer_time *layers;
     int layer_count;

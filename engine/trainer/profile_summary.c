@@ -13,8 +13,8 @@ static rondo_layer_time summarize_layer(const struct profile *profile,
                              .kernel = layer->algorithm,
                              .forward_flop = flop,
                              .backward_flop = layer->needs_gradient[0] ? 2 * flop : flop};
-    for (int i = 0; i < program->step_count; i++) {
-        if (program->steps[i].operation != operation)
+    for (int i = 0; i < program->pass_count; i++) {
+        if (program->passes[i].operation != operation)
             continue;
         const double seconds = profile->pass_seconds[i] / steps;
         const double bytes = (double)profile->pass_bytes[i] / steps;
@@ -34,7 +34,7 @@ static rondo_layer_time summarize_layer(const struct profile *profile,
 static double seconds_from(const struct profile *profile, int first_pass)
 {
     double seconds = 0;
-    for (int i = first_pass; i < profile->trainer->programs[0].step_count; i++)
+    for (int i = first_pass; i < profile->trainer->programs[0].pass_count; i++)
         seconds += profile->pass_seconds[i];
     return seconds;
 }
@@ -48,7 +48,7 @@ static double lead_of(const struct profile *profile, int64_t end)
     if (profile->trainer->options.sync_bn || end > program->parameters->status_flags || whole == 0)
         return 0;
     int finisher = program->backward_begin;
-    while (finisher < program->step_count && program->steps[finisher].floats_finished < end)
+    while (finisher < program->pass_count && program->passes[finisher].floats_finished < end)
         finisher++;
     return seconds_from(profile, finisher + 1) / whole;
 }

@@ -29,7 +29,7 @@ static struct trace_span describe_lap(const struct program *program, const struc
     };
     if (lap->pass == NO_PASS)
         return activities[lap->activity];
-    const struct layer *layer = &program->steps[lap->pass].operation->layer;
+    const struct layer *layer = &program->passes[lap->pass].operation->layer;
     const char *pass = lap->pass < program->forward_begin    ? "prepare"
                        : lap->pass < program->backward_begin ? "forward"
                                                              : "backward";

@@ -18,7 +18,7 @@ enum { NO_PASS = -1 };
 struct lap {
     struct event *timing_event;
     enum activity activity;
-    int pass;            /* the program's step, if that was all that the lap ran; else NO_PASS */
+    int pass;            /* the program's pass, if that was all that the lap ran; else NO_PASS */
     int64_t bytes_moved; /* the device's count at its end */
 };
 

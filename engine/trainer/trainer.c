@@ -237,12 +237,12 @@ static rondo_status connect_ranks(rondo_trainer *trainer)
 static rondo_status cut_program(rondo_trainer *trainer)
 {
     const struct program *program = &trainer->programs[0];
-    TRY(ALLOCATE(&trainer->cuts, program->step_count));
+    TRY(ALLOCATE(&trainer->cuts, program->pass_count));
     trainer->cuts[trainer->cut_count++] = program->backward_begin;
     int64_t finished = 0;
-    for (int i = program->backward_begin; i < program->step_count; i++) {
-        const int64_t now = buckets_within(&trainer->buckets, program->steps[i].floats_finished);
-        if (!program->replays || now > finished || i + 1 == program->step_count)
+    for (int i = program->backward_begin; i < program->pass_count; i++) {
+        const int64_t now = buckets_within(&trainer->buckets, program->passes[i].floats_finished);
+        if (!program->replays || now > finished || i + 1 == program->pass_count)
             trainer->cuts[trainer->cut_count++] = i + 1;
         finished = now;
     }

@@ -66,7 +66,7 @@ struct rondo_trainer {
     struct balance balance; /* open if the batch schedule's shares can move */
     struct prefetcher prefetcher;
     struct buckets buckets;
-    int *cuts; /* the program's steps at which each piece of a micro-batch ends */
+    int *cuts; /* the program's passes at which each piece of a micro-batch ends */
     int cut_count;
     struct {
         int64_t step, taken; /* the prefetcher has asked for so many samples of this rank's share */

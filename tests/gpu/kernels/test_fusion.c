@@ -318,7 +318,7 @@ static int64_t bytes_of_step(struct program *program, const struct updater *upda
     const struct batch batch = {{program->arena, program->arena}, .count = program->options.batch};
     ck_ok(device->ops->capture_begin(device));
     ck_ok(updater_step(updater, 1, 0.1, batch.count));
-    ck_ok(program_run(program, program->forward_begin, program->step_count, &batch));
+    ck_ok(program_run(program, program->forward_begin, program->pass_count, &batch));
     ck_ok(device->ops->capture_end(device, &cuda_graph));
     device->ops->cuda_graph_destroy(device, cuda_graph);
     program->arena = NULL;
