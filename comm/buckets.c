@@ -154,7 +154,9 @@ rondo_status buckets_await(struct buckets *buckets, struct event *event)
             return RONDO_OK;
         if (buckets->collective) {
             TRY(note(buckets, buckets->collective->ops->poll(buckets->collective)));
-            TRY(note(buckets, group_keep_waiting(buckets->group, start, buckets->timeout)));
+            TRY(note(buckets,
+                     group_keep_waiting(buckets->group, start,
+                                        group_wait_limit(buckets->group, buckets->timeout))));
         }
         /* The next step is already queued, so a long wait can leave its core to the loader. */
         if (clock_seconds() - start < SPIN_SECONDS)
@@ -162,6 +164,22 @@ rondo_status buckets_await(struct buckets *buckets, struct event *event)
         else
             nanosleep(&(struct timespec){.tv_nsec = NAP_NANOSECONDS}, NULL);
     }
+}
+
+rondo_status buckets_wait(struct buckets *buckets)
+{
+    struct device *device = buckets->device;
+    if (!buckets->collective)
+        return RONDO_OK;
+    if (!buckets->drained)
+        TRY(device->ops->event_create(device, &buckets->drained));
+    TRY(device->ops->event_record(device, buckets->drained, STREAM_COMPUTE));
+    return buckets_await(buckets, buckets->drained);
+}
+
+rondo_status buckets_check(const struct buckets *buckets)
+{
+    return buckets->broken ? FAIL(RONDO_ERROR_COMM, "an earlier all-reduce failed") : RONDO_OK;
 }
 
 rondo_status buckets_throttle(struct buckets *buckets, enum stream stream)
@@ -185,6 +203,9 @@ void buckets_close(struct buckets *buckets)
     if (buckets->collective)
         buckets->leaked = buckets->collective->ops->close(buckets->collective, buckets->broken);
     buckets->collective = NULL;
+    if (buckets->drained)
+        buckets->device->ops->event_destroy(buckets->device, buckets->drained);
+    buckets->drained = NULL;
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++) {
         for (int i = 0; i < 2 && buckets->throttles[stream].marks[i]; i++)
             buckets->device->ops->event_destroy(buckets->device,

@@ -43,6 +43,7 @@ struct buckets {
     const struct bucket_timing_events
         *timing_events; /* [count] for the next all-reduces to record, or NULL */
     int64_t started;
+    struct event *drained; /* for buckets_wait */
     struct throttle throttles[STREAM_COUNT];
     bool broken; /* other ranks can no longer be waited for */
     bool leaked; /* closed with `data` still in use, so that it must never be released */
@@ -76,12 +77,18 @@ double buckets_progress_overhead(const struct buckets *buckets, bool has_spare_c
  * deadline. */
 rondo_status buckets_await(struct buckets *buckets, struct event *event);
 
+/* Waits in that way for all that is on the compute stream, if there are other ranks. */
+rondo_status buckets_wait(struct buckets *buckets);
+
+/* Fails once the buckets are broken. */
+rondo_status buckets_check(const struct buckets *buckets);
+
 /* Call it with each few launches on a stream that may lie behind an all-reduce. CUDA blocks a
  * launch once about 1,000 are pending, where no deadline can be kept. This waits long before that,
  * with one. */
 rondo_status buckets_throttle(struct buckets *buckets, enum stream stream);
 
-/* Collective, unless the buckets are broken. */
+/* Local. Broken buckets abandon their all-reduces, which is what lets the streams drain. */
 void buckets_close(struct buckets *buckets);
 
 #endif

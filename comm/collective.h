@@ -11,8 +11,13 @@ struct collective_options {
     int64_t bucket_floats; /* the most values that one start brings */
     int64_t bucket_count;  /* the most starts between two finishes */
     enum dtype wire;       /* of buckets: DTYPE_F32, DTYPE_BF16 or DTYPE_I64 */
-    double timeout;        /* seconds that any wait for other ranks may last */
+    double timeout;        /* seconds that any wait for other ranks may last; 0: the group's */
 };
+
+static inline double collective_timeout(const struct collective_options *options)
+{
+    return group_wait_limit(options->group, options->timeout);
+}
 
 /* The size in memory of a value that travels as `wire`. */
 static inline int64_t reduced_bytes(enum dtype wire)

@@ -47,7 +47,7 @@ static rondo_status queue_sum(struct nccl *nccl, struct bucket bucket)
         TRY(wire_narrow(stream, nccl->wire, bucket.data, bucket.count));
     void *sent = narrows ? (void *)nccl->wire : bucket.data;
     TRY(communicator_all_reduce(nccl->communicator, sent, bucket.count, bucket.wire,
-                                nccl->options.timeout));
+                                collective_timeout(&nccl->options)));
     return narrows ? wire_widen(stream, bucket.data, nccl->wire, bucket.count) : RONDO_OK;
 }
 
@@ -75,7 +75,7 @@ static rondo_status poll_sums(struct collective *collective)
     TRY(device->ops->event_query(device, nccl->watch, &done));
     if (!done)
         return communicator_keep_waiting(nccl->communicator, nccl->watched_since,
-                                         nccl->options.timeout);
+                                         collective_timeout(&nccl->options));
     nccl->watched_since = 0;
     return watch_sums(nccl);
 }
@@ -121,7 +121,7 @@ static rondo_status open_nccl(const struct collective_options *options,
     if (!nccl)
         return status;
     if (status == RONDO_OK)
-        status = communicator_get(options->device, options->group, options->timeout,
+        status = communicator_get(options->device, options->group, collective_timeout(options),
                                   &nccl->communicator);
     if (status == RONDO_OK)
         *collective = &nccl->base;

@@ -145,7 +145,7 @@ static rondo_status await_sums(struct mpi_collective *self)
 {
     TRY(error_restore(&self->failure));
     for (const double since = clock_seconds(); self->returned < self->started;) {
-        TRY(group_keep_waiting(self->options.group, since, self->options.timeout));
+        TRY(group_keep_waiting(self->options.group, since, collective_timeout(&self->options)));
         TRY(advance(self));
     }
     self->started = self->staged = self->returned = 0;
@@ -180,7 +180,7 @@ static void abandon_ring(struct mpi_collective *self)
     struct mpi_group *group = self->ring.group;
     if (group->failure.status == RONDO_OK)
         group->failure = (struct kept_error){
-            RONDO_ERROR_COMM, "an earlier all-reduce was abandoned, so they are out of step"};
+            RONDO_ERROR_COMM, "an earlier all-reduce was abandoned, so the ranks are out of step"};
     self->abandoned_before = atomic_exchange(&abandoned, self);
 }
 

@@ -82,10 +82,10 @@ struct device {
     unsigned char uuid[16]; /* tells GPUs and MIG slices apart across processes */
     bool partitioned;       /* a MIG slice, which NCCL does not support */
     char forced_kernel[32]; /* an algorithm to use wherever it applies, or "" */
-    bool by_shape_alone;    /* no kernel is chosen by timing it */
+    bool by_shape_alone;    /* the program being compiled times no kernel */
     bool unfused_norms;     /* no batch norm offers its readers a job */
     bool without_cudnn;     /* cuDNN is never loaded */
-    int collective_blocks;  /* SMs that backward's persistent kernels leave to the all-reduce */
+    int collective_blocks;  /* SMs that its persistent backward kernels leave to NCCL */
     /* A stream may never finish, as when NCCL cannot be aborted. Waiting for one then fails, and
      * memory is no longer released, since that waits for them all. */
     bool stuck;
@@ -102,6 +102,16 @@ struct device_module {
      * and `forced_kernel`. With no driver or no GPU it fails with RONDO_ERROR_UNAVAILABLE. */
     rondo_status (*open)(int local_rank, rondo_precision precision, struct device **device);
 };
+
+/* Makes a call within a named span for a profiler, and gives its status. */
+#define IN_RANGE(device, name, call) \
+    ((device)->ops->range_begin(name), device_end_range((device), (call)))
+
+static inline rondo_status device_end_range(const struct device *device, rondo_status status)
+{
+    device->ops->range_end();
+    return status;
+}
 
 /* NULL if the back end has nothing under that name. */
 const void *device_find_kernels(const struct device *device, const char *name);

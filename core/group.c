@@ -2,6 +2,7 @@
 
 #include "util/memory.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -44,6 +45,12 @@ rondo_status rondo_group_set_timeout(rondo_group *group, double seconds)
     if (group)
         group->timeout = seconds;
     return RONDO_OK;
+}
+
+double group_wait_limit(const rondo_group *group, double own)
+{
+    enum { USUAL_SECONDS = 600 };
+    return own > 0 ? own : group && isfinite(group->timeout) ? group->timeout : USUAL_SECONDS;
 }
 
 rondo_status group_keep_waiting(rondo_group *group, double since, double timeout)

@@ -27,6 +27,10 @@ int group_host(const rondo_group *group);
 int group_local_rank(const rondo_group *group);
 int group_local_size(const rondo_group *group);
 
+/* How long an all-reduce may wait: `own` unless that is 0, else the group's timeout if it has one.
+ */
+double group_wait_limit(const rondo_group *group, double own);
+
 /* For each turn of any loop that waits for other ranks, and has done so `since` then. Fails with
  * RONDO_ERROR_COMM, naming the late ranks, shortly before `timeout` has passed here or on any other
  * rank. Every later exchange then fails at once. Local. */

@@ -108,6 +108,7 @@ struct layer_shares {
     float *table; /* [count][2][channels] of means over each call's samples */
     int64_t count, index;
     int64_t each, samples; /* in each call but the last, and in all */
+    const int32_t *sizes;  /* [count] on the device, in place of `each`; or NULL */
 };
 
 /* For the fusions that a layer took from the batch norm before one of its inputs. */

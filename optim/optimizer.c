@@ -3,16 +3,38 @@
 #include "util/memory.h"
 #include "util/numeric.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
-int optimizer_state_arrays(const rondo_train_options *options)
+rondo_status optimizer_check_options(const rondo_update_options *options)
 {
-    return options->optimizer == RONDO_OPTIMIZER_ADAMW ? 2 : 1;
+    const struct {
+        const char *name;
+        double value, most;
+    } fields[] = {
+        {"optimizer", options->optimizer, RONDO_OPTIMIZER_LARS},
+        {"lr", options->lr, FLT_MAX},
+        {"momentum", options->momentum, 1},
+        {"weight_decay", options->weight_decay, FLT_MAX},
+        {"clip_norm", options->clip_norm, FLT_MAX},
+        {"trust_coefficient", options->trust_coefficient, FLT_MAX},
+    };
+    for (int i = 0; i < COUNT_OF(fields); i++) {
+        if (!(fields[i].value >= 0 && fields[i].value <= fields[i].most))
+            return REFUSE("%s must be from 0 to %g, not %g", fields[i].name, fields[i].most,
+                          fields[i].value);
+    }
+    return RONDO_OK;
+}
+
+int optimizer_state_arrays(rondo_optimizer rule)
+{
+    return rule == RONDO_OPTIMIZER_ADAMW ? 2 : 1;
 }
 
 /* Fills `host` with tables in host memory, which the caller frees. */
-static rondo_status cut_into_chunks(const rondo_train_options *options,
+static rondo_status cut_into_chunks(const rondo_update_options *options,
                                     const struct optimizer_subject *subject,
                                     struct optimizer_arrays *host)
 {
@@ -52,13 +74,12 @@ static rondo_status upload_tables(struct device *device, const struct optimizer_
                            tensors * (int64_t)sizeof *host->tensors);
 }
 
-rondo_status optimizer_open(struct device *device, const rondo_train_options *options,
+rondo_status optimizer_open(struct device *device, const rondo_update_options *options,
                             const struct optimizer_subject *subject, struct optimizer *optimizer)
 {
     *optimizer = (struct optimizer){
         .device = device,
         .kernels = device_find_kernels(device, "optimizer"),
-        .options = options,
         .arrays = {.values = subject->values,
                    .rounded = subject->rounded,
                    .gradients = subject->gradients,
@@ -66,7 +87,7 @@ rondo_status optimizer_open(struct device *device, const rondo_train_options *op
                    .floats = subject->floats},
     };
     TRY(DEVICE_ALLOCATE(device, &optimizer->arrays.first, subject->floats));
-    if (optimizer_state_arrays(options) == 2)
+    if (optimizer_state_arrays(options->optimizer) == 2)
         TRY(DEVICE_ALLOCATE(device, &optimizer->arrays.second, subject->floats));
     struct optimizer_arrays host = {0};
     rondo_status status = cut_into_chunks(options, subject, &host);
@@ -77,28 +98,26 @@ rondo_status optimizer_open(struct device *device, const rondo_train_options *op
     return status;
 }
 
-bool optimizer_takes_norms(const struct optimizer *optimizer)
+bool optimizer_takes_norms(const rondo_update_options *options)
 {
-    const rondo_train_options *options = optimizer->options;
     return (float)options->clip_norm > 0 || options->optimizer == RONDO_OPTIMIZER_LARS;
 }
 
-rondo_status optimizer_step(const struct optimizer *optimizer, int64_t step, double lr,
-                            int64_t samples)
+rondo_status optimizer_step(const struct optimizer *optimizer, const rondo_update_options *options,
+                            int64_t step, int64_t samples)
 {
-    const rondo_train_options *options = optimizer->options;
     const struct update_settings settings = {
         .rule = options->optimizer,
         .nesterov = options->nesterov,
         .scale = 1 / (float)samples,
-        .lr = (float)lr,
+        .lr = (float)options->lr,
         .momentum = (float)options->momentum,
         .clip_norm = (float)options->clip_norm,
         .trust_coefficient = (float)options->trust_coefficient,
         .first_correction = (float)(1 - pow(ADAM_BETA1, (double)step)),
         .second_correction = (float)sqrt(1 - pow(ADAM_BETA2, (double)step)),
     };
-    if (optimizer_takes_norms(optimizer))
+    if (optimizer_takes_norms(options))
         TRY(optimizer->kernels->measure(optimizer->device, &optimizer->arrays, settings));
     return optimizer->kernels->update(optimizer->device, &optimizer->arrays, settings);
 }

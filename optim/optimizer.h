@@ -4,6 +4,8 @@
 
 #include "optim/kernels.h"
 
+#include <rondo/network.h>
+
 /* A tensor's place in the flat arrays. It begins a line of TENSOR_ALIGNMENT bytes, and the rest of
  * its last line is zero. */
 struct trained_tensor {
@@ -24,24 +26,24 @@ struct optimizer_subject {
 struct optimizer {
     struct device *device;
     const struct optimizer_kernels *kernels;
-    const rondo_train_options *options;
     struct optimizer_arrays arrays;
 };
 
-/* How many arrays of the subject's size an optimiser allocates. */
-int optimizer_state_arrays(const rondo_train_options *options);
+rondo_status optimizer_check_options(const rondo_update_options *options);
 
-/* The options must outlive the optimiser. Close it also after a failure. */
-rondo_status optimizer_open(struct device *device, const rondo_train_options *options,
+/* How many arrays of the subject's size an optimiser allocates. */
+int optimizer_state_arrays(rondo_optimizer rule);
+
+/* Fixes the rule, weight_decay and decay_norm_bias. Close it also after a failure. */
+rondo_status optimizer_open(struct device *device, const rondo_update_options *options,
                             const struct optimizer_subject *subject, struct optimizer *optimizer);
 
-/* Whether a step reads all gradients for their norms, and so finds for itself one that is not
- * finite. */
-bool optimizer_takes_norms(const struct optimizer *optimizer);
+/* Whether a step reads all gradients for their norms, and so finds one that is not finite. */
+bool optimizer_takes_norms(const rondo_update_options *options);
 
-/* Queues update number `step`, counted from 1, from gradients over `samples` samples. */
-rondo_status optimizer_step(const struct optimizer *optimizer, int64_t step, double lr,
-                            int64_t samples);
+/* Queues update number `step`, counted from 1, from gradients that are sums over `samples`. */
+rondo_status optimizer_step(const struct optimizer *optimizer, const rondo_update_options *options,
+                            int64_t step, int64_t samples);
 
 void optimizer_close(struct optimizer *optimizer);
 

@@ -2,17 +2,27 @@
 
 Run it as `benchmarks/on-two-hosts python -m benchmarks.measure.overlap`. resnet18 takes one
 micro-batch a rank. Runs with and without overlap take turns, and each pair is compared.
+--own-loop measures rondo_network instead of the trainer; build the target own_loop_bench first.
 """
 
 import argparse
 import statistics
 from pathlib import Path
 
-from benchmarks.common.launch import add_rondo_option
-from benchmarks.common.slow_link import NO_OVERLAP, bench_step, slow_down, sweep
+from benchmarks.common.launch import add_rondo_option, run_json
+from benchmarks.common.slow_link import NO_OVERLAP, bench_step, both_hosts, slow_down, sweep
 from benchmarks.common.spread import describe_shares
 
 PARTS = ("compute", "communication", "waiting", "input", "optimizer")
+
+
+def measure_own_loop(rondo: Path, batch_size: int, count: int) -> None:
+    program = rondo.with_name("own_loop_bench")
+    rounds = run_json(["mpirun", *both_hosts(), program, batch_size // 2, count])["rounds"]
+    for part in rounds[0]:
+        print(f"{part:12}{1e3 * statistics.median(each[part] for each in rounds):8.1f} ms")
+    hidden = [(each["bare"] - each["overlapped"]) / each["all_reduce"] for each in rounds]
+    print(f"hidden, by the times of backward: {describe_shares(hidden)}")
 
 
 def main() -> None:
@@ -21,9 +31,13 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--steps", type=int, default=3)
     parser.add_argument("--out", type=Path, help="a new folder for a sweep on the same link")
+    parser.add_argument("--own-loop", action="store_true")
     add_rondo_option(parser)
     options = parser.parse_args()
     slow_down(options.rondo, options.batch_size)
+    if options.own_loop:
+        measure_own_loop(options.rondo, options.batch_size, options.rounds)
+        return
 
     ways = {"without overlap": NO_OVERLAP, "with overlap": []}
     splits: dict[str, list[dict[str, float]]] = {name: [] for name in ways}

@@ -5,7 +5,6 @@
 #include "core/os/quota.h"
 #include "core/random.h"
 #include "engine/context/isa.h"
-#include "engine/context/stream_interop.h"
 #include "layers/layer.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -359,9 +358,14 @@ void rondo_context_close(rondo_context *context)
 {
     if (!context || context->users-- > 0)
         return;
-    if (context->device) {
-        interop_close(context);
-        context->device->ops->close(context->device);
+    struct device *device = context->device;
+    if (device) {
+        device_drain(device);
+        buckets_close(&context->buckets);
+        if (!context->buckets.leaked)
+            device->ops->release(device, MEMORY_DEVICE, context->piece);
+        device->ops->event_destroy(device, context->handover);
+        device->ops->close(device);
     }
     free(context->placements);
     free(context);

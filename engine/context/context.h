@@ -1,7 +1,7 @@
 #ifndef ENGINE_CONTEXT_CONTEXT_H
 #define ENGINE_CONTEXT_CONTEXT_H
 
-#include "comm/collective.h"
+#include "comm/buckets.h"
 
 struct rondo_context {
     rondo_group *group;
@@ -14,10 +14,10 @@ struct rondo_context {
     bool has_spare_core;         /* of this rank's share, beyond those that compute */
     int users;                   /* models and networks, each of which closes it once more */
 
-    /* Kept by engine/context/stream_interop.c. */
-    void *caller_stream;
+    void *caller_stream; /* see stream_interop.h */
     struct event *handover;
-    struct reducer *reducer;
+    struct buckets buckets; /* of rondo_all_reduce, over `piece` */
+    float *piece;
 };
 
 /* This rank's part of its device's free memory. */

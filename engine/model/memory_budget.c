@@ -8,8 +8,11 @@
 
 static struct program_options options_for(const struct memory_budget *budget, int64_t batch)
 {
-    return (struct program_options){
-        .training = budget->training, .batch = batch, .pixels = model_pixel_type(budget->model)};
+    return (struct program_options){.training = budget->training,
+                                    .batch = batch,
+                                    .pixels = model_pixel_type(budget->model),
+                                    .deterministic = budget->model->deterministic,
+                                    .collective_blocks = budget->collective_blocks};
 }
 
 static rondo_graph graph_for(const struct memory_budget *budget)

@@ -12,6 +12,7 @@ struct memory_budget {
     int64_t batch;
     int64_t other_bytes; /* that the caller will allocate besides the program and a prefetcher */
     const char *flag;    /* that sets the batch, for the refusal; NULL: shrink the batch instead */
+    int collective_blocks;
 };
 
 /* Collective, and optional before budget_compile: the ranks share the program's autotuning. */

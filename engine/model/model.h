@@ -15,7 +15,8 @@ struct rondo_model {
     struct parameters parameters;
     bool has_given_weights; /* from a file, not drawn from a seed */
     bool zero_init_residual;
-    int users; /* trainers and predictors, each of which destroys it once more */
+    bool deterministic; /* a reproducible trainer has had it, so its scores must be too */
+    int users;          /* trainers and predictors, each of which destroys it once more */
 };
 
 /* Where the loss adds its ACCUMULATOR_ sums, in device memory. */

@@ -3,7 +3,9 @@
 
 #include "core/random.h"
 #include "layers/custom/custom.h"
+#include "layers/dropout/dropout.h"
 #include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -47,14 +49,17 @@ static rondo_status check_memory(const rondo_network *network, int64_t needed)
 }
 
 /* Tensors are sized first, because preparing a GPU's kernels runs them. */
-static rondo_status compile(rondo_network *network, bool training, struct program *program)
+static rondo_status compile(rondo_network *network, bool training, int64_t batch,
+                            struct program *program)
 {
     const struct program_options options = {
         .training = training,
-        .batch = network->options.batch,
+        .batch = batch,
         .pixels = graph_shape(network->graph, 0).type,
         .open = true,
         .input_gradients = training && network->options.input_gradients,
+        .deterministic = network->options.reproducible,
+        .collective_blocks = training ? step_collective_blocks(&network->step) : 0,
     };
     int64_t bytes = 0;
     TRY(program_tensor_bytes(network->context, network->graph, &network->parameters, options,
@@ -65,33 +70,78 @@ static rondo_status compile(rondo_network *network, bool training, struct progra
     return program_allocate(program);
 }
 
-rondo_status network_compile(rondo_network *network, bool training)
+rondo_status network_compile_inference(rondo_network *network)
 {
-    struct program *program = training ? &network->training : &network->inference;
-    const rondo_status status = compile(network, training, program);
+    const rondo_status status =
+        compile(network, false, network->options.batch, &network->inference);
     if (status != RONDO_OK)
-        program_destroy(program);
+        program_destroy(&network->inference);
     return status;
+}
+
+static rondo_status compile_training(rondo_network *network)
+{
+    const rondo_network_options *options = &network->options;
+    struct step *step = &network->step;
+    *step = (struct step){.context = network->context,
+                          .parameters = &network->parameters,
+                          .options = {.reproducible = options->reproducible,
+                                      .sync_bn = options->sync_bn,
+                                      .batch_size = options->batch_size,
+                                      .bucket_bytes = options->bucket_bytes,
+                                      .ema = options->ema}};
+    const int64_t count = ceil_div(options->batch, options->micro_batch);
+    TRY(ALLOCATE(&network->batches, count));
+    TRY(ALLOCATE(&step->programs, count));
+    step->program_count = count;
+    for (int64_t i = 0; i < count; i++)
+        TRY(compile(network, true, options->micro_batch, &step->programs[i]));
+    for (int i = 0; i < network->graph->node_count; i++)
+        network->has_dropout |= network->graph->nodes[i].layer.type == &dropout_layer;
+    return RONDO_OK;
+}
+
+static rondo_status check_options(const rondo_network_options *options)
+{
+    if (options->batch < 1 || options->batch > INT32_MAX)
+        return REFUSE("a network's batch must be from 1 to %d, not %" PRId64, INT32_MAX,
+                      options->batch);
+    if (!options->training && (options->input_gradients || options->sync_bn || options->ema != 0))
+        return REFUSE(
+            "a network needs `training` to give `input_gradients`, and for `sync_bn` and `ema`");
+    if (!(options->ema >= 0 && options->ema < 1))
+        return REFUSE("ema must be at least 0 and below 1, not %g", options->ema);
+    if (options->bucket_bytes != 0 &&
+        (options->bucket_bytes < MIN_BUCKET_BYTES || options->bucket_bytes > MAX_BUCKET_BYTES))
+        return REFUSE("bucket_bytes must be 0, or from %d to %d", MIN_BUCKET_BYTES,
+                      MAX_BUCKET_BYTES);
+    if (options->micro_batch < 0 || (options->micro_batch > 0 && !options->sync_bn))
+        return REFUSE("micro_batch must be 0, or above 0 with `sync_bn`; without that, call "
+                      "forward and backward once for each micro-batch");
+    const bool scaled = options->reproducible && options->training;
+    if (options->batch_size < scaled || options->batch_size > MAX_BATCH_SIZE)
+        return REFUSE(
+            "batch_size, the most samples of an update on all ranks, must be from %d to %d%s",
+            scaled, MAX_BATCH_SIZE, scaled ? " with `reproducible`" : "");
+    return RONDO_OK;
 }
 
 static rondo_status build(rondo_network *network, const rondo_graph *graph,
                           const rondo_network_options *options)
 {
     struct device *device = network->context->device;
-    const rondo_network_options *settings = &network->options;
-    TRY(options_adopt(&network->options, options, "rondo_network_options"));
-    if (settings->batch < 1 || settings->batch > INT32_MAX)
-        return FAIL(RONDO_ERROR_INPUT, "a network's batch must be from 1 to %d, not %" PRId64,
-                    INT32_MAX, settings->batch);
-    if (settings->input_gradients && !settings->training)
-        return FAIL(RONDO_ERROR_INPUT, "a network needs `training` to give `input_gradients`");
+    rondo_network_options *settings = &network->options;
+    TRY(options_adopt(settings, options, "rondo_network_options"));
+    TRY(check_options(settings));
+    if (settings->micro_batch == 0 || settings->micro_batch > settings->batch)
+        settings->micro_batch = settings->batch;
     network->rng_key = (struct rng_key){
         settings->seed, 1, rondo_group_rank(network->context->group) * SAMPLES_BETWEEN_RANKS};
     TRY(graph_copy(graph, device->activations, &network->graph));
     TRY(list_ports(network));
     TRY(parameters_create(network->context, network->graph, &network->parameters));
     TRY(network_list_parameters(network));
-    TRY(network_compile(network, settings->training));
+    TRY(settings->training ? compile_training(network) : network_compile_inference(network));
     TRY(device->ops->allocate(device, MEMORY_STAGING, settings->batch * (int64_t)sizeof(float),
                               (void **)&network->ones));
     for (int64_t i = 0; i < settings->batch; i++)
@@ -99,18 +149,45 @@ static rondo_status build(rondo_network *network, const rondo_graph *graph,
     return RONDO_OK;
 }
 
-static rondo_status check_ranks_agree(const rondo_network *network)
+uint64_t network_digest(const rondo_network *network)
 {
     const struct parameters *parameters = &network->parameters;
     uint64_t digest = 0;
     for (int i = 0; i < parameters->item_count; i++)
         digest = random_mix(digest + random_key(parameters->items[i].name)) +
                  (uint64_t)parameter_elements(&parameters->items[i].spec);
-    char text[128];
+    return digest;
+}
+
+static rondo_status check_ranks_agree(const rondo_network *network)
+{
+    const rondo_network_options *o = &network->options;
+    char text[320];
     snprintf(text, sizeof text,
-             "a network for %s\nseed %" PRIu64 "\nparameters with the digest %" PRIx64,
-             network->options.training ? "training" : "inference", network->options.seed, digest);
+             "a network for %s\nseed %" PRIu64 "\nparameters with the digest %" PRIx64
+             "\nbucket_bytes %" PRId64
+             "\nema %.17g\nreproducible %d\nsync_bn %d\nbatch_size %" PRId64,
+             o->training ? "training" : "inference", o->seed, network_digest(network),
+             o->bucket_bytes, o->ema, o->reproducible, o->sync_bn, o->batch_size);
     return rondo_group_check_same(network->context->group, text);
+}
+
+static rondo_status allocate_step(rondo_network *network, int64_t micro_batches)
+{
+    if (network->options.sync_bn) {
+        TRY(ALLOCATE(&network->sizes, micro_batches));
+        TRY(DEVICE_ALLOCATE(network->context->device, &network->device_sizes, micro_batches));
+    }
+    return step_allocate(&network->step, micro_batches);
+}
+
+static rondo_status open_step(rondo_network *network)
+{
+    double micro_batches = (double)network->step.program_count;
+    if (network->options.sync_bn)
+        TRY(group_all_reduce(network->context->group, &micro_batches, 1));
+    TRY(context_agree(network->context, allocate_step(network, (int64_t)micro_batches)));
+    return step_connect(&network->step);
 }
 
 static rondo_status create(rondo_context *context, const rondo_graph *graph,
@@ -134,6 +211,8 @@ rondo_status rondo_network_create(rondo_context *context, const rondo_graph *gra
         status = check_ranks_agree(*network);
     if (status == RONDO_OK)
         status = network_initialize(*network);
+    if (status == RONDO_OK && (*network)->options.training)
+        status = open_step(*network);
     if (status != RONDO_OK) {
         rondo_network_destroy(*network);
         *network = NULL;
@@ -162,7 +241,7 @@ rondo_status network_require_training(const rondo_network *network, const char *
         return FAIL(RONDO_ERROR_INPUT,
                     "%s: the network was made without `training`, so only rondo_network_infer runs",
                     call);
-    return RONDO_OK;
+    return buckets_check(&network->step.buckets);
 }
 
 void rondo_network_destroy(rondo_network *network)
@@ -170,13 +249,15 @@ void rondo_network_destroy(rondo_network *network)
     if (!network)
         return;
     struct device *device = network->context->device;
+    step_close(&network->step);
     device_drain(device);
-    updater_close(&network->updater);
-    program_destroy(&network->training);
     program_destroy(&network->inference);
     parameters_destroy(&network->parameters);
     device->ops->release(device, MEMORY_STAGING, network->ones);
+    device->ops->release(device, MEMORY_DEVICE, network->device_sizes);
     rondo_graph_destroy(network->graph);
+    free(network->sizes);
+    free(network->batches);
     free(network->inputs.items);
     free(network->outputs.items);
     free(network->needed);

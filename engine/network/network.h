@@ -1,8 +1,7 @@
 #ifndef ENGINE_NETWORK_NETWORK_H
 #define ENGINE_NETWORK_NETWORK_H
 
-#include "engine/program/program.h"
-#include "engine/step/updater.h"
+#include "engine/step/step.h"
 
 #include <rondo/network.h>
 
@@ -28,32 +27,60 @@ struct rondo_network {
     struct parameters parameters;
     rondo_parameter_info *listed;
     int listed_count;
-    struct program training, inference; /* all zeros until compiled */
+    struct step step;         /* all zeros without `training` */
+    struct program inference; /* all zeros until compiled */
 
     struct rng_key rng_key; /* of the next forward */
-    struct batch forwarded; /* that backward may follow; its count is 0 if there is none */
+    bool has_dropout;
+    bool sought; /* since the last forward */
+
+    /* The latest forward. Without sync_bn it has one batch. */
+    struct batch *batches; /* [step.program_count] */
+    struct synced_batches forwarded;
+    bool awaits_backward;
+    int32_t *sizes, *device_sizes; /* for forwarded.shares: of every rank's micro-batches */
 
     /* The step so far. */
     int64_t forward_samples, backward_samples;
     bool reduced; /* the gradients and those counts are all ranks' */
 
-    rondo_train_options recipe; /* of the latest update */
-    struct updater updater;
+    rondo_update_options optimizer; /* of the latest update */
     int64_t updates;
 };
 
-/* Compiles and allocates the network's program for training or for inference. */
-rondo_status network_compile(rondo_network *network, bool training);
+/* What the ranks tell each other before an all-reduce or an update, in one exchange. */
+struct rank_state {
+    int64_t forward_samples, backward_samples;
+    int64_t failed, reduced, overlapping, updating; /* 0 or 1; summed, they count ranks */
+    uint64_t options;                               /* a digest of an update's */
+};
+
+rondo_status network_compile_inference(rondo_network *network);
+
+/* Of the parameters' names and sizes. */
+uint64_t network_digest(const rondo_network *network);
 
 rondo_status network_list_parameters(rondo_network *network);
 
 /* Collective. Gives the parameters their initial values. */
 rondo_status network_initialize(rondo_network *network);
 
+/* Collective. Tells all ranks that this one will add `samples` in a backward that overlaps the
+ * all-reduce, unless some rank's `status` is a failure. network_finish_all_reduce must follow. */
+rondo_status network_begin_overlap(rondo_network *network, rondo_status status, int64_t samples,
+                                   struct rank_state *total);
+
+/* Collective. `backward` is the status of this rank's overlapped backward, if it had one. */
+rondo_status network_finish_all_reduce(rondo_network *network, const struct rank_state *total,
+                                       rondo_status backward);
+
+/* Fails, naming the public call, while gradients wait for an update. */
+rondo_status network_require_between_steps(const rondo_network *network, const char *call);
+
 /* Clears the step after a failure, whose status and message it passes on. */
 rondo_status network_abandon_step(rondo_network *network, rondo_status status);
 
-/* Fails, naming the public call, if the network is for inference only. */
+/* Fails, naming the public call, if the network is for inference only or has lost its ranks. */
 rondo_status network_require_training(const rondo_network *network, const char *call);
 
 #endif

@@ -66,6 +66,9 @@ static rondo_status select_numbers(const rondo_network *network, const char *nam
                     parameter_elements(&item->spec), count);
     if (gradient && (item->spec.role != PARAMETER_TRAINED || !network->options.training))
         return FAIL(RONDO_ERROR_INPUT, "%s is not trained, so it has no gradient", name);
+    if (gradient && network->options.reproducible && !network->reduced)
+        return REFUSE("a reproducible network holds its gradients in fixed point until "
+                      "rondo_network_all_reduce; call that first");
     *selection = (struct selection){*item, (gradient ? parameters->gradients : parameters->values) +
                                                item->offset};
     selection->item.offset = 0;
@@ -102,7 +105,7 @@ static rondo_status transfer(rondo_network *network, const char *name, float *va
     TRY(ALLOCATE(&scratch, 2 * count));
     if (storing && !gradient) {
         network->parameters.version++;
-        network->forwarded.count = 0;
+        network->awaits_backward = false;
     }
     const rondo_status status =
         copy_numbers(network->context, &selection.item, storing ? values : selection.stored,
@@ -189,7 +192,7 @@ rondo_status rondo_network_load(rondo_network *network, const char *path)
     if (status == RONDO_OK) {
         memcpy(parameters->items, trial.items, item_bytes);
         parameters->steps = 0;
-        network->forwarded.count = 0;
+        network->awaits_backward = false;
     }
     free(trial.items);
     return status;

@@ -1,64 +1,10 @@
-/* Forward and backward. The caller's tensors are copied to and from the program's own buffers, so
- * they may lie anywhere with any alignment, and one CUDA graph serves them all. */
+/* A network's forward, backward and inference. */
 #include "engine/context/stream_interop.h"
-#include "engine/network/network.h"
+#include "engine/network/tensors.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
-
-/* A caller's tensors for the inputs or the outputs. */
-struct tensors {
-    const char *name; /* of one of them, for messages */
-    const struct ports *ports;
-    const rondo_tensor *items;
-    int count;
-    bool gradients;
-};
-
-static const char *type_name(rondo_type type)
-{
-    return type == RONDO_TYPE_FP32    ? "floats"
-           : type == RONDO_TYPE_INT32 ? "labels"
-                                      : "another type";
-}
-
-/* The first tensor sets *batch if that is 0, and all must agree with it. */
-static rondo_status check_tensor(const struct tensors *tensors, int index, int64_t *batch)
-{
-    const rondo_tensor *given = &tensors->items[index], *own = &tensors->ports->items[index].shape;
-    if (tensors->gradients && own->type == RONDO_TYPE_INT32)
-        return FAIL(RONDO_ERROR_INPUT, "input %d holds labels, which have no gradient", index);
-    if (given->type != own->type || given->height != own->height || given->width != own->width ||
-        given->channels != own->channels)
-        return FAIL(
-            RONDO_ERROR_INPUT,
-            "%s %d is %" PRId64 "x%" PRId64 "x%" PRId64 " of %s, but the network's is %" PRId64
-            "x%" PRId64 "x%" PRId64 " of %s (height x width x channels)",
-            tensors->name, index, given->height, given->width, given->channels,
-            type_name(given->type), own->height, own->width, own->channels, type_name(own->type));
-    if (given->batch < 1 || given->batch > own->batch)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s %d has %" PRId64 " samples, but the network was made for 1 to %" PRId64,
-                    tensors->name, index, given->batch, own->batch);
-    if (*batch != 0 && given->batch != *batch)
-        return FAIL(RONDO_ERROR_INPUT, "%s %d has %" PRId64 " samples, but the batch has %" PRId64,
-                    tensors->name, index, given->batch, *batch);
-    *batch = given->batch;
-    return RONDO_OK;
-}
-
-static rondo_status check_tensors(const struct tensors *tensors, int64_t *batch)
-{
-    if (!tensors->items || tensors->count != tensors->ports->count)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the number of %ss is %d, but the network has %d; a tensor whose data is NULL "
-                    "leaves one out",
-                    tensors->name, tensors->items ? tensors->count : 0, tensors->ports->count);
-    for (int i = 0; i < tensors->count; i++) {
-        if (tensors->items[i].data)
-            TRY(check_tensor(tensors, i, batch));
-    }
-    return RONDO_OK;
-}
+#include <stdlib.h>
 
 static rondo_status check_needed_inputs(rondo_network *network, bool training,
                                         const struct tensors *inputs, const struct tensors *outputs)
@@ -93,83 +39,128 @@ static rondo_status check_lone_values(const struct program *program, int64_t bat
     return RONDO_OK;
 }
 
-/* NULL for the gradient of an output that nothing trained leads to. */
-static void *buffer_of(const struct program *program, const struct tensors *tensors, int index)
-{
-    const struct slots *slots = &program->slots[tensors->ports->items[index].value];
-    return program_address(program, tensors->gradients ? slots->gradient : slots->value);
-}
-
-static int64_t bytes_of(const struct tensors *tensors, int index, int64_t batch)
-{
-    return batch * rondo_sample_size(&tensors->ports->items[index].shape) * (int64_t)sizeof(float);
-}
-
-/* What the caller left out is zero. */
-static rondo_status copy_in(const struct program *program, const struct tensors *tensors,
-                            int64_t batch)
-{
-    struct device *device = program->device;
-    for (int i = 0; i < tensors->ports->count; i++) {
-        void *buffer = buffer_of(program, tensors, i);
-        const void *data = tensors->items ? tensors->items[i].data : NULL;
-        const int64_t bytes = bytes_of(tensors, i, batch);
-        if (buffer)
-            TRY(data ? device->ops->copy(device, STREAM_COMPUTE, buffer, data, bytes)
-                     : device->ops->zero(device, STREAM_COMPUTE, buffer, bytes));
-    }
-    return RONDO_OK;
-}
-
-static rondo_status copy_out(const struct program *program, const struct tensors *tensors,
-                             int64_t batch)
-{
-    struct device *device = program->device;
-    for (int i = 0; i < tensors->count; i++) {
-        if (tensors->items[i].data)
-            TRY(device->ops->copy(device, STREAM_COMPUTE, tensors->items[i].data,
-                                  buffer_of(program, tensors, i), bytes_of(tensors, i, batch)));
-    }
-    return RONDO_OK;
-}
-
-static rondo_status queue_forward(rondo_network *network, struct program *program,
+static rondo_status check_forward(rondo_network *network, bool training,
                                   const struct tensors *inputs, const struct tensors *outputs,
-                                  const struct batch *batch)
+                                  int64_t *samples)
 {
-    TRY(interop_enter(network->context));
-    TRY(copy_in(program, inputs, batch->count));
-    TRY(program_run(program, program->forward_begin, program->backward_begin, batch));
-    return copy_out(program, outputs, batch->count);
+    TRY(tensors_check(inputs, samples));
+    TRY(tensors_check(outputs, samples));
+    TRY(check_needed_inputs(network, training, inputs, outputs));
+    return *samples ? RONDO_OK : REFUSE("the data of every input and output is NULL");
 }
 
-static rondo_status run_forward(rondo_network *network, bool training,
-                                const rondo_tensor *input_items, int input_count,
-                                const rondo_tensor *output_items, int output_count,
-                                struct batch *batch)
+static rondo_status queue_inference(rondo_network *network, const struct tensors *inputs,
+                                    const struct tensors *outputs, int64_t samples)
 {
-    const struct tensors inputs = {"input", &network->inputs, input_items, input_count, false};
-    const struct tensors outputs = {"output", &network->outputs, output_items, output_count, false};
-    struct program *program = training ? &network->training : &network->inference;
-    TRY(check_tensors(&inputs, &batch->count));
-    TRY(check_tensors(&outputs, &batch->count));
-    TRY(check_needed_inputs(network, training, &inputs, &outputs));
-    if (batch->count == 0)
-        return FAIL(RONDO_ERROR_INPUT, "the data of every input and output is NULL");
-    TRY(check_lone_values(program, batch->count));
-    if (!program->arena)
-        TRY(network_compile(network, training));
-    const rondo_status status =
-        interop_leave(network->context, queue_forward(network, program, &inputs, &outputs, batch));
-    return status != RONDO_OK && training ? network_abandon_step(network, status) : status;
+    struct program *program = &network->inference;
+    TRY(interop_enter(network->context));
+    TRY(tensors_copy_in(program, inputs, 0, samples));
+    TRY(program_run(program, program->forward_begin, program->backward_begin,
+                    &(struct batch){.count = samples}));
+    return tensors_copy_out(program, outputs, 0, samples);
 }
 
 rondo_status rondo_network_infer(rondo_network *network, const rondo_tensor *inputs,
                                  int input_count, const rondo_tensor *outputs, int output_count)
 {
     REQUIRE(network);
-    return run_forward(network, false, inputs, input_count, outputs, output_count,
-                       &(struct batch){0});
+    const struct tensors in = {"input", &network->inputs, inputs, input_count, false};
+    const struct tensors out = {"output", &network->outputs, outputs, output_count, false};
+    int64_t samples = 0;
+    TRY(check_forward(network, false, &in, &out, &samples));
+    if (!network->inference.arena)
+        TRY(network_compile_inference(network));
+    return interop_leave(network->context, queue_inference(network, &in, &out, samples));
+}
+
+static rondo_status check_training_forward(rondo_network *network, const struct tensors *inputs,
+                                           const struct tensors *outputs, int64_t *samples)
+{
+    if (network->reduced)
+        return REFUSE("the gradients were all-reduced, so this step can take no more batches; call "
+                      "rondo_network_update or rondo_network_clear");
+    if (network->step.updater.swapped)
+        return REFUSE("the network holds its moving average; call rondo_network_swap_average again "
+                      "before the next step");
+    if (network->options.sync_bn && !inputs->items && !inputs->count)
+        return RONDO_OK;
+    if (network->options.reproducible && network->has_dropout && !network->sought)
+        return REFUSE("dropout would depend on the ranks; with `reproducible`, call "
+                      "rondo_network_seek before each forward");
+    return check_forward(network, true, inputs, outputs, samples);
+}
+
+/* Collective. Lists the sizes of every rank's micro-batches, and finds this rank's among them. */
+static rondo_status share_sizes(rondo_network *network, int64_t samples,
+                                struct layer_shares *shares)
+{
+    rondo_group *group = network->context->group;
+    struct {
+        int64_t samples, micro_batch;
+    } own = {samples, network->options.micro_batch}, *all = NULL;
+    TRY(group_all_gather(group, &own, sizeof own, (void **)&all));
+    *shares = (struct layer_shares){.sizes = network->device_sizes};
+    for (int rank = 0; rank < rondo_group_size(group); rank++) {
+        if (rank == rondo_group_rank(group))
+            shares->index = shares->count;
+        for (int64_t left = all[rank].samples; left > 0; left -= all[rank].micro_batch)
+            network->sizes[shares->count++] = (int32_t)min64(left, all[rank].micro_batch);
+        shares->samples += all[rank].samples;
+    }
+    free(all);
+    if (shares->samples == 0)
+        return REFUSE("no rank has brought a sample to this forward");
+    return device_copy_now(network->context->device, network->device_sizes, network->sizes,
+                           shares->count * (int64_t)sizeof *network->sizes);
+}
+
+static void cut_micro_batches(rondo_network *network, int64_t samples, struct layer_shares shares)
+{
+    const int64_t each = network->options.micro_batch;
+    network->forwarded = (struct synced_batches){network->batches, ceil_div(samples, each), shares};
+    for (int64_t i = 0; i < network->forwarded.count; i++) {
+        network->batches[i] =
+            (struct batch){.count = min64(each, samples - i * each), .rng_key = network->rng_key};
+        network->batches[i].rng_key.first += i * each;
+    }
+}
+
+static int64_t forwarded_samples(const rondo_network *network)
+{
+    const int64_t last = network->forwarded.count - 1;
+    return last < 0 ? 0 : last * network->options.micro_batch + network->batches[last].count;
+}
+
+static rondo_status copy_micro_batches(const rondo_network *network, const struct tensors *tensors,
+                                       bool in)
+{
+    for (int64_t i = 0; i < network->forwarded.count; i++)
+        TRY((in ? tensors_copy_in : tensors_copy_out)(&network->step.programs[i], tensors,
+                                                      i * network->options.micro_batch,
+                                                      network->batches[i].count));
+    return RONDO_OK;
+}
+
+/* Copies to the caller could block behind an all-reduce, where no timeout holds, so this waits. */
+static rondo_status run_synced(rondo_network *network, int first, int end)
+{
+    const rondo_status status = step_run_synced(&network->step, first, end, &network->forwarded);
+    if (status == RONDO_OK)
+        return buckets_wait(&network->step.buckets);
+    network->step.buckets.broken = network->step.buckets.collective; /* the others cannot know */
+    return network_abandon_step(network, status);
+}
+
+static rondo_status queue_forward(rondo_network *network, const struct tensors *inputs,
+                                  const struct tensors *outputs)
+{
+    const struct program *program = &network->step.programs[0];
+    TRY(interop_enter(network->context));
+    TRY(copy_micro_batches(network, inputs, true));
+    TRY(network->options.sync_bn
+            ? run_synced(network, program->forward_begin, program->backward_begin)
+            : step_forward(&network->step, network->batches));
+    return copy_micro_batches(network, outputs, false);
 }
 
 rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *inputs,
@@ -177,56 +168,120 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    if (network->reduced)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the gradients were all-reduced, so this step can take no more "
-                    "batches; call rondo_network_update or rondo_network_clear");
-    struct batch batch = {.rng_key = network->rng_key};
-    TRY(run_forward(network, true, inputs, input_count, outputs, output_count, &batch));
-    network->forwarded = batch;
-    network->forward_samples += batch.count;
+    const struct tensors in = {"input", &network->inputs, inputs, input_count, false};
+    const struct tensors out = {"output", &network->outputs, outputs, output_count, false};
+    const bool synced = network->options.sync_bn;
+    int64_t samples = 0;
+    rondo_status status = check_training_forward(network, &in, &out, &samples);
+    TRY(synced ? context_agree(network->context, status) : status);
+    struct layer_shares shares = {.samples = samples};
+    if (synced) {
+        network->awaits_backward = false; /* since the sizes of its micro-batches are replaced */
+        TRY(share_sizes(network, samples, &shares));
+    }
+    TRY(check_lone_values(&network->step.programs[0], shares.samples));
+    cut_micro_batches(network, samples, shares);
+    status = interop_leave(network->context, queue_forward(network, &in, &out));
+    if (status != RONDO_OK)
+        return network_abandon_step(network, status);
+    network->awaits_backward = true;
+    network->sought = false;
+    network->forward_samples += samples;
     network->rng_key.step++;
     return RONDO_OK;
 }
 
-static rondo_status queue_backward(rondo_network *network, const struct tensors *given,
+static rondo_status check_backward(const rondo_network *network, const struct tensors *given,
                                    const struct tensors *wanted)
 {
-    struct program *program = &network->training;
-    struct device *device = program->device;
-    const struct batch *batch = &network->forwarded;
-    const int last = network->outputs.count - 1;
-    TRY(interop_enter(network->context));
-    TRY(copy_in(program, given, batch->count));
-    if (!given->items && buffer_of(program, given, last))
-        TRY(device->ops->copy(device, STREAM_COMPUTE, buffer_of(program, given, last),
-                              network->ones, bytes_of(given, last, batch->count)));
-    TRY(program_run(program, program->backward_begin, program->pass_count, batch));
-    return copy_out(program, wanted, batch->count);
-}
-
-static rondo_status check_backward(rondo_network *network, const struct tensors *given,
-                                   const struct tensors *wanted)
-{
-    int64_t batch = network->forwarded.count;
-    if (batch == 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "each rondo_network_backward needs a rondo_network_forward of its own, with no "
-                    "all-reduce or change of the parameters between them");
+    if (!network->awaits_backward)
+        return REFUSE(
+            "each rondo_network_backward needs a rondo_network_forward of its own, with no "
+            "all-reduce or change of the parameters between them");
+    int64_t samples = forwarded_samples(network);
+    if (samples == 0)
+        return RONDO_OK;
     const int64_t last_size =
         rondo_sample_size(&network->outputs.items[network->outputs.count - 1].shape);
     if (given->items || given->count)
-        TRY(check_tensors(given, &batch));
+        TRY(tensors_check(given, &samples));
     else if (last_size != 1)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the last output has %" PRId64
-                    " numbers a sample, so it is no loss; give the outputs' gradients",
-                    last_size);
+        return REFUSE("the last output has %" PRId64
+                      " numbers a sample, so it is no loss; give the outputs' gradients",
+                      last_size);
     if (!wanted->items && !wanted->count)
         return RONDO_OK;
     if (!network->options.input_gradients)
-        return FAIL(RONDO_ERROR_INPUT, "the network was made without `input_gradients`");
-    return check_tensors(wanted, &batch);
+        return REFUSE("the network was made without `input_gradients`");
+    return tensors_check(wanted, &samples);
+}
+
+/* With no gradients given, the last output is the loss. */
+static rondo_status seed_with_ones(const rondo_network *network, const struct tensors *given)
+{
+    struct device *device = network->context->device;
+    for (int64_t i = 0; !given->items && i < network->forwarded.count; i++) {
+        void *seed = tensors_buffer(&network->step.programs[i], given, network->outputs.count - 1);
+        if (seed)
+            TRY(device->ops->copy(device, STREAM_COMPUTE, seed, network->ones,
+                                  network->batches[i].count * (int64_t)sizeof(float)));
+    }
+    return RONDO_OK;
+}
+
+static rondo_status queue_backward(rondo_network *network, const struct tensors *given, bool last)
+{
+    const struct program *program = &network->step.programs[0];
+    TRY(interop_enter(network->context));
+    TRY(copy_micro_batches(network, given, true));
+    TRY(seed_with_ones(network, given));
+    if (network->options
+            .reproducible) /* a loss that nobody reads must not overflow the fixed point */
+        TRY(parameters_zero_gradients(&network->parameters, PARAMETER_ACCUMULATOR));
+    return network->options.sync_bn
+               ? run_synced(network, program->backward_begin, program->pass_count)
+               : step_backward(&network->step, network->batches, last);
+}
+
+static rondo_status backward_alone(rondo_network *network, const struct tensors *given,
+                                   const struct tensors *wanted)
+{
+    rondo_status status = check_backward(network, given, wanted);
+    TRY(network->options.sync_bn ? context_agree(network->context, status) : status);
+    status = queue_backward(network, given, false);
+    if (status == RONDO_OK)
+        status = copy_micro_batches(network, wanted, false);
+    status = interop_leave(network->context, status);
+    if (status != RONDO_OK)
+        return network_abandon_step(network, status);
+    network->backward_samples += forwarded_samples(network);
+    network->awaits_backward = false;
+    return RONDO_OK;
+}
+
+static rondo_status backward_overlapped(rondo_network *network, const struct tensors *given,
+                                        const struct tensors *wanted)
+{
+    struct rank_state total;
+    TRY(network_begin_overlap(network, check_backward(network, given, wanted),
+                              forwarded_samples(network), &total));
+    rondo_status status =
+        network_finish_all_reduce(network, &total, queue_backward(network, given, true));
+    if (status == RONDO_OK)
+        status = copy_micro_batches(network, wanted, false);
+    return interop_leave(network->context, status);
+}
+
+static struct tensors output_gradients_of(rondo_network *network, const rondo_tensor *items,
+                                          int count)
+{
+    return (struct tensors){"output gradient", &network->outputs, items, count, true};
+}
+
+static struct tensors input_gradients_of(rondo_network *network, const rondo_tensor *items,
+                                         int count)
+{
+    return (struct tensors){"input gradient", &network->inputs, items, count, true};
 }
 
 rondo_status rondo_network_backward(rondo_network *network, const rondo_tensor *output_gradients,
@@ -235,18 +290,23 @@ rondo_status rondo_network_backward(rondo_network *network, const rondo_tensor *
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    const struct tensors given = {"output gradient", &network->outputs, output_gradients,
-                                  output_count, true};
-    const struct tensors wanted = {"input gradient", &network->inputs, input_gradients, input_count,
-                                   true};
-    TRY(check_backward(network, &given, &wanted));
-    const rondo_status status =
-        interop_leave(network->context, queue_backward(network, &given, &wanted));
-    if (status != RONDO_OK)
-        return network_abandon_step(network, status);
-    network->backward_samples += network->forwarded.count;
-    network->forwarded.count = 0;
-    return RONDO_OK;
+    const struct tensors given = output_gradients_of(network, output_gradients, output_count);
+    const struct tensors wanted = input_gradients_of(network, input_gradients, input_count);
+    return backward_alone(network, &given, &wanted);
+}
+
+rondo_status rondo_network_last_backward(rondo_network *network,
+                                         const rondo_tensor *output_gradients, int output_count,
+                                         const rondo_tensor *input_gradients, int input_count)
+{
+    REQUIRE(network);
+    TRY(network_require_training(network, __func__));
+    const struct tensors given = output_gradients_of(network, output_gradients, output_count);
+    const struct tensors wanted = input_gradients_of(network, input_gradients, input_count);
+    if (!network->options.sync_bn)
+        return backward_overlapped(network, &given, &wanted);
+    TRY(backward_alone(network, &given, &wanted)); /* whose batch norms need the transport */
+    return rondo_network_all_reduce(network, NULL);
 }
 
 rondo_status rondo_network_seek(rondo_network *network, int64_t step, int64_t sample)
@@ -257,5 +317,6 @@ rondo_status rondo_network_seek(rondo_network *network, int64_t step, int64_t sa
                     sample);
     network->rng_key.step = step;
     network->rng_key.first = sample;
+    network->sought = true;
     return RONDO_OK;
 }

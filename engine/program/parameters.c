@@ -82,6 +82,15 @@ rondo_status parameters_round(struct parameters *parameters)
     return RONDO_OK;
 }
 
+rondo_status parameters_zero_gradients(const struct parameters *parameters,
+                                       enum parameter_role first)
+{
+    struct device *device = parameters->device;
+    const int64_t begin = parameters->region[first], end = parameters->region[PARAMETER_CONSTANT];
+    return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients + begin,
+                             (end - begin) * (int64_t)sizeof(float));
+}
+
 void parameters_destroy(struct parameters *parameters)
 {
     struct device *device = parameters->device;

@@ -56,6 +56,10 @@ static inline int64_t parameters_trained_floats(const struct parameters *paramet
 /* Queues a pass that brings the bf16 copy up to date, if there is one and it is behind. */
 rondo_status parameters_round(struct parameters *parameters);
 
+/* Queues zeros for the gradients of this role and of the later ones. */
+rondo_status parameters_zero_gradients(const struct parameters *parameters,
+                                       enum parameter_role first);
+
 /* Whether a weights file holds this parameter. */
 bool parameter_is_saved(const struct parameter *parameter);
 

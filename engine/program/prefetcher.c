@@ -109,9 +109,7 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
 {
     struct device *device = prefetcher->options.device;
     TRY(prefetcher_prefetch(prefetcher));
-    device->ops->range_begin("input");
-    const rondo_status status = loader_wait(prefetcher->loader);
-    device->ops->range_end();
+    const rondo_status status = IN_RANGE(device, "input", loader_wait(prefetcher->loader));
     heartbeat_tick(&device->heartbeat);
     const int64_t index = prefetcher->delivered++;
     TRY(status);

@@ -260,6 +260,8 @@ static rondo_status fuse(const rondo_context *context, const rondo_graph *graph,
                          struct program *program)
 {
     struct device *device = context->device;
+    device->by_shape_alone = options.deterministic;
+    device->collective_blocks = options.collective_blocks;
     *program = (struct program){
         .device = device,
         .parameters = parameters,

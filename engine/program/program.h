@@ -43,7 +43,9 @@ struct program_options {
     int64_t batch;
     enum dtype pixels;
     bool open;
-    bool input_gradients; /* of an open program, to be read after backward */
+    bool input_gradients;  /* of an open program, to be read after backward */
+    bool deterministic;    /* kernels are chosen by shape alone */
+    int collective_blocks; /* SMs that backward leaves to the all-reduce */
 };
 
 /* The buffers that belong to one operation's value. */

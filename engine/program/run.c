@@ -158,12 +158,10 @@ static rondo_status queue(struct program *program, const char *phase, int first,
 {
     if (first == end)
         return RONDO_OK;
-    program->device->ops->range_begin(phase);
     const bool replays = program->replays && !program->observer.after_pass;
-    const rondo_status status = replays ? replay_around(program, first, end, batch)
-                                        : run_passes(program, first, end, batch);
-    program->device->ops->range_end();
-    return status;
+    return IN_RANGE(program->device, phase,
+                    replays ? replay_around(program, first, end, batch)
+                            : run_passes(program, first, end, batch));
 }
 
 rondo_status program_run(struct program *program, int first, int end, const struct batch *batch)

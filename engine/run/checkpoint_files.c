@@ -1,7 +1,7 @@
 #include "engine/run/checkpoint_files.h"
 
 #include "core/os/file.h"
-#include "engine/run/checksum.h"
+#include "engine/checkpoint/checksum.h"
 #include "util/memory.h"
 
 #include <dirent.h>
@@ -77,7 +77,8 @@ static rondo_status find(const struct listing *listing, bool warn, char **found)
     for (int i = 0; i < listing->count; i++) {
         const struct path path = path_of(listing, step_of(listing->entries[i]));
         const char *damage = NULL;
-        TRY(checksum_verify(path.text, &damage));
+        if (checksum_verify(path.text, &damage) != RONDO_OK)
+            return REFUSE("%s; remove it to resume from the one before", rondo_error_message());
         if (!damage)
             return format_text(found, "%s", path.text);
         if (warn)
@@ -120,7 +121,8 @@ static rondo_status add(const struct listing *older, const rondo_model *model,
                         const struct snapshot *snapshot, int64_t keep)
 {
     TRY(make_folders(older->folder));
-    TRY(checkpoint_write(path_of(older, snapshot->record.step).text, model, snapshot));
+    TRY(checkpoint_write(path_of(older, snapshot->record.step).text, &model->parameters,
+                         &model->info, snapshot));
     sync_folder(older->folder);
     for (int64_t i = keep - 1; i < older->count; i++)
         unlink(path_of(older, step_of(older->entries[i])).text);

@@ -2,7 +2,8 @@
 #ifndef ENGINE_RUN_CHECKPOINT_FILES_H
 #define ENGINE_RUN_CHECKPOINT_FILES_H
 
-#include "engine/run/checkpoint.h"
+#include "engine/checkpoint/checkpoint.h"
+#include "engine/model/model.h"
 
 /* Points *path at the newest checkpoint that passes its checksum, or at NULL. Changes nothing, and
  * with `warn` logs those that it skips. Release the path with free. */

@@ -22,7 +22,7 @@ static rondo_status read_weights(struct run *run, const char *path)
 /* The average passes through the weights' array, so it comes first. */
 static rondo_status read_all_weights(struct run *run)
 {
-    const struct trainer_state *arrays = run->saver.snapshot.arrays;
+    const struct state_array *arrays = run->saver.snapshot.arrays;
     const struct run_folder *folder = &run->folder;
     for (int i = 1; i < run->saver.snapshot.array_count; i++) {
         if (strcmp(arrays[i].name, "ema") != 0)

@@ -156,7 +156,7 @@ static rondo_status load(struct run *run, const char *path)
         return FAIL(status,
                     "cannot resume %s: %s; undo that change, or start a new run with another --out",
                     run->folder.path, rondo_error_message());
-    TRY(checkpoint_read_tensors(path, run->trainer->model, snapshot));
+    TRY(checkpoint_read_tensors(path, &run->trainer->model->parameters, snapshot));
     run->saved_step = snapshot->record.step;
     if (run->saved_step == run->trainer->options.steps)
         rondo_log(RONDO_LOG_INFO, "the run in %s has already finished", run->folder.path);
@@ -171,7 +171,7 @@ static rondo_status lease_and_load(struct run *run)
 {
     const rondo_model *model = run->trainer->model;
     TRY(run_folder_lease(run->options.folder, run->options.resume, &run->folder));
-    TRY(snapshot_take(&run->saver.snapshot, run->trainer));
+    TRY(snapshot_take(&run->saver.snapshot, &run->trainer->step.updater));
     if (model->has_given_weights)
         describe_initial_weights(model, run->saver.snapshot.arrays[0].values, &run->record);
     char *path = NULL;
@@ -183,8 +183,10 @@ static rondo_status lease_and_load(struct run *run)
 
 static rondo_status take_up(struct run *run)
 {
-    TRY(snapshot_restore(&run->saver.snapshot, run->trainer));
+    TRY(context_agree(run->context, trainer_seek(run->trainer, run->saved_step)));
+    TRY(snapshot_restore(&run->saver.snapshot, run->context, &run->trainer->step.updater));
     run->record = run->saver.snapshot.record;
+    run->trainer->progress.loss = run->record.loss;
     if (!context_is_root(run->context))
         snapshot_free(&run->saver.snapshot);
     return RONDO_OK;

@@ -260,9 +260,8 @@ rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *
     status = status == RONDO_OK ? record_success(&run) : record_failure(&run, status);
 
     trainer->stop_asked = false;
-    trainer->buckets.broken |= status == RONDO_ERROR_COMM;
-    if (trainer->buckets.broken) /* or closing would wait behind a stuck all-reduce */
-        buckets_close(&trainer->buckets);
+    trainer->step.buckets.broken |= status == RONDO_ERROR_COMM;
+    step_abandon(&trainer->step); /* or closing would wait behind a stuck all-reduce */
     evaluator_close(&run.evaluator);
     saver_close(&run.saver);
     ticker_stop(&run.watchdog.ticker);

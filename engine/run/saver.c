@@ -18,7 +18,7 @@ static rondo_status write_weights(const struct saver *saver, const char *path)
 /* Spoils the snapshot's values, so it comes last. */
 static rondo_status write_average(const struct saver *saver)
 {
-    const struct trainer_state *arrays = saver->snapshot.arrays;
+    const struct state_array *arrays = saver->snapshot.arrays;
     for (int i = 1; i < saver->snapshot.array_count; i++) {
         if (strcmp(arrays[i].name, "ema") == 0) {
             memcpy(arrays[0].values, arrays[i].values, (size_t)arrays[i].floats * sizeof(float));
@@ -59,7 +59,7 @@ static void *save(void *user)
 rondo_status saver_start(struct saver *saver, const struct run_record *record, unsigned files)
 {
     TRY(saver_wait(saver));
-    TRY(snapshot_take(&saver->snapshot, saver->trainer));
+    TRY(snapshot_take(&saver->snapshot, &saver->trainer->step.updater));
     saver->snapshot.record = *record;
     saver->files = files;
     TRY(thread_start(&saver->thread, save, saver));

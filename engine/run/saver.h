@@ -2,8 +2,9 @@
 #ifndef ENGINE_RUN_SAVER_H
 #define ENGINE_RUN_SAVER_H
 
+#include "engine/checkpoint/snapshot.h"
 #include "engine/run/folder.h"
-#include "engine/run/snapshot.h"
+#include "engine/trainer/trainer.h"
 
 #include <pthread.h>
 

@@ -14,7 +14,9 @@ static double saving_seconds(const struct run *run)
         return run->saver.longest_seconds;
     const double floats = (double)parameters_floats(&run->trainer->model->parameters);
     /* The checkpoint's arrays, and two files of weights. */
-    const double bytes = floats * (run->trainer->state_count + 3) * sizeof(float);
+    struct state_array arrays[MAX_STATE_ARRAYS];
+    const double bytes =
+        floats * (updater_state(&run->trainer->step.updater, arrays) + 2) * sizeof(float);
     return context_is_root(run->context) ? bytes / ASSUMED_BYTES_A_SECOND : 0;
 }
 

@@ -6,16 +6,16 @@
 
 static const float STATISTICS_MOMENTUM = 0.1F;
 
-int64_t updater_device_bytes(const struct parameters *parameters,
-                             const rondo_train_options *options)
+int64_t updater_device_bytes(const struct parameters *parameters, rondo_optimizer rule, double ema)
 {
     return (int64_t)sizeof(float) *
-           (optimizer_state_arrays(options) * parameters_trained_floats(parameters) +
-            (options->ema > 0 ? updater_averaged_floats(parameters) : 0));
+           (optimizer_state_arrays(rule) * parameters_trained_floats(parameters) +
+            (ema > 0 ? updater_averaged_floats(parameters) : 0));
 }
 
-static rondo_status open_optimizer(struct updater *updater, const rondo_train_options *options)
+rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_options *options)
 {
+    optimizer_close(&updater->optimizer);
     const struct parameters *parameters = updater->parameters;
     struct trained_tensor *tensors = NULL;
     TRY(ALLOCATE(&tensors, parameters->item_count));
@@ -34,22 +34,40 @@ static rondo_status open_optimizer(struct updater *updater, const rondo_train_op
     const rondo_status status =
         optimizer_open(parameters->device, options, &subject, &updater->optimizer);
     free(tensors);
+    if (status != RONDO_OK)
+        optimizer_close(&updater->optimizer);
     return status;
 }
 
-rondo_status updater_open(struct parameters *parameters, const rondo_train_options *options,
-                          struct updater *updater)
+rondo_status updater_open(struct parameters *parameters, double ema, struct updater *updater)
 {
     struct device *device = parameters->device;
-    *updater = (struct updater){.parameters = parameters};
+    *updater = (struct updater){.parameters = parameters, .ema = ema};
     TRY(DEVICE_ALLOCATE(device, &updater->blocked, 1));
-    if (options->ema > 0) {
-        const int64_t floats = updater_averaged_floats(parameters);
-        TRY(DEVICE_ALLOCATE(device, &updater->average, floats));
-        TRY(device_copy_now(device, updater->average, parameters->values,
-                            floats * (int64_t)sizeof(float)));
+    if (ema == 0)
+        return RONDO_OK;
+    const int64_t floats = updater_averaged_floats(parameters);
+    TRY(DEVICE_ALLOCATE(device, &updater->average, floats));
+    return device_copy_now(device, updater->average, parameters->values,
+                           floats * (int64_t)sizeof(float));
+}
+
+int updater_state(const struct updater *updater, struct state_array arrays[MAX_STATE_ARRAYS])
+{
+    const struct parameters *parameters = updater->parameters;
+    const struct optimizer_arrays *own = &updater->optimizer.arrays;
+    const struct state_array all[MAX_STATE_ARRAYS] = {
+        {"model", parameters->values, parameters_floats(parameters)},
+        {own->second ? "first_moment" : "velocity", own->first, own->floats},
+        {"second_moment", own->second, own->floats},
+        {"ema", updater->average, updater_averaged_floats(parameters)},
+    };
+    int count = 0;
+    for (int i = 0; i < MAX_STATE_ARRAYS; i++) {
+        if (all[i].values)
+            arrays[count++] = all[i];
     }
-    return open_optimizer(updater, options);
+    return count;
 }
 
 static rondo_status move_statistics(const struct updater *updater, int64_t samples)
@@ -71,7 +89,7 @@ static rondo_status move_statistics(const struct updater *updater, int64_t sampl
 static rondo_status move_average(const struct updater *updater, int64_t step)
 {
     const struct parameters *parameters = updater->parameters;
-    const float weight = step == 1 ? 1 : (float)(1 - updater->optimizer.options->ema);
+    const float weight = step == 1 ? 1 : (float)(1 - updater->ema);
     return updater->optimizer.kernels->average(
         parameters->device,
         (struct average){updater->average, parameters->values, updater_averaged_floats(parameters),
@@ -80,37 +98,40 @@ static rondo_status move_average(const struct updater *updater, int64_t step)
 
 /* No value may change until every gradient is known to be finite, so this cannot be part of the
  * update. It leaves the gradients to the optimiser's pass over their norms, where there is one. */
-static rondo_status check_gradients(const struct updater *updater)
+static rondo_status check_gradients(const struct updater *updater,
+                                    const rondo_update_options *options)
 {
     const struct parameters *parameters = updater->parameters;
     const int64_t begin =
-        optimizer_takes_norms(&updater->optimizer) ? parameters_trained_floats(parameters) : 0;
+        optimizer_takes_norms(options) ? parameters_trained_floats(parameters) : 0;
     return updater->optimizer.kernels->check_finite(
         parameters->device, parameters->gradients + begin,
         parameters->region[PARAMETER_CONSTANT] - begin, updater->blocked);
 }
 
-rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples)
+rondo_status updater_step(const struct updater *updater, const rondo_update_options *options,
+                          int64_t step, int64_t samples)
 {
     struct parameters *parameters = updater->parameters;
     /* An update writes the bf16 copy too. A blocked one does not, so a stale copy stays stale. */
     if (parameters->rounded_version == parameters->version)
         parameters->rounded_version++;
     parameters->version++;
-    TRY(check_gradients(updater));
-    TRY(optimizer_step(&updater->optimizer, step, lr, samples));
+    TRY(check_gradients(updater, options));
+    TRY(optimizer_step(&updater->optimizer, options, step, samples));
     TRY(move_statistics(updater, samples));
     return updater->average ? move_average(updater, step) : RONDO_OK;
 }
 
 /* The contents move, since CUDA graphs hold the addresses. The sums, zero now, are the go-between.
  */
-rondo_status updater_swap_average(const struct updater *updater)
+rondo_status updater_swap_average(struct updater *updater)
 {
     struct parameters *parameters = updater->parameters;
     struct device *device = parameters->device;
     const int64_t bytes = updater_averaged_floats(parameters) * (int64_t)sizeof(float);
     parameters->version++;
+    updater->swapped = !updater->swapped;
     TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->gradients, parameters->values,
                           bytes));
     TRY(device->ops->copy(device, STREAM_COMPUTE, parameters->values, updater->average, bytes));

@@ -10,8 +10,20 @@ struct updater {
     struct parameters *parameters;
     struct optimizer optimizer;
     int32_t *blocked; /* on the device: set from the first step that is not finite */
-    float *average;   /* on the device: of the trained values and the statistics; NULL if off */
+    float *average;   /* on the device: the EMA of the trained values and statistics, or NULL */
+    double ema;
+    bool swapped; /* the parameters hold the average */
 };
+
+/* An array that training needs in order to go on. It is laid out like the first `floats` of the
+ * parameters' values, so it has an entry for each parameter whose offset is less. */
+struct state_array {
+    const char *name; /* stored in checkpoints, so it never changes */
+    float *values;
+    int64_t floats;
+};
+
+enum { MAX_STATE_ARRAYS = 4 };
 
 static inline int64_t updater_averaged_floats(const struct parameters *parameters)
 {
@@ -19,21 +31,24 @@ static inline int64_t updater_averaged_floats(const struct parameters *parameter
 }
 
 /* What an updater takes of the device's memory. */
-int64_t updater_device_bytes(const struct parameters *parameters,
-                             const rondo_train_options *options);
+int64_t updater_device_bytes(const struct parameters *parameters, rondo_optimizer rule, double ema);
 
-/* Reads the optimiser's options and `ema`. Both arguments must outlive the updater. Close it also
- * after a failure. */
-rondo_status updater_open(struct parameters *parameters, const rondo_train_options *options,
-                          struct updater *updater);
+/* The parameters must outlive the updater. Close it also after a failure. */
+rondo_status updater_open(struct parameters *parameters, double ema, struct updater *updater);
 
-/* Queues update number `step`, counted from 1, from gradients over `samples` samples, and leaves
- * all gradients but the accumulators zero. The caller counts parameters->steps, once it has read
- * `blocked`. */
-rondo_status updater_step(const struct updater *updater, int64_t step, double lr, int64_t samples);
+/* Starts the optimiser afresh. One is needed before the first update. */
+rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_options *options);
+
+/* Lists the parameters' values, as "model", and the updater's own arrays. Returns how many. */
+int updater_state(const struct updater *updater, struct state_array arrays[MAX_STATE_ARRAYS]);
+
+/* Queues update number `step`, counted from 1, from gradients that are sums over `samples`, and
+ * zeroes all but the accumulators. The caller counts parameters->steps, having read `blocked`. */
+rondo_status updater_step(const struct updater *updater, const rondo_update_options *options,
+                          int64_t step, int64_t samples);
 
 /* Exchanges the values with their moving average, between steps. */
-rondo_status updater_swap_average(const struct updater *updater);
+rondo_status updater_swap_average(struct updater *updater);
 
 void updater_close(struct updater *updater);
 

@@ -7,7 +7,7 @@
 /* Batch norm over one value gives its bias whatever the image, and passes no gradient back. */
 rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
 {
-    const struct program *program = &trainer->programs[0];
+    const struct program *program = &trainer->step.programs[0];
     const bool whole = trainer->options.sync_bn;
     struct batch_schedule normalised = trainer->batch_schedule;
     normalised.micro_batch = whole ? normalised.batch_size : normalised.micro_batch;

@@ -108,6 +108,21 @@ int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int ran
                             : even_first(schedule, 1, rank + 1) - even_first(schedule, 1, rank);
 }
 
+struct span batch_schedule_next(const struct batch_schedule *schedule, int rank, int64_t most,
+                                struct batch_cursor *cursor)
+{
+    const bool has_share = batch_schedule_full_share(schedule, rank) > 0;
+    for (; has_share && cursor->step <= schedule->steps; cursor->step++, cursor->taken = 0) {
+        const struct span share = batch_schedule_share(schedule, cursor->step, rank);
+        const struct span next = {share.epoch, share.first + cursor->taken,
+                                  min64(share.count - cursor->taken, most)};
+        cursor->taken += next.count;
+        if (next.count > 0)
+            return next;
+    }
+    return (struct span){0};
+}
+
 void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const int64_t *shares)
 {
     memcpy(schedule->earlier_firsts, schedule->firsts,

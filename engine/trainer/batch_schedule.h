@@ -43,6 +43,15 @@ struct span batch_schedule_share(const struct batch_schedule *schedule, int64_t 
 /* How many micro-batches of a whole step a rank takes, under the newest shares. */
 int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int rank);
 
+/* A rank's place in the run. It starts at step 1. */
+struct batch_cursor {
+    int64_t step, taken; /* so many samples of the rank's share of that step */
+};
+
+/* Takes at most `most` of a rank's next samples, all of one step. After the run, the count is 0. */
+struct span batch_schedule_next(const struct batch_schedule *schedule, int rank, int64_t most,
+                                struct batch_cursor *cursor);
+
 /* Gives the ranks new shares from step `from` on. Only the shares just before are remembered. */
 void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const int64_t *shares);
 

@@ -1,12 +1,11 @@
 #include "engine/trainer/options.h"
 
+#include "engine/step/step.h"
 #include "util/numeric.h"
 
 #include <float.h>
 #include <inttypes.h>
 
-static const int64_t MAX_BATCH = 1 << 24; /* fp32 sums count samples exactly this far */
-static const int64_t MIN_BUCKET_BYTES = 1024, MAX_BUCKET_BYTES = 1 << 30;
 static const double LEAST_ALPHA = 1e-6, MOST_ALPHA = 1e6;
 
 rondo_status check_count(const char *flag, int64_t value, int64_t least, int64_t most)
@@ -23,9 +22,9 @@ static rondo_status check_counts(const rondo_train_options *options)
         TRY(check_count("--epochs", options->epochs, 1, MAX_STEPS));
     else
         TRY(check_count("--steps", options->steps, 1, MAX_STEPS));
-    TRY(check_count("--batch-size", options->batch_size, 1, MAX_BATCH));
+    TRY(check_count("--batch-size", options->batch_size, 1, MAX_BATCH_SIZE));
     if (options->micro_batch != 0)
-        TRY(check_count("--micro-batch", options->micro_batch, 1, MAX_BATCH));
+        TRY(check_count("--micro-batch", options->micro_batch, 1, MAX_BATCH_SIZE));
     if (options->bucket_bytes != 0)
         TRY(check_count("--bucket-bytes", options->bucket_bytes, MIN_BUCKET_BYTES,
                         MAX_BUCKET_BYTES));

@@ -11,17 +11,17 @@ enum { MOST_STEPS = 1000 };
 
 static int64_t timing_event_count(const struct profile *profile)
 {
-    return STEPS_IN_FLIGHT * profile->trainer->buckets.cuts.count;
+    return STEPS_IN_FLIGHT * profile->trainer->step.buckets.cuts.count;
 }
 
 static rondo_status allocate(struct profile *profile)
 {
     const rondo_trainer *trainer = profile->trainer;
     struct device *device = trainer->device;
-    profile->cuts = trainer_cut_buckets(trainer);
-    TRY(ALLOCATE(&profile->pass_seconds, trainer->programs[0].pass_count));
-    TRY(ALLOCATE(&profile->pass_bytes, trainer->programs[0].pass_count));
-    TRY(ALLOCATE(&profile->layers, trainer->programs[0].operation_count));
+    profile->cuts = step_cut_buckets(&trainer->step);
+    TRY(ALLOCATE(&profile->pass_seconds, trainer->step.programs[0].pass_count));
+    TRY(ALLOCATE(&profile->pass_bytes, trainer->step.programs[0].pass_count));
+    TRY(ALLOCATE(&profile->layers, trainer->step.programs[0].operation_count));
     TRY(ALLOCATE(&profile->buckets, profile->cuts.count));
     TRY(ALLOCATE(&profile->timing_events, timing_event_count(profile) + 1));
     for (int64_t i = 0; i < timing_event_count(profile); i++) {
@@ -89,7 +89,7 @@ bool profile_begin_step(struct profile *profile, int64_t step)
     profile->to_skip -= profile->to_skip > 0;
     profile->to_start -= profiled;
 
-    trainer->buckets.timing_events = profiled ? profile_timing_events(profile, step) : NULL;
+    trainer->step.buckets.timing_events = profiled ? profile_timing_events(profile, step) : NULL;
     return profiled;
 }
 
@@ -167,7 +167,7 @@ void profile_destroy(rondo_trainer *trainer)
     }
     device->ops->event_destroy(device, profile->origin);
 
-    trainer->buckets.timing_events = NULL;
+    trainer->step.buckets.timing_events = NULL;
     trainer->profile = NULL;
     trace_close(&profile->trace);
     free(profile->timing_events);

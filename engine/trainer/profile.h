@@ -57,7 +57,8 @@ static inline const char *layer_label(const struct layer *layer)
 static inline struct bucket_timing_events *profile_timing_events(const struct profile *profile,
                                                                  int64_t step)
 {
-    return profile->timing_events + step % STEPS_IN_FLIGHT * profile->trainer->buckets.cuts.count;
+    return profile->timing_events +
+           step % STEPS_IN_FLIGHT * profile->trainer->step.buckets.cuts.count;
 }
 
 #endif

@@ -4,7 +4,7 @@
 static rondo_layer_time summarize_layer(const struct profile *profile,
                                         const struct operation *operation)
 {
-    const struct program *program = &profile->trainer->programs[0];
+    const struct program *program = &profile->trainer->step.programs[0];
     const struct layer *layer = &operation->layer;
     const double steps = (double)profile->steps;
     const double flop = 2 * layer->multiply_adds * (double)profile->samples / steps;
@@ -34,7 +34,7 @@ static rondo_layer_time summarize_layer(const struct profile *profile,
 static double seconds_from(const struct profile *profile, int first_pass)
 {
     double seconds = 0;
-    for (int i = first_pass; i < profile->trainer->programs[0].pass_count; i++)
+    for (int i = first_pass; i < profile->trainer->step.programs[0].pass_count; i++)
         seconds += profile->pass_seconds[i];
     return seconds;
 }
@@ -43,7 +43,7 @@ static double seconds_from(const struct profile *profile, int first_pass)
  * early. */
 static double lead_of(const struct profile *profile, int64_t end)
 {
-    const struct program *program = &profile->trainer->programs[0];
+    const struct program *program = &profile->trainer->step.programs[0];
     const double whole = seconds_from(profile, program->forward_begin);
     if (profile->trainer->options.sync_bn || end > program->parameters->status_flags || whole == 0)
         return 0;
@@ -56,7 +56,7 @@ static double lead_of(const struct profile *profile, int64_t end)
 void profile_summarize(struct profile *profile)
 {
     const rondo_trainer *trainer = profile->trainer;
-    const struct program *program = &trainer->programs[0];
+    const struct program *program = &trainer->step.programs[0];
     profile->layer_count = 0;
     for (int i = 0; i < program->operation_count; i++) {
         if (program->operations[i].layer.type)
@@ -65,6 +65,6 @@ void profile_summarize(struct profile *profile)
     }
     for (int64_t i = 0; i < profile->cuts.count; i++)
         profile->buckets[i] =
-            (rondo_bucket_time){bucket_wire_bytes(&trainer->buckets, &profile->cuts, i),
+            (rondo_bucket_time){bucket_wire_bytes(&trainer->step.buckets, &profile->cuts, i),
                                 lead_of(profile, bucket_end(&profile->cuts, i))};
 }

@@ -47,7 +47,7 @@ static rondo_status trace_laps(struct profile *profile, int64_t step,
     for (int i = 1; i < watch->count; i++) {
         const double begin = end;
         TRY(time_of(clock, watch->laps[i].timing_event, &end));
-        struct trace_span span = describe_lap(&trainer->programs[0], &watch->laps[i]);
+        struct trace_span span = describe_lap(&trainer->step.programs[0], &watch->laps[i]);
         span.begin = begin;
         span.end = end;
         if (span.name)
@@ -80,7 +80,7 @@ rondo_status profile_trace_step(struct profile *profile, int64_t step)
         device, trainer->pending[step % STEPS_IN_FLIGHT].watch.laps[0].timing_event, 0};
     TRY(device->ops->seconds_between(device, profile->origin, clock.start, &clock.start_seconds));
     TRY(trace_laps(profile, step, &clock));
-    for (int64_t i = 0; i < trainer->buckets.cuts.count; i++)
+    for (int64_t i = 0; i < trainer->step.buckets.cuts.count; i++)
         TRY(trace_bucket(profile, &profile_timing_events(profile, step)[i], i, &clock));
     return RONDO_OK;
 }

@@ -2,7 +2,7 @@
 #ifndef ENGINE_TRAINER_SPLIT_H
 #define ENGINE_TRAINER_SPLIT_H
 
-#include "engine/trainer/stopwatch.h"
+#include "engine/step/stopwatch.h"
 
 #include <rondo/train.h>
 

@@ -1,7 +1,6 @@
 /* Setting a trainer up: everything that a step needs is checked and allocated here. */
 #include "engine/trainer/trainer.h"
 
-#include "comm/nccl_settings.h"
 #include "data/dataset/dataset.h"
 #include "data/loader/mixup.h"
 #include "engine/model/memory_budget.h"
@@ -21,29 +20,6 @@ static rondo_status check_ranks_agree(const rondo_trainer *trainer)
              trainer->batch_schedule.samples);
     TRY(rondo_group_check_same(group, text));
     return run_config_check_ranks(&trainer->options, group);
-}
-
-static void list_state(rondo_trainer *trainer, const char *name, float *values, int64_t floats)
-{
-    if (values)
-        trainer->states[trainer->state_count++] = (struct trainer_state){name, values, floats};
-}
-
-static rondo_status open_updater(rondo_trainer *trainer)
-{
-    struct parameters *parameters = &trainer->model->parameters;
-    const struct optimizer_arrays *arrays = &trainer->updater.optimizer.arrays;
-    const int64_t trained = parameters->region[PARAMETER_TRAINED + 1];
-    TRY(updater_open(parameters, &trainer->options, &trainer->updater));
-    list_state(trainer, arrays->second ? "first_moment" : "velocity", arrays->first, trained);
-    list_state(trainer, "second_moment", arrays->second, trained);
-    list_state(trainer, "ema", trainer->updater.average, updater_averaged_floats(parameters));
-    const int64_t ends[FIXED_RANGES] = {trained, parameters->status_flags,
-                                        parameters->region[PARAMETER_CONSTANT]};
-    return trainer->options.reproducible
-               ? fixed_point_open(trainer->device, parameters->gradients, ends,
-                                  trainer->options.batch_size, &trainer->fixed)
-               : RONDO_OK;
 }
 
 static rondo_status open_pending(const rondo_trainer *trainer, struct in_flight_step *pending)
@@ -89,45 +65,35 @@ static rondo_status compile(rondo_trainer *trainer, const struct memory_budget *
         program->operations[program->operation_count - 1].layer.config;
     *loss = (struct cross_entropy_config){(float)options->label_smoothing,
                                           options->augment & AUGMENT_MIXING};
-    program->replays &= !options->sync_bn;
-    program->buckets = &trainer->buckets;
     return RONDO_OK;
-}
-
-static int64_t share_table_floats(const rondo_trainer *trainer)
-{
-    const struct program *program = &trainer->programs[0];
-    int64_t channels = 0;
-    for (int i = 0; trainer->options.sync_bn && i < program->operation_count; i++) {
-        if (program->operations[i].layer.uses_batch_stats)
-            channels = max64(channels, program->operations[i].layer.output.c);
-    }
-    return batch_schedule_micro_batches(&trainer->batch_schedule, 1) * 2 * channels;
 }
 
 static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data)
 {
     const rondo_train_options *options = &trainer->options;
-    const struct parameters *parameters = &trainer->model->parameters;
-    const int64_t gradient_bytes = parameters_floats(parameters) * (int64_t)sizeof(float);
-    const int64_t state_bytes = updater_device_bytes(parameters, options) +
-                                (options->reproducible ? 2 * gradient_bytes : 0);
+    struct step *step = &trainer->step;
+    const int64_t gradient_bytes = parameters_floats(step->parameters) * (int64_t)sizeof(float);
+    const int64_t state_bytes = step_device_bytes(step, options->optimizer);
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
         options->sync_bn ? max64(1, batch_schedule_full_share(&trainer->batch_schedule, rank)) : 1;
-    const struct memory_budget budget = {trainer->model,       data,        true,
-                                         options->micro_batch, state_bytes, "--micro-batch"};
+    const struct memory_budget budget = {trainer->model,
+                                         data,
+                                         true,
+                                         options->micro_batch,
+                                         state_bytes,
+                                         "--micro-batch",
+                                         step_collective_blocks(step)};
     int64_t available = 0;
     TRY(budget_autotune(&budget));
     TRY(context_available_bytes(trainer->model->context, &available));
-    TRY(ALLOCATE(&trainer->programs, held));
-    trainer->program_count = held;
-    TRY(compile(trainer, &budget, &trainer->programs[0]));
+    TRY(ALLOCATE(&trainer->held, held));
+    TRY(ALLOCATE(&trainer->step.programs, held));
+    trainer->step.program_count = held;
+    TRY(compile(trainer, &budget, &trainer->step.programs[0]));
 
-    const int64_t table_floats = share_table_floats(trainer);
     const int64_t needed =
-        held * trainer->programs[0].arena_bytes + state_bytes +
-        table_floats * (int64_t)sizeof(float) +
+        held * trainer->step.programs[0].arena_bytes + state_bytes +
         prefetcher_device_bytes(trainer->device, data, held * options->micro_batch);
     if (held > 1 && needed > available)
         return FAIL(RONDO_ERROR_MEMORY,
@@ -138,21 +104,52 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
                     format_bytes(available).text);
     trainer->info.memory_bytes = needed + 2 * gradient_bytes;
     for (int64_t i = 1; i < held; i++)
-        TRY(compile(trainer, &budget, &trainer->programs[i]));
-    return table_floats ? DEVICE_ALLOCATE(trainer->device, &trainer->share_table, table_floats)
-                        : RONDO_OK;
+        TRY(compile(trainer, &budget, &trainer->step.programs[i]));
+    return RONDO_OK;
 }
 
-/* How many SMs a kernel has decides the order of its sums, so for --reproducible that may depend on
- * neither the ranks nor NCCL's settings. With --sync-bn, no bucket starts before backward ends. */
-static int collective_blocks(const rondo_trainer *trainer)
+rondo_update_options trainer_update_options(const rondo_trainer *trainer, int64_t step)
 {
-    const rondo_context *context = trainer->model->context;
-    if (trainer->options.reproducible)
-        return NCCL_USUAL_BLOCKS;
-    const bool overlaps = context->gpus_are_exclusive && rondo_group_size(context->group) > 1 &&
-                          !trainer->options.sync_bn && trainer_cut_buckets(trainer).count > 1;
-    return overlaps ? nccl_most_blocks() : 0;
+    const rondo_train_options *options = &trainer->options;
+    return (rondo_update_options){.size = sizeof(rondo_update_options),
+                                  .optimizer = options->optimizer,
+                                  .nesterov = options->nesterov,
+                                  .decay_norm_bias = options->decay_norm_bias,
+                                  .lr = trainer_lr(trainer, step),
+                                  .momentum = options->momentum,
+                                  .weight_decay = options->weight_decay,
+                                  .clip_norm = options->clip_norm,
+                                  .trust_coefficient = options->trust_coefficient};
+}
+
+static rondo_status open_step(rondo_trainer *trainer)
+{
+    const rondo_train_options *options = &trainer->options;
+    const rondo_update_options update = trainer_update_options(trainer, 1);
+    trainer->step = (struct step){.context = trainer->model->context,
+                                  .parameters = &trainer->model->parameters,
+                                  .options = {.reproducible = options->reproducible,
+                                              .sync_bn = options->sync_bn,
+                                              .batch_size = options->batch_size,
+                                              .bucket_bytes = options->bucket_bytes,
+                                              .wire = options->wire,
+                                              .timeout = options->timeout,
+                                              .ema = options->ema}};
+    TRY(compile_programs(trainer, trainer->data));
+    TRY(trainer_check_lone_values(trainer));
+    TRY(step_allocate(&trainer->step, batch_schedule_micro_batches(&trainer->batch_schedule, 1)));
+    return updater_set_optimizer(&trainer->step.updater, &update);
+}
+
+static bool next_request(void *user, struct loader_request *request)
+{
+    rondo_trainer *trainer = user;
+    const struct span next = batch_schedule_next(
+        &trainer->batch_schedule, rondo_group_rank(trainer->model->context->group),
+        trainer->prefetcher.options.batch, &trainer->cursor);
+    *request =
+        (struct loader_request){.epoch = next.epoch, .first = next.first, .count = next.count};
+    return next.count > 0;
 }
 
 static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
@@ -160,12 +157,8 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     const rondo_train_options *options = &trainer->options;
     if (trainer->model->parameters.region[PARAMETER_TRAINED + 1] == 0)
         return FAIL(RONDO_ERROR_INPUT, "the model has no parameter to train");
-    /* It stays set, so that the model's scores have the same bits too. */
-    trainer->device->by_shape_alone |= options->reproducible;
-    trainer->device->collective_blocks = collective_blocks(trainer);
-    TRY(compile_programs(trainer, data));
-    TRY(trainer_check_lone_values(trainer));
-    TRY(open_updater(trainer));
+    trainer->model->deterministic |= options->reproducible;
+    TRY(open_step(trainer));
     TRY(open_reports(trainer));
     const struct prefetcher_options input = {
         .device = trainer->device,
@@ -176,77 +169,13 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
                    .seed = options->seed,
                    .mean = trainer->model->info.mean,
                    .std = trainer->model->info.std},
-        .batch = trainer->program_count * options->micro_batch,
-        .next = trainer_next_request,
+        .batch = trainer->step.program_count * options->micro_batch,
+        .next = next_request,
         .user = trainer,
         .mixing = options->augment & AUGMENT_MIXING ? options : NULL,
-        .buckets = &trainer->buckets,
+        .buckets = &trainer->step.buckets,
     };
     return prefetcher_open(&input, &trainer->prefetcher);
-}
-
-static enum dtype wire_type(const rondo_train_options *options)
-{
-    return options->reproducible                   ? DTYPE_I64
-           : options->wire == RONDO_PRECISION_BF16 ? DTYPE_BF16
-                                                   : DTYPE_F32;
-}
-
-struct bucket_cuts trainer_cut_buckets(const rondo_trainer *trainer)
-{
-    const rondo_train_options *options = &trainer->options;
-    const int64_t bucket_bytes =
-        options->bucket_bytes ? options->bucket_bytes
-                              : context_transport(trainer->model->context)->default_bucket_bytes;
-    return cut_buckets(options->reproducible
-                           ? trainer->fixed.count
-                           : trainer->model->parameters.region[PARAMETER_CONSTANT],
-                       bucket_bytes / reduced_bytes(wire_type(options)));
-}
-
-static rondo_status connect_ranks(rondo_trainer *trainer)
-{
-    const rondo_context *context = trainer->model->context;
-    const struct parameters *parameters = &trainer->model->parameters;
-    const struct collective_ops *transport = context_transport(context);
-    if (!context->gpus_are_exclusive && trainer->device->kind == RONDO_DEVICE_CUDA &&
-        rondo_group_size(context->group) > 1 && context_is_root(context))
-        rondo_log(RONDO_LOG_WARNING,
-                  "ranks share a GPU or use MIG slices, which NCCL does not support, so gradients "
-                  "go through host "
-                  "memory and MPI; start one rank for each whole GPU to use NCCL");
-    const struct bucket_cuts cuts = trainer_cut_buckets(trainer);
-    const struct collective_options options = {
-        .device = trainer->device,
-        .group = context->group,
-        .bucket_floats = cuts.bucket_floats,
-        .wire = wire_type(&trainer->options),
-        .timeout = trainer->options.timeout,
-    };
-    void *gradients =
-        trainer->options.reproducible ? (void *)trainer->fixed.totals : parameters->gradients;
-    TRY(buckets_open(transport, options, gradients, cuts.floats, &trainer->buckets));
-    /* bf16 would blur the statistics and the loss. */
-    trainer->buckets.unrounded_from = parameters->region[PARAMETER_STATISTIC];
-    trainer->info.transport = trainer->buckets.collective ? transport->name : "none";
-    return RONDO_OK;
-}
-
-/* A CUDA graph must end wherever a bucket is finished. Without CUDA graphs every layer is a piece
- * of its own, so that transfers are polled between layers. */
-static rondo_status cut_program(rondo_trainer *trainer)
-{
-    const struct program *program = &trainer->programs[0];
-    TRY(ALLOCATE(&trainer->cuts, program->pass_count));
-    trainer->cuts[trainer->cut_count++] = program->backward_begin;
-    int64_t finished = 0;
-    for (int i = program->backward_begin; i < program->pass_count; i++) {
-        const int64_t now = buckets_within(&trainer->buckets, program->passes[i].floats_finished);
-        if (!program->replays || now > finished || i + 1 == program->pass_count)
-            trainer->cuts[trainer->cut_count++] = i + 1;
-        finished = now;
-    }
-    return RONDO_OK;
 }
 
 static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
@@ -272,10 +201,12 @@ static rondo_status set_up(rondo_trainer *trainer, rondo_dataset *data,
     TRY(check_ranks_agree(trainer));
     TRY(model_accept_data(trainer->model, data));
     TRY(context_agree(context, prepare(trainer, data)));
-    TRY(connect_ranks(trainer));
+    TRY(step_connect(&trainer->step));
+    trainer->info.transport =
+        trainer->step.buckets.collective ? context_transport(context)->name : "none";
     if (context_is_root(context))
         trainer_advise(trainer);
-    return context_agree(context, cut_program(trainer));
+    return RONDO_OK;
 }
 
 rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
@@ -290,7 +221,7 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
     (*trainer)->data = dataset_share(data);
     (*trainer)->device = model->context->device;
     (*trainer)->options = (rondo_train_options)RONDO_TRAIN_OPTIONS_INIT;
-    (*trainer)->reading.step = 1;
+    (*trainer)->cursor.step = 1;
     const rondo_status status = set_up(*trainer, data, options);
     if (status != RONDO_OK) {
         rondo_trainer_destroy(*trainer);
@@ -310,7 +241,7 @@ rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)
         return RONDO_OK;
     const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
     trainer->started = trainer->progress.step = trainer->split_until = step;
-    trainer->reading.step = step + 1;
+    trainer->cursor.step = step + 1;
     trainer->progress.epoch = batch.epoch + 1;
     trainer->progress.lr = trainer_lr(trainer, step);
     return RONDO_OK;
@@ -331,29 +262,17 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     if (!trainer)
         return;
     struct device *device = trainer->device;
-    /* Abandoning stuck all-reduces is what lets the streams drain. */
-    if (trainer->buckets.broken)
-        buckets_close(&trainer->buckets);
+    step_abandon(&trainer->step);
     device_drain(device);
     profile_destroy(trainer);
-    for (int64_t i = 0; i < trainer->program_count; i++)
-        program_destroy(&trainer->programs[i]);
-    buckets_close(&trainer->buckets);
-    if (trainer->buckets.leaked && trainer->options.reproducible)
-        trainer->fixed.totals = NULL;
-    else
-        trainer->model->parameters.gradients_leaked |= trainer->buckets.leaked;
+    step_close(&trainer->step);
     prefetcher_close(&trainer->prefetcher);
-    updater_close(&trainer->updater);
-    fixed_point_close(&trainer->fixed);
     balance_close(&trainer->balance);
     batch_schedule_destroy(&trainer->batch_schedule);
-    device->ops->release(device, MEMORY_DEVICE, trainer->share_table);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
         close_pending(device, &trainer->pending[i]);
     free(trainer->compute_seconds);
-    free(trainer->programs);
-    free(trainer->cuts);
+    free(trainer->held);
     rondo_dataset_close(trainer->data);
     rondo_model_destroy(trainer->model);
     free(trainer);

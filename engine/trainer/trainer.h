@@ -3,14 +3,13 @@
 
 #include "engine/model/model.h"
 #include "engine/program/prefetcher.h"
-#include "engine/step/updater.h"
+#include "engine/step/step.h"
 #include "engine/trainer/balance.h"
 #include "engine/trainer/batch_schedule.h"
 #include "engine/trainer/options.h"
 #include "engine/trainer/run_config.h"
 #include "engine/trainer/split.h"
 #include "layers/cross_entropy/cross_entropy.h"
-#include "optim/fixed_point.h"
 #include "optim/schedule.h"
 
 /* What each rank adds to a step's last bucket, so that all of them learn the totals. */
@@ -39,16 +38,7 @@ struct in_flight_step {
     struct step_times times; /* this rank's, once the step has finished */
 };
 
-/* An array that a run needs, beside the parameters, to go on. It is laid out like the first
- * `floats` of the parameters' values, so it has an entry for each parameter whose offset is less.
- */
-struct trainer_state {
-    const char *name; /* stored in checkpoints, so it never changes */
-    float *values;    /* on the device */
-    int64_t floats;
-};
-
-enum { STEPS_IN_FLIGHT = 2, TRAINER_MAX_STATES = 3 };
+enum { STEPS_IN_FLIGHT = 2 };
 
 struct rondo_trainer {
     rondo_model *model;
@@ -59,23 +49,12 @@ struct rondo_trainer {
     rondo_trainer_info info;
     struct batch_schedule batch_schedule;
 
-    struct program *programs; /* one; with --sync-bn, one for each micro-batch of this rank */
-    int64_t program_count;
-    float *share_table; /* on the device, for struct layer_shares */
-    struct fixed_point fixed;
+    struct step step;
     struct balance balance; /* open if the batch schedule's shares can move */
     struct prefetcher prefetcher;
-    struct buckets buckets;
-    int *cuts; /* the program's passes at which each piece of a micro-batch ends */
-    int cut_count;
-    struct {
-        int64_t step, taken; /* the prefetcher has asked for so many samples of this rank's share */
-    } reading;
+    struct batch_cursor cursor; /* the prefetcher's */
+    struct batch *held;         /* [step.program_count], for --sync-bn */
 
-    struct updater updater;
-    bool average_swapped;
-    struct trainer_state states[TRAINER_MAX_STATES];
-    int state_count;
     struct in_flight_step pending[STEPS_IN_FLIGHT]; /* step s has s % STEPS_IN_FLIGHT */
     struct profile *profile;                        /* or NULL */
     int64_t split_until;                            /* the latest step in progress.split */
@@ -106,8 +85,8 @@ static inline int64_t trainer_status_flag_bytes(const rondo_trainer *trainer)
                      (size_t)trainer->batch_schedule.ranks * sizeof(struct step_times));
 }
 
-/* The buckets of the gradients, as they are or would be on several ranks. */
-struct bucket_cuts trainer_cut_buckets(const rondo_trainer *trainer);
+/* The optimiser's options in a step. */
+rondo_update_options trainer_update_options(const rondo_trainer *trainer, int64_t step);
 
 /* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
  * their count of steps, and the states. Progress counts images and seconds from here. */
@@ -119,10 +98,7 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer);
 /* Logs the warnings about a run that are the same for all ranks. */
 void trainer_advise(const rondo_trainer *trainer);
 
-/* Queues this rank's micro-batches of a step, and offers buckets as the last one finishes them. */
-rondo_status trainer_add_share(rondo_trainer *trainer, int64_t step);
-
-/* Sets a request to the next micro-batch that this rank will need: the prefetcher's `next`. */
-bool trainer_next_request(void *trainer, struct loader_request *request);
+/* Queues the whole of step number `trainer->started`. */
+rondo_status trainer_queue_step(rondo_trainer *trainer);
 
 #endif

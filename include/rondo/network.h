@@ -1,8 +1,8 @@
 /* A graph with its parameters on a device, run on the caller's own batches in the caller's own
  * loop. docs/library.md is the guide.
  *
- * A step is any number of forward and backward pairs, which add up gradients, and then one update,
- * which sums them over the ranks and divides by the samples of all ranks. So ranks may bring
+ * A step is any number of forward and backward pairs, which accumulate gradients, and then one
+ * update, which all-reduces them and divides by the samples of all ranks. So ranks may bring
  * batches of different sizes, or none. One thread at a time may use a context and its networks. */
 #ifndef RONDO_NETWORK_H
 #define RONDO_NETWORK_H
@@ -24,12 +24,36 @@ typedef struct rondo_network_options {
     uint64_t seed;        /* of the initial values and of dropout */
     bool training;        /* without it, only rondo_network_infer runs */
     bool input_gradients; /* backward also gives the gradients of the inputs */
+
+    int64_t bucket_bytes; /* of gradients in one all-reduce; 0: a size that suits the transport */
+    double ema;           /* the decay, each update, of a moving average of the weights; 0: none */
+    /* An update has the same bits on any number of ranks and threads, provided that its samples
+     * come in the same batches, and with the same rondo_network_seek. It needs `batch_size`. */
+    bool reproducible;
+    /* Batch norm takes its statistics over all ranks, as PyTorch's SyncBatchNorm does. Forward and
+     * backward become collective; a rank with no samples gives them NULL and 0 for every array. */
+    bool sync_bn;
+    int64_t batch_size; /* the most samples of one update, on all ranks together */
+    /* With sync_bn, a batch is computed in pieces of this size, and `reproducible` then needs only
+     * the pieces to be the same. 0: in one piece. */
+    int64_t micro_batch;
 } rondo_network_options;
 
-#define RONDO_NETWORK_OPTIONS_INIT(batch)                      \
-    {                                                          \
-        sizeof(rondo_network_options), (batch), 0, true, false \
-    }
+/* clang-format off */
+#define RONDO_NETWORK_OPTIONS_INIT(batch) {     \
+    sizeof(rondo_network_options),              \
+    (batch),                                    \
+    0,     /* seed */                           \
+    true,  /* training */                       \
+    false, /* input_gradients */                \
+    0,     /* bucket_bytes */                   \
+    0,     /* ema */                            \
+    false, /* reproducible */                   \
+    false, /* sync_bn */                        \
+    0,     /* batch_size */                     \
+    0      /* micro_batch */                    \
+}
+/* clang-format on */
 
 /* Collective. Every rank gets the same initial values. The graph may be destroyed afterwards. */
 RONDO_API rondo_status rondo_network_create(rondo_context *context, const rondo_graph *graph,
@@ -64,6 +88,16 @@ RONDO_API rondo_status rondo_network_backward(rondo_network *network,
                                               int output_count, const rondo_tensor *input_gradients,
                                               int input_count);
 
+/* Collective. For a rank's last backward of a step: rondo_network_backward and then
+ * rondo_network_all_reduce, but each bucket's all-reduce overlaps the rest of backward, as in
+ * PyTorch's DistributedDataParallel. A rank with no batch calls rondo_network_all_reduce or
+ * rondo_network_update instead. */
+RONDO_API rondo_status rondo_network_last_backward(rondo_network *network,
+                                                   const rondo_tensor *output_gradients,
+                                                   int output_count,
+                                                   const rondo_tensor *input_gradients,
+                                                   int input_count);
+
 /* Dropout's masks depend on the seed, a step and a sample's number. This sets the step of the next
  * forward, and the number of its first sample. Otherwise each forward is one step later than the
  * last, and no two ranks have the same samples. */
@@ -85,20 +119,27 @@ typedef struct rondo_update_options {
         sizeof(rondo_update_options), RONDO_OPTIMIZER_SGD, false, true, (lr), 0.9, 0, 0, 0.001 \
     }
 
-/* Collective. Sums the gradients over the ranks unless that was done, takes one optimiser step on
+/* Collective. All-reduces the gradients unless that was done, takes one optimiser step on
  * their mean, moves the running statistics, clears the gradients, and waits. If a gradient is not
  * finite, it only clears them and gives RONDO_ERROR_DIVERGED; training may go on. A caller with an
  * optimiser of its own sets the parameters, and ends the step with an lr of 0. */
 RONDO_API rondo_status rondo_network_update(rondo_network *network,
                                             const rondo_update_options *options);
 
-/* Collective. Only the first part of an update, so that the sums can be read or changed. Sets
+/* Collective. Only the first part of an update, so that the gradients can be read or changed. Sets
  * *samples, unless that is NULL, to the number that went through backward on all ranks. */
 RONDO_API rondo_status rondo_network_all_reduce(rondo_network *network, int64_t *samples);
 
 /* Forgets the gradients and statistics gathered since the last update. So does a forward or
  * backward in which a kernel fails. */
 RONDO_API rondo_status rondo_network_clear(rondo_network *network);
+
+/* Between steps. Exchanges the weights with their moving average, so that the average can be run
+ * and saved. Exchange them back before the next step. Needs the option `ema`. */
+RONDO_API rondo_status rondo_network_swap_average(rondo_network *network);
+
+/* The updates that have been applied, counting those before a loaded checkpoint. */
+RONDO_API int64_t rondo_network_updates(const rondo_network *network);
 
 /* ---- Parameters, under PyTorch's names and in its layouts. */
 
@@ -130,6 +171,12 @@ RONDO_API rondo_status rondo_network_set_gradient(rondo_network *network, const 
  * tensors, and changes nothing if it fails. The optimiser's state is not in the file. */
 RONDO_API rondo_status rondo_network_save(rondo_network *network, const char *path);
 RONDO_API rondo_status rondo_network_load(rondo_network *network, const char *path);
+
+/* Collective, between steps; rank 0 writes and reads. A checkpoint holds the weights, the
+ * optimiser's state, the moving average and the count of updates, in the format of a run's
+ * checkpoints. It loads on any number of ranks, and loading changes nothing if it fails. */
+RONDO_API rondo_status rondo_network_save_checkpoint(rondo_network *network, const char *path);
+RONDO_API rondo_status rondo_network_load_checkpoint(rondo_network *network, const char *path);
 
 #ifdef __cplusplus
 }

@@ -8,6 +8,7 @@
 #include <rondo/doctor.h>
 #include <rondo/graph.h>
 #include <rondo/layer.h>
+#include <rondo/loader.h>
 #include <rondo/measure.h>
 #include <rondo/model.h>
 #include <rondo/network.h>

@@ -45,8 +45,9 @@ static inline HOST_AND_DEVICE void batch_norm_join(struct layer_shares shares, i
     double first = 0, second = 0;
     for (int64_t i = 0; i < shares.count; i++) {
         const float *row = shares.table + i * 2 * channels;
-        const int64_t samples =
-            i + 1 < shares.count ? shares.each : shares.samples - i * shares.each;
+        const int64_t samples = shares.sizes           ? shares.sizes[i]
+                                : i + 1 < shares.count ? shares.each
+                                                       : shares.samples - i * shares.each;
         const double weight = (double)samples / (double)shares.samples, offset = row[c] - pivot;
         first += weight * offset;
         second += weight * (row[channels + c] + (stats ? offset * offset : 0));

@@ -50,6 +50,19 @@ TCase *api_case(Suite *suite, const char *name)
     return tests;
 }
 
+int own_rank(void)
+{
+    return rondo_group_rank(test_group());
+}
+
+rondo_context *lone_context(void)
+{
+    const rondo_context_options options = test_context_options();
+    rondo_context *alone = NULL;
+    ck_ok(rondo_context_open(&options, NULL, &alone));
+    return alone;
+}
+
 rondo_graph *new_graph(void)
 {
     rondo_graph *graph = NULL;

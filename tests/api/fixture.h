@@ -16,6 +16,11 @@ rondo_context_options test_context_options(void);
 bool on_gpu(void);
 bool in_bf16(void);
 
+int own_rank(void);
+
+/* A context on this rank alone. */
+rondo_context *lone_context(void);
+
 rondo_graph *new_graph(void);
 
 /* A network for training, with input gradients. Destroys the graph. */

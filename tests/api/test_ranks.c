@@ -5,19 +5,6 @@
 
 #include <stdlib.h>
 
-static int own_rank(void)
-{
-    return rondo_group_rank(test_group());
-}
-
-static rondo_context *lone_context(void)
-{
-    const rondo_context_options options = test_context_options();
-    rondo_context *alone = NULL;
-    ck_ok(rondo_context_open(&options, NULL, &alone));
-    return alone;
-}
-
 static rondo_graph *classifier(bool with_loss)
 {
     rondo_graph *g = new_graph();

@@ -62,6 +62,18 @@ START_TEST(in_simulation)
 }
 END_TEST
 
+/* The checkpoints hold AdamW's moments too. */
+START_TEST(in_simulation_resumes_on_other_ranks_to_the_same_bits)
+{
+    succeeds(shell("%s\"$EXAMPLES\"in_simulation 8 unbroken.h5", on_ranks(3)));
+    succeeds(shell("\"$EXAMPLES\"in_simulation 3 broken.h5"));
+    ck_assert_int_eq(shell("cmp -s broken.h5 unbroken.h5")->status, 1);
+    const char *out = succeeds(shell("%s\"$EXAMPLES\"in_simulation 8 broken.h5", on_ranks(4)))->out;
+    ck_assert_ptr_null(strstr(out, "step 1:"));
+    succeeds(shell("cmp broken.h5 unbroken.h5"));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("examples");
@@ -70,5 +82,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, custom_layer);
     tcase_add_test(tests, custom_model);
     tcase_add_test(tests, in_simulation);
+    tcase_add_test(tests, in_simulation_resumes_on_other_ranks_to_the_same_bits);
     return suite;
 }

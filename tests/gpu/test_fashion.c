@@ -44,7 +44,7 @@ START_TEST(forced_kernels_follow_the_cpu_as_closely_as_pytorchs_bf16_does)
     setup.context.kernel = families[_i];
     struct training training;
     ck_ok(training_begin(&setup, &training));
-    check_wide_layers_run_on(&training.trainer->programs[0], families[_i]);
+    check_wide_layers_run_on(&training.trainer->step.programs[0], families[_i]);
     const struct result gpu = result_of(&training);
     training_end(&training);
     check_close(&gpu, &cpu, bf16_tolerance(&fashion_case, &cpu));

@@ -55,7 +55,7 @@ START_TEST(a_slow_link_shows_as_exposed_communication)
     trial_open(&setup, &trial);
     struct collective_ops slow = mpi_collective;
     slow.finish = finish_slowly;
-    trial.trainer->buckets.collective->ops = &slow;
+    trial.trainer->step.buckets.collective->ops = &slow;
     trial_reach(&trial, STEPS);
     const rondo_time_split *split = &rondo_trainer_progress(trial.trainer)->split;
     ck_assert_int_eq(split->steps, STEPS);
@@ -110,7 +110,7 @@ static void check_trace(const char *path, const rondo_trainer *trainer, int firs
 {
     json_t *root = json_load_file(path, 0, NULL);
     const json_t *events = json_object_get(root, "traceEvents");
-    const struct program *program = &trainer->programs[0];
+    const struct program *program = &trainer->step.programs[0];
     const int micro_batches = 2 * steps, sync_bn = trainer->options.sync_bn;
     char name[32];
     snprintf(name, sizeof name, "step %d", first);

@@ -30,7 +30,7 @@ static struct device *device;
 static struct arrays host, *resident;
 static struct ideal ideal;
 static struct optimizer optimizer;
-static rondo_train_options options;
+static rondo_update_options options;
 static struct random numbers;
 
 static void set_up(void)
@@ -38,7 +38,7 @@ static void set_up(void)
     device = test_device_open();
     device->threads = 3;
     ck_ok(DEVICE_ALLOCATE(device, &resident, 1));
-    options = (rondo_train_options)RONDO_TRAIN_OPTIONS_INIT;
+    options = (rondo_update_options)RONDO_UPDATE_OPTIONS_INIT(0);
     options.weight_decay = 0.05;
     numbers = (struct random){1};
     memset(&host, 0, sizeof host);
@@ -85,10 +85,11 @@ static void take_step(int64_t step, double lr)
     ck_ok(device_copy_now(device, resident, &host, sizeof host));
     if (optimizer.arrays.rounded && step == 1)
         ck_ok(optimizer.kernels->round(device, resident->values, resident->rounded, COUNT));
-    if (!optimizer_takes_norms(&optimizer))
+    if (!optimizer_takes_norms(&options))
         ck_ok(optimizer.kernels->check_finite(device, resident->gradients, COUNT,
                                               &resident->blocked));
-    ck_ok(optimizer_step(&optimizer, step, lr, SAMPLES));
+    options.lr = lr;
+    ck_ok(optimizer_step(&optimizer, &options, step, SAMPLES));
     ck_ok(device_copy_now(device, &host, resident, sizeof host));
     for (int i = 0; i < COUNT; i++) {
         if (host.gradients[i] != 0)

@@ -147,13 +147,14 @@ void trial_resume(struct trial *trial, struct outcome from)
     const int64_t bytes = parameters_floats(&trial->model->parameters) * (int64_t)sizeof(float);
     float *host = NULL;
     ck_ok(allocate_zeroed((void **)&host, bytes, 1));
-    for (int i = -1; i < trainer->state_count; i++) {
+    struct state_array arrays[MAX_STATE_ARRAYS];
+    for (int i = -1, count = updater_state(&trainer->step.updater, arrays) - 1; i < count; i++) {
         if (is_first_rank())
             memcpy(host, i < 0 ? from.values : from.states[i], (size_t)bytes);
         ck_ok(group_broadcast(trial->group, host, bytes, 0));
         ck_ok(i < 0 ? parameters_upload(&trial->model->parameters, host)
-                    : device_copy_now(trainer->device, trainer->states[i].values, host,
-                                      trainer->states[i].floats * (int64_t)sizeof(float)));
+                    : device_copy_now(trainer->device, arrays[i + 1].values, host,
+                                      arrays[i + 1].floats * (int64_t)sizeof(float)));
     }
     free(host);
     ck_ok(group_broadcast(trial->group, &from.steps, sizeof from.steps, 0));
@@ -179,10 +180,11 @@ struct outcome trial_finish(struct trial *trial)
         outcome.steps = trainer->progress.step;
         outcome.floats = parameters_floats(&trial->model->parameters);
         ck_ok(parameters_download(&trial->model->parameters, &outcome.values));
-        for (int i = 0; i < trainer->state_count; i++) {
+        struct state_array arrays[MAX_STATE_ARRAYS];
+        for (int i = 0, count = updater_state(&trainer->step.updater, arrays) - 1; i < count; i++) {
             ck_ok(ALLOCATE(&outcome.states[i], outcome.floats));
-            ck_ok(device_copy_now(trainer->device, outcome.states[i], trainer->states[i].values,
-                                  trainer->states[i].floats * (int64_t)sizeof(float)));
+            ck_ok(device_copy_now(trainer->device, outcome.states[i], arrays[i + 1].values,
+                                  arrays[i + 1].floats * (int64_t)sizeof(float)));
         }
     }
     trial_close(trial);
@@ -215,7 +217,7 @@ void check_outcome(struct outcome got, struct outcome wanted, double bound)
             wanted.losses[step] > 0 && fabs(got.losses[step] - wanted.losses[step]) <= bound,
             "step %d's loss is %.17g, not %.17g", (int)step, got.losses[step], wanted.losses[step]);
     check_floats("value", got.values, wanted.values, wanted.floats, bound);
-    for (int i = 0; i < TRAINER_MAX_STATES && wanted.states[i]; i++)
+    for (int i = 0; i < MAX_STATE_ARRAYS && wanted.states[i]; i++)
         check_floats("state", got.states[i], wanted.states[i], wanted.floats, bound);
     outcome_free(got);
 }
@@ -223,6 +225,6 @@ void check_outcome(struct outcome got, struct outcome wanted, double bound)
 void outcome_free(struct outcome outcome)
 {
     free(outcome.values);
-    for (int i = 0; i < TRAINER_MAX_STATES; i++)
+    for (int i = 0; i < MAX_STATE_ARRAYS; i++)
         free(outcome.states[i]);
 }

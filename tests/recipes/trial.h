@@ -34,7 +34,7 @@ struct trial {
 struct outcome {
     double losses[MAX_STEPS_TRIED + 1];
     int64_t steps, floats;
-    float *values, *states[TRAINER_MAX_STATES]; /* all [floats] */
+    float *values, *states[MAX_STATE_ARRAYS]; /* all [floats] */
 };
 
 bool on_gpu(void);

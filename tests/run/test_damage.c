@@ -1,5 +1,5 @@
 /* What kills, bad disks and full disks do to a run folder. Needs 2 ranks. */
-#include "engine/run/checksum.h"
+#include "engine/checkpoint/checksum.h"
 #include "tests/run/job.h"
 
 #include <signal.h>

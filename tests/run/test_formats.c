@@ -3,7 +3,7 @@
  * step 6; unbroken/ has the records of the same run left alone. */
 #include "core/os/file.h"
 #include "data/hdf5/output.h"
-#include "engine/run/checksum.h"
+#include "engine/checkpoint/checksum.h"
 #include "tests/run/job.h"
 
 #include <stdlib.h>

@@ -23,7 +23,7 @@ struct conv_problem {
     struct norm_offer norm; /* before x: forward and wgrad may apply it, and dgrad may mask */
     /* How a step will run dgrad, and so how it is timed. Every algorithm must take both ways. */
     bool accumulates;
-    int collective_blocks; /* the device's, which a later trainer may change */
+    int collective_blocks; /* the device's, which the next program may change */
 };
 
 static inline bool conv_has_fusion(const struct conv_problem *problem, enum conv_pass pass)

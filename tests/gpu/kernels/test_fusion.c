@@ -18,6 +18,8 @@
 enum { SIDE = 24, BATCH = 4, CLASSES = 8 };
 enum { STEPS = 5 }; /* enough to run directly, to capture, and to replay */
 
+static const rondo_update_options sgd = RONDO_UPDATE_OPTIONS_INIT(0.1);
+
 static rondo_context *open_context(rondo_device_kind kind, rondo_precision precision,
                                    const char *kernel)
 {
@@ -268,7 +270,7 @@ START_TEST(every_change_of_the_weights_reaches_their_bf16_copy)
 {
     struct small_run run = open_run(&small_cases[1], false);
     struct parameters *parameters = &run.model->parameters;
-    const struct updater *updater = &run.trainer->updater;
+    const struct updater *updater = &run.trainer->step.updater;
     float *first = NULL;
     ck_ok(parameters_download(parameters, &first));
     take_step(&run);
@@ -281,7 +283,7 @@ START_TEST(every_change_of_the_weights_reaches_their_bf16_copy)
     /* As a resumed run loads weights; then an update that is blocked, and so writes no copy. */
     ck_ok(parameters_upload(parameters, first));
     ck_ok(device_copy_now(parameters->device, updater->blocked, &(int32_t){1}, sizeof(int32_t)));
-    ck_ok(updater_step(updater, 3, 0.1, BATCH));
+    ck_ok(updater_step(updater, &sgd, 3, BATCH));
     check_rounded_weights(&run);
     free(first);
     close_run(&run);
@@ -317,7 +319,7 @@ static int64_t bytes_of_step(struct program *program, const struct updater *upda
     program->arena = (char *)updater->blocked;
     const struct batch batch = {{program->arena, program->arena}, .count = program->options.batch};
     ck_ok(device->ops->capture_begin(device));
-    ck_ok(updater_step(updater, 1, 0.1, batch.count));
+    ck_ok(updater_step(updater, &sgd, 1, batch.count));
     ck_ok(program_run(program, program->forward_begin, program->pass_count, &batch));
     ck_ok(device->ops->capture_end(device, &cuda_graph));
     device->ops->cuda_graph_destroy(device, cuda_graph);
@@ -328,7 +330,8 @@ static int64_t bytes_of_step(struct program *program, const struct updater *upda
 static double megabytes_an_image(rondo_context *gpu, const rondo_model *model,
                                  const struct updater *updater)
 {
-    const struct program_options options = {.training = true, .batch = 256, .pixels = DTYPE_U8};
+    const struct program_options options = {
+        .training = true, .batch = 256, .pixels = DTYPE_U8, .deterministic = true};
     struct program program;
     ck_ok(program_compile(gpu, model->graph, updater->parameters, options, &program));
     const double megabytes = (double)bytes_of_step(&program, updater) / 1e6 / (double)options.batch;
@@ -355,13 +358,12 @@ START_TEST(resnet50_moves_at_most_268_mb_an_image)
                                      (void **)&parameters.gradients));
     parameters.rounded = (uint16_t *)parameters.gradients; /* current, as after any earlier step */
     parameters.rounded_version = parameters.version;
-    const rondo_train_options recipe = RONDO_TRAIN_OPTIONS_INIT;
     struct updater updater;
-    ck_ok(updater_open(&parameters, &recipe, &updater));
+    ck_ok(updater_open(&parameters, 0, &updater));
+    ck_ok(updater_set_optimizer(&updater, &sgd));
 
     /* With no room for a benchmark, each pass keeps the algorithm that its shape suggests. */
     setenv("RONDO_SIM_MEMORY_MIB", "0", 1);
-    gpu->device->by_shape_alone = true;
     ck_assert_double_le(megabytes_an_image(gpu, model, &updater), 268);
     gpu->device->unfused_norms = true;
     ck_assert_double_gt(megabytes_an_image(gpu, model, &updater), 268);

@@ -1,4 +1,4 @@
-#include "engine/run/checksum.h"
+#include "engine/checkpoint/checksum.h"
 
 #include "core/os/file.h"
 
@@ -73,8 +73,7 @@ rondo_status checksum_verify(const char *path, const char **damage)
     const rondo_status status =
         file && !ferror(file)
             ? RONDO_OK
-            : FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s; remove it to resume from the one before",
-                   path, strerror(errno));
+            : FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
     if (file)
         fclose(file);
     return status;

@@ -1,9 +1,10 @@
 /* One walk over the record and the tensors serves both writing and reading, so the two cannot
  * drift apart. */
-#include "engine/run/checkpoint.h"
+#include "engine/checkpoint/checkpoint.h"
 
 #include "data/hdf5/output.h"
-#include "engine/run/checksum.h"
+#include "data/reading.h"
+#include "engine/checkpoint/checksum.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -93,6 +94,8 @@ static rondo_status move_record(const struct transfer *transfer, struct run_reco
                                : text_type(transfer->writing ? strlen(value) + 1 : field->size);
         TRY(move_attribute(transfer, field->name, type, value));
     }
+    if (transfer->writing ? record->forwards > 0 : H5Aexists(transfer->file, "forwards") > 0)
+        TRY(move_attribute(transfer, "forwards", H5T_NATIVE_INT64, &record->forwards));
     return RONDO_OK;
 }
 
@@ -153,7 +156,7 @@ static rondo_status move_floats(const struct transfer *transfer, const char *nam
     return RONDO_OK;
 }
 
-static rondo_status move_tensor(const struct transfer *transfer, const struct trainer_state *array,
+static rondo_status move_tensor(const struct transfer *transfer, const struct state_array *array,
                                 const struct parameter *parameter, int64_t *counter)
 {
     char *name = NULL;
@@ -170,13 +173,14 @@ static rondo_status move_tensor(const struct transfer *transfer, const struct tr
 }
 
 /* Takes HDF5's lock for one tensor at a time, so that the loader's threads are not kept out. */
-static rondo_status move_tensors(const struct transfer *transfer, const rondo_model *model,
+static rondo_status move_tensors(const struct transfer *transfer,
+                                 const struct parameters *parameters,
                                  const struct snapshot *snapshot)
 {
     for (int a = 0; a < snapshot->array_count; a++) {
-        const struct trainer_state *array = &snapshot->arrays[a];
-        for (int i = 0; i < model->parameters.item_count; i++) {
-            const struct parameter *parameter = &model->parameters.items[i];
+        const struct state_array *array = &snapshot->arrays[a];
+        for (int i = 0; i < parameters->item_count; i++) {
+            const struct parameter *parameter = &parameters->items[i];
             const bool counts = parameter->spec.role == PARAMETER_COUNTER;
             if (parameter_is_saved(parameter) &&
                 (counts ? a == 0 : parameter->offset < array->floats))
@@ -187,23 +191,23 @@ static rondo_status move_tensors(const struct transfer *transfer, const rondo_mo
     return RONDO_OK;
 }
 
-static rondo_status fill(const struct transfer *transfer, const rondo_model *model,
-                         const struct snapshot *snapshot)
+static rondo_status fill(const struct transfer *transfer, const struct parameters *parameters,
+                         const rondo_model_info *model, const struct snapshot *snapshot)
 {
-    const rondo_model_info *info = &model->info;
     TRY(H5_SCOPE(move_record(transfer, (struct run_record *)&snapshot->record)));
-    TRY(H5_SCOPE(
-        move_normalization(transfer, info->channels, (float *)info->mean, (float *)info->std)));
-    return move_tensors(transfer, model, snapshot);
+    if (model)
+        TRY(H5_SCOPE(move_normalization(transfer, model->channels, (float *)model->mean,
+                                        (float *)model->std)));
+    return move_tensors(transfer, parameters, snapshot);
 }
 
-rondo_status checkpoint_write(const char *path, const rondo_model *model,
-                              const struct snapshot *snapshot)
+rondo_status checkpoint_write(const char *path, const struct parameters *parameters,
+                              const rondo_model_info *model, const struct snapshot *snapshot)
 {
     struct transfer transfer = {.path = path, .writing = true};
     TRY(H5_SCOPE(h5_image_begin(path, &transfer.file)));
     struct h5_image image = {0};
-    rondo_status status = fill(&transfer, model, snapshot);
+    rondo_status status = fill(&transfer, parameters, model, snapshot);
     status = H5_SCOPE(h5_image_end(path, transfer.file, status, &image));
     if (status == RONDO_OK)
         status = checksum_write(path, image.data, image.bytes);
@@ -236,16 +240,16 @@ rondo_status checkpoint_read_normalization(const char *path, int64_t channels, f
     return H5_SCOPE(read_normalization(path, channels, mean, std));
 }
 
-static rondo_status read_tensors(const char *path, const rondo_model *model,
+static rondo_status read_tensors(const char *path, const struct parameters *parameters,
                                  struct snapshot *snapshot)
 {
     struct transfer transfer = {.path = path};
     TRY(h5_open_file(path, &transfer.file));
-    return move_tensors(&transfer, model, snapshot);
+    return move_tensors(&transfer, parameters, snapshot);
 }
 
-rondo_status checkpoint_read_tensors(const char *path, const rondo_model *model,
+rondo_status checkpoint_read_tensors(const char *path, const struct parameters *parameters,
                                      struct snapshot *snapshot)
 {
-    return H5_SCOPE(read_tensors(path, model, snapshot));
+    return H5_SCOPE(read_tensors(path, parameters, snapshot));
 }

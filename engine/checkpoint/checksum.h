@@ -1,7 +1,7 @@
 /* A checkpoint's length and checksum, kept in the user block that HDF5 allows before a file. They
  * cover HDF5's own structures too, so the library never has to parse a damaged file. */
-#ifndef ENGINE_RUN_CHECKSUM_H
-#define ENGINE_RUN_CHECKSUM_H
+#ifndef ENGINE_CHECKPOINT_CHECKSUM_H
+#define ENGINE_CHECKPOINT_CHECKSUM_H
 
 #include "util/status.h"
 

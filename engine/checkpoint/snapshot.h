@@ -1,9 +1,9 @@
 /* Everything that a run needs to go on after a step, in host memory. */
-#ifndef ENGINE_RUN_SNAPSHOT_H
-#define ENGINE_RUN_SNAPSHOT_H
+#ifndef ENGINE_CHECKPOINT_SNAPSHOT_H
+#define ENGINE_CHECKPOINT_SNAPSHOT_H
 
 #include "data/dataset/dataset.h"
-#include "engine/trainer/trainer.h"
+#include "engine/step/updater.h"
 
 /* The part that is not arrays. It holds no pointer, so ranks can pass it on as it is. */
 struct run_record {
@@ -20,26 +20,26 @@ struct run_record {
     char init[32]; /* the checksum of the weights that --init gave, or "" */
     struct fingerprint data, validation;
     char options[8192]; /* from run_config_write */
-};
 
-enum { SNAPSHOT_MAX_ARRAYS = 1 + TRAINER_MAX_STATES };
+    int64_t forwards; /* of a rondo_network whose dropout counts them; otherwise 0 */
+};
 
 struct snapshot {
     struct run_record record;
-    /* The parameters' values under the name "model", then the trainer's states. */
-    struct trainer_state arrays[SNAPSHOT_MAX_ARRAYS];
+    struct state_array arrays[MAX_STATE_ARRAYS]; /* as updater_state lists them */
     int array_count;
     int64_t *counters; /* by parameter; only a counter's entry is used */
     int64_t updates;   /* the parameters' count of steps */
 };
 
-/* Copies the arrays and counters from a trainer with no step under way. A snapshot starts zeroed,
- * and may be taken again and again. */
-rondo_status snapshot_take(struct snapshot *snapshot, const rondo_trainer *trainer);
+/* Copies the arrays and counters while no step is under way. A snapshot starts zeroed, and may be
+ * taken again and again. */
+rondo_status snapshot_take(struct snapshot *snapshot, const struct updater *updater);
 
-/* Collective. Puts every rank's trainer, which has taken no step, where rank 0's snapshot was. The
+/* Collective. Gives every rank's updater and parameters the content of rank 0's snapshot. The
  * others' snapshots serve as buffers, and get the record. */
-rondo_status snapshot_restore(struct snapshot *snapshot, rondo_trainer *trainer);
+rondo_status snapshot_restore(struct snapshot *snapshot, const rondo_context *context,
+                              const struct updater *updater);
 
 void snapshot_free(struct snapshot *snapshot);
 

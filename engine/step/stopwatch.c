@@ -1,4 +1,4 @@
-#include "engine/trainer/stopwatch.h"
+#include "engine/step/stopwatch.h"
 
 #include "util/memory.h"
 

@@ -1,7 +1,7 @@
 /* Timing one step on the device's own clock, without waiting for it. Each lap is a timing event on
  * the compute stream that says what the time since the lap before was spent on. */
-#ifndef ENGINE_TRAINER_STOPWATCH_H
-#define ENGINE_TRAINER_STOPWATCH_H
+#ifndef ENGINE_STEP_STOPWATCH_H
+#define ENGINE_STEP_STOPWATCH_H
 
 #include "core/device.h"
 

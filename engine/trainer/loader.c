@@ -1,0 +1,235 @@
+/* rondo_loader: a trainer's batches, as normalised floats in host memory, for the caller's loop. */
+#include "data/loader/loader.h"
+#include "core/parallel.h"
+#include "data/dataset/dataset.h"
+#include "data/loader/mixup.h"
+#include "engine/context/context.h"
+#include "engine/trainer/batch_schedule.h"
+#include "engine/trainer/options.h"
+#include "engine/trainer/run_config.h"
+#include "optim/schedule.h"
+#include "util/memory.h"
+#include "util/numeric.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include <rondo/loader.h>
+
+enum { SLOTS = 3 };
+
+struct rondo_loader {
+    rondo_context *context;
+    rondo_dataset *data;
+    rondo_train_options options;
+    float milestones[MAX_MILESTONES];
+    struct batch_schedule schedule;
+    float *mean, *std; /* [channels], in one allocation */
+    int64_t most;      /* samples in a batch */
+
+    struct loader *reader;
+    struct loader_request slots[SLOTS]; /* request r has r % SLOTS */
+    int64_t requested, delivered;
+    struct batch_cursor requesting, delivering;
+    struct kept_error failure;
+
+    rondo_batch batch;
+    float *images;
+    int32_t *targets;
+};
+
+static int64_t sample_values(const rondo_dataset_info *data)
+{
+    return data->height * data->width * data->channels;
+}
+
+static void request_ahead(rondo_loader *loader)
+{
+    const int rank = rondo_group_rank(loader->context->group);
+    for (; loader->requested < loader->delivered + SLOTS; loader->requested++) {
+        const struct span next =
+            batch_schedule_next(&loader->schedule, rank, loader->most, &loader->requesting);
+        if (next.count == 0)
+            return;
+        struct loader_request *slot = &loader->slots[loader->requested % SLOTS];
+        *slot =
+            (struct loader_request){next.epoch, next.first, next.count, slot->images, slot->labels};
+        loader_submit(loader->reader, *slot);
+    }
+}
+
+rondo_status rondo_loader_seek(rondo_loader *loader, int64_t steps)
+{
+    REQUIRE(loader);
+    TRY(check_count("the steps before rondo_loader_seek", steps, 0, loader->options.steps));
+    const struct loader_options options = {.training = true,
+                                           .shuffle = loader->options.shuffle,
+                                           .augment = loader->options.augment,
+                                           .seed = loader->options.seed,
+                                           .threads = loader->context->device->threads,
+                                           .depth = SLOTS,
+                                           .mean = loader->mean,
+                                           .std = loader->std};
+    loader_close(loader->reader);
+    loader->reader = NULL;
+    loader->requested = loader->delivered = 0;
+    loader->requesting = loader->delivering = (struct batch_cursor){.step = steps + 1};
+    error_keep(&loader->failure, loader_open(loader->data, &options, &loader->reader));
+    if (loader->failure.status == RONDO_OK)
+        request_ahead(loader);
+    return error_restore(&loader->failure);
+}
+
+static void normalize(rondo_loader *loader, const struct loader_request *slot)
+{
+    const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
+    const int64_t channels = data->channels, each = sample_values(data);
+    const bool bytes = data->pixel_type == RONDO_PIXEL_UINT8;
+    PARALLEL_FOR(loader->context->device->threads)
+    for (int64_t n = 0; n < slot->count; n++) {
+        for (int64_t pixel = n * each; pixel < (n + 1) * each; pixel += channels) {
+            for (int64_t c = 0, i = pixel; c < channels; c++, i++) {
+                const float x = bytes ? (float)((const uint8_t *)slot->images)[i] / 255
+                                      : ((const float *)slot->images)[i];
+                loader->images[i] = (x - loader->mean[c]) / loader->std[c];
+            }
+        }
+    }
+}
+
+static rondo_status receive(rondo_loader *loader)
+{
+    const struct loader_request *slot = &loader->slots[loader->delivered++ % SLOTS];
+    TRY(loader_wait(loader->reader));
+    normalize(loader, slot);
+    memcpy(loader->targets, slot->labels, (size_t)slot->count * sizeof *slot->labels);
+    request_ahead(loader);
+    return RONDO_OK;
+}
+
+rondo_status rondo_loader_next(rondo_loader *loader, const rondo_batch **batch)
+{
+    REQUIRE(loader);
+    REQUIRE(batch);
+    *batch = NULL;
+    struct batch_cursor *at = &loader->delivering;
+    if (loader->failure.status != RONDO_OK || at->step > loader->options.steps)
+        return error_restore(&loader->failure);
+    const struct span share =
+        batch_schedule_share(&loader->schedule, at->step, rondo_group_rank(loader->context->group));
+    const int64_t count = min64(loader->most, share.count - at->taken);
+    if (count > 0)
+        error_keep(&loader->failure, receive(loader));
+    TRY(error_restore(&loader->failure));
+    const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
+    loader->batch = (rondo_batch){
+        .images = rondo_floats(loader->images, count, data->height, data->width, data->channels),
+        .targets = rondo_labels(loader->targets, count),
+        .samples = count,
+        .step = at->step,
+        .epoch = share.epoch + 1,
+        .first_sample = share.first + at->taken,
+        .lr = schedule_lr(&loader->options, loader->schedule.steps_per_epoch, at->step),
+        .last = at->taken + count == share.count};
+    *at = loader->batch.last ? (struct batch_cursor){.step = at->step + 1}
+                             : (struct batch_cursor){at->step, at->taken + count};
+    *batch = &loader->batch;
+    return RONDO_OK;
+}
+
+static rondo_status prepare(rondo_loader *loader, const rondo_train_options *given)
+{
+    const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
+    rondo_train_options *options = &loader->options;
+    TRY(options_adopt(options, given, "rondo_train_options"));
+    if (options->balance || options->augment & AUGMENT_MIXING)
+        return REFUSE("only rondo_trainer has `balance`, mixup and cutmix");
+    TRY(batch_schedule_make(options, data, rondo_group_size(loader->context->group),
+                            &loader->schedule));
+    for (int64_t i = 0; i < options->milestone_count; i++)
+        loader->milestones[i] = options->milestones[i];
+    options->milestones = loader->milestones;
+    loader->most = options->micro_batch *
+                   (options->sync_bn ? batch_schedule_full_share(&loader->schedule, 0) : 1);
+    const int64_t values = loader->most * sample_values(data);
+    for (int i = 0; i < SLOTS; i++) {
+        TRY(allocate_zeroed(&loader->slots[i].images, values,
+                            data->pixel_type == RONDO_PIXEL_UINT8 ? 1 : sizeof(float)));
+        TRY(ALLOCATE(&loader->slots[i].labels, loader->most));
+    }
+    TRY(ALLOCATE(&loader->images, values));
+    TRY(ALLOCATE(&loader->targets, loader->most));
+    TRY(ALLOCATE(&loader->mean, 2 * data->channels));
+    loader->std = loader->mean + data->channels;
+    return RONDO_OK;
+}
+
+static rondo_status copy_normalization(rondo_loader *loader, const float *mean, const float *std)
+{
+    if (!mean != !std)
+        return REFUSE("give both the mean and the std, or neither");
+    for (int64_t c = 0; mean && c < rondo_dataset_describe(loader->data)->channels; c++) {
+        if (!(isfinite(mean[c]) && isfinite(std[c]) && std[c] > 0))
+            return REFUSE("the mean must be finite and the std above 0, not %g and %g", mean[c],
+                          std[c]);
+        loader->mean[c] = mean[c];
+        loader->std[c] = std[c];
+    }
+    return RONDO_OK;
+}
+
+static rondo_status set_up(rondo_loader *loader, const rondo_train_options *options,
+                           const float *mean, const float *std)
+{
+    const rondo_context *context = loader->context;
+    TRY(context_agree(context, prepare(loader, options)));
+    TRY(run_config_check_ranks(&loader->options, context->group));
+    TRY(context_agree(context, copy_normalization(loader, mean, std)));
+    TRY(rondo_group_check_same(context->group, mean ? "a mean and std" : "no mean and std"));
+    if (!mean)
+        TRY(rondo_dataset_measure(loader->data, loader->mean, loader->std));
+    TRY(context_agree(context, rondo_dataset_check(loader->data, loader->mean, loader->std)));
+    return context_agree(context, rondo_loader_seek(loader, 0));
+}
+
+rondo_status rondo_loader_open(rondo_context *context, rondo_dataset *data,
+                               const rondo_train_options *options, const float *mean,
+                               const float *std, rondo_loader **loader)
+{
+    REQUIRE(context);
+    REQUIRE(data);
+    REQUIRE(loader);
+    TRY(ALLOCATE(loader, 1));
+    **loader = (rondo_loader){
+        .context = context, .data = dataset_share(data), .options = RONDO_TRAIN_OPTIONS_INIT};
+    context->users++;
+    const rondo_status status = set_up(*loader, options, mean, std);
+    if (status != RONDO_OK) {
+        rondo_loader_close(*loader);
+        *loader = NULL;
+    }
+    return status;
+}
+
+const rondo_train_options *rondo_loader_options(const rondo_loader *loader)
+{
+    return loader ? &loader->options : NULL;
+}
+
+void rondo_loader_close(rondo_loader *loader)
+{
+    if (!loader)
+        return;
+    loader_close(loader->reader);
+    for (int i = 0; i < SLOTS; i++) {
+        free(loader->slots[i].images);
+        free(loader->slots[i].labels);
+    }
+    free(loader->images);
+    free(loader->targets);
+    free(loader->mean);
+    batch_schedule_destroy(&loader->schedule);
+    rondo_dataset_close(loader->data);
+    rondo_context_close(loader->context);
+    free(loader);
+}
