@@ -7,7 +7,7 @@ set_target_properties(conv_bench PROPERTIES
     ENABLE_EXPORTS ON RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 add_executable(own_loop_bench EXCLUDE_FROM_ALL measure/own_loop.c)
-target_link_libraries(own_loop_bench PRIVATE rondo_util rondo MPI::MPI_C)
+target_link_libraries(own_loop_bench PRIVATE rondo_internal)
 set_target_properties(own_loop_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
 # oneDNN is this program's peer, and nothing else uses it. Version 3 has another interface.

@@ -16,6 +16,12 @@ struct shape {
     int64_t n, h, w, c;
 };
 
+/* The label of a sample that mixup or cutmix has made of two. */
+struct mixed_label {
+    int32_t first, second;
+    float weight; /* of the first */
+};
+
 static inline int64_t dtype_bytes(enum dtype type)
 {
     return type == DTYPE_U8 ? 1 : type == DTYPE_BF16 ? 2 : type == DTYPE_I64 ? 8 : 4;

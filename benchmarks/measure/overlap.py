@@ -19,10 +19,11 @@ PARTS = ("compute", "communication", "waiting", "input", "optimizer")
 def measure_own_loop(rondo: Path, batch_size: int, count: int) -> None:
     program = rondo.with_name("own_loop_bench")
     rounds = run_json(["mpirun", *both_hosts(), program, batch_size // 2, count])["rounds"]
-    for part in rounds[0]:
-        print(f"{part:12}{1e3 * statistics.median(each[part] for each in rounds):8.1f} ms")
-    hidden = [(each["bare"] - each["overlapped"]) / each["all_reduce"] for each in rounds]
-    print(f"hidden, by the times of backward: {describe_shares(hidden)}")
+    for part, name in enumerate(("the split", "the times of backward")):
+        medians = [1e3 * statistics.median(each[way][part] for each in rounds) for way in (0, 1)]
+        hidden = [(bare[part] - other[part]) / bare[0] for bare, other in rounds]
+        print(f"hidden, by {name}: {describe_shares(hidden)};", end=" ")
+        print(f"{medians[0]:.0f} ms without overlap, {medians[1]:.0f} ms with it")
 
 
 def main() -> None:

@@ -1,6 +1,9 @@
 /* How much of the all-reduce rondo_network_last_backward hides. overlap.py runs it on a slowed
  * link. Usage: mpirun ... own_loop_bench BATCH_ON_A_RANK ROUNDS Each round times a step of resnet18
- * both ways, and rank 0 prints them as one JSON object. */
+ * both ways, and rank 0 prints {"rounds": [[bare, overlapped], ...]}, where each is a struct
+ * step_seconds. */
+#include "engine/network/network.h"
+#include "engine/trainer/split.h"
 #include "util/clock.h"
 #include "util/memory.h"
 
@@ -17,11 +20,12 @@ struct bench {
     rondo_context *context;
     rondo_network *network;
     rondo_tensor inputs[2];
+    struct stopwatch watch;
 };
 
 struct step_seconds {
-    double backward;   /* with the all-reduce, however that is done */
-    double all_reduce; /* of those, after backward and once all ranks were there */
+    double backward;      /* with the all-reduce, by the clock */
+    double communication; /* of those, as rondo_time_split defines it */
 };
 
 static rondo_status open_bench(int64_t batch, struct bench *bench)
@@ -48,20 +52,36 @@ static rondo_status open_bench(int64_t batch, struct bench *bench)
     return status;
 }
 
-static rondo_status time_step(const struct bench *bench, bool overlaps,
-                              struct step_seconds *seconds)
+static rondo_status read_communication(const struct bench *bench, double overhead, double *seconds)
 {
-    TRY(rondo_network_forward(bench->network, bench->inputs, 2, &(rondo_tensor){0}, 1));
+    struct step_times own = {.progress_overhead = (float)overhead}, *all = NULL;
+    rondo_time_split split = {0};
+    TRY(stopwatch_read(&bench->watch, own.spent));
+    TRY(group_all_gather(bench->group, &own, sizeof own, (void **)&all));
+    split_add_step(&split, all, rondo_group_size(bench->group));
+    free(all);
+    *seconds = split.communication;
+    return RONDO_OK;
+}
+
+static rondo_status time_step(struct bench *bench, bool overlaps, struct step_seconds *seconds)
+{
+    rondo_network *network = bench->network;
+    const bool spare_core = bench->context->has_spare_core;
+    TRY(rondo_network_forward(network, bench->inputs, 2, &(rondo_tensor){0}, 1));
     MPI_Barrier(MPI_COMM_WORLD);
+    bench->watch.device = bench->context->device;
+    network->step.watch = &bench->watch;
+    TRY(stopwatch_start(&bench->watch));
     const double start = clock_seconds();
-    TRY((overlaps ? rondo_network_last_backward : rondo_network_backward)(bench->network, NULL, 0,
-                                                                          NULL, 0));
-    MPI_Barrier(MPI_COMM_WORLD);
-    const double computed = clock_seconds();
-    TRY(rondo_network_all_reduce(bench->network, NULL));
-    *seconds = (struct step_seconds){clock_seconds() - start, clock_seconds() - computed};
-    return rondo_network_update(bench->network,
-                                &(rondo_update_options)RONDO_UPDATE_OPTIONS_INIT(0));
+    const double before = buckets_progress_overhead(&network->step.buckets, spare_core);
+    TRY((overlaps ? rondo_network_last_backward : rondo_network_backward)(network, NULL, 0, NULL,
+                                                                          0));
+    const double overhead = buckets_progress_overhead(&network->step.buckets, spare_core) - before;
+    TRY(rondo_network_all_reduce(network, NULL));
+    seconds->backward = clock_seconds() - start;
+    TRY(read_communication(bench, overhead, &seconds->communication));
+    return rondo_network_update(network, &(rondo_update_options)RONDO_UPDATE_OPTIONS_INIT(0));
 }
 
 static rondo_status run(struct bench *bench, int64_t batch, long rounds)
@@ -73,9 +93,9 @@ static rondo_status run(struct bench *bench, int64_t batch, long rounds)
         TRY(time_step(bench, false, &bare));
         TRY(time_step(bench, true, &overlapped));
         if (prints && round > 0) /* the first warms up */
-            printf("%s{\"bare\": %g, \"all_reduce\": %g, \"overlapped\": %g}%s",
-                   round == 1 ? "{\"rounds\": [" : ", ", bare.backward, bare.all_reduce,
-                   overlapped.backward, round == rounds ? "]}\n" : "");
+            printf("%s[[%g, %g], [%g, %g]]%s", round == 1 ? "{\"rounds\": [" : ", ",
+                   bare.communication, bare.backward, overlapped.communication, overlapped.backward,
+                   round == rounds ? "]}\n" : "");
     }
     return RONDO_OK;
 }
@@ -91,6 +111,7 @@ int main(int argc, char **argv)
                 argc != 3 ? "usage: own_loop_bench BATCH ROUNDS" : rondo_error_message());
         MPI_Abort(MPI_COMM_WORLD, EXIT_FAILURE);
     }
+    stopwatch_close(&bench.watch);
     rondo_network_destroy(bench.network);
     rondo_context_close(bench.context);
     rondo_group_close(bench.group);

@@ -2,7 +2,7 @@
 
 #include "core/parallel.h"
 #include "core/random.h"
-#include "layers/cross_entropy/cross_entropy.h"
+#include "core/tensor.h"
 #include "util/numeric.h"
 
 /* The logarithm of a Gamma(shape) variate, by Marsaglia and Tsang's method for shape + 1. A small

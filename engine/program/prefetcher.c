@@ -1,7 +1,6 @@
 #include "engine/program/prefetcher.h"
 
 #include "data/loader/mixup.h"
-#include "layers/cross_entropy/cross_entropy.h"
 #include "util/numeric.h"
 
 enum dtype prefetcher_pixel_type(const rondo_dataset *data)

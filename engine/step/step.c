@@ -34,6 +34,7 @@ rondo_status step_backward(struct step *step, const struct batch *batch, bool la
 rondo_status step_all_reduce(struct step *step)
 {
     const struct fixed_point *fixed = step->options.reproducible ? &step->fixed : NULL;
+    TRY(step_lap(step, SPENT_ON_COMPUTE));
     if (fixed)
         TRY(fixed_point_add(fixed, step->parameters->status_flags, fixed->count, 1));
     TRY(buckets_finish(&step->buckets));

@@ -92,8 +92,7 @@ static rondo_status forward_and_backward(rondo_trainer *trainer, struct in_fligh
     TRY(trainer->options.sync_bn ? accumulate_synced(trainer, share)
                                  : accumulate_gradients(trainer, share));
     pending->progress_overhead = (float)(buckets_progress_overhead(buckets, spare_core) - overhead);
-    TRY(set_status_flags(trainer, pending));
-    return step_lap(&trainer->step, SPENT_ON_COMPUTE);
+    return set_status_flags(trainer, pending);
 }
 
 static rondo_status download_report(rondo_trainer *trainer, const struct in_flight_step *pending)

@@ -14,11 +14,6 @@ struct cross_entropy_config {
     bool mixed;      /* each label is a struct mixed_label */
 };
 
-struct mixed_label {
-    int32_t first, second;
-    float weight; /* of the first */
-};
-
 /* The probabilities that a sample is trained toward: `each` for every class, and more for two. */
 struct target {
     int32_t first, second;
