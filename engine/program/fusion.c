@@ -173,7 +173,7 @@ rondo_status autotune_operations(struct operation *operations, int count, struct
     const struct layer_kernels *kernels = device_find_kernels(device, conv_layer.kernels);
     struct layer **layers = NULL;
     int found = 0;
-    TRY(rondo_group_agree(group, ALLOCATE(&layers, count + 1)));
+    TRY(rondo_group_agree(group, allocate_zeroed((void **)&layers, count, sizeof(struct layer *))));
     for (struct operation *reader = operations; reader < operations + count; reader++) {
         struct layer *layer = &reader->layer;
         if (!layer->type)

@@ -33,7 +33,7 @@ void close_device(void)
 
 const char *const *algorithms_of(const struct layer_type *type)
 {
-    static const char *const no_choice[] = {"", NULL};
+    static const char *const no_choice[MAX_ALGORITHMS + 1] = {""};
     const struct layer_kernels *kernels = device_find_kernels(test_device, type->kernels);
     ck_assert_msg(kernels, "%s has no kernels for %s", test_device->name, type->name);
     return kernels->algorithms ? kernels->algorithms : no_choice;
@@ -43,7 +43,8 @@ const char *const *algorithms_of(const struct layer_type *type)
 static bool force_next(const struct layer_type *type, int *index)
 {
     const char *const *names = algorithms_of(type);
-    while (names[*index] && checked_family && !kernel_has_name(names[*index], checked_family))
+    while (*index < MAX_ALGORITHMS && names[*index] && checked_family &&
+           !kernel_has_name(names[*index], checked_family))
         ++*index;
     ck_assert_int_lt(*index, MAX_ALGORITHMS);
     snprintf(test_device->forced_kernel, sizeof test_device->forced_kernel, "%s",

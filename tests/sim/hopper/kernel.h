@@ -14,7 +14,7 @@ extern "C" {
 enum { SIM_ELECTED_LANE = 5 }; /* not 0, which nothing promises */
 
 void sim_named_barrier(int id, int threads);
-void sim_setmaxnreg(int registers, bool grows);
+void sim_setmaxnreg(int count, bool grows);
 
 void sim_mbarrier_init(uint32_t barrier, int arrivals);
 void sim_mbarrier_arrive(uint32_t barrier, int expected_bytes);
@@ -25,8 +25,8 @@ struct sim_box {
     bool im2col;
     int c, w, h, n, dw, dh;
 };
-void sim_tma_load(uint32_t to, const CUtensorMap *map, uint32_t barrier, struct sim_box box);
-void sim_tma_store(const CUtensorMap *map, uint32_t from, struct sim_box box);
+void sim_tma_load(uint32_t to, const CUtensorMap *encoded, uint32_t barrier, struct sim_box box);
+void sim_tma_store(const CUtensorMap *encoded, uint32_t from, struct sim_box box);
 void sim_tma_commit(void);
 void sim_tma_wait_read(int pending);
 
