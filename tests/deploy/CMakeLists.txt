@@ -20,7 +20,7 @@ deploy_test(latency)
 deploy_test(predict RANKS 3)
 deploy_test(weights)
 target_compile_definitions(test_weights
-    PRIVATE FORMAT_1="${CMAKE_CURRENT_SOURCE_DIR}/format-1.safetensors")
+    PRIVATE FORMAT_1="${PROJECT_SOURCE_DIR}/tests/compat/074e142/model.safetensors")
 if(rondo_has_onnx)
     deploy_test(export)
     target_sources(test_export PRIVATE onnx_runner.c)

@@ -1,4 +1,4 @@
-foreach(name resume stop damage formats)
+foreach(name resume stop damage)
     rondo_test_program(test_run_${name} test_${name}.c job.c)
     target_link_libraries(test_run_${name} PRIVATE test_shards)
 endforeach()
@@ -15,9 +15,6 @@ foreach(device IN LISTS devices)
                COMMAND test_run_stop)
 endforeach()
 rondo_test(run.damage RANKS 2 ENVIRONMENT RONDO_TEST_DEVICE=cpu COMMAND test_run_damage)
-target_compile_definitions(test_run_formats PRIVATE
-    "FIXTURES=\"${CMAKE_CURRENT_SOURCE_DIR}/format-1\"")
-rondo_test(run.formats RANKS 1 ENVIRONMENT RONDO_TEST_DEVICE=cpu COMMAND test_run_formats)
 
 rondo_test_program(test_run_lease test_lease.c)
 rondo_test(run.lease COMMAND test_run_lease)

@@ -1,0 +1,195 @@
+/* Labelled images in HDF5 files: opening, inspecting and packing them. See docs/data.md. */
+#ifndef RONDO_DATA_H
+#define RONDO_DATA_H
+
+#include <rondo/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rondo_dataset rondo_dataset;
+
+typedef enum rondo_pixel_type {
+    RONDO_PIXEL_UINT8 = 0, /* divided by 255 */
+    RONDO_PIXEL_FLOAT = 1, /* taken as it is */
+} rondo_pixel_type;
+
+/* Bits of rondo_train_options.augment. */
+enum {
+    RONDO_AUGMENT_CROP = 1 << 0,         /* a random crop, after padding with 4 black pixels */
+    RONDO_AUGMENT_FLIP = 1 << 1,         /* left to right, half of the time */
+    RONDO_AUGMENT_RESIZED_CROP = 1 << 2, /* 8% to 100% of the image, resized to the input */
+    RONDO_AUGMENT_ERASE = 1 << 3,        /* 2% to 33% of the input, half of the time */
+    /* These two pair the samples of a micro-batch, so only a trainer applies them. */
+    RONDO_AUGMENT_MIXUP = 1 << 4,
+    RONDO_AUGMENT_CUTMIX = 1 << 5,
+};
+
+/* The order of a stored image's axes. */
+typedef enum rondo_layout {
+    RONDO_LAYOUT_AUTO = 0,
+    RONDO_LAYOUT_NHWC = 1,
+    RONDO_LAYOUT_NCHW = 2,
+    RONDO_LAYOUT_NCWH = 3, /* MATLAB's H x W x C x N */
+} rondo_layout;
+
+/* What the data is for. In a file with several sets of images, training takes the one named
+ * "train", and validation the one named "val" or else "test". */
+typedef enum rondo_data_role {
+    RONDO_DATA_ANY = 0,
+    RONDO_DATA_TRAINING = 1,
+    RONDO_DATA_VALIDATION = 2,
+} rondo_data_role;
+
+typedef struct rondo_dataset_options {
+    size_t size;
+    const char *path;   /* a folder of shards, one HDF5 file, or FILE:/path */
+    const char *labels; /* FILE or FILE:/path; NULL: beside the images */
+    rondo_data_role role;
+    rondo_layout layout;
+    int64_t shape[3];      /* H, W and C of images stored as flat rows, or zeros */
+    int64_t label_base;    /* the first class's label, 0 or 1; -1: inferred */
+    int64_t height, width; /* to resize every image to; 0: no resizing is asked for */
+    /* H, W and C that photos take, such as a trained model's input. Zeros: their common size, or
+     * else 224x224, and 1 channel if all are grey, or else 3. `height` and `width` come first. */
+    int64_t photo_shape[3];
+    int64_t cache_bytes; /* of decompressed chunks on each rank; -1: 1 GiB, if memory allows */
+    const char *stage;   /* a folder on each host's own disk to copy the files to; may be NULL */
+    bool unlabelled;     /* look for no labels, so that the data serves only for prediction */
+} rondo_dataset_options;
+
+#define RONDO_DATASET_OPTIONS_INIT                                                               \
+    {                                                                                            \
+        sizeof(rondo_dataset_options), NULL, NULL, RONDO_DATA_ANY, RONDO_LAYOUT_AUTO, {0, 0, 0}, \
+            -1, 0, 0, {0, 0, 0}, -1, NULL, false                                                 \
+    }
+
+/* Owned by its data set. Later versions may add fields at the end. */
+typedef struct rondo_dataset_info {
+    const char *path;
+    int64_t samples;
+    int64_t height, width, channels; /* of the images that the network sees */
+    rondo_pixel_type pixel_type;
+    int64_t classes;
+    const char *const *class_names; /* [classes] in UTF-8, or NULL if the data names none */
+    const int64_t *class_counts;    /* [classes] */
+    int64_t label_base;             /* in force: 0 or 1 */
+    int64_t files, file_bytes;
+    const char *layout;  /* in words: where the images and labels are, and how they are read */
+    const char *storage; /* in words: contiguous, or the chunks and their filters */
+    const char *advice;  /* how this data could be read faster */
+    bool unlabelled;     /* every sample then stands as class 0 of 1 */
+} rondo_dataset_info;
+
+/* Collective. Checks every shard's shape and every label. The group must outlive the data set. */
+RONDO_API rondo_status rondo_dataset_open(const rondo_dataset_options *options, rondo_group *group,
+                                          rondo_dataset **dataset);
+
+/* Collective. JPEG or PNG files, without labels. One that is not height x width is resized and
+ * cropped as for evaluation. With both 0, the size is 224x224, or the files' own if they all share
+ * a smaller one. The group must outlive the data set. */
+RONDO_API rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count,
+                                                 int64_t height, int64_t width, int64_t channels,
+                                                 rondo_group *group, rondo_dataset **dataset);
+
+typedef struct rondo_array_options {
+    size_t size;
+    const void *images;    /* [samples][height][width][channels], of uint8_t or float */
+    const int32_t *labels; /* [samples], from 0 */
+    rondo_pixel_type pixel_type;
+    int64_t samples, height, width, channels, classes;
+} rondo_array_options;
+
+#define RONDO_ARRAY_OPTIONS_INIT                                                  \
+    {                                                                             \
+        sizeof(rondo_array_options), NULL, NULL, RONDO_PIXEL_UINT8, 0, 0, 0, 0, 0 \
+    }
+
+/* Collective. A data set with a copy of these arrays, which must be the same on every rank. */
+RONDO_API rondo_status rondo_dataset_from_arrays(const rondo_array_options *options,
+                                                 rondo_group *group, rondo_dataset **dataset);
+
+/* Random uint8 images and labels from memory, in any number, for benchmarks. */
+RONDO_API rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t width,
+                                               int64_t channels, int64_t classes,
+                                               rondo_dataset **dataset);
+
+/* Collective. Moves a random `fraction` of the samples, chosen by the seed alone, into a new data
+ * set. Call it before anything reads `dataset`. The two may be closed in any order. */
+RONDO_API rondo_status rondo_dataset_split(rondo_dataset *dataset, double fraction, uint64_t seed,
+                                           rondo_dataset **held_out);
+
+RONDO_API const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset);
+
+/* Collective. Each channel's mean and standard deviation after scaling, over a fixed, bounded
+ * sample spread across the data: the same bits on any number of ranks. A constant channel gets
+ * std 1. */
+RONDO_API rondo_status rondo_dataset_measure(rondo_dataset *dataset, float *mean, float *std);
+
+RONDO_API void rondo_dataset_close(rondo_dataset *dataset);
+
+/* Samples drawn as training draws them, for the two functions below. */
+typedef struct rondo_draw_options {
+    size_t size;
+    int64_t samples;    /* on all ranks together; past the end of an epoch, the next begins */
+    int64_t batch_size; /* on all ranks together */
+    uint64_t seed;
+    unsigned augment; /* RONDO_AUGMENT_ bits */
+    bool shuffle;
+    int64_t threads; /* on each rank */
+} rondo_draw_options;
+
+#define RONDO_DRAW_OPTIONS_INIT                            \
+    {                                                      \
+        sizeof(rondo_draw_options), 64, 128, 0, 0, true, 1 \
+    }
+
+/* Collective. Writes a PNG contact sheet of up to 1,024 samples, each above its label. */
+RONDO_API rondo_status rondo_dataset_write_sheet(rondo_dataset *dataset,
+                                                 const rondo_draw_options *options,
+                                                 const char *path);
+
+/* Collective. The seconds until the slowest rank had all its batches ready in memory. */
+RONDO_API rondo_status rondo_dataset_time_loader(rondo_dataset *dataset,
+                                                 const rondo_draw_options *options,
+                                                 double *seconds);
+
+typedef struct rondo_pack_progress {
+    int64_t samples, total; /* dealt with so far, and in the input */
+    int64_t skipped;        /* of `samples`, as unreadable */
+    int64_t shards, bytes;  /* written so far */
+} rondo_pack_progress;
+
+typedef struct rondo_pack_options {
+    size_t size;
+    /* A folder of class folders, IDX images and IDX labels, CIFAR's binary files, or anything that
+     * rondo_dataset_open takes as a path. */
+    const char *const *inputs;
+    int64_t input_count;
+    const char *out;                      /* a folder; made if missing */
+    const rondo_dataset_options *reading; /* how to read the input, path aside; may be NULL */
+    const char *classes_from; /* for class folders: packed data whose classes to add; may be NULL */
+    int64_t shard_samples;    /* 0: as many as make about 128 MiB */
+    int64_t max_side;         /* shrink photos whose longer side exceeds this; 0: none */
+    int64_t threads;          /* on each rank */
+    bool skip_unreadable;     /* leave such photos out, with a warning, in place of failing */
+    bool overwrite;           /* replace shards that an earlier pack left in `out` */
+    /* Called on the calling thread as work advances, last with the final counts; may be NULL. */
+    void (*report)(const rondo_pack_progress *progress, void *user);
+    void *user;
+} rondo_pack_options;
+
+#define RONDO_PACK_OPTIONS_INIT                                                                  \
+    {                                                                                            \
+        sizeof(rondo_pack_options), NULL, 0, NULL, NULL, NULL, 0, 0, 1, false, false, NULL, NULL \
+    }
+
+/* Collective. Writes shards, which appear in `out` only once all of them are whole. Their content
+ * does not depend on the number of ranks or threads. */
+RONDO_API rondo_status rondo_pack(const rondo_pack_options *options, rondo_group *group);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,110 @@
+/* Describing a network. A graph is a list of layers, each reading earlier values and making one new
+ * one. Values are batches of height x width x channels.
+ *
+ * The graph remembers its first error and ignores the calls after it, so code that builds one needs
+ * no check on each line: ask rondo_graph_status at the end. Names prefix the layers' tensors, as in
+ * "conv1.weight", and must be unique. Arithmetic and initial values are torchvision's. */
+#ifndef RONDO_GRAPH_H
+#define RONDO_GRAPH_H
+
+#include <rondo/base.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rondo_graph rondo_graph;
+typedef int32_t rondo_value; /* negative after an error */
+
+/* A sliding window; each pair is {height, width}. */
+typedef struct rondo_window {
+    int kernel[2];
+    int stride[2];
+    int padding[2];
+} rondo_window;
+
+#define RONDO_WINDOW(kernel, stride, padding)       \
+    {                                               \
+        {(kernel), (kernel)}, {(stride), (stride)}, \
+        {                                           \
+            (padding), (padding)                    \
+        }                                           \
+    }
+
+typedef struct rondo_conv_options {
+    size_t size;
+    int64_t channels; /* of the output */
+    rondo_window window;
+    bool bias;
+    int dilation[2]; /* the distance between taps */
+    int groups; /* each makes its own part of the output's channels from its own part of the input's
+                 */
+} rondo_conv_options;
+
+#define RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, padding)                            \
+    {                                                                                         \
+        sizeof(rondo_conv_options), (channels), RONDO_WINDOW(kernel, stride, padding), false, \
+            {1, 1}, 1                                                                         \
+    }
+
+RONDO_API rondo_status rondo_graph_create(rondo_graph **graph);
+RONDO_API void rondo_graph_destroy(rondo_graph *graph);
+
+/* The graph's first error, which also becomes this thread's message. */
+RONDO_API rondo_status rondo_graph_status(const rondo_graph *graph);
+
+RONDO_API rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width,
+                                  int64_t channels);
+
+/* An input of one int32 a sample, its class from 0, which only rondo_cross_entropy reads. */
+RONDO_API rondo_value rondo_label_input(rondo_graph *graph);
+
+/* Makes `value` the graph's next output. A graph that never calls this has one, its last value. */
+RONDO_API rondo_value rondo_output(rondo_graph *graph, rondo_value value);
+
+RONDO_API rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
+                                 const rondo_conv_options *options);
+RONDO_API rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x);
+RONDO_API rondo_value rondo_relu(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_silu(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b);
+RONDO_API rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_window window);
+
+/* Padding counts as zeros in the average. */
+RONDO_API rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window window);
+RONDO_API rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x);
+
+/* Training zeroes each number with this probability, and divides the others by 1 - probability.
+ * The choice depends on the seed, the step, the sample and the layer's place in the graph alone. */
+RONDO_API rondo_value rondo_dropout(rondo_graph *graph, rondo_value x, double probability);
+
+/* Gives 1 x 1 x all of a sample's numbers, channel by channel, as PyTorch does. */
+RONDO_API rondo_value rondo_flatten(rondo_graph *graph, rondo_value x);
+
+/* Each pixel gets the channels of `a`, then those of `b`. */
+RONDO_API rondo_value rondo_concatenate(rondo_graph *graph, rondo_value a, rondo_value b);
+
+/* With a bias. An image is flattened first, channel by channel, as PyTorch does. */
+RONDO_API rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_value x,
+                                   int64_t outputs);
+
+/* One number a sample: its mean of (x - target)^2. */
+RONDO_API rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target);
+
+/* One number a sample: the softmax cross-entropy of logits that are 1 x 1 x classes. A label that
+ * is no class gives a NaN, and a gradient that no update accepts. */
+RONDO_API rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits,
+                                          rondo_value labels);
+
+/* Appends a built-in network, such as "resnet50", and returns its logits. */
+RONDO_API rondo_value rondo_resnet(rondo_graph *graph, const char *model, rondo_value x,
+                                   int64_t classes);
+
+/* The built-in networks' names, from index 0; NULL past the last. */
+RONDO_API const char *rondo_resnet_name(int index);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,89 @@
+/* An image classifier: a network, its weights on a device, and how its input is normalised. */
+#ifndef RONDO_MODEL_H
+#define RONDO_MODEL_H
+
+#include <rondo/context.h>
+#include <rondo/data.h>
+#include <rondo/graph.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct rondo_model rondo_model;
+
+/* What is left unset comes from the weights' metadata, and failing that from the data. */
+typedef struct rondo_model_options {
+    size_t size;
+    const char *name;         /* a built-in network; with `graph`, only a label */
+    const rondo_graph *graph; /* a network of the caller's, with one input and logits as output */
+    const char *weights;      /* a safetensors file; NULL: initial values drawn from `seed` */
+    uint64_t seed;
+    rondo_dataset
+        *data;         /* gives the input's shape and type, and the classes; NULL: the weights do */
+    bool for_training; /* `data` is the training set, so a mean and std may be measured on it */
+    const float *mean; /* one value, or one a channel */
+    int64_t mean_count;
+    const float *std;
+    int64_t std_count;
+    /* A batch norm that is the first operand of an add starts with weight 0. */
+    bool zero_init_residual;
+    const char *const *class_names; /* one for each class, in UTF-8; may be NULL */
+    int64_t class_name_count;
+    int64_t height, width; /* of the input, without `data`; 0: the graph's, the weights' or 224 */
+} rondo_model_options;
+
+#define RONDO_MODEL_OPTIONS_INIT                                                               \
+    {                                                                                          \
+        sizeof(rondo_model_options), NULL, NULL, NULL, 0, NULL, true, NULL, 0, NULL, 0, false, \
+            NULL, 0, 0, 0                                                                      \
+    }
+
+/* Owned by its model. Later versions may add fields at the end. */
+typedef struct rondo_model_info {
+    const char *name;
+    int64_t height, width, channels;
+    rondo_pixel_type pixel_type;
+    int64_t classes;
+    const char *const *class_names; /* [classes], or NULL */
+    const float *mean, *std;        /* [channels] */
+    int64_t parameters;             /* trainable numbers */
+} rondo_model_info;
+
+/* Collective. Every rank gets the same weights. */
+RONDO_API rondo_status rondo_model_create(rondo_context *context,
+                                          const rondo_model_options *options, rondo_model **model);
+
+RONDO_API const rondo_model_info *rondo_model_describe(const rondo_model *model);
+
+/* Collective; rank 0 writes. Replaces `path` in one step, so a reader never sees half a file, and
+ * refuses weights that are not finite. */
+RONDO_API rondo_status rondo_model_save(rondo_model *model, const char *path);
+
+/* The input that a weights file was trained on. PyTorch's files give only the channels, and 0 for
+ * the height and width. */
+RONDO_API rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width,
+                                                int64_t *channels);
+
+/* Collective; rank 0 writes. Replaces `path` with an ONNX model (opset 13) from `images`, float32
+ * [N,C,H,W] and scaled but not normalised, to `logits`. A custom layer is refused, and a build
+ * without protobuf-c fails with RONDO_ERROR_UNAVAILABLE. */
+RONDO_API rondo_status rondo_model_export(rondo_model *model, const char *path);
+
+typedef struct rondo_scores {
+    int64_t samples;
+    double loss;       /* the mean cross-entropy */
+    double top1, top5; /* fractions */
+} rondo_scores;
+
+/* Collective. Scores every sample exactly once, `batch` at a time on each rank (0: a size that
+ * fits). Every rank gets the scores. */
+RONDO_API rondo_status rondo_evaluate(rondo_model *model, rondo_dataset *data, int64_t batch,
+                                      rondo_scores *scores);
+
+RONDO_API void rondo_model_destroy(rondo_model *model);
+
+#ifdef __cplusplus
+}
+#endif
+#endif
