@@ -8,3 +8,11 @@ add_executable(rondo_cli)
 target_link_libraries(rondo_cli PRIVATE rondo_cli_objects rondo)
 set_target_properties(rondo_cli PROPERTIES
     OUTPUT_NAME rondo RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
+
+# The man page and bash completion, which the command writes from its table of options.
+set(completion "${CMAKE_CURRENT_SOURCE_DIR}/options/completion.bash")
+set_target_properties(rondo_cli PROPERTIES LINK_DEPENDS "${completion}")
+add_custom_command(TARGET rondo_cli POST_BUILD BYPRODUCTS rondo.1 rondo.bash VERBATIM
+    COMMAND rondo_cli help --man > rondo.1
+    COMMAND "${CMAKE_COMMAND}" -E cat "${completion}" > rondo.bash
+    COMMAND rondo_cli help --bash-words >> rondo.bash)

@@ -3,6 +3,7 @@
 #include "cli/job/stop.h"
 #include "cli/options/arguments.h"
 #include "cli/options/help.h"
+#include "cli/options/options.h"
 
 #include <math.h>
 #include <signal.h>
@@ -22,6 +23,8 @@ static bool has_argument(int argc, char **argv, const char *argument)
 static bool answer_question(int argc, char **argv)
 {
     const int skipped = argc > 1 && strcmp(argv[1], "help") == 0 ? 2 : 1;
+    if (skipped == 2 && argc == 3 && print_manual(argv[2]))
+        return true;
     if (skipped == 2 || has_argument(argc, argv, "--help") || has_argument(argc, argv, "-h")) {
         const struct command *command = NULL;
         int words = 0;
@@ -108,6 +111,7 @@ int main(int argc, char **argv)
 {
     signal(SIGXFSZ, SIG_IGN); /* a limit on file size is then an error like a full disk */
     console_open(launch_claimed_rank(), PROGRESS_NONE, false);
+    options_load();
     if (answer_question(argc, argv))
         return console_close() == RONDO_OK ? EXIT_SUCCESS : EXIT_FAILURE;
 

@@ -26,6 +26,9 @@ if(TARGET rondo_cli)
     set_target_properties(rondo_cli PROPERTIES
         INSTALL_RPATH "$ORIGIN/${to_library}" INSTALL_RPATH_USE_LINK_PATH ON)
     install(TARGETS rondo_cli RUNTIME)
+    install(FILES "${PROJECT_BINARY_DIR}/cli/rondo.1" DESTINATION "${CMAKE_INSTALL_MANDIR}/man1")
+    install(FILES "${PROJECT_BINARY_DIR}/cli/rondo.bash" RENAME rondo
+            DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
 endif()
 
 # librondo's own dependencies are private, so the exported target is all that the config needs.

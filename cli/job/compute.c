@@ -10,9 +10,8 @@ rondo_status session_open_context(struct session *session)
 {
     TRY(rondo_context_open(&session->settings->context, session->group, &session->context));
     const int ranks = rondo_group_size(session->group);
-    rondo_placement *placements = calloc((size_t)ranks, sizeof *placements);
-    if (!placements)
-        return OUT_OF_MEMORY();
+    rondo_placement *placements = NULL;
+    TRY(ALLOCATE(&placements, ranks));
     for (int rank = 0; rank < ranks; rank++)
         placements[rank] = *rondo_context_placement(session->context, rank);
     print_placements(placements, ranks);
@@ -75,10 +74,7 @@ rondo_status session_open_model(struct session *session, bool for_training)
 
 rondo_status session_open_trainer(struct session *session, const rondo_train_options *options)
 {
-    rondo_train_options whole = *options;
-    whole.milestones = session->settings->milestones.values;
-    whole.milestone_count = session->settings->milestones.count;
-    TRY(rondo_trainer_create(session->model, session->data, &whole, &session->trainer));
+    TRY(rondo_trainer_create(session->model, session->data, options, &session->trainer));
     const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);
     const bool alone = rondo_group_size(session->group) == 1;
     print_note("batch %s in micro-batches of %s, %s a rank%s%s",

@@ -2,23 +2,15 @@
 
 #include "cli/options/options.h"
 
-#include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { OPERAND = 1 }; /* what getopt_long returns for an argument that is not a flag */
-
-static bool is_switch(const struct option_row *option)
+/* Takes the flag at **argument, and steps on to its value if that is the next argument. There are
+ * no abbreviations, which would change their meaning as options are added. */
+static rondo_status take_flag(const struct command *command, char ***argument, json_t *texts)
 {
-    return option->type == &switch_value || option->type == &off_switch_value;
-}
-
-/* Looks the flag up as it was typed: getopt_long also takes abbreviations, which would change their
- * meaning as options are added. */
-static rondo_status take_flag(const struct command *command, const char *typed, const char *value,
-                              json_t *texts)
-{
+    const char *typed = **argument, *equals = strchr(typed, '=');
     const size_t dashes = typed[1] == '-' ? 2 : 1;
     char name[64];
     snprintf(name, sizeof name, "%.*s", (int)strcspn(typed + dashes, "="), typed + dashes);
@@ -29,9 +21,8 @@ static rondo_status take_flag(const struct command *command, const char *typed, 
         return REFUSE("unknown option '%s'; 'rondo %s --help' lists the options", typed,
                       command->name);
     TRY(option_find(command, name, "--", &option));
-    if (is_switch(option) && !value)
-        value = "true";
-    if (!value || (strncmp(value, "--", 2) == 0 && !strchr(typed, '=') && !option->holds_flags))
+    const char *value = equals ? equals + 1 : option_is_switch(option) ? "true" : *++*argument;
+    if (!value || (strncmp(value, "--", 2) == 0 && !equals && !option->holds_flags))
         return REFUSE("--%s needs a value: %s", name,
                       option->placeholder ? option->help
                                           : list_choices(&option->limits, ", ").text);
@@ -39,40 +30,19 @@ static rondo_status take_flag(const struct command *command, const char *typed, 
                                                                         : RONDO_OK;
 }
 
-static rondo_status read_arguments(const struct command *command, const struct option *flags,
-                                   int argc, char **argv, struct settings *settings)
-{
-    for (;;) {
-        const char *typed = argv[optind];
-        const int found = getopt_long(argc, argv, "-:", flags, NULL);
-        if (found == -1)
-            break;
-        if (found == OPERAND)
-            settings->operands[settings->operand_count++] = optarg;
-        else
-            TRY(take_flag(command, typed, found == 0 ? optarg : NULL, settings->given));
-    }
-    while (optind < argc) /* after "--" */
-        settings->operands[settings->operand_count++] = argv[optind++];
-    return RONDO_OK;
-}
-
-static rondo_status read_command_line(const struct command *command, int argc, char **argv,
+static rondo_status read_command_line(const struct command *command, char **argv,
                                       struct settings *settings)
 {
-    struct option *flags = calloc((size_t)option_count + 1, sizeof *flags);
-    if (!flags)
-        return OUT_OF_MEMORY();
-    for (int i = 0, count = 0; i < option_count; i++) {
-        const struct option_row *option = &option_table[i];
-        if (option_applies(option, command) ||
-            (command->tolerates && option_applies(option, command->tolerates)))
-            flags[count++] = (struct option){
-                option->name, is_switch(option) ? optional_argument : required_argument, NULL, 0};
+    bool flags_ended = false;
+    for (char **argument = argv + 1; *argument; argument++) {
+        if (flags_ended || **argument != '-' || strcmp(*argument, "-") == 0)
+            settings->operands[settings->operand_count++] = *argument;
+        else if (strcmp(*argument, "--") == 0)
+            flags_ended = true;
+        else
+            TRY(take_flag(command, &argument, settings->given));
     }
-    const rondo_status status = read_arguments(command, flags, argc, argv, settings);
-    free(flags);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status check_operands(const struct command *command, const struct settings *settings)
@@ -118,17 +88,14 @@ static rondo_status apply_all(const struct command *command, const json_t *flags
     const char *config = json_string_value(json_object_get(flags, "config"));
     if (config && *config)
         TRY(config_read(command, config, file));
-    for (int i = 0; i < option_count; i++) {
-        if (option_applies(&option_table[i], command))
-            TRY(apply(&option_table[i], flags, file, settings));
-    }
+    for (const struct option_row *option = NULL; option_next(command, &option);)
+        TRY(apply(option, flags, file, settings));
     return RONDO_OK;
 }
 
 static rondo_status check_required(const struct command *command, const struct settings *settings)
 {
-    for (const struct option_row *option = option_table; option < option_table + option_count;
-         option++) {
+    for (const struct option_row *option = NULL; option_next(command, &option);) {
         if ((option->required & command->bit) && !json_object_get(settings->given, option->name))
             return REFUSE("'rondo %s' needs --%s %s: %s", command->name, option->name,
                           option->placeholder, option->help);
@@ -143,7 +110,7 @@ rondo_status settings_parse(const struct command *command, int argc, char **argv
     settings->given = json_object();
     if (!settings->operands || !settings->given)
         return OUT_OF_MEMORY();
-    TRY(read_command_line(command, argc, argv, settings));
+    TRY(read_command_line(command, argv, settings));
     TRY(check_operands(command, settings));
     settings->flags = json_copy(settings->given);
     json_t *flags = settings->flags, *file = json_object();

@@ -128,9 +128,8 @@ rondo_status config_write(const struct command *command, const struct settings *
                           char **json)
 {
     json_t *root = json_object();
-    for (int i = 0; i < option_count; i++) {
-        const struct option_row *option = &option_table[i];
-        if (!option_applies(option, command) || strcmp(option->name, "config") == 0)
+    for (const struct option_row *option = NULL; option_next(command, &option);) {
+        if (strcmp(option->name, "config") == 0)
             continue;
         json_t *value = option_value(option, settings);
         if (!is_unicode(value))
@@ -151,9 +150,8 @@ static void describe(const struct command *command, const struct settings *setti
 {
     fprintf(out, "rondo %s\nthe command '%s'\n%d arguments\n", rondo_version(), command->name,
             settings->operand_count);
-    for (int i = 0; i < option_count; i++) {
-        const struct option_row *option = &option_table[i];
-        if (!option_applies(option, command) || option->per_rank)
+    for (const struct option_row *option = NULL; option_next(command, &option);) {
+        if (option->per_rank)
             continue;
         json_t *value = option_value(option, settings), *text = json_as_flag(value);
         if (!text)

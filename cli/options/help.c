@@ -8,14 +8,14 @@
 
 enum { COLUMNS = 80, HELP_COLUMN = 28 };
 
-/* Prints `length` bytes of text from column `indent` on, after `lead` on the first line. */
-static void print_wrapped(const char *lead, int indent, const char *text, int length)
+/* Prints text from column `indent` on, after `lead` on the first line. */
+static void print_wrapped(const char *lead, int indent, const char *text)
 {
     if (*lead && (int)strlen(lead) + 2 > indent) {
         print_line("%s", lead);
         lead = "";
     }
-    while (length > 0) {
+    for (int length = (int)strlen(text); length > 0;) {
         int taken = length;
         if (indent + length > COLUMNS) {
             const char *space = memrchr(text, ' ', (size_t)(COLUMNS - indent) + 1);
@@ -34,14 +34,15 @@ static const char *next_line(const char *text)
     return *text ? text + 1 : text;
 }
 
-static void print_option(const struct option_row *option, const struct command *command)
+static void describe_option(const struct option_row *option, const struct command *command,
+                            struct help_part *part)
 {
     const struct choice_list choices =
         list_choices(&option->limits, option->placeholder ? ", " : "|");
     const char *value = option->placeholder ? option->placeholder : choices.text;
-    char lead[320], note[256] = "", text[1024];
-    snprintf(lead, sizeof lead, "  --%s%s%s", option->name, *value ? " " : "", value);
+    snprintf(part->lead, sizeof part->lead, "--%s%s%s", option->name, *value ? " " : "", value);
 
+    char note[256] = "";
     json_t *initial = option_value(option, &default_settings), *flag = json_as_flag(initial);
     if (option->required & command->bit)
         snprintf(note, sizeof note, " (required)");
@@ -52,49 +53,65 @@ static void print_option(const struct option_row *option, const struct command *
     json_decref(initial);
 
     const bool listed = option->placeholder && *choices.text;
-    snprintf(text, sizeof text, "%s%s%s%s", option->help, listed ? ": " : "",
+    snprintf(part->text, sizeof part->text, "%s%s%s%s", option->help, listed ? ": " : "",
              listed ? choices.text : "", note);
-    print_wrapped(lead, HELP_COLUMN, text, (int)strlen(text));
 }
 
-static void print_command_help(const struct command *command)
+/* Makes `part` the next one, with the first line of each text. */
+static struct help_part *begin(struct help_part *part, int kind, const char *lead, const char *text)
 {
+    part->first = kind != part->kind;
+    part->kind = kind;
+    snprintf(part->lead, sizeof part->lead, "%.*s", (int)strcspn(lead, "\n"), lead);
+    snprintf(part->text, sizeof part->text, "%.*s", (int)strcspn(text, "\n"), text);
+    return part;
+}
+
+void help_walk(const struct command *command, void (*put)(const struct help_part *, const void *),
+               const void *user)
+{
+    struct help_part part = {0};
+    put(begin(&part, HELP_COMMAND, command->name, ""), user);
     for (const char *form = command->usage; *form; form = next_line(form))
-        print_line("%s rondo %s %.*s", form == command->usage ? "Usage:" : "      ", command->name,
-                   (int)strcspn(form, "\n"), form);
-    bool in_example = false;
-    for (const char *line = command->description; *line; line = next_line(line)) {
-        const int length = (int)strcspn(line, "\n");
-        if (!in_example || *line != ' ')
-            print_line("%s", "");
-        in_example = *line == ' ';
-        if (in_example)
-            print_line("%.*s", length, line);
-        else
-            print_wrapped("", 0, line, length);
+        put(begin(&part, HELP_USAGE, command->name, form), user);
+    for (const char *line = command->description; *line; line = next_line(line))
+        put(begin(&part, *line == ' ' ? HELP_EXAMPLE : HELP_PARAGRAPH, line, ""), user);
+    const struct option_row *shown = NULL;
+    for (const struct option_row *option = NULL; option_next(command, &option);) {
+        const struct option_row *heading = option;
+        while (heading->name)
+            heading--;
+        if (heading != shown)
+            put(begin(&part, HELP_SECTION, heading->help, ""), user);
+        shown = heading;
+        describe_option(option, command, begin(&part, HELP_OPTION, "", ""));
+        put(&part, user);
     }
-    const char *heading = NULL;
-    for (int i = 0; i < option_count; i++) {
-        if (!option_table[i].name)
-            heading = option_table[i].help;
-        if (!option_applies(&option_table[i], command))
-            continue;
-        if (heading)
-            print_line("\n%s:", heading);
-        heading = NULL;
-        print_option(&option_table[i], command);
+}
+
+static void print_part(const struct help_part *part, const void *user)
+{
+    if (part->kind == HELP_USAGE)
+        print_line("%s rondo %s %s", part->first ? "Usage:" : "      ", part->lead, part->text);
+    if (part->kind == HELP_PARAGRAPH) {
+        print_line("%s", "");
+        print_wrapped("", 0, part->lead);
     }
+    if (part->kind == HELP_EXAMPLE)
+        print_line("%s%s", part->first ? "\n" : "", part->lead);
+    if (part->kind == HELP_SECTION)
+        print_line("\n%s:", part->lead);
+    if (part->kind == HELP_OPTION)
+        print_wrapped(format_short("  %s", part->lead).text, HELP_COLUMN, part->text);
 }
 
 void print_help(const struct command *command)
 {
     if (command) {
-        print_command_help(command);
+        help_walk(command, print_part, NULL);
         return;
     }
-    print_line("Usage: [mpirun -np N] rondo COMMAND [OPTION...]\n\n"
-               "Data-parallel training of image classifiers, one GPU or set of cores a rank.\n\n"
-               "Commands:");
+    print_line("Usage: [mpirun -np N] rondo COMMAND [OPTION...]\n\n" HELP_SUMMARY "\n\nCommands:");
     int width = 0;
     for (const struct command *const *known = commands; *known; known++) {
         if ((int)strlen((*known)->name) > width)
@@ -103,5 +120,5 @@ void print_help(const struct command *command)
     for (const struct command *const *known = commands; *known; known++)
         print_line("  %-*s  %s", width, (*known)->name, (*known)->summary);
     print_line("\n'rondo COMMAND --help' lists a command's options, and 'rondo --version' prints\n"
-               "the version. Exit status: 0 done, 1 the run failed, 2 bad usage or input.");
+               "the version. " HELP_EXIT_STATUS);
 }

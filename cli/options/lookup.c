@@ -9,11 +9,24 @@ bool option_applies(const struct option_row *option, const struct command *comma
     return option->name && (option->commands & command->bit);
 }
 
+bool option_is_switch(const struct option_row *option)
+{
+    return option->type == &switch_value || option->type == &off_switch_value;
+}
+
+bool option_next(const struct command *command, const struct option_row **option)
+{
+    *option = *option ? *option + 1 : option_table;
+    while (*option < option_table + option_count && !option_applies(*option, command))
+        ++*option;
+    return *option < option_table + option_count;
+}
+
 static const struct option_row *option_named(const struct command *command, const char *name)
 {
-    for (int i = 0; i < option_count; i++) {
-        if (option_applies(&option_table[i], command) && strcmp(option_table[i].name, name) == 0)
-            return &option_table[i];
+    for (const struct option_row *option = NULL; option_next(command, &option);) {
+        if (strcmp(option->name, name) == 0)
+            return option;
     }
     return NULL;
 }
@@ -33,10 +46,8 @@ rondo_status option_find(const struct command *command, const char *name, const 
                 name, (*other)->name, command->name, command->name);
     }
     struct suggestion suggestion = {.typed = name};
-    for (int i = 0; i < option_count; i++) {
-        if (option_applies(&option_table[i], command))
-            suggestion_consider(&suggestion, option_table[i].name);
-    }
+    for (const struct option_row *known = NULL; option_next(command, &known);)
+        suggestion_consider(&suggestion, known->name);
     if (suggestion.best)
         return REFUSE("unknown option '%s%s'; did you mean '%s%s'?", prefix, name, prefix,
                       suggestion.best);

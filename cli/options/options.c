@@ -3,6 +3,8 @@
 #include "util/numeric.h"
 
 #include <float.h>
+#include <math.h>
+#include <string.h>
 
 const struct settings default_settings = {
     .data = RONDO_DATASET_OPTIONS_INIT,
@@ -39,58 +41,37 @@ enum {
 
 #define MANY 1e9 /* a bound on counts that keeps the product of two within 64 bits */
 
-static const struct choice augmentations[] = {{"none", 0},
-                                              {"crop", RONDO_AUGMENT_CROP},
-                                              {"flip", RONDO_AUGMENT_FLIP},
-                                              {"resized-crop", RONDO_AUGMENT_RESIZED_CROP},
-                                              {"erase", RONDO_AUGMENT_ERASE},
-                                              {"mixup", RONDO_AUGMENT_MIXUP},
-                                              {"cutmix", RONDO_AUGMENT_CUTMIX},
-                                              {0}};
-static const struct choice layouts[] = {
+static const rondo_choice layouts[] = {
     {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
-static const struct choice metadata_uses[] = {
+static const rondo_choice metadata_uses[] = {
     {"apply", RONDO_METADATA_APPLY}, {"ignore", RONDO_METADATA_IGNORE}, {0}};
-static const struct choice subsets[] = {
-    {"val", SUBSET_VALIDATION}, {"train", SUBSET_TRAINING}, {0}};
-static const struct choice last_batches[] = {
-    {"drop", RONDO_LAST_BATCH_DROP}, {"keep", RONDO_LAST_BATCH_KEEP}, {0}};
-static const struct choice optimizers[] = {{"sgd", RONDO_OPTIMIZER_SGD},
-                                           {"adamw", RONDO_OPTIMIZER_ADAMW},
-                                           {"lars", RONDO_OPTIMIZER_LARS},
-                                           {0}};
-static const struct choice schedules[] = {{"cosine", RONDO_SCHEDULE_COSINE},
-                                          {"constant", RONDO_SCHEDULE_CONSTANT},
-                                          {"step", RONDO_SCHEDULE_STEP},
-                                          {"poly", RONDO_SCHEDULE_POLY},
-                                          {0}};
-static const struct choice devices[] = {
+static const rondo_choice subsets[] = {{"val", SUBSET_VALIDATION}, {"train", SUBSET_TRAINING}, {0}};
+static const rondo_choice devices[] = {
     {"auto", RONDO_DEVICE_AUTO}, {"cpu", RONDO_DEVICE_CPU}, {"cuda", RONDO_DEVICE_CUDA}, {0}};
-static const struct choice precisions[] = {{"fp32", RONDO_PRECISION_FP32},
-                                           {"tf32", RONDO_PRECISION_TF32},
-                                           {"bf16", RONDO_PRECISION_BF16},
-                                           {0}};
-static const struct choice wires[] = {
-    {"fp32", RONDO_PRECISION_FP32}, {"bf16", RONDO_PRECISION_BF16}, {0}};
-static const struct choice transports[] = {{"auto", RONDO_TRANSPORT_AUTO},
-                                           {"mpi", RONDO_TRANSPORT_MPI},
-                                           {"nccl", RONDO_TRANSPORT_NCCL},
-                                           {0}};
-static const struct choice scalings[] = {{"weak", SCALE_WEAK}, {"strong", SCALE_STRONG}, {0}};
-static const struct choice instruction_sets[] = {{"avx512", 0}, {"avx2", 0}, {"portable", 0}, {0}};
-static const struct choice dispatches[] = {
+static const rondo_choice precisions[] = {{"fp32", RONDO_PRECISION_FP32},
+                                          {"tf32", RONDO_PRECISION_TF32},
+                                          {"bf16", RONDO_PRECISION_BF16},
+                                          {0}};
+static const rondo_choice transports[] = {{"auto", RONDO_TRANSPORT_AUTO},
+                                          {"mpi", RONDO_TRANSPORT_MPI},
+                                          {"nccl", RONDO_TRANSPORT_NCCL},
+                                          {0}};
+static const rondo_choice scalings[] = {{"weak", SCALE_WEAK}, {"strong", SCALE_STRONG}, {0}};
+static const rondo_choice instruction_sets[] = {{"avx512", 0}, {"avx2", 0}, {"portable", 0}, {0}};
+static const rondo_choice dispatches[] = {
     {"finish-time", DISPATCH_FINISH_TIME}, {"round-robin", DISPATCH_ROUND_ROBIN}, {0}};
-static const struct choice progress_styles[] = {{"auto", PROGRESS_AUTO},
-                                                {"bar", PROGRESS_BAR},
-                                                {"lines", PROGRESS_LINES},
-                                                {"none", PROGRESS_NONE},
-                                                {0}};
+static const rondo_choice progress_styles[] = {{"auto", PROGRESS_AUTO},
+                                               {"bar", PROGRESS_BAR},
+                                               {"lines", PROGRESS_LINES},
+                                               {"none", PROGRESS_NONE},
+                                               {0}};
 
 #define FIELD(value_type, member) .type = &(value_type), .offset = offsetof(struct settings, member)
 
-/* One option a paragraph, in the order of --help. */
+/* One option a paragraph, in the order of --help. The library's training options join each
+ * section at its end. */
 /* clang-format off */
-const struct option_row option_table[] = {
+static const struct option_row own_rows[] = {
     {.help = "The sweep"},
     {"ranks", "N,...", "the numbers of ranks to measure",
      FIELD(numbers_value, scale.ranks), COMMAND_SCALE, .required = COMMAND_SCALE,
@@ -161,13 +142,6 @@ const struct option_row option_table[] = {
      FIELD(numbers_value, std), COMMAND_TRAIN | LOADING | COMMAND_BENCH_INFER,
      .limits.above_min = true,
      .fallback = "as for --mean"},
-    {"augment", "LIST", "random changes to training images",
-     FIELD(set_value, train.augment), TRAINING | DRAWING,
-     .limits.choices = augmentations},
-    {"seed", "N", "of the order, the augmentation and the initial weights",
-     FIELD(integer_value, train.seed), TRAINING | DRAWING},
-    {"no-shuffle", NULL, "take samples in the order of the files",
-     FIELD(off_switch_value, train.shuffle), COMMAND_TRAIN | DRAWING},
     {"cache", "BYTES", "memory on each rank for the unpacked chunks of compressed data",
      FIELD(bytes_value, data.cache_bytes), READING | COMMAND_INSPECT,
      .fallback = "1G, if memory allows", .per_rank = true},
@@ -204,25 +178,16 @@ const struct option_row option_table[] = {
      FIELD(path_value, weights), COMMAND_TRAIN},
 
     {.help = "Length and batches"},
-    {"epochs", "N", "the length of the run",
-     FIELD(integer_value, train.epochs), COMMAND_TRAIN, .limits = {1, MANY}, .excludes = "steps"},
-    {"steps", "N", "the length of the run, in place of --epochs",
-     FIELD(integer_value, train.steps), COMMAND_TRAIN, .limits = {1, MANY}, .excludes = "epochs"},
     {"steps", "N", "steps to time",
      FIELD(integer_value, timed_steps), TIMING, .limits = {1, MANY},
      .fallback = "those that fill about 5 seconds"},
     {"warmup-steps", "N", "steps to take before timing",
      FIELD(integer_value, untimed_steps), TIMING, .limits = {0, MANY}},
     {"batch-size", "N", "the global batch: samples in one step, over all ranks",
-     FIELD(integer_value, train.batch_size), TRAINING | COMMAND_BENCH_LOADER, .limits = {1, MANY}},
+     FIELD(integer_value, train.batch_size), COMMAND_BENCH_LOADER, .limits = {1, MANY}},
     {"batch-size", "N", "samples that each rank scores at a time",
      FIELD(integer_value, eval_batch), SCORING, .limits = {1, MANY},
      .fallback = "a size that fits"},
-    {"micro-batch", "N", "samples computed at a time, and over which batch norm takes statistics",
-     FIELD(integer_value, train.micro_batch), TRAINING, .limits = {1, MANY},
-     .fallback = "batch / ranks, rounded up; 32 with --reproducible or --balance"},
-    {"last-batch", NULL, "what becomes of an epoch's short tail",
-     FIELD(choice_value, train.last_batch), COMMAND_TRAIN, .limits.choices = last_batches},
 
     {.help = "Measuring"},
     {"batch-size", "N", "the largest batch to time; with --url, the images in a request",
@@ -253,48 +218,10 @@ const struct option_row option_table[] = {
      FIELD(integer_value, train.seed), COMMAND_BENCH_INFER},
 
     {.help = "Optimiser"},
-    {"optimizer", NULL, "the update rule; sgd and adamw have PyTorch's arithmetic",
-     FIELD(choice_value, train.optimizer), TRAINING, .limits.choices = optimizers},
-    {"lr", "X", "the learning rate after warm-up",
-     FIELD(real_value, train.lr), TRAINING},
-    {"momentum", "X", "of SGD and LARS",
-     FIELD(real_value, train.momentum), TRAINING, .limits = {0, 1, .below_max = true}},
-    {"nesterov", NULL, "give SGD Nesterov's momentum",
-     FIELD(switch_value, train.nesterov), TRAINING},
-    {"weight-decay", "X", "applies to every parameter",
-     FIELD(real_value, train.weight_decay), TRAINING},
-    {"no-decay-norm-bias", NULL, "spare batch norms and biases the decay, and LARS's own learning rates",
-     FIELD(off_switch_value, train.decay_norm_bias), TRAINING},
-    {"trust-coefficient", "X", "scales the learning rate that LARS gives each tensor",
-     FIELD(real_value, train.trust_coefficient), TRAINING, .limits.above_min = true},
-    {"clip-norm", "X", "scale the gradients down to this norm, where theirs is larger; 0 is off",
-     FIELD(real_value, train.clip_norm), TRAINING},
-    {"schedule", NULL, "of the learning rate after warm-up",
-     FIELD(choice_value, train.schedule), COMMAND_TRAIN, .limits.choices = schedules},
-    {"warmup-steps", "N", "steps over which the learning rate rises to --lr",
-     FIELD(integer_value, train.warmup_steps), COMMAND_TRAIN, .limits = {0, MANY},
-     .fallback = "5% of the run"},
-    {"milestones", "EPOCH,...", "epochs after which --schedule step lowers the learning rate",
-     FIELD(numbers_value, milestones), COMMAND_TRAIN, .limits.above_min = true,
-     .fallback = "one and two thirds of the run"},
-    {"lr-gamma", "X", "what --schedule step multiplies the learning rate by at each milestone",
-     FIELD(real_value, train.lr_gamma), COMMAND_TRAIN, .limits = {0, 1}},
-    {"poly-power", "X", "the exponent of --schedule poly",
-     FIELD(real_value, train.poly_power), COMMAND_TRAIN},
 
     {.help = "Recipe"},
-    {"label-smoothing", "X", "the share of each training label that is spread over all classes",
-     FIELD(real_value, train.label_smoothing), TRAINING, .limits = {0, 1}},
-    {"mixup-alpha", "X", "--augment mixup draws its weight from Beta(X, X)",
-     FIELD(real_value, train.mixup_alpha), TRAINING, .limits.above_min = true},
-    {"cutmix-alpha", "X", "--augment cutmix draws its area from Beta(X, X)",
-     FIELD(real_value, train.cutmix_alpha), TRAINING, .limits.above_min = true},
-    {"ema", "DECAY", "also score and save a moving average of the weights, such as 0.999; 0 is off",
-     FIELD(real_value, train.ema), TRAINING, .limits = {0, 1, .below_max = true}},
     {"zero-init-residual", NULL, "start the last batch norm of each block with a weight of 0",
      FIELD(switch_value, zero_init_residual), COMMAND_TRAIN},
-    {"sync-bn", NULL, "take batch norm's statistics over the whole global batch",
-     FIELD(switch_value, train.sync_bn), TRAINING},
 
     {.help = "Output"},
     {"out", "RUN", "the run folder; one that holds a run needs --resume",
@@ -349,10 +276,10 @@ const struct option_row option_table[] = {
      FIELD(text_value, serve.host), COMMAND_SERVE},
     {"port", "N", "0 takes any free port, and prints it",
      FIELD(int_value, serve.port), COMMAND_SERVE, .limits = {0, 65535}},
-    {"max-batch", "N", "the most images that a worker computes at a time; 1 turns batching off",
+    {"max-batch", "N", "the most images in a worker's batch; 1 turns dynamic batching off",
      FIELD(integer_value, serve.max_batch), COMMAND_SERVE, .limits = {1, 65536},
      .fallback = "each worker's knee", .per_rank = true},
-    {"max-wait", "SECONDS", "always let a batch wait this long to fill",
+    {"max-wait", "SECONDS", "dynamic batching always lets a batch wait this long to fill",
      FIELD(real_value, serve.max_wait), COMMAND_SERVE, .limits = {0, 60},
      .fallback = "only when it pays, and at most the latency at the knee / ranks", .per_rank = true},
     {"dispatch", NULL, "how a request's worker is chosen",
@@ -377,7 +304,7 @@ const struct option_row option_table[] = {
     {"device", NULL, "auto takes a GPU if there is one",
      FIELD(choice_value, context.device), COMPUTING | COMMAND_BENCH_ALLREDUCE,
      .limits.choices = devices, .per_rank = true},
-    {"precision", NULL, "of activations; tf32 is fp32 with products on tensor cores",
+    {"precision", NULL, "of activations: bf16 is mixed precision; tf32 is fp32 on tensor cores",
      FIELD(choice_value, context.precision), COMPUTING | COMMAND_BENCH_ALLREDUCE,
      .limits.choices = precisions,
      .fallback = "bf16 on a GPU that has it, else fp32"},
@@ -389,24 +316,14 @@ const struct option_row option_table[] = {
      FIELD(name_value, context.isa), COMPUTING, .limits.choices = instruction_sets,
      .fallback = "the widest that runs", .per_rank = true},
     {"kernel", "NAME", "use this convolution kernel wherever it applies; 'unfused' keeps batch norm apart",
-     FIELD(text_value, context.kernel), MODELS, .fallback = "the fastest", .per_rank = true},
+     FIELD(text_value, context.kernel), MODELS, .fallback = "the fastest, by autotuning",
+     .per_rank = true},
     {"no-cuda-graphs", NULL, "launch each GPU kernel by itself",
      FIELD(off_switch_value, context.cuda_graphs), MODELS, .per_rank = true},
     {"no-cudnn", NULL, "leave cuDNN's convolutions out, even if it is installed",
      FIELD(off_switch_value, context.cudnn), MODELS, .per_rank = true},
 
     {.help = "Communication"},
-    {"reproducible", NULL, "give the same bits on any number of ranks and threads",
-     FIELD(switch_value, train.reproducible), TRAINING},
-    {"balance", NULL, "move micro-batches from slow ranks to fast ones",
-     FIELD(switch_value, train.balance), TRAINING},
-    {"wire", NULL, "the precision of gradients between GPUs",
-     FIELD(choice_value, train.wire), TRAINING, .limits.choices = wires, .fallback = "fp32"},
-    {"bucket-bytes", "N", "bytes of gradients in one all-reduce",
-     FIELD(integer_value, train.bucket_bytes), TRAINING, .limits.min = 4,
-     .fallback = "a size that suits the transport"},
-    {"timeout", "SECONDS", "end the job, naming the late rank, when a step stalls this long",
-     FIELD(real_value, train.timeout), TRAINING, .limits.above_min = true},
     {"timeout", "SECONDS", "give up when the all-reduce waits this long for another rank",
      FIELD(real_value, checkup.timeout), COMMAND_DOCTOR, .limits.above_min = true},
     {"bytes", "BYTES", "the size of the all-reduce",
@@ -493,4 +410,45 @@ const struct option_row option_table[] = {
 };
 /* clang-format on */
 
-const int option_count = COUNT_OF(option_table);
+/* The library has fewer options than their struct has bytes. */
+static struct option_row rows[COUNT_OF(own_rows) + sizeof(rondo_train_options)];
+const struct option_row *const option_table = rows;
+int option_count;
+
+static struct option_row training_row(const rondo_option *option)
+{
+    static const struct value_type *const types[] = {
+        [RONDO_OPTION_SWITCH] = &switch_value, [RONDO_OPTION_OFF_SWITCH] = &off_switch_value,
+        [RONDO_OPTION_COUNT] = &integer_value, [RONDO_OPTION_SEED] = &integer_value,
+        [RONDO_OPTION_REAL] = &real_value,     [RONDO_OPTION_CHOICE] = &choice_value,
+        [RONDO_OPTION_SET] = &set_value,       [RONDO_OPTION_LIST] = &numbers_value};
+    double max = isinf(option->max) ? 0 : option->max;
+    if (option->kind == RONDO_OPTION_COUNT && (max == 0 || max > INT32_MAX))
+        max = MANY;
+    return (struct option_row){
+        option->name,
+        option->placeholder,
+        option->help,
+        types[option->kind],
+        offsetof(struct settings, train) + option->offset,
+        COMMAND_TRAIN | (option->timed ? TIMING : 0) | (option->draws ? DRAWING : 0),
+        .limits = {option->min, max, option->above_min, option->below_max, option->choices},
+        .fallback = option->fallback,
+        .excludes = option->excludes};
+}
+
+void options_load(void)
+{
+    const char *section = NULL;
+    for (int i = 0; i < COUNT_OF(own_rows); i++) {
+        rows[option_count++] = own_rows[i];
+        section = own_rows[i].name ? section : own_rows[i].help;
+        const bool last = i + 1 == COUNT_OF(own_rows) || !own_rows[i + 1].name;
+        const rondo_option *option = NULL;
+        for (int j = 0; last && (option = rondo_train_option(j)); j++) {
+            if (strcmp(option->section, section) == 0 &&
+                option->offset < sizeof(rondo_train_options))
+                rows[option_count++] = training_row(option);
+        }
+    }
+}

@@ -1,5 +1,5 @@
-/* The one table of options, behind flags, --config keys, config.json and --help. To add an option,
- * add a field to struct settings and a row to the table. */
+/* The table of options behind flags, --config keys, config.json, --help and the manual. A training
+ * option comes from the library's table. Any other is a field in struct settings and a row here. */
 #ifndef CLI_OPTIONS_OPTIONS_H
 #define CLI_OPTIONS_OPTIONS_H
 
@@ -21,10 +21,17 @@ struct option_row {
     bool holds_flags;     /* its value may itself begin with dashes */
 };
 
-extern const struct option_row option_table[];
-extern const int option_count;
+extern const struct option_row *const option_table;
+extern int option_count;
+
+/* Fills the table. Call it once, before anything else here. */
+void options_load(void);
 
 bool option_applies(const struct option_row *option, const struct command *command);
+bool option_is_switch(const struct option_row *option);
+
+/* Steps *option, NULL at first, through those that the command takes. Returns false at the end. */
+bool option_next(const struct command *command, const struct option_row **option);
 
 /* The option of that name that the command takes or tolerates. Otherwise fails with the best advice
  * that it has, writing names after `prefix`. */

@@ -9,7 +9,8 @@
 
 #include <rondo/rondo.h>
 
-struct numbers {
+/* Also laid over a RONDO_OPTION_LIST and its count. */
+struct __attribute__((may_alias)) numbers {
     const float *values;
     int64_t count;
 };
@@ -67,7 +68,6 @@ struct settings {
     struct numbers mean, std;
     rondo_context_options context;
     rondo_train_options train;
-    struct numbers milestones;
     bool zero_init_residual;
     rondo_run_options run;
     int64_t eval_batch;

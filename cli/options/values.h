@@ -6,16 +6,13 @@
 
 #include <jansson.h>
 
-struct choice {
-    const char *name;
-    int value;
-};
+#include <rondo/options.h>
 
 struct value_limits {
-    double min, max;              /* of numbers, inclusive; a max of 0 means none */
-    bool above_min, below_max;    /* make that bound exclusive */
-    const struct choice *choices; /* ended by {0} */
-    const char *(*names)(int);    /* in place of `choices`, for names that the library keeps */
+    double min, max;             /* of numbers, inclusive; a max of 0 means none */
+    bool above_min, below_max;   /* make that bound exclusive */
+    const rondo_choice *choices; /* ended by {0} */
+    const char *(*names)(int);   /* in place of `choices`, for names that the library keeps */
 };
 
 struct value_type {

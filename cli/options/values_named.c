@@ -99,7 +99,7 @@ static rondo_status parse_choice(const struct value_limits *limits, const char *
 
 static json_t *choice_to_json(const struct value_limits *limits, const void *field)
 {
-    const struct choice *choice = limits->choices;
+    const rondo_choice *choice = limits->choices;
     while (choice->name && choice->value != *(const int *)field)
         choice++;
     return json_string(choice->name);
@@ -128,7 +128,7 @@ static json_t *set_to_json(const struct value_limits *limits, const void *field)
 {
     const unsigned bits = *(const unsigned *)field;
     struct choice_list list = {""};
-    for (const struct choice *choice = limits->choices; choice->name; choice++) {
+    for (const rondo_choice *choice = limits->choices; choice->name; choice++) {
         const size_t used = strlen(list.text);
         if (bits ? bits & (unsigned)choice->value : choice->value == 0)
             snprintf(list.text + used, sizeof list.text - used, "%s%s", used ? "," : "",

@@ -2,6 +2,7 @@
 
 #include "cli/options/settings.h"
 #include "cli/output/format.h"
+#include "util/memory.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -94,9 +95,8 @@ const struct value_type real_value = {parse_real, real_to_json, NULL};
 
 static rondo_status parse_numbers(const struct value_limits *limits, const char *text, void *field)
 {
-    float *values = calloc(strlen(text) / 2 + 1, sizeof *values);
-    if (!values)
-        return OUT_OF_MEMORY();
+    float *values = NULL;
+    TRY(ALLOCATE(&values, (int64_t)strlen(text) / 2 + 1));
     struct numbers *numbers = field;
     *numbers = (struct numbers){values, 0};
     do {

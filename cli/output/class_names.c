@@ -1,6 +1,7 @@
 #include "cli/output/class_names.h"
 
 #include "cli/output/format.h"
+#include "util/memory.h"
 
 #include <ctype.h>
 #include <errno.h>
@@ -13,9 +14,7 @@ enum { MOST_BYTES = 16 << 20 };
 
 static rondo_status read_text(const char *path, char **text)
 {
-    *text = calloc(MOST_BYTES + 1, 1);
-    if (!*text)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(text, MOST_BYTES + 1));
     FILE *file = fopen(path, "re");
     const size_t bytes = file ? fread(*text, 1, MOST_BYTES, file) : 0;
     const int error = !file || ferror(file) ? errno : 0;
@@ -46,9 +45,7 @@ rondo_status class_names_load(const char *path, struct class_names *names)
     size_t lines = 1;
     for (const char *letter = rest; *letter; letter++)
         lines += *letter == '\n';
-    names->items = calloc(lines, sizeof *names->items);
-    if (!names->items)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&names->items, (int64_t)lines));
     while (rest) {
         char *name = names->items[names->count++] = trim(strsep(&rest, "\n"));
         if (!*name)

@@ -1,12 +1,10 @@
 #include "engine/trainer/options.h"
 
-#include "engine/step/step.h"
-#include "util/numeric.h"
+#include "engine/trainer/run_config.h"
 
 #include <float.h>
 #include <inttypes.h>
-
-static const double LEAST_ALPHA = 1e-6, MOST_ALPHA = 1e6;
+#include <string.h>
 
 rondo_status check_count(const char *flag, int64_t value, int64_t least, int64_t most)
 {
@@ -16,57 +14,34 @@ rondo_status check_count(const char *flag, int64_t value, int64_t least, int64_t
     return RONDO_OK;
 }
 
-static rondo_status check_counts(const rondo_train_options *options)
+/* A count's default may lie outside its limits, and then means "choose"; so does any negative count
+ * where the default is one. */
+static rondo_status check_option(const rondo_option *option, const rondo_train_options *options)
 {
-    if (options->steps == 0)
-        TRY(check_count("--epochs", options->epochs, 1, MAX_STEPS));
+    const void *field = (const char *)options + option->offset;
+    const void *initial = (const char *)&default_train_options + option->offset;
+    double value = 0;
+    if (option->kind == RONDO_OPTION_CHOICE && *(const int *)field != *(const int *)initial &&
+        !option_choice_name(option, *(const int *)field))
+        return REFUSE("--%s has no choice numbered %d", option->name, *(const int *)field);
+    if (option->kind == RONDO_OPTION_REAL)
+        value = *(const double *)field;
+    else if (option->kind == RONDO_OPTION_COUNT &&
+             *(const int64_t *)field != *(const int64_t *)initial &&
+             (*(const int64_t *)field >= 0 || *(const int64_t *)initial >= 0))
+        value = (double)*(const int64_t *)field;
     else
-        TRY(check_count("--steps", options->steps, 1, MAX_STEPS));
-    TRY(check_count("--batch-size", options->batch_size, 1, MAX_BATCH_SIZE));
-    if (options->micro_batch != 0)
-        TRY(check_count("--micro-batch", options->micro_batch, 1, MAX_BATCH_SIZE));
-    if (options->bucket_bytes != 0)
-        TRY(check_count("--bucket-bytes", options->bucket_bytes, MIN_BUCKET_BYTES,
-                        MAX_BUCKET_BYTES));
-    TRY(check_count("--last-batch", options->last_batch, 0, RONDO_LAST_BATCH_KEEP));
-    TRY(check_count("--optimizer", options->optimizer, 0, RONDO_OPTIMIZER_LARS));
-    TRY(check_count("--schedule", options->schedule, 0, RONDO_SCHEDULE_POLY));
-    if (options->wire == RONDO_PRECISION_TF32)
-        return FAIL(RONDO_ERROR_INPUT, "--wire must be fp32 or bf16: tf32 is only for products");
-    TRY(check_count("--wire", options->wire, 0, RONDO_PRECISION_BF16));
-    return check_count("the number of --milestones", options->milestone_count, 0, MAX_MILESTONES);
-}
-
-static rondo_status check_amounts(const rondo_train_options *options)
-{
-    const struct {
-        const char *flag;
-        double value, least, most;
-    } amounts[] = {
-        {"--lr", options->lr, 0, FLT_MAX},
-        {"--momentum", options->momentum, 0, 1},
-        {"--weight-decay", options->weight_decay, 0, FLT_MAX},
-        {"--trust-coefficient", options->trust_coefficient, 0, FLT_MAX},
-        {"--clip-norm", options->clip_norm, 0, FLT_MAX},
-        {"--lr-gamma", options->lr_gamma, 0, 1},
-        {"--poly-power", options->poly_power, 0, FLT_MAX},
-        {"--label-smoothing", options->label_smoothing, 0, 1},
-        {"--mixup-alpha", options->mixup_alpha, LEAST_ALPHA, MOST_ALPHA},
-        {"--cutmix-alpha", options->cutmix_alpha, LEAST_ALPHA, MOST_ALPHA},
-        {"--ema", options->ema, 0, 1},
-    };
-    for (int i = 0; i < COUNT_OF(amounts); i++) {
-        if (!(amounts[i].value >= amounts[i].least && amounts[i].value <= amounts[i].most))
-            return FAIL(RONDO_ERROR_INPUT, "%s must be from %g to %g, not %g", amounts[i].flag,
-                        amounts[i].least, amounts[i].most, amounts[i].value);
-    }
-    if (!(options->timeout > 0))
-        return FAIL(RONDO_ERROR_INPUT, "--timeout must be above 0, not %g", options->timeout);
+        return RONDO_OK;
+    const double max = option->max != 0 ? option->max : FLT_MAX;
+    if (!(value >= option->min && value <= max))
+        return REFUSE("--%s must be from %.13g to %.13g, not %.13g", option->name, option->min, max,
+                      value);
     return RONDO_OK;
 }
 
 static rondo_status check_milestones(const rondo_train_options *options)
 {
+    TRY(check_count("the number of --milestones", options->milestone_count, 0, MAX_MILESTONES));
     if (options->milestone_count > 0)
         REQUIRE(options->milestones);
     for (int64_t i = 0; i < options->milestone_count; i++) {
@@ -82,12 +57,19 @@ static rondo_status check_milestones(const rondo_train_options *options)
 
 rondo_status train_options_check(const rondo_train_options *options)
 {
-    TRY(check_counts(options));
-    TRY(check_amounts(options));
+    if (options->wire == RONDO_PRECISION_TF32)
+        return REFUSE("--wire must be fp32 or bf16: tf32 is only for products");
+    if (!(options->timeout > 0))
+        return REFUSE("--timeout must be above 0, not %g", options->timeout);
+    for (const rondo_option *option = train_options; option->name; option++) {
+        if (option->offset != offsetof(rondo_train_options, epochs) || options->steps == 0)
+            TRY(check_option(option, options));
+    }
     TRY(check_milestones(options));
     if (options->reproducible && options->wire == RONDO_PRECISION_BF16)
-        return FAIL(RONDO_ERROR_INPUT, "--wire bf16 rounds each rank's sums, so the bits would "
-                                       "depend on the ranks; drop it, or --reproducible");
+        return FAIL(RONDO_ERROR_INPUT,
+                    "--wire bf16 rounds each rank's gradients, so the bits would "
+                    "depend on the ranks; drop it, or --reproducible");
     if (options->balance && options->sync_bn)
         return FAIL(RONDO_ERROR_INPUT,
                     "--balance cannot time ranks that wait for each other at every batch norm, as "
@@ -95,38 +77,35 @@ rondo_status train_options_check(const rondo_train_options *options)
     return RONDO_OK;
 }
 
+/* Whether one of the choices that `needs` names is in force. */
+static bool is_met(const char *needs, const rondo_train_options *options)
+{
+    const rondo_option *other = option_of_line(needs);
+    if (!other->choices)
+        return option_is_set(other, options);
+    const int value = *(const int *)((const char *)options + other->offset);
+    for (const char *word = needs; (word = strchr(word, ' '));) {
+        const size_t length = strcspn(++word, " ");
+        for (const rondo_choice *choice = other->choices; choice->name; choice++) {
+            if (strlen(choice->name) == length && strncmp(word, choice->name, length) == 0 &&
+                (other->kind == RONDO_OPTION_SET ? value & choice->value : value == choice->value))
+                return true;
+        }
+    }
+    return false;
+}
+
 void train_options_warn_if_unused(const rondo_train_options *options)
 {
-    const rondo_train_options *o = options, usual = RONDO_TRAIN_OPTIONS_INIT;
-    const struct {
-        const char *flag, *needs;
-        bool set, used;
-    } pairs[] = {
-        {"--nesterov", "--optimizer sgd", o->nesterov, o->optimizer == RONDO_OPTIMIZER_SGD},
-        {"--momentum", "--optimizer sgd or lars", o->momentum != usual.momentum,
-         o->optimizer != RONDO_OPTIMIZER_ADAMW},
-        {"--trust-coefficient", "--optimizer lars", o->trust_coefficient != usual.trust_coefficient,
-         o->optimizer == RONDO_OPTIMIZER_LARS},
-        {"--milestones", "--schedule step", o->milestone_count > 0,
-         o->schedule == RONDO_SCHEDULE_STEP},
-        {"--lr-gamma", "--schedule step", o->lr_gamma != usual.lr_gamma,
-         o->schedule == RONDO_SCHEDULE_STEP},
-        {"--poly-power", "--schedule poly", o->poly_power != usual.poly_power,
-         o->schedule == RONDO_SCHEDULE_POLY},
-        {"--mixup-alpha", "--augment mixup", o->mixup_alpha != usual.mixup_alpha,
-         o->augment & RONDO_AUGMENT_MIXUP},
-        {"--cutmix-alpha", "--augment cutmix", o->cutmix_alpha != usual.cutmix_alpha,
-         o->augment & RONDO_AUGMENT_CUTMIX},
-    };
-    for (int i = 0; i < COUNT_OF(pairs); i++) {
-        if (pairs[i].set && !pairs[i].used)
-            rondo_log(RONDO_LOG_WARNING, "%s has no effect without %s", pairs[i].flag,
-                      pairs[i].needs);
+    for (const rondo_option *option = train_options; option->name; option++) {
+        if (option->needs && option_is_set(option, options) && !is_met(option->needs, options))
+            rondo_log(RONDO_LOG_WARNING, "--%s has no effect without %s", option->name,
+                      option->needs);
     }
-    for (int64_t i = 0; i < o->milestone_count; i++) {
-        if (o->milestones[i] >= (double)o->epochs)
+    for (int64_t i = 0; i < options->milestone_count; i++) {
+        if (options->milestones[i] >= (double)options->epochs)
             rondo_log(RONDO_LOG_WARNING,
                       "--milestones has epoch %g, but the run ends with epoch %" PRId64,
-                      o->milestones[i], o->epochs);
+                      options->milestones[i], options->epochs);
     }
 }

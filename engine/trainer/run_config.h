@@ -4,7 +4,17 @@
 
 #include "util/status.h"
 
+#include <rondo/options.h>
 #include <rondo/train.h>
+
+extern const rondo_option train_options[]; /* ended by one without a name */
+extern const rondo_train_options default_train_options;
+
+/* The option whose flag begins the line, or NULL. */
+const rondo_option *option_of_line(const char *line);
+const char *option_choice_name(const rondo_option *option, int value); /* NULL if there is none */
+bool option_is_set(const rondo_option *option,
+                   const rondo_train_options *options); /* not default */
 
 /* The options are ones that batch_schedule_make has settled. Release a text with free. */
 

@@ -42,11 +42,20 @@ typedef struct rondo_context_options {
     bool cudnn;   /* try cuDNN's convolutions too, if it is installed */
 } rondo_context_options;
 
-#define RONDO_CONTEXT_OPTIONS_INIT                                                             \
-    {                                                                                          \
-        sizeof(rondo_context_options), RONDO_DEVICE_AUTO, RONDO_PRECISION_AUTO, 0, true, NULL, \
-            NULL, -1, 0, true                                                                  \
-    }
+/* clang-format off */
+#define RONDO_CONTEXT_OPTIONS_INIT {        \
+    sizeof(rondo_context_options),          \
+    RONDO_DEVICE_AUTO,    /* device */      \
+    RONDO_PRECISION_AUTO, /* precision */   \
+    0,                    /* threads */     \
+    true,                 /* cuda_graphs */ \
+    NULL,                 /* isa */         \
+    NULL,                 /* kernel */      \
+    -1,                   /* gpu */         \
+    0,                    /* reserved */    \
+    true                  /* cudnn */       \
+}
+/* clang-format on */
 
 /* Where one rank runs. Later versions may add fields at the end. */
 typedef struct rondo_placement {

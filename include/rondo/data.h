@@ -78,12 +78,27 @@ typedef struct rondo_dataset_options {
     rondo_metadata_use cf_attributes; /* scale_factor, _FillValue and their like */
 } rondo_dataset_options;
 
-#define RONDO_DATASET_OPTIONS_INIT                                                               \
-    {                                                                                            \
-        sizeof(rondo_dataset_options), NULL, NULL, RONDO_DATA_ANY, RONDO_LAYOUT_AUTO, {0, 0, 0}, \
-            -1, 0, 0, {0, 0, 0}, -1, NULL, false, NULL, 0, RONDO_METADATA_AUTO,                  \
-            RONDO_METADATA_AUTO                                                                  \
-    }
+/* clang-format off */
+#define RONDO_DATASET_OPTIONS_INIT {         \
+    sizeof(rondo_dataset_options),           \
+    NULL,                /* path */          \
+    NULL,                /* labels */        \
+    RONDO_DATA_ANY,      /* role */          \
+    RONDO_LAYOUT_AUTO,   /* layout */        \
+    {0, 0, 0},           /* shape */         \
+    -1,                  /* label_base */    \
+    0,                   /* height */        \
+    0,                   /* width */         \
+    {0, 0, 0},           /* photo_shape */   \
+    -1,                  /* cache_bytes */   \
+    NULL,                /* stage */         \
+    false,               /* unlabelled */    \
+    NULL,                /* reading */       \
+    0,                   /* channels */      \
+    RONDO_METADATA_AUTO, /* exif_rotation */ \
+    RONDO_METADATA_AUTO  /* cf_attributes */ \
+}
+/* clang-format on */
 
 /* Owned by its data set. Later versions may add fields at the end. */
 typedef struct rondo_dataset_info {
@@ -127,10 +142,19 @@ typedef struct rondo_array_options {
     int64_t samples, height, width, channels, classes;
 } rondo_array_options;
 
-#define RONDO_ARRAY_OPTIONS_INIT                                                  \
-    {                                                                             \
-        sizeof(rondo_array_options), NULL, NULL, RONDO_PIXEL_UINT8, 0, 0, 0, 0, 0 \
-    }
+/* clang-format off */
+#define RONDO_ARRAY_OPTIONS_INIT {      \
+    sizeof(rondo_array_options),        \
+    NULL,              /* images */     \
+    NULL,              /* labels */     \
+    RONDO_PIXEL_UINT8, /* pixel_type */ \
+    0,                 /* samples */    \
+    0,                 /* height */     \
+    0,                 /* width */      \
+    0,                 /* channels */   \
+    0                  /* classes */    \
+}
+/* clang-format on */
 
 /* Collective. A data set with a copy of these arrays, which must be the same on every rank. */
 RONDO_API rondo_status rondo_dataset_from_arrays(const rondo_array_options *options,
@@ -195,10 +219,17 @@ typedef struct rondo_draw_options {
     int64_t threads; /* on each rank */
 } rondo_draw_options;
 
-#define RONDO_DRAW_OPTIONS_INIT                            \
-    {                                                      \
-        sizeof(rondo_draw_options), 64, 128, 0, 0, true, 1 \
-    }
+/* clang-format off */
+#define RONDO_DRAW_OPTIONS_INIT { \
+    sizeof(rondo_draw_options),   \
+    64,   /* samples */           \
+    128,  /* batch_size */        \
+    0,    /* seed */              \
+    0,    /* augment */           \
+    true, /* shuffle */           \
+    1     /* threads */           \
+}
+/* clang-format on */
 
 /* Collective. Writes a PNG contact sheet of up to 1,024 samples, each above its label. */
 RONDO_API rondo_status rondo_dataset_write_sheet(rondo_dataset *dataset,
@@ -235,10 +266,23 @@ typedef struct rondo_pack_options {
     void *user;
 } rondo_pack_options;
 
-#define RONDO_PACK_OPTIONS_INIT                                                                  \
-    {                                                                                            \
-        sizeof(rondo_pack_options), NULL, 0, NULL, NULL, NULL, 0, 0, 1, false, false, NULL, NULL \
-    }
+/* clang-format off */
+#define RONDO_PACK_OPTIONS_INIT { \
+    sizeof(rondo_pack_options),   \
+    NULL,  /* inputs */           \
+    0,     /* input_count */      \
+    NULL,  /* out */              \
+    NULL,  /* reading */          \
+    NULL,  /* classes_from */     \
+    0,     /* shard_samples */    \
+    0,     /* max_side */         \
+    1,     /* threads */          \
+    false, /* skip_unreadable */  \
+    false, /* overwrite */        \
+    NULL,  /* report */           \
+    NULL   /* user */             \
+}
+/* clang-format on */
 
 /* Collective. Writes shards, which appear in `out` only once all of them are whole. Their content
  * does not depend on the number of ranks or threads. */

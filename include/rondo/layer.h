@@ -81,11 +81,17 @@ typedef struct rondo_layer_type {
     bool capturable;
 } rondo_layer_type;
 
-#define RONDO_LAYER_TYPE_INIT                                                                  \
-    {                                                                                          \
-        sizeof(rondo_layer_type), NULL, {NULL, NULL, NULL, NULL}, {NULL, NULL, NULL, NULL}, 0, \
-            false, false                                                                       \
-    }
+/* clang-format off */
+#define RONDO_LAYER_TYPE_INIT {                  \
+    sizeof(rondo_layer_type),                    \
+    NULL,                     /* describe */     \
+    {NULL, NULL, NULL, NULL}, /* cpu */          \
+    {NULL, NULL, NULL, NULL}, /* cuda */         \
+    0,                        /* config_bytes */ \
+    false,                    /* bf16 */         \
+    false                     /* capturable */   \
+}
+/* clang-format on */
 
 typedef enum rondo_init {
     RONDO_INIT_CONSTANT = 0, /* `scale` everywhere */

@@ -114,10 +114,19 @@ typedef struct rondo_update_options {
     double lr, momentum, weight_decay, clip_norm, trust_coefficient;
 } rondo_update_options;
 
-#define RONDO_UPDATE_OPTIONS_INIT(lr)                                                          \
-    {                                                                                          \
-        sizeof(rondo_update_options), RONDO_OPTIMIZER_SGD, false, true, (lr), 0.9, 0, 0, 0.001 \
-    }
+/* clang-format off */
+#define RONDO_UPDATE_OPTIONS_INIT(lr) {          \
+    sizeof(rondo_update_options),                \
+    RONDO_OPTIMIZER_SGD, /* optimizer */         \
+    false,               /* nesterov */          \
+    true,                /* decay_norm_bias */   \
+    (lr),                /* lr */                \
+    0.9,                 /* momentum */          \
+    0,                   /* weight_decay */      \
+    0,                   /* clip_norm */         \
+    0.001                /* trust_coefficient */ \
+}
+/* clang-format on */
 
 /* Collective. All-reduces the gradients unless that was done, takes one optimiser step on
  * their mean, moves the running statistics, clears the gradients, and waits. If a gradient is not

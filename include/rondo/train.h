@@ -66,12 +66,43 @@ typedef struct rondo_train_options {
     double ema; /* the decay, each step, of a moving average of the weights; 0: none */
 } rondo_train_options;
 
-#define RONDO_TRAIN_OPTIONS_INIT                                                                 \
-    {                                                                                            \
-        sizeof(rondo_train_options), 10, 0, 128, 0, RONDO_LAST_BATCH_DROP, RONDO_OPTIMIZER_SGD,  \
-            0.1, 0.9, 5e-4, RONDO_SCHEDULE_COSINE, -1, 0, 0, true, 0, RONDO_PRECISION_AUTO, 600, \
-            false, false, false, false, true, 0.001, 0, NULL, 0, 0.1, 2, 0, 0.2, 1, 0            \
-    }
+/* clang-format off */
+#define RONDO_TRAIN_OPTIONS_INIT {                 \
+    sizeof(rondo_train_options),                   \
+    10,                    /* epochs */            \
+    0,                     /* steps */             \
+    128,                   /* batch_size */        \
+    0,                     /* micro_batch */       \
+    RONDO_LAST_BATCH_DROP, /* last_batch */        \
+    RONDO_OPTIMIZER_SGD,   /* optimizer */         \
+    0.1,                   /* lr */                \
+    0.9,                   /* momentum */          \
+    5e-4,                  /* weight_decay */      \
+    RONDO_SCHEDULE_COSINE, /* schedule */          \
+    -1,                    /* warmup_steps */      \
+    0,                     /* augment */           \
+    0,                     /* seed */              \
+    true,                  /* shuffle */           \
+    0,                     /* bucket_bytes */      \
+    RONDO_PRECISION_AUTO,  /* wire */              \
+    600,                   /* timeout */           \
+    false,                 /* reproducible */      \
+    false,                 /* balance */           \
+    false,                 /* sync_bn */           \
+    false,                 /* nesterov */          \
+    true,                  /* decay_norm_bias */   \
+    0.001,                 /* trust_coefficient */ \
+    0,                     /* clip_norm */         \
+    NULL,                  /* milestones */        \
+    0,                     /* milestone_count */   \
+    0.1,                   /* lr_gamma */          \
+    2,                     /* poly_power */        \
+    0,                     /* label_smoothing */   \
+    0.2,                   /* mixup_alpha */       \
+    1,                     /* cutmix_alpha */      \
+    0                      /* ema */               \
+}
+/* clang-format on */
 
 /* Owned by its trainer. Later versions may add fields at the end. */
 typedef struct rondo_trainer_info {
@@ -157,11 +188,25 @@ typedef struct rondo_run_options {
     void (*stalled)(const char *message, void *user);
 } rondo_run_options;
 
-#define RONDO_RUN_OPTIONS_INIT                                                                     \
-    {                                                                                              \
-        sizeof(rondo_run_options), NULL, NULL, NULL, 50, NULL, NULL, false, 0, 600, 2, 0, 0, NULL, \
-            NULL                                                                                   \
-    }
+/* clang-format off */
+#define RONDO_RUN_OPTIONS_INIT {    \
+    sizeof(rondo_run_options),      \
+    NULL,  /* folder */             \
+    NULL,  /* config_json */        \
+    NULL,  /* validation */         \
+    50,    /* log_every */          \
+    NULL,  /* report */             \
+    NULL,  /* user */               \
+    false, /* resume */             \
+    0,     /* checkpoint_every */   \
+    600,   /* checkpoint_seconds */ \
+    2,     /* keep_checkpoints */   \
+    0,     /* stop_after */         \
+    0,     /* max_seconds */        \
+    NULL,  /* stop_reason */        \
+    NULL   /* stalled */            \
+}
+/* clang-format on */
 
 /* Collective. What a resumed run must keep, though it was measured or depends on the ranks: fetch
  * it before making the model and the trainer. `mean` and `std` have room for `channels` values. If

@@ -1,5 +1,7 @@
 #include "serve/workers/pool.h"
 
+#include "util/memory.h"
+
 #include <errno.h>
 #include <poll.h>
 #include <string.h>
@@ -23,9 +25,7 @@ static rondo_status assemble(struct worker_pool *pool, rondo_predictor *predicto
     pool->wake = eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC);
     if (pool->wake < 0)
         return FAIL(RONDO_ERROR_IO, "cannot make an eventfd: %s", strerror(errno));
-    pool->members = calloc((size_t)pool->size, sizeof *pool->members);
-    if (!pool->members)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&pool->members, (int64_t)pool->size));
     for (int i = 0; i < pool->size; i++)
         TRY(batch_open(&pool->members[i].batch, model, pool->profiles[i].max_batch));
     return local_open(predictor, &pool->members[0].batch, pool->wake, &pool->local);

@@ -18,3 +18,11 @@ endforeach()
 rondo_test_program(test_cli_display test_display.c ${cli}/output/placement.c
                    ${cli}/output/format.c)
 rondo_test(cli.display COMMAND test_cli_display)
+
+rondo_test(cli.manual COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/manual" $<TARGET_FILE:rondo_cli>
+                              "${PROJECT_BINARY_DIR}/cli")
+add_executable(print_option_rows print_option_rows.c)
+target_link_libraries(print_option_rows PRIVATE rondo_internal)
+rondo_test(cli.option_rows ENVIRONMENT "MPICC=${MPI_C_COMPILER}"
+    COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/option-rows" $<TARGET_FILE:rondo_cli>
+            $<TARGET_FILE:print_option_rows>)

@@ -1,6 +1,7 @@
 #include "cli/commands/plan/measurements.h"
 
 #include "cli/commands/bench/profile.h"
+#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <limits.h>
@@ -46,9 +47,7 @@ static rondo_status read_buckets(const json_t *list, struct measured_point *poin
 {
     if (json_array_size(list) == 0)
         return REFUSE("it lists no buckets");
-    point->buckets = calloc(json_array_size(list), sizeof *point->buckets);
-    if (!point->buckets)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&point->buckets, (int64_t)json_array_size(list)));
     for (; point->bucket_count < (int64_t)json_array_size(list); point->bucket_count++) {
         json_int_t bytes = 0;
         double lead = 0;
@@ -142,9 +141,7 @@ static rondo_status read_sweep(const json_t *root, const char *path, struct meas
     if (!json_is_array(points) || measured->batch_size < 1)
         return REFUSE("--from: %s is damaged: it lacks its points or its batch_size", path);
     read_options(json_object_get(root, "options"), measured);
-    measured->points = calloc(json_array_size(points) + 1, sizeof *measured->points);
-    if (!measured->points)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&measured->points, (int64_t)json_array_size(points) + 1));
     for (size_t i = 0; i < json_array_size(points); i++) {
         json_t *point = json_array_get(points, i);
         const bool usable =

@@ -1,6 +1,7 @@
 #include "cli/commands/scale/sweep.h"
 #include "cli/job/stop.h"
 #include "cli/options/options.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -173,9 +174,8 @@ static rondo_status run_sweep(struct sweep *sweep, struct session *session)
 
 static rondo_status scale(struct session *session)
 {
-    struct sweep *sweep = calloc(1, sizeof *sweep);
-    if (!sweep)
-        return OUT_OF_MEMORY();
+    struct sweep *sweep = NULL;
+    TRY(ALLOCATE(&sweep, 1));
     sweep->settings = *session->settings;
     sweep->folder = session->settings->out;
     sweep->lock = -1;

@@ -39,9 +39,8 @@ static json_t *rank_counts(const struct sweep *sweep)
 static rondo_status record_options(struct sweep *sweep)
 {
     sweep->options = json_object();
-    for (const struct option_row *option = option_table; option < option_table + option_count;
-         option++) {
-        if (!option_applies(option, &scale_command) || is_among(option->name, unrecorded))
+    for (const struct option_row *option = NULL; option_next(&scale_command, &option);) {
+        if (is_among(option->name, unrecorded))
             continue;
         json_t *value = option_value(option, &sweep->settings);
         json_t *kept =
@@ -83,10 +82,9 @@ static bool is_unchanged(const struct option_row *option, const json_t *before, 
 
 static rondo_status compare_options(const struct sweep *sweep, const json_t *before)
 {
-    for (int i = 0; i < option_count; i++) {
-        const char *name = option_table[i].name;
-        if (!option_applies(&option_table[i], &scale_command) || is_among(name, limits) ||
-            is_unchanged(&option_table[i], before, sweep->options))
+    for (const struct option_row *option = NULL; option_next(&scale_command, &option);) {
+        const char *name = option->name;
+        if (is_among(name, limits) || is_unchanged(option, before, sweep->options))
             continue;
         const struct flag was = describe_option(before, name);
         const struct flag is = describe_option(sweep->options, name);

@@ -2,6 +2,7 @@
 #include "cli/commands/scale/sweep.h"
 #include "cli/job/stop.h"
 #include "util/clock.h"
+#include "util/memory.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -36,9 +37,8 @@ static int spawn(const char *program, char **argv, int out, int log, pid_t *chil
 
 static rondo_status start_words(const struct words *words, int out, int log, pid_t *child)
 {
-    char **argv = calloc(words->size + 1, sizeof *argv);
-    if (!argv)
-        return OUT_OF_MEMORY();
+    char **argv = NULL;
+    TRY(ALLOCATE(&argv, (int64_t)words->size + 1));
     for (size_t at = 0, count = 0; at < words->size; at += strlen(words->text + at) + 1)
         argv[count++] = words->text + at;
     const int error = spawn(words->text, argv, out, log, child);

@@ -153,12 +153,9 @@ static void add_benchmark(FILE *words, const struct sweep *sweep, const struct t
     add(words, "%s", sweep->program);
     add(words, "bench");
     add(words, "step");
-    for (const struct option_row *option = option_table; option < option_table + option_count;
-         option++) {
-        if (!option_applies(option, &scale_command) || !option_applies(option, &bench_step_command))
-            continue;
+    for (const struct option_row *option = NULL; option_next(&scale_command, &option);) {
         const char *value = json_string_value(json_object_get(settings->given, option->name));
-        if (value && is_passed_on(option->name))
+        if (value && option_applies(option, &bench_step_command) && is_passed_on(option->name))
             add(words, "--%s=%s", option->name, value);
     }
     add(words, "--threads=%d", settings->context.threads);

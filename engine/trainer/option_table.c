@@ -1,0 +1,108 @@
+/* The one table of training options. Their checks, the run config in checkpoints, the ranks'
+ * agreement, and the command's flags, help, manual and completion all follow from it. */
+#include "engine/step/step.h"
+#include "engine/trainer/options.h"
+#include "engine/trainer/run_config.h"
+#include "util/numeric.h"
+
+#include <math.h>
+
+#define FIELD(type, member) RONDO_OPTION_##type, .offset = offsetof(rondo_train_options, member)
+#define CHOICES(...) .choices = ((const rondo_choice[]){__VA_ARGS__, {0}})
+
+/* The headings of --help under which the options stand. */
+static const char DATA[] = "Data", BATCHES[] = "Length and batches", OPTIMIZER[] = "Optimiser",
+                  RECIPE[] = "Recipe", COMMUNICATION[] = "Communication";
+
+/* Checkpoints store these names and rely on the defaults, so neither ever changes. An option comes
+ * before those whose defaults follow from it, so that the first difference is the user's own. */
+/* clang-format off */
+const rondo_option train_options[] = {
+    {"reproducible", NULL, "be deterministic: the same bits on any number of ranks and threads",
+     COMMUNICATION, FIELD(SWITCH, reproducible), .timed = true},
+    {"balance", NULL, "balance the load: move micro-batches from slow ranks to fast ones",
+     COMMUNICATION, FIELD(SWITCH, balance), .may_change = true, .timed = true},
+    {"batch-size", "N", "the global batch: samples in one step, over all ranks",
+     BATCHES, FIELD(COUNT, batch_size), .min = 1, .max = MAX_BATCH_SIZE, .timed = true},
+    {"micro-batch", "N", "samples computed at a time, and over which batch norm takes statistics; "
+                         "several a rank give gradient accumulation",
+     BATCHES, FIELD(COUNT, micro_batch), .min = 1, .max = MAX_BATCH_SIZE, .timed = true,
+     .fallback = "batch / ranks, rounded up; 32 with --reproducible or --balance"},
+    {"last-batch", NULL, "what becomes of an epoch's short tail",
+     BATCHES, FIELD(CHOICE, last_batch),
+     CHOICES({"drop", RONDO_LAST_BATCH_DROP}, {"keep", RONDO_LAST_BATCH_KEEP})},
+    {"epochs", "N", "the length of the run", /* which a resume compares in steps */
+     BATCHES, FIELD(COUNT, epochs), .min = 1, .max = MAX_STEPS, .excludes = "steps",
+     .may_change = true},
+    {"steps", "N", "the length of the run, in place of --epochs",
+     BATCHES, FIELD(COUNT, steps), .min = 1, .max = MAX_STEPS, .excludes = "epochs"},
+    {"optimizer", NULL, "the update rule; sgd and adamw have PyTorch's arithmetic",
+     OPTIMIZER, FIELD(CHOICE, optimizer), .timed = true,
+     CHOICES({"sgd", RONDO_OPTIMIZER_SGD}, {"adamw", RONDO_OPTIMIZER_ADAMW},
+             {"lars", RONDO_OPTIMIZER_LARS})},
+    {"lr", "X", "the learning rate after warm-up", OPTIMIZER, FIELD(REAL, lr), .timed = true},
+    {"momentum", "X", "of SGD and LARS",
+     OPTIMIZER, FIELD(REAL, momentum), .max = 1, .below_max = true, .timed = true,
+     .needs = "--optimizer sgd or lars"},
+    {"weight-decay", "X", "applies to every parameter",
+     OPTIMIZER, FIELD(REAL, weight_decay), .timed = true},
+    {"schedule", NULL, "of the learning rate after warm-up",
+     OPTIMIZER, FIELD(CHOICE, schedule),
+     CHOICES({"cosine", RONDO_SCHEDULE_COSINE}, {"constant", RONDO_SCHEDULE_CONSTANT},
+             {"step", RONDO_SCHEDULE_STEP}, {"poly", RONDO_SCHEDULE_POLY})},
+    {"warmup-steps", "N", "steps over which the learning rate rises to --lr",
+     OPTIMIZER, FIELD(COUNT, warmup_steps), .fallback = "5% of the run"},
+    {"augment", "LIST", "data augmentation: random changes to training images",
+     DATA, FIELD(SET, augment), .timed = true, .draws = true,
+     CHOICES({"none", 0}, {"crop", RONDO_AUGMENT_CROP}, {"flip", RONDO_AUGMENT_FLIP},
+             {"resized-crop", RONDO_AUGMENT_RESIZED_CROP}, {"erase", RONDO_AUGMENT_ERASE},
+             {"mixup", RONDO_AUGMENT_MIXUP}, {"cutmix", RONDO_AUGMENT_CUTMIX})},
+    {"seed", "N", "of the order, the augmentation and the initial weights",
+     DATA, FIELD(SEED, seed), .timed = true, .draws = true},
+    {"no-shuffle", NULL, "take samples in the order of the files",
+     DATA, FIELD(OFF_SWITCH, shuffle), .draws = true},
+    {"sync-bn", NULL, "take batch norm's statistics over the whole global batch",
+     RECIPE, FIELD(SWITCH, sync_bn), .timed = true},
+    {"nesterov", NULL, "give SGD Nesterov's momentum",
+     OPTIMIZER, FIELD(SWITCH, nesterov), .needs = "--optimizer sgd", .timed = true},
+    {"no-decay-norm-bias", NULL, "spare batch norms and biases the weight decay, and LARS's scaling",
+     OPTIMIZER, FIELD(OFF_SWITCH, decay_norm_bias), .timed = true},
+    {"trust-coefficient", "X", "scales the learning rate that LARS gives each tensor",
+     OPTIMIZER, FIELD(REAL, trust_coefficient), .above_min = true, .timed = true,
+     .needs = "--optimizer lars"},
+    {"clip-norm", "X", "gradient clipping: scale larger gradients down to this norm; 0 is off",
+     OPTIMIZER, FIELD(REAL, clip_norm), .timed = true},
+    {"milestones", "EPOCH,...", "epochs after which --schedule step lowers the learning rate",
+     OPTIMIZER, FIELD(LIST, milestones), .above_min = true, .needs = "--schedule step",
+     .fallback = "one and two thirds of the run"},
+    {"lr-gamma", "X", "what --schedule step multiplies the learning rate by at each milestone",
+     OPTIMIZER, FIELD(REAL, lr_gamma), .max = 1, .needs = "--schedule step"},
+    {"poly-power", "X", "the exponent of --schedule poly",
+     OPTIMIZER, FIELD(REAL, poly_power), .needs = "--schedule poly"},
+    {"label-smoothing", "X", "the share of each training label that is spread over all classes",
+     RECIPE, FIELD(REAL, label_smoothing), .max = 1, .timed = true},
+    {"mixup-alpha", "X", "--augment mixup draws its weight from Beta(X, X)",
+     RECIPE, FIELD(REAL, mixup_alpha), .min = 1e-6, .max = 1e6, .timed = true,
+     .needs = "--augment mixup"},
+    {"cutmix-alpha", "X", "--augment cutmix draws its area from Beta(X, X)",
+     RECIPE, FIELD(REAL, cutmix_alpha), .min = 1e-6, .max = 1e6, .timed = true,
+     .needs = "--augment cutmix"},
+    {"ema", "DECAY", "also score and save a moving average of the weights, such as 0.999; 0 is off",
+     RECIPE, FIELD(REAL, ema), .max = 1, .below_max = true, .timed = true},
+    {"bucket-bytes", "N", "bytes of gradients in one all-reduce",
+     COMMUNICATION, FIELD(COUNT, bucket_bytes), .min = MIN_BUCKET_BYTES, .max = MAX_BUCKET_BYTES,
+     .fallback = "a size that suits the transport", .may_change = true, .timed = true},
+    {"wire", NULL, "the precision of gradients in the all-reduce between GPUs",
+     COMMUNICATION, FIELD(CHOICE, wire), .fallback = "fp32", .may_change = true, .timed = true,
+     CHOICES({"fp32", RONDO_PRECISION_FP32}, {"bf16", RONDO_PRECISION_BF16})},
+    {"timeout", "SECONDS", "end the job, naming the late rank, when a step stalls this long",
+     COMMUNICATION, FIELD(REAL, timeout), .max = INFINITY, .above_min = true, .may_change = true,
+     .per_rank = true, .timed = true},
+    {0},
+};
+/* clang-format on */
+
+const rondo_option *rondo_train_option(int index)
+{
+    return index >= 0 && index < COUNT_OF(train_options) - 1 ? &train_options[index] : NULL;
+}
