@@ -106,9 +106,8 @@ static rondo_status run(struct session *session)
     TRY(rondo_dataset_open(&options, session->group, &session->data));
     TRY(session_refuse_data_flags(session));
     const int64_t channels = rondo_dataset_describe(session->data)->channels;
-    float *statistics = calloc((size_t)channels, 2 * sizeof *statistics);
-    if (!statistics)
-        return OUT_OF_MEMORY();
+    float *statistics = NULL;
+    TRY(ALLOCATE(&statistics, 2 * channels));
     const rondo_status status = inspect(session, statistics, statistics + channels);
     free(statistics);
     return status;

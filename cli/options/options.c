@@ -439,7 +439,7 @@ static struct option_row training_row(const rondo_option *option)
 
 void options_load(void)
 {
-    const char *section = NULL;
+    const char *section = "";
     for (int i = 0; i < COUNT_OF(own_rows); i++) {
         rows[option_count++] = own_rows[i];
         section = own_rows[i].name ? section : own_rows[i].help;

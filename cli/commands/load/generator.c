@@ -2,6 +2,7 @@
 
 #include "cli/output/format.h"
 #include "util/clock.h"
+#include "util/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -189,10 +190,8 @@ static rondo_status prepare(struct generator *generator, const struct settings *
 {
     const int64_t count = settings->load.connections;
     TRY(allow_files(count));
-    generator->clients = calloc((size_t)count, sizeof(struct client));
-    generator->idle = calloc((size_t)count, sizeof(struct client *));
-    if (!generator->clients || !generator->idle)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&generator->clients, count));
+    TRY(allocate_zeroed((void **)&generator->idle, count, sizeof(struct client *)));
     while (generator->client_count < count)
         release(generator, &generator->clients[generator->client_count++]);
 
