@@ -22,8 +22,8 @@ rondo_status label_from_number(double value, const char *source, int64_t row, in
         why = "is negative; number the classes from 0, and leave out samples that have no label";
     else if (value == floor(value))
         why = "is past the limit of 4194304 classes; number the classes from 0";
-    return FAIL(RONDO_ERROR_INPUT, "%s, row %" PRId64 ": the label %.*g %s", source, row,
-                value == floor(value) ? 19 : 7, value, why);
+    return REFUSE("%s, row %" PRId64 ": the label %.*g %s", source, row,
+                  value == floor(value) ? 19 : 7, value, why);
 }
 
 rondo_status class_name_check(const char *name, const char *source)
@@ -31,8 +31,7 @@ rondo_status class_name_check(const char *name, const char *source)
     json_t *text = json_string(name);
     json_decref(text);
     if (!text || strlen(name) > MAX_CLASS_NAME_BYTES)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s: the class name \"%.100s\" is not UTF-8 text of at most %d bytes; rename it",
             source, name, MAX_CLASS_NAME_BYTES);
     return RONDO_OK;

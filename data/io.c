@@ -15,7 +15,7 @@
 
 static rondo_status fail_to_read(const char *path)
 {
-    return FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
+    return REFUSE("cannot read %s: %s", path, strerror(errno));
 }
 
 rondo_status io_open(const char *path, int *descriptor, struct stat *status)
@@ -27,7 +27,7 @@ rondo_status io_open(const char *path, int *descriptor, struct stat *status)
         return RONDO_OK;
     close(*descriptor);
     *descriptor = -1;
-    return FAIL(RONDO_ERROR_INPUT, "cannot read %s: it is not a regular file", path);
+    return REFUSE("cannot read %s: it is not a regular file", path);
 }
 
 rondo_status io_read(int descriptor, const char *path, void *to, int64_t bytes, int64_t offset)
@@ -36,7 +36,7 @@ rondo_status io_read(int descriptor, const char *path, void *to, int64_t bytes, 
         const ssize_t got =
             pread(descriptor, (char *)to + done, (size_t)(bytes - done), offset + done);
         if (got == 0)
-            return FAIL(RONDO_ERROR_INPUT, "%s is cut off; copy or download it again", path);
+            return REFUSE("%s is cut off; copy or download it again", path);
         if (got < 0 && errno != EINTR)
             return fail_to_read(path);
         done += got > 0 ? got : 0;
@@ -48,8 +48,8 @@ static rondo_status read_content(int descriptor, const char *path, int64_t bytes
                                  struct buffer *content)
 {
     if (bytes > limit)
-        return FAIL(RONDO_ERROR_INPUT, "%s holds %s, past the limit of %s for such a file", path,
-                    format_bytes(bytes).text, format_bytes(limit).text);
+        return REFUSE("%s holds %s, past the limit of %s for such a file", path,
+                      format_bytes(bytes).text, format_bytes(limit).text);
     TRY(buffer_reserve(content, bytes + 1));
     content->data[bytes] = 0;
     return io_read(descriptor, path, content->data, bytes, 0);
@@ -104,9 +104,8 @@ rondo_status io_check_unchanged(int descriptor, const char *path, struct stamp b
 
 rondo_status io_fail_as_changed(const char *path, bool shorter)
 {
-    return FAIL(RONDO_ERROR_INPUT,
-                "%s was %s after rondo examined it; leave data as it is while it is in use", path,
-                shorter ? "cut off" : "changed");
+    return REFUSE("%s was %s after rondo examined it; leave data as it is while it is in use", path,
+                  shorter ? "cut off" : "changed");
 }
 
 bool io_is_folder(const char *path)

@@ -68,8 +68,7 @@ rondo_status reading_parse(const char *text, struct reading *reading)
     const bool sound = unpack(object, reading);
     json_decref(object);
     return sound ? RONDO_OK
-                 : FAIL(RONDO_ERROR_INPUT,
-                        "the record of how the data was read is damaged, or from a newer rondo");
+                 : REFUSE("the record of how the data was read is damaged, or from a newer rondo");
 }
 
 #define SIZES(a, b, c) (json_int_t)(a), (json_int_t)(b), (json_int_t)(c)

@@ -123,6 +123,6 @@ rondo_status sniff_file(const char *path, struct sniffed *found)
 
 rondo_status sniff_refuse(const char *name, const char *wanted, struct sniffed found)
 {
-    return FAIL(RONDO_ERROR_INPUT, "%s is not %s: it is %s", name, wanted,
-                found.words ? found.words : "of an unknown kind, or its start is damaged");
+    return REFUSE("%s is not %s: it is %s", name, wanted,
+                  found.words ? found.words : "of an unknown kind, or its start is damaged");
 }

@@ -97,8 +97,8 @@ rondo_status layer_check_inputs_alike(const struct layer *layer)
 {
     const struct shape a = layer->inputs[0], b = layer->inputs[1];
     if (a.h != b.h || a.w != b.w || a.c != b.c)
-        return FAIL(RONDO_ERROR_INPUT, "its inputs differ in shape: %s and %s",
-                    format_sample(a).text, format_sample(b).text);
+        return REFUSE("its inputs differ in shape: %s and %s", format_sample(a).text,
+                      format_sample(b).text);
     return RONDO_OK;
 }
 

@@ -8,13 +8,12 @@ static rondo_status output_extent(const rondo_window *window, int axis, int64_t 
     const int kernel = window->kernel[axis], stride = window->stride[axis];
     const int padding = window->padding[axis];
     if (kernel < 1 || stride < 1 || padding < 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "kernel %d and stride %d must be at least 1, and padding %d at least 0", kernel,
-                    stride, padding);
+        return REFUSE("kernel %d and stride %d must be at least 1, and padding %d at least 0",
+                      kernel, stride, padding);
     const int64_t padded = input + 2 * (int64_t)padding;
     if (padded < kernel)
-        return FAIL(RONDO_ERROR_INPUT, "a kernel of %d exceeds the padded input's %s of %" PRId64,
-                    kernel, axis == 0 ? "height" : "width", padded);
+        return REFUSE("a kernel of %d exceeds the padded input's %s of %" PRId64, kernel,
+                      axis == 0 ? "height" : "width", padded);
     *output = (padded - kernel) / stride + 1;
     return RONDO_OK;
 }

@@ -104,9 +104,7 @@ static rondo_status read_records(struct history *history, const char *folder)
     if (found)
         take_lines(history, file);
     const rondo_status status =
-        found && !ferror(file)
-            ? RONDO_OK
-            : FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
+        found && !ferror(file) ? RONDO_OK : REFUSE("cannot read %s: %s", path, strerror(errno));
     if (file)
         fclose(file);
     free(path);

@@ -42,14 +42,13 @@ static bool holds(const char *folder, const char *name)
 
 static rondo_status fail_to_read(const char *path)
 {
-    return FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
+    return REFUSE("cannot read %s: %s", path, strerror(errno));
 }
 
 static rondo_status add_result(struct inputs *inputs, const char *path, struct result **result)
 {
     if (inputs->count == MOST_RESULTS)
-        return FAIL(RONDO_ERROR_INPUT, "a report shows at most %d results, and %s is one more",
-                    MOST_RESULTS, path);
+        return REFUSE("a report shows at most %d results, and %s is one more", MOST_RESULTS, path);
     inputs->paths[inputs->count] = realpath(path, NULL);
     if (!inputs->paths[inputs->count])
         return fail_to_read(path);
@@ -71,9 +70,9 @@ static rondo_status parse(const char *path, const char *text, size_t size, json_
     const char *line = *json ? NULL : memrchr(text, '\n', size);
     if (line)
         *json = json_loadb(line, (size_t)(text + size - line), 0, NULL);
-    return *json ? RONDO_OK
-                 : FAIL(RONDO_ERROR_INPUT,
-                        "%s is damaged, or is not JSON in UTF-8 (line %d: %s); repeat the command "
+    return *json
+               ? RONDO_OK
+               : REFUSE("%s is damaged, or is not JSON in UTF-8 (line %d: %s); repeat the command "
                         "that wrote it",
                         path, error.line, error.text);
 }
@@ -84,8 +83,8 @@ static rondo_status load(const char *path, json_t **json)
     if (stat(path, &facts) != 0)
         return fail_to_read(path);
     if (!S_ISREG(facts.st_mode) || facts.st_size > LARGEST_RESULT)
-        return FAIL(RONDO_ERROR_INPUT, "%s is no result, which is a plain file of at most %s", path,
-                    format_bytes(LARGEST_RESULT).text);
+        return REFUSE("%s is no result, which is a plain file of at most %s", path,
+                      format_bytes(LARGEST_RESULT).text);
     char *text = NULL;
     TRY(ALLOCATE(&text, facts.st_size + 1));
     FILE *file = fopen(path, "rbe");
@@ -108,15 +107,13 @@ static rondo_status add_json(struct inputs *inputs, const char *owner, const cha
     while (kind->name && strcmp(kind->name, member_text(result->json, "kind")) != 0)
         kind++;
     if (!kind->name)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is no result that a report can show; 'rondo report --help' lists those",
-                    path);
+        return REFUSE("%s is no result that a report can show; 'rondo report --help' lists those",
+                      path);
     if (member_number(result->json, "format") > NEWEST_FORMAT)
-        return FAIL(RONDO_ERROR_INPUT, "%s was written by a newer rondo; use that one", path);
+        return REFUSE("%s was written by a newer rondo; use that one", path);
     if (!json_is_array(json_object_get(result->json, kind->list)))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is damaged: it has no list \"%s\"; repeat the command that wrote it", path,
-                    kind->list);
+        return REFUSE("%s is damaged: it has no list \"%s\"; repeat the command that wrote it",
+                      path, kind->list);
     result->kind = kind;
     return RONDO_OK;
 }
@@ -181,10 +178,9 @@ static rondo_status add_input(struct inputs *inputs, const char *path)
         TRY(add_subfolders(inputs, path));
     return inputs->count > before
                ? RONDO_OK
-               : FAIL(RONDO_ERROR_INPUT,
-                      "neither %s nor a folder in it has a metrics.jsonl or a scaling.json; name "
-                      "the --out of 'rondo train' or 'rondo scale'",
-                      path);
+               : REFUSE("neither %s nor a folder in it has a metrics.jsonl or a scaling.json; name "
+                        "the --out of 'rondo train' or 'rondo scale'",
+                        path);
 }
 
 /* A name is a path without the folders that all share. */
@@ -210,10 +206,10 @@ static rondo_status check_out(const char *out)
     struct stat existing;
     if (stat(out, &existing) == 0 && existing.st_size > 0 &&
         !(ending && strncasecmp(ending, ".htm", 4) == 0))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--out %s would replace a file that is not a page; choose a name that ends in "
-                    ".html",
-                    out);
+        return REFUSE(
+            "--out %s would replace a file that is not a page; choose a name that ends in "
+            ".html",
+            out);
     return RONDO_OK;
 }
 
@@ -221,7 +217,7 @@ static rondo_status read_and_write(struct inputs *found, const char *const *inpu
                                    const char *out)
 {
     if (count < 1)
-        return FAIL(RONDO_ERROR_INPUT, "a report needs at least one input");
+        return REFUSE("a report needs at least one input");
     TRY(check_out(out));
     for (int64_t i = 0; i < count; i++) {
         REQUIRE(inputs[i]);

@@ -12,15 +12,13 @@
 static rondo_status check_options(const rondo_array_options *o)
 {
     if (!o->images || !o->labels)
-        return FAIL(RONDO_ERROR_INPUT, "rondo_array_options.%s is NULL",
-                    o->images ? "labels" : "images");
+        return REFUSE("rondo_array_options.%s is NULL", o->images ? "labels" : "images");
     TRY(image_check_shape((struct image_shape){o->height, o->width, o->channels, o->pixel_type},
                           "rondo_array_options"));
     if ((unsigned)o->pixel_type > RONDO_PIXEL_FLOAT)
-        return FAIL(RONDO_ERROR_INPUT, "there is no pixel type %d", o->pixel_type);
+        return REFUSE("there is no pixel type %d", o->pixel_type);
     if (o->samples < 1 || o->classes < 1 || o->classes > MAX_CLASSES)
-        return FAIL(RONDO_ERROR_INPUT, "the arrays need a sample, and from 1 to %d classes",
-                    MAX_CLASSES);
+        return REFUSE("the arrays need a sample, and from 1 to %d classes", MAX_CLASSES);
     return RONDO_OK;
 }
 
@@ -34,13 +32,12 @@ static rondo_status copy_samples(const rondo_array_options *o, rondo_dataset *da
     for (int64_t i = 0; i < o->samples; i++) {
         dataset->labels[i] = o->labels[i];
         if (o->labels[i] < 0 || o->labels[i] >= o->classes)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "sample %" PRId64
-                        " of the arrays has the label %d, but classes go from 0 to %" PRId64,
-                        i, (int)o->labels[i], o->classes - 1);
+            return REFUSE("sample %" PRId64
+                          " of the arrays has the label %d, but classes go from 0 to %" PRId64,
+                          i, (int)o->labels[i], o->classes - 1);
         if (!image_is_finite((struct image){shape, dataset->images + i * bytes}))
-            return FAIL(RONDO_ERROR_INPUT,
-                        "sample %" PRId64 " of the arrays has a pixel that is NaN or infinite", i);
+            return REFUSE("sample %" PRId64 " of the arrays has a pixel that is NaN or infinite",
+                          i);
     }
     return dataset_describe_as(dataset, "the arrays");
 }

@@ -38,10 +38,10 @@ static rondo_status infer_label_base(const rondo_dataset *dataset, struct label_
     if (*base || range.least != 1 || named > 0) /* against names, a wrong base shows as a range */
         return RONDO_OK;
     if (!range.standard)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the labels of %s run from 1 to %" PRId64 "; give --label-base 1 if they count "
-                    "from 1, or --label-base 0 if class 0 merely has no samples",
-                    path, range.most);
+        return REFUSE("the labels of %s run from 1 to %" PRId64
+                      "; give --label-base 1 if they count "
+                      "from 1, or --label-base 0 if class 0 merely has no samples",
+                      path, range.most);
     if (rondo_group_rank(dataset->group) == 0)
         rondo_log(
             RONDO_LOG_WARNING,
@@ -68,14 +68,13 @@ static rondo_status fail_for_label(const rondo_dataset *dataset, struct place pl
     const int64_t base = dataset->info.label_base;
     const bool from_one =
         base == 0 && place.class == classes && find_range(store_index(dataset->store)).least > 0;
-    return FAIL(RONDO_ERROR_INPUT,
-                "%s, row %" PRId64 ": the label %d is not among %s %" PRId64 " classes, %" PRId64
-                " to %" PRId64 "; %s",
-                place.shard->text[SHARD_LABELS], place.row, place.shard->labels[place.row], owner,
-                classes, base, base + classes - 1,
-                place.class < 0 ? "leave out --label-base 1"
-                : from_one      ? "if the labels count from 1, give --label-base 1"
-                                : remedy);
+    return REFUSE("%s, row %" PRId64 ": the label %d is not among %s %" PRId64 " classes, %" PRId64
+                  " to %" PRId64 "; %s",
+                  place.shard->text[SHARD_LABELS], place.row, place.shard->labels[place.row], owner,
+                  classes, base, base + classes - 1,
+                  place.class < 0 ? "leave out --label-base 1"
+                  : from_one      ? "if the labels count from 1, give --label-base 1"
+                                  : remedy);
 }
 
 rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options,
@@ -135,25 +134,23 @@ static rondo_status check_mapped(const rondo_dataset *dataset, int64_t classes, 
     if (!stray)
         return RONDO_OK;
     if (!dataset->store || !find_stray(dataset, info->classes, map, &place))
-        return FAIL(RONDO_ERROR_INPUT, "%s has %" PRId64 " classes, but the model has %" PRId64,
-                    info->path, info->classes, classes);
+        return REFUSE("%s has %" PRId64 " classes, but the model has %" PRId64, info->path,
+                      info->classes, classes);
     if (!by_name)
         return fail_for_label(dataset, place, classes, "the model's",
                               "correct it, or use data of the model's classes");
-    return FAIL(RONDO_ERROR_INPUT,
-                "%s, row %" PRId64
-                ": the model has no class \"%s\" (the label %d here); leave that "
-                "class out, or pack the training data with --classes-from %s",
-                place.shard->text[SHARD_LABELS], place.row, info->class_names[place.class],
-                place.shard->labels[place.row], info->path);
+    return REFUSE("%s, row %" PRId64
+                  ": the model has no class \"%s\" (the label %d here); leave that "
+                  "class out, or pack the training data with --classes-from %s",
+                  place.shard->text[SHARD_LABELS], place.row, info->class_names[place.class],
+                  place.shard->labels[place.row], info->path);
 }
 
 static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const char *const *names)
 {
     const rondo_dataset_info *info = &dataset->info;
     if (info->unlabelled)
-        return FAIL(RONDO_ERROR_INPUT, "%s: data without labels serves only for prediction",
-                    info->path);
+        return REFUSE("%s: data without labels serves only for prediction", info->path);
     const bool by_name = names && info->class_names;
     int32_t *map = NULL;
     TRY(ALLOCATE(&map, info->classes));

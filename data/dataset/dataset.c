@@ -16,9 +16,9 @@ enum { DEFAULT_CACHE_BYTES = 1 << 30 };
 static rondo_status check_options(rondo_dataset_options *options, const rondo_group *group)
 {
     if (!options->path || !options->path[0])
-        return FAIL(RONDO_ERROR_INPUT, "the data's path is empty");
+        return REFUSE("the data's path is empty");
     if (options->label_base < -1 || options->label_base > 1)
-        return FAIL(RONDO_ERROR_INPUT, "--label-base must be 0 or 1");
+        return REFUSE("--label-base must be 0 or 1");
     if (options->unlabelled) {
         options->labels = NULL;
         options->label_base = 0;
@@ -148,8 +148,7 @@ rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t wi
     *dataset = NULL;
     TRY(image_check_shape((struct image_shape){height, width, channels, 0}, "--shape"));
     if (samples < 1 || samples > INT64_MAX / 2 || classes < 1 || classes > MAX_CLASSES)
-        return FAIL(RONDO_ERROR_INPUT, "synthetic data needs a sample, and --classes from 1 to %d",
-                    MAX_CLASSES);
+        return REFUSE("synthetic data needs a sample, and --classes from 1 to %d", MAX_CLASSES);
     const rondo_dataset_info info = {.samples = samples,
                                      .height = height,
                                      .width = width,
@@ -214,7 +213,7 @@ rondo_status rondo_dataset_identify(rondo_dataset *dataset, int64_t sample, int6
     REQUIRE(number);
     REQUIRE(name);
     if (sample < 0 || sample >= dataset->info.samples)
-        return FAIL(RONDO_ERROR_INPUT, "%s has no sample %" PRId64, dataset->info.path, sample);
+        return REFUSE("%s has no sample %" PRId64, dataset->info.path, sample);
     *number = dataset->members ? dataset->members[sample] : sample;
     *name = dataset->image_files.count > 0 ? dataset->image_files.items[sample] : NULL;
     if (!dataset->store)

@@ -10,8 +10,7 @@
 static rondo_status check_openable(const char *path)
 {
     if (io_is_folder(path))
-        return FAIL(RONDO_ERROR_INPUT, "%s is a folder; name the photos in it, as in %s/*.jpg",
-                    path, path);
+        return REFUSE("%s is a folder; name the photos in it, as in %s/*.jpg", path, path);
     int descriptor = -1;
     struct stat status;
     TRY(io_open(path, &descriptor, &status));
@@ -57,7 +56,7 @@ static rondo_status list_files(const char *const *paths, int64_t count,
     TRY(dataset_adopt_options(given, &options, &followed));
     options.path = "the image files";
     if (count < 1)
-        return FAIL(RONDO_ERROR_INPUT, "no image files were given");
+        return REFUSE("no image files were given");
     for (int64_t i = 0; i < count; i++) {
         REQUIRE(paths[i]);
         TRY(check_openable(paths[i]));

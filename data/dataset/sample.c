@@ -37,8 +37,8 @@ static struct box choose_box(struct job *job, struct image_shape image)
 static rondo_status refuse_pixel(const struct job *job, const char *why)
 {
     const struct shard *shard = job->place.shard;
-    return FAIL(RONDO_ERROR_INPUT, "%s:%s, row %" PRId64 ": a pixel is %s", shard->text[SHARD_PATH],
-                shard->text[SHARD_PIXEL_ARRAY], job->place.row, why);
+    return REFUSE("%s:%s, row %" PRId64 ": a pixel is %s", shard->text[SHARD_PATH],
+                  shard->text[SHARD_PIXEL_ARRAY], job->place.row, why);
 }
 
 static rondo_status check_values(const struct job *job, struct image image, bool masked)

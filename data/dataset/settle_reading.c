@@ -14,8 +14,7 @@ rondo_status dataset_adopt_options(const rondo_dataset_options *given,
         (unsigned)options->role > RONDO_DATA_VALIDATION ||
         (unsigned)options->exif_rotation > RONDO_METADATA_IGNORE ||
         (unsigned)options->cf_attributes > RONDO_METADATA_IGNORE)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "the data's layout or role, or its use of metadata, is not one that rondo knows");
     TRY(reading_parse(options->reading ? options->reading->text : NULL, followed));
     if (!options->exif_rotation)
@@ -68,10 +67,9 @@ static rondo_status settle_channels(const rondo_dataset_options *options,
     if (!photos && followed->format == READING_FORMAT_1)
         asked = 0;
     if (asked && !image_channels_convert(shape->channels, asked))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the images of %s have %" PRId64 " channel%s, and cannot be given %" PRId64
-                    "; --channels only turns grey and RGB, 1 or 3 channels, into each other",
-                    options->path, shape->channels, shape->channels == 1 ? "" : "s", asked);
+        return REFUSE("the images of %s have %" PRId64 " channel%s, and cannot be given %" PRId64
+                      "; --channels only turns grey and RGB, 1 or 3 channels, into each other",
+                      options->path, shape->channels, shape->channels == 1 ? "" : "s", asked);
     if (asked)
         shape->channels = asked;
     else if (image_channels_convert(shape->channels, followed->channels) &&

@@ -128,24 +128,21 @@ static rondo_status choose_as_listed(const rondo_dataset *dataset, json_t *file,
     if (json_unpack(file, "{sI sI ss so}", "rondo_format", &format, "samples", &samples, "content",
                     &listed_content, "validation", &list) != 0 ||
         format > SPLIT_FORMAT)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--split %s is not the split.json of a run, or is from a newer rondo", path);
+        return REFUSE("--split %s is not the split.json of a run, or is from a newer rondo", path);
     struct content_text content;
     TRY(describe_content(dataset, &content));
     if (samples != dataset->info.samples || strcmp(content.text, listed_content) != 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--split %s was made of other data, or of another order: %" PRId64
-                    " samples with content %s, where %s has %" PRId64
-                    " with content %s; give the run's own --data",
-                    path, (int64_t)samples, listed_content, dataset->info.path,
-                    dataset->info.samples, content.text);
+        return REFUSE("--split %s was made of other data, or of another order: %" PRId64
+                      " samples with content %s, where %s has %" PRId64
+                      " with content %s; give the run's own --data",
+                      path, (int64_t)samples, listed_content, dataset->info.path,
+                      dataset->info.samples, content.text);
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *entry = json_array_get(list, i);
         const int64_t sample = json_is_integer(entry) ? json_integer_value(entry) : -1;
         if (sample < 0 || sample >= samples)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "--split %s: entry %zu of \"validation\" is not a sample's number", path,
-                        i);
+            return REFUSE("--split %s: entry %zu of \"validation\" is not a sample's number", path,
+                          i);
         chosen[sample] = true;
     }
     return RONDO_OK;
@@ -174,10 +171,9 @@ static rondo_status choose(const rondo_dataset *dataset, struct request request,
                              ? llround(request.fraction * (double)total)
                              : 0;
     if (held < 1 || held >= total)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--val-split %g leaves one side of the %" PRId64
-                    " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
-                    request.fraction, total, dataset->info.path);
+        return REFUSE("--val-split %g leaves one side of the %" PRId64
+                      " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
+                      request.fraction, total, dataset->info.path);
     if (request.stratified && dataset->reading.format != READING_FORMAT_1)
         return choose_by_class(dataset, held, request.seed, chosen);
     choose_at_random(dataset, held, request.seed, chosen);
@@ -191,7 +187,7 @@ static rondo_status deal_members(rondo_dataset *dataset, const bool *chosen, ron
     for (int64_t i = 0; i < total; i++)
         held += chosen[i];
     if (held == 0 || held == total)
-        return FAIL(RONDO_ERROR_INPUT, "--split leaves one side of %s empty", dataset->info.path);
+        return REFUSE("--split leaves one side of %s empty", dataset->info.path);
     TRY(ALLOCATE(&part->members, held));
     TRY(ALLOCATE(&kept, total - held));
     for (int64_t i = 0, taken = 0; i < total; i++) {
@@ -230,8 +226,7 @@ static void warn_of_lost_classes(const rondo_dataset_info *kept, const rondo_dat
 static rondo_status split_here(rondo_dataset *dataset, struct request request, rondo_dataset **part)
 {
     if (!dataset->store)
-        return FAIL(RONDO_ERROR_INPUT, "only data in files can be split, not %s",
-                    dataset->info.path);
+        return REFUSE("only data in files can be split, not %s", dataset->info.path);
     TRY(dataset_create_part(dataset, part));
     bool *chosen = NULL;
     TRY(ALLOCATE(&chosen, dataset->info.samples));

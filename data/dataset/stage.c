@@ -62,7 +62,7 @@ static rondo_status stage_shard(struct shard *shard, const char *folder, bool mi
 {
     char **path = &shard->text[SHARD_PIXEL_FILE], *copy = NULL, real[PATH_MAX];
     if (!realpath(*path, real))
-        return FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", *path, strerror(errno));
+        return REFUSE("cannot read %s: %s", *path, strerror(errno));
     TRY(format_text(&copy, "%s/%016" PRIx64 "-%.200s", folder, hash_text(0, real),
                     io_base_name(real)));
     const rondo_status status = mine ? copy_unless_current(*path, copy) : RONDO_OK;
@@ -76,9 +76,8 @@ static rondo_status stage_share(struct index *index, const char *folder, const r
 {
     for (int64_t i = 0; i < index->count; i++) {
         if (!index->shards[i].self_contained)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s leaves its images in other files; make shards of it with rondo pack",
-                        index->shards[i].text[SHARD_PATH]);
+            return REFUSE("%s leaves its images in other files; make shards of it with rondo pack",
+                          index->shards[i].text[SHARD_PATH]);
     }
     TRY(make_folders(folder));
     for (int64_t i = 0; i < index->count; i++)

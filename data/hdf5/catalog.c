@@ -126,10 +126,9 @@ static rondo_status first_sight(struct walk *walk, hid_t object, bool *first)
             return RONDO_OK;
     }
     if (walk->seen_count == MAX_OBJECTS)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s holds more than %d objects; rondo reads images that are stacked in one "
-                    "array, so name that array as FILE:/path and its labels with --labels",
-                    walk->catalog->file, MAX_OBJECTS);
+        return REFUSE("%s holds more than %d objects; rondo reads images that are stacked in one "
+                      "array, so name that array as FILE:/path and its labels with --labels",
+                      walk->catalog->file, MAX_OBJECTS);
     TRY(GROW(&walk->seen, walk->seen_count));
     walk->seen[walk->seen_count++] = identity;
     *first = true;

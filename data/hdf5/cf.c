@@ -41,8 +41,7 @@ static rondo_status read_attribute(const struct variable *variable, const char *
     const hid_t opened = h5_hold(H5Aopen(variable->dataset, name, H5P_DEFAULT));
     const hssize_t count = H5Sget_simple_extent_npoints(h5_hold(H5Aget_space(opened)));
     if (count < least || count > most || H5Aread(opened, H5T_NATIVE_DOUBLE, attribute->values) < 0)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s: its attribute %s is not %s%d number%s; correct it, or give --cf-attributes ignore",
             variable->name, name, least < most ? "up to " : "", most, most > 1 ? "s" : "");
     attribute->count = (int)count;
@@ -88,10 +87,9 @@ static rondo_status read_scaling(const struct variable *variable)
     packing->scale = scale.count ? scale.values[0] : 1;
     packing->offset = offset.values[0];
     if (!isnormal(packing->scale) || !isfinite(packing->offset))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has scale_factor %g and add_offset %g, which leave no values; correct "
-                    "them, or give --cf-attributes ignore",
-                    variable->name, packing->scale, packing->offset);
+        return REFUSE("%s has scale_factor %g and add_offset %g, which leave no values; correct "
+                      "them, or give --cf-attributes ignore",
+                      variable->name, packing->scale, packing->offset);
     return RONDO_OK;
 }
 
@@ -157,9 +155,8 @@ static rondo_status read_valid_range(const struct variable *variable)
         set_bound(variable, range.values[i], range.floats, i == 1);
     const struct packing *packing = &variable->cf->packing;
     if (packing->valid_min > packing->valid_max)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has an empty valid_range; correct it, or give --cf-attributes ignore",
-                    variable->name);
+        return REFUSE("%s has an empty valid_range; correct it, or give --cf-attributes ignore",
+                      variable->name);
     return RONDO_OK;
 }
 

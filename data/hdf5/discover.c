@@ -125,13 +125,12 @@ static rondo_status fail_for_absence(const struct catalog *catalog, const char *
                                      const char *remedy)
 {
     if (catalog->broken)
-        return FAIL(RONDO_ERROR_INPUT, "%s", catalog->broken);
+        return REFUSE("%s", catalog->broken);
     struct selection all;
     TRY(select_all(catalog, &all));
     const struct array_text held = selection_text(all);
     free(all.items);
-    return FAIL(RONDO_ERROR_INPUT, "%s has no %s: it holds %s; %s", catalog->file, what, held.text,
-                remedy);
+    return REFUSE("%s has no %s: it holds %s; %s", catalog->file, what, held.text, remedy);
 }
 
 rondo_status discover_images(struct search *search)
@@ -151,18 +150,17 @@ rondo_status discover_images(struct search *search)
         status = fail_for_absence(
             catalog, "images", "rondo reads numbers shaped [N,H,W,C], [N,C,H,W], [N,H,W] or [N,D]");
     else if (left.count > MOST_LISTED && left.items[0]->rank < 4)
-        status = FAIL(RONDO_ERROR_INPUT,
-                      "%s holds %" PRId64 " arrays such as %s; if each is one image, stack them in "
-                      "one array, and otherwise name one as FILE:/path",
-                      catalog->file, left.count, array_text(left.items[0]).text);
+        status =
+            REFUSE("%s holds %" PRId64 " arrays such as %s; if each is one image, stack them in "
+                   "one array, and otherwise name one as FILE:/path",
+                   catalog->file, left.count, array_text(left.items[0]).text);
     else if (left.count > 1)
         status =
-            FAIL(RONDO_ERROR_INPUT,
-                 "%s holds several arrays that could be the images: %s; name one, as in %s:%s%s",
-                 catalog->file, selection_text(left).text, catalog->file, left.items[0]->path,
-                 left.items[0]->rank == 2 && !search->options->shape[0]
-                     ? ", and give --shape HxWxC for flat rows"
-                     : "");
+            REFUSE("%s holds several arrays that could be the images: %s; name one, as in %s:%s%s",
+                   catalog->file, selection_text(left).text, catalog->file, left.items[0]->path,
+                   left.items[0]->rank == 2 && !search->options->shape[0]
+                       ? ", and give --shape HxWxC for flat rows"
+                       : "");
     else
         search->images = left.items[0];
     free(left.items);
@@ -259,9 +257,9 @@ static rondo_status fail_for_misfit(const struct search *search, const struct ar
     else if (labels_fit(array, search->images->dims[search->images->rank - 1]))
         why = "their counts disagree; there must be one label for each image, and the images' "
               "first axis (in MATLAB, the last) must count them";
-    return FAIL(RONDO_ERROR_INPUT, "the images %s:%s do not fit the labels %s:%s: %s",
-                search->images_in->file, array_text(search->images).text, search->labels_in->file,
-                array_text(array).text, why);
+    return REFUSE("the images %s:%s do not fit the labels %s:%s: %s", search->images_in->file,
+                  array_text(search->images).text, search->labels_in->file, array_text(array).text,
+                  why);
 }
 
 static rondo_status fail_without_labels(const struct search *search)
@@ -291,18 +289,17 @@ static rondo_status choose_labels(struct search *search, struct selection left)
         return fail_without_labels(search);
     const struct array *first = left.items[0];
     if (left.count > 1)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s holds several arrays that could be the labels: %s; name one, as in %s %s:%s",
             catalog->file, selection_text(left).text, flag, catalog->file, first->path);
     if (catalog->count > 1 && !is_named_labels(search, first)) {
         if (catalog->broken)
-            return FAIL(RONDO_ERROR_INPUT, "%s", catalog->broken);
+            return REFUSE("%s", catalog->broken);
         if (are_identifiers(count_distinct(search, first), search->images->dims[0]))
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s has no labels: %s differs for every image, as identifiers do; name the "
-                        "labels with %s FILE:/path",
-                        catalog->file, array_text(first).text, flag);
+            return REFUSE(
+                "%s has no labels: %s differs for every image, as identifiers do; name the "
+                "labels with %s FILE:/path",
+                catalog->file, array_text(first).text, flag);
     }
     search->labels = first;
     return RONDO_OK;

@@ -104,22 +104,20 @@ static rondo_status fail_for_filter(const char *name, int id)
 {
     const struct known_filter filter = find_filter(id);
     if (filter.package)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s needs the HDF5 filter %s (%d); install the package %s, or set "
-                    "HDF5_PLUGIN_PATH to a folder that holds the filter",
-                    name, filter.name, id, filter.package);
-    return FAIL(RONDO_ERROR_INPUT,
-                "%s needs the HDF5 filter %s (%d); set HDF5_PLUGIN_PATH to a folder that holds it, "
-                "such as that of Python's package hdf5plugin, or write the file again with gzip",
-                name, filter.name, id);
+        return REFUSE("%s needs the HDF5 filter %s (%d); install the package %s, or set "
+                      "HDF5_PLUGIN_PATH to a folder that holds the filter",
+                      name, filter.name, id, filter.package);
+    return REFUSE(
+        "%s needs the HDF5 filter %s (%d); set HDF5_PLUGIN_PATH to a folder that holds it, "
+        "such as that of Python's package hdf5plugin, or write the file again with gzip",
+        name, filter.name, id);
 }
 
 rondo_status pipeline_read(hid_t creation, const char *name, struct pipeline *pipeline)
 {
     pipeline->count = H5Pget_nfilters(creation);
     if (pipeline->count < 0 || pipeline->count > MAX_FILTERS)
-        return FAIL(RONDO_ERROR_INPUT, "%s is damaged, or has more than %d filters", name,
-                    MAX_FILTERS);
+        return REFUSE("%s is damaged, or has more than %d filters", name, MAX_FILTERS);
     for (int i = 0; i < pipeline->count; i++) {
         const int id = H5Pget_filter2(creation, (unsigned)i, NULL, NULL, NULL, 0, NULL, NULL);
         if (H5Zfilter_avail(id) <= 0)
@@ -182,7 +180,7 @@ static rondo_status undo_filter(int id, int element_bytes, int64_t room, struct 
     if (id == H5Z_FILTER_FLETCHER32) {
         chunk->bytes -= CHECKSUM_BYTES;
         if (chunk->bytes < 0 || !checksum_holds(in, chunk->bytes))
-            return FAIL(RONDO_ERROR_INPUT, "a chunk fails its Fletcher32 checksum");
+            return REFUSE("a chunk fails its Fletcher32 checksum");
         return RONDO_OK;
     }
     TRY(buffer_reserve(&chunk->spare, max64(room, chunk->bytes)));
@@ -196,7 +194,7 @@ static rondo_status undo_filter(int id, int element_bytes, int64_t room, struct 
     chunk->spare = chunk->data;
     chunk->data = out;
     if (chunk->bytes < 0)
-        return FAIL(RONDO_ERROR_INPUT, "a chunk is not valid %s data", filter_name(id));
+        return REFUSE("a chunk is not valid %s data", filter_name(id));
     return RONDO_OK;
 }
 
@@ -210,6 +208,6 @@ rondo_status pipeline_undo(const struct pipeline *pipeline, uint32_t skipped, in
             TRY(undo_filter(pipeline->ids[i], element_bytes, room, chunk));
     }
     if (chunk->bytes != whole_bytes)
-        return FAIL(RONDO_ERROR_INPUT, "a chunk has the wrong size");
+        return REFUSE("a chunk has the wrong size");
     return RONDO_OK;
 }

@@ -146,7 +146,7 @@ static rondo_status fail_to_open(const char *path)
         why = too_new;
     else if (strstr(cause.text, " lock"))
         why = "cannot be locked; set HDF5_USE_FILE_LOCKING=FALSE";
-    return FAIL(RONDO_ERROR_INPUT, "%s %s (HDF5: %s)", path, why, cause.text);
+    return REFUSE("%s %s (HDF5: %s)", path, why, cause.text);
 }
 
 rondo_status h5_open_file(const char *path, hid_t *file)
@@ -168,20 +168,19 @@ static rondo_status fail_to_follow(hid_t location, const char *file, const char 
     const struct cause cause = latest_cause();
     H5L_info_t link;
     if (H5Lget_info(location, name, &link, H5P_DEFAULT) < 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s has no %s; h5ls -r lists what it holds", file, name);
+        return REFUSE("%s has no %s; h5ls -r lists what it holds", file, name);
     char value[2 * PATH_MAX] = "";
     const char *target = NULL, *inside = NULL;
     if (link.type == H5L_TYPE_EXTERNAL && link.u.val_size < sizeof value &&
         H5Lget_val(location, name, value, sizeof value, H5P_DEFAULT) >= 0 &&
         H5Lunpack_elink_val(value, link.u.val_size, NULL, &target, &inside) >= 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s:%s links to %s:%s, which is missing or damaged; put that file beside it",
-                    file, name, target, inside);
-    return FAIL(RONDO_ERROR_INPUT, "%s:%s %s (HDF5: %s)", file, name,
-                link.type == H5L_TYPE_SOFT ? "is a link to nothing"
-                : is_too_new(cause)        ? too_new
-                                           : "is damaged",
-                cause.text);
+        return REFUSE("%s:%s links to %s:%s, which is missing or damaged; put that file beside it",
+                      file, name, target, inside);
+    return REFUSE("%s:%s %s (HDF5: %s)", file, name,
+                  link.type == H5L_TYPE_SOFT ? "is a link to nothing"
+                  : is_too_new(cause)        ? too_new
+                                             : "is damaged",
+                  cause.text);
 }
 
 rondo_status h5_open_object(hid_t location, const char *file, const char *name, hid_t *object)

@@ -54,20 +54,20 @@ static rondo_status find_hot(const double *values, int64_t step, int64_t width, 
     for (int64_t k = 0; k < width; k++) {
         const double value = values[k * step];
         if (value != 0 && value != 1)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s, row %" PRId64 ": %g is neither 0 nor 1, so these rows are not one-hot "
-                        "labels; rondo trains classifiers, with one class for each image",
-                        name, row, value);
+            return REFUSE("%s, row %" PRId64
+                          ": %g is neither 0 nor 1, so these rows are not one-hot "
+                          "labels; rondo trains classifiers, with one class for each image",
+                          name, row, value);
         if (value == 1) {
             *label = (int32_t)k;
             ones++;
         }
     }
     if (ones != 1)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s, row %" PRId64 ": %" PRId64 " classes are marked, as in multi-label data; "
-                    "rondo trains classifiers, with one class for each image",
-                    name, row, ones);
+        return REFUSE("%s, row %" PRId64 ": %" PRId64
+                      " classes are marked, as in multi-label data; "
+                      "rondo trains classifiers, with one class for each image",
+                      name, row, ones);
     return RONDO_OK;
 }
 
@@ -89,11 +89,10 @@ static rondo_status unpack_label(const struct label_reading *r, int64_t row, dou
     if (r->cf.packs)
         *value = unpack_number(&r->cf.packing, *value);
     if (isnan(*value) && !isnan(stored))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s, row %" PRId64
-                    ": the file marks the label %g as missing; leave out the samples "
-                    "that have no label, or if it is a class, give --cf-attributes ignore",
-                    r->name, row, stored);
+        return REFUSE("%s, row %" PRId64
+                      ": the file marks the label %g as missing; leave out the samples "
+                      "that have no label, or if it is a class, give --cf-attributes ignore",
+                      r->name, row, stored);
     return RONDO_OK;
 }
 

@@ -67,8 +67,7 @@ static rondo_status ask_for_shape(const struct search *search)
             snprintf(example, sizeof example, ", such as --shape %dx%dx%d", (int)side, (int)side,
                      channels);
     }
-    return FAIL(
-        RONDO_ERROR_INPUT,
+    return REFUSE(
         "%s:%s holds flat rows, which do not say how wide an image is; give --shape HxWxC%s",
         search->images_in->file, array_text(search->images).text, example);
 }
@@ -95,11 +94,10 @@ static rondo_status apply_given_shape(const struct search *search, struct image_
     const bool flat = array->rank == 2 || planes || (array->rank == 3 && array->dims[1] == pixels);
     if (array_row_elements(array) != image_values(wanted) ||
         (!flat && !image_same_size(shape_from_axes(array, *layout), wanted)))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--shape %" PRId64 "x%" PRId64 "x%" PRId64
-                    " does not fit %s:%s; correct it, or "
-                    "use --size to resize images",
-                    given[0], given[1], given[2], search->images_in->file, array_text(array).text);
+        return REFUSE(
+            "--shape %" PRId64 "x%" PRId64 "x%" PRId64 " does not fit %s:%s; correct it, or "
+            "use --size to resize images",
+            given[0], given[1], given[2], search->images_in->file, array_text(array).text);
     if (planes && *layout == RONDO_LAYOUT_NHWC && !search->options->layout)
         *layout = RONDO_LAYOUT_NCHW;
     *shape = wanted;
@@ -116,11 +114,10 @@ static rondo_status find_layout(const struct search *search, hid_t dataset,
     if (!*layout)
         *layout = array->rank == 4 ? infer_layout(search, dataset) : RONDO_LAYOUT_NHWC;
     if (!*layout)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s:%s could have %" PRId64 " channels last or %" PRId64
-                    " first; give --layout nhwc or --layout nchw",
-                    search->images_in->file, array_text(array).text, array->dims[3],
-                    array->dims[1]);
+        return REFUSE("%s:%s could have %" PRId64 " channels last or %" PRId64
+                      " first; give --layout nhwc or --layout nchw",
+                      search->images_in->file, array_text(array).text, array->dims[3],
+                      array->dims[1]);
     if (search->options->shape[0])
         return apply_given_shape(search, shape, layout);
     if (array->rank == 2)

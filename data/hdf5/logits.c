@@ -17,8 +17,7 @@ static rondo_status check_holds_logits(const char *path)
     if (h5_open_file(path, &file) == RONDO_OK && H5Lexists(file, "logits", H5P_DEFAULT) > 0 &&
         H5Gget_info(file, &root) >= 0 && root.nlinks == 1)
         return RONDO_OK;
-    return FAIL(
-        RONDO_ERROR_INPUT,
+    return REFUSE(
         "--logits %s would replace something other than earlier logits; choose another name", path);
 }
 

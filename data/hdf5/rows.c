@@ -25,7 +25,7 @@ static rondo_status fetch_chunk(hid_t dataset, const hsize_t *corner, int64_t wh
     if (H5Dget_chunk_storage_size(dataset, corner, &bytes) < 0)
         return H5_FAIL(RONDO_ERROR_INPUT, "a chunk is missing");
     if (bytes == 0 || bytes > 2 * (hsize_t)whole_bytes + 1024)
-        return FAIL(RONDO_ERROR_INPUT, "a chunk has the wrong size");
+        return REFUSE("a chunk has the wrong size");
     TRY(buffer_reserve(&chunk->data, (int64_t)bytes));
     chunk->bytes = (int64_t)bytes;
 #if H5_VERSION_GE(2, 0, 0)

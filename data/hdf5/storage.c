@@ -63,10 +63,9 @@ static rondo_status check_chunks_written(hid_t dataset, hid_t creation, const ch
     for (int axis = 0; axis < rank; axis++)
         needed *= (double)ceil_div((int64_t)dims[axis], max64(1, (int64_t)chunk[axis]));
     if ((double)written < needed)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is incomplete: only %" PRIu64 " of its %.0f chunks were ever written; "
-                    "write the rest, or shrink the array to the rows that it has",
-                    name, (uint64_t)written, needed);
+        return REFUSE("%s is incomplete: only %" PRIu64 " of its %.0f chunks were ever written; "
+                      "write the rest, or shrink the array to the rows that it has",
+                      name, (uint64_t)written, needed);
     return RONDO_OK;
 }
 
@@ -81,17 +80,15 @@ rondo_status storage_check_readable(hid_t dataset, const char *name, int depth, 
     if (layout == H5D_VIRTUAL)
         return virtual_check_sources(dataset, name, depth, reach);
     if (H5Pget_external_count(creation) > 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s keeps its values in raw files outside HDF5, where a gap would read as "
-                    "zeros; bring them inside with h5repack -l CONTI",
-                    name);
+        return REFUSE("%s keeps its values in raw files outside HDF5, where a gap would read as "
+                      "zeros; bring them inside with h5repack -l CONTI",
+                      name);
     struct pipeline pipeline;
     TRY(pipeline_read(creation, name, &pipeline));
     if (layout == H5D_CHUNKED)
         return check_chunks_written(dataset, creation, name, reach);
     if (H5Dget_storage_size(dataset) == 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s was created but never written; write the file again",
-                    name);
+        return REFUSE("%s was created but never written; write the file again", name);
     return RONDO_OK;
 }
 
@@ -105,8 +102,8 @@ static rondo_status inspect_chunks(hid_t creation, const char *name, bool plain_
     storage->chunk_bytes = storage->number.bytes;
     for (int axis = 0; axis < storage->rank; axis++) {
         if (chunk[axis] == 0 || chunk[axis] > (hsize_t)(MAX_CHUNK_BYTES / storage->chunk_bytes))
-            return FAIL(RONDO_ERROR_INPUT, "%s is damaged, or has chunks past the limit of %s",
-                        name, format_bytes(MAX_CHUNK_BYTES).text);
+            return REFUSE("%s is damaged, or has chunks past the limit of %s", name,
+                          format_bytes(MAX_CHUNK_BYTES).text);
         storage->chunk[axis] = (int64_t)chunk[axis];
         storage->chunk_bytes *= storage->chunk[axis];
     }
@@ -128,7 +125,7 @@ static rondo_status inspect(hid_t dataset, const struct array *array, const char
     if (__builtin_mul_overflow(array_row_elements(array), storage->number.bytes,
                                &storage->row_bytes) ||
         __builtin_mul_overflow(storage->row_bytes, array->dims[0], &bytes))
-        return FAIL(RONDO_ERROR_INPUT, "%s is damaged: no file can hold its shape", name);
+        return REFUSE("%s is damaged: no file can hold its shape", name);
     if (bytes == 0)
         return RONDO_OK;
     TRY(storage_check_readable(dataset, name, 0, &storage->reach));
@@ -141,7 +138,7 @@ static rondo_status inspect(hid_t dataset, const struct array *array, const char
     if (layout == H5D_CONTIGUOUS && plain_numbers) {
         const haddr_t offset = H5Dget_offset(dataset);
         if (offset > (haddr_t)(INT64_MAX - bytes) || H5Dget_storage_size(dataset) != (hsize_t)bytes)
-            return FAIL(RONDO_ERROR_INPUT, "%s is damaged: its size and its shape disagree", name);
+            return REFUSE("%s is damaged: its size and its shape disagree", name);
         storage->access = ACCESS_PLAIN;
         storage->offset = (int64_t)offset;
     }

@@ -29,10 +29,10 @@ static rondo_status add_mapping(struct values *values, hid_t creation, size_t in
     const hid_t given = h5_hold(H5Pget_virtual_vspace(creation, index));
     const hssize_t elements = H5Sget_select_npoints(given);
     if (elements < 0 || !virtual_unescape(file) || !virtual_unescape(inside))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is virtual with an open-ended mapping, so rondo cannot tell whether it is "
-                    "complete; give the folder of its source files instead",
-                    values->name);
+        return REFUSE(
+            "%s is virtual with an open-ended mapping, so rondo cannot tell whether it is "
+            "complete; give the folder of its source files instead",
+            values->name);
     if (elements == 0)
         return RONDO_OK;
     hsize_t first[H5S_MAX_RANK] = {0}, last[H5S_MAX_RANK] = {0};
@@ -125,17 +125,16 @@ static rondo_status open_source(const struct values *values, const struct mappin
     const bool found = virtual_find_source(own_file, mapping->file, path);
     free(own_file);
     if (!found)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "its source file %s is missing; put that file beside it, or set "
-                    "HDF5_VDS_PREFIX to its folder",
-                    mapping->file);
+        return REFUSE("its source file %s is missing; put that file beside it, or set "
+                      "HDF5_VDS_PREFIX to its folder",
+                      mapping->file);
     snprintf(name, sizeof name, "%.700s:%.300s", path, mapping->inside);
     hid_t file = H5I_INVALID_HID, dataset = H5I_INVALID_HID;
     TRY(h5_open_file(path, &file));
     TRY(h5_open_object(file, path, mapping->inside, &dataset));
     if (!source_is_whole(dataset, mapping->taken, H5Sget_select_npoints(mapping->given)) ||
         H5Sextent_copy(mapping->taken, h5_hold(H5Dget_space(dataset))) < 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s does not have the shape that is mapped from it", name);
+        return REFUSE("%s does not have the shape that is mapped from it", name);
     return values_open(dataset, name, source);
 }
 
@@ -228,7 +227,7 @@ static rondo_status check_source(const struct values *values, const struct mappi
 static rondo_status check_mappings(const struct values *values, int depth, struct reach *reach)
 {
     if (depth == MAX_VIRTUAL_DEPTH)
-        return FAIL(RONDO_ERROR_INPUT, "%s is virtual over %d deep", values->name, depth);
+        return REFUSE("%s is virtual over %d deep", values->name, depth);
     const hid_t rest = h5_hold(H5Dget_space(values->dataset));
     hsize_t start[H5S_MAX_RANK] = {0}, dims[H5S_MAX_RANK];
     H5Sget_simple_extent_dims(rest, dims, NULL);
@@ -243,9 +242,8 @@ static rondo_status check_mappings(const struct values *values, int depth, struc
             H5Smodify_select(rest, H5S_SELECT_NOTB, given);
     }
     if (H5Sget_select_npoints(rest) != 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is virtual, and part of it has no source; map the rest, or shrink it",
-                    values->name);
+        return REFUSE("%s is virtual, and part of it has no source; map the rest, or shrink it",
+                      values->name);
     return RONDO_OK;
 }
 

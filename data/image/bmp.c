@@ -38,8 +38,7 @@ static int is_at_end(void *user)
 
 static rondo_status fail_to_decode(void)
 {
-    return FAIL(RONDO_ERROR_INPUT,
-                "the BMP is damaged, cut off or compressed; convert a compressed one to PNG");
+    return REFUSE("the BMP is damaged, cut off or compressed; convert a compressed one to PNG");
 }
 
 static rondo_status begin(struct image_decoder *decoder)

@@ -50,9 +50,8 @@ static rondo_status decode(struct image_decoder *decoder, struct image_shape wan
 {
     TRY(codecs[decoder->kind]->decode(decoder, wanted, to_end, box, decoded));
     if (decoder->white == 0 && !image_is_finite(*decoded))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a pixel is NaN, infinite or too large for float32; replace "
-                    "such values, or store the images in HDF5 with a _FillValue");
+        return REFUSE("a pixel is NaN, infinite or too large for float32; replace "
+                      "such values, or store the images in HDF5 with a _FillValue");
     return RONDO_OK;
 }
 
@@ -60,13 +59,11 @@ static rondo_status check_convertible(const struct image_decoder *decoder,
                                       struct image_shape wanted)
 {
     if (!image_channels_convert(decoder->shape.channels, wanted.channels))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the image has %" PRId64 " channels, where %" PRId64
-                    " are needed; each page of a TIFF adds its own",
-                    decoder->shape.channels, wanted.channels);
+        return REFUSE("the image has %" PRId64 " channels, where %" PRId64
+                      " are needed; each page of a TIFF adds its own",
+                      decoder->shape.channels, wanted.channels);
     if (decoder->white == 0 && wanted.type == RONDO_PIXEL_UINT8)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "the image holds floats or signed or 32-bit integers, which have no full scale, "
             "where 8 bits are needed; save it with 8 or 16 bits, or pack it and give --data");
     return RONDO_OK;

@@ -5,12 +5,10 @@
 rondo_status image_check_shape(struct image_shape shape, const char *name)
 {
     if (shape.height < 1 || shape.width < 1 || shape.channels < 1)
-        return FAIL(RONDO_ERROR_INPUT, "%s: the height, width and channels must be at least 1",
-                    name);
+        return REFUSE("%s: the height, width and channels must be at least 1", name);
     if (shape.height > IMAGE_MAX_PIXELS / shape.width ||
         shape.channels > IMAGE_MAX_VALUES / (shape.height * shape.width))
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s: an image of %" PRId64 "x%" PRId64 "x%" PRId64 " is past the limit of %" PRId64
             " pixels and %" PRId64 " values; shrink it or cut it into tiles",
             name, shape.height, shape.width, shape.channels, IMAGE_MAX_PIXELS, IMAGE_MAX_VALUES);

@@ -63,8 +63,8 @@ static int keep_cause(TIFF *tiff, void *user, const char *module, const char *fo
 
 static rondo_status fail_in(const struct file *file)
 {
-    return FAIL(RONDO_ERROR_INPUT, "the TIFF is damaged, cut off or unsupported (%s)",
-                file->cause[0] ? file->cause : "no reason given");
+    return REFUSE("the TIFF is damaged, cut off or unsupported (%s)",
+                  file->cause[0] ? file->cause : "no reason given");
 }
 
 static rondo_status open_tiff(struct file *file, const char *mode)
@@ -134,9 +134,8 @@ static rondo_status describe_page(struct file *file, struct page *page)
         return RONDO_OK;
     if (format > SAMPLEFORMAT_VOID || bits > 64 || (bits & (bits - 1)) ||
         (kind == NUMBER_FLOAT && bits == 8))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the TIFF holds %d-bit %s; save it with 8 or 16 bits, or as float32", bits,
-                    format > SAMPLEFORMAT_VOID ? "complex numbers" : "numbers");
+        return REFUSE("the TIFF holds %d-bit %s; save it with 8 or 16 bits, or as float32", bits,
+                      format > SAMPLEFORMAT_VOID ? "complex numbers" : "numbers");
     page->shape.channels = page->samples - ends_in_alpha(tiff, colours, bits);
     page->shape.type = number_pixel_type(page->number);
     page->white = kind != NUMBER_UNSIGNED || bits > 16 ? 0 : (float)((1 << bits) - 1);
@@ -212,8 +211,7 @@ static rondo_status read_block(struct file *file, const struct page *page, struc
     const int64_t rows = tiled ? block.height : min64(block.height, page->shape.height - block.top);
     const int64_t row_bytes = block.width * block.samples * page->number.bytes;
     if (rows > MAX_BLOCK_BYTES / row_bytes)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the TIFF has strips or tiles of over 2 GiB; save it in smaller ones");
+        return REFUSE("the TIFF has strips or tiles of over 2 GiB; save it in smaller ones");
     const tmsize_t bytes = rows * row_bytes;
     struct buffer *scratch = &target->decoder->scratch;
     TRY(buffer_reserve(scratch, bytes));
@@ -259,8 +257,8 @@ static rondo_status add_page(struct image_decoder *decoder, const struct page *p
             page->orientation <= ORIENTATION_LAST)
             decoder->orientation = page->orientation;
     } else if (!image_same_size(page->shape, decoder->shape) || page->white != decoder->white) {
-        return FAIL(RONDO_ERROR_INPUT, "the TIFF's pages differ in size or type, so they cannot be "
-                                       "the channels of one image; save each as a file of its own");
+        return REFUSE("the TIFF's pages differ in size or type, so they cannot be "
+                      "the channels of one image; save each as a file of its own");
     }
     decoder->shape.channels = channel + page->shape.channels;
     return RONDO_OK;
@@ -281,9 +279,8 @@ static rondo_status visit_pages(struct file *file, struct target target)
             target.channel += page.shape.channels;
         }
         if (TIFFLastDirectory(file->tiff))
-            return target.channel > 0
-                       ? RONDO_OK
-                       : FAIL(RONDO_ERROR_INPUT, "the TIFF holds only a thumbnail or a mask");
+            return target.channel > 0 ? RONDO_OK
+                                      : REFUSE("the TIFF holds only a thumbnail or a mask");
         if (!TIFFReadDirectory(file->tiff))
             return fail_in(file);
     }

@@ -6,14 +6,14 @@
 
 static rondo_status fail_as_damaged(void)
 {
-    return FAIL(RONDO_ERROR_INPUT, "the WebP is damaged or cut off");
+    return REFUSE("the WebP is damaged or cut off");
 }
 
 static rondo_status take_header(struct image_decoder *decoder, const WebPDemuxer *file)
 {
     if (WebPDemuxGetI(file, WEBP_FF_FORMAT_FLAGS) & ANIMATION_FLAG)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the WebP is an animation; save the frame that you want as a file of its own");
+        return REFUSE(
+            "the WebP is an animation; save the frame that you want as a file of its own");
     decoder->shape =
         (struct image_shape){WebPDemuxGetI(file, WEBP_FF_CANVAS_HEIGHT),
                              WebPDemuxGetI(file, WEBP_FF_CANVAS_WIDTH), 3, RONDO_PIXEL_UINT8};

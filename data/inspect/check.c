@@ -235,7 +235,7 @@ static rondo_status check_scale(const struct look *look)
                      : "only uint8 is divided by 255, so check the units, and look for outliers",
                  loss_of_depth(look));
         if (look->integers && look->dataset->unscaled)
-            return FAIL(RONDO_ERROR_INPUT, "%s", message);
+            return REFUSE("%s", message);
         rondo_log(RONDO_LOG_WARNING, "%s", message);
         break;
     }

@@ -114,10 +114,9 @@ static rondo_status write_sheet(rondo_dataset *dataset, const rondo_draw_options
     struct loader_options loading;
     TRY(draw_adopt(given, &options, &loading));
     if (options.samples > MOST_SAMPLES)
-        return FAIL(RONDO_ERROR_INPUT, "a contact sheet holds at most %d samples; lower --samples",
-                    MOST_SAMPLES);
+        return REFUSE("a contact sheet holds at most %d samples; lower --samples", MOST_SAMPLES);
     if (!io_has_extension(path, ".png")) /* which also keeps a slip from replacing the data */
-        return FAIL(RONDO_ERROR_INPUT, "the contact sheet's name, %s, must end in .png", path);
+        return REFUSE("the contact sheet's name, %s, must end in .png", path);
     struct loader *loader = NULL;
     TRY(loader_open(dataset, &loading, &loader));
     struct sheet sheet = {.dataset = dataset, .sample.shape = dataset_shape(dataset)};

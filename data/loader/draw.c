@@ -17,7 +17,7 @@ rondo_status draw_adopt(const rondo_draw_options *given, rondo_draw_options *opt
     *options = (rondo_draw_options)RONDO_DRAW_OPTIONS_INIT;
     TRY(options_adopt(options, given, "rondo_draw_options"));
     if (options->samples < 1 || options->batch_size < 1 || options->threads < 1)
-        return FAIL(RONDO_ERROR_INPUT, "--samples, --batch-size and --threads must be at least 1");
+        return REFUSE("--samples, --batch-size and --threads must be at least 1");
     *loading = (struct loader_options){.training = true,
                                        .shuffle = options->shuffle,
                                        .augment = options->augment,

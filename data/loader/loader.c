@@ -56,10 +56,9 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
     const struct loader_options *options = &loader->options;
     const int64_t samples = loader->dataset->info.samples;
     if (request->first < 0 || request->count > samples - request->first)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%" PRId64 " samples from place %" PRId64
-                    " were asked of %s, which has %" PRId64,
-                    request->count, request->first, loader->dataset->info.path, samples);
+        return REFUSE("%" PRId64 " samples from place %" PRId64
+                      " were asked of %s, which has %" PRId64,
+                      request->count, request->first, loader->dataset->info.path, samples);
     const struct transform transform = {options->training ? options->augment : 0,
                                         loader->fill,
                                         loader->padding,
@@ -166,12 +165,11 @@ rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *op
 {
     *result = NULL;
     if (options->augment & (RONDO_AUGMENT_MIXUP | RONDO_AUGMENT_CUTMIX))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "mixup and cutmix pair the samples of a micro-batch, so only "
-                    "training applies them; leave them out of --augment here");
+        return REFUSE("mixup and cutmix pair the samples of a micro-batch, so only "
+                      "training applies them; leave them out of --augment here");
     if (options->augment & ~(unsigned)AUGMENT_KNOWN)
-        return FAIL(RONDO_ERROR_INPUT, "the augmentation bits 0x%x are not ones that rondo knows",
-                    options->augment & ~(unsigned)AUGMENT_KNOWN);
+        return REFUSE("the augmentation bits 0x%x are not ones that rondo knows",
+                      options->augment & ~(unsigned)AUGMENT_KNOWN);
     struct loader *loader = NULL;
     TRY(ALLOCATE(&loader, 1));
     loader->dataset = dataset;

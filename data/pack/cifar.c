@@ -42,11 +42,10 @@ static rondo_status read_record(const struct cifar_source *cifar, int64_t row, v
     TRY(io_read(file->descriptor, file->path, record, bytes, row * bytes));
     *label = record[label_bytes - 1];
     if (*label >= cifar->edition->classes)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s, row %" PRId64
-                    ": the label %d is not among the classes of CIFAR-%d, so the "
-                    "file is damaged or not CIFAR's",
-                    file->path, row, *label, cifar->edition->classes);
+        return REFUSE("%s, row %" PRId64
+                      ": the label %d is not among the classes of CIFAR-%d, so the "
+                      "file is damaged or not CIFAR's",
+                      file->path, row, *label, cifar->edition->classes);
     convert_image(record + label_bytes, UINT8_NUMBERS, NULL, RONDO_LAYOUT_NCHW,
                   (struct image){cifar->base.shape, pixels});
     return RONDO_OK;
@@ -104,10 +103,9 @@ static rondo_status parse_names(char *text, const char *path, struct cifar_sourc
         TRY(names_add(names, "%s", name));
     }
     if (names->count != cifar->edition->classes)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s should hold %d class names of one word each, not %" PRId64
-                    "; correct it or remove it",
-                    path, cifar->edition->classes, names->count);
+        return REFUSE("%s should hold %d class names of one word each, not %" PRId64
+                      "; correct it or remove it",
+                      path, cifar->edition->classes, names->count);
     return RONDO_OK;
 }
 

@@ -92,7 +92,7 @@ static bool is_litter(const char *name)
 static rondo_status join(char path[PATH_MAX], const char *folder, const char *name)
 {
     if (snprintf(path, PATH_MAX, "%s/%s", folder, name) >= PATH_MAX)
-        return FAIL(RONDO_ERROR_INPUT, "a path under %.200s is too long", folder);
+        return REFUSE("a path under %.200s is too long", folder);
     return RONDO_OK;
 }
 
@@ -112,8 +112,7 @@ static rondo_status walk_entries(struct folder_source *folder, const char *paren
                                  const struct names *files, const struct names *folders)
 {
     if (depth == 1 && folders->count > 1 && path_is_only_split(parent))
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s holds splits, not classes; pack each by itself, as in: rondo pack %s --out DIR",
             folder->root, parent);
     char path[PATH_MAX];
@@ -139,8 +138,7 @@ static rondo_status walk_entries(struct folder_source *folder, const char *paren
 static rondo_status walk(struct folder_source *folder, const char *path, int depth)
 {
     if (depth > MAX_NESTING)
-        return FAIL(RONDO_ERROR_INPUT, "%s is nested over %d deep; remove the link that loops",
-                    path, MAX_NESTING);
+        return REFUSE("%s is nested over %d deep; remove the link that loops", path, MAX_NESTING);
     struct names files = {0}, folders = {0};
     rondo_status status = io_list(path, &files, &folders);
     if (status == RONDO_OK)
@@ -173,7 +171,7 @@ static rondo_status add_classes(struct names *classes, const char *path)
     const rondo_dataset_info *info = rondo_dataset_describe(dataset);
     rondo_status status = RONDO_OK;
     if (!info->class_names)
-        status = FAIL(RONDO_ERROR_INPUT, "--classes-from: %s names no classes", path);
+        status = REFUSE("--classes-from: %s names no classes", path);
     for (int64_t k = 0; k < info->classes && status == RONDO_OK; k++)
         status = add_class(classes, info->class_names[k]);
     rondo_dataset_close(dataset);
@@ -212,10 +210,9 @@ static rondo_status list_photos(struct folder_source *folder, const rondo_pack_o
     TRY(walk(folder, folder->root, 0));
     names_sort_unique(&folder->base.class_names);
     if (folder->photos.count == 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s holds nothing to pack: it needs a folder of image files for each "
-                    "class, or HDF5 files; IDX and CIFAR files are named one by one",
-                    folder->root);
+        return REFUSE("%s holds nothing to pack: it needs a folder of image files for each "
+                      "class, or HDF5 files; IDX and CIFAR files are named one by one",
+                      folder->root);
     if (folder->strays > 0)
         rondo_log(RONDO_LOG_WARNING,
                   "left out %" PRId64 " of the files, as not images in a class folder, such as %s",

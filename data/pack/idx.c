@@ -39,8 +39,8 @@ static int latest_error(const struct idx_file *file)
 static rondo_status fail_to_read(const struct idx_file *file)
 {
     const int error = latest_error(file);
-    return FAIL(RONDO_ERROR_INPUT, "%s is %s; copy or download it again", file->path,
-                error == Z_OK || error == Z_BUF_ERROR ? "cut off" : "damaged");
+    return REFUSE("%s is %s; copy or download it again", file->path,
+                  error == Z_OK || error == Z_BUF_ERROR ? "cut off" : "damaged");
 }
 
 static rondo_status read_exactly(const struct idx_file *file, void *to, int64_t bytes)
@@ -72,7 +72,7 @@ static rondo_status read_header(struct idx_file *file)
     file->number.swapped = file->number.bytes > 1 && !HOST_IS_BIG_ENDIAN;
     file->rank = head[3];
     if (file->number.bytes == 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s has a type that IDX does not define", file->path);
+        return REFUSE("%s has a type that IDX does not define", file->path);
     if (got < 4 + 4 * file->rank)
         return fail_to_read(file);
     const struct number_type length = {NUMBER_UNSIGNED, 4, !HOST_IS_BIG_ENDIAN};
@@ -112,10 +112,9 @@ static rondo_status seek_row(const struct idx_file *file, int64_t row)
 static rondo_status check_end(const struct idx_file *file)
 {
     if (gzgetc(file->stream) >= 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is longer than its header says, so one of the two is damaged; copy or "
-                    "download it again",
-                    file->path);
+        return REFUSE("%s is longer than its header says, so one of the two is damaged; copy or "
+                      "download it again",
+                      file->path);
     return latest_error(file) == Z_OK ? RONDO_OK : fail_to_read(file);
 }
 
@@ -126,9 +125,8 @@ static rondo_status read_label(const struct idx_source *idx, int64_t row, int32_
     TRY(label_from_number(stored_number(stored, idx->labels.number, 0), idx->labels.path, row,
                           label));
     if (*label < idx->label_base)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s, row %" PRId64 ": the label is 0; leave out --label-base 1",
-                    idx->labels.path, row);
+        return REFUSE("%s, row %" PRId64 ": the label is 0; leave out --label-base 1",
+                      idx->labels.path, row);
     *label -= idx->label_base;
     return RONDO_OK;
 }
@@ -164,17 +162,15 @@ static void close_idx(struct source *source)
 static rondo_status check_pair(const struct idx_file *images, const struct idx_file *labels)
 {
     if (images->rank == 1 && labels->rank >= 3)
-        return FAIL(RONDO_ERROR_INPUT, "%s holds labels and %s images; give the images first",
-                    images->path, labels->path);
+        return REFUSE("%s holds labels and %s images; give the images first", images->path,
+                      labels->path);
     if (images->rank < 3 || labels->rank != 1)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has %d axes and %s has %d, but images have 3 or 4, and labels 1",
-                    images->path, images->rank, labels->path, labels->rank);
+        return REFUSE("%s has %d axes and %s has %d, but images have 3 or 4, and labels 1",
+                      images->path, images->rank, labels->path, labels->rank);
     if (images->dims[0] != labels->dims[0])
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has %" PRId64 " images, but %s has %" PRId64
-                    " labels; give two files that belong together",
-                    images->path, images->dims[0], labels->path, labels->dims[0]);
+        return REFUSE("%s has %" PRId64 " images, but %s has %" PRId64
+                      " labels; give two files that belong together",
+                      images->path, images->dims[0], labels->path, labels->dims[0]);
     return RONDO_OK;
 }
 
@@ -187,8 +183,7 @@ static rondo_status open_idx(const rondo_pack_options *options, struct source **
     idx->label_base = options->reading->label_base == 1;
     TRY(open_file(options->inputs[0], &idx->images));
     if (options->input_count != 2)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s is an IDX file, and those come in pairs: rondo pack IMAGES LABELS --out DIR",
             options->inputs[0]);
     TRY(open_file(options->inputs[1], &idx->labels));

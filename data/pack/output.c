@@ -32,13 +32,11 @@ static bool is_packed_shard(const char *name)
 static rondo_status check_file(const rondo_pack_options *options, const char *name)
 {
     if (is_packed_shard(name) && !options->overwrite)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s holds shards already; give --overwrite to replace them, or another --out",
-                    options->out);
+        return REFUSE("%s holds shards already; give --overwrite to replace them, or another --out",
+                      options->out);
     if (!is_packed_shard(name) && shard_has_hdf5_name(name))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s holds %s, which would pass for one of the shards; give another --out",
-                    options->out, name);
+        return REFUSE("%s holds %s, which would pass for one of the shards; give another --out",
+                      options->out, name);
     return RONDO_OK;
 }
 

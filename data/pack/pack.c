@@ -52,10 +52,10 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
 {
     const rondo_dataset_options *reading = options->reading;
     if (options->input_count > 1 && (kind == INPUT_FOLDER || kind == INPUT_HDF5))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is packed by itself, so %s is one input too many; labels in a second HDF5 "
-                    "file go with --labels",
-                    options->inputs[0], options->inputs[1]);
+        return REFUSE(
+            "%s is packed by itself, so %s is one input too many; labels in a second HDF5 "
+            "file go with --labels",
+            options->inputs[0], options->inputs[1]);
     const char *flag = NULL;
     if (kind != INPUT_HDF5)
         flag = reading->labels                                ? "--labels"
@@ -72,8 +72,8 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
     if (options->classes_from && kind != INPUT_FOLDER)
         flag = "--classes-from";
     if (flag)
-        return FAIL(RONDO_ERROR_INPUT, "%s does not apply to input such as %s; leave it out", flag,
-                    options->inputs[0]);
+        return REFUSE("%s does not apply to input such as %s; leave it out", flag,
+                      options->inputs[0]);
     return RONDO_OK;
 }
 
@@ -89,15 +89,14 @@ static rondo_status open_source(struct pack_job *job)
     TRY(rondo_group_agree(job->group, check_options_apply(options, kind)));
     TRY(openers[kind](options, job->group, &job->source));
     if (job->source->samples == 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s holds no samples", options->inputs[0]);
+        return REFUSE("%s holds no samples", options->inputs[0]);
     if (options->reading->channels && job->source->read_photo)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--channels has no effect, since the photos of %s stay as they are; give "
-                    "--size to make arrays of them",
-                    options->inputs[0]);
+        return REFUSE("--channels has no effect, since the photos of %s stay as they are; give "
+                      "--size to make arrays of them",
+                      options->inputs[0]);
     if (options->max_side && !job->source->read_photo)
-        return FAIL(RONDO_ERROR_INPUT, "--max-side shrinks photos, but %s gives arrays of pixels",
-                    options->inputs[0]);
+        return REFUSE("--max-side shrinks photos, but %s gives arrays of pixels",
+                      options->inputs[0]);
     return RONDO_OK;
 }
 
@@ -200,7 +199,7 @@ static rondo_status pack_all(struct pack_job *job)
     while (job->progress.shards < job->shards)
         TRY(pack_round(job));
     if (job->progress.skipped == job->progress.total)
-        return FAIL(RONDO_ERROR_INPUT, "no image of %s can be read", job->options->inputs[0]);
+        return REFUSE("no image of %s can be read", job->options->inputs[0]);
     TRY(rondo_group_agree(job->group, leads ? output_publish(job) : RONDO_OK));
     pack_report(job, 0);
     return RONDO_OK;
@@ -214,10 +213,10 @@ static rondo_status adopt(const rondo_pack_options *given, rondo_pack_options *o
         TRY(options_adopt(reading, options->reading, "rondo_dataset_options"));
     options->reading = reading;
     if (options->input_count < 1 || !options->inputs || !options->out || !options->out[0])
-        return FAIL(RONDO_ERROR_INPUT, "packing needs an input, and a folder for the shards");
+        return REFUSE("packing needs an input, and a folder for the shards");
     if (options->shard_samples < 0 || options->max_side < 0 || options->threads < 1 ||
         options->threads > MAX_THREADS)
-        return FAIL(RONDO_ERROR_INPUT, "--shard-samples, --max-side or --threads is out of range");
+        return REFUSE("--shard-samples, --max-side or --threads is out of range");
     return format_text(drafts, "%s/.packing", options->out);
 }
 

@@ -130,10 +130,9 @@ static rondo_status add_photo(struct pack_job *job, const struct packed_photo *p
     TRY(pack_name(job, sample, content));
     const char *name = content->names.count > row ? content->names.items[row] : "a photo";
     if (row > 0 && !image_channels_convert(photo->shape.channels, content->shape.channels))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has %" PRId64 " channels, but the photos before it have %" PRId64
-                    "; each page of a TIFF adds its own",
-                    name, photo->shape.channels, content->shape.channels);
+        return REFUSE("%s has %" PRId64 " channels, but the photos before it have %" PRId64
+                      "; each page of a TIFF adds its own",
+                      name, photo->shape.channels, content->shape.channels);
     if (photo->dropped_alpha && !job->told_of_alpha)
         rondo_log(RONDO_LOG_WARNING,
                   "%s marks its last channel as alpha, which is dropped; if that is a band of "

@@ -32,8 +32,7 @@ static rondo_status locate(struct build *build)
         return names_add(&build->paths, "%s", file);
     TRY(shards_list(file, &build->paths));
     if (labels && !build->labels_in_shards && build->paths.count > 1)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "the labels %s are one file, but %s holds %" PRId64
             " shards; name one of them as the data, or give the labels inside each as %s:/path",
             labels, file, build->paths.count, file);
@@ -164,10 +163,10 @@ static rondo_status check_class_names(const struct index *index)
     const struct shard *named = NULL;
     for (const struct shard *shard = index->shards; shard < index->shards + index->count; shard++) {
         if (named && shard->class_names && shard->class_names != named->class_names)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "the shards %s and %s name different classes; pack them together, or keep "
-                        "each data set in its own folder",
-                        named->text[SHARD_PATH], shard->text[SHARD_PATH]);
+            return REFUSE(
+                "the shards %s and %s name different classes; pack them together, or keep "
+                "each data set in its own folder",
+                named->text[SHARD_PATH], shard->text[SHARD_PATH]);
         if (!named && shard->class_names)
             named = shard;
     }
@@ -183,11 +182,10 @@ static rondo_status check_alike(const struct shard *a, const struct shard *b)
     if (a->photos == b->photos &&
         (a->photos ? image_channels_convert(a->shape.channels, b->shape.channels) : same_images))
         return RONDO_OK;
-    return FAIL(RONDO_ERROR_INPUT,
-                "the shards do not match: %s has %s, but %s has %s; keep each data set in its own "
-                "folder",
-                a->text[SHARD_PATH], a->text[SHARD_READING], b->text[SHARD_PATH],
-                b->text[SHARD_READING]);
+    return REFUSE(
+        "the shards do not match: %s has %s, but %s has %s; keep each data set in its own "
+        "folder",
+        a->text[SHARD_PATH], a->text[SHARD_READING], b->text[SHARD_PATH], b->text[SHARD_READING]);
 }
 
 static rondo_status join_shards(struct index *index, const char *path)
@@ -204,7 +202,7 @@ static rondo_status join_shards(struct index *index, const char *path)
             shard_free(shard);
     }
     if (index->samples == 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s holds no samples", path);
+        return REFUSE("%s holds no samples", path);
     for (int64_t i = 1; i < index->count; i++)
         TRY(check_alike(&index->shards[0], &index->shards[i]));
     return RONDO_OK;

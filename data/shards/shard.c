@@ -32,8 +32,7 @@ static rondo_status locate_pixels(const struct catalog *catalog, const struct ar
     }
     if (plain &&
         shard->storage.offset + array->dims[0] * shard->storage.row_bytes > shard->stamp.bytes)
-        return FAIL(RONDO_ERROR_INPUT, "%s is cut off or damaged; copy or download it again",
-                    *file);
+        return REFUSE("%s is cut off or damaged; copy or download it again", *file);
     return RONDO_OK;
 }
 
@@ -57,9 +56,8 @@ static rondo_status scan_labels(struct search *search, struct shard *shard, stru
 {
     const struct catalog *catalog = search->labels_in;
     if (shard->samples > SHARD_MAX_SAMPLES)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is past the limit of %" PRId64 " samples in a file; split it",
-                    search->images_in->file, SHARD_MAX_SAMPLES);
+        return REFUSE("%s is past the limit of %" PRId64 " samples in a file; split it",
+                      search->images_in->file, SHARD_MAX_SAMPLES);
     const struct array *file_names = catalog_find(search->images_in, "/names");
     shard->named = file_names && text_count(file_names) == shard->samples;
     TRY(ALLOCATE(&shard->labels, shard->samples));
@@ -131,8 +129,7 @@ static rondo_status read_offsets(const struct catalog *catalog, const struct arr
         sound = shard->offsets[i] < shard->offsets[i + 1] &&
                 shard->offsets[i + 1] - shard->offsets[i] <= ENCODED_MAX_BYTES;
     if (!sound)
-        return FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged; copy or pack the data again",
-                    catalog->file, array->path);
+        return REFUSE("%s:%s is damaged; copy or pack the data again", catalog->file, array->path);
     return RONDO_OK;
 }
 
@@ -159,9 +156,8 @@ static rondo_status scan_photos(struct search *search, const struct array *bytes
     shard->upright = h5_integer_attribute(dataset, "exif_rotation", 0);
     if (shard->samples > 0 &&
         (shard->storage.access != ACCESS_PLAIN || shard->storage.row_bytes != 1))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s:/photos is not contiguous uint8; restore that with h5repack -l CONTI",
-                    catalog->file);
+        return REFUSE("%s:/photos is not contiguous uint8; restore that with h5repack -l CONTI",
+                      catalog->file);
     TRY(read_offsets(catalog, offsets, bytes->dims[0], shard));
     TRY(format_text(&shard->text[SHARD_READING], "image files in /photos; labels %s",
                     search->labels ? search->labels->path : "not used"));
@@ -181,9 +177,9 @@ static rondo_status scan_catalogs(struct search *search, struct shard *shard, st
     const struct catalog *catalog = search->images_in;
     const int64_t format = h5_integer_attribute(catalog->root, "rondo_format", 0);
     if (format > SHARD_FORMAT)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has shard format %" PRId64 ", and this rondo reads up to %d; upgrade rondo",
-                    catalog->file, format, SHARD_FORMAT);
+        return REFUSE("%s has shard format %" PRId64
+                      ", and this rondo reads up to %d; upgrade rondo",
+                      catalog->file, format, SHARD_FORMAT);
     shard->packed = format > 0;
     if (is_empty_shard(catalog))
         return RONDO_OK;

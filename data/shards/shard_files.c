@@ -35,8 +35,9 @@ rondo_status location_parse(const char *text, struct location *location)
         char *colon = strrchr(location->file, ':');
         if (!colon) {
             const char *mark = strstr(text, ":/");
-            return FAIL(RONDO_ERROR_INPUT, "cannot read %.*s: %s",
-                        (int)(mark ? (size_t)(mark - text) : strlen(text)), text, strerror(errno));
+            return REFUSE("cannot read %.*s: %s",
+                          (int)(mark ? (size_t)(mark - text) : strlen(text)), text,
+                          strerror(errno));
         }
         *colon = '\0';
         inside = text + (colon - location->file) + 1;
@@ -84,17 +85,16 @@ static rondo_status check_pack_is_whole(const char *folder, const struct names *
         if (!shard_name_parse(files->items[i], &index, &count))
             continue;
         if (total && count != total)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s holds shards of two packs, such as %s and %s; remove one pack", folder,
-                        shard_name(0, total).text, files->items[i]);
+            return REFUSE("%s holds shards of two packs, such as %s and %s; remove one pack",
+                          folder, shard_name(0, total).text, files->items[i]);
         total = count;
         expected += index == expected;
     }
     if (expected < total)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s/%s is missing; copy or pack the data again, or rename the other shards to "
-                    "use them alone",
-                    folder, shard_name(expected, total).text);
+        return REFUSE(
+            "%s/%s is missing; copy or pack the data again, or rename the other shards to "
+            "use them alone",
+            folder, shard_name(expected, total).text);
     return RONDO_OK;
 }
 
@@ -152,12 +152,11 @@ rondo_status shards_list(const char *folder, struct names *paths)
     if (status == RONDO_OK)
         status = choose_files(folder, &files, paths);
     if (status == RONDO_OK && paths->count == 0 && folders.count > 0)
-        status = FAIL(RONDO_ERROR_INPUT,
-                      "%s holds no HDF5 files, only folders such as %s; name the folder of the "
-                      "shards, or make shards of class folders with: rondo pack %s --out DIR",
-                      folder, folders.items[0], folder);
+        status = REFUSE("%s holds no HDF5 files, only folders such as %s; name the folder of the "
+                        "shards, or make shards of class folders with: rondo pack %s --out DIR",
+                        folder, folders.items[0], folder);
     else if (status == RONDO_OK && paths->count == 0)
-        status = FAIL(RONDO_ERROR_INPUT, "%s holds no HDF5 files; rondo pack makes them", folder);
+        status = REFUSE("%s holds no HDF5 files; rondo pack makes them", folder);
     warn_of_mixed_splits(paths);
     names_free(&files);
     names_free(&folders);

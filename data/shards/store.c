@@ -244,9 +244,9 @@ static rondo_status read_block(struct store *store, struct store_reader *reader,
     TRY(check_unchanged(handle));
     if (status != RONDO_ERROR_INPUT)
         return status;
-    return FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged in rows %" PRId64 " to %" PRId64 ": %s",
-                shard->text[SHARD_PIXEL_FILE], shard->text[SHARD_PIXEL_ARRAY], first,
-                first + count - 1, rondo_error_message());
+    return REFUSE("%s:%s is damaged in rows %" PRId64 " to %" PRId64 ": %s",
+                  shard->text[SHARD_PIXEL_FILE], shard->text[SHARD_PIXEL_ARRAY], first,
+                  first + count - 1, rondo_error_message());
 }
 
 /* Under the slot's lock. Leaves the slot empty if the cache is full. */

@@ -50,8 +50,7 @@ static rondo_status fail_on(const struct transfer *transfer, const char *name)
 {
     if (transfer->writing)
         return H5_FAIL(RONDO_ERROR_IO, "cannot build %s of %s in memory", name, transfer->path);
-    return FAIL(RONDO_ERROR_INPUT, "%s has no %s of the shape that this run needs", transfer->path,
-                name);
+    return REFUSE("%s has no %s of the shape that this run needs", transfer->path, name);
 }
 
 static hid_t text_type(size_t size)
@@ -81,9 +80,8 @@ static rondo_status move_record(const struct transfer *transfer, struct run_reco
 {
     TRY(move_attribute(transfer, "rondo_format", H5T_NATIVE_INT64, &record->format));
     if (record->format > READING_FORMAT)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is in format %" PRId64 ", from a newer rondo; upgrade to read it",
-                    transfer->path, record->format);
+        return REFUSE("%s is in format %" PRId64 ", from a newer rondo; upgrade to read it",
+                      transfer->path, record->format);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
         char *value = (char *)record + field->offset;
         if (value == record->reading.text && record->format == READING_FORMAT_1)

@@ -71,9 +71,7 @@ rondo_status checksum_verify(const char *path, const char **damage)
     FILE *file = fopen(path, "rbe");
     *damage = file ? find_damage(file) : NULL;
     const rondo_status status =
-        file && !ferror(file)
-            ? RONDO_OK
-            : FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", path, strerror(errno));
+        file && !ferror(file) ? RONDO_OK : REFUSE("cannot read %s: %s", path, strerror(errno));
     if (file)
         fclose(file);
     return status;

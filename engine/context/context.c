@@ -97,7 +97,7 @@ static rondo_status open_device(rondo_context *context)
         cuda_device_open(settings->gpu < 0 ? group_local_rank(context->group) : settings->gpu,
                          settings->precision, &context->device);
     if (status == RONDO_OK && settings->gpu >= 0 && context->device->ordinal != settings->gpu)
-        return FAIL(RONDO_ERROR_INPUT, "CUDA shows this rank no GPU %d", settings->gpu);
+        return REFUSE("CUDA shows this rank no GPU %d", settings->gpu);
     if (status == RONDO_OK)
         return status;
     context->device = NULL;
@@ -133,7 +133,7 @@ static rondo_status force_kernel(struct device *device, const char *name)
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", known[0] ? ", " : "",
                  *algorithm);
     }
-    return FAIL(RONDO_ERROR_INPUT, "--kernel %s: %s has %s", name, device->name, known);
+    return REFUSE("--kernel %s: %s has %s", name, device->name, known);
 }
 
 static rondo_status start(rondo_context *context, const rondo_context_options *options)
@@ -142,11 +142,10 @@ static rondo_status start(rondo_context *context, const rondo_context_options *o
     TRY(options_adopt(settings, options, "rondo_context_options"));
     if ((unsigned)settings->device > RONDO_DEVICE_CUDA ||
         (unsigned)settings->precision > RONDO_PRECISION_TF32)
-        return FAIL(RONDO_ERROR_INPUT, "there is no device %d with precision %d", settings->device,
-                    settings->precision);
+        return REFUSE("there is no device %d with precision %d", settings->device,
+                      settings->precision);
     if (settings->threads < 0 || settings->threads > MAX_THREADS)
-        return FAIL(RONDO_ERROR_INPUT, "--threads must be from 1 to %d, not %d", MAX_THREADS,
-                    settings->threads);
+        return REFUSE("--threads must be from 1 to %d, not %d", MAX_THREADS, settings->threads);
     TRY(open_device(context));
     context->device->without_cudnn = !settings->cudnn;
     return force_kernel(context->device, settings->kernel);

@@ -4,9 +4,8 @@ rondo_status rondo_context_set_stream(rondo_context *context, void *stream)
 {
     REQUIRE(context);
     if (stream && context->device->kind == RONDO_DEVICE_CPU)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a CUDA stream was given, but the context is on the CPU; open it with "
-                    "RONDO_DEVICE_CUDA to learn why there is no GPU");
+        return REFUSE("a CUDA stream was given, but the context is on the CPU; open it with "
+                      "RONDO_DEVICE_CUDA to learn why there is no GPU");
     context->caller_stream = stream;
     return RONDO_OK;
 }

@@ -49,13 +49,12 @@ static rondo_status check_fits(const rondo_graph *other, struct shape given)
     for (int i = 0; i < other->node_count; i++)
         inputs += !other->nodes[i].layer.type;
     if (inputs != 1 || graph_output_count(other) != 1)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a model's graph needs one input and one output, but this has %d and %d",
-                    inputs, graph_output_count(other));
+        return REFUSE("a model's graph needs one input and one output, but this has %d and %d",
+                      inputs, graph_output_count(other));
     const struct shape own = other->nodes[0].layer.output;
     if (own.h != given.h || own.w != given.w || own.c != given.c)
-        return FAIL(RONDO_ERROR_INPUT, "the graph takes %s, but the data is %s",
-                    format_sample(own).text, format_sample(given).text);
+        return REFUSE("the graph takes %s, but the data is %s", format_sample(own).text,
+                      format_sample(given).text);
     return RONDO_OK;
 }
 

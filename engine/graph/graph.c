@@ -66,7 +66,7 @@ rondo_value graph_add_input(rondo_graph *graph, struct shape sample)
         return -1;
     rondo_status status = RONDO_OK;
     if (!shape_is_possible(sample))
-        status = FAIL(RONDO_ERROR_INPUT, "an input cannot be %s", format_sample(sample).text);
+        status = REFUSE("an input cannot be %s", format_sample(sample).text);
     sample.n = 1;
     return append(graph, &(struct node){.layer.output = sample}, status);
 }
@@ -75,11 +75,11 @@ static rondo_status check_name(const rondo_graph *graph, const struct layer_type
                                const char *name)
 {
     if (!name)
-        return FAIL(RONDO_ERROR_INPUT, "a %s layer needs a name", type->name);
+        return REFUSE("a %s layer needs a name", type->name);
     for (int i = 0; name[0] && i < graph->node_count; i++) {
         const struct layer *other = &graph->nodes[i].layer;
         if (other->type && strcmp(other->name, name) == 0)
-            return FAIL(RONDO_ERROR_INPUT, "two layers are named %s", name);
+            return REFUSE("two layers are named %s", name);
     }
     return RONDO_OK;
 }
@@ -100,9 +100,8 @@ static rondo_status make_node(const rondo_graph *graph, const struct layer_type 
         node->inputs[i] = inputs[i];
         layer->inputs[i] = graph_shape(graph, inputs[i]);
         if (layer->inputs[i].n == 0)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "the %s layer %s reads %d, which is not a value of this graph", type->name,
-                        name, (int)inputs[i]);
+            return REFUSE("the %s layer %s reads %d, which is not a value of this graph",
+                          type->name, name, (int)inputs[i]);
     }
     return layer_describe(layer);
 }
@@ -119,12 +118,12 @@ rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, c
 static rondo_status mark_output(rondo_graph *graph, rondo_value value)
 {
     if (graph_shape(graph, value).n == 0)
-        return FAIL(RONDO_ERROR_INPUT, "the output %d is not a value of this graph", (int)value);
+        return REFUSE("the output %d is not a value of this graph", (int)value);
     if (graph_shape(graph, value).type == DTYPE_I32)
-        return FAIL(RONDO_ERROR_INPUT, "labels cannot be an output");
+        return REFUSE("labels cannot be an output");
     for (int i = 0; i < graph->output_count; i++) {
         if (graph->outputs[i] == value)
-            return FAIL(RONDO_ERROR_INPUT, "value %d is an output already", (int)value);
+            return REFUSE("value %d is an output already", (int)value);
     }
     TRY(GROW(&graph->outputs, graph->output_count));
     graph->outputs[graph->output_count++] = value;
@@ -143,7 +142,7 @@ rondo_status graph_check(const rondo_graph *graph)
 {
     TRY(rondo_graph_status(graph));
     if (graph->node_count == 0)
-        return FAIL(RONDO_ERROR_INPUT, "the graph is empty");
+        return REFUSE("the graph is empty");
     bool *read = NULL;
     TRY(ALLOCATE(&read, graph->node_count));
     for (int i = 0; i < graph_output_count(graph); i++)
@@ -156,12 +155,9 @@ rondo_status graph_check(const rondo_graph *graph)
     free(read);
     const struct layer *layer = &graph->nodes[value < 0 ? graph->node_count - 1 : value].layer;
     if (value >= 0 && layer->type)
-        return FAIL(RONDO_ERROR_INPUT, "nothing reads the %s layer %s (value %d of the graph)",
-                    layer->type->name, layer->name, (int)value);
+        return REFUSE("nothing reads the %s layer %s (value %d of the graph)", layer->type->name,
+                      layer->name, (int)value);
     if (value >= 0)
-        return FAIL(RONDO_ERROR_INPUT, "nothing reads the input that is value %d of the graph",
-                    (int)value);
-    return layer->type
-               ? RONDO_OK
-               : FAIL(RONDO_ERROR_INPUT, "the graph ends with an input, and not with a layer");
+        return REFUSE("nothing reads the input that is value %d of the graph", (int)value);
+    return layer->type ? RONDO_OK : REFUSE("the graph ends with an input, and not with a layer");
 }

@@ -30,10 +30,9 @@ static rondo_value add_layer_on_reals(rondo_graph *graph, const struct layer_typ
 {
     for (int i = 0; i < input_count; i++) {
         if (is_labels(graph, inputs[i]))
-            return graph_fail(graph,
-                              FAIL(RONDO_ERROR_INPUT,
-                                   "a %s layer cannot read labels; only rondo_cross_entropy does",
-                                   type->name));
+            return graph_fail(
+                graph,
+                REFUSE("a %s layer cannot read labels; only rondo_cross_entropy does", type->name));
     }
     return graph_add_layer(graph, type, config, name, input_count, inputs);
 }
@@ -137,8 +136,7 @@ rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits, rondo_va
 {
     if (is_labels(graph, logits) || !is_labels(graph, labels))
         return graph_fail(graph,
-                          FAIL(RONDO_ERROR_INPUT,
-                               "rondo_cross_entropy reads logits, and then a rondo_label_input"));
+                          REFUSE("rondo_cross_entropy reads logits, and then a rondo_label_input"));
     return graph_add_layer(graph, &cross_entropy_layer, NULL, "", 2,
                            (const rondo_value[]){logits, labels});
 }
@@ -150,24 +148,21 @@ static rondo_status make_custom(const rondo_layer_type *type, const void *given,
     TRY(options_adopt(&config->type, type, "rondo_layer_type"));
     const size_t bytes = config->type.config_bytes;
     if (bytes > sizeof config->given)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a custom layer's config has at most %zu bytes, not %zu; keep a pointer to the "
-                    "rest in it",
-                    sizeof config->given, bytes);
+        return REFUSE(
+            "a custom layer's config has at most %zu bytes, not %zu; keep a pointer to the "
+            "rest in it",
+            sizeof config->given, bytes);
     if ((bytes > 0) != (given != NULL))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a custom layer's config is %sNULL, but its type's config_bytes is %zu",
-                    given ? "not " : "", bytes);
+        return REFUSE("a custom layer's config is %sNULL, but its type's config_bytes is %zu",
+                      given ? "not " : "", bytes);
     if (given)
         memcpy(config->given, given, bytes);
     if (!inputs || input_count < 1 || input_count > RONDO_LAYER_MAX_INPUTS)
-        return FAIL(RONDO_ERROR_INPUT, "a custom layer needs 1 to %d inputs",
-                    RONDO_LAYER_MAX_INPUTS);
+        return REFUSE("a custom layer needs 1 to %d inputs", RONDO_LAYER_MAX_INPUTS);
     for (int i = 0; i < input_count; i++) {
         for (int j = 0; j < i; j++) {
             if (inputs[i] == inputs[j])
-                return FAIL(RONDO_ERROR_INPUT, "a custom layer cannot read value %d twice",
-                            (int)inputs[i]);
+                return REFUSE("a custom layer cannot read value %d twice", (int)inputs[i]);
         }
     }
     return RONDO_OK;

@@ -92,6 +92,6 @@ rondo_value rondo_resnet(rondo_graph *graph, const char *model, rondo_value x, i
         snprintf(known + strlen(known), sizeof known - strlen(known), "%s%s", i ? ", " : "",
                  resnets[i].name);
     }
-    return graph_fail(graph, FAIL(RONDO_ERROR_INPUT, "there is no model %s; --model takes %s",
-                                  model ? model : "without a name", known));
+    return graph_fail(graph, REFUSE("there is no model %s; --model takes %s",
+                                    model ? model : "without a name", known));
 }

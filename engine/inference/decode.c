@@ -12,10 +12,9 @@ static rondo_status decode(struct image_decoder *decoder, const void *file, int6
     struct image_shape shape;
     TRY(decode_header(decoder, file, bytes, &shape));
     if (max_pixels > 0 && shape.height * shape.width > max_pixels)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the image is %" PRId64 "x%" PRId64 ", and the limit is %" PRId64
-                    " pixels; shrink it first",
-                    shape.height, shape.width, max_pixels);
+        return REFUSE("the image is %" PRId64 "x%" PRId64 ", and the limit is %" PRId64
+                      " pixels; shrink it first",
+                      shape.height, shape.width, max_pixels);
     return photo_fit(decoder, out);
 }
 
@@ -25,12 +24,11 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
     REQUIRE(model);
     REQUIRE(image);
     if (bytes <= 0)
-        return FAIL(RONDO_ERROR_INPUT, "the image is empty; give the bytes of an image file");
+        return REFUSE("the image is empty; give the bytes of an image file");
     REQUIRE(file);
     const rondo_model_info *info = &model->info;
     if (info->pixel_type != RONDO_PIXEL_UINT8)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "a photo is decoded to uint8 here, but the model takes float32; give it tensors");
     const struct image out = {{info->height, info->width, info->channels, info->pixel_type}, image};
     struct image_decoder decoder = {.style.upright =

@@ -29,7 +29,7 @@ rondo_status inference_open(rondo_model *model, const rondo_dataset *data, int64
 {
     *inference = (struct inference){.model = model};
     if (batch < 0)
-        return FAIL(RONDO_ERROR_INPUT, "--batch-size must be at least 1, not %" PRId64, batch);
+        return REFUSE("--batch-size must be at least 1, not %" PRId64, batch);
     const struct memory_budget budget = {
         .model = model,
         .data = data,

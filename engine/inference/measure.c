@@ -134,7 +134,7 @@ rondo_status rondo_predictor_measure(rondo_predictor *predictor, double seconds,
     REQUIRE(curve);
     *curve = NULL;
     if (!(seconds >= 0) || isinf(seconds))
-        return FAIL(RONDO_ERROR_INPUT, "cannot measure for %g seconds", seconds);
+        return REFUSE("cannot measure for %g seconds", seconds);
     struct device *device = predictor->inference.program.device;
     struct measuring job = {.predictor = predictor, .device = device};
     rondo_status status = time_sizes(&job, seconds);

@@ -90,7 +90,7 @@ static rondo_status prepare(struct predicting *job, const rondo_predict_options 
     const int64_t classes = job->model->info.classes;
     TRY(options_adopt(options, given, "rondo_predict_options"));
     if (options->top < 0)
-        return FAIL(RONDO_ERROR_INPUT, "--top must be at least 0, not %" PRId64, options->top);
+        return REFUSE("--top must be at least 0, not %" PRId64, options->top);
     options->top = min64(options->top, classes);
     if (!context_is_root(job->model->context))
         return RONDO_OK;

@@ -78,7 +78,7 @@ rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
     REQUIRE(images);
     REQUIRE(logits);
     if (count < 0)
-        return FAIL(RONDO_ERROR_INPUT, "cannot predict %" PRId64 " images", count);
+        return REFUSE("cannot predict %" PRId64 " images", count);
     const int64_t most = rondo_predictor_batch(predictor);
     const int64_t classes = predictor->inference.model->info.classes;
     for (int64_t first = 0; first < count; first += most) {

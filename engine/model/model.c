@@ -30,9 +30,8 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
                     (const rondo_value[]){logits, labels});
     TRY(rondo_graph_status(graph));
     if (graph_shape(graph, logits).c != info->classes)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the graph gives %" PRId64 " logits, but there are %" PRId64 " classes",
-                    graph_shape(graph, logits).c, info->classes);
+        return REFUSE("the graph gives %" PRId64 " logits, but there are %" PRId64 " classes",
+                      graph_shape(graph, logits).c, info->classes);
     return RONDO_OK;
 }
 
@@ -135,20 +134,18 @@ static rondo_status check_images(const rondo_model *model, const rondo_dataset *
     const rondo_model_info *info = &model->info;
     const rondo_dataset_info *data = rondo_dataset_describe(dataset);
     if (data->samples == 0)
-        return FAIL(RONDO_ERROR_INPUT, "%s has no samples", data->path);
+        return REFUSE("%s has no samples", data->path);
     if (data->height != info->height || data->width != info->width ||
         data->channels != info->channels)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the images in %s are %" PRId64 "x%" PRId64 "x%" PRId64
-                    ", but the model takes %" PRId64 "x%" PRId64 "x%" PRId64
-                    "; training and validation data must have one shape",
-                    data->path, data->height, data->width, data->channels, info->height,
-                    info->width, info->channels);
+        return REFUSE("the images in %s are %" PRId64 "x%" PRId64 "x%" PRId64
+                      ", but the model takes %" PRId64 "x%" PRId64 "x%" PRId64
+                      "; training and validation data must have one shape",
+                      data->path, data->height, data->width, data->channels, info->height,
+                      info->width, info->channels);
     if (data->pixel_type != info->pixel_type)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the pixels in %s are %s, unlike the model's; uint8 is divided by 255 and "
-                    "floats are not, so store training and validation data alike",
-                    data->path, data->pixel_type == RONDO_PIXEL_UINT8 ? "uint8" : "not uint8");
+        return REFUSE("the pixels in %s are %s, unlike the model's; uint8 is divided by 255 and "
+                      "floats are not, so store training and validation data alike",
+                      data->path, data->pixel_type == RONDO_PIXEL_UINT8 ? "uint8" : "not uint8");
     return RONDO_OK;
 }
 

@@ -130,10 +130,9 @@ static rondo_status choose_classes(rondo_model *model, struct sources *sources,
     if (from_data && data->class_names)
         names = data->class_names;
     if (options->class_names && options->class_name_count != model->info.classes)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--class-names gives %" PRId64 " names, but the model has %" PRId64
-                    " classes; give one name a line, in the classes' order",
-                    options->class_name_count, model->info.classes);
+        return REFUSE("--class-names gives %" PRId64 " names, but the model has %" PRId64
+                      " classes; give one name a line, in the classes' order",
+                      options->class_name_count, model->info.classes);
     if (options->class_names)
         names = options->class_names;
     if (names)
@@ -152,12 +151,11 @@ static rondo_status choose_name(rondo_model *model, const struct sources *source
                        : options->graph ? "custom"
                                         : NULL;
     if (!name && options->weights)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s does not name its network; weights from PyTorch need --model, --mean and --std",
             options->weights);
     if (!name)
-        return FAIL(RONDO_ERROR_INPUT, "no network was chosen; pass --model");
+        return REFUSE("no network was chosen; pass --model");
     return format_text((char **)&model->info.name, "%s", name);
 }
 
@@ -196,9 +194,8 @@ static rondo_status compare_inputs(const rondo_model *model, struct sources *sou
     if (options->for_training)
         choose_adaptation(model, sources, data);
     if (stored->channels && stored->channels != data->channels && !sources->adaptation.new_channels)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s takes images of %" PRId64 " channels, but those in %s have %" PRId64,
-                    options->weights, stored->channels, data->path, data->channels);
+        return REFUSE("%s takes images of %" PRId64 " channels, but those in %s have %" PRId64,
+                      options->weights, stored->channels, data->path, data->channels);
     if (stored->height && (stored->height != data->height || stored->width != data->width) &&
         context_is_root(model->context))
         rondo_log(RONDO_LOG_WARNING,
@@ -215,15 +212,15 @@ static rondo_status imagine_data(const struct sources *sources, rondo_dataset_in
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
     if (!options->weights || options->for_training)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "rondo_model_options.data is NULL, which needs weights and for_training false");
+        return REFUSE(
+            "rondo_model_options.data is NULL, which needs weights and for_training false");
     if (stored->channels == 0 || stored->classes == 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has neither rondo's metadata nor a ResNet's tensor %s, so its %s unknown; "
-                    "it has %s",
-                    options->weights, stored->channels ? "fc.weight" : "conv1.weight",
-                    stored->channels ? "classes are" : "input is",
-                    tensor_list(&sources->weights.file, NULL).text);
+        return REFUSE(
+            "%s has neither rondo's metadata nor a ResNet's tensor %s, so its %s unknown; "
+            "it has %s",
+            options->weights, stored->channels ? "fc.weight" : "conv1.weight",
+            stored->channels ? "classes are" : "input is",
+            tensor_list(&sources->weights.file, NULL).text);
     struct shape input = {.h = PYTORCH_SIDE, .w = PYTORCH_SIDE};
     if (options->graph)
         input = graph_shape(options->graph, 0);
@@ -261,10 +258,9 @@ static rondo_status choose_channel_values(const char *flag, const float *given, 
                                           const float *stored, int64_t channels, float *values)
 {
     if (given && count != 1 && count != channels)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has %" PRId64 " values, but the images have %" PRId64
-                    " channel%s; give one value, or one a channel",
-                    flag, count, channels, channels == 1 ? "" : "s");
+        return REFUSE("%s has %" PRId64 " values, but the images have %" PRId64
+                      " channel%s; give one value, or one a channel",
+                      flag, count, channels, channels == 1 ? "" : "s");
     for (int64_t c = 0; (given || stored) && c < channels; c++)
         values[c] = given ? given[c % count] : stored[c];
     return RONDO_OK;
@@ -282,10 +278,9 @@ static rondo_status settle_normalization(rondo_model *model, const struct source
                               info->channels, (float *)info->std));
     for (int64_t c = 0; c < info->channels; c++) {
         if (!isfinite(info->mean[c]) || !isnormal(info->std[c]) || info->std[c] < 0)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "--mean must be finite and --std above 0, but channel %" PRId64
-                        " has mean %g and std %g",
-                        c, info->mean[c], info->std[c]);
+            return REFUSE("--mean must be finite and --std above 0, but channel %" PRId64
+                          " has mean %g and std %g",
+                          c, info->mean[c], info->std[c]);
     }
     return RONDO_OK;
 }
@@ -304,10 +299,10 @@ rondo_status model_choose_normalization(rondo_model *model, const struct sources
     free(summary);
     TRY(same);
     if (!known && !options->for_training)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s does not say how its input was normalised; pass the --mean and --std that "
-                    "it was trained with",
-                    options->weights ? options->weights : "the model");
+        return REFUSE(
+            "%s does not say how its input was normalised; pass the --mean and --std that "
+            "it was trained with",
+            options->weights ? options->weights : "the model");
     if (!known)
         TRY(rondo_dataset_measure(options->data, (float *)model->info.mean,
                                   (float *)model->info.std));
@@ -325,12 +320,12 @@ static rondo_status compare_scales(const rondo_model *model, const struct source
     if (!stored->mean || sources->new_scale || (options->mean && options->std))
         return RONDO_OK;
     if (before == PIXELS_SIGNED && dataset_divides(options->data))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s was trained on floats with negative values, and rondo cannot know how to "
-                    "make those of the integers in %s; "
-                    "store them as the training data was, or give the --mean and --std for pixels "
-                    "from 0 to 1",
-                    options->weights, path);
+        return REFUSE(
+            "%s was trained on floats with negative values, and rondo cannot know how to "
+            "make those of the integers in %s; "
+            "store them as the training data was, or give the --mean and --std for pixels "
+            "from 0 to 1",
+            options->weights, path);
     if (stored->pixel_type != model->info.pixel_type && before != now &&
         context_is_root(model->context))
         rondo_log(RONDO_LOG_WARNING,

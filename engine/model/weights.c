@@ -18,7 +18,7 @@ static json_t *metadata_list(const struct safetensors *file, const char *key)
 
 static rondo_status fail_as_damaged(const struct safetensors *file)
 {
-    return FAIL(RONDO_ERROR_INPUT, "%s has damaged metadata", file->path);
+    return REFUSE("%s has damaged metadata", file->path);
 }
 
 static rondo_status parse_floats(const struct safetensors *file, const char *key, int64_t count,
@@ -107,8 +107,7 @@ rondo_status weights_open(const char *path, struct weights *weights)
     const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
     weights->format = version ? strtol(version, NULL, 10) : 0;
     if (weights->format > READING_FORMAT)
-        return FAIL(RONDO_ERROR_INPUT, "%s is in format %s, from a newer rondo; upgrade to read it",
-                    path, version);
+        return REFUSE("%s is in format %s, from a newer rondo; upgrade to read it", path, version);
     tensors_find_aliases(&weights->file);
     if (version) {
         TRY(parse_description(&weights->file, &weights->info));

@@ -141,8 +141,8 @@ static rondo_status read_gradient(struct check *check, struct subject *subject)
     subject->largest = 0;
     for (int64_t i = 0; i < subject->count; i++) {
         if (!isfinite(subject->gradient[i]))
-            return FAIL(RONDO_ERROR_INPUT, "the gradient of %s is not finite at element %" PRId64,
-                        subject->title, i);
+            return REFUSE("the gradient of %s is not finite at element %" PRId64, subject->title,
+                          i);
         if (subject->parameter && check->accumulating) /* backward ran twice */
             subject->gradient[i] /= 2;
         subject->largest = fmax(subject->largest, fabsf(subject->gradient[i]));
@@ -229,8 +229,7 @@ static rondo_status check_direction(struct check *check, struct subject *subject
     char where[48] = "along a random direction";
     if (element >= 0)
         snprintf(where, sizeof where, "at element %" PRId64, element);
-    return FAIL(
-        RONDO_ERROR_INPUT,
+    return REFUSE(
         "the gradient of %s is wrong %s: backward gives %.6g, but finite differences give %.6g%s",
         subject->title, where, slopes.predicted, slopes.measured,
         check->accumulating ? "; it is right when nothing was there before, so a layer overwrites "
@@ -340,13 +339,11 @@ static rondo_status start(const rondo_context *context, const rondo_graph *graph
 {
     TRY(options_adopt(options, given, "rondo_check_options"));
     if (!(options->tolerance > 0 && options->tolerance < 1) || options->probes < 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a gradient check needs a tolerance between 0 and 1, and 0 or more probes");
+        return REFUSE("a gradient check needs a tolerance between 0 and 1, and 0 or more probes");
     if (context->settings.precision != RONDO_PRECISION_FP32)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is too coarse for finite differences; open the "
-                    "context with RONDO_PRECISION_FP32",
-                    rondo_precision_name(context->settings.precision));
+        return REFUSE("%s is too coarse for finite differences; open the "
+                      "context with RONDO_PRECISION_FP32",
+                      rondo_precision_name(context->settings.precision));
     TRY(graph_copy(graph, DTYPE_F32, exposed));
     (*exposed)->output_count = 0;
     for (rondo_value value = 0; value < graph->node_count; value++) {

@@ -238,9 +238,8 @@ const rondo_tensor *rondo_network_output(const rondo_network *network, int index
 rondo_status network_require_training(const rondo_network *network, const char *call)
 {
     if (!network->options.training)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s: the network was made without `training`, so only rondo_network_infer runs",
-                    call);
+        return REFUSE(
+            "%s: the network was made without `training`, so only rondo_network_infer runs", call);
     return buckets_check(&network->step.buckets);
 }
 

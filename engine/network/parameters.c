@@ -59,13 +59,12 @@ static rondo_status select_numbers(const rondo_network *network, const char *nam
     while (item < end && !(is_listed(item) && strcmp(item->name, name) == 0))
         item++;
     if (item == end)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the network has no parameter %s; rondo_network_parameter lists them", name);
+        return REFUSE("the network has no parameter %s; rondo_network_parameter lists them", name);
     if (count != parameter_elements(&item->spec))
-        return FAIL(RONDO_ERROR_INPUT, "%s has %" PRId64 " numbers, not %" PRId64, name,
-                    parameter_elements(&item->spec), count);
+        return REFUSE("%s has %" PRId64 " numbers, not %" PRId64, name,
+                      parameter_elements(&item->spec), count);
     if (gradient && (item->spec.role != PARAMETER_TRAINED || !network->options.training))
-        return FAIL(RONDO_ERROR_INPUT, "%s is not trained, so it has no gradient", name);
+        return REFUSE("%s is not trained, so it has no gradient", name);
     if (gradient && network->options.reproducible && !network->reduced)
         return REFUSE("a reproducible network holds its gradients in fixed point until "
                       "rondo_network_all_reduce; call that first");
@@ -94,11 +93,11 @@ static rondo_status transfer(rondo_network *network, const char *name, float *va
                              bool gradient, bool storing)
 {
     if (!network || !name || !values)
-        return FAIL(RONDO_ERROR_INPUT, "cannot %s a %s: %s is NULL", storing ? "set" : "get",
-                    gradient ? "gradient" : "parameter",
-                    !network ? "network"
-                    : !name  ? "name"
-                             : "values");
+        return REFUSE("cannot %s a %s: %s is NULL", storing ? "set" : "get",
+                      gradient ? "gradient" : "parameter",
+                      !network ? "network"
+                      : !name  ? "name"
+                               : "values");
     struct selection selection;
     float *scratch = NULL;
     TRY(select_numbers(network, name, gradient, count, &selection));

@@ -19,9 +19,9 @@ static rondo_status check_needed_inputs(rondo_network *network, bool training,
     }
     for (int i = 0; i < inputs->count; i++) {
         if (!inputs->items[i].data && network->needed[inputs->ports->items[i].value])
-            return FAIL(RONDO_ERROR_INPUT, "the data of input %d is NULL, but %s", i,
-                        training ? "training needs every input"
-                                 : "an output that is asked for depends on it");
+            return REFUSE("the data of input %d is NULL, but %s", i,
+                          training ? "training needs every input"
+                                   : "an output that is asked for depends on it");
     }
     return RONDO_OK;
 }
@@ -31,10 +31,10 @@ static rondo_status check_lone_values(const struct program *program, int64_t bat
     for (int i = 0; batch == 1 && i < program->operation_count; i++) {
         const struct layer *layer = &program->operations[i].layer;
         if (layer->uses_batch_stats && layer->inputs[0].h * layer->inputs[0].w == 1)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "in a batch of 1, batch norm %s would see one value a channel; train on 2 "
-                        "samples or more",
-                        layer->name);
+            return REFUSE(
+                "in a batch of 1, batch norm %s would see one value a channel; train on 2 "
+                "samples or more",
+                layer->name);
     }
     return RONDO_OK;
 }
@@ -313,8 +313,7 @@ rondo_status rondo_network_seek(rondo_network *network, int64_t step, int64_t sa
 {
     REQUIRE(network);
     if (step < 0 || step > INT64_MAX / 2 || sample < 0)
-        return FAIL(RONDO_ERROR_INPUT, "there is no step %" PRId64 " with a sample %" PRId64, step,
-                    sample);
+        return REFUSE("there is no step %" PRId64 " with a sample %" PRId64, step, sample);
     network->rng_key.step = step;
     network->rng_key.first = sample;
     network->sought = true;

@@ -13,22 +13,20 @@ static rondo_status check_tensor(const struct tensors *tensors, int index, int64
 {
     const rondo_tensor *given = &tensors->items[index], *own = &tensors->ports->items[index].shape;
     if (tensors->gradients && own->type == RONDO_TYPE_INT32)
-        return FAIL(RONDO_ERROR_INPUT, "input %d holds labels, which have no gradient", index);
+        return REFUSE("input %d holds labels, which have no gradient", index);
     if (given->type != own->type || given->height != own->height || given->width != own->width ||
         given->channels != own->channels)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s %d is %" PRId64 "x%" PRId64 "x%" PRId64 " of %s, but the network's is %" PRId64
             "x%" PRId64 "x%" PRId64 " of %s (height x width x channels)",
             tensors->name, index, given->height, given->width, given->channels,
             type_name(given->type), own->height, own->width, own->channels, type_name(own->type));
     if (given->batch < 1 || given->batch > own->batch)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s %d has %" PRId64 " samples, but the network was made for 1 to %" PRId64,
-                    tensors->name, index, given->batch, own->batch);
+        return REFUSE("%s %d has %" PRId64 " samples, but the network was made for 1 to %" PRId64,
+                      tensors->name, index, given->batch, own->batch);
     if (*batch != 0 && given->batch != *batch)
-        return FAIL(RONDO_ERROR_INPUT, "%s %d has %" PRId64 " samples, but the batch has %" PRId64,
-                    tensors->name, index, given->batch, *batch);
+        return REFUSE("%s %d has %" PRId64 " samples, but the batch has %" PRId64, tensors->name,
+                      index, given->batch, *batch);
     *batch = given->batch;
     return RONDO_OK;
 }
@@ -36,10 +34,10 @@ static rondo_status check_tensor(const struct tensors *tensors, int index, int64
 rondo_status tensors_check(const struct tensors *tensors, int64_t *batch)
 {
     if (!tensors->items || tensors->count != tensors->ports->count)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the number of %ss is %d, but the network has %d; a tensor whose data is NULL "
-                    "leaves one out",
-                    tensors->name, tensors->items ? tensors->count : 0, tensors->ports->count);
+        return REFUSE(
+            "the number of %ss is %d, but the network has %d; a tensor whose data is NULL "
+            "leaves one out",
+            tensors->name, tensors->items ? tensors->count : 0, tensors->ports->count);
     for (int i = 0; i < tensors->count; i++) {
         if (tensors->items[i].data)
             TRY(check_tensor(tensors, i, batch));

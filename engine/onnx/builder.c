@@ -265,9 +265,9 @@ rondo_status onnx_write(const struct onnx *onnx, const char *path)
     TRY(error_restore(&onnx->error));
     const size_t bytes = onnx__model__get_packed_size(&onnx->model);
     if (bytes > INT32_MAX)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "the model would take %s, past the 2 GiB that one ONNX file can hold; load its "
-                    "safetensors file in PyTorch, which can export weights as external data",
-                    format_bytes((int64_t)bytes).text);
+        return REFUSE(
+            "the model would take %s, past the 2 GiB that one ONNX file can hold; load its "
+            "safetensors file in PyTorch, which can export weights as external data",
+            format_bytes((int64_t)bytes).text);
     return file_replace(path, write_model, &onnx->model);
 }

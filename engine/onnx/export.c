@@ -258,8 +258,7 @@ static rondo_status translate_node(struct translation *t, struct value *value)
             return RONDO_OK;
         }
     }
-    return FAIL(
-        RONDO_ERROR_INPUT,
+    return REFUSE(
         "ONNX has no operator for the %s layer %s; build it from rondo's own layers, or run "
         "the model with rondo_predictor_run",
         layer->type->name, layer->name);

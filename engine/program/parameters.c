@@ -18,7 +18,7 @@ static rondo_status list_items(const rondo_graph *graph, struct parameters *para
             TRY(format_text(&item->name, "%s.%s", layer->name, item->spec.name));
             for (const struct parameter *other = parameters->items; other < item; other++) {
                 if (parameter_is_saved(item) && strcmp(other->name, item->name) == 0)
-                    return FAIL(RONDO_ERROR_INPUT, "two parameters are named %s", item->name);
+                    return REFUSE("two parameters are named %s", item->name);
             }
         }
     }

@@ -58,7 +58,7 @@ static rondo_status list(const char *run_folder, struct listing *listing)
     TRY(format_text(&listing->folder, "%s/checkpoints", run_folder));
     const int count = scandir(listing->folder, &listing->entries, is_checkpoint, newest_first);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
-        return FAIL(RONDO_ERROR_INPUT, "cannot list %s: %s", listing->folder, strerror(errno));
+        return REFUSE("cannot list %s: %s", listing->folder, strerror(errno));
     listing->count = count < 0 ? 0 : count;
     return RONDO_OK;
 }

@@ -46,7 +46,7 @@ static rondo_status compare_configs(json_t *before, const char *now_json)
         const json_t *value = json_object_get(now, name);
         if (value && run_config_fixes(name) && strcmp(name, "micro-batch") != 0 &&
             !json_equal(value, json_object_iter_value(at)))
-            status = FAIL(RONDO_ERROR_INPUT, "it has finished with another --%s", name);
+            status = REFUSE("it has finished with another --%s", name);
     }
     json_decref(now);
     return status;
@@ -66,9 +66,8 @@ static rondo_status read_history(struct run *run)
 static rondo_status load(struct run *run, int64_t step)
 {
     if (step != run->trainer->options.steps)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "it has finished after %" PRId64 " steps, but this run has %" PRId64, step,
-                    run->trainer->options.steps);
+        return REFUSE("it has finished after %" PRId64 " steps, but this run has %" PRId64, step,
+                      run->trainer->options.steps);
     TRY(read_history(run));
     TRY(read_all_weights(run));
     run->saved_step = run->record.step = step;

@@ -32,10 +32,10 @@ static rondo_status check_unused(const struct run_folder *folder)
 {
     if (exists(folder->weights_path) || exists(folder->status_path) ||
         exists(folder->metrics_path) || exists(folder->checkpoints_path))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--out %s already holds a run; pass --resume to continue it, or choose another "
-                    "folder",
-                    folder->path);
+        return REFUSE(
+            "--out %s already holds a run; pass --resume to continue it, or choose another "
+            "folder",
+            folder->path);
     return RONDO_OK;
 }
 

@@ -86,9 +86,8 @@ static rondo_status compare_text(const char *flag, const char *before, const cha
 {
     if (strcmp(before, now) == 0)
         return RONDO_OK;
-    return FAIL(RONDO_ERROR_INPUT, "it was started with %s%s%s%s, but this run has %s%s%s%s",
-                *before ? "" : "no ", flag, *before ? " " : "", before, *now ? "" : "no ", flag,
-                *now ? " " : "", now);
+    return REFUSE("it was started with %s%s%s%s, but this run has %s%s%s%s", *before ? "" : "no ",
+                  flag, *before ? " " : "", before, *now ? "" : "no ", flag, *now ? " " : "", now);
 }
 
 static rondo_status compare_channels(const char *flag, const float *before, const float *now,
@@ -96,9 +95,9 @@ static rondo_status compare_channels(const char *flag, const float *before, cons
 {
     for (int64_t c = 0; c < channels; c++) {
         if (before[c] != now[c])
-            return FAIL(RONDO_ERROR_INPUT,
-                        "it was started with %s %.9g in channel %" PRId64 ", but this run has %.9g",
-                        flag, before[c], c, now[c]);
+            return REFUSE("it was started with %s %.9g in channel %" PRId64
+                          ", but this run has %.9g",
+                          flag, before[c], c, now[c]);
     }
     return RONDO_OK;
 }
@@ -139,9 +138,8 @@ static rondo_status compare(const struct run *run, const char *path,
     TRY(compare_text("--model", before->model, run->record.model));
     TRY(compare_data_and_options(run, before));
     if (before->zero_init_residual != run->record.zero_init_residual)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "it was started with%s --zero-init-residual, unlike this run",
-                    before->zero_init_residual ? "" : "out");
+        return REFUSE("it was started with%s --zero-init-residual, unlike this run",
+                      before->zero_init_residual ? "" : "out");
     if (run->record.init[0]) /* a resume needs no initial weights, so they may be left out */
         TRY(compare_text("--init", before->init, run->record.init));
     return compare_normalization(path, &run->trainer->model->info);

@@ -172,17 +172,15 @@ static rondo_status adopt_options(struct run *run, const rondo_run_options *give
     const rondo_run_options *options = &run->options;
     TRY(options_adopt(&run->options, given, "rondo_run_options"));
     if (!options->folder || !options->folder[0])
-        return FAIL(RONDO_ERROR_INPUT, "a run needs a folder; pass --out");
+        return REFUSE("a run needs a folder; pass --out");
     if (options->log_every < 1)
-        return FAIL(RONDO_ERROR_INPUT, "--log-every must be at least 1, not %" PRId64,
-                    options->log_every);
+        return REFUSE("--log-every must be at least 1, not %" PRId64, options->log_every);
     if (options->keep_checkpoints < 2)
-        return FAIL(RONDO_ERROR_INPUT, "--keep-checkpoints must be at least 2, not %" PRId64,
-                    options->keep_checkpoints);
+        return REFUSE("--keep-checkpoints must be at least 2, not %" PRId64,
+                      options->keep_checkpoints);
     if (options->checkpoint_every < 0 || options->stop_after < 0 || !(options->max_seconds >= 0) ||
         !(options->checkpoint_seconds >= 0))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--checkpoint-every, --stop-after and the run's times cannot be negative");
+        return REFUSE("--checkpoint-every, --stop-after and the run's times cannot be negative");
     run->saver = (struct saver){
         .trainer = run->trainer, .folder = &run->folder, .keep = options->keep_checkpoints};
     return watchdog_start(run);

@@ -17,11 +17,11 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
         if (!layer->uses_batch_stats || layer->inputs[0].h * layer->inputs[0].w > 1)
             continue;
         if (normalised.micro_batch == 1)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "with a micro-batch of 1, batch norm %s would see one value a channel, and "
-                        "nothing before it could learn; "
-                        "choose a %s of 2 or more",
-                        layer->name, whole ? "--batch-size" : "--micro-batch");
+            return REFUSE(
+                "with a micro-batch of 1, batch norm %s would see one value a channel, and "
+                "nothing before it could learn; "
+                "choose a %s of 2 or more",
+                layer->name, whole ? "--batch-size" : "--micro-batch");
         if (context_is_root(trainer->model->context))
             rondo_log(RONDO_LOG_WARNING,
                       "a step's last micro-batch can hold 1 sample, which gives batch norm %s one "

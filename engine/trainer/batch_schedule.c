@@ -28,10 +28,9 @@ rondo_status batch_schedule_make(rondo_train_options *options, const rondo_datas
     *schedule = (struct batch_schedule){0};
     TRY(train_options_check(options));
     if (options->batch_size > data->samples)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--batch-size %" PRId64 " is larger than the %" PRId64
-                    " samples in %s; choose a smaller batch",
-                    options->batch_size, data->samples, data->path);
+        return REFUSE("--batch-size %" PRId64 " is larger than the %" PRId64
+                      " samples in %s; choose a smaller batch",
+                      options->batch_size, data->samples, data->path);
     const bool keep = options->last_batch == RONDO_LAST_BATCH_KEEP;
     const int64_t per_epoch =
         keep ? ceil_div(data->samples, options->batch_size) : data->samples / options->batch_size;

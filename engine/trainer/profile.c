@@ -36,9 +36,9 @@ static rondo_status create(rondo_trainer *trainer, const rondo_profile_options *
     rondo_profile_options options = RONDO_PROFILE_OPTIONS_INIT;
     TRY(options_adopt(&options, given, "rondo_profile_options"));
     if (options.skip < 0 || options.steps < 1 || options.steps > MOST_STEPS)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "a profile takes 1 to %d steps after 0 or more, not %" PRId64 " after %" PRId64,
-                    MOST_STEPS, options.steps, options.skip);
+        return REFUSE("a profile takes 1 to %d steps after 0 or more, not %" PRId64
+                      " after %" PRId64,
+                      MOST_STEPS, options.steps, options.skip);
     TRY(ALLOCATE(&trainer->profile, 1));
     struct profile *profile = trainer->profile;
     *profile = (struct profile){.trainer = trainer,

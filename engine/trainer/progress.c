@@ -127,11 +127,10 @@ rondo_status rondo_trainer_step(rondo_trainer *trainer)
     REQUIRE(trainer);
     TRY(error_restore(&trainer->failure));
     if (trainer->started == trainer->options.steps)
-        return FAIL(RONDO_ERROR_INPUT, "the run has taken all of its %" PRId64 " steps",
-                    trainer->started);
+        return REFUSE("the run has taken all of its %" PRId64 " steps", trainer->started);
     if (trainer->step.updater.swapped)
-        return FAIL(RONDO_ERROR_INPUT, "the model holds the moving average; call "
-                                       "rondo_trainer_swap_average again before the next step");
+        return REFUSE("the model holds the moving average; call "
+                      "rondo_trainer_swap_average again before the next step");
     if (trainer->started == trainer->progress.step)
         trainer->busy_since = clock_seconds();
     const int64_t step = ++trainer->started;
@@ -153,7 +152,7 @@ rondo_status rondo_trainer_swap_average(rondo_trainer *trainer)
 {
     REQUIRE(trainer);
     if (!trainer->step.updater.average)
-        return FAIL(RONDO_ERROR_INPUT, "this trainer keeps no moving average; set --ema");
+        return REFUSE("this trainer keeps no moving average; set --ema");
     TRY(rondo_trainer_wait(trainer));
     return updater_swap_average(&trainer->step.updater);
 }

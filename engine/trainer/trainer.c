@@ -156,7 +156,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
 {
     const rondo_train_options *options = &trainer->options;
     if (trainer->model->parameters.region[PARAMETER_TRAINED + 1] == 0)
-        return FAIL(RONDO_ERROR_INPUT, "the model has no parameter to train");
+        return REFUSE("the model has no parameter to train");
     trainer->model->deterministic |= options->reproducible;
     TRY(open_step(trainer));
     TRY(open_reports(trainer));
@@ -233,10 +233,10 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
 rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)
 {
     if (trainer->started != 0)
-        return FAIL(RONDO_ERROR_INPUT, "only a trainer that has taken no step can resume a run");
+        return REFUSE("only a trainer that has taken no step can resume a run");
     if (step < 0 || step > trainer->options.steps)
-        return FAIL(RONDO_ERROR_INPUT, "a run of %" PRId64 " steps has no step %" PRId64,
-                    trainer->options.steps, step);
+        return REFUSE("a run of %" PRId64 " steps has no step %" PRId64, trainer->options.steps,
+                      step);
     if (step == 0)
         return RONDO_OK;
     const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);

@@ -88,17 +88,16 @@ static rondo_status read_at(const struct safetensors *file, int64_t offset, int6
     if (fseeko(file->file, offset, SEEK_SET) == 0 &&
         fread(*data, 1, (size_t)bytes, file->file) == (size_t)bytes)
         return RONDO_OK;
-    return FAIL(RONDO_ERROR_INPUT, "cannot read %s: %s", file->path,
-                errno ? strerror(errno) : "it is cut off");
+    return REFUSE("cannot read %s: %s", file->path, errno ? strerror(errno) : "it is cut off");
 }
 
 static rondo_status fail_as_other_format(const char *path, const char *start)
 {
     const bool pickle = memcmp(start, "PK\3\4", 4) == 0 || memcmp(start, "\x80\2", 2) == 0;
-    return FAIL(RONDO_ERROR_INPUT, "%s is not a safetensors file%s", path,
-                pickle ? "; it looks like one from torch.save, so write its state_dict with "
-                         "safetensors.torch.save_file"
-                       : "; a run's weights are its model.safetensors");
+    return REFUSE("%s is not a safetensors file%s", path,
+                  pickle ? "; it looks like one from torch.save, so write its state_dict with "
+                           "safetensors.torch.save_file"
+                         : "; a run's weights are its model.safetensors");
 }
 
 static rondo_status read_header(struct safetensors *file, int64_t file_bytes)
@@ -111,8 +110,7 @@ static rondo_status read_header(struct safetensors *file, int64_t file_bytes)
         return fail_as_other_format(file->path, start);
     file->data_begin = (int64_t)(sizeof length + length);
     if (file->data_begin > file_bytes)
-        return FAIL(RONDO_ERROR_INPUT, "%s is cut off inside its header; copy it again",
-                    file->path);
+        return REFUSE("%s is cut off inside its header; copy it again", file->path);
 
     void *text = NULL;
     json_error_t error;
@@ -124,9 +122,7 @@ static rondo_status read_header(struct safetensors *file, int64_t file_bytes)
     /* Jansson gives no reason for most of its failed allocations. */
     if (!file->header && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for the header of %s", file->path);
-    return file->header
-               ? RONDO_OK
-               : FAIL(RONDO_ERROR_INPUT, "%s has a damaged header: %s", file->path, error.text);
+    return file->header ? RONDO_OK : REFUSE("%s has a damaged header: %s", file->path, error.text);
 }
 
 static bool parse_shape(const json_t *shape, struct stored_tensor *tensor)
@@ -152,18 +148,15 @@ static rondo_status parse_tensor(const char *path, json_t *entry, struct stored_
     if (json_unpack(entry, "{s:s, s:o, s:[II!]}", "dtype", &tensor->type, "shape", &shape,
                     "data_offsets", &begin, &end) != 0 ||
         !parse_shape(shape, tensor) || begin < 0 || end < begin)
-        return FAIL(RONDO_ERROR_INPUT, "%s has a damaged entry for the tensor %s", path,
-                    tensor->name);
+        return REFUSE("%s has a damaged entry for the tensor %s", path, tensor->name);
     tensor->begin = begin;
     tensor->end = end;
     const struct stored_type *type = type_named(tensor->type);
     if (!type)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s: the tensor %s is %s; save the weights as F32, F16 or BF16", path,
-                    tensor->name, tensor->type);
+        return REFUSE("%s: the tensor %s is %s; save the weights as F32, F16 or BF16", path,
+                      tensor->name, tensor->type);
     if ((end - begin) % type->bytes != 0 || (end - begin) / type->bytes != tensor->elements)
-        return FAIL(RONDO_ERROR_INPUT, "%s: the size of the tensor %s does not match its shape",
-                    path, tensor->name);
+        return REFUSE("%s: the size of the tensor %s does not match its shape", path, tensor->name);
     return RONDO_OK;
 }
 
@@ -177,8 +170,7 @@ static int by_position(const void *left, const void *right)
 static rondo_status list_tensors(struct safetensors *file, int64_t data_bytes)
 {
     if (json_object_size(file->header) > MAX_TENSORS)
-        return FAIL(RONDO_ERROR_INPUT, "%s is past the limit of %d tensors", file->path,
-                    MAX_TENSORS);
+        return REFUSE("%s is past the limit of %d tensors", file->path, MAX_TENSORS);
     TRY(ALLOCATE(&file->tensors, (int64_t)json_object_size(file->header)));
     const char *name = NULL;
     json_t *entry = NULL;
@@ -194,16 +186,15 @@ static rondo_status list_tensors(struct safetensors *file, int64_t data_bytes)
     for (int64_t i = 0; i < file->count; position = file->tensors[i++].end) {
         const struct stored_tensor *tensor = &file->tensors[i];
         if (tensor->begin != position)
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s is damaged: the tensor %s overlaps another or follows a hole",
-                        file->path, tensor->name);
+            return REFUSE("%s is damaged: the tensor %s overlaps another or follows a hole",
+                          file->path, tensor->name);
         if (tensor->end > data_bytes)
-            return FAIL(RONDO_ERROR_INPUT, "%s is cut off inside the tensor %s; copy it again",
-                        file->path, tensor->name);
+            return REFUSE("%s is cut off inside the tensor %s; copy it again", file->path,
+                          tensor->name);
     }
     if (position != data_bytes)
-        return FAIL(RONDO_ERROR_INPUT, "%s is damaged: %" PRId64 " bytes follow its last tensor",
-                    file->path, data_bytes - position);
+        return REFUSE("%s is damaged: %" PRId64 " bytes follow its last tensor", file->path,
+                      data_bytes - position);
     return RONDO_OK;
 }
 
@@ -212,11 +203,10 @@ rondo_status safetensors_open(const char *path, struct safetensors *file)
     *file = (struct safetensors){.path = path};
     struct stat info;
     if (stat(path, &info) == 0 && !S_ISREG(info.st_mode))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s is not a file; a run's weights are its model.safetensors", path);
+        return REFUSE("%s is not a file; a run's weights are its model.safetensors", path);
     file->file = fopen(path, "rbe");
     if (!file->file || fstat(fileno(file->file), &info) != 0)
-        return FAIL(RONDO_ERROR_INPUT, "cannot open the weights %s: %s", path, strerror(errno));
+        return REFUSE("cannot open the weights %s: %s", path, strerror(errno));
     TRY(read_header(file, info.st_size));
     return list_tensors(file, info.st_size - file->data_begin);
 }
@@ -255,8 +245,7 @@ rondo_status safetensors_verify(const struct safetensors *file)
         TRY(status);
     }
     if (strtoull(stated, NULL, 16) != checksum)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "%s is damaged: its tensors do not match its checksum; if you changed them on purpose, "
             "leave %s out of the metadata",
             file->path, CHECKSUM);

@@ -83,11 +83,11 @@ static rondo_status check_fit(const struct safetensors *file, const struct store
     const struct parameter *parameter = &recipient->parameters->items[index];
     const struct parameter_spec *spec = &parameter->spec;
     if (!tensor)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s has no tensor %s, which %s needs; beside those that fit, it has %s; rename "
-                    "them, or %s",
-                    file->path, parameter->name, recipient->name, tensor_list(file, wanted).text,
-                    recipient->remedy);
+        return REFUSE(
+            "%s has no tensor %s, which %s needs; beside those that fit, it has %s; rename "
+            "them, or %s",
+            file->path, parameter->name, recipient->name, tensor_list(file, wanted).text,
+            recipient->remedy);
     const int adapted = adapted_axis(recipient, index);
     bool fits = tensor->rank == spec->rank && tensor->elements > 0;
     for (int axis = 0; fits && axis < spec->rank; axis++)
@@ -95,9 +95,9 @@ static rondo_status check_fit(const struct safetensors *file, const struct store
                    ? axis == 1 || tensor->dims[0] == recipient->adaptation.stored_classes
                    : tensor->dims[axis] == spec->dims[axis];
     if (!fits)
-        return FAIL(RONDO_ERROR_INPUT, "%s: the tensor %s is [%s], but %s needs [%s]; %s",
-                    file->path, tensor->name, format_shape(tensor->dims, tensor->rank).text,
-                    recipient->name, format_shape(spec->dims, spec->rank).text, recipient->remedy);
+        return REFUSE("%s: the tensor %s is [%s], but %s needs [%s]; %s", file->path, tensor->name,
+                      format_shape(tensor->dims, tensor->rank).text, recipient->name,
+                      format_shape(spec->dims, spec->rank).text, recipient->remedy);
     return RONDO_OK;
 }
 
@@ -161,10 +161,10 @@ static rondo_status read_values(const struct safetensors *file, const struct sto
         host[parameter_position(parameter, i)] = (float)values[i];
     free(values);
     if (finite < tensor->elements)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s: the tensor %s holds a number that is not finite; use earlier weights, or "
-                    "save them in a wider type",
-                    file->path, tensor->name);
+        return REFUSE(
+            "%s: the tensor %s holds a number that is not finite; use earlier weights, or "
+            "save them in a wider type",
+            file->path, tensor->name);
     return RONDO_OK;
 }
 
@@ -176,11 +176,10 @@ static rondo_status check_rest(const struct safetensors *file, const struct reci
     for (int64_t i = 0; i < file->count; i++) {
         rest += !wanted[i];
         if (!wanted[i] && !(file->tensors[i].beside && recipient->adaptation.trains))
-            return FAIL(RONDO_ERROR_INPUT,
-                        "%s has a tensor %s, which %s does not; in all it has no place for %s; "
-                        "remove them, or %s",
-                        file->path, file->tensors[i].name, recipient->name,
-                        tensor_list(file, wanted).text, recipient->remedy);
+            return REFUSE("%s has a tensor %s, which %s does not; in all it has no place for %s; "
+                          "remove them, or %s",
+                          file->path, file->tensors[i].name, recipient->name,
+                          tensor_list(file, wanted).text, recipient->remedy);
     }
     if (rest > 0 && tells)
         rondo_log(RONDO_LOG_WARNING, "left out %s of %s, which %s has no place for",

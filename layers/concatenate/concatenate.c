@@ -7,8 +7,8 @@ static rondo_status describe(struct layer *layer)
 {
     const struct shape a = layer->inputs[0], b = layer->inputs[1];
     if (a.h != b.h || a.w != b.w)
-        return FAIL(RONDO_ERROR_INPUT, "its inputs differ in height or width: %s and %s",
-                    format_sample(a).text, format_sample(b).text);
+        return REFUSE("its inputs differ in height or width: %s and %s", format_sample(a).text,
+                      format_sample(b).text);
     layer->output = a;
     layer->output.c += b.c;
     return RONDO_OK;

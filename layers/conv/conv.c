@@ -18,21 +18,20 @@ static rondo_window spanned_window(const struct conv_config *config)
 static rondo_status check_config(struct conv_config *config, int64_t channels)
 {
     if (config->channels < 1)
-        return FAIL(RONDO_ERROR_INPUT, "it needs at least 1 output channel, not %" PRId64,
-                    config->channels);
+        return REFUSE("it needs at least 1 output channel, not %" PRId64, config->channels);
     config->groups += config->groups == 0;
     if (config->groups < 1 || channels % config->groups != 0 ||
         config->channels % config->groups != 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%d groups do not divide its %" PRId64 " input and %" PRId64 " output channels",
-                    config->groups, channels, config->channels);
+        return REFUSE("%d groups do not divide its %" PRId64 " input and %" PRId64
+                      " output channels",
+                      config->groups, channels, config->channels);
     for (int axis = 0; axis < 2; axis++) {
         const int kernel = config->window.kernel[axis];
         config->dilation[axis] += config->dilation[axis] == 0;
         if (config->dilation[axis] < 1 || kernel < 1 ||
             (int64_t)kernel * config->dilation[axis] > INT32_MAX)
-            return FAIL(RONDO_ERROR_INPUT, "there is no window of kernel %d and dilation %d",
-                        kernel, config->dilation[axis]);
+            return REFUSE("there is no window of kernel %d and dilation %d", kernel,
+                          config->dilation[axis]);
     }
     return RONDO_OK;
 }

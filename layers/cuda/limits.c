@@ -5,8 +5,8 @@
 static rondo_status check_count(double count, const char *what, const char *remedy)
 {
     if (count > CUDA_MAX_COUNT)
-        return FAIL(RONDO_ERROR_INPUT, "%.0f %s are past the GPU kernels' limit of %d; %s", count,
-                    what, CUDA_MAX_COUNT, remedy);
+        return REFUSE("%.0f %s are past the GPU kernels' limit of %d; %s", count, what,
+                      CUDA_MAX_COUNT, remedy);
     return RONDO_OK;
 }
 

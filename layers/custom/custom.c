@@ -59,16 +59,14 @@ static rondo_status declare(struct view *view, const char *name, int rank, const
 {
     const int index = view->describing->parameter_count;
     if (!name || !name[0] || strlen(name) >= CUSTOM_NAME_BYTES)
-        return FAIL(RONDO_ERROR_INPUT, "a parameter needs a name of 1 to %d bytes",
-                    CUSTOM_NAME_BYTES - 1);
+        return REFUSE("a parameter needs a name of 1 to %d bytes", CUSTOM_NAME_BYTES - 1);
     if (index == RONDO_LAYER_MAX_PARAMETERS)
-        return FAIL(RONDO_ERROR_INPUT, "%s is more than the %d parameters that a layer may have",
-                    name, index);
+        return REFUSE("%s is more than the %d parameters that a layer may have", name, index);
     if (!dims || rank < 1 || rank > 4)
-        return FAIL(RONDO_ERROR_INPUT, "the parameter %s needs 1 to 4 dimensions", name);
+        return REFUSE("the parameter %s needs 1 to 4 dimensions", name);
     if ((unsigned)init > RONDO_INIT_UNIFORM || !isfinite(scale))
-        return FAIL(RONDO_ERROR_INPUT, "the parameter %s cannot start from rule %d with scale %g",
-                    name, init, scale);
+        return REFUSE("the parameter %s cannot start from rule %d with scale %g", name, init,
+                      scale);
     static const enum initializer rules[] = {INIT_CONSTANT, INIT_NORMAL, INIT_UNIFORM};
     struct parameter_spec spec = {.name = config_of(view->describing)->outline.names[index],
                                   .rank = rank,
@@ -78,8 +76,8 @@ static rondo_status declare(struct view *view, const char *name, int rank, const
     for (int i = 0; i < rank; i++) {
         spec.dims[i] = dims[i];
         if (dims[i] < 1 || __builtin_mul_overflow(elements, dims[i], &elements))
-            return FAIL(RONDO_ERROR_INPUT, "dimension %d of the parameter %s cannot be %lld", i,
-                        name, (long long)dims[i]);
+            return REFUSE("dimension %d of the parameter %s cannot be %lld", i, name,
+                          (long long)dims[i]);
     }
     snprintf(view->outline.names[index], CUSTOM_NAME_BYTES, "%s", name);
     view->outline.elements[index] = elements;
@@ -93,7 +91,7 @@ rondo_status rondo_layer_declare(rondo_layer *layer, const char *name, int rank,
     REQUIRE(layer);
     struct view *view = (struct view *)layer;
     if (!view->describing)
-        return FAIL(RONDO_ERROR_INPUT, "rondo_layer_declare may only be called by describe");
+        return REFUSE("rondo_layer_declare may only be called by describe");
     if (view->error.status == RONDO_OK)
         error_keep(&view->error, declare(view, name, rank, dims, init, scale));
     return error_restore(&view->error);
@@ -112,16 +110,15 @@ static rondo_status describe(struct layer *layer)
                                    out.channels};
     if (!shape_is_possible(layer->output) || out.batch != layer->output.n ||
         out.type != tensor_of_shape(layer->output).type)
-        return FAIL(
-            RONDO_ERROR_INPUT,
+        return REFUSE(
             "its output is %s; that must not be empty, and keeps the input's batch and type",
             format_sample(layer->output).text);
     memcpy(view.outline.output, (int64_t[]){out.height, out.width, out.channels},
            sizeof view.outline.output);
     if (config->outline.output[0] &&
         memcmp(&config->outline, &view.outline, sizeof view.outline) != 0)
-        return FAIL(RONDO_ERROR_INPUT, "describe changed its answer; the output and the parameters "
-                                       "may not depend on the batch, or on training");
+        return REFUSE("describe changed its answer; the output and the parameters "
+                      "may not depend on the batch, or on training");
     config->outline = view.outline;
 
     for (int i = 0; i < layer->input_count; i++)
@@ -153,8 +150,7 @@ static rondo_status prepare(struct layer *layer)
     layer->saved_bytes = view->shown.saved_bytes;
     if (min64(layer->workspace_bytes, layer->saved_bytes) < 0 ||
         max64(layer->workspace_bytes, layer->saved_bytes) > most_bytes)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "prepare asked for a negative or impossible number of bytes");
+        return REFUSE("prepare asked for a negative or impossible number of bytes");
     return RONDO_OK;
 }
 

@@ -7,8 +7,7 @@ static rondo_status describe(struct layer *layer)
 {
     const double probability = ((const struct dropout_config *)layer->config)->probability;
     if (!(probability >= 0 && probability < 1))
-        return FAIL(RONDO_ERROR_INPUT, "its probability must be at least 0 and below 1, not %g",
-                    probability);
+        return REFUSE("its probability must be at least 0 and below 1, not %g", probability);
     layer->output = layer->inputs[0];
     layer->gradient_in_place[0] = true;
     layer->never_captured = layer->training;

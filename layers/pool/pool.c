@@ -12,8 +12,8 @@ static rondo_status describe(struct layer *layer)
     TRY(window_output(window, layer->inputs[0], &layer->output));
     for (int axis = 0; axis < 2; axis++) {
         if (window->padding[axis] > window->kernel[axis] / 2)
-            return FAIL(RONDO_ERROR_INPUT, "padding %d is more than half of kernel %d",
-                        window->padding[axis], window->kernel[axis]);
+            return REFUSE("padding %d is more than half of kernel %d", window->padding[axis],
+                          window->kernel[axis]);
     }
     return RONDO_OK;
 }
@@ -22,8 +22,8 @@ static rondo_status describe_max(struct layer *layer)
 {
     TRY(describe(layer));
     if (window_taps(layer->config) > MAX_POOL_MAX_TAPS)
-        return FAIL(RONDO_ERROR_INPUT, "a window of %" PRId64 " pixels is past the limit of %d",
-                    window_taps(layer->config), MAX_POOL_MAX_TAPS);
+        return REFUSE("a window of %" PRId64 " pixels is past the limit of %d",
+                      window_taps(layer->config), MAX_POOL_MAX_TAPS);
     /* The winning taps, as uint8 in the shape of the output, unless a back end packs them. */
     layer->saved_bytes =
         layer->training ? layer->output.n * shape_sample_elements(layer->output) : 0;

@@ -91,8 +91,8 @@ static rondo_status check_forced_name(const char *forced)
         if (!forced[0] || kernel_has_name(names[i], forced))
             return RONDO_OK;
     }
-    return FAIL(RONDO_ERROR_INPUT, "the GPU has no kernel named %s; force one of these:%s", forced,
-                FOR_EACH_CONV_ALGORITHM(ALGORITHM_WORD));
+    return REFUSE("the GPU has no kernel named %s; force one of these:%s", forced,
+                  FOR_EACH_CONV_ALGORITHM(ALGORITHM_WORD));
 }
 
 static void adopt_passes(struct layer *layer, struct plan *plan)

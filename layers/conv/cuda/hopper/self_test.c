@@ -51,7 +51,7 @@ rondo_status rondo_cuda_self_test(int ordinal, const char *algorithm)
     while (conv_algorithms[index] && strcmp(conv_algorithms[index]->name, algorithm) != 0)
         index++;
     if (!conv_algorithms[index])
-        return FAIL(RONDO_ERROR_INPUT, "there is no kernel named %s", algorithm);
+        return REFUSE("there is no kernel named %s", algorithm);
     struct device *device = NULL;
     if (cuda_device_create(ordinal, RONDO_PRECISION_BF16, NULL, &device) != RONDO_OK)
         return RONDO_ERROR_UNAVAILABLE;
