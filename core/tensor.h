@@ -1,4 +1,4 @@
-/* Element types and shapes. Activations are dense NHWC on every device. */
+/* Element types and shapes. Activations are dense NDHWC on every device. */
 #ifndef CORE_TENSOR_H
 #define CORE_TENSOR_H
 
@@ -13,7 +13,7 @@ enum dtype { DTYPE_F32, DTYPE_BF16, DTYPE_U8, DTYPE_I32, DTYPE_I64 };
 
 struct shape {
     enum dtype type;
-    int64_t n, h, w, c;
+    int64_t n, d, h, w, c; /* an image has a depth of 1 */
 };
 
 /* The label of a sample that mixup or cutmix has made of two. */
@@ -27,16 +27,33 @@ static inline int64_t dtype_bytes(enum dtype type)
     return type == DTYPE_U8 ? 1 : type == DTYPE_BF16 ? 2 : type == DTYPE_I64 ? 8 : 4;
 }
 
+/* Of `batch` samples. A volume's voxels count as pixels. */
+static inline int64_t shape_pixels(struct shape shape, int64_t batch)
+{
+    return batch * shape.d * shape.h * shape.w;
+}
+
 static inline int64_t shape_sample_elements(struct shape shape)
 {
-    return shape.h * shape.w * shape.c;
+    return shape_pixels(shape, 1) * shape.c;
+}
+
+static inline bool shape_same_extents(struct shape a, struct shape b)
+{
+    return a.d == b.d && a.h == b.h && a.w == b.w;
+}
+
+/* The same memory as an image, with a volume's planes one below the other. */
+static inline struct shape shape_as_image(struct shape shape)
+{
+    return (struct shape){shape.type, shape.n, 1, shape.d * shape.h, shape.w, shape.c};
 }
 
 /* Windows count pixels in an int. */
 static inline bool shape_is_possible(struct shape shape)
 {
-    return shape.h >= 1 && shape.w >= 1 && shape.c >= 1 && shape.h <= INT32_MAX &&
-           shape.w <= INT32_MAX;
+    return shape.d >= 1 && shape.h >= 1 && shape.w >= 1 && shape.c >= 1 &&
+           shape.h <= INT32_MAX / shape.d && shape.w <= INT32_MAX;
 }
 
 static inline int64_t shape_bytes(struct shape shape)

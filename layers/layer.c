@@ -41,7 +41,7 @@ static rondo_status check_size(const int64_t *dims, int rank)
 
 static rondo_status check_shape(struct shape shape)
 {
-    return check_size((const int64_t[]){shape.n, shape.h, shape.w, shape.c}, 4);
+    return check_size((const int64_t[]){shape.n, shape.d, shape.h, shape.w, shape.c}, 5);
 }
 
 static rondo_status describe(struct layer *layer)
@@ -88,18 +88,27 @@ void layer_destroy(struct layer *layer)
 struct sample_text format_sample(struct shape shape)
 {
     struct sample_text result;
-    snprintf(result.text, sizeof result.text, "%" PRId64 "x%" PRId64 "x%" PRId64, shape.h, shape.w,
-             shape.c);
+    const int used =
+        shape.d == 1 ? 0 : snprintf(result.text, sizeof result.text, "%" PRId64 "x", shape.d);
+    snprintf(result.text + used, sizeof result.text - (size_t)used,
+             "%" PRId64 "x%" PRId64 "x%" PRId64, shape.h, shape.w, shape.c);
     return result;
 }
 
 rondo_status layer_check_inputs_alike(const struct layer *layer)
 {
     const struct shape a = layer->inputs[0], b = layer->inputs[1];
-    if (a.h != b.h || a.w != b.w || a.c != b.c)
+    if (!shape_same_extents(a, b) || a.c != b.c)
         return REFUSE("its inputs differ in shape: %s and %s", format_sample(a).text,
                       format_sample(b).text);
     return RONDO_OK;
+}
+
+rondo_status layer_require_image(struct shape input)
+{
+    return input.d == 1 ? RONDO_OK
+                        : REFUSE("it takes a depth of 1 only, but its input is a volume of %s",
+                                 format_sample(input).text);
 }
 
 void layer_declare(struct layer *layer, struct parameter_spec spec)

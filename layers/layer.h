@@ -213,14 +213,17 @@ void layer_destroy(struct layer *layer);
 /* Returns `status`, having put the layer's name before the message if it is a failure. */
 rondo_status layer_name_in_error(const struct layer *layer, rondo_status status);
 
-/* "28x28x1", for messages: printf("%s", format_sample(shape).text). */
+/* "28x28x1", or a volume's "8x28x28x1", for messages: printf("%s", format_sample(shape).text). */
 struct sample_text {
-    char text[64];
+    char text[96];
 };
 struct sample_text format_sample(struct shape shape);
 
 /* For describe: fails unless the first two inputs have one shape. */
 rondo_status layer_check_inputs_alike(const struct layer *layer);
+
+/* For the describe of a layer that knows no depth axis. */
+rondo_status layer_require_image(struct shape input);
 
 /* The type in which a layer takes real inputs. */
 static inline enum dtype layer_input_type(const struct layer *layer)

@@ -1,5 +1,7 @@
 #include "layers/window.h"
 
+#include "layers/layer.h"
+
 #include <inttypes.h>
 
 static rondo_status output_extent(const rondo_window *window, int axis, int64_t input,
@@ -20,6 +22,7 @@ static rondo_status output_extent(const rondo_window *window, int axis, int64_t 
 
 rondo_status window_output(const rondo_window *window, struct shape input, struct shape *output)
 {
+    TRY(layer_require_image(input));
     *output = input;
     TRY(output_extent(window, 0, input.h, &output->h));
     return output_extent(window, 1, input.w, &output->w);

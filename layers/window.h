@@ -20,6 +20,13 @@ static inline int64_t window_taps(const rondo_window *window)
 int64_t window_source(const rondo_window *window, struct shape input, struct shape output,
                       int64_t pixel, int64_t tap);
 
+/* Makes an image of the input, and gives the one window that covers it. */
+static inline rondo_window window_over_all(struct shape *input)
+{
+    *input = shape_as_image(*input);
+    return (rondo_window){.kernel = {(int)input->h, (int)input->w}, .stride = {1, 1}};
+}
+
 /* Whether its stride leaves some input pixels under no tap. */
 static inline bool window_skips_pixels(const rondo_window *window)
 {

@@ -50,7 +50,7 @@ static rondo_status prepare(struct convolution *conv, int64_t batch)
     layer->name = "probe";
     layer->activations = conv->device->activations;
     layer->input_count = 1;
-    layer->inputs[0] = (struct shape){layer->activations, batch, SIDE, SIDE, CHANNELS};
+    layer->inputs[0] = (struct shape){layer->activations, batch, 1, SIDE, SIDE, CHANNELS};
     TRY(layer_describe(layer));
     TRY(layer_prepare(layer, conv->device));
     TRY(allocate_operands(conv));

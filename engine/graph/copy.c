@@ -52,7 +52,7 @@ static rondo_status check_fits(const rondo_graph *other, struct shape given)
         return REFUSE("a model's graph needs one input and one output, but this has %d and %d",
                       inputs, graph_output_count(other));
     const struct shape own = other->nodes[0].layer.output;
-    if (own.h != given.h || own.w != given.w || own.c != given.c)
+    if (!shape_same_extents(own, given) || own.c != given.c)
         return REFUSE("the graph takes %s, but the data is %s", format_sample(own).text,
                       format_sample(given).text);
     return RONDO_OK;

@@ -39,7 +39,17 @@ static rondo_value add_layer_on_reals(rondo_graph *graph, const struct layer_typ
 
 rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width, int64_t channels)
 {
-    return graph_add_input(graph, (struct shape){DTYPE_F32, 1, height, width, channels});
+    return graph_add_input(graph, (struct shape){DTYPE_F32, 1, 1, height, width, channels});
+}
+
+rondo_value rondo_shaped_input(rondo_graph *graph, const rondo_shape *shape)
+{
+    rondo_shape own = RONDO_SHAPE_INIT(1, 1, 1, 1);
+    const rondo_status status = options_adopt(&own, shape, "rondo_shape");
+    if (status != RONDO_OK)
+        return graph_fail(graph, status);
+    return graph_add_input(
+        graph, (struct shape){DTYPE_F32, 1, own.depth, own.height, own.width, own.channels});
 }
 
 rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
@@ -116,9 +126,7 @@ rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window windo
 
 rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x)
 {
-    const struct shape shape = graph_shape(graph, x);
-    return rondo_avg_pool(graph, x,
-                          (rondo_window){.kernel = {(int)shape.h, (int)shape.w}, .stride = {1, 1}});
+    return add_layer_on_reals(graph, &global_avg_pool_layer, NULL, "", 1, &x);
 }
 
 rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_value x, int64_t outputs)
@@ -129,7 +137,7 @@ rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_value x, in
 
 rondo_value rondo_label_input(rondo_graph *graph)
 {
-    return graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1});
+    return graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1, 1});
 }
 
 rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits, rondo_value labels)

@@ -12,7 +12,7 @@ static rondo_status prepare(rondo_predictor *predictor, rondo_model *model, int6
     const rondo_model_info *info = &model->info;
     TRY(inference_open(model, NULL, batch, INT64_MAX, &predictor->inference));
     predictor->image_bytes = shape_bytes(
-        (struct shape){model_pixel_type(model), 1, info->height, info->width, info->channels});
+        (struct shape){model_pixel_type(model), 1, 1, info->height, info->width, info->channels});
     batch = rondo_predictor_batch(predictor);
     TRY(ALLOCATE(&predictor->logits, batch * info->classes));
     return device_allocate_zeroed(model->context->device, &predictor->images,

@@ -25,7 +25,7 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
     const rondo_value logits = network ? graph_add_graph(graph, network, x)
                                        : rondo_resnet(graph, info->name, x, info->classes);
-    const rondo_value labels = graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1});
+    const rondo_value labels = graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1, 1});
     graph_add_layer(graph, &cross_entropy_layer, NULL, "", 2,
                     (const rondo_value[]){logits, labels});
     TRY(rondo_graph_status(graph));

@@ -19,7 +19,8 @@ static rondo_status add_port(const rondo_network *network, rondo_value value, st
     struct shape shape = graph_shape(network->graph, value);
     shape.n = network->options.batch;
     TRY(GROW(&ports->items, ports->count));
-    ports->items[ports->count++] = (struct port){value, tensor_of_shape(shape)};
+    ports->items[ports->count++] = (struct port){
+        value, tensor_of_shape(shape), RONDO_SHAPE_INIT(shape.d, shape.h, shape.w, shape.c)};
     return RONDO_OK;
 }
 
@@ -220,19 +221,33 @@ rondo_status rondo_network_create(rondo_context *context, const rondo_graph *gra
     return status;
 }
 
-static const rondo_tensor *port_shape(const struct ports *ports, int index)
+static bool has_port(const struct ports *ports, int index)
 {
-    return index >= 0 && index < ports->count ? &ports->items[index].shape : NULL;
+    return index >= 0 && index < ports->count;
 }
 
 const rondo_tensor *rondo_network_input(const rondo_network *network, int index)
 {
-    return network ? port_shape(&network->inputs, index) : NULL;
+    return network && has_port(&network->inputs, index) ? &network->inputs.items[index].shape
+                                                        : NULL;
 }
 
 const rondo_tensor *rondo_network_output(const rondo_network *network, int index)
 {
-    return network ? port_shape(&network->outputs, index) : NULL;
+    return network && has_port(&network->outputs, index) ? &network->outputs.items[index].shape
+                                                         : NULL;
+}
+
+const rondo_shape *rondo_network_input_shape(const rondo_network *network, int index)
+{
+    return network && has_port(&network->inputs, index) ? &network->inputs.items[index].sample
+                                                        : NULL;
+}
+
+const rondo_shape *rondo_network_output_shape(const rondo_network *network, int index)
+{
+    return network && has_port(&network->outputs, index) ? &network->outputs.items[index].sample
+                                                         : NULL;
 }
 
 rondo_status network_require_training(const rondo_network *network, const char *call)

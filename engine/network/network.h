@@ -9,6 +9,7 @@
 struct port {
     rondo_value value;
     rondo_tensor shape;
+    rondo_shape sample;
 };
 
 struct ports {

@@ -30,7 +30,7 @@ static rondo_status check_lone_values(const struct program *program, int64_t bat
 {
     for (int i = 0; batch == 1 && i < program->operation_count; i++) {
         const struct layer *layer = &program->operations[i].layer;
-        if (layer->uses_batch_stats && layer->inputs[0].h * layer->inputs[0].w == 1)
+        if (layer->uses_batch_stats && shape_pixels(layer->inputs[0], 1) == 1)
             return REFUSE(
                 "in a batch of 1, batch norm %s would see one value a channel; train on 2 "
                 "samples or more",

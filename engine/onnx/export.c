@@ -224,6 +224,7 @@ static const struct {
     {&convert_layer, pass_through},
     {&dropout_layer, pass_through},
     {&flatten_layer, translate_flatten},
+    {&global_avg_pool_layer, translate_avg_pool},
     {&linear_layer, translate_linear},
     {&max_pool_layer, translate_max_pool},
     {&mse_layer, translate_mse},

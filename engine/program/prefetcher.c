@@ -11,8 +11,8 @@ enum dtype prefetcher_pixel_type(const rondo_dataset *data)
 static int64_t sample_bytes(const rondo_dataset *data)
 {
     const rondo_dataset_info *info = rondo_dataset_describe(data);
-    return shape_bytes(
-        (struct shape){prefetcher_pixel_type(data), 1, info->height, info->width, info->channels});
+    return shape_bytes((struct shape){prefetcher_pixel_type(data), 1, 1, info->height, info->width,
+                                      info->channels});
 }
 
 static int64_t labels_at(const rondo_dataset *data, int64_t batch)

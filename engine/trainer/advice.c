@@ -14,7 +14,7 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
     for (int i = 0; batch_schedule_shortest(&normalised) == 1 && i < program->operation_count;
          i++) {
         const struct layer *layer = &program->operations[i].layer;
-        if (!layer->uses_batch_stats || layer->inputs[0].h * layer->inputs[0].w > 1)
+        if (!layer->uses_batch_stats || shape_pixels(layer->inputs[0], 1) > 1)
             continue;
         if (normalised.micro_batch == 1)
             return REFUSE(

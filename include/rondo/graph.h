@@ -1,5 +1,5 @@
 /* Describing a network. A graph is a list of layers, each reading earlier values and making one new
- * one. Values are batches of height x width x channels.
+ * one. Values are batches of depth x height x width x channels.
  *
  * The graph remembers its first error and ignores the calls after it, so code that builds one needs
  * no check on each line: ask rondo_graph_status at the end. Names prefix the layers' tensors, as in
@@ -7,7 +7,7 @@
 #ifndef RONDO_GRAPH_H
 #define RONDO_GRAPH_H
 
-#include <rondo/base.h>
+#include <rondo/tensor.h>
 
 #ifdef __cplusplus
 extern "C" {
@@ -23,13 +23,10 @@ typedef struct rondo_window {
     int padding[2];
 } rondo_window;
 
-#define RONDO_WINDOW(kernel, stride, padding)       \
-    {                                               \
-        {(kernel), (kernel)}, {(stride), (stride)}, \
-        {                                           \
-            (padding), (padding)                    \
-        }                                           \
-    }
+/* clang-format off */
+#define RONDO_WINDOW(kernel, stride, padding) \
+    {{(kernel), (kernel)}, {(stride), (stride)}, {(padding), (padding)}}
+/* clang-format on */
 
 typedef struct rondo_conv_options {
     size_t size;
@@ -41,11 +38,16 @@ typedef struct rondo_conv_options {
                  */
 } rondo_conv_options;
 
-#define RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, padding)                            \
-    {                                                                                         \
-        sizeof(rondo_conv_options), (channels), RONDO_WINDOW(kernel, stride, padding), false, \
-            {1, 1}, 1                                                                         \
-    }
+/* clang-format off */
+#define RONDO_CONV_OPTIONS_INIT(channels, kernel, stride, padding) { \
+    sizeof(rondo_conv_options),                                      \
+    (channels),                                                      \
+    RONDO_WINDOW(kernel, stride, padding),                           \
+    false,  /* bias */                                               \
+    {1, 1}, /* dilation */                                           \
+    1       /* groups */                                             \
+}
+/* clang-format on */
 
 RONDO_API rondo_status rondo_graph_create(rondo_graph **graph);
 RONDO_API void rondo_graph_destroy(rondo_graph *graph);
@@ -55,6 +57,10 @@ RONDO_API rondo_status rondo_graph_status(const rondo_graph *graph);
 
 RONDO_API rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width,
                                   int64_t channels);
+
+/* An input that may have a depth. Convolution, pooling with a window and custom layers refuse a
+ * depth above 1; all other layers take it. */
+RONDO_API rondo_value rondo_shaped_input(rondo_graph *graph, const rondo_shape *shape);
 
 /* An input of one int32 a sample, its class from 0, which only rondo_cross_entropy reads. */
 RONDO_API rondo_value rondo_label_input(rondo_graph *graph);

@@ -33,11 +33,26 @@ typedef struct rondo_model_options {
     int64_t height, width; /* of the input, without `data`; 0: the graph's, the weights' or 224 */
 } rondo_model_options;
 
-#define RONDO_MODEL_OPTIONS_INIT                                                               \
-    {                                                                                          \
-        sizeof(rondo_model_options), NULL, NULL, NULL, 0, NULL, true, NULL, 0, NULL, 0, false, \
-            NULL, 0, 0, 0                                                                      \
-    }
+/* clang-format off */
+#define RONDO_MODEL_OPTIONS_INIT {  \
+    sizeof(rondo_model_options),    \
+    NULL,  /* name */               \
+    NULL,  /* graph */              \
+    NULL,  /* weights */            \
+    0,     /* seed */               \
+    NULL,  /* data */               \
+    true,  /* for_training */       \
+    NULL,  /* mean */               \
+    0,     /* mean_count */         \
+    NULL,  /* std */                \
+    0,     /* std_count */          \
+    false, /* zero_init_residual */ \
+    NULL,  /* class_names */        \
+    0,     /* class_name_count */   \
+    0,     /* height */             \
+    0      /* width */              \
+}
+/* clang-format on */
 
 /* Owned by its model. Later versions may add fields at the end. */
 typedef struct rondo_model_info {

@@ -66,6 +66,10 @@ RONDO_API void rondo_network_destroy(rondo_network *network);
 RONDO_API const rondo_tensor *rondo_network_input(const rondo_network *network, int index);
 RONDO_API const rondo_tensor *rondo_network_output(const rondo_network *network, int index);
 
+/* The same for one sample, with the depth apart from the height. The network owns these. */
+RONDO_API const rondo_shape *rondo_network_input_shape(const rondo_network *network, int index);
+RONDO_API const rondo_shape *rondo_network_output_shape(const rondo_network *network, int index);
+
 /* ---- Running. Each array has one tensor for each input or output, all of one batch size. A tensor
  * whose data is NULL is left out. rondo_context_set_stream says when a GPU's results are ready. */
 

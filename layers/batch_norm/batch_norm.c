@@ -24,7 +24,7 @@ static rondo_status describe(struct layer *layer)
     const struct post_ops post_ops = config->post_ops;
     layer->output = layer->inputs[0];
     if (config->averages)
-        layer->output.h = layer->output.w = 1;
+        layer->output.d = layer->output.h = layer->output.w = 1;
     batch_norm_declare(layer, layer->output.c);
     layer->uses_batch_stats = layer->training;
     layer->backward_reads_input[0] = true;
@@ -52,7 +52,7 @@ static bool fuse(struct layer *layer, const struct layer *next)
         return false;
     config->averages = layer->training && layer->activations == DTYPE_BF16 &&
                        is_global_average(next) &&
-                       layer->output.h * layer->output.w <= MOST_AVERAGED_PIXELS;
+                       shape_pixels(layer->output, 1) <= MOST_AVERAGED_PIXELS;
     return config->averages || post_ops_fuse(&config->post_ops, next);
 }
 
@@ -78,7 +78,7 @@ static struct channel reference_channel(const struct layer *layer, const struct 
     const struct shape shape = layer->inputs[0];
     struct channel channel = {
         .stride = shape.c,
-        .count = call->batch * shape.h * shape.w,
+        .count = shape_pixels(shape, call->batch),
         .weight = ((const double *)call->parameters[NORM_WEIGHT])[c],
         .bias = ((const double *)call->parameters[NORM_BIAS])[c],
     };

@@ -28,7 +28,7 @@ struct norm_offer batch_norm_offer(const struct layer *layer);
 static inline int64_t batch_norm_values(const struct layer *layer, const struct layer_call *call)
 {
     const struct shape x = layer->inputs[0];
-    return (call->shares ? call->shares->samples : call->batch) * x.h * x.w;
+    return shape_pixels(x, call->shares ? call->shares->samples : call->batch);
 }
 
 static inline float *batch_norm_own_row(const struct layer *layer, const struct layer_call *call)

@@ -20,7 +20,7 @@ static int64_t block_rows(const struct layer *layer)
 
 static int64_t row_count(const struct layer *layer, int64_t batch)
 {
-    return batch * layer->output.h * layer->output.w;
+    return shape_pixels(layer->output, batch);
 }
 
 static int64_t block_count(const struct layer *layer, int64_t batch)

@@ -6,9 +6,9 @@
 static rondo_status describe(struct layer *layer)
 {
     const struct shape a = layer->inputs[0], b = layer->inputs[1];
-    if (a.h != b.h || a.w != b.w)
-        return REFUSE("its inputs differ in height or width: %s and %s", format_sample(a).text,
-                      format_sample(b).text);
+    if (!shape_same_extents(a, b))
+        return REFUSE("its inputs differ in depth, height or width: %s and %s",
+                      format_sample(a).text, format_sample(b).text);
     layer->output = a;
     layer->output.c += b.c;
     return RONDO_OK;

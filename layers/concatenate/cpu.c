@@ -11,7 +11,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 {
     const struct shape out = layer->output;
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t pixel = 0; pixel < call->batch * out.h * out.w; pixel++) {
+    for (int64_t pixel = 0; pixel < shape_pixels(out, call->batch); pixel++) {
         for (int input = 0; input < 2; input++) {
             const int64_t channels = layer->inputs[input].c;
             float *y = (float *)call->output + pixel * out.c + input * layer->inputs[0].c;
@@ -26,7 +26,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
 {
     const struct shape out = layer->output;
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t pixel = 0; pixel < call->batch * out.h * out.w; pixel++) {
+    for (int64_t pixel = 0; pixel < shape_pixels(out, call->batch); pixel++) {
         for (int input = 0; input < 2; input++) {
             const int64_t channels = layer->inputs[input].c;
             const float *dy =

@@ -3,17 +3,16 @@
 
 #include "layers/post_ops.h"
 
-#include <inttypes.h>
 #include <math.h>
 
 static rondo_status describe(struct layer *layer)
 {
     const struct shape logits = layer->inputs[0];
-    if (logits.h != 1 || logits.w != 1)
-        return REFUSE("logits must be 1x1 a class, not %" PRId64 "x%" PRId64
-                      "; end the network with a linear layer or global pooling",
-                      logits.h, logits.w);
-    layer->output = (struct shape){DTYPE_F32, logits.n, 1, 1, 1};
+    if (shape_pixels(logits, 1) != 1)
+        return REFUSE("logits must be 1x1 a class, not %s; end the network with a linear layer or "
+                      "global pooling",
+                      format_sample(logits).text);
+    layer->output = (struct shape){DTYPE_F32, logits.n, 1, 1, 1, 1};
     layer_declare(layer, vector_parameter("tally", PARAMETER_ACCUMULATOR, ACCUMULATOR_COUNT, 0));
     layer->backward_reads_input[0] = layer->backward_reads_input[1] = true;
     return RONDO_OK;

@@ -15,9 +15,4 @@ rondo_status cuda_check_counts(struct layer *layer);
 /* The same, and the extents of a window over that input. */
 rondo_status cuda_check_window(struct layer *layer, const rondo_window *window);
 
-static inline int64_t shape_pixels(struct shape shape, int64_t batch)
-{
-    return batch * shape.h * shape.w;
-}
-
 #endif

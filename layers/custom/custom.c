@@ -36,7 +36,7 @@ rondo_tensor tensor_of_shape(struct shape shape)
     const rondo_type type = shape.type == DTYPE_BF16  ? RONDO_TYPE_BF16
                             : shape.type == DTYPE_I32 ? RONDO_TYPE_INT32
                                                       : RONDO_TYPE_FP32;
-    return (rondo_tensor){NULL, type, shape.n, shape.h, shape.w, shape.c};
+    return (rondo_tensor){NULL, type, shape.n, shape.d * shape.h, shape.w, shape.c};
 }
 
 static void show(const struct layer *layer, struct shape output, struct view *view)
@@ -100,14 +100,16 @@ rondo_status rondo_layer_declare(rondo_layer *layer, const char *name, int rank,
 static rondo_status describe(struct layer *layer)
 {
     struct custom_config *config = config_of(layer);
+    for (int i = 0; i < layer->input_count; i++)
+        TRY(layer_require_image(layer->inputs[i]));
     struct view view = {.describing = layer};
     show(layer, layer->inputs[0], &view);
     TRY(config->type.describe ? config->type.describe(&view.shown) : RONDO_OK);
     TRY(error_restore(&view.error));
 
     const rondo_tensor out = view.shown.output;
-    layer->output = (struct shape){layer->inputs[0].type, layer->inputs[0].n, out.height, out.width,
-                                   out.channels};
+    layer->output = (struct shape){
+        layer->inputs[0].type, layer->inputs[0].n, 1, out.height, out.width, out.channels};
     if (!shape_is_possible(layer->output) || out.batch != layer->output.n ||
         out.type != tensor_of_shape(layer->output).type)
         return REFUSE(

@@ -24,8 +24,8 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
-    return transpose(layer, call->batch, layer->inputs[0].h * layer->inputs[0].w,
-                     call->output_gradient, call->input_gradients[0], call->accumulate[0]);
+    return transpose(layer, call->batch, shape_pixels(layer->inputs[0], 1), call->output_gradient,
+                     call->input_gradients[0], call->accumulate[0]);
 }
 
 const struct layer_kernels PER_ISA(flatten_cpu) = {.forward = forward, .backward = backward};

@@ -33,8 +33,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
     const struct shape in = layer->inputs[0];
-    return FOR_ELEMENT(in.type, transpose)(layer, call->batch, in.h * in.w, call->output_gradient,
-                                           call->input_gradients[0], call->accumulate[0]);
+    return FOR_ELEMENT(in.type, transpose)(layer, call->batch, shape_pixels(in, 1),
+                                           call->output_gradient, call->input_gradients[0],
+                                           call->accumulate[0]);
 }
 
 extern "C" const struct layer_kernels flatten_cuda = make_kernels(nullptr, forward, backward);

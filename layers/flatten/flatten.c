@@ -6,7 +6,7 @@
 static rondo_status describe(struct layer *layer)
 {
     const struct shape in = layer->inputs[0];
-    layer->output = (struct shape){in.type, in.n, 1, 1, shape_sample_elements(in)};
+    layer->output = (struct shape){in.type, in.n, 1, 1, 1, shape_sample_elements(in)};
     return RONDO_OK;
 }
 
@@ -14,7 +14,7 @@ static rondo_status describe(struct layer *layer)
 static int64_t flattened(struct shape in, int64_t index)
 {
     const int64_t within = index % shape_sample_elements(in);
-    return index - within + within % in.c * in.h * in.w + within / in.c;
+    return index - within + within % in.c * shape_pixels(in, 1) + within / in.c;
 }
 
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)

@@ -6,13 +6,12 @@
 static rondo_status describe(struct layer *layer)
 {
     struct conv_config *config = layer->config;
-    const struct shape in = layer->inputs[0];
-    config->window = (rondo_window){.kernel = {(int)in.h, (int)in.w}, .stride = {1, 1}};
+    config->window = window_over_all(&layer->inputs[0]);
     TRY(conv_layer.describe(layer));
 
     struct parameter_spec *weight = &layer->parameters[CONV_WEIGHT];
     weight->rank = 2;
-    weight->dims[1] = shape_sample_elements(in);
+    weight->dims[1] = shape_sample_elements(layer->inputs[0]);
     weight->init = INIT_UNIFORM;
     weight->init_scale = 1 / sqrt((double)weight->dims[1]);
     return RONDO_OK;

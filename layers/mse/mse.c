@@ -8,7 +8,7 @@
 static rondo_status describe(struct layer *layer)
 {
     TRY(layer_check_inputs_alike(layer));
-    layer->output = (struct shape){DTYPE_F32, layer->inputs[0].n, 1, 1, 1};
+    layer->output = (struct shape){DTYPE_F32, layer->inputs[0].n, 1, 1, 1, 1};
     layer->backward_reads_input[0] = layer->backward_reads_input[1] = true;
     return RONDO_OK;
 }

@@ -34,7 +34,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const bool bytes = layer->inputs[0].type == DTYPE_U8;
     const float *center = call->cache, *scale = center + length;
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t row = 0; row < call->batch * layer->output.h; row++) {
+    for (int64_t row = 0; row < call->batch * layer->output.d * layer->output.h; row++) {
         const uint8_t *x_bytes = call->inputs[0];
         const float *x_floats = call->inputs[0];
         float *y = call->output;

@@ -105,7 +105,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
             const struct site site = site_of(layer, call, row % out.h, q);
             const int64_t at = (row * out.w + q) * out.c;
             float *y = (float *)call->output + at;
-            if (layer->type == &avg_pool_layer) {
+            if (layer->type != &max_pool_layer) {
                 FOR_EACH_VECTOR(out.c, avg_step, &site, image, y);
             } else {
                 uint8_t *winners = layer->training ? (uint8_t *)call->saved + at : NULL;

@@ -18,6 +18,12 @@ static rondo_status describe(struct layer *layer)
     return RONDO_OK;
 }
 
+static rondo_status describe_global(struct layer *layer)
+{
+    *(rondo_window *)layer->config = window_over_all(&layer->inputs[0]);
+    return describe(layer);
+}
+
 static rondo_status describe_max(struct layer *layer)
 {
     TRY(describe(layer));
@@ -122,6 +128,16 @@ const struct layer_type avg_pool_layer = {
     .config_bytes = sizeof(rondo_window),
     .as_post_op = POST_OP_AVERAGE,
     .describe = describe,
+    .reference_forward = avg_forward,
+    .reference_backward = avg_backward,
+};
+
+const struct layer_type global_avg_pool_layer = {
+    .name = "avg_pool",
+    .kernels = "avg_pool",
+    .config_bytes = sizeof(rondo_window),
+    .as_post_op = POST_OP_AVERAGE,
+    .describe = describe_global,
     .reference_forward = avg_forward,
     .reference_backward = avg_backward,
 };

@@ -13,6 +13,7 @@ enum { MAX_POOL_MAX_TAPS = 256 };
 
 extern const struct layer_type max_pool_layer;
 extern const struct layer_type avg_pool_layer;
+extern const struct layer_type global_avg_pool_layer; /* sets its own window, and takes volumes */
 
 /* Whether a layer that has its offers is to have norm_unpools. The CPU's pool keeps its backward.
  */

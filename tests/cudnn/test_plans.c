@@ -164,7 +164,7 @@ static struct device no_device;
 static struct conv_problem problem_of(int64_t channels, int kernel, int padding, int dilation,
                                       int groups)
 {
-    const struct shape shape = {DTYPE_BF16, BATCH, 28, 28, channels};
+    const struct shape shape = {DTYPE_BF16, BATCH, 1, 28, 28, channels};
     return (struct conv_problem){&no_device,
                                  shape,
                                  shape,

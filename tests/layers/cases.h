@@ -12,6 +12,7 @@ struct layer_case {
     struct {
         int64_t n, h, w, c;
     } input;
+    int64_t depth;           /* of the input; 0 means 1 */
     bool second_input;       /* of the output's shape; a loss always has its labels */
     int64_t second_channels; /* or else of the first's height and width, with these channels */
     bool inference;

@@ -27,13 +27,14 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
     layer->stats_wanted = usage.stats && layer->training;
     const enum dtype pixels = row->bytes ? DTYPE_U8 : DTYPE_F32;
     const enum dtype type = row->type->reference_backward ? layer_input_type(layer) : pixels;
-    layer->inputs[0] = (struct shape){type, row->input.n, row->input.h, row->input.w, row->input.c};
+    layer->inputs[0] = (struct shape){type,         row->input.n, row->depth ? row->depth : 1,
+                                      row->input.h, row->input.w, row->input.c};
     layer->inputs[1] = layer->inputs[0];
     layer->input_count = 1;
     ck_ok(layer_describe(layer));
 
     if (row->type == &cross_entropy_layer)
-        layer->inputs[layer->input_count++] = (struct shape){DTYPE_I32, row->input.n, 1, 1, 1};
+        layer->inputs[layer->input_count++] = (struct shape){DTYPE_I32, row->input.n, 1, 1, 1, 1};
     else if (row->second_input)
         layer->inputs[layer->input_count++] = layer->output;
     else if (row->second_channels)

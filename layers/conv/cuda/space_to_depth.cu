@@ -121,8 +121,8 @@ rondo_status space_to_depth_weights(const struct conv_problem *problem, const vo
                                     void *rearranged)
 {
     const struct conv_problem after = conv_space_to_depth(problem);
-    const struct shape filters = {DTYPE_BF16, after.y.c, after.window.kernel[0],
-                                  after.window.kernel[1], after.x.c};
+    const struct shape filters = {
+        DTYPE_BF16, after.y.c, 1, after.window.kernel[0], after.window.kernel[1], after.x.c};
     return rearrange_tensor<bf16x1>(problem->device, filters, filter_space_to_depth(problem),
                                     {w, DTYPE_BF16, nullptr}, rearranged);
 }

@@ -40,7 +40,7 @@ static void open_device(void)
     static const struct kernel_entry no_kernels[] = {{NULL, NULL}};
     ck_ok(cuda_device_create(rondo_group_rank(test_group()), RONDO_PRECISION_BF16, no_kernels,
                              &device));
-    const struct shape shape = {DTYPE_BF16, BATCH, SIDE, SIDE, CHANNELS};
+    const struct shape shape = {DTYPE_BF16, BATCH, 1, SIDE, SIDE, CHANNELS};
     problem = (struct conv_problem){
         device,      shape,        shape, RONDO_WINDOW(1, 1, 0), .dilation = {1, 1},
         .groups = 1, .stats = true};

@@ -22,8 +22,8 @@ static struct conv_problem problem_of(struct device *device, struct sample_layer
     const bool inference = layer.place == INFERENCE;
     return (struct conv_problem){
         .device = device,
-        .x = {DTYPE_BF16, batch, HEIGHT, WIDTH, layer.channels},
-        .y = {DTYPE_BF16, batch, HEIGHT / layer.stride, WIDTH / layer.stride, layer.channels},
+        .x = {DTYPE_BF16, batch, 1, HEIGHT, WIDTH, layer.channels},
+        .y = {DTYPE_BF16, batch, 1, HEIGHT / layer.stride, WIDTH / layer.stride, layer.channels},
         .window = RONDO_WINDOW(layer.kernel, layer.stride, padding),
         .dilation = {1, 1},
         .groups = 1,
