@@ -12,9 +12,9 @@
     ROW(convert)            \
     ROW(cross_entropy)      \
     ROW(dropout)            \
+    ROW(elementwise_loss)   \
     ROW(flatten)            \
     ROW(max_pool)           \
-    ROW(mse)                \
     ROW(normalize)          \
     ROW(relu)               \
     ROW(sigmoid)            \

@@ -6,9 +6,9 @@
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/custom/custom.h"
 #include "layers/dropout/dropout.h"
+#include "layers/elementwise_loss/elementwise_loss.h"
 #include "layers/flatten/flatten.h"
 #include "layers/linear/linear.h"
-#include "layers/mse/mse.h"
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
 #include "layers/sigmoid/sigmoid.h"
@@ -104,9 +104,20 @@ rondo_value rondo_concatenate(rondo_graph *graph, rondo_value a, rondo_value b)
     return add_layer_on_reals(graph, &concatenate_layer, NULL, "", 2, (const rondo_value[]){a, b});
 }
 
+rondo_value rondo_elementwise_loss(rondo_graph *graph, const char *loss, rondo_value x,
+                                   rondo_value target)
+{
+    for (int i = 0; loss && i < LOSS_COUNT; i++) {
+        if (strcmp(elementwise_loss_layers[i].name, loss) == 0)
+            return add_layer_on_reals(graph, &elementwise_loss_layers[i], NULL, "", 2,
+                                      (const rondo_value[]){x, target});
+    }
+    return graph_fail(graph, REFUSE("no element-wise loss is named %s", loss ? loss : "NULL"));
+}
+
 rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target)
 {
-    return add_layer_on_reals(graph, &mse_layer, NULL, "", 2, (const rondo_value[]){x, target});
+    return rondo_elementwise_loss(graph, "mse", x, target);
 }
 
 rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b)

@@ -8,9 +8,9 @@
 #include "layers/concatenate/concatenate.h"
 #include "layers/convert/convert.h"
 #include "layers/dropout/dropout.h"
+#include "layers/elementwise_loss/elementwise_loss.h"
 #include "layers/flatten/flatten.h"
 #include "layers/linear/linear.h"
-#include "layers/mse/mse.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
@@ -227,7 +227,7 @@ static const struct {
     {&global_avg_pool_layer, translate_avg_pool},
     {&linear_layer, translate_linear},
     {&max_pool_layer, translate_max_pool},
-    {&mse_layer, translate_mse},
+    {&elementwise_loss_layers[LOSS_mse], translate_mse},
     {&normalize_layer, translate_normalize},
     {&relu_layer, translate_relu},
     {&sigmoid_layer, translate_sigmoid},

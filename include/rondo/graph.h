@@ -98,6 +98,10 @@ RONDO_API rondo_value rondo_linear(rondo_graph *graph, const char *name, rondo_v
 /* One number a sample: its mean of (x - target)^2. */
 RONDO_API rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target);
 
+/* One number a sample: its mean of the loss with this name, such as "mse". */
+RONDO_API rondo_value rondo_elementwise_loss(rondo_graph *graph, const char *loss, rondo_value x,
+                                             rondo_value target);
+
 /* One number a sample: the softmax cross-entropy of logits that are 1 x 1 x classes. A label that
  * is no class gives a NaN, and a gradient that no update accepts. */
 RONDO_API rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits,

@@ -7,9 +7,9 @@
 #include "layers/convert/convert.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/dropout/dropout.h"
+#include "layers/elementwise_loss/elementwise_loss.h"
 #include "layers/flatten/flatten.h"
 #include "layers/linear/linear.h"
-#include "layers/mse/mse.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
 #include "layers/relu/relu.h"
@@ -187,9 +187,9 @@ static const struct layer_case concatenate_cases[] = {
 };
 
 static const struct layer_case mse_cases[] = {
-    {"one number a sample", &mse_layer, NULL, .input = {5, 1, 1, 1}, .second_channels = 1},
-    {"ragged", &mse_layer, NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
-    {"more than a block", &mse_layer, NULL, .input = {2, 23, 25, 8}, .second_channels = 8},
+    {"one number a sample", &elementwise_loss_layers[LOSS_mse], NULL, .input = {5, 1, 1, 1}, .second_channels = 1},
+    {"ragged", &elementwise_loss_layers[LOSS_mse], NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
+    {"more than a block", &elementwise_loss_layers[LOSS_mse], NULL, .input = {2, 23, 25, 8}, .second_channels = 8},
 };
 
 static const struct layer_case convert_cases[] = {
