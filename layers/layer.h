@@ -21,6 +21,9 @@ enum parameter_role {
     PARAMETER_COUNTER,     /* a saved int64 count of steps, which kernels never see */
 };
 
+/* The accumulator of a loss that a trainer uses. */
+enum { ACCUMULATOR_LOSS, ACCUMULATOR_COUNT };
+
 enum initializer { INIT_CONSTANT, INIT_NORMAL, INIT_UNIFORM };
 
 struct parameter_spec {

@@ -7,18 +7,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-static const struct {
-    const char *event, *key;
-} measures[MEASURE_COUNT] = {
-    [MEASURE_LOSS] = {"step", "loss"},
-    [MEASURE_LR] = {"step", "lr"},
-    [MEASURE_SPEED] = {"step", "images_per_second"},
-    [MEASURE_VALIDATION_LOSS] = {"eval", "loss"},
-    [MEASURE_TOP1] = {"eval", "top1"},
-    [MEASURE_TOP5] = {"eval", "top5"},
-    [MEASURE_AVERAGE_TOP1] = {"eval", "ema_top1"},
-};
-
 static struct bin joined(struct bin a, struct bin b)
 {
     return (struct bin){a.steps + b.steps, a.values + b.values, fmin(a.low, b.low),
@@ -27,8 +15,11 @@ static struct bin joined(struct bin a, struct bin b)
 
 static void curve_add(struct curve *curve, double step, double value)
 {
+    if (!isfinite(value))
+        return;
     const struct bin record = {step, value, value, value, 1};
-    curve->best = curve->used ? fmax(curve->best, value) : value;
+    curve->low = curve->used ? fmin(curve->low, value) : value;
+    curve->high = curve->used ? fmax(curve->high, value) : value;
     curve->last = value;
     if (curve->used && curve->bins[curve->used - 1].count >> curve->doublings == 0) {
         curve->bins[curve->used - 1] = joined(curve->bins[curve->used - 1], record);
@@ -54,6 +45,9 @@ static void take_step(struct history *history, const json_t *record, double step
         history->split_steps += steps;
     }
     const double speed = member_number(record, "images_per_second");
+    curve_add(&history->curves[MEASURE_LOSS], step, member_number(record, "loss"));
+    curve_add(&history->curves[MEASURE_LR], step, member_number(record, "lr"));
+    curve_add(&history->curves[MEASURE_SPEED], step, speed);
     if (steps > 0 && speed > 0) {
         history->slowness += steps / speed;
         history->timed_steps += steps;
@@ -62,21 +56,27 @@ static void take_step(struct history *history, const json_t *record, double step
     history->epoch = member_number(record, "epoch");
 }
 
+static void take_scores(struct history *history, const json_t *record, double step)
+{
+    for (int i = 0; i < metric_count; i++) {
+        const char *name = metrics[i].about.name;
+        char averaged[64];
+        snprintf(averaged, sizeof averaged, "ema_%s", name);
+        curve_add(&history->curves[MEASURE_METRICS + i], step, member_number(record, name));
+        curve_add(&history->curves[MEASURE_AVERAGED + i], step, member_number(record, averaged));
+    }
+}
+
 static void take_record(struct history *history, const json_t *record)
 {
     const char *event = member_text(record, "event");
     const double step = member_number(record, "step");
-    if (!isfinite(step)) {
+    if (!isfinite(step))
         history->damaged_lines++;
-        return;
-    }
-    for (int i = 0; i < MEASURE_COUNT; i++) {
-        const double value = member_number(record, measures[i].key);
-        if (isfinite(value) && strcmp(event, measures[i].event) == 0)
-            curve_add(&history->curves[i], step, value);
-    }
-    if (strcmp(event, "step") == 0)
+    else if (strcmp(event, "step") == 0)
         take_step(history, record, step);
+    else if (strcmp(event, "eval") == 0)
+        take_scores(history, record, step);
 }
 
 static void take_lines(struct history *history, FILE *file)

@@ -2,6 +2,7 @@
 #ifndef REPORT_HISTORY_H
 #define REPORT_HISTORY_H
 
+#include "core/metrics.h"
 #include "report/split.h"
 
 #include <sys/types.h>
@@ -18,18 +19,16 @@ struct bin {
 struct curve {
     struct bin bins[CURVE_BINS];
     int used, doublings;
-    double last, best; /* the latest value, and the highest */
+    double last, low, high;
 };
 
 enum measure {
     MEASURE_LOSS,
     MEASURE_LR,
     MEASURE_SPEED,
-    MEASURE_VALIDATION_LOSS,
-    MEASURE_TOP1,
-    MEASURE_TOP5,
-    MEASURE_AVERAGE_TOP1,
-    MEASURE_COUNT
+    MEASURE_METRICS,                                  /* one for each of core/metrics.c, */
+    MEASURE_AVERAGED = MEASURE_METRICS + MAX_METRICS, /* and the same of the moving average */
+    MEASURE_COUNT = MEASURE_AVERAGED + MAX_METRICS
 };
 
 /* Starts zeroed. */

@@ -4,37 +4,28 @@
 #include <math.h>
 #include <string.h>
 
-enum { MOST_LINES = 3 };
-
 /* A curve whose highest value is this many times its lowest gets a logarithmic axis. */
 static const double wide_range = 50;
 
-static const struct plot {
+struct plot {
     const char *title;
     struct axis y;
-    bool may_be_log, only_to_compare;
+    bool may_be_log;
     struct line {
         const char *name;
-        enum measure measure;
-    } lines[MOST_LINES]; /* runs are compared by the first */
-} plots[] = {
-    {"Loss",
-     {.from_zero = true},
-     .may_be_log = true,
-     .lines = {{"training", MEASURE_LOSS}, {"validation", MEASURE_VALIDATION_LOSS}}},
-    {"Validation loss",
-     {.from_zero = true},
-     .may_be_log = true,
-     .only_to_compare = true,
-     .lines = {{"", MEASURE_VALIDATION_LOSS}}},
-    {"Validation accuracy",
-     {.unit = UNIT_PERCENT},
-     .lines = {{"top-1", MEASURE_TOP1},
-               {"top-5", MEASURE_TOP5},
-               {"top-1 of the moving average", MEASURE_AVERAGE_TOP1}}},
-    {"Learning rate", {.from_zero = true}, .lines = {{"", MEASURE_LR}}},
-    {"Images a second", {.from_zero = true}, .lines = {{"", MEASURE_SPEED}}},
+        int measure;
+    } lines[MAX_METRICS + 1]; /* up to one with no name; runs are compared by the first */
 };
+
+static const struct plot loss_plot = {
+    "Loss",
+    {.from_zero = true},
+    true,
+    {{"training", MEASURE_LOSS}, {"validation", MEASURE_METRICS + METRIC_LOSS}}};
+static const struct plot lr_plot = {
+    "Learning rate", {.from_zero = true}, false, {{"", MEASURE_LR}}};
+static const struct plot speed_plot = {
+    "Images a second", {.from_zero = true}, false, {{"", MEASURE_SPEED}}};
 
 struct range {
     double low, high;
@@ -61,7 +52,7 @@ static rondo_status write_plot(FILE *out, const struct plot *plot, const struct 
     struct chart chart = {
         .title = plot->title, .x = {"step", UNIT_COUNT, .from_zero = true}, .y = plot->y};
     struct range range = {INFINITY, 0, false};
-    for (int i = 0; count == 1 && i < MOST_LINES && plot->lines[i].name; i++) {
+    for (int i = 0; count == 1 && i <= MAX_METRICS && plot->lines[i].name; i++) {
         chart_add_series(&chart, i, "%s", plot->lines[i].name);
         add_curve(&chart, &results->history->curves[plot->lines[i].measure], true, &range);
     }
@@ -103,14 +94,51 @@ static void write_splits(FILE *out, const struct result *results, int count)
     figure_end(out);
 }
 
-static double last_of(const struct history *history, enum measure measure)
+static double last_of(const struct history *history, int measure)
 {
     return history->curves[measure].used ? history->curves[measure].last : NAN;
 }
 
-static double best_top1(const struct history *history)
+/* The metric that sums a run up: the first in its records besides the loss. */
+static int main_metric(const struct history *history)
 {
-    return history->curves[MEASURE_TOP1].used ? history->curves[MEASURE_TOP1].best : NAN;
+    for (int i = METRIC_LOSS + 1; i < metric_count; i++) {
+        if (history->curves[MEASURE_METRICS + i].used)
+            return i;
+    }
+    return METRIC_LOSS + 1;
+}
+
+static enum unit unit_of(int metric)
+{
+    return metrics[metric].about.is_fraction ? UNIT_PERCENT : UNIT_NUMBER;
+}
+
+static double best_of(const struct history *history, int metric)
+{
+    const struct curve *curve = &history->curves[MEASURE_METRICS + metric];
+    return !curve->used ? NAN : metrics[metric].about.higher_is_better ? curve->high : curve->low;
+}
+
+/* Fractions share a chart. Any other metric has its own, but one run's loss has been shown. */
+static rondo_status write_metrics(FILE *out, const struct result *results, int count)
+{
+    const int first = main_metric(results->history);
+    struct plot fractions = {"Validation accuracy", .y.unit = UNIT_PERCENT};
+    struct line *next = fractions.lines;
+    char text[96];
+    for (int i = count > 1 ? METRIC_LOSS : METRIC_LOSS + 1; i < metric_count; i++) {
+        snprintf(text, sizeof text, "Validation %s", metrics[i].about.label);
+        const struct plot own = {text, {.from_zero = true}, true, {{"", MEASURE_METRICS + i}}};
+        if (!metrics[i].about.is_fraction)
+            TRY(write_plot(out, &own, results, count));
+        else if (i == first || results->history->curves[MEASURE_METRICS + i].used)
+            *next++ = (struct line){metrics[i].about.label, MEASURE_METRICS + i};
+    }
+    snprintf(text, sizeof text, "%s of the moving average", metrics[first].about.label);
+    if (metrics[first].about.is_fraction)
+        *next = (struct line){text, MEASURE_AVERAGED + first};
+    return next > fractions.lines ? write_plot(out, &fractions, results, count) : RONDO_OK;
 }
 
 static const char *state_of(const struct history *history)
@@ -147,7 +175,7 @@ static void write_tiles(FILE *out, const struct history *history)
                quantity(member_number(config, "batch-size"), UNIT_COUNT).text,
                member_text(config, "optimizer"), member_text(config, "device"),
                member_text(config, "precision"));
-    char detail[128];
+    char title[64], detail[128];
     markup(out, "<div class=\"tiles\">\n");
     snprintf(detail, sizeof detail, "step %s, epoch %s",
              quantity(steps_taken(history), UNIT_COUNT).text,
@@ -155,11 +183,13 @@ static void write_tiles(FILE *out, const struct history *history)
     page_tile(out, "State", state_of(history), detail);
     page_tile(out, "Training loss", quantity(last_of(history, MEASURE_LOSS), UNIT_NUMBER).text,
               "at the latest record");
+    const int metric = main_metric(history);
+    const double latest = last_of(history, MEASURE_METRICS + metric);
+    snprintf(title, sizeof title, "Validation %s", metrics[metric].about.label);
     snprintf(detail, sizeof detail, "the best was %s",
-             quantity(best_top1(history), UNIT_PERCENT).text);
-    if (history->curves[MEASURE_TOP1].used)
-        page_tile(out, "Validation top-1",
-                  quantity(last_of(history, MEASURE_TOP1), UNIT_PERCENT).text, detail);
+             quantity(best_of(history, metric), unit_of(metric)).text);
+    if (!isnan(latest))
+        page_tile(out, title, quantity(latest, unit_of(metric)).text, detail);
     page_tile(out, "Images a second", quantity(history_speed(history), UNIT_NUMBER).text,
               "over the whole run");
     markup(out, "</div>\n");
@@ -167,16 +197,20 @@ static void write_tiles(FILE *out, const struct history *history)
 
 static void write_summary(FILE *out, const struct result *results, int count)
 {
-    table_begin(out, (const char *[]){"run", "state", "steps", "loss", "top-1", "best top-1",
-                                      "images/s", NULL});
+    const int metric = main_metric(results->history);
+    const char *label = metrics[metric].about.label;
+    char best[64];
+    snprintf(best, sizeof best, "best %s", label);
+    table_begin(out,
+                (const char *[]){"run", "state", "steps", "loss", label, best, "images/s", NULL});
     for (int i = 0; i < count; i++) {
         const struct history *history = results[i].history;
         markup(out, "\n<tr><td class=\"c%d\"><b>%s</b></td><td>%s</td>", i % PAGE_COLORS,
                results[i].name, state_of(history));
         table_number(out, steps_taken(history), UNIT_COUNT);
         table_number(out, last_of(history, MEASURE_LOSS), UNIT_NUMBER);
-        table_number(out, last_of(history, MEASURE_TOP1), UNIT_PERCENT);
-        table_number(out, best_top1(history), UNIT_PERCENT);
+        table_number(out, last_of(history, MEASURE_METRICS + metric), unit_of(metric));
+        table_number(out, best_of(history, metric), unit_of(metric));
         table_number(out, history_speed(history), UNIT_NUMBER);
     }
     table_end(out);
@@ -231,10 +265,10 @@ rondo_status write_runs(FILE *out, const struct result *results, int count)
     for (int i = 0; i < count; i++)
         write_notes(out, &results[i]);
     markup(out, "<div class=\"charts\">\n");
-    for (const struct plot *plot = plots; plot < plots + sizeof plots / sizeof *plots; plot++) {
-        if (count > 1 || !plot->only_to_compare)
-            TRY(write_plot(out, plot, results, count));
-    }
+    TRY(write_plot(out, &loss_plot, results, count));
+    TRY(write_metrics(out, results, count));
+    TRY(write_plot(out, &lr_plot, results, count));
+    TRY(write_plot(out, &speed_plot, results, count));
     write_splits(out, results, count);
     markup(out, "</div>\n");
     if (count == 1)

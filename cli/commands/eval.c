@@ -3,6 +3,7 @@
 #include "cli/options/command.h"
 #include "cli/output/class_names.h"
 #include "cli/output/evaluation.h"
+#include "util/metrics_text.h"
 
 /* Prints a misclassified sample, or adds it to `list` if there is one. */
 static rondo_status tell_mistake(const struct session *session, const rondo_evaluation *evaluation,
@@ -44,8 +45,9 @@ static rondo_status tell_mistakes(const struct session *session, const rondo_eva
 static rondo_status report_as_json(const struct session *session,
                                    const rondo_evaluation *evaluation)
 {
-    json_t *result = evaluation_add_json(scores_to_json(&evaluation->scores),
-                                         rondo_model_describe(session->model), evaluation);
+    json_t *result =
+        evaluation_add_json(metrics_to_json(session->model, evaluation->scores.samples),
+                            rondo_model_describe(session->model), evaluation);
     json_t *mistakes = json_array();
     const rondo_status status = json_object_set_new(result, "mistakes", mistakes) == 0
                                     ? tell_mistakes(session, evaluation, mistakes)
@@ -66,7 +68,7 @@ static rondo_status report(const struct session *session, const rondo_evaluation
     TRY(evaluation_print(rondo_model_describe(session->model), evaluation));
     TRY(tell_mistakes(session, evaluation, NULL));
     print_line("%s sample%s  %s", format_count(scores->samples).text, plural(scores->samples),
-               format_scores(scores).text);
+               format_metrics(session->model).text);
     return RONDO_OK;
 }
 
@@ -87,8 +89,9 @@ const struct command eval_command = {
     .bit = COMMAND_EVAL,
     .summary = "score saved weights on a data set",
     .usage = "--weights FILE --data PATH [OPTION...]",
-    .description = "Prints each class's accuracy, the confusion matrix, the mean loss and the "
-                   "top-1 and top-5 accuracy. Every sample counts once, on any number of ranks.\n"
+    .description = "Prints each class's accuracy, the confusion matrix, the mean loss, the "
+                   "top-1 and top-5 accuracy and the macro F1. Every sample counts once, on any "
+                   "number of ranks.\n"
                    "Weights that rondo wrote need no other flag. Weights from PyTorch need "
                    "--model, --mean and --std.\n"
                    "  rondo eval --weights runs/a/model.safetensors --data shards/val",

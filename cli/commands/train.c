@@ -4,6 +4,7 @@
 #include "cli/job/stop.h"
 #include "cli/options/arguments.h"
 #include "util/clock.h"
+#include "util/metrics_text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -21,7 +22,8 @@ struct watcher {
     int64_t taken; /* steps, by this job */
     rondo_progress latest;
     double loss, images, seconds; /* decaying sums; the loss is weighted by images */
-    rondo_scores scores;          /* the latest; no samples before the first */
+    const rondo_model *model;
+    int64_t scored; /* samples of the latest evaluation */
 };
 
 static double input_wait_share(const rondo_progress *progress)
@@ -45,9 +47,9 @@ static void watch(const rondo_progress *progress, const rondo_scores *scores, vo
     const struct short_text epoch =
         format_short("epoch %" PRId64 "/%" PRId64, progress->epoch, watcher->epochs);
     if (scores) {
-        watcher->scores = *scores;
+        watcher->scored = scores->samples;
         print_line("%s  step %" PRId64 "  validation %s", epoch.text, progress->step,
-                   format_scores(scores).text);
+                   format_metrics(watcher->model).text);
         return;
     }
     const double images = (double)(progress->images - watcher->latest.images);
@@ -129,8 +131,8 @@ static rondo_status print_result(const struct session *session, const struct wat
             const rondo_time_split mean = split_mean(&(rondo_time_split){0}, &progress->split);
             json_object_set_new(result, "split", split_to_json(&mean));
         }
-        if (watcher->scores.samples > 0)
-            json_object_set_new(result, "eval", scores_to_json(&watcher->scores));
+        if (watcher->scored > 0)
+            json_object_set_new(result, "eval", metrics_to_json(session->model, watcher->scored));
         return print_json(result);
     }
     if (steps == 0)
@@ -184,6 +186,7 @@ static rondo_status train(struct session *session)
     const int64_t steps = trainer->options->steps;
     const rondo_dataset_info *data = rondo_dataset_describe(session->data);
     struct watcher watcher = {.advice = data->advice,
+                              .model = session->model,
                               .steps = steps,
                               .epochs = (steps - 1) / trainer->steps_per_epoch + 1};
     print_note("%s samples, %s step%s an epoch, %s in all", format_count(data->samples).text,

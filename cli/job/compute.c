@@ -85,14 +85,11 @@ rondo_status session_open_trainer(struct session *session, const rondo_train_opt
     return RONDO_OK;
 }
 
-struct short_text format_scores(const rondo_scores *scores)
+json_t *metrics_to_json(const rondo_model *model, int64_t samples)
 {
-    return format_short("loss %.5g  top-1 %.2f%%  top-5 %.2f%%", scores->loss, 100 * scores->top1,
-                        100 * scores->top5);
-}
-
-json_t *scores_to_json(const rondo_scores *scores)
-{
-    return json_pack("{sIsfsfsf}", "samples", (json_int_t)scores->samples, "loss", scores->loss,
-                     "top1", scores->top1, "top5", scores->top5);
+    json_t *result = json_pack("{sI}", "samples", (json_int_t)samples);
+    const rondo_metric *metric;
+    for (int i = 0; (metric = rondo_model_metric(model, i)); i++)
+        json_object_set_new(result, metric->name, json_real(metric->value));
+    return result;
 }

@@ -15,8 +15,7 @@ rondo_status session_open_model(struct session *session, bool for_training);
 /* Collective. Makes a trainer of that model, and logs how it shares out a step. */
 rondo_status session_open_trainer(struct session *session, const rondo_train_options *options);
 
-/* Such as "loss 0.3012  top-1 89.20%  top-5 99.85%". */
-struct short_text format_scores(const rondo_scores *scores);
-json_t *scores_to_json(const rondo_scores *scores);
+/* Of the model's latest evaluation. */
+json_t *metrics_to_json(const rondo_model *model, int64_t samples);
 
 #endif

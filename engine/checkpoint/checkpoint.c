@@ -34,7 +34,7 @@ static const struct field {
     FIELD("step", FIELD_INTEGER, step),
     FIELD("loss", FIELD_REAL, loss),
     FIELD("best_step", FIELD_INTEGER, best_step),
-    FIELD("best_top1", FIELD_REAL, best_top1),
+    FIELD("best_top1", FIELD_REAL, best_score),
     FIELD("best_loss", FIELD_REAL, best_loss),
     FIELD("micro_batch", FIELD_INTEGER, micro_batch),
     FIELD("zero_init_residual", FIELD_INTEGER, zero_init_residual),

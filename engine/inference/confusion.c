@@ -60,16 +60,22 @@ static rondo_status tabulate(const struct evaluator *evaluator, const int32_t *g
     return RONDO_OK;
 }
 
+static void note_guess(void *guesses, int64_t index, const float *logits, int64_t classes)
+{
+    ((int32_t *)guesses)[index] = logits_top_class(logits, classes);
+}
+
 static rondo_status evaluate(struct evaluator *evaluator, rondo_evaluation *evaluation)
 {
     const struct scan *scan = &evaluator->scan;
     rondo_group *group = evaluator->model->context->group;
     const int64_t room =
         ceil_div(ceil_div(scan->samples, scan->batch), rondo_group_size(group)) * scan->batch;
-    TRY(rondo_group_agree(group, ALLOCATE(&evaluator->guesses, room)));
+    evaluator->observe = note_guess;
+    TRY(rondo_group_agree(group, allocate_zeroed(&evaluator->user, room, sizeof(int32_t))));
     TRY(evaluator_run(evaluator, &evaluation->scores));
     int32_t *guesses = NULL;
-    TRY(group_all_gather(group, evaluator->guesses, room * (int64_t)sizeof *guesses,
+    TRY(group_all_gather(group, evaluator->user, room * (int64_t)sizeof *guesses,
                          (void **)&guesses));
     const rondo_status status = tabulate(evaluator, guesses, room, evaluation);
     free(guesses);
@@ -87,7 +93,7 @@ rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data, int
     rondo_status status = evaluator_open(model, data, batch, &evaluator);
     if (status == RONDO_OK)
         status = evaluate(&evaluator, *evaluation);
-    free(evaluator.guesses);
+    free(evaluator.user);
     evaluator_close(&evaluator);
     if (status != RONDO_OK) {
         rondo_evaluation_destroy(*evaluation);

@@ -1,43 +1,50 @@
 #include "engine/inference/evaluator.h"
 
-#include "data/dataset/dataset.h"
+#include "util/memory.h"
 
 #include <math.h>
+#include <stdlib.h>
 
-enum { SUM_LOSS, SUM_TOP1, SUM_TOP5, SUM_COUNT };
+static size_t totals_bytes(const rondo_model *model)
+{
+    return sizeof(struct totals) + (size_t)model->info.classes * sizeof(struct class_totals);
+}
+
+static rondo_status allocate(struct evaluator *evaluator)
+{
+    TRY(allocate_zeroed(&evaluator->target, model_target_bytes(evaluator->model), 1));
+    return allocate_zeroed((void **)&evaluator->totals, 1, totals_bytes(evaluator->model));
+}
 
 rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t batch,
                             struct evaluator *evaluator)
 {
     *evaluator = (struct evaluator){.model = model};
     TRY(model_accept_data(model, data));
+    TRY(context_agree(model->context, allocate(evaluator)));
     return scan_open(model, data, batch, DEAL_IN_BLOCKS, &evaluator->scan);
 }
 
 static rondo_status score_sample(const struct evaluator *evaluator, int64_t sample,
-                                 const float *logits, double sums[SUM_COUNT])
+                                 const float *outputs)
 {
     const struct scan *scan = &evaluator->scan;
-    const int64_t classes = evaluator->model->info.classes,
-                  label = dataset_label(scan->data, sample);
-    const double loss = logits_log_sum(logits, classes) - logits[label];
+    const struct task *task = evaluator->model->task;
+    const int64_t count = evaluator->model->info.classes;
+    task->read_target(scan->data, sample, evaluator->target);
+    const double loss = task->loss->value(outputs, count, evaluator->target);
     if (!isfinite(loss))
         return scan_refuse(scan, sample);
-    int64_t place = 0, best = 0;
-    for (int64_t k = 0; k < classes; k++) {
-        place += logits_prefer(logits, k, label);
-        best = logits_prefer(logits, k, best) ? k : best;
-    }
     /* Multiples of 2^-28 add up exactly, in any order, until the total passes 2^25. */
-    sums[SUM_LOSS] += rint(loss * 0x1p28) * 0x1p-28;
-    sums[SUM_TOP1] += place < 1;
-    sums[SUM_TOP5] += place < 5;
-    if (evaluator->guesses)
-        evaluator->guesses[sample - scan->first * scan->batch] = (int32_t)best;
+    evaluator->totals->loss += rint(loss * 0x1p28) * 0x1p-28;
+    evaluator->totals->samples++;
+    task->add_to_totals(outputs, count, evaluator->target, evaluator->totals);
+    if (evaluator->observe)
+        evaluator->observe(evaluator->user, sample - scan->first * scan->batch, outputs, count);
     return RONDO_OK;
 }
 
-static rondo_status score_own_batches(struct evaluator *evaluator, double sums[SUM_COUNT])
+static rondo_status score_own_batches(struct evaluator *evaluator)
 {
     struct scan *scan = &evaluator->scan;
     struct stretch stretch;
@@ -45,7 +52,7 @@ static rondo_status score_own_batches(struct evaluator *evaluator, double sums[S
         TRY(scan_next(scan, &stretch));
         for (int64_t i = 0; i < stretch.count; i++)
             TRY(score_sample(evaluator, stretch.first + i,
-                             scan->logits + i * evaluator->model->info.classes, sums));
+                             scan->logits + i * evaluator->model->info.classes));
     } while (stretch.count > 0);
     scan_rewind(scan);
     return RONDO_OK;
@@ -53,22 +60,28 @@ static rondo_status score_own_batches(struct evaluator *evaluator, double sums[S
 
 rondo_status evaluator_run(struct evaluator *evaluator, rondo_scores *scores)
 {
-    const rondo_context *context = evaluator->model->context;
-    double sums[SUM_COUNT] = {0};
+    rondo_model *model = evaluator->model;
+    const rondo_context *context = model->context;
+    memset(evaluator->totals, 0, totals_bytes(model));
     context->device->ops->range_begin("evaluation");
-    const rondo_status status = score_own_batches(evaluator, sums);
+    const rondo_status status = score_own_batches(evaluator);
     context->device->ops->range_end();
     TRY(context_agree(context, status));
-    TRY(group_all_reduce(context->group, sums, SUM_COUNT));
-    const double samples = (double)evaluator->scan.samples;
-    *scores = (rondo_scores){evaluator->scan.samples, sums[SUM_LOSS] / samples,
-                             sums[SUM_TOP1] / samples, sums[SUM_TOP5] / samples};
+    TRY(group_all_reduce(context->group, (double *)evaluator->totals,
+                         (int)(totals_bytes(model) / sizeof(double))));
+    model->scores =
+        scores_from_totals(model->task->metrics, evaluator->totals, model->info.classes);
+    const struct scores *all = &model->scores;
+    *scores = (rondo_scores){all->samples, all->items[METRIC_LOSS].value,
+                             scores_find(all, "top1").value, scores_find(all, "top5").value};
     return RONDO_OK;
 }
 
 void evaluator_close(struct evaluator *evaluator)
 {
     scan_close(&evaluator->scan);
+    free(evaluator->target);
+    free(evaluator->totals);
     *evaluator = (struct evaluator){0};
 }
 

@@ -7,14 +7,18 @@
 struct evaluator {
     rondo_model *model;
     struct scan scan;
-    int32_t *guesses; /* if the caller sets it, receives the top class of this rank's samples */
+    void *target; /* of one sample */
+    struct totals *totals;
+    /* If the caller sets it, is shown the outputs of this rank's samples, counted from 0. */
+    void (*observe)(void *user, int64_t index, const float *outputs, int64_t count);
+    void *user;
 };
 
 /* Collective. `batch` is as for rondo_evaluate. Close it also after a failure. */
 rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t batch,
                             struct evaluator *evaluator);
 
-/* Collective. No training step may be under way. */
+/* Collective. No training step may be under way. The model keeps all the metrics. */
 rondo_status evaluator_run(struct evaluator *evaluator, rondo_scores *scores);
 
 void evaluator_close(struct evaluator *evaluator);

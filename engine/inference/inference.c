@@ -5,7 +5,6 @@
 #include "util/numeric.h"
 
 #include <inttypes.h>
-#include <math.h>
 
 enum { LARGEST_DEFAULT_BATCH = 256, CPU_BATCH_PIXELS = 1 << 19, GPU_BATCH_PIXELS = 1 << 24 };
 
@@ -89,18 +88,4 @@ void inference_close(struct inference *inference)
         device->ops->event_destroy(device, inference->slots[i].arrived);
     }
     *inference = (struct inference){0};
-}
-
-double logits_log_sum(const float *logits, int64_t classes)
-{
-    float largest = logits[0];
-    for (int64_t k = 0; k < classes; k++) {
-        if (!isfinite(logits[k]))
-            return NAN;
-        largest = logits[k] > largest ? logits[k] : largest;
-    }
-    double sum = 0;
-    for (int64_t k = 0; k < classes; k++)
-        sum += exp((double)logits[k] - largest);
-    return largest + log(sum);
 }

@@ -34,13 +34,4 @@ rondo_status inference_finish(struct inference *inference, float *logits);
 /* Waits for the device first. */
 void inference_close(struct inference *inference);
 
-/* The logarithm of softmax's denominator; NaN if a logit is not finite. */
-double logits_log_sum(const float *logits, int64_t classes);
-
-/* Whether class `a` ranks before class `b`. A tie goes to the lower index. */
-static inline bool logits_prefer(const float *logits, int64_t a, int64_t b)
-{
-    return logits[a] > logits[b] || (logits[a] == logits[b] && a < b);
-}
-
 #endif

@@ -52,6 +52,7 @@ static rondo_status open_input(struct scan *scan, const rondo_model *model)
         .data = scan->data,
         .loader = {.mean = model->info.mean, .std = model->info.std},
         .batch = scan->batch,
+        .target_bytes = model_target_bytes(model),
         .next = next_request,
         .user = scan};
     TRY(prefetcher_open(&options, &scan->prefetcher));

@@ -8,16 +8,17 @@
 
 static struct program_options options_for(const struct memory_budget *budget, int64_t batch)
 {
-    return (struct program_options){.training = budget->training,
+    return (struct program_options){.training = budget->loss,
                                     .batch = batch,
                                     .pixels = model_pixel_type(budget->model),
                                     .deterministic = budget->model->deterministic,
-                                    .collective_blocks = budget->collective_blocks};
+                                    .collective_blocks = budget->collective_blocks,
+                                    .loss_config = budget->loss ? &budget->loss->config : NULL};
 }
 
 static rondo_graph graph_for(const struct memory_budget *budget)
 {
-    return budget->training ? *budget->model->graph : model_network(budget->model);
+    return budget->loss ? *budget->model->graph : model_network(budget->model);
 }
 
 /* A floor under the arena, which is known without running a kernel, and all else that is needed. */
@@ -28,9 +29,11 @@ static rondo_status least_bytes(const struct memory_budget *budget, int64_t batc
     const rondo_graph graph = graph_for(budget);
     TRY(program_tensor_bytes(model->context, &graph, &model->parameters, options_for(budget, batch),
                              arena));
+    const int64_t target = budget->loss ? budget->loss->target_bytes : model_target_bytes(model);
     *others =
         budget->other_bytes +
-        (budget->data ? prefetcher_device_bytes(model->context->device, budget->data, batch) : 0);
+        (budget->data ? prefetcher_device_bytes(model->context->device, budget->data, target, batch)
+                      : 0);
     return RONDO_OK;
 }
 

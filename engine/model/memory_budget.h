@@ -7,8 +7,8 @@
 
 struct memory_budget {
     rondo_model *model;
-    const rondo_dataset *data; /* that a prefetcher will bring; may be NULL */
-    bool training;             /* if not, the program ends at the logits */
+    const rondo_dataset *data;        /* that a prefetcher will bring; may be NULL */
+    const struct training_loss *loss; /* NULL: inference, which ends at the logits */
     int64_t batch;
     int64_t other_bytes; /* that the caller will allocate besides the program and a prefetcher */
     const char *flag;    /* that sets the batch, for the refusal; NULL: shrink the batch instead */

@@ -2,11 +2,9 @@
 #include "engine/model/model.h"
 
 #include "core/parallel.h"
-#include "data/dataset/dataset.h"
 #include "engine/model/sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
-#include "layers/cross_entropy/cross_entropy.h"
 #include "layers/normalize/normalize.h"
 #include "util/memory.h"
 
@@ -25,9 +23,9 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
     const rondo_value logits = network ? graph_add_graph(graph, network, x)
                                        : rondo_resnet(graph, info->name, x, info->classes);
-    const rondo_value labels = graph_add_input(graph, (struct shape){DTYPE_I32, 1, 1, 1, 1, 1});
-    graph_add_layer(graph, &cross_entropy_layer, NULL, "", 2,
-                    (const rondo_value[]){logits, labels});
+    const rondo_value targets = graph_add_input(graph, model->task->target_shape(info));
+    graph_add_layer(graph, model->task->loss->layer, NULL, "", 2,
+                    (const rondo_value[]){logits, targets});
     TRY(rondo_graph_status(graph));
     if (graph_shape(graph, logits).c != info->classes)
         return REFUSE("the graph gives %" PRId64 " logits, but there are %" PRId64 " classes",
@@ -61,6 +59,7 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
         TRY(weights_open(sources->options.weights, &sources->weights));
     model->has_given_weights = sources->options.weights;
     model->zero_init_residual = sources->options.zero_init_residual;
+    model->task = &classification_task;
     TRY(model_describe(model, sources));
     TRY(build_graph(model, sources->options.graph));
     TRY(parameters_create(model->context, model->graph, &model->parameters));
@@ -159,12 +158,17 @@ rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data)
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data)
 {
     TRY(model_accept_images(model, data));
-    return dataset_match_classes(data, model->info.classes, model->info.class_names);
+    return model->task->accept_targets(&model->info, data);
 }
 
 const rondo_model_info *rondo_model_describe(const rondo_model *model)
 {
     return model ? &model->info : NULL;
+}
+
+const rondo_metric *rondo_model_metric(const rondo_model *model, int index)
+{
+    return model && index >= 0 && index < model->scores.count ? &model->scores.items[index] : NULL;
 }
 
 void rondo_model_destroy(rondo_model *model)

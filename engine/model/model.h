@@ -2,6 +2,7 @@
 #define ENGINE_MODEL_MODEL_H
 
 #include "data/reading.h"
+#include "engine/model/task.h"
 #include "engine/program/parameters.h"
 
 #include <rondo/model.h>
@@ -10,7 +11,9 @@ struct rondo_model {
     rondo_context *context;
     rondo_model_info info;  /* its strings and arrays are the model's own */
     struct reading reading; /* of its training data */
-    /* The images, their normalisation, the network, the labels, and last the loss. */
+    const struct task *task;
+    struct scores scores; /* of the latest evaluation */
+    /* The images, their normalisation, the network, the targets, and last the loss. */
     rondo_graph *graph;
     struct parameters parameters;
     bool has_given_weights; /* from a file, not drawn from a seed */
@@ -44,10 +47,15 @@ static inline enum dtype model_pixel_type(const rondo_model *model)
     return model->info.pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
 }
 
+static inline int64_t model_target_bytes(const rondo_model *model)
+{
+    return shape_bytes(model->task->target_shape(&model->info));
+}
+
 /* Collective. Checks that the model can take the data's images, and has a look at them. */
 rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data);
 
-/* Collective. Checks that the model can take this data, and makes the labels the model's. */
+/* Collective. Checks that the model can take this data, and makes the targets the model's. */
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);
 
 /* Frees the strings and arrays of a description that owns them. */

@@ -35,11 +35,12 @@ static rondo_status describe(struct operation *operation, const struct operation
     return RONDO_OK;
 }
 
-static rondo_status start_operation(const struct node *node, const struct fusion_options *options,
+static rondo_status start_operation(const struct node *node, const void *config,
+                                    const struct fusion_options *options,
                                     struct operation *operation, const struct operation *operations)
 {
     struct layer *layer = &operation->layer;
-    TRY(layer_init(layer, node->layer.type, node->layer.config));
+    TRY(layer_init(layer, node->layer.type, config));
     layer->name = node->layer.name;
     layer->training = options->training;
     layer->activations = options->activations;
@@ -108,7 +109,9 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
                 options->input_gradients && layer->output.type == DTYPE_F32;
             continue;
         }
-        TRY(start_operation(node, options, &operations[i], operations));
+        const bool configured = options->loss_config && i == graph->node_count - 1;
+        TRY(start_operation(node, configured ? options->loss_config : node->layer.config, options,
+                            &operations[i], operations));
         TRY(offer_to_producers(&operations[i], operations));
         if (layer->uses_batch_stats)
             operations[operations[i].inputs[0]].layer.stats_wanted = true;

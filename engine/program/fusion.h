@@ -22,6 +22,7 @@ struct fusion_options {
     int64_t batch;
     enum dtype pixels, activations; /* pixels: of the graph's first input */
     bool input_gradients;           /* of the inputs that are real numbers */
+    const void *loss_config;        /* in place of the last node's own, or NULL */
 };
 
 /* Fills `operations`, one for each node and all zero so far, with described layers. The caller

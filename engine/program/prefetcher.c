@@ -3,26 +3,16 @@
 #include "data/loader/mixup.h"
 #include "util/numeric.h"
 
-enum dtype prefetcher_pixel_type(const rondo_dataset *data)
-{
-    return rondo_dataset_describe(data)->pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
-}
-
 static int64_t sample_bytes(const rondo_dataset *data)
 {
     const rondo_dataset_info *info = rondo_dataset_describe(data);
-    return shape_bytes((struct shape){prefetcher_pixel_type(data), 1, 1, info->height, info->width,
-                                      info->channels});
+    const enum dtype type = info->pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
+    return shape_bytes((struct shape){type, 1, 1, info->height, info->width, info->channels});
 }
 
-static int64_t labels_at(const rondo_dataset *data, int64_t batch)
+static int64_t targets_at(const rondo_dataset *data, int64_t batch)
 {
     return round_up(batch * sample_bytes(data), TENSOR_ALIGNMENT);
-}
-
-static int64_t buffer_bytes(const rondo_dataset *data, int64_t batch)
-{
-    return labels_at(data, batch) + batch * (int64_t)sizeof(struct mixed_label);
 }
 
 static bool uploads(const struct device *device)
@@ -31,10 +21,10 @@ static bool uploads(const struct device *device)
 }
 
 int64_t prefetcher_device_bytes(const struct device *device, const rondo_dataset *data,
-                                int64_t batch)
+                                int64_t target_bytes, int64_t batch)
 {
     return (uploads(device) ? PREFETCHER_DEVICE_BUFFERS : PREFETCHER_SLOTS) *
-           buffer_bytes(data, batch);
+           (targets_at(data, batch) + batch * target_bytes);
 }
 
 rondo_status prefetcher_open(const struct prefetcher_options *options,
@@ -44,10 +34,9 @@ rondo_status prefetcher_open(const struct prefetcher_options *options,
     *prefetcher = (struct prefetcher){
         .options = *options,
         .sample_bytes = sample_bytes(options->data),
-        .label_bytes = options->mixing ? sizeof(struct mixed_label) : sizeof(int32_t),
-        .labels_at = labels_at(options->data, options->batch),
+        .targets_at = targets_at(options->data, options->batch),
     };
-    const int64_t bytes = buffer_bytes(options->data, options->batch);
+    const int64_t bytes = prefetcher->targets_at + options->batch * options->target_bytes;
     for (int i = 0; i < PREFETCHER_SLOTS; i++) {
         TRY(device->ops->allocate(device, MEMORY_STAGING, bytes,
                                   (void **)&prefetcher->slots[i].memory));
@@ -76,7 +65,7 @@ rondo_status prefetcher_prefetch(struct prefetcher *prefetcher)
         TRY(buckets_await(options->buckets ? options->buckets : &alone,
                           prefetcher->slots[slot].uploaded));
         request.images = prefetcher->slots[slot].memory;
-        request.labels = (int32_t *)(prefetcher->slots[slot].memory + prefetcher->labels_at);
+        request.labels = (void *)(prefetcher->slots[slot].memory + prefetcher->targets_at);
         prefetcher->slots[slot].request = request;
         loader_submit(prefetcher->loader, request);
     }
@@ -97,8 +86,8 @@ static rondo_status upload(struct prefetcher *prefetcher, int64_t index, const c
     TRY(ops->stream_wait(device, STREAM_UPLOAD,
                          prefetcher->resident[index % PREFETCHER_DEVICE_BUFFERS].consumed));
     TRY(ops->copy(device, STREAM_UPLOAD, to, from, count * prefetcher->sample_bytes));
-    TRY(ops->copy(device, STREAM_UPLOAD, to + prefetcher->labels_at, from + prefetcher->labels_at,
-                  count * prefetcher->label_bytes));
+    TRY(ops->copy(device, STREAM_UPLOAD, to + prefetcher->targets_at, from + prefetcher->targets_at,
+                  count * prefetcher->options.target_bytes));
     TRY(ops->event_record(device, prefetcher->slots[slot].uploaded, STREAM_UPLOAD));
     *memory = to;
     return ops->stream_wait(device, STREAM_COMPUTE, prefetcher->slots[slot].uploaded);
@@ -119,8 +108,8 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
     const char *memory = prefetcher->slots[index % PREFETCHER_SLOTS].memory;
     if (uploads(device))
         TRY(upload(prefetcher, index, &memory));
-    *batch =
-        (struct batch){.inputs = {memory, memory + prefetcher->labels_at}, .count = request->count};
+    *batch = (struct batch){.inputs = {memory, memory + prefetcher->targets_at},
+                            .count = request->count};
     return prefetcher_prefetch(prefetcher);
 }
 
@@ -129,7 +118,7 @@ struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct b
 {
     struct batch part = *batch;
     part.inputs[0] = (const char *)batch->inputs[0] + first * prefetcher->sample_bytes;
-    part.inputs[1] = (const char *)batch->inputs[1] + first * prefetcher->label_bytes;
+    part.inputs[1] = (const char *)batch->inputs[1] + first * prefetcher->options.target_bytes;
     part.count = min64(count, batch->count - first);
     part.rng_key.first += first;
     return part;

@@ -24,6 +24,7 @@ struct prefetcher_options {
     rondo_dataset *data;
     struct loader_options loader; /* its threads and depth are set here */
     int64_t batch;                /* the largest */
+    int64_t target_bytes;         /* of one sample, after any mixing */
     /* Sets the epoch, first and count of the next batch to read, or returns false after the last.
      */
     bool (*next)(void *user, struct loader_request *request);
@@ -35,7 +36,7 @@ struct prefetcher_options {
 struct prefetcher {
     struct prefetcher_options options;
     struct loader *loader;
-    int64_t sample_bytes, label_bytes, labels_at; /* a buffer holds the images, then the labels */
+    int64_t sample_bytes, targets_at; /* a buffer holds the images, then the targets */
     struct {
         char *memory;
         struct loader_request request;
@@ -48,11 +49,9 @@ struct prefetcher {
     int64_t requested, delivered; /* batches; batch b uses slot b % PREFETCHER_SLOTS */
 };
 
-enum dtype prefetcher_pixel_type(const rondo_dataset *data);
-
 /* What a prefetcher takes of the device's memory. */
 int64_t prefetcher_device_bytes(const struct device *device, const rondo_dataset *data,
-                                int64_t batch);
+                                int64_t target_bytes, int64_t batch);
 
 /* Close it also after a failure. */
 rondo_status prefetcher_open(const struct prefetcher_options *options,

@@ -270,8 +270,9 @@ static rondo_status fuse(const rondo_context *context, const rondo_graph *graph,
     };
     TRY(ALLOCATE(&program->operations, graph->node_count));
     program->operation_count = graph->node_count;
-    const struct fusion_options fusion = {options.training, options.batch, options.pixels,
-                                          device->activations, options.input_gradients};
+    const struct fusion_options fusion = {options.training,        options.batch,
+                                          options.pixels,          device->activations,
+                                          options.input_gradients, options.loss_config};
     return fuse_graph(graph, &fusion, program->operations);
 }
 

@@ -2,7 +2,7 @@
  * operands, over memory that was planned ahead. It runs any batch up to the one it was compiled
  * for.
  *
- * A model's inputs are the images and the labels, which each run is pointed at. Training seeds the
+ * A model's inputs are the images and the targets, which each run is pointed at. Training seeds the
  * last value's gradient with ones, so it adds the gradient of the *sum* of the losses to the
  * parameters' gradients. An *open* program has any inputs and no seed: its user fills the inputs'
  * buffers before each forward, and those of the outputs' gradients before each backward. In both
@@ -43,9 +43,10 @@ struct program_options {
     int64_t batch;
     enum dtype pixels;
     bool open;
-    bool input_gradients;  /* of an open program, to be read after backward */
-    bool deterministic;    /* kernels are chosen by shape alone */
-    int collective_blocks; /* SMs that backward leaves to the all-reduce */
+    bool input_gradients;    /* of an open program, to be read after backward */
+    bool deterministic;      /* kernels are chosen by shape alone */
+    int collective_blocks;   /* SMs that backward leaves to the all-reduce */
+    const void *loss_config; /* see struct fusion_options */
 };
 
 /* The buffers that belong to one operation's value. */
@@ -57,7 +58,7 @@ struct slots {
 
 /* The operands of one run, in device memory. */
 struct batch {
-    const void *inputs[PROGRAM_INPUTS]; /* images, labels */
+    const void *inputs[PROGRAM_INPUTS]; /* images, targets */
     int64_t count;
     struct rng_key rng_key;
     const struct layer_shares *shares; /* for a program that does not replay; usually NULL */

@@ -208,18 +208,23 @@ rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress
     return append_record(folder, record);
 }
 
-rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
-                                   const rondo_scores *scores, const rondo_scores *averaged)
+static void add_metrics(json_t *record, const char *prefix, const struct scores *scores)
 {
-    json_t *record = json_pack("{s:s, s:I, s:I, s:I, s:f, s:f, s:f}", "event", "eval", "step",
-                               (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch,
-                               "samples", (json_int_t)scores->samples, "loss", scores->loss, "top1",
-                               scores->top1, "top5", scores->top5);
-    if (averaged) {
-        json_object_set_new(record, "ema_loss", json_real(averaged->loss));
-        json_object_set_new(record, "ema_top1", json_real(averaged->top1));
-        json_object_set_new(record, "ema_top5", json_real(averaged->top5));
+    for (int i = 0; scores && i < scores->count; i++) {
+        char key[64];
+        snprintf(key, sizeof key, "%s%s", prefix, scores->items[i].name);
+        json_object_set_new(record, key, json_real(scores->items[i].value));
     }
+}
+
+rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
+                                   const struct scores *scores, const struct scores *averaged)
+{
+    json_t *record =
+        json_pack("{s:s, s:I, s:I, s:I}", "event", "eval", "step", (json_int_t)progress->step,
+                  "epoch", (json_int_t)progress->epoch, "samples", (json_int_t)scores->samples);
+    add_metrics(record, "", scores);
+    add_metrics(record, "ema_", averaged);
     return append_record(folder, record);
 }
 

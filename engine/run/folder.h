@@ -2,6 +2,7 @@
 #ifndef ENGINE_RUN_FOLDER_H
 #define ENGINE_RUN_FOLDER_H
 
+#include "core/metrics.h"
 #include "core/os/lease.h"
 #include "engine/run/events.h"
 
@@ -38,7 +39,7 @@ rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress
 
 /* `averaged` are the moving average's scores, or NULL. */
 rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
-                                   const rondo_scores *scores, const rondo_scores *averaged);
+                                   const struct scores *scores, const struct scores *averaged);
 
 /* The next two are for any thread. */
 

@@ -2,6 +2,7 @@
 #include "engine/run/run.h"
 
 #include "util/clock.h"
+#include "util/metrics_text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -52,13 +53,16 @@ static bool checkpoint_is_overdue(const struct run *run)
            clock_seconds() - run->saved_at >= run->options.checkpoint_seconds;
 }
 
-static void note_if_best(struct run_record *record, const rondo_scores *scores, int64_t step)
+/* A tie goes to the lower loss. */
+static void note_if_best(struct run_record *record, const rondo_model *model, int64_t step)
 {
-    if (record->best_step == 0 || scores->top1 > record->best_top1 ||
-        (scores->top1 == record->best_top1 && scores->loss < record->best_loss)) {
+    const rondo_metric score = scores_find(&model->scores, model->task->best);
+    const double loss = model->scores.items[METRIC_LOSS].value;
+    const double gain = (score.value - record->best_score) * (score.higher_is_better ? 1 : -1);
+    if (record->best_step == 0 || gain > 0 || (gain == 0 && loss < record->best_loss)) {
         record->best_step = step;
-        record->best_top1 = scores->top1;
-        record->best_loss = scores->loss;
+        record->best_score = score.value;
+        record->best_loss = loss;
     }
 }
 
@@ -76,19 +80,21 @@ static rondo_status evaluate(struct run *run)
     watchdog_note(run, PHASE_EVALUATING, progress->step);
     const double start = clock_seconds();
     const bool averages = run->trainer->options.ema > 0;
-    rondo_scores scores, averaged;
+    const rondo_model *model = run->trainer->model;
+    rondo_scores scores;
+    if (averages) /* first, so that the model is left with the metrics of its own weights */
+        TRY(score_average(run, &scores));
+    const struct scores averaged = model->scores;
+    const struct metrics_text averaged_text = format_metrics(model);
     TRY(evaluator_run(&run->evaluator, &scores));
-    if (averages)
-        TRY(score_average(run, &averaged));
-    note_if_best(&run->record, &scores, progress->step);
+    note_if_best(&run->record, model, progress->step);
     if (run->folder.metrics)
-        note_write(run, run_folder_log_scores(&run->folder, progress, &scores,
+        note_write(run, run_folder_log_scores(&run->folder, progress, &model->scores,
                                               averages ? &averaged : NULL));
     if (run->options.report)
         run->options.report(progress, &scores, run->options.user);
     if (averages && context_is_root(run->context))
-        rondo_log(RONDO_LOG_INFO, "the moving average has loss %.5g  top-1 %.2f%%  top-5 %.2f%%",
-                  averaged.loss, 100 * averaged.top1, 100 * averaged.top5);
+        rondo_log(RONDO_LOG_INFO, "the moving average has %s", averaged_text.text);
     run->evaluation_seconds = fmax(run->evaluation_seconds, clock_seconds() - start);
     return RONDO_OK;
 }

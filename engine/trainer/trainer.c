@@ -54,20 +54,6 @@ static rondo_status open_reports(rondo_trainer *trainer)
                : RONDO_OK;
 }
 
-/* Only training sees smoothed or mixed labels, so they are set here and not in the model's graph.
- */
-static rondo_status compile(rondo_trainer *trainer, const struct memory_budget *budget,
-                            struct program *program)
-{
-    const rondo_train_options *options = &trainer->options;
-    TRY(budget_compile(budget, program));
-    struct cross_entropy_config *loss =
-        program->operations[program->operation_count - 1].layer.config;
-    *loss = (struct cross_entropy_config){(float)options->label_smoothing,
-                                          options->augment & AUGMENT_MIXING};
-    return RONDO_OK;
-}
-
 static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data)
 {
     const rondo_train_options *options = &trainer->options;
@@ -77,24 +63,25 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
         options->sync_bn ? max64(1, batch_schedule_full_share(&trainer->batch_schedule, rank)) : 1;
-    const struct memory_budget budget = {trainer->model,
-                                         data,
-                                         true,
-                                         options->micro_batch,
-                                         state_bytes,
-                                         "--micro-batch",
-                                         step_collective_blocks(step)};
+    const struct memory_budget budget = {.model = trainer->model,
+                                         .data = data,
+                                         .loss = &trainer->loss,
+                                         .batch = options->micro_batch,
+                                         .other_bytes = state_bytes,
+                                         .flag = "--micro-batch",
+                                         .collective_blocks = step_collective_blocks(step)};
     int64_t available = 0;
     TRY(budget_autotune(&budget));
     TRY(context_available_bytes(trainer->model->context, &available));
     TRY(ALLOCATE(&trainer->held, held));
     TRY(ALLOCATE(&trainer->step.programs, held));
     trainer->step.program_count = held;
-    TRY(compile(trainer, &budget, &trainer->step.programs[0]));
+    TRY(budget_compile(&budget, &trainer->step.programs[0]));
 
     const int64_t needed =
         held * trainer->step.programs[0].arena_bytes + state_bytes +
-        prefetcher_device_bytes(trainer->device, data, held * options->micro_batch);
+        prefetcher_device_bytes(trainer->device, data, trainer->loss.target_bytes,
+                                held * options->micro_batch);
     if (held > 1 && needed > available)
         return FAIL(RONDO_ERROR_MEMORY,
                     "out of memory: with --sync-bn, a rank holds all its %" PRId64
@@ -104,7 +91,7 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
                     format_bytes(available).text);
     trainer->info.memory_bytes = needed + 2 * gradient_bytes;
     for (int64_t i = 1; i < held; i++)
-        TRY(compile(trainer, &budget, &trainer->step.programs[i]));
+        TRY(budget_compile(&budget, &trainer->step.programs[i]));
     return RONDO_OK;
 }
 
@@ -158,6 +145,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     if (trainer->model->parameters.region[PARAMETER_TRAINED + 1] == 0)
         return REFUSE("the model has no parameter to train");
     trainer->model->deterministic |= options->reproducible;
+    trainer->loss = trainer->model->task->loss->for_training(options);
     TRY(open_step(trainer));
     TRY(open_reports(trainer));
     const struct prefetcher_options input = {
@@ -170,6 +158,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
                    .mean = trainer->model->info.mean,
                    .std = trainer->model->info.std},
         .batch = trainer->step.program_count * options->micro_batch,
+        .target_bytes = trainer->loss.target_bytes,
         .next = next_request,
         .user = trainer,
         .mixing = options->augment & AUGMENT_MIXING ? options : NULL,

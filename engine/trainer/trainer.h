@@ -9,7 +9,6 @@
 #include "engine/trainer/options.h"
 #include "engine/trainer/run_config.h"
 #include "engine/trainer/split.h"
-#include "layers/cross_entropy/cross_entropy.h"
 #include "optim/schedule.h"
 
 /* What each rank adds to a step's last bucket, so that all of them learn the totals. */
@@ -49,6 +48,7 @@ struct rondo_trainer {
     rondo_trainer_info info;
     struct batch_schedule batch_schedule;
 
+    struct training_loss loss;
     struct step step;
     struct balance balance; /* open if the batch schedule's shares can move */
     struct prefetcher prefetcher;

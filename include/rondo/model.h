@@ -90,6 +90,7 @@ RONDO_API rondo_status rondo_weights_reading(const char *path, bool for_training
  * without protobuf-c fails with RONDO_ERROR_UNAVAILABLE. */
 RONDO_API rondo_status rondo_model_export(rondo_model *model, const char *path);
 
+/* rondo_model_metric has these and the other metrics. */
 typedef struct rondo_scores {
     int64_t samples;
     double loss;       /* the mean cross-entropy */
@@ -100,6 +101,20 @@ typedef struct rondo_scores {
  * fits). Every rank gets the scores. */
 RONDO_API rondo_status rondo_evaluate(rondo_model *model, rondo_dataset *data, int64_t batch,
                                       rondo_scores *scores);
+
+/* Owned by its model. Later versions may add fields at the end. */
+typedef struct rondo_metric {
+    const char *name;  /* its key in JSON and in TensorBoard: "top1" */
+    const char *label; /* for people: "top-1" */
+    bool is_fraction;  /* shown as a percentage */
+    bool higher_is_better;
+    double value;
+} rondo_metric;
+
+/* The metrics of the model's latest evaluation, from index 0, which is the loss. NULL past the
+ * last, and before any evaluation. A run's `report` finds here those that go with its scores. Later
+ * versions may add metrics, so look for one by its name. */
+RONDO_API const rondo_metric *rondo_model_metric(const rondo_model *model, int index);
 
 RONDO_API void rondo_model_destroy(rondo_model *model);
 

@@ -1,13 +1,10 @@
 /* Softmax cross-entropy: logits [N,1,1,K] and int32 labels [N,1,1,1] give fp32 losses [N,1,1,1].
- * A label out of range gives a loss and a gradient of NaN. */
+ * A label out of range gives a loss and a gradient of NaN. Its parameter is an accumulator. */
 #ifndef LAYERS_CROSS_ENTROPY_CROSS_ENTROPY_H
 #define LAYERS_CROSS_ENTROPY_CROSS_ENTROPY_H
 
 #include "core/random.h"
 #include "layers/layer.h"
-
-/* Its one parameter is an accumulator of the losses. */
-enum { ACCUMULATOR_LOSS, ACCUMULATOR_COUNT };
 
 struct cross_entropy_config {
     float smoothing; /* the share of the target that is spread over all classes */
