@@ -91,6 +91,7 @@ static const struct layer_case linear_cases[] = {
     {"whole vectors", LINEAR(40, true), .input = {5, 2, 3, 24}},
     {"flattening", LINEAR(5, true), .input = {4, 3, 2, 7}},
     {"inference", LINEAR(33, true), .input = {7, 1, 1, 24}, .inference = true},
+    {"a volume", LINEAR(8, true), .input = {3, 2, 3, 8}, .depth = 3},
 };
 
 static const struct layer_case batch_norm_cases[] = {
@@ -106,6 +107,8 @@ static const struct layer_case batch_norm_cases[] = {
     {"add and ReLU, averaged", AVERAGED_NORM(true, true), .input = {4, 7, 7, 264}, .second_channels = 264},
     {"inference", NORM(false, false), .input = {2, 3, 3, 16}, .inference = true},
     {"inference, add and ReLU", NORM(true, true), .input = {3, 4, 5, 21}, .second_input = true, .inference = true},
+    {"a volume", NORM(true, true), .input = {2, 3, 5, 19}, .second_input = true, .depth = 3},
+    {"a volume, averaged", AVERAGED_NORM(false, true), .input = {3, 2, 3, 16}, .depth = 3},
 };
 
 static const struct layer_case relu_cases[] = {
@@ -113,12 +116,14 @@ static const struct layer_case relu_cases[] = {
     {"whole vectors", &relu_layer, NULL, .input = {2, 4, 4, 16}},
     {"ragged", &relu_layer, NULL, .input = {3, 17, 13, 7}},
     {"exact zeros", &relu_layer, NULL, .input = {2, 5, 5, 5}, .ties = true},
+    {"a volume", &relu_layer, NULL, .input = {2, 3, 5, 7}, .depth = 3},
 };
 
 static const struct layer_case add_cases[] = {
     {"less than a vector", &add_layer, NULL, .input = {1, 1, 1, 3}, .second_input = true},
     {"whole vectors", &add_layer, NULL, .input = {2, 4, 4, 16}, .second_input = true},
     {"ragged", &add_layer, NULL, .input = {3, 17, 13, 7}, .second_input = true},
+    {"a volume", &add_layer, NULL, .input = {2, 3, 5, 7}, .second_input = true, .depth = 3},
 };
 
 static const struct layer_case max_pool_cases[] = {
@@ -137,6 +142,7 @@ static const struct layer_case avg_pool_cases[] = {
     {"padded, odd channels", POOL(avg_pool_layer, 3, 2, 1), .input = {2, 7, 8, 19}},
     {"leaving pixels out", POOL(avg_pool_layer, 2, 3, 0), .input = {2, 9, 7, 3}},
     {"oblong", &avg_pool_layer, &(rondo_window){{2, 5}, {1, 2}, {1, 2}}, .input = {2, 4, 9, 16}},
+    {"a volume", &global_avg_pool_layer, NULL, .input = {2, 3, 5, 19}, .depth = 3},
 };
 
 static const struct layer_case cross_entropy_cases[] = {
@@ -154,6 +160,7 @@ static const struct layer_case normalize_cases[] = {
     {"grey bytes", &normalize_layer, NULL, .input = {3, 5, 7, 1}, .bytes = true},
     {"colour bytes", &normalize_layer, NULL, .input = {2, 9, 23, 3}, .bytes = true},
     {"floats", &normalize_layer, NULL, .input = {2, 4, 5, 13}},
+    {"a volume", &normalize_layer, NULL, .input = {2, 3, 5, 3}, .depth = 3},
 };
 
 static const struct layer_case sigmoid_cases[] = {
@@ -165,6 +172,7 @@ static const struct layer_case sigmoid_cases[] = {
 static const struct layer_case silu_cases[] = {
     {"whole vectors", &silu_layer, NULL, .input = {2, 4, 4, 16}, .spread = 3},
     {"ragged, past exp's range", &silu_layer, NULL, .input = {3, 7, 5, 7}, .spread = 60},
+    {"a volume", &silu_layer, NULL, .input = {2, 3, 5, 7}, .depth = 3},
 };
 
 #define DROPOUT(probability) &dropout_layer, &(struct dropout_config){(probability), 7}
@@ -173,23 +181,27 @@ static const struct layer_case dropout_cases[] = {
     {"ragged", DROPOUT(0.9), .input = {3, 7, 5, 7}},
     {"nothing dropped", DROPOUT(0), .input = {1, 1, 1, 3}},
     {"inference", DROPOUT(0.5), .input = {2, 3, 3, 5}, .inference = true},
+    {"a volume", DROPOUT(0.5), .input = {2, 3, 5, 7}, .depth = 3},
 };
 
 static const struct layer_case flatten_cases[] = {
     {"an image", &flatten_layer, NULL, .input = {3, 5, 4, 19}},
     {"flat already", &flatten_layer, NULL, .input = {2, 1, 1, 16}},
+    {"a volume", &flatten_layer, NULL, .input = {2, 3, 5, 7}, .depth = 3},
 };
 
 static const struct layer_case concatenate_cases[] = {
     {"whole vectors", &concatenate_layer, NULL, .input = {3, 3, 4, 16}, .second_channels = 40},
     {"only the sum is whole vectors", &concatenate_layer, NULL, .input = {3, 5, 3, 13}, .second_channels = 3},
     {"only the first is whole vectors", &concatenate_layer, NULL, .input = {2, 1, 1, 32}, .second_channels = 1},
+    {"a volume", &concatenate_layer, NULL, .input = {2, 3, 5, 7}, .second_channels = 2, .depth = 3},
 };
 
 static const struct layer_case mse_cases[] = {
     {"one number a sample", &elementwise_loss_layers[LOSS_mse], NULL, .input = {5, 1, 1, 1}, .second_channels = 1},
     {"ragged", &elementwise_loss_layers[LOSS_mse], NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
     {"more than a block", &elementwise_loss_layers[LOSS_mse], NULL, .input = {2, 23, 25, 8}, .second_channels = 8},
+    {"a volume", &elementwise_loss_layers[LOSS_mse], NULL, .input = {2, 3, 5, 7}, .second_channels = 7, .depth = 3},
 };
 
 static const struct layer_case convert_cases[] = {
