@@ -4,6 +4,7 @@
 #define LAYERS_LIST_H
 
 #define FOR_EACH_LAYER(ROW) \
+    ROW(activation)         \
     ROW(add)                \
     ROW(avg_pool)           \
     ROW(batch_norm)         \
@@ -15,9 +16,6 @@
     ROW(elementwise_loss)   \
     ROW(flatten)            \
     ROW(max_pool)           \
-    ROW(normalize)          \
-    ROW(relu)               \
-    ROW(sigmoid)            \
-    ROW(silu)
+    ROW(normalize)
 
 #endif

@@ -1,5 +1,6 @@
 /* The public calls that add layers to a graph. */
 #include "engine/graph/graph.h"
+#include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/concatenate/concatenate.h"
@@ -10,8 +11,6 @@
 #include "layers/flatten/flatten.h"
 #include "layers/linear/linear.h"
 #include "layers/pool/pool.h"
-#include "layers/relu/relu.h"
-#include "layers/sigmoid/sigmoid.h"
 
 /* A layer with tensors must have a name to save them under. */
 static const char *required(const char *name)

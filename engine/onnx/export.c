@@ -3,6 +3,7 @@
 #include "core/os/file.h"
 #include "engine/model/weights.h"
 #include "engine/onnx/builder.h"
+#include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/concatenate/concatenate.h"
@@ -13,8 +14,6 @@
 #include "layers/linear/linear.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
-#include "layers/relu/relu.h"
-#include "layers/sigmoid/sigmoid.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

@@ -1,5 +1,5 @@
 #include "engine/model/model.h"
-#include "layers/relu/relu.h"
+#include "layers/activation/activation.h"
 #include "tests/deploy/fixture.h"
 #include "tests/deploy/onnx_runner.h"
 

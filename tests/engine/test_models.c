@@ -1,9 +1,9 @@
 /* Graphs, the built-in networks, and what compiling makes of them. */
 #include "engine/model/model.h"
 #include "engine/program/program.h"
+#include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
-#include "layers/relu/relu.h"
 #include "tests/engine/fixture.h"
 #include "tests/support/test.h"
 #include "util/numeric.h"

@@ -1,6 +1,7 @@
 /* Sizes fall below, at and above each vector width and tile, and across each kernel's blocks. */
 #include "tests/layers/cases.h"
 
+#include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/concatenate/concatenate.h"
@@ -12,8 +13,6 @@
 #include "layers/linear/linear.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
-#include "layers/relu/relu.h"
-#include "layers/sigmoid/sigmoid.h"
 #include "util/numeric.h"
 
 // clang-format off

@@ -1,6 +1,6 @@
 #include "core/parallel.h"
 #include "core/simd.h"
-#include "layers/sigmoid/sigmoid.h"
+#include "layers/activation/activation.h"
 
 struct sigmoid {
     vec value, slope;
@@ -16,12 +16,14 @@ SIMD_INLINE struct sigmoid sigmoid_of(vec x)
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t count = call->batch * shape_sample_elements(layer->output);
-    const bool silu = layer->type == &silu_layer;
+    const bool relu = activation_of(layer) == ACTIVATION_RELU,
+               silu = activation_of(layer) == ACTIVATION_SILU;
     const float *inputs = call->inputs[0];
     float *y = call->output;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < count; i += LANES) {
-        const vec x = vec_load_part(inputs + i, count - i), value = sigmoid_of(x).value;
+        const vec x = vec_load_part(inputs + i, count - i),
+                  value = relu ? vec_relu(x) : sigmoid_of(x).value;
         vec_store_part(y + i, count - i, silu ? x * value : value);
     }
     return RONDO_OK;
@@ -30,13 +32,19 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t count = call->batch * shape_sample_elements(layer->output);
-    const bool silu = layer->type == &silu_layer;
-    const float *inputs = call->inputs[0], *dy = call->output_gradient;
+    const bool relu = activation_of(layer) == ACTIVATION_RELU,
+               silu = activation_of(layer) == ACTIVATION_SILU;
+    const float *inputs = activation_operand(layer, call), *dy = call->output_gradient;
     float *dx = call->input_gradients[0];
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < count; i += LANES) {
         const int64_t left = count - i;
         const vec x = vec_load_part(inputs + i, left);
+        if (relu) {
+            vec_put_part(dx + i, left, vec_zero_where(x <= 0, vec_load_part(dy + i, left)),
+                         call->accumulate[0]);
+            continue;
+        }
         const struct sigmoid s = sigmoid_of(x);
         const vec slope = silu ? s.value + x * s.slope : s.slope;
         vec_put_part(dx + i, left, slope * vec_load_part(dy + i, left), call->accumulate[0]);
@@ -44,5 +52,4 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     return RONDO_OK;
 }
 
-const struct layer_kernels PER_ISA(sigmoid_cpu) = {.forward = forward, .backward = backward};
-const struct layer_kernels PER_ISA(silu_cpu) = {.forward = forward, .backward = backward};
+const struct layer_kernels PER_ISA(activation_cpu) = {.forward = forward, .backward = backward};
