@@ -214,7 +214,7 @@ static rondo_status prepare(struct mpi_collective *self)
     struct device *device = options->device;
     const int64_t bytes = options->bucket_floats * reduced_bytes(options->wire);
     if (options->wire == DTYPE_BF16)
-        return FAIL(RONDO_ERROR_INPUT, "--wire bf16 needs NCCL, and so a whole GPU for each rank");
+        return REFUSE("--wire bf16 needs NCCL, and so a whole GPU for each rank");
     TRY(ring_open(options->group, options->bucket_count, bytes, &self->ring));
     TRY(ALLOCATE(&self->queue, options->bucket_count));
     for (int64_t i = 0; i < options->bucket_count; i++)

@@ -134,9 +134,8 @@ rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group)
     MPI_Initialized(&started);
     MPI_Finalized(&ended);
     if (!started || ended || communicator == MPI_COMM_NULL)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "rondo_group_open_mpi needs a communicator, between MPI_Init "
-                    "and MPI_Finalize");
+        return REFUSE("rondo_group_open_mpi needs a communicator, between MPI_Init "
+                      "and MPI_Finalize");
     struct mpi_group *self = NULL;
     TRY(ALLOCATE(&self, 1));
     *self =

@@ -41,7 +41,7 @@ void rondo_group_close(rondo_group *group)
 rondo_status rondo_group_set_timeout(rondo_group *group, double seconds)
 {
     if (!(seconds > 0))
-        return FAIL(RONDO_ERROR_INPUT, "--timeout must be above 0, not %g", seconds);
+        return REFUSE("--timeout must be above 0, not %g", seconds);
     if (group)
         group->timeout = seconds;
     return RONDO_OK;
@@ -125,7 +125,7 @@ rondo_status group_relay_warning(rondo_group *group, char *warning)
 {
     const bool has_own = warning[0] != '\0';
     const rondo_status status =
-        rondo_group_agree(group, has_own ? FAIL(RONDO_ERROR_INPUT, "%s", warning) : RONDO_OK);
+        rondo_group_agree(group, has_own ? REFUSE("%s", warning) : RONDO_OK);
     warning[0] = '\0';
     if (status != RONDO_ERROR_INPUT)
         return status;
@@ -145,10 +145,9 @@ static rondo_status compare_lines(const char *first, const char *mine, int rank)
         return RONDO_OK;
     first += line;
     mine += line;
-    return FAIL(RONDO_ERROR_INPUT,
-                "the ranks disagree: rank 0 has %.*s, but rank %d has %.*s; give every rank the "
-                "same options and data",
-                (int)strcspn(first, "\n"), first, rank, (int)strcspn(mine, "\n"), mine);
+    return REFUSE("the ranks disagree: rank 0 has %.*s, but rank %d has %.*s; give every rank the "
+                  "same options and data",
+                  (int)strcspn(first, "\n"), first, rank, (int)strcspn(mine, "\n"), mine);
 }
 
 rondo_status rondo_group_check_same(rondo_group *group, const char *text)

@@ -1,6 +1,6 @@
 #include "data/io.h"
 
-#include "util/memory.h"
+#include "core/os/file.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -13,16 +13,11 @@
 #include <time.h>
 #include <unistd.h>
 
-static rondo_status fail_to_read(const char *path)
-{
-    return REFUSE("cannot read %s: %s", path, strerror(errno));
-}
-
 rondo_status io_open(const char *path, int *descriptor, struct stat *status)
 {
     *descriptor = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK); /* a pipe would block here */
     if (*descriptor < 0)
-        return fail_to_read(path);
+        return FAIL_TO_READ(path);
     if (fstat(*descriptor, status) == 0 && S_ISREG(status->st_mode))
         return RONDO_OK;
     close(*descriptor);
@@ -38,7 +33,7 @@ rondo_status io_read(int descriptor, const char *path, void *to, int64_t bytes, 
         if (got == 0)
             return REFUSE("%s is cut off; copy or download it again", path);
         if (got < 0 && errno != EINTR)
-            return fail_to_read(path);
+            return FAIL_TO_READ(path);
         done += got > 0 ? got : 0;
     }
     return RONDO_OK;
@@ -88,7 +83,7 @@ rondo_status io_stamp(int descriptor, const char *path, struct stamp *stamp)
 {
     struct stat status;
     if ((descriptor < 0 ? stat(path, &status) : fstat(descriptor, &status)) != 0)
-        return fail_to_read(path);
+        return FAIL_TO_READ(path);
     *stamp = io_stamp_of(&status);
     return RONDO_OK;
 }
@@ -223,7 +218,7 @@ static rondo_status read_listing(DIR *listing, const char *folder, struct names 
         errno = 0;
         const struct dirent *entry = readdir(listing);
         if (!entry)
-            return errno ? fail_to_read(folder) : RONDO_OK;
+            return errno ? FAIL_TO_READ(folder) : RONDO_OK;
         if (entry->d_name[0] != '.')
             TRY(names_add(entry_is_folder(listing, entry) ? folders : files, "%s", entry->d_name));
     }
@@ -233,7 +228,7 @@ rondo_status io_list(const char *folder, struct names *files, struct names *fold
 {
     DIR *listing = opendir(folder);
     if (!listing)
-        return fail_to_read(folder);
+        return FAIL_TO_READ(folder);
     const rondo_status status = read_listing(listing, folder, files, folders);
     closedir(listing);
     names_sort_unique(files);

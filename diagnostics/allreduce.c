@@ -10,15 +10,14 @@ static rondo_status check_options(const rondo_context *context, rondo_allreduce_
 {
     TRY(options_adopt(options, given, "rondo_allreduce_options"));
     if (options->bytes < 1 || options->bytes % (int64_t)sizeof(float) != 0)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--bytes must be a positive multiple of 4, the size of a float, not %" PRId64,
-                    options->bytes);
+        return REFUSE("--bytes must be a positive multiple of 4, the size of a float, not %" PRId64,
+                      options->bytes);
     if (!(options->seconds >= 0) || !(options->timeout > 0))
-        return FAIL(RONDO_ERROR_INPUT, "--seconds and --timeout must be above 0");
+        return REFUSE("--seconds and --timeout must be above 0");
     if ((unsigned)options->transport > RONDO_TRANSPORT_NCCL)
-        return FAIL(RONDO_ERROR_INPUT, "there is no transport %d", (int)options->transport);
+        return REFUSE("there is no transport %d", (int)options->transport);
     if (options->transport == RONDO_TRANSPORT_NCCL && !context->gpus_are_exclusive)
-        return FAIL(RONDO_ERROR_INPUT, "--transport nccl needs a whole GPU for each rank");
+        return REFUSE("--transport nccl needs a whole GPU for each rank");
     return RONDO_OK;
 }
 

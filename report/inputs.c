@@ -4,7 +4,6 @@
 #include "util/memory.h"
 
 #include <dirent.h>
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,18 +39,13 @@ static bool holds(const char *folder, const char *name)
     return stat(path_in(folder, name).text, &file) == 0 && S_ISREG(file.st_mode);
 }
 
-static rondo_status fail_to_read(const char *path)
-{
-    return REFUSE("cannot read %s: %s", path, strerror(errno));
-}
-
 static rondo_status add_result(struct inputs *inputs, const char *path, struct result **result)
 {
     if (inputs->count == MOST_RESULTS)
         return REFUSE("a report shows at most %d results, and %s is one more", MOST_RESULTS, path);
     inputs->paths[inputs->count] = realpath(path, NULL);
     if (!inputs->paths[inputs->count])
-        return fail_to_read(path);
+        return FAIL_TO_READ(path);
     *result = &inputs->results[inputs->count++];
     return RONDO_OK;
 }
@@ -81,7 +75,7 @@ static rondo_status load(const char *path, json_t **json)
 {
     struct stat facts;
     if (stat(path, &facts) != 0)
-        return fail_to_read(path);
+        return FAIL_TO_READ(path);
     if (!S_ISREG(facts.st_mode) || facts.st_size > LARGEST_RESULT)
         return REFUSE("%s is no result, which is a plain file of at most %s", path,
                       format_bytes(LARGEST_RESULT).text);
@@ -90,7 +84,7 @@ static rondo_status load(const char *path, json_t **json)
     FILE *file = fopen(path, "rbe");
     const size_t size = file ? fread(text, 1, (size_t)facts.st_size, file) : 0;
     const rondo_status status =
-        file && !ferror(file) ? parse(path, text, size, json) : fail_to_read(path);
+        file && !ferror(file) ? parse(path, text, size, json) : FAIL_TO_READ(path);
     if (file)
         fclose(file);
     free(text);
@@ -145,7 +139,7 @@ static rondo_status add_subfolders(struct inputs *inputs, const char *folder)
 {
     struct dirent **entries = NULL;
     const int count = scandir(folder, &entries, NULL, versionsort);
-    rondo_status status = count < 0 ? fail_to_read(folder) : RONDO_OK;
+    rondo_status status = count < 0 ? FAIL_TO_READ(folder) : RONDO_OK;
     for (int i = 0; i < count; i++) {
         if (status == RONDO_OK && entries[i]->d_name[0] != '.')
             status = add_folder(inputs, path_in(folder, entries[i]->d_name).text);
@@ -169,7 +163,7 @@ static rondo_status add_input(struct inputs *inputs, const char *path)
 {
     struct stat facts;
     if (stat(path, &facts) != 0)
-        return fail_to_read(path);
+        return FAIL_TO_READ(path);
     if (!S_ISDIR(facts.st_mode))
         return add_file(inputs, path);
     const int before = inputs->count;

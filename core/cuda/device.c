@@ -89,10 +89,9 @@ static rondo_status choose_precision(struct cuda_device *gpu, rondo_precision pr
     const bool has_bf16 = gpu->capability >= BF16_CAPABILITY;
     gpu->base.tf32 = precision == RONDO_PRECISION_TF32;
     if ((precision == RONDO_PRECISION_BF16 || gpu->base.tf32) && !has_bf16)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "%s needs sm_%d or later, but %s runs sm_%d code; use --precision fp32",
-                    gpu->base.tf32 ? "tf32" : "bf16", BF16_CAPABILITY, gpu->base.name,
-                    gpu->capability);
+        return REFUSE("%s needs sm_%d or later, but %s runs sm_%d code; use --precision fp32",
+                      gpu->base.tf32 ? "tf32" : "bf16", BF16_CAPABILITY, gpu->base.name,
+                      gpu->capability);
     const bool wants_bf16 = precision == RONDO_PRECISION_AUTO || precision == RONDO_PRECISION_BF16;
     gpu->base.activations = has_bf16 && wants_bf16 ? DTYPE_BF16 : DTYPE_F32;
     return RONDO_OK;

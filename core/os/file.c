@@ -11,11 +11,6 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-static rondo_status fail_to_write(const char *path)
-{
-    return FAIL(RONDO_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
-}
-
 static rondo_status make_folder(const char *path)
 {
     struct stat existing;
@@ -23,9 +18,9 @@ static rondo_status make_folder(const char *path)
         return RONDO_OK;
     const int error = errno;
     if (stat(path, &existing) != 0)
-        return FAIL(RONDO_ERROR_INPUT, "cannot make the folder %s: %s", path, strerror(error));
+        return REFUSE("cannot make the folder %s: %s", path, strerror(error));
     if (!S_ISDIR(existing.st_mode))
-        return FAIL(RONDO_ERROR_INPUT, "%s is a file, not a folder; choose another name", path);
+        return REFUSE("%s is a file, not a folder; choose another name", path);
     return RONDO_OK;
 }
 
@@ -56,7 +51,7 @@ rondo_status file_check_writable(const char *path)
 {
     struct stat existing;
     if (stat(path, &existing) == 0 && !S_ISREG(existing.st_mode))
-        return FAIL(RONDO_ERROR_INPUT, "%s is not a file; name the file to write", path);
+        return REFUSE("%s is not a file; name the file to write", path);
     char *draft = NULL;
     TRY(file_draft_name(path, &draft));
     const int descriptor = open(draft, O_WRONLY | O_CREAT | O_CLOEXEC, 0666), error = errno;
@@ -66,8 +61,7 @@ rondo_status file_check_writable(const char *path)
     }
     free(draft);
     return descriptor >= 0 ? RONDO_OK
-                           : FAIL(RONDO_ERROR_INPUT, "cannot write %s: %s; check its folder", path,
-                                  strerror(error));
+                           : REFUSE("cannot write %s: %s; check its folder", path, strerror(error));
 }
 
 void file_remove_drafts(const char *folder)
@@ -86,7 +80,7 @@ rondo_status file_set_aside(const char *path, const char *suffix)
 {
     char *aside = NULL;
     TRY(format_text(&aside, "%s.%s", path, suffix));
-    const rondo_status status = rename(path, aside) == 0 ? RONDO_OK : fail_to_write(aside);
+    const rondo_status status = rename(path, aside) == 0 ? RONDO_OK : FAIL_TO_WRITE(aside);
     free(aside);
     return status;
 }
@@ -95,7 +89,7 @@ rondo_status file_publish(const char *draft, const char *path)
 {
     const int descriptor = open(draft, O_WRONLY | O_CLOEXEC);
     const bool published = descriptor >= 0 && fsync(descriptor) == 0 && rename(draft, path) == 0;
-    const rondo_status status = published ? RONDO_OK : fail_to_write(path);
+    const rondo_status status = published ? RONDO_OK : FAIL_TO_WRITE(path);
     if (descriptor >= 0)
         close(descriptor);
     if (!published)
@@ -108,11 +102,11 @@ static rondo_status write_draft(const char *draft, const char *path,
 {
     FILE *file = fopen(draft, "wbe");
     if (!file)
-        return fail_to_write(path);
+        return FAIL_TO_WRITE(path);
     rondo_status status = writer(file, content);
     const bool failed = ferror(file);
     if ((fclose(file) != 0 || failed) && status == RONDO_OK)
-        status = fail_to_write(path);
+        status = FAIL_TO_WRITE(path);
     if (status != RONDO_OK)
         unlink(draft);
     return status;

@@ -4,7 +4,13 @@
 
 #include "util/status.h"
 
+#include <errno.h>
 #include <stdio.h>
+#include <string.h>
+
+/* Fail with errno's reason: the first as an I/O error, the second as bad input. */
+#define FAIL_TO_WRITE(path) FAIL(RONDO_ERROR_IO, "cannot write %s: %s", path, strerror(errno))
+#define FAIL_TO_READ(path) REFUSE("cannot read %s: %s", path, strerror(errno))
 
 /* Makes a folder and its missing parents. */
 rondo_status make_folders(const char *path);

@@ -54,10 +54,9 @@ static rondo_status refuse(const struct lease *lease)
 {
     const struct text owner = read_text(lease->path);
     const char *name = owner.text[0] ? owner.text : "just starting";
-    return FAIL(RONDO_ERROR_INPUT,
-                "--out %s is in use by a live job (%.*s); wait for it, stop it with SIGUSR1, or "
-                "choose another folder",
-                lease->folder, (int)strcspn(name, "\n"), name);
+    return REFUSE("--out %s is in use by a live job (%.*s); wait for it, stop it with SIGUSR1, or "
+                  "choose another folder",
+                  lease->folder, (int)strcspn(name, "\n"), name);
 }
 
 static rondo_status fail_to_write(const struct lease *lease)

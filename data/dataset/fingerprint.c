@@ -5,7 +5,6 @@
 #include "core/random.h"
 #include "data/dataset/sample.h"
 #include "data/image/orientation.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>

@@ -2,7 +2,6 @@
 
 #include "data/image/augment.h"
 #include "data/image/resize.h"
-#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -5,7 +5,6 @@
 #include "util/numeric.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { MAX_VIRTUAL_DEPTH = 4, MOST_OPEN_SOURCES = 128 };
 

@@ -7,7 +7,6 @@
 #include "util/numeric.h"
 
 #include <stdlib.h>
-#include <string.h>
 
 enum { DEPTH = 3 };
 

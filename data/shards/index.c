@@ -4,7 +4,6 @@
 #include "util/numeric.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

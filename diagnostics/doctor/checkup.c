@@ -18,11 +18,10 @@ static rondo_status adopt(rondo_checkup *checkup, const rondo_checkup_options *g
     rondo_checkup_options *options = &checkup->options;
     TRY(options_adopt(options, given, "rondo_checkup_options"));
     if (options->bytes < (int64_t)sizeof(float))
-        return FAIL(RONDO_ERROR_INPUT, "--bytes must be at least 4, not %" PRId64, options->bytes);
+        return REFUSE("--bytes must be at least 4, not %" PRId64, options->bytes);
     if (!(options->seconds > 0 && options->seconds <= LONGEST_MEASUREMENT && options->timeout > 0))
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--seconds must be above 0 and at most %d, and --timeout above 0",
-                    LONGEST_MEASUREMENT);
+        return REFUSE("--seconds must be above 0 and at most %d, and --timeout above 0",
+                      LONGEST_MEASUREMENT);
     return options->context ? options_adopt(asked, options->context, "rondo_context_options")
                             : RONDO_OK;
 }

@@ -30,5 +30,5 @@ rondo_status rondo_component_version(const rondo_context *context, const char *c
             return RONDO_OK;
         }
     }
-    return FAIL(RONDO_ERROR_INPUT, "rondo has no component \"%s\"", component);
+    return REFUSE("rondo has no component \"%s\"", component);
 }

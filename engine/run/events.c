@@ -2,6 +2,7 @@
  * that one's checksum. The few fields needed are encoded here, so training needs no protobuf. */
 #include "engine/run/events.h"
 
+#include "core/os/file.h"
 #include "util/memory.h"
 
 #include <dirent.h>
@@ -147,11 +148,6 @@ static void write_opening(FILE *file, int64_t step)
     write_event(file, step, EVENT_SESSION_LOG, start, sizeof start);
 }
 
-static rondo_status fail_to_write(const char *path)
-{
-    return FAIL(RONDO_ERROR_IO, "cannot write %s: %s", path, strerror(errno));
-}
-
 rondo_status events_add(struct events *events, json_t *record)
 {
     if (!events->path)
@@ -159,7 +155,7 @@ rondo_status events_add(struct events *events, json_t *record)
     if (!events->file) {
         events->file = fopen(events->path, "wbe");
         if (!events->file)
-            return fail_to_write(events->path);
+            return FAIL_TO_WRITE(events->path);
         write_opening(events->file, events->first_step);
     }
     const int64_t step = json_integer_value(json_object_get(record, "step"));
@@ -167,7 +163,7 @@ rondo_status events_add(struct events *events, json_t *record)
     write_scalars(events->file, step, scores ? "eval" : "train", record);
     write_scalars(events->file, step, "split", json_object_get(record, "split"));
     return fflush(events->file) == 0 && !ferror(events->file) ? RONDO_OK
-                                                              : fail_to_write(events->path);
+                                                              : FAIL_TO_WRITE(events->path);
 }
 
 /* The step of the file's next record, or UINT64_MAX if that is missing, cut off or damaged. */
@@ -194,12 +190,12 @@ static rondo_status cut_after(const char *path, int64_t step)
 {
     FILE *file = fopen(path, "rbe");
     if (!file)
-        return fail_to_write(path);
+        return FAIL_TO_WRITE(path);
     off_t end = 0;
     while (read_step(file) <= (uint64_t)step)
         end = ftello(file);
     const bool cut = !ferror(file) && (end > 0 ? truncate(path, end) : unlink(path)) == 0;
-    const rondo_status status = cut ? RONDO_OK : fail_to_write(path);
+    const rondo_status status = cut ? RONDO_OK : FAIL_TO_WRITE(path);
     fclose(file);
     return status;
 }

@@ -2,8 +2,8 @@
 
 #include "core/os/file.h"
 #include "util/memory.h"
+#include "util/numeric.h"
 
-#include <errno.h>
 #include <jansson.h>
 #include <math.h>
 #include <stdlib.h>
@@ -21,11 +21,6 @@ static rondo_status write_text(FILE *file, const void *content)
 static bool exists(const char *path)
 {
     return access(path, F_OK) == 0;
-}
-
-static rondo_status fail_to_write_records(const struct run_folder *folder)
-{
-    return FAIL(RONDO_ERROR_IO, "cannot write %s: %s", folder->metrics_path, strerror(errno));
 }
 
 static rondo_status check_unused(const struct run_folder *folder)
@@ -103,12 +98,12 @@ static rondo_status open_records(struct run_folder *folder, int64_t step)
 {
     FILE *file = fopen(folder->metrics_path, "a+e");
     if (!file)
-        return fail_to_write_records(folder);
+        return FAIL_TO_WRITE(folder->metrics_path);
     folder->metrics = file;
     rewind(file);
     const off_t end = end_of_records(file, step);
     if (ferror(file) || ftruncate(fileno(file), end) != 0 || fseeko(file, 0, SEEK_END) != 0)
-        return fail_to_write_records(folder);
+        return FAIL_TO_WRITE(folder->metrics_path);
     return RONDO_OK;
 }
 
@@ -147,7 +142,7 @@ static rondo_status append_record(struct run_folder *folder, json_t *record)
         status = lease_check(&folder->lease);
     if (status == RONDO_OK &&
         (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0))
-        status = fail_to_write_records(folder);
+        status = FAIL_TO_WRITE(folder->metrics_path);
     if (status == RONDO_OK)
         check_events(folder, events_add(&folder->events, record));
     json_decref(record);
@@ -174,7 +169,7 @@ static void add_split(json_t *record, const rondo_time_split *before, const rond
                  {"optimizer", now->optimizer - before->optimizer}};
     json_t *split = steps > 0 ? json_object() : NULL;
     double total = 0;
-    for (size_t i = 0; split && i < sizeof parts / sizeof *parts; i++) {
+    for (int i = 0; split && i < COUNT_OF(parts); i++) {
         json_object_set_new(split, parts[i].name,
                             json_real(to_microseconds(parts[i].seconds / steps)));
         total += parts[i].seconds;
@@ -230,7 +225,7 @@ rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progre
 
 rondo_status run_folder_sync_records(const struct run_folder *folder)
 {
-    return fdatasync(fileno(folder->metrics)) == 0 ? RONDO_OK : fail_to_write_records(folder);
+    return fdatasync(fileno(folder->metrics)) == 0 ? RONDO_OK : FAIL_TO_WRITE(folder->metrics_path);
 }
 
 rondo_status run_folder_set_state(const struct run_folder *folder, const char *state, int64_t step,

@@ -4,7 +4,6 @@
 #include "core/cuda/cache.h"
 #include "core/os/file.h"
 #include "core/random.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <pthread.h>
