@@ -45,6 +45,7 @@ START_TEST(a_run_has_a_page_at_a_stop_and_at_its_end)
                                         "<figcaption>Images a second<"};
     for (int i = 0; i < COUNT_OF(plots); i++)
         ck_shows(page, plots[i]);
+    ck_shows(page, ">F1<");
     ck_shows(page, "<title>compute: ");
     ck_assert_int_eq(occurrences(page, "<title>step 3: "), 3);
     succeeds(shell(REPORT "run/ --out again.html && cmp again.html run/report.html"));
