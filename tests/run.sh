@@ -5,7 +5,7 @@ set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 source scripts/common.sh
 
-install_packages check dataset-fashion-mnist
+install_packages check curl dataset-fashion-mnist
 cmake -S . -B build -DRONDO_TESTS=ON
 build build
 run_tests build "$@"
