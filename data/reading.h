@@ -1,4 +1,4 @@
-/* What a rondo_reading says. docs/deploy.md defines its text. */
+/* What a rondo_reading says. docs/reference/formats.md defines its text. */
 #ifndef DATA_READING_H
 #define DATA_READING_H
 

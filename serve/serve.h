@@ -1,4 +1,5 @@
-/* The inference server: all that the command sees of this folder. docs/serving.md is its manual. */
+/* The inference server: all that the command sees of this folder. docs/reference/server.md is its
+ * manual. */
 #ifndef SERVE_SERVE_H
 #define SERVE_SERVE_H
 

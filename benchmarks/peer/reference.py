@@ -1,4 +1,4 @@
-"""A run of `rondo train`, as docs/training.md defines it, computed by PyTorch."""
+"""A run of `rondo train`, as docs/reference/training.md defines it, computed by PyTorch."""
 
 import copy
 import math

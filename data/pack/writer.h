@@ -1,4 +1,4 @@
-/* One shard, gathered in memory and then written. docs/data.md defines the format. */
+/* One shard, gathered in memory and then written. docs/reference/formats.md defines the format. */
 #ifndef DATA_PACK_WRITER_H
 #define DATA_PACK_WRITER_H
 

@@ -6,7 +6,7 @@
 #include "data/hdf5/storage.h"
 #include "data/reading.h"
 
-/* The newest layout of packed shards that this version reads. docs/data.md defines it. */
+/* The newest layout of packed shards that this version reads; see docs/reference/formats.md. */
 enum { SHARD_FORMAT = 2 };
 
 /* No file may claim more; it keeps a damaged header from asking for all memory. */

@@ -1,5 +1,5 @@
-/* A snapshot as an HDF5 file. docs/checkpoints.md defines the format. Nothing here touches a device
- * or another rank, so any thread may call it. */
+/* A snapshot as an HDF5 file. docs/reference/formats.md defines the format. Nothing here touches a
+ * device or another rank, so any thread may call it. */
 #ifndef ENGINE_CHECKPOINT_CHECKPOINT_H
 #define ENGINE_CHECKPOINT_CHECKPOINT_H
 

@@ -1,4 +1,4 @@
-/* Labelled images in HDF5 files: opening, inspecting and packing them. See docs/data.md. */
+/* Opening, inspecting and packing labelled images in HDF5 files. See docs/reference/data.md. */
 #ifndef RONDO_DATA_H
 #define RONDO_DATA_H
 

@@ -1,4 +1,4 @@
-/* Checking that a job's hosts are fit to train on. docs/commands.md lists the findings. */
+/* Checking that a job's hosts are fit to train on. docs/reference/doctor.md lists the findings. */
 #ifndef RONDO_DOCTOR_H
 #define RONDO_DOCTOR_H
 

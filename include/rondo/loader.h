@@ -1,5 +1,5 @@
-/* rondo's data loader, for the caller's own loop over a rondo_network. docs/library.md is the
- * guide. */
+/* rondo's data loader, for the caller's own loop over a rondo_network. docs/how-to/library.md is
+ * the guide. */
 #ifndef RONDO_LOADER_H
 #define RONDO_LOADER_H
 

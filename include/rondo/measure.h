@@ -1,4 +1,4 @@
-/* Finding out where the time goes; see docs/scaling.md. */
+/* Finding out where the time goes; see docs/how-to/scaling.md. */
 #ifndef RONDO_MEASURE_H
 #define RONDO_MEASURE_H
 

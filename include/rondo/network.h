@@ -1,5 +1,5 @@
 /* A graph with its parameters on a device, run on the caller's own batches in the caller's own
- * loop. docs/library.md is the guide.
+ * loop. docs/how-to/library.md is the guide.
  *
  * A step is any number of forward and backward pairs, which accumulate gradients, and then one
  * update, which all-reduces them and divides by the samples of all ranks. So ranks may bring

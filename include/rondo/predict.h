@@ -1,5 +1,6 @@
 /* Using a trained model: scores by class, predictions for a data set, and logits for images in
- * memory. All run one forward pass, and none may overlap a training step. See docs/deploy.md. */
+ * memory. All run one forward pass, and none may overlap a training step. See
+ * docs/how-to/use-weights.md. */
 #ifndef RONDO_PREDICT_H
 #define RONDO_PREDICT_H
 

@@ -1,4 +1,4 @@
-/* Data-parallel training. docs/training.md defines the arithmetic of a run. */
+/* Data-parallel training. docs/reference/training.md defines the arithmetic of a run. */
 #ifndef RONDO_TRAIN_H
 #define RONDO_TRAIN_H
 
@@ -47,7 +47,7 @@ typedef struct rondo_train_options {
     rondo_precision wire; /* of gradients between GPUs; AUTO is fp32, and TF32 is refused */
     double timeout;       /* seconds that a step may wait for other ranks */
 
-    /* docs/recipes.md defines the rest. */
+    /* docs/reference/training.md and docs/how-to/recipes.md define the rest. */
     bool reproducible;    /* the same bits on any number of ranks and threads */
     bool balance;         /* move micro-batches from slow ranks to fast ones */
     bool sync_bn;         /* batch norm takes its statistics from the global batch */
@@ -221,8 +221,8 @@ RONDO_API rondo_status rondo_run_reading(const char *folder, rondo_group *group,
                                          rondo_reading *reading);
 
 /* Collective. Takes the remaining steps, while rank 0 keeps the run folder and its checkpoints; see
- * docs/checkpoints.md. A resume needs a trainer that has taken no step. Returns RONDO_INTERRUPTED,
- * with everything saved, if `stop_reason` or `max_seconds` ended it early. */
+ * docs/how-to/resume.md. A resume needs a trainer that has taken no step. Returns
+ * RONDO_INTERRUPTED, with everything saved, if `stop_reason` or `max_seconds` ended it early. */
 RONDO_API rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *options);
 
 /* Collective. */

@@ -107,7 +107,7 @@ START_TEST(help_fits_a_terminal_and_the_manual_has_every_flag)
     succeeds(shell(RONDO "%s --help >help", commands[_i]));
     ck_assert_str_eq(shell("grep '.\\{81\\}' help")->out, "");
     ck_assert_str_eq(succeeds(shell("flags=$(grep -o '^  --[a-z-]*' help) && for f in $flags; do "
-                                    "grep -qw -e $f \"$SOURCE\"/docs/*.md || echo $f; done"))
+                                    "grep -qw -e $f \"$SOURCE\"/docs/reference/* || echo $f; done"))
                          ->out,
                      "");
 }

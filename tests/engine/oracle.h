@@ -1,5 +1,5 @@
-/* A training step as docs/training.md defines it, in double precision on the layers' references: no
- * fusion, no shared memory, one process. The engine is tested against it. */
+/* A training step as docs/reference/training.md defines it, in double precision on the layers'
+ * references: no fusion, no shared memory, one process. The engine is tested against it. */
 #ifndef TESTS_ENGINE_ORACLE_H
 #define TESTS_ENGINE_ORACLE_H
 

@@ -1,4 +1,4 @@
-# The simulated GPU: the back end's own sources, built for the host. See docs/simulator.md.
+# The simulated GPU: the back end's sources, built for the host. See docs/internals/simulator.md.
 option(RONDO_SIMULATOR "Build the GPU simulator, where it can be built" ON)
 if(NOT RONDO_SIMULATOR)
     return()

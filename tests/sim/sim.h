@@ -1,4 +1,4 @@
-/* What all parts of the simulator share. docs/simulator.md describes the whole. */
+/* What all parts of the simulator share. docs/internals/simulator.md describes the whole. */
 #ifndef TESTS_SIM_SIM_H
 #define TESTS_SIM_SIM_H
 

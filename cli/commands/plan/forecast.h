@@ -1,4 +1,5 @@
-/* Forecasting a step on any number of ranks from measured ones; docs/scaling.md has the model. */
+/* Forecasting a step on any number of ranks from measured ones; docs/how-to/scaling.md has the
+ * model. */
 #ifndef CLI_COMMANDS_PLAN_FORECAST_H
 #define CLI_COMMANDS_PLAN_FORECAST_H
 

@@ -1,4 +1,4 @@
-/* Choosing the kernels of convolutions. docs/gpu-kernels.md gives the method. */
+/* Choosing the kernels of convolutions. docs/internals/gpu-kernels.md gives the method. */
 #ifndef LAYERS_CONV_CUDA_AUTOTUNE_AUTOTUNE_H
 #define LAYERS_CONV_CUDA_AUTOTUNE_AUTOTUNE_H
 

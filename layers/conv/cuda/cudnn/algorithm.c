@@ -1,4 +1,4 @@
-/* The algorithm that calls cuDNN. docs/cudnn.md describes its variants. */
+/* The algorithm that calls cuDNN. docs/internals/cudnn.md describes its variants. */
 #include "core/cuda/device.h"
 #include "layers/conv/cuda/cudnn/cache.h"
 #include "layers/conv/cuda/cudnn/results.h"

@@ -1,4 +1,4 @@
-/* Finding and loading cuDNN. docs/cudnn.md lists the places that are searched. */
+/* Finding and loading cuDNN. docs/internals/cudnn.md lists the places that are searched. */
 #ifndef LAYERS_CONV_CUDA_CUDNN_LIBRARY_H
 #define LAYERS_CONV_CUDA_CUDNN_LIBRARY_H
 
