@@ -40,40 +40,6 @@ static bool answer_question(int argc, char **argv)
     return false;
 }
 
-static rondo_status read_request(int argc, char **argv, const struct command **command,
-                                 struct settings *settings)
-{
-    int words = 0;
-    TRY(command_find(argc - 1, argv + 1, command, &words));
-    return settings_parse(*command, argc - words, argv + words, settings);
-}
-
-/* Returns whether the command wants MPI. Signals are caught before MPI starts, which takes long
- * enough for one to arrive. */
-static bool prepare(int argc, char **argv)
-{
-    const struct command *command = NULL;
-    int words = 0;
-    if (command_find(argc - 1, argv + 1, &command, &words) != RONDO_OK)
-        return true;
-    if (command->stops_on_signal)
-        stop_listen();
-    return !command->without_mpi;
-}
-
-/* Under a launcher, the other ranks leave the work to rank 0. */
-static rondo_status run_without_mpi(int argc, char **argv, struct settings *settings,
-                                    struct session *session)
-{
-    if (launch_claimed_rank() != 0)
-        return RONDO_OK;
-    const struct command *command = NULL;
-    TRY(read_request(argc, argv, &command, settings));
-    console_open(0, settings->progress, settings->verbose);
-    TRY(command->run(session));
-    return console_close();
-}
-
 /* The other commands have no --timeout with which to allow a rank more time. */
 static double timeout_for_ranks(const struct command *command, const struct settings *settings)
 {
@@ -93,9 +59,18 @@ static double timeout_for_ranks(const struct command *command, const struct sett
 static rondo_status run(int argc, char **argv, struct settings *settings, struct session *session)
 {
     const struct command *command = NULL;
-    const rondo_status status = read_request(argc, argv, &command, settings);
-    TRY(launch_start(status == RONDO_OK ? timeout_for_ranks(command, settings) : INFINITY,
-                     &session->group));
+    int words = 0;
+    rondo_status status = command_find(argc - 1, argv + 1, &command, &words);
+    /* Before MPI starts, which takes long enough for a signal to arrive. */
+    if (command && command->stops_on_signal)
+        stop_listen();
+    if (status == RONDO_OK)
+        status = settings_parse(command, argc - words, argv + words, settings);
+    if (!command || !command->without_mpi)
+        TRY(launch_start(status == RONDO_OK ? timeout_for_ranks(command, settings) : INFINITY,
+                         &session->group));
+    else if (launch_claimed_rank() != 0) /* under a launcher, rank 0 does the work */
+        return RONDO_OK;
     /* Ranks may have been given different arguments, so a mistake may strike only some. */
     TRY(rondo_group_agree(session->group, status));
     TRY(status);
@@ -119,8 +94,7 @@ int main(int argc, char **argv)
     static struct settings settings;
     static struct session session = {.settings = &settings};
     settings = default_settings;
-    rondo_status status = prepare(argc, argv) ? run(argc, argv, &settings, &session)
-                                              : run_without_mpi(argc, argv, &settings, &session);
+    rondo_status status = run(argc, argv, &settings, &session);
     progress_stop();
     status = launch_settle(status);
     if (!launch_is_broken(status))

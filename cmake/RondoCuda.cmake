@@ -68,7 +68,7 @@ target_link_libraries(rondo_cuda_headers INTERFACE rondo_settings ${CMAKE_DL_LIB
 
 # librondo hides its internals, so the module has its own copy of the stateless ones that it calls.
 add_library(rondo_cuda_helpers STATIC comm/nccl_settings.c core/device.c core/group.c
-            core/os/child.c core/os/file.c core/os/thread.c layers/layer.c layers/window.c)
+            core/os/child.c core/os/thread.c layers/layer.c layers/window.c)
 target_link_libraries(rondo_cuda_helpers PUBLIC rondo_util)
 target_link_options(rondo_cuda_helpers INTERFACE LINKER:--build-id) # in the autotune cache's key
 

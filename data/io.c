@@ -1,6 +1,6 @@
 #include "data/io.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 
 #include <dirent.h>
 #include <errno.h>

@@ -1,7 +1,7 @@
 #include "diagnostics/allreduce_probe.h"
+#include "util/text.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
 #include <rondo/measure.h>
 
@@ -23,10 +23,11 @@ static rondo_status check_options(const rondo_context *context, rondo_allreduce_
 
 static rondo_status check_ranks_agree(rondo_group *group, const rondo_allreduce_options *options)
 {
-    char text[128];
-    snprintf(text, sizeof text, "--bytes %" PRId64 "\n--seconds %g\ntransport %d", options->bytes,
-             options->seconds, (int)options->transport);
-    return rondo_group_check_same(group, text);
+
+    const struct short_text text =
+        format_short("--bytes %" PRId64 "\n--seconds %g\ntransport %d", options->bytes,
+                     options->seconds, (int)options->transport);
+    return rondo_group_check_same(group, text.text);
 }
 
 static rondo_status check_sum(const struct allreduce_probe *probe, int64_t wrong)

@@ -26,8 +26,7 @@ struct ruler {
 /* Whether the value has a place on such an axis: NaN has none, nor has 0 on a logarithmic one. */
 bool axis_shows(const struct axis *axis, double value);
 
-/* For values from `low` to `high`, which the axis shows. With `padded`, it ends on round numbers.
- */
+/* For values from `low` to `high`, which the axis shows. If `padded`, its ends are round. */
 struct ruler ruler_make(const struct axis *axis, double low, double high, bool padded);
 
 /* Adds a tick unless its label would touch another's. */

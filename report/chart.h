@@ -44,21 +44,7 @@ void chart_add_point(struct chart *chart, struct chart_point point);
 /* Writes the chart, unless it has no point to show, and frees what it holds. */
 rondo_status chart_write(FILE *out, struct chart *chart);
 
-/* A chart of stacked bars is bars_begin, bars_add for each bar, and figure_end. */
-struct bars {
-    const char *title, *note;
-    const char *const *part_names;
-    int part_count;
-    enum unit unit; /* of the parts */
-};
-
-void bars_begin(FILE *out, const struct bars *bars);
-
-/* `parts` share out a bar whose `length` is at most 1. Their sum is written beside the name. */
-void bars_add(FILE *out, const struct bars *bars, const char *name, const double *parts,
-              double length);
-
-/* What both kinds share. The legend's entries come between the first two. */
+/* A figure around any chart. The legend's entries come between the first two. */
 void figure_begin(FILE *out, const char *title, const char *note);
 void figure_end_legend(FILE *out);
 void figure_end(FILE *out);

@@ -1,8 +1,7 @@
 #include "report/history.h"
 
-#include "util/memory.h"
+#include "util/file.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -60,22 +59,22 @@ static void take_scores(struct history *history, const json_t *record, double st
 {
     for (int i = 0; i < metric_count; i++) {
         const char *name = metrics[i].about.name;
-        char averaged[64];
-        snprintf(averaged, sizeof averaged, "ema_%s", name);
+        const struct short_text averaged = format_short("ema_%s", name);
         curve_add(&history->curves[MEASURE_METRICS + i], step, member_number(record, name));
-        curve_add(&history->curves[MEASURE_AVERAGED + i], step, member_number(record, averaged));
+        curve_add(&history->curves[MEASURE_AVERAGED + i], step,
+                  member_number(record, averaged.text));
     }
 }
 
 static void take_record(struct history *history, const json_t *record)
 {
-    const char *event = member_text(record, "event");
+
     const double step = member_number(record, "step");
     if (!isfinite(step))
         history->damaged_lines++;
-    else if (strcmp(event, "step") == 0)
+    else if (member_is(record, "event", "step"))
         take_step(history, record, step);
-    else if (strcmp(event, "eval") == 0)
+    else if (member_is(record, "event", "eval"))
         take_scores(history, record, step);
 }
 
@@ -95,37 +94,26 @@ static void take_lines(struct history *history, FILE *file)
     free(line);
 }
 
-static rondo_status read_records(struct history *history, const char *folder)
+static rondo_status read_records(struct history *history, const char *path)
 {
-    char *path = NULL;
-    TRY(format_text(&path, "%s/metrics.jsonl", folder));
     FILE *file = fopen(path, "re");
-    const bool found = file && fseeko(file, history->offset, SEEK_SET) == 0;
+    if (!file)
+        return FAIL_TO_READ(path);
+    const bool found = fseeko(file, history->offset, SEEK_SET) == 0;
     if (found)
         take_lines(history, file);
-    const rondo_status status =
-        found && !ferror(file) ? RONDO_OK : REFUSE("cannot read %s: %s", path, strerror(errno));
-    if (file)
-        fclose(file);
-    free(path);
+    const rondo_status status = found && !ferror(file) ? RONDO_OK : FAIL_TO_READ(path);
+    fclose(file);
     return status;
-}
-
-static rondo_status reload(json_t **json, const char *folder, const char *name)
-{
-    char *path = NULL;
-    TRY(format_text(&path, "%s/%s", folder, name));
-    json_decref(*json);
-    *json = json_load_file(path, 0, NULL);
-    free(path);
-    return RONDO_OK;
 }
 
 rondo_status history_update(struct history *history, const char *folder)
 {
-    TRY(reload(&history->status, folder, "status.json"));
-    TRY(reload(&history->config, folder, "config.json"));
-    return read_records(history, folder);
+    json_decref(history->status);
+    json_decref(history->config);
+    history->status = json_load_file(path_in(folder, "status.json").text, 0, NULL);
+    history->config = json_load_file(path_in(folder, "config.json").text, 0, NULL);
+    return read_records(history, path_in(folder, "metrics.jsonl").text);
 }
 
 double history_speed(const struct history *history)

@@ -1,10 +1,9 @@
 /* Finding and reading the results that a caller names. */
-#include "core/os/file.h"
 #include "report/report.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <dirent.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
@@ -19,19 +18,6 @@ struct inputs {
     char *paths[MOST_RESULTS]; /* absolute; each name is the end of one */
     int count;
 };
-
-struct path {
-    char text[PATH_MAX];
-};
-
-/* A path that is too long becomes "", which names nothing. */
-static struct path path_in(const char *folder, const char *name)
-{
-    struct path path;
-    if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= PATH_MAX)
-        path.text[0] = '\0';
-    return path;
-}
 
 static bool holds(const char *folder, const char *name)
 {
@@ -53,10 +39,7 @@ static rondo_status add_result(struct inputs *inputs, const char *path, struct r
 /* The whole text or else its last line, which is where a command's saved output has its result. */
 static rondo_status parse(const char *path, const char *text, size_t size, json_t **json)
 {
-    if (size >= 3 && memcmp(text, "\xEF\xBB\xBF", 3) == 0) {
-        text += 3;
-        size -= 3;
-    }
+
     json_error_t error;
     *json = json_loadb(text, size, 0, &error);
     while (size > 0 && (text[size - 1] == '\n' || text[size - 1] == '\r'))
@@ -80,13 +63,10 @@ static rondo_status load(const char *path, json_t **json)
         return REFUSE("%s is no result, which is a plain file of at most %s", path,
                       format_bytes(LARGEST_RESULT).text);
     char *text = NULL;
-    TRY(ALLOCATE(&text, facts.st_size + 1));
-    FILE *file = fopen(path, "rbe");
-    const size_t size = file ? fread(text, 1, (size_t)facts.st_size, file) : 0;
-    const rondo_status status =
-        file && !ferror(file) ? parse(path, text, size, json) : FAIL_TO_READ(path);
-    if (file)
-        fclose(file);
+    size_t size = 0;
+    rondo_status status = file_read_text(path, (size_t)facts.st_size, &text, &size);
+    if (status == RONDO_OK)
+        status = parse(path, text, size, json);
     free(text);
     return status;
 }

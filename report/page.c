@@ -1,5 +1,7 @@
 #include "report/page.h"
 
+#include "util/numeric.h"
+
 #include <math.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -40,8 +42,8 @@ static const char *const style[] = {
     ".table{margin:12px 0;overflow-x:auto}table{width:100%;border-collapse:collapse;"
     "font-size:14px;font-variant-numeric:tabular-nums;overflow-wrap:normal}",
     "th,td{padding:4px 16px 4px 0;text-align:left;vertical-align:top}",
-    "th{color:var(--faint);font-weight:500;white-space:nowrap}tr+tr{border-top:1px solid "
-    "var(--rule)}",
+    "th{color:var(--faint);font-weight:500;white-space:nowrap}"
+    "tr+tr{border-top:1px solid var(--rule)}",
     ".number{white-space:nowrap}.facts th{width:11em}.facts td{overflow-wrap:anywhere}",
 };
 
@@ -81,7 +83,7 @@ void page_begin(FILE *out, const char *title)
            "<meta name=\"viewport\" content=\"width=device-width,initial-scale=1\">\n"
            "<title>%s</title>\n<style>\n",
            title);
-    for (size_t i = 0; i < sizeof style / sizeof *style; i++)
+    for (int i = 0; i < COUNT_OF(style); i++)
         fprintf(out, "%s\n", style[i]);
     for (int color = 0; color < PAGE_COLORS; color++)
         markup(out, ".c%d{color:var(--c%d)}", color, color);

@@ -2,7 +2,8 @@
 #ifndef REPORT_QUANTITY_H
 #define REPORT_QUANTITY_H
 
-#include <jansson.h>
+#include "util/json.h"
+#include "util/text.h"
 
 enum unit {
     UNIT_NUMBER,  /* 0.0312, 7,010 */
@@ -13,19 +14,10 @@ enum unit {
     UNIT_BYTES,   /* 64 KiB */
 };
 
-/* Safe as markup: fputs(quantity(x, unit).text, out). */
-struct quantity {
-    char text[40];
-};
-
 /* To about three digits; a dash if the value is NaN, or absurdly large. */
-struct quantity quantity(double value, enum unit unit);
+struct short_text quantity(double value, enum unit unit);
 
 /* The same in less room, for an axis: 250k. */
-struct quantity brief_quantity(double value, enum unit unit);
-
-/* A member of a JSON object, which may be NULL. One that is missing reads as NaN or "". */
-double member_number(const json_t *object, const char *key);
-const char *member_text(const json_t *object, const char *key);
+struct short_text brief_quantity(double value, enum unit unit);
 
 #endif

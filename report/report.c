@@ -1,8 +1,17 @@
 #include "report/report.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 
 #include <locale.h>
+
+const struct result_kind result_kinds[] = {
+    {"run", "Training", NULL, write_runs},
+    {"scaling", "Scaling", "points", write_sweeps},
+    {"allreduce", "All-reduce", "sizes", write_allreduces},
+    {"latency", "Inference by batch size", "points", write_latencies},
+    {"load", "Serving under load", "points", write_loads},
+    {0},
+};
 
 struct contents {
     const struct result *results;
@@ -30,13 +39,12 @@ static rondo_status write_page(FILE *out, const void *content)
     bool alike = true;
     for (int i = 0; i < contents->count; i++)
         alike &= contents->results[i].kind == first->kind;
-    char title[320];
+
     const char *heading = alike ? first->kind->heading : "Report";
-    if (contents->count == 1)
-        snprintf(title, sizeof title, "%s: %s", heading, first->name);
-    else
-        snprintf(title, sizeof title, "%s: %d results", heading, contents->count);
-    page_begin(out, title);
+    const struct short_text title = contents->count == 1
+                                        ? format_short("%s: %s", heading, first->name)
+                                        : format_short("%s: %d results", heading, contents->count);
+    page_begin(out, title.text);
     for (const struct result_kind *kind = result_kinds; kind->name; kind++)
         TRY(write_section(out, contents, kind));
     page_end(out);

@@ -1,5 +1,5 @@
 /* A page is a section for each kind of result. To add a kind, write its section in a file of its
- * own, and add a row to the table in kinds.c. */
+ * own, and add a row to the table in report.c. */
 #ifndef REPORT_REPORT_H
 #define REPORT_REPORT_H
 

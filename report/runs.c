@@ -85,11 +85,10 @@ static void write_splits(FILE *out, const struct result *results, int count)
         longest = fmax(longest, step_seconds(results[i].history, parts));
     if (longest == 0)
         return;
-    const struct bars bars = split_bars("Where a step's time goes", "The mean of steps and ranks");
-    bars_begin(out, &bars);
+    bars_begin(out, "Where a step's time goes", "The mean of steps and ranks");
     for (int i = 0; i < count; i++) {
         const double seconds = step_seconds(results[i].history, parts);
-        bars_add(out, &bars, results[i].name, parts, seconds / longest);
+        bars_add(out, results[i].name, parts, seconds / longest);
     }
     figure_end(out);
 }
@@ -175,21 +174,21 @@ static void write_tiles(FILE *out, const struct history *history)
                quantity(member_number(config, "batch-size"), UNIT_COUNT).text,
                member_text(config, "optimizer"), member_text(config, "device"),
                member_text(config, "precision"));
-    char title[64], detail[128];
+
     markup(out, "<div class=\"tiles\">\n");
-    snprintf(detail, sizeof detail, "step %s, epoch %s",
-             quantity(steps_taken(history), UNIT_COUNT).text,
-             quantity(history->epoch, UNIT_COUNT).text);
-    page_tile(out, "State", state_of(history), detail);
+    const struct short_text place =
+        format_short("step %s, epoch %s", quantity(steps_taken(history), UNIT_COUNT).text,
+                     quantity(history->epoch, UNIT_COUNT).text);
+    page_tile(out, "State", state_of(history), place.text);
     page_tile(out, "Training loss", quantity(last_of(history, MEASURE_LOSS), UNIT_NUMBER).text,
               "at the latest record");
     const int metric = main_metric(history);
     const double latest = last_of(history, MEASURE_METRICS + metric);
-    snprintf(title, sizeof title, "Validation %s", metrics[metric].about.label);
-    snprintf(detail, sizeof detail, "the best was %s",
-             quantity(best_of(history, metric), unit_of(metric)).text);
+    const struct short_text title = format_short("Validation %s", metrics[metric].about.label);
+    const struct short_text detail =
+        format_short("the best was %s", quantity(best_of(history, metric), unit_of(metric)).text);
     if (!isnan(latest))
-        page_tile(out, title, quantity(latest, unit_of(metric)).text, detail);
+        page_tile(out, title.text, quantity(latest, unit_of(metric)).text, detail.text);
     page_tile(out, "Images a second", quantity(history_speed(history), UNIT_NUMBER).text,
               "over the whole run");
     markup(out, "</div>\n");
@@ -199,10 +198,10 @@ static void write_summary(FILE *out, const struct result *results, int count)
 {
     const int metric = main_metric(results->history);
     const char *label = metrics[metric].about.label;
-    char best[64];
-    snprintf(best, sizeof best, "best %s", label);
-    table_begin(out,
-                (const char *[]){"run", "state", "steps", "loss", label, best, "images/s", NULL});
+
+    const struct short_text best = format_short("best %s", label);
+    table_begin(
+        out, (const char *[]){"run", "state", "steps", "loss", label, best.text, "images/s", NULL});
     for (int i = 0; i < count; i++) {
         const struct history *history = results[i].history;
         markup(out, "\n<tr><td class=\"c%d\"><b>%s</b></td><td>%s</td>", i % PAGE_COLORS,

@@ -26,7 +26,7 @@ struct tracks {
 
 static bool is_oversubscribed(const json_t *point)
 {
-    return json_is_true(json_object_get(point, "oversubscribed"));
+    return member_is_true(point, "oversubscribed");
 }
 
 /* The track's next point with a measurement, from *index on, or NULL. */
@@ -34,8 +34,7 @@ static const json_t *next_point(const struct track *track, size_t *index)
 {
     while (*index < json_array_size(track->points)) {
         const json_t *point = json_array_get(track->points, (*index)++);
-        if (strcmp(member_text(point, "mode"), track->mode) == 0 &&
-            member_number(point, "images_per_second") > 0)
+        if (member_is(point, "mode", track->mode) && member_number(point, "images_per_second") > 0)
             return point;
     }
     return NULL;
@@ -69,13 +68,17 @@ static const json_t *leading_point(const struct track *track)
     return last_sound ? last_sound : last;
 }
 
+static struct short_text name_ranks(const json_t *point)
+{
+    const double ranks = member_number(point, "ranks");
+    return format_short("%s rank%s", quantity(ranks, UNIT_COUNT).text, ranks == 1 ? "" : "s");
+}
+
 static void write_verdict(FILE *out, const struct track *track)
 {
     const json_t *last = leading_point(track);
     const bool alone = last == next_point(track, &(size_t){0});
-    markup(out, "<div><small>%s scaling at %s rank%s</small>", track->name,
-           quantity(member_number(last, "ranks"), UNIT_COUNT).text,
-           member_number(last, "ranks") == 1 ? "" : "s");
+    markup(out, "<div><small>%s scaling at %s</small>", track->name, name_ranks(last).text);
     if (alone)
         markup(out, "<b>%s images/s</b><small>No other point to compare it with.</small></div>\n",
                quantity(member_number(last, "images_per_second"), UNIT_NUMBER).text);
@@ -196,20 +199,17 @@ static void write_split(FILE *out, const struct track *track)
     if (highest == 0)
         return;
     const bool to_scale = lowest >= shortest_bar * highest;
-    char text[200];
-    snprintf(text, sizeof text, "Where a step's time goes: %s", track->name);
-    const struct bars bars = split_bars(
-        text, to_scale ? "Length is the ranks' time per image: perfect scaling keeps it level"
-                       : "Each bar is one whole step");
-    bars_begin(out, &bars);
+    const struct short_text title = format_short("Where a step's time goes: %s", track->name);
+    bars_begin(out, title.text,
+               to_scale ? "Length is the ranks' time per image: perfect scaling keeps it level"
+                        : "Each bar is one whole step");
     for (size_t at = 0; (point = next_point(track, &at));) {
-        const double ranks = member_number(point, "ranks");
-        snprintf(text, sizeof text, "%s rank%s, batch %s%s", quantity(ranks, UNIT_COUNT).text,
-                 ranks == 1 ? "" : "s",
-                 quantity(member_number(point, "batch_size"), UNIT_COUNT).text,
-                 is_oversubscribed(point) ? ", oversubscribed" : "");
+        const struct short_text name =
+            format_short("%s, batch %s%s", name_ranks(point).text,
+                         quantity(member_number(point, "batch_size"), UNIT_COUNT).text,
+                         is_oversubscribed(point) ? ", oversubscribed" : "");
         split_read(point, parts);
-        bars_add(out, &bars, text, parts, to_scale ? cost_of(point) / highest : 1);
+        bars_add(out, name.text, parts, to_scale ? cost_of(point) / highest : 1);
     }
     figure_end(out);
 }
@@ -239,10 +239,8 @@ static void write_introduction(FILE *out, const struct result *result, bool name
         const json_t *point = json_array_get(points, i);
         const char *state = member_text(point, "state");
         if (strcmp(state, "failed") == 0)
-            markup(out, "<p class=\"bad\">The %s point at %s rank%s failed: %s</p>\n",
-                   member_text(point, "mode"),
-                   quantity(member_number(point, "ranks"), UNIT_COUNT).text,
-                   member_number(point, "ranks") == 1 ? "" : "s", member_text(point, "error"));
+            markup(out, "<p class=\"bad\">The %s point at %s failed: %s</p>\n",
+                   member_text(point, "mode"), name_ranks(point).text, member_text(point, "error"));
         else
             unfinished += strcmp(state, "done") != 0;
     }

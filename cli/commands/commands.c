@@ -1,8 +1,8 @@
 #include "cli/options/command.h"
 
 #include "cli/options/suggest.h"
+#include "util/text.h"
 
-#include <stdio.h>
 #include <string.h>
 
 const struct command *const commands[] = {
@@ -23,17 +23,17 @@ rondo_status command_find(int count, char **words, const struct command **comman
 {
     if (count == 0)
         return REFUSE("no command was given; 'rondo --help' lists the commands");
-    char family[256] = "", name[64];
+    struct short_text family = {""};
     for (const struct command *const *known = commands; *known; known++) {
-        const size_t length = strlen(family);
         if (in_family(*known, words[0]))
-            snprintf(family + length, sizeof family - length, "%s'rondo %s'", length ? " or " : "",
-                     (*known)->name);
+            text_append(&family, "%s'rondo %s'", *family.text ? " or " : "", (*known)->name);
     }
-    if (*family && (count == 1 || words[1][0] == '-'))
-        return REFUSE("'%s' needs a second word: %s", words[0], family);
-    *used = *family ? 2 : 1;
-    snprintf(name, sizeof name, "%s%s%s", words[0], *family ? " " : "", *family ? words[1] : "");
+    *used = *family.text ? 2 : 1;
+    if (*used == 2 && (count == 1 || words[1][0] == '-'))
+        return REFUSE("'%s' needs a second word: %s", words[0], family.text);
+    const struct short_text typed =
+        *used == 2 ? format_short("%s %s", words[0], words[1]) : format_short("%s", words[0]);
+    const char *name = typed.text;
 
     struct suggestion suggestion = {.typed = name};
     for (const struct command *const *known = commands; *known; known++) {

@@ -1,17 +1,11 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
 #include "util/memory.h"
 
-#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 static const char *const severities[] = {"note", "warning", "error"};
-
-static int widest(int width, const char *text)
-{
-    return (int)strlen(text) > width ? (int)strlen(text) : width;
-}
 
 static void print_ranks(const rondo_checkup *checkup, bool with_data)
 {
@@ -35,27 +29,20 @@ static void print_ranks(const rondo_checkup *checkup, bool with_data)
     }
 }
 
-struct software {
-    char text[512];
-};
-
-static struct software software_of(const rondo_rank_health *health)
+static struct short_text software_of(const rondo_rank_health *health)
 {
-    struct software software;
-    snprintf(software.text, sizeof software.text,
-             *health->cuda
-                 ? "rondo %s, %s, HDF5 %s, driver %s, CUDA %s, cuBLAS %s, NCCL %s, cuDNN %s"
-                 : "rondo %s, %s, HDF5 %s",
-             rondo_version(), health->mpi, health->hdf5, health->driver, health->cuda,
-             health->cublas, health->nccl, *health->cudnn ? health->cudnn : "none");
-    return software;
+    return format_short(
+        *health->cuda ? "rondo %s, %s, HDF5 %s, driver %s, CUDA %s, cuBLAS %s, NCCL %s, cuDNN %s"
+                      : "rondo %s, %s, HDF5 %s",
+        rondo_version(), health->mpi, health->hdf5, health->driver, health->cuda, health->cublas,
+        health->nccl, *health->cudnn ? health->cudnn : "none");
 }
 
 /* Neighbours with the same software share a line. */
 static void print_software(const rondo_checkup *checkup, int ranks)
 {
     for (int first = 0, next = 1; first < ranks; first = next++) {
-        const struct software software = software_of(rondo_checkup_rank(checkup, first));
+        const struct short_text software = software_of(rondo_checkup_rank(checkup, first));
         while (next < ranks &&
                strcmp(software.text, software_of(rondo_checkup_rank(checkup, next)).text) == 0)
             next++;
@@ -68,10 +55,8 @@ static void print_software(const rondo_checkup *checkup, int ranks)
 static void print_slowest(const rondo_checkup *checkup, int ranks)
 {
     double fastest = 0;
-    for (int rank = 0; rank < ranks; rank++) {
-        const double gflops = rondo_checkup_rank(checkup, rank)->gflops;
-        fastest = gflops > fastest ? gflops : fastest;
-    }
+    for (int rank = 0; rank < ranks; rank++)
+        fastest = fmax(fastest, rondo_checkup_rank(checkup, rank)->gflops);
     const int slowest = rondo_checkup_slowest_rank(checkup);
     const rondo_rank_health *health = rondo_checkup_rank(checkup, slowest);
     print_line("slowest     rank %d on %s, at %.0f%% of the fastest's speed", slowest,

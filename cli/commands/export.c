@@ -1,4 +1,3 @@
-#include "cli/job/compute.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 

@@ -1,7 +1,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
 #include "util/memory.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,20 +11,18 @@ enum { MOST_CLASSES_LISTED = 20, MOST_CHANNELS_LISTED = 16 };
 
 static void print_channels(const char *title, const float *values, int64_t channels)
 {
-    char text[MOST_CHANNELS_LISTED * 16] = "";
-    int used = 0;
+    struct short_text list = {""};
     for (int64_t c = 0; c < channels && c < MOST_CHANNELS_LISTED; c++)
-        used +=
-            snprintf(text + used, sizeof text - (size_t)used, "%s%.4g", c ? "," : "", values[c]);
-    print_line("%-9s %s%s", title, text, channels > MOST_CHANNELS_LISTED ? ",..." : "");
+        text_append(&list, "%s%.4g", c ? "," : "", values[c]);
+    print_line("%-9s %s%s", title, list.text, channels > MOST_CHANNELS_LISTED ? ",..." : "");
 }
 
 static void print_classes(const rondo_dataset_info *info)
 {
     int64_t fewest = INT64_MAX, most = 0;
     for (int64_t k = 0; k < info->classes; k++) {
-        fewest = info->class_counts[k] < fewest ? info->class_counts[k] : fewest;
-        most = info->class_counts[k] > most ? info->class_counts[k] : most;
+        fewest = min64(fewest, info->class_counts[k]);
+        most = max64(most, info->class_counts[k]);
     }
     print_line("classes   %s, of %s%s%s sample%s each", format_count(info->classes).text,
                fewest < most ? format_count(fewest).text : "", fewest < most ? " to " : "",

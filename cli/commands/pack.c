@@ -1,6 +1,5 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
 #include "util/memory.h"
 
 static void show_progress(const rondo_pack_progress *progress, void *user)
@@ -53,11 +52,9 @@ const struct command pack_command = {
              "FILE.h5[:/path] --out DIR",
     .description =
         "Writes shards that train reads at full speed, on all ranks and threads. They appear in "
-        "DIR "
-        "only once all are whole.\n"
-        "IMAGE_FOLDER holds one folder of image files for each class. Classes are numbered "
-        "in "
-        "byte order of name, and the photos stay compressed. Pack training and validation data "
+        "DIR only once all are whole.\n"
+        "IMAGE_FOLDER holds one folder of image files for each class. Classes are numbered in byte "
+        "order of name, and the photos stay compressed. Pack training and validation data "
         "apart: train matches their classes by name.",
     .min_operands = 1,
     .max_operands = 256,

@@ -1,6 +1,5 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
 
 static rondo_status report(struct session *session)
 {
@@ -20,8 +19,7 @@ const struct command report_command = {
     .description =
         "Each input is a run folder, a folder that 'rondo scale' wrote, a folder of those, or a "
         "file with the --json output of 'rondo bench allreduce' or 'rondo bench infer'. Results of "
-        "one kind are compared. "
-        "The page needs no other file, no network and no scripts.\n"
+        "one kind are compared. The page needs no other file, no network and no scripts.\n"
         "  rondo report runs/a runs/b --out compared.html",
     .min_operands = 1,
     .max_operands = INT32_MAX,

@@ -1,9 +1,10 @@
 #include "cli/commands/bench/profile.h"
-#include "cli/job/compute.h"
 #include "cli/job/launch.h"
+#include "cli/job/session.h"
 #include "cli/job/stop.h"
 #include "cli/options/arguments.h"
 #include "util/clock.h"
+#include "util/memory.h"
 #include "util/metrics_text.h"
 
 #include <inttypes.h>
@@ -11,7 +12,7 @@
 #include <stdlib.h>
 
 /* The share of the running averages that each step keeps: they span about 20 steps. */
-static const double memory = 0.95;
+static const double decay = 0.95;
 
 /* Waiting for input earns advice above this share of the time, once it has been watched so long. */
 static const double starved_share = 0.1, starved_seconds = 20;
@@ -57,9 +58,9 @@ static void watch(const rondo_progress *progress, const rondo_scores *scores, vo
         return;
     if (watcher->taken++ == 0)
         progress_skip(progress->step - 1);
-    watcher->loss = memory * watcher->loss + images * progress->loss;
-    watcher->images = memory * watcher->images + images;
-    watcher->seconds = memory * watcher->seconds + progress->seconds - watcher->latest.seconds;
+    watcher->loss = decay * watcher->loss + images * progress->loss;
+    watcher->images = decay * watcher->images + images;
+    watcher->seconds = decay * watcher->seconds + progress->seconds - watcher->latest.seconds;
     watcher->latest = *progress;
     advise_if_starved(watcher, progress);
     progress_update(progress->step, epoch.text, "loss %.4f  %s images/s",
@@ -150,10 +151,8 @@ static rondo_status recall_run(struct session *session)
 {
     const int64_t channels = rondo_dataset_describe(session->data)->channels;
     struct recalled *recalled = &session->recalled;
-    recalled->mean = calloc((size_t)channels, sizeof(float));
-    recalled->std = calloc((size_t)channels, sizeof(float));
-    if (!recalled->mean || !recalled->std)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&recalled->mean, channels));
+    TRY(ALLOCATE(&recalled->std, channels));
     return rondo_run_recall(session->settings->out, session->group, channels, recalled->mean,
                             recalled->std, &recalled->micro_batch);
 }

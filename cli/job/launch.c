@@ -11,7 +11,6 @@
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <rondo/context.h>
@@ -33,7 +32,7 @@ static double timeout = INFINITY;
 static const char *awaited; /* what the other ranks have yet to do */
 
 /* Kept for ending the job, so that those messages cannot meet an unfinished collective. */
-static MPI_Comm last_words = MPI_COMM_NULL;
+static MPI_Comm shutdown_comm = MPI_COMM_NULL;
 
 /* What Open MPI, PMIx, PMI, ALPS and Slurm tell the processes that they start, the innermost first.
  * Slurm's comes last, and is also set in a batch script, where nothing has been launched. */
@@ -94,14 +93,13 @@ static bool can_do_without_mpi(void)
 
 static void give_up_waiting(void)
 {
-    char host[HOST_NAME_MAX + 1] = "", message[512];
+    char host[HOST_NAME_MAX + 1] = "";
     gethostname(host, sizeof host - 1);
-    snprintf(
-        message, sizeof message,
+    const struct short_text message = format_short(
         "rank %d on %s: not every rank %s within --timeout %g s; check the other hosts and the "
         "network between them, or raise --timeout if they are only slow",
         launch_claimed_rank(), host, awaited, timeout);
-    launch_give_up(message);
+    launch_give_up(message.text);
 }
 
 /* For MPI's blocking calls, until deadline_clear. The ranks cannot agree on who speaks, so the
@@ -129,9 +127,9 @@ static rondo_status start_mpi(rondo_group **group)
 {
     int provided = 0;
     MPI_Init_thread(NULL, NULL, MPI_THREAD_SERIALIZED, &provided);
-    MPI_Comm_dup(MPI_COMM_WORLD, &last_words);
-    MPI_Comm_rank(last_words, &rank);
-    MPI_Comm_size(last_words, &ranks);
+    MPI_Comm_dup(MPI_COMM_WORLD, &shutdown_comm);
+    MPI_Comm_rank(shutdown_comm, &rank);
+    MPI_Comm_size(shutdown_comm, &ranks);
     TRY(check_launcher());
     TRY(rondo_group_open_mpi(MPI_COMM_WORLD, group));
     return rondo_group_set_timeout(*group, timeout);
@@ -209,7 +207,7 @@ static bool wait_until(MPI_Request *request, double deadline)
         MPI_Test(request, &done, MPI_STATUS_IGNORE);
         if (done || clock_seconds() > deadline)
             return done;
-        nanosleep(&(struct timespec){.tv_nsec = 1000000}, NULL);
+        clock_sleep(1e-3);
     }
 }
 
@@ -218,12 +216,12 @@ static bool wait_until(MPI_Request *request, double deadline)
 static void abort_job(rondo_status status)
 {
     MPI_Request request;
-    MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, last_words, &request);
+    MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, shutdown_comm, &request);
     if (!wait_until(&request, clock_seconds() + 0.5 * log2(rank + 1))) {
         print_failure(true);
         for (int other = 0; other < ranks; other++) {
             if (other != rank)
-                MPI_Isend(NULL, 0, MPI_BYTE, other, 0, last_words, &request);
+                MPI_Isend(NULL, 0, MPI_BYTE, other, 0, shutdown_comm, &request);
         }
     }
     abort_mpi(status);
@@ -234,7 +232,7 @@ rondo_status launch_settle(rondo_status status)
     if (status == RONDO_ERROR_COMM && ranks > 1) /* some rank has been waited for already */
         abort_job(status);
     const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
-    if (last_words == MPI_COMM_NULL) {
+    if (shutdown_comm == MPI_COMM_NULL) {
         if (failed)
             print_failure(false);
         return status;
@@ -244,14 +242,14 @@ rondo_status launch_settle(rondo_status status)
     } mine = {failed ? rank : INT_MAX, (int)status}, first = {0};
     await_ranks("finished");
     MPI_Request request;
-    MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, last_words, &request);
+    MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, shutdown_comm, &request);
     if (!wait_until(&request, failed ? clock_seconds() + patience_seconds : INFINITY))
         abort_job(status);
     if (first.rank != INT_MAX)
         status = (rondo_status)first.status;
     if (first.rank == rank)
         print_failure(rank != 0 || (ranks > 1 && launch_is_broken(status)));
-    MPI_Barrier(last_words); /* no rank may end the job before that is said */
+    MPI_Barrier(shutdown_comm); /* no rank may end the job before that is said */
     deadline_clear();
     return status;
 }
@@ -260,9 +258,9 @@ int launch_end(rondo_status status)
 {
     if (ranks > 1 && launch_is_broken(status))
         abort_mpi(status);
-    if (last_words != MPI_COMM_NULL) {
+    if (shutdown_comm != MPI_COMM_NULL) {
         await_ranks("finished");
-        MPI_Comm_free(&last_words);
+        MPI_Comm_free(&shutdown_comm);
         MPI_Finalize();
         deadline_clear();
     }

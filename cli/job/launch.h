@@ -26,8 +26,7 @@ double launch_largest(double value);
  * Does not return if ranks that may be stuck in a collective have to be ended by force. */
 rondo_status launch_settle(rondo_status status);
 
-/* For a rank whose main thread is stuck: prints the failure, and ends the process a moment later.
- */
+/* For a rank whose main thread is stuck: prints the failure, and soon ends the process. */
 void launch_give_up(const char *message);
 
 /* Whether a failure may have left devices or collectives in a state where clean-up would hang. */

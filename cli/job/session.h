@@ -4,6 +4,7 @@
 #define CLI_JOB_SESSION_H
 
 #include "cli/options/settings.h"
+#include "cli/output/format.h"
 #include "util/status.h"
 
 /* What a resumed run keeps unless a flag says otherwise; see rondo_run_recall. */
@@ -29,8 +30,7 @@ rondo_dataset_options session_data_options(const struct session *session);
 rondo_draw_options session_draw_options(const struct session *session);
 
 /* Refuses the first of `names`, a list that ends in NULL, that was given, since it has no effect
- * `reason`. One from a config file or on a resume only gets a warning, as those must keep working.
- */
+ * `reason`. One from a config file or on a resume, which must keep working, only gets a warning. */
 rondo_status session_refuse_flags(const struct session *session, const char *const *names,
                                   const char *reason);
 #define FLAGS(...) ((const char *const[]){__VA_ARGS__, NULL})
@@ -47,6 +47,19 @@ rondo_status session_open_image_files(struct session *session);
 
 /* Collective. --threads, or this rank's share of its cores, for commands that compute nothing. */
 rondo_status session_count_threads(const struct session *session, int64_t *threads);
+
+/* Collective. Opens the context, and logs where the ranks run. */
+rondo_status session_open_context(struct session *session);
+
+/* Collective. Opens the context unless it is open, makes a model for session->data, which may be
+ * NULL, and logs both. */
+rondo_status session_open_model(struct session *session, bool for_training);
+
+/* Collective. Makes a trainer of that model, and logs how it shares out a step. */
+rondo_status session_open_trainer(struct session *session, const rondo_train_options *options);
+
+/* Of the model's latest evaluation. */
+json_t *metrics_to_json(const rondo_model *model, int64_t samples);
 
 /* Collective. */
 void session_close(struct session *session);

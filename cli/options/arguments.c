@@ -1,6 +1,7 @@
 #include "cli/options/arguments.h"
 
 #include "cli/options/options.h"
+#include "util/memory.h"
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -106,9 +107,9 @@ static rondo_status check_required(const struct command *command, const struct s
 rondo_status settings_parse(const struct command *command, int argc, char **argv,
                             struct settings *settings)
 {
-    settings->operands = calloc((size_t)argc, sizeof *settings->operands);
+    TRY(ALLOCATE(&settings->operands, argc));
     settings->given = json_object();
-    if (!settings->operands || !settings->given)
+    if (!settings->given)
         return OUT_OF_MEMORY();
     TRY(read_command_line(command, argv, settings));
     TRY(check_operands(command, settings));

@@ -4,42 +4,26 @@
 
 #include "cli/options/options.h"
 #include "cli/output/format.h"
+#include "util/file.h"
 
-#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { LARGEST_CONFIG = 1 << 20 };
 
-static rondo_status load(FILE *file, const char *path, char *buffer, json_t **root)
+static rondo_status parse(const char *path, const char *text, size_t size, json_t **root)
 {
-    const size_t size = fread(buffer, 1, LARGEST_CONFIG + 1, file);
-    if (ferror(file))
-        return REFUSE("--config: cannot read %s: %s", path, strerror(errno));
     if (size > LARGEST_CONFIG)
         return REFUSE("--config: %s is over 1 MiB, too large for a file of options", path);
-    const size_t mark = size >= 3 && memcmp(buffer, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     json_error_t error;
-    *root = json_loadb(buffer + mark, size - mark, JSON_REJECT_DUPLICATES, &error);
+    *root = json_loadb(text, size, JSON_REJECT_DUPLICATES, &error);
     if (!*root)
         return REFUSE("%s, line %d: %s; --config takes strict JSON in UTF-8", path, error.line,
                       error.text);
     if (!json_is_object(*root))
         return REFUSE("%s holds a list; --config takes an object, such as {\"lr\": 0.1}", path);
     return RONDO_OK;
-}
-
-static rondo_status load_file(const char *path, json_t **root)
-{
-    FILE *file = fopen(path, "rbe");
-    if (!file)
-        return REFUSE("--config: cannot read %s: %s", path, strerror(errno));
-    char *buffer = malloc(LARGEST_CONFIG + 1);
-    const rondo_status status = buffer ? load(file, path, buffer, root) : OUT_OF_MEMORY();
-    free(buffer);
-    fclose(file);
-    return status;
 }
 
 static rondo_status take_key(const struct command *command, const char *key, const json_t *value,
@@ -57,18 +41,12 @@ static rondo_status take_key(const struct command *command, const char *key, con
     return json_object_set_new(texts, key, text) ? OUT_OF_MEMORY() : RONDO_OK;
 }
 
-static bool is_on(const json_t *texts, const char *name)
-{
-    const char *text = json_string_value(json_object_get(texts, name));
-    return text && strcmp(text, "true") == 0;
-}
-
 /* A run's config.json also holds what was chosen for that run's own ranks and hosts. */
 static void drop_placement(json_t *texts)
 {
     json_object_del(texts, "threads");
     json_object_del(texts, "isa");
-    if (!is_on(texts, "reproducible") && !is_on(texts, "balance"))
+    if (!member_is(texts, "reproducible", "true") && !member_is(texts, "balance", "true"))
         json_object_del(texts, "micro-batch");
 }
 
@@ -108,20 +86,18 @@ static rondo_status take_keys(const struct command *command, const char *path, j
 rondo_status config_read(const struct command *command, const char *path, json_t *texts)
 {
     json_t *root = NULL;
-    rondo_status status = load_file(path, &root);
+    char *text = NULL;
+    size_t size = 0;
+    rondo_status status = file_read_text(path, LARGEST_CONFIG, &text, &size);
+    status = status == RONDO_OK ? parse(path, text, size, &root)
+                                : FAIL(status, "--config: %s", rondo_error_message());
+    free(text);
     if (status == RONDO_OK)
         status = take_keys(command, path, root, texts);
     if (command->tolerates)
         drop_other_meanings(command, texts);
     json_decref(root);
     return status;
-}
-
-static bool is_unicode(const json_t *value)
-{
-    json_t *checked = json_string(json_is_string(value) ? json_string_value(value) : "");
-    json_decref(checked);
-    return checked != NULL;
 }
 
 rondo_status config_write(const struct command *command, const struct settings *settings,
@@ -132,7 +108,7 @@ rondo_status config_write(const struct command *command, const struct settings *
         if (strcmp(option->name, "config") == 0)
             continue;
         json_t *value = option_value(option, settings);
-        if (!is_unicode(value))
+        if (json_is_string(value) && !is_utf8(json_string_value(value)))
             rondo_log(RONDO_LOG_WARNING, "config.json leaves out --%s, which is not UTF-8",
                       option->name);
         else if (value)

@@ -4,6 +4,7 @@
 #include "cli/output/format.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 enum { COLUMNS = 80, HELP_COLUMN = 28 };
@@ -37,24 +38,24 @@ static const char *next_line(const char *text)
 static void describe_option(const struct option_row *option, const struct command *command,
                             struct help_part *part)
 {
-    const struct choice_list choices =
+    const struct short_text choices =
         list_choices(&option->limits, option->placeholder ? ", " : "|");
     const char *value = option->placeholder ? option->placeholder : choices.text;
     snprintf(part->lead, sizeof part->lead, "--%s%s%s", option->name, *value ? " " : "", value);
 
-    char note[256] = "";
+    struct short_text note = {""};
     json_t *initial = option_value(option, &default_settings), *flag = json_as_flag(initial);
     if (option->required & command->bit)
-        snprintf(note, sizeof note, " (required)");
+        note = format_short(" (required)");
     else if (option->fallback || (flag && !json_is_boolean(initial)))
-        snprintf(note, sizeof note, " (default: %s)",
-                 option->fallback ? option->fallback : json_string_value(flag));
+        note = format_short(" (default: %s)",
+                            option->fallback ? option->fallback : json_string_value(flag));
     json_decref(flag);
     json_decref(initial);
 
     const bool listed = option->placeholder && *choices.text;
-    snprintf(part->text, sizeof part->text, "%s%s%s%s", option->help, listed ? ": " : "",
-             listed ? choices.text : "", note);
+    snprintf(part->text, sizeof part->text, "%s%s%.255s%.255s", option->help, listed ? ": " : "",
+             listed ? choices.text : "", note.text);
 }
 
 /* Makes `part` the next one, with the first line of each text. */
@@ -113,10 +114,8 @@ void print_help(const struct command *command)
     }
     print_line("Usage: [mpirun -np N] rondo COMMAND [OPTION...]\n\n" HELP_SUMMARY "\n\nCommands:");
     int width = 0;
-    for (const struct command *const *known = commands; *known; known++) {
-        if ((int)strlen((*known)->name) > width)
-            width = (int)strlen((*known)->name);
-    }
+    for (const struct command *const *known = commands; *known; known++)
+        width = widest(width, (*known)->name);
     for (const struct command *const *known = commands; *known; known++)
         print_line("  %-*s  %s", width, (*known)->name, (*known)->summary);
     print_line("\n'rondo COMMAND --help' lists a command's options, and 'rondo --version' prints\n"

@@ -4,6 +4,7 @@
 #include "cli/options/options.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 /* In a pattern, each % stands for the next text, escaped, and each @ for the next as it is. */

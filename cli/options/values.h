@@ -3,6 +3,7 @@
 #define CLI_OPTIONS_VALUES_H
 
 #include "util/status.h"
+#include "util/text.h"
 
 #include <jansson.h>
 
@@ -41,12 +42,6 @@ extern const struct value_type choice_value;     /* an enum, one of the choices'
 extern const struct value_type set_value;        /* unsigned, the choices' bits, from "crop,flip" */
 
 /* The choices' names, as in "a|b|c". Empty if there are none. */
-struct choice_list {
-    char text[256];
-};
-struct choice_list list_choices(const struct value_limits *limits, const char *separator);
-
-/* Reads up to `most` positive sizes joined by 'x'. Returns how many, or 0 for anything else. */
-int read_sizes(const char *text, int64_t *sizes, int most);
+struct short_text list_choices(const struct value_limits *limits, const char *separator);
 
 #endif

@@ -2,7 +2,6 @@
 
 #include "cli/options/suggest.h"
 
-#include <stdio.h>
 #include <string.h>
 
 static rondo_status parse_switch(const struct value_limits *limits, const char *text, void *field)
@@ -55,14 +54,11 @@ static const char *choice_name(const struct value_limits *limits, int index)
     return limits->choices ? limits->choices[index].name : NULL;
 }
 
-struct choice_list list_choices(const struct value_limits *limits, const char *separator)
+struct short_text list_choices(const struct value_limits *limits, const char *separator)
 {
-    struct choice_list list = {""};
-    for (int i = 0; choice_name(limits, i); i++) {
-        const size_t used = strlen(list.text);
-        snprintf(list.text + used, sizeof list.text - used, "%s%s", i ? separator : "",
-                 choice_name(limits, i));
-    }
+    struct short_text list = {""};
+    for (int i = 0; choice_name(limits, i); i++)
+        text_append(&list, "%s%s", i ? separator : "", choice_name(limits, i));
     return list;
 }
 
@@ -113,10 +109,9 @@ static rondo_status parse_set(const struct value_limits *limits, const char *tex
     *bits = 0;
     for (text += strspn(text, ", "); *text; text += strspn(text, ", ")) {
         const size_t length = strcspn(text, ", ");
-        char word[64];
-        snprintf(word, sizeof word, "%.*s", (int)length, text);
+
         int bit = 0;
-        TRY(parse_choice(limits, word, &bit));
+        TRY(parse_choice(limits, format_short("%.*s", (int)length, text).text, &bit));
         *bits |= (unsigned)bit;
         text += length;
     }
@@ -127,12 +122,11 @@ static rondo_status parse_set(const struct value_limits *limits, const char *tex
 static json_t *set_to_json(const struct value_limits *limits, const void *field)
 {
     const unsigned bits = *(const unsigned *)field;
-    struct choice_list list = {""};
+    struct short_text list = {""};
     for (const rondo_choice *choice = limits->choices; choice->name; choice++) {
-        const size_t used = strlen(list.text);
+
         if (bits ? bits & (unsigned)choice->value : choice->value == 0)
-            snprintf(list.text + used, sizeof list.text - used, "%s%s", used ? "," : "",
-                     choice->name);
+            text_append(&list, "%s%s", *list.text ? "," : "", choice->name);
     }
     return json_string(list.text);
 }

@@ -127,7 +127,8 @@ static void release_numbers(void *field)
 
 const struct value_type numbers_value = {parse_numbers, numbers_to_json, release_numbers};
 
-int read_sizes(const char *text, int64_t *sizes, int most)
+/* Reads up to `most` positive sizes joined by 'x'. Returns how many, or 0 for anything else. */
+static int read_sizes(const char *text, int64_t *sizes, int most)
 {
     for (int count = 0; count < most && isdigit((unsigned char)*text); count++) {
         char *end = NULL;

@@ -1,32 +1,15 @@
 #include "cli/output/class_names.h"
 
 #include "cli/output/format.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <ctype.h>
-#include <errno.h>
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum { MOST_BYTES = 16 << 20 };
-
-static rondo_status read_text(const char *path, char **text)
-{
-    TRY(ALLOCATE(text, MOST_BYTES + 1));
-    FILE *file = fopen(path, "re");
-    const size_t bytes = file ? fread(*text, 1, MOST_BYTES, file) : 0;
-    const int error = !file || ferror(file) ? errno : 0;
-    if (file)
-        fclose(file);
-    if (error)
-        return REFUSE("--class-names %s: %s", path, strerror(error));
-    if (bytes == MOST_BYTES || strlen(*text) != bytes)
-        return REFUSE("--class-names %s is not UTF-8 text of under 16 MiB, with one name a line",
-                      path);
-    return RONDO_OK;
-}
 
 static char *trim(char *text)
 {
@@ -38,10 +21,14 @@ static char *trim(char *text)
 
 rondo_status class_names_load(const char *path, struct class_names *names)
 {
-    static const char byte_order_mark[] = "\xef\xbb\xbf";
-    TRY(read_text(path, &names->text));
-    const size_t mark = strlen(byte_order_mark);
-    char *rest = trim(names->text + (strncmp(names->text, byte_order_mark, mark) == 0 ? mark : 0));
+    size_t bytes = 0;
+    const rondo_status status = file_read_text(path, MOST_BYTES, &names->text, &bytes);
+    if (status != RONDO_OK)
+        return FAIL(status, "--class-names: %s", rondo_error_message());
+    if (bytes >= MOST_BYTES || strlen(names->text) != bytes)
+        return REFUSE("--class-names %s is not UTF-8 text of under 16 MiB, with one name a line",
+                      path);
+    char *rest = trim(names->text);
     size_t lines = 1;
     for (const char *letter = rest; *letter; letter++)
         lines += *letter == '\n';

@@ -11,7 +11,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
-#include <time.h>
 #include <unistd.h>
 
 enum { NARROWEST_BAR = 5, WIDEST_BAR = 30 };
@@ -130,14 +129,13 @@ static void draw_bar(double fraction, const char *label, const char *tail)
     const int columns = terminal_columns() - 1;
     const int room = columns - (int)(strlen(label) + strlen(" [] ") + strlen(tail));
     const int width = room < WIDEST_BAR ? room : WIDEST_BAR;
-    char cells[WIDEST_BAR + 1] = "", line[512];
+    char cells[WIDEST_BAR + 1] = "";
     for (int i = 0; i < width; i++)
         cells[i] = i + 1 <= fraction * width ? '#' : '.';
-    if (width >= NARROWEST_BAR)
-        snprintf(line, sizeof line, "%s [%s] %s", label, cells, tail);
-    else
-        snprintf(line, sizeof line, "%s %s", label, tail);
-    fprintf(stderr, "\r%.*s%s", columns, line, erase_to_end);
+    const struct short_text line = width >= NARROWEST_BAR
+                                       ? format_short("%s [%s] %s", label, cells, tail)
+                                       : format_short("%s %s", label, tail);
+    fprintf(stderr, "\r%.*s%s", columns, line.text, erase_to_end);
     console.bar_drawn = true;
 }
 
@@ -146,15 +144,14 @@ static void show_progress(int64_t done, const char *label, const char *detail)
     const double now = clock_seconds(), elapsed = now - console.started;
     const double fraction = console.total > 0 ? (double)done / (double)console.total : 0;
     const double timed = (double)(done - console.skipped);
-    char tail[256];
-    snprintf(tail, sizeof tail, "%3d%%  %s  %s left", (int)(100 * fraction), detail,
-             timed > 0 ? format_duration(elapsed / timed * (double)(console.total - done)).text
-                       : "?");
+    const struct short_text tail = format_short(
+        "%3d%%  %s  %s left", (int)(100 * fraction), detail,
+        timed > 0 ? format_duration(elapsed / timed * (double)(console.total - done)).text : "?");
     if (console.style == PROGRESS_BAR) {
-        draw_bar(fraction, label, tail);
+        draw_bar(fraction, label, tail.text);
         console.next_shown = now + redraw_seconds;
     } else if (done > 0) {
-        fprintf(stderr, "[%s] %s %s\n", format_duration(elapsed).text, label, tail);
+        fprintf(stderr, "[%s] %s %s\n", format_duration(elapsed).text, label, tail.text);
         /* Often at first, when someone is watching; then a line a minute. */
         console.next_shown = now + fmin(fmax(elapsed / 4, 5), 60);
     }

@@ -9,7 +9,7 @@
 
 enum progress_style { PROGRESS_AUTO, PROGRESS_BAR, PROGRESS_LINES, PROGRESS_NONE };
 
-/* Also routes rondo_log here, which is how commands make log messages and give warnings. */
+/* Also routes rondo_log here, which is how commands log and warn. */
 void console_open(int rank, enum progress_style style, bool verbose);
 
 /* Fails if results could not be written. */
@@ -30,8 +30,7 @@ void progress_start(int64_t total);
 /* Says that so many of the parts were done before the clock started. */
 void progress_skip(int64_t parts);
 
-/* Shows "LABEL [bar] 42%  DETAIL  1:05 left", or now and then a line. Cheap enough for each part.
- */
+/* Shows "LABEL [bar] 42%  DETAIL  1:05 left", or now and then a line. Cheap to call often. */
 void progress_update(int64_t done, const char *label, const char *detail_format, ...)
     RONDO_PRINTF(3);
 

@@ -3,6 +3,7 @@
 #include "cli/output/class_names.h"
 #include "cli/output/console.h"
 #include "cli/output/format.h"
+#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -29,17 +30,11 @@ static void print_class(const rondo_model_info *model, const rondo_evaluation *e
                model->class_names ? show_class(model, class).text : "");
 }
 
-struct matrix_row {
-    char text[WIDEST_PRINTED_MATRIX * 24];
-};
-
-static struct matrix_row format_row(const int64_t *values, int64_t count, int width)
+static struct short_text format_row(const int64_t *values, int64_t count, int width)
 {
-    struct matrix_row row = {"  |"};
-    for (int64_t k = 0; k < count; k++) {
-        const size_t used = strlen(row.text);
-        snprintf(row.text + used, sizeof row.text - used, " %*" PRId64, width, values[k]);
-    }
+    struct short_text row = {"  |"};
+    for (int64_t k = 0; k < count; k++)
+        text_append(&row, " %*" PRId64, width, values[k]);
     return row;
 }
 
@@ -62,54 +57,54 @@ static void print_matrix(const rondo_model_info *model, const rondo_evaluation *
 }
 
 /* A class or a cell, and how bad it is. */
-struct offender {
+struct ranked {
     int64_t index;
     double badness;
 };
 
 static int worst_first(const void *left, const void *right)
 {
-    const struct offender *a = left, *b = right;
+    const struct ranked *a = left, *b = right;
     return a->badness != b->badness ? (a->badness < b->badness) - (a->badness > b->badness)
                                     : (a->index > b->index) - (a->index < b->index);
 }
 
 /* Sorts them, and returns how many to show. */
-static int64_t keep_worst(struct offender *offenders, int64_t count)
+static int64_t keep_worst(struct ranked *ranking, int64_t count)
 {
-    qsort(offenders, (size_t)count, sizeof *offenders, worst_first);
+    qsort(ranking, (size_t)count, sizeof *ranking, worst_first);
     return count < ROWS_OF_WORST ? count : ROWS_OF_WORST;
 }
 
 static void print_worst_classes(const rondo_model_info *model, const rondo_evaluation *evaluation,
-                                struct offender *offenders)
+                                struct ranked *ranking)
 {
     int64_t count = 0;
     for (int64_t k = 0; k < evaluation->classes; k++) {
         if (evaluation->class_samples[k] > 0)
-            offenders[count++] = (struct offender){k, -accuracy(evaluation, k)};
+            ranking[count++] = (struct ranked){k, -accuracy(evaluation, k)};
     }
     print_line("the least accurate classes; --json has all %s\n%s",
                format_count(evaluation->classes).text, class_heading);
-    count = keep_worst(offenders, count);
+    count = keep_worst(ranking, count);
     for (int64_t i = 0; i < count; i++)
-        print_class(model, evaluation, offenders[i].index, "");
+        print_class(model, evaluation, ranking[i].index, "");
 }
 
 static void print_worst_cells(const rondo_model_info *model, const rondo_evaluation *evaluation,
-                              struct offender *offenders)
+                              struct ranked *ranking)
 {
     int64_t count = 0;
     for (int64_t i = 0; i < evaluation->cell_count; i++) {
         const rondo_confusion_cell *cell = &evaluation->cells[i];
         if (cell->label != cell->predicted)
-            offenders[count++] = (struct offender){i, (double)cell->samples};
+            ranking[count++] = (struct ranked){i, (double)cell->samples};
     }
     if (count > 0)
         print_line("\nthe commonest mistakes");
-    count = keep_worst(offenders, count);
+    count = keep_worst(ranking, count);
     for (int64_t i = 0; i < count; i++) {
-        const rondo_confusion_cell *cell = &evaluation->cells[offenders[i].index];
+        const rondo_confusion_cell *cell = &evaluation->cells[ranking[i].index];
         print_line("%5" PRId64 " x  %s taken for %s", cell->samples,
                    show_class(model, cell->label).text, show_class(model, cell->predicted).text);
     }
@@ -121,12 +116,11 @@ rondo_status evaluation_print(const rondo_model_info *model, const rondo_evaluat
         print_matrix(model, evaluation);
     } else {
         /* A class with samples has a cell, so there is room for either list. */
-        struct offender *offenders = calloc((size_t)evaluation->cell_count, sizeof *offenders);
-        if (!offenders)
-            return OUT_OF_MEMORY();
-        print_worst_classes(model, evaluation, offenders);
-        print_worst_cells(model, evaluation, offenders);
-        free(offenders);
+        struct ranked *ranking = NULL;
+        TRY(ALLOCATE(&ranking, evaluation->cell_count));
+        print_worst_classes(model, evaluation, ranking);
+        print_worst_cells(model, evaluation, ranking);
+        free(ranking);
     }
     print_line("%s", "");
     return RONDO_OK;

@@ -3,27 +3,8 @@
 #include <float.h>
 #include <inttypes.h>
 #include <math.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-
-struct short_text format_short(const char *format, ...)
-{
-    struct short_text result;
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(result.text, sizeof result.text, format, arguments);
-    va_end(arguments);
-    return result;
-}
-
-struct short_text format_count(int64_t count)
-{
-    struct short_text tail = {""};
-    for (; count >= 1000; count /= 1000)
-        tail = format_short(",%03d%s", (int)(count % 1000), tail.text);
-    return format_short("%" PRId64 "%s", count, tail.text);
-}
 
 struct short_text format_rate(double rate)
 {
@@ -68,11 +49,6 @@ struct shown_text show_text(const char *text)
     }
     shown.text[used] = '\0';
     return shown;
-}
-
-const char *plural(int64_t count)
-{
-    return count == 1 ? "" : "s";
 }
 
 json_t *json_from_float(float value)
@@ -136,4 +112,9 @@ json_t *json_as_flag(const json_t *value)
     json_t *result = fclose(out) == 0 && written ? json_string_nocheck(text) : NULL;
     free(text);
     return result;
+}
+
+int widest(int width, const char *text)
+{
+    return (int)strlen(text) > width ? (int)strlen(text) : width;
 }

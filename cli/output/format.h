@@ -2,17 +2,9 @@
 #ifndef CLI_OUTPUT_FORMAT_H
 #define CLI_OUTPUT_FORMAT_H
 
-#include <jansson.h>
+#include "util/json.h"
+#include "util/text.h"
 
-#include <rondo/base.h>
-
-/* For printf("%s", format_count(n).text). */
-struct short_text {
-    char text[64];
-};
-
-struct short_text format_short(const char *format, ...) RONDO_PRINTF(1);
-struct short_text format_count(int64_t count);     /* 1,281,167 */
 struct short_text format_rate(double rate);        /* 4.03, 11.1 or 7,010 */
 struct short_text format_duration(double seconds); /* 0:42 or 11:05:00 */
 struct short_text format_shape(int64_t height, int64_t width, int64_t channels); /* 28x28x1 */
@@ -23,8 +15,8 @@ struct shown_text {
 };
 struct shown_text show_text(const char *text);
 
-/* "" for a count of 1, else "s". */
-const char *plural(int64_t count);
+/* The width of a column that also holds this text. */
+int widest(int width, const char *text);
 
 /* The shortest decimal that reads back as this float, or null if it is not finite. */
 json_t *json_from_float(float value);

@@ -1,6 +1,7 @@
 #include "cli/output/placement.h"
 
 #include "cli/output/console.h"
+#include "cli/output/format.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -39,12 +40,6 @@ static struct row make_row(const rondo_placement *placements, int first, int las
     return row;
 }
 
-static void widen(int *width, const char *text)
-{
-    if (*width < (int)strlen(text))
-        *width = (int)strlen(text);
-}
-
 void print_placements(const rondo_placement *placements, int ranks)
 {
     struct row rows[MOST_ROWS];
@@ -54,9 +49,9 @@ void print_placements(const rondo_placement *placements, int ranks)
         while (ranks > MOST_ROWS && next < ranks && alike(&placements[first], &placements[next]))
             next++;
         rows[count] = make_row(placements, first, next - 1);
-        widen(&widths[0], rows[count].ranks);
-        widen(&widths[1], rows[count].hosts);
-        widen(&widths[2], rows[count].device);
+        widths[0] = widest(widths[0], rows[count].ranks);
+        widths[1] = widest(widths[1], rows[count].hosts);
+        widths[2] = widest(widths[2], rows[count].device);
     }
     print_note("%-*s  %-*s  %-*s  threads  cores", widths[0], "rank", widths[1], "host", widths[2],
                "device");

@@ -1,7 +1,7 @@
 #include "core/cuda/cache.h"
 
-#include "core/os/file.h"
 #include "core/random.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

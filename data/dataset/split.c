@@ -1,7 +1,7 @@
 /* Holding samples out for validation, and the file in which a run lists them. */
-#include "core/os/file.h"
 #include "data/dataset/sampler.h"
 #include "data/dataset/state.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

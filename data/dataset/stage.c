@@ -1,7 +1,7 @@
 /* Copying shards to each host's own disk. The ranks of a host share the work. */
 #include "data/shards/index.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

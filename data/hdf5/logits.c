@@ -1,8 +1,8 @@
 #include "data/hdf5/logits.h"
 
-#include "core/os/file.h"
 #include "core/os/quota.h"
 #include "data/hdf5/output.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <inttypes.h>

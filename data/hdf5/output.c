@@ -1,6 +1,6 @@
 #include "data/hdf5/output.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* The contact sheet: one look shows a wrong layout, label base or augmentation. */
-#include "core/os/file.h"
 #include "data/dataset/state.h"
 #include "data/image/caption.h"
 #include "data/image/encoded.h"
 #include "data/loader/draw.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

@@ -2,7 +2,7 @@
  * end. Their names give their number, so a reader notices even a move that was cut short. */
 #include "data/pack/job.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 
 #include <dirent.h>
 #include <errno.h>

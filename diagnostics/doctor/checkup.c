@@ -1,7 +1,8 @@
 #include "diagnostics/doctor/checkup.h"
 
-#include "diagnostics/doctor/probes.h"
+#include "diagnostics/allreduce_probe.h"
 #include "util/memory.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -28,10 +29,11 @@ static rondo_status adopt(rondo_checkup *checkup, const rondo_checkup_options *g
 
 static rondo_status check_ranks_agree(const rondo_checkup_options *options, rondo_group *group)
 {
-    char text[128];
-    snprintf(text, sizeof text, "--bytes %" PRId64 "\n--seconds %g\n%s --data", options->bytes,
-             options->seconds, options->data ? "a" : "no");
-    return rondo_group_check_same(group, text);
+
+    const struct short_text text =
+        format_short("--bytes %" PRId64 "\n--seconds %g\n%s --data", options->bytes,
+                     options->seconds, options->data ? "a" : "no");
+    return rondo_group_check_same(group, text.text);
 }
 
 /* The rest of the checkup is still worth having when the devices are at fault. */

@@ -58,6 +58,10 @@ struct rondo_checkup {
 rondo_status survey_rank(const rondo_checkup *checkup, const rondo_context_options *asked,
                          const rondo_dataset_options *data, struct rank_facts *facts);
 
+/* Collective, for about `seconds`. This rank's speed in a 3x3 convolution, which all ranks run at
+ * once and at one size. */
+rondo_status probe_compute(const rondo_context *context, double seconds, double *gflops);
+
 /* Replaces the findings with what the facts show, the gravest first. */
 rondo_status checkup_judge(rondo_checkup *checkup);
 void checkup_drop_findings(rondo_checkup *checkup);

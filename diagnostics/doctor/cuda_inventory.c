@@ -1,5 +1,4 @@
-/* The versions of the libraries that were loaded, which need not be those that rondo was built
- * with. */
+/* The versions of the loaded libraries, which need not be those that rondo was built with. */
 #include "comm/cuda_nccl.h"
 #include "diagnostics/doctor/inventory.h"
 #include "layers/conv/cuda/cudnn/library.h"

@@ -59,16 +59,16 @@ static double median(double *values, int count)
     return values[count / 2];
 }
 
-static rondo_status find_typical(const rondo_checkup *checkup, struct patient *patient)
+static rondo_status find_typical(const rondo_checkup *checkup, struct rank_check *check)
 {
     double *values = NULL;
     TRY(ALLOCATE(&values, checkup->ranks));
     for (int rank = 0; rank < checkup->ranks; rank++)
         values[rank] = checkup->facts[rank].gflops;
-    patient->typical_gflops = median(values, checkup->ranks);
+    check->typical_gflops = median(values, checkup->ranks);
     for (int rank = 0; rank < checkup->ranks; rank++)
         values[rank] = checkup->facts[rank].images_per_second;
-    patient->typical_reading = median(values, checkup->ranks);
+    check->typical_reading = median(values, checkup->ranks);
     free(values);
     return RONDO_OK;
 }
@@ -76,13 +76,13 @@ static rondo_status find_typical(const rondo_checkup *checkup, struct patient *p
 rondo_status checkup_judge(rondo_checkup *checkup)
 {
     checkup_drop_findings(checkup);
-    struct patient patient = {.checkup = checkup};
-    TRY(find_typical(checkup, &patient));
+    struct rank_check check = {.checkup = checkup};
+    TRY(find_typical(checkup, &check));
     for (const struct rule *rule = doctor_rules; rule->code; rule++) {
         for (int rank = 0; rank < checkup->ranks; rank++) {
-            patient.facts = &checkup->facts[rank];
-            if (rule->applies(&patient))
-                TRY(record(checkup, rule, patient.message, rank));
+            check.facts = &checkup->facts[rank];
+            if (rule->applies(&check))
+                TRY(record(checkup, rule, check.message, rank));
         }
     }
     for (int i = 0; i < checkup->finding_count; i++) {

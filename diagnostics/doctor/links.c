@@ -1,10 +1,10 @@
 #include "diagnostics/doctor/links.h"
 
 #include "core/os/quota.h"
+#include "util/file.h"
 #include "util/numeric.h"
 
 #include <glob.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -28,9 +28,8 @@ static void add_link(struct links *links, enum link_kind kind, const char *name,
 /* Unlike /sys/class/net, this file follows the process into a network namespace. */
 static void read_interfaces(const char *root, struct links *links)
 {
-    char path[PATH_MAX], line[512];
-    snprintf(path, sizeof path, "%s/proc/net/dev", root);
-    FILE *file = fopen(path, "re");
+    char line[512];
+    FILE *file = fopen(path_in(root, "proc/net/dev").text, "re");
     if (!file)
         return;
     while (fgets(line, sizeof line, file)) {
@@ -49,11 +48,10 @@ static void read_interfaces(const char *root, struct links *links)
 
 static void read_rdma_ports(const char *root, struct links *links)
 {
-    char pattern[PATH_MAX];
-    snprintf(pattern, sizeof pattern, "%s/sys/class/infiniband/*/ports/*", root);
-    const size_t name_at = strlen(pattern) - strlen("*/ports/*");
+    const struct path pattern = path_in(root, "sys/class/infiniband/*/ports/*");
+    const size_t name_at = strlen(pattern.text) - strlen("*/ports/*");
     glob_t ports = {0};
-    glob(pattern, 0, NULL, &ports);
+    glob(pattern.text, 0, NULL, &ports);
     for (size_t i = 0; i < ports.gl_pathc; i++) {
         const char *port = ports.gl_pathv[i], *name = port + name_at;
         if (kernel_number(port, "state", "") == PORT_ACTIVE)

@@ -1,6 +1,7 @@
-#include "diagnostics/doctor/probes.h"
+#include "diagnostics/doctor/checkup.h"
 #include "layers/conv/conv.h"
 #include "util/clock.h"
+#include "util/memory.h"
 
 enum { SIDE = 8, CHANNELS = 64, KERNEL = 3, LARGEST_BATCH = 1 << 14, BATCH_GROWTH = 4 };
 enum { INPUT, OUTPUT, WEIGHTS, WORKSPACE, CACHE, BUFFER_COUNT };

@@ -13,87 +13,86 @@ static const double slow_compute = 0.8, slow_reading = 0.5;
 static const double resnet50_gradient_bytes = 4 * 25.56e6;
 static const int64_t enough_lockable_bytes = (int64_t)1 << 30;
 
-RONDO_PRINTF(2) static bool say(struct patient *patient, const char *format, ...)
+RONDO_PRINTF(2) static bool say(struct rank_check *check, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(patient->message, sizeof patient->message, format, arguments);
+    vsnprintf(check->message, sizeof check->message, format, arguments);
     va_end(arguments);
     return true;
 }
 
 /* What the ranks on one host have between them. */
-struct household {
+struct host_totals {
     int ranks, threads;
     int64_t cores, offered_cores; /* that they may run on, and that their launcher may */
 };
 
-static struct household household_of(const struct patient *patient)
+static struct host_totals host_totals_of(const struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts, *all = patient->checkup->facts;
-    struct household household = {0};
+    const struct rank_facts *own = check->facts, *all = check->checkup->facts;
+    struct host_totals host = {0};
     cpu_set_t cores = own->cores;
-    for (const struct rank_facts *other = all; other < all + patient->checkup->ranks; other++) {
+    for (const struct rank_facts *other = all; other < all + check->checkup->ranks; other++) {
         if (other->host != own->host)
             continue;
-        household.ranks++;
-        household.threads += other->placement.threads;
+        host.ranks++;
+        host.threads += other->placement.threads;
         CPU_OR(&cores, &cores, &other->cores);
     }
-    household.cores = min64(CPU_COUNT(&cores), own->core_quota);
-    household.offered_cores = min64(CPU_COUNT(&own->launcher_cores), own->core_quota);
-    return household;
+    host.cores = min64(CPU_COUNT(&cores), own->core_quota);
+    host.offered_cores = min64(CPU_COUNT(&own->launcher_cores), own->core_quota);
+    return host;
 }
 
-static bool on_gpus(const struct patient *patient)
+static bool on_gpus(const struct rank_check *check)
 {
-    return patient->checkup->context->device->kind != RONDO_DEVICE_CPU;
+    return check->checkup->context->device->kind != RONDO_DEVICE_CPU;
 }
 
-static bool gpu_missing(struct patient *patient)
+static bool gpu_missing(struct rank_check *check)
 {
-    const struct kept_error *no_gpu = &patient->facts->no_gpu;
-    return patient->checkup->refusal.status && no_gpu->status &&
-           say(patient, "%s", no_gpu->message);
+    const struct kept_error *no_gpu = &check->facts->no_gpu;
+    return check->checkup->refusal.status && no_gpu->status && say(check, "%s", no_gpu->message);
 }
 
-static bool devices_refused(struct patient *patient)
+static bool devices_refused(struct rank_check *check)
 {
-    const rondo_checkup *checkup = patient->checkup;
+    const rondo_checkup *checkup = check->checkup;
     for (int rank = 0; checkup->refusal.status && rank < checkup->ranks; rank++) {
         if (checkup->facts[rank].no_gpu.status)
             return false; /* gpu_missing says more */
     }
-    return checkup->refusal.status && say(patient, "%s", checkup->refusal.message);
+    return checkup->refusal.status && say(check, "%s", checkup->refusal.message);
 }
 
-static bool data_unreadable(struct patient *patient)
+static bool data_unreadable(struct rank_check *check)
 {
-    const struct kept_error *error = &patient->facts->data_error;
-    return error->status && say(patient, "%s", error->message);
+    const struct kept_error *error = &check->facts->data_error;
+    return error->status && say(check, "%s", error->message);
 }
 
-static bool data_differs(struct patient *patient)
+static bool data_differs(struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts, *first = patient->checkup->facts;
+    const struct rank_facts *own = check->facts, *first = check->checkup->facts;
     while (first < own && first->samples == 0)
         first++;
     return own->samples > 0 && own->data_digest != first->data_digest &&
-           say(patient,
+           say(check,
                "the data here (%" PRId64 " samples) is not the same as rank %d's (%" PRId64 ")",
-               own->samples, (int)(first - patient->checkup->facts), first->samples);
+               own->samples, (int)(first - check->checkup->facts), first->samples);
 }
 
-static bool wrong_sum(struct patient *patient)
+static bool wrong_sum(struct rank_check *check)
 {
-    return patient->facts->wrong_sums > 0 &&
-           say(patient, "%" PRId64 " elements of the all-reduce's sum are wrong",
-               patient->facts->wrong_sums);
+    return check->facts->wrong_sums > 0 &&
+           say(check, "%" PRId64 " elements of the all-reduce's sum are wrong",
+               check->facts->wrong_sums);
 }
 
-static bool versions_differ(struct patient *patient)
+static bool versions_differ(struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts, *first = patient->checkup->facts;
+    const struct rank_facts *own = check->facts, *first = check->checkup->facts;
     const char *const versions[][3] = {
         {"MPI", own->mpi, first->mpi},
         {"NCCL", own->gpu.nccl, first->gpu.nccl},
@@ -106,111 +105,109 @@ static bool versions_differ(struct patient *patient)
     for (int i = 0; i < COUNT_OF(versions); i++) {
         const char *name = versions[i][0], *here = versions[i][1], *there = versions[i][2];
         if (*here && *there && strcmp(here, there) != 0)
-            return say(patient, "%s is %s here, but %s on rank 0", name, here, there);
+            return say(check, "%s is %s here, but %s on rank 0", name, here, there);
     }
     return false;
 }
 
-static bool gpu_shared(struct patient *patient)
+static bool gpu_shared(struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts;
-    if (!on_gpus(patient) || patient->checkup->ranks == 1)
+    const struct rank_facts *own = check->facts;
+    if (!on_gpus(check) || check->checkup->ranks == 1)
         return false;
     if (own->device_sharers > 1)
-        return say(patient, "%d ranks share a GPU, so gradients go through host memory and MPI",
+        return say(check, "%d ranks share a GPU, so gradients go through host memory and MPI",
                    own->device_sharers);
     return own->partitioned &&
-           say(patient,
-               "NCCL does not take MIG slices, so gradients go through host memory and MPI");
+           say(check, "NCCL does not take MIG slices, so gradients go through host memory and MPI");
 }
 
-static bool gpus_idle(struct patient *patient)
+static bool gpus_idle(struct rank_check *check)
 {
-    const int ranks = household_of(patient).ranks, gpus = patient->facts->gpu.visible;
-    return on_gpus(patient) && ranks < gpus &&
-           say(patient, "the job uses %d of the host's %d GPUs", ranks, gpus);
+    const int ranks = host_totals_of(check).ranks, gpus = check->facts->gpu.visible;
+    return on_gpus(check) && ranks < gpus &&
+           say(check, "the job uses %d of the host's %d GPUs", ranks, gpus);
 }
 
-static bool cores_crowded(struct patient *patient)
+static bool cores_crowded(struct rank_check *check)
 {
-    const struct household household = household_of(patient);
-    const rondo_placement *own = &patient->facts->placement;
-    if (household.threads > household.cores)
-        return say(patient, "the host runs %d threads, and its ranks' cores number %" PRId64,
-                   household.threads, household.cores);
+    const struct host_totals host = host_totals_of(check);
+    const rondo_placement *own = &check->facts->placement;
+    if (host.threads > host.cores)
+        return say(check, "the host runs %d threads, and its ranks' cores number %" PRId64,
+                   host.threads, host.cores);
     return own->threads > own->cores &&
-           say(patient, "a rank runs %d threads, and its cores number %d", own->threads,
-               own->cores);
+           say(check, "a rank runs %d threads, and its cores number %d", own->threads, own->cores);
 }
 
-static bool cores_idle(struct patient *patient)
+static bool cores_idle(struct rank_check *check)
 {
-    const struct household household = household_of(patient);
-    return household.cores < household.offered_cores &&
-           say(patient, "the ranks are bound to %" PRId64 " of the host's %" PRId64 " cores",
-               household.cores, household.offered_cores);
+    const struct host_totals host = host_totals_of(check);
+    return host.cores < host.offered_cores &&
+           say(check, "the ranks are bound to %" PRId64 " of the host's %" PRId64 " cores",
+               host.cores, host.offered_cores);
 }
 
-static bool slow_rank(struct patient *patient)
+static bool slow_rank(struct rank_check *check)
 {
-    const double share = patient->facts->gflops / patient->typical_gflops;
+    const double share = check->facts->gflops / check->typical_gflops;
     return share < slow_compute &&
-           say(patient,
+           say(check,
                "%s computes at %.0f%% of the typical rank's speed, and every step waits for it",
-               patient->facts->placement.host, 100 * share);
+               check->facts->placement.host, 100 * share);
 }
 
-static bool slow_data(struct patient *patient)
+static bool slow_data(struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts;
-    return own->samples > 0 && own->images_per_second < slow_reading * patient->typical_reading &&
-           say(patient, "%s reads the data at %.0f%% of the typical rank's speed",
-               own->placement.host, 100 * own->images_per_second / patient->typical_reading);
+    const struct rank_facts *own = check->facts;
+    return own->samples > 0 && own->images_per_second < slow_reading * check->typical_reading &&
+           say(check, "%s reads the data at %.0f%% of the typical rank's speed",
+               own->placement.host, 100 * own->images_per_second / check->typical_reading);
 }
 
-static bool on_sockets(const struct patient *patient)
+static bool on_sockets(const struct rank_check *check)
 {
-    return patient->facts->carrier.kind == LINK_SOCKETS;
+    return check->facts->carrier.kind == LINK_SOCKETS;
 }
 
-static bool sockets_within_host(struct patient *patient)
+static bool sockets_within_host(struct rank_check *check)
 {
-    return on_sockets(patient) && !checkup_spans_hosts(patient->checkup) &&
-           say(patient, "%s sends through TCP, although all ranks are on one host",
-               patient->checkup->network.transport);
+    return on_sockets(check) && !checkup_spans_hosts(check->checkup) &&
+           say(check, "%s sends through TCP, although all ranks are on one host",
+               check->checkup->network.transport);
 }
 
-static bool sockets_despite_rdma(struct patient *patient)
+static bool sockets_despite_rdma(struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts;
-    return on_sockets(patient) && checkup_spans_hosts(patient->checkup) &&
+    const struct rank_facts *own = check->facts;
+    return on_sockets(check) && checkup_spans_hosts(check->checkup) &&
            own->rdma_port.kind == LINK_RDMA &&
-           say(patient, "%s sends through TCP over %s, although the RDMA adapter %s is active",
-               patient->checkup->network.transport, own->carrier.name, own->rdma_port.name);
+           say(check, "%s sends through TCP over %s, although the RDMA adapter %s is active",
+               check->checkup->network.transport, own->carrier.name, own->rdma_port.name);
 }
 
-static bool little_lockable_memory(struct patient *patient)
+static bool little_lockable_memory(struct rank_check *check)
 {
-    const struct rank_facts *own = patient->facts;
-    return checkup_spans_hosts(patient->checkup) && own->rdma_port.kind == LINK_RDMA &&
+    const struct rank_facts *own = check->facts;
+    return checkup_spans_hosts(check->checkup) && own->rdma_port.kind == LINK_RDMA &&
            own->lockable_bytes < enough_lockable_bytes &&
-           say(patient, "only %s of memory may be locked, and RDMA locks its buffers",
+           say(check, "only %s of memory may be locked, and RDMA locks its buffers",
                format_bytes(own->lockable_bytes).text);
 }
 
-static bool sockets_between_hosts(struct patient *patient)
+static bool sockets_between_hosts(struct rank_check *check)
 {
-    const rondo_network_health *network = &patient->checkup->network;
-    return on_sockets(patient) && checkup_spans_hosts(patient->checkup) &&
-           say(patient, "summing resnet50's gradients over TCP would take about %.2g s a step",
+    const rondo_network_health *network = &check->checkup->network;
+    return on_sockets(check) && checkup_spans_hosts(check->checkup) &&
+           say(check, "summing resnet50's gradients over TCP would take about %.2g s a step",
                network->seconds * resnet50_gradient_bytes / (double)network->bytes);
 }
 
-static bool no_gpu(struct patient *patient)
+static bool no_gpu(struct rank_check *check)
 {
-    const struct kept_error *reason = &patient->facts->no_gpu;
-    return !patient->checkup->refusal.status && reason->status &&
-           say(patient, "training would use the CPU: %s", reason->message);
+    const struct kept_error *reason = &check->facts->no_gpu;
+    return !check->checkup->refusal.status && reason->status &&
+           say(check, "training would use the CPU: %s", reason->message);
 }
 
 #define AN_ERROR(status) RONDO_SEVERITY_ERROR, RONDO_ERROR_##status
@@ -220,8 +217,7 @@ static bool no_gpu(struct patient *patient)
 const struct rule doctor_rules[] = {
     {"wrong-sum", AN_ERROR(COMM), wrong_sum,
      "do not train on these hosts; run doctor on pairs of them to find the faulty one, and test "
-     "its "
-     "memory, GPUs and network adapter"},
+     "its memory, GPUs and network adapter"},
     {"gpu-missing", AN_ERROR(UNAVAILABLE), gpu_missing,
      "make nvidia-smi work where these ranks run, leave their hosts out, or give --device cpu"},
     {"device-refused", AN_ERROR(UNAVAILABLE), devices_refused,

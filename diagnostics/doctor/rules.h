@@ -4,8 +4,8 @@
 
 #include "diagnostics/doctor/checkup.h"
 
-/* One rank, among the others. */
-struct patient {
+/* What a rule sees of one rank. */
+struct rank_check {
     const rondo_checkup *checkup;
     const struct rank_facts *facts;
     double typical_gflops, typical_reading; /* medians over the ranks */
@@ -15,8 +15,8 @@ struct patient {
 struct rule {
     const char *code;
     rondo_severity severity;
-    rondo_status status;                      /* with which training would fail, for an error */
-    bool (*applies)(struct patient *patient); /* writes the message if so */
+    rondo_status status;                       /* with which training would fail, for an error */
+    bool (*applies)(struct rank_check *check); /* writes the message if so */
     const char *remedy;
 };
 

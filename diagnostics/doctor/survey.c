@@ -4,7 +4,6 @@
 #include "core/os/quota.h"
 #include "data/hdf5/version.h"
 #include "diagnostics/doctor/checkup.h"
-#include "diagnostics/doctor/probes.h"
 
 #include <sys/resource.h>
 #include <zlib.h>
@@ -39,8 +38,7 @@ static rondo_status take_inventory(const struct device *device, struct rank_fact
     return inventory ? inventory->take(device, &facts->gpu) : RONDO_OK;
 }
 
-/* Ranks fall back to the CPU together, so each tries again by itself to learn whose GPU is missing.
- */
+/* Ranks fall back to the CPU together, so each retries alone to learn whose GPU is missing. */
 static rondo_status look_for_gpu(const rondo_context *context, rondo_precision precision,
                                  struct rank_facts *facts)
 {

@@ -2,6 +2,7 @@
 #include "data/hdf5/version.h"
 #include "diagnostics/doctor/inventory.h"
 #include "engine/context/context.h"
+#include "util/numeric.h"
 
 #include <stdio.h>
 #include <string.h>
@@ -24,7 +25,7 @@ rondo_status rondo_component_version(const rondo_context *context, const char *c
     const char *const versions[][2] = {
         {"mpi", mpi},           {"hdf5", hdf5},     {"driver", gpu.driver}, {"cuda", gpu.cuda},
         {"cublas", gpu.cublas}, {"nccl", gpu.nccl}, {"cudnn", gpu.cudnn}};
-    for (size_t i = 0; i < sizeof versions / sizeof *versions; i++) {
+    for (int i = 0; i < COUNT_OF(versions); i++) {
         if (strcmp(versions[i][0], component) == 0) {
             snprintf(text, size, "%s", versions[i][1]);
             return RONDO_OK;

@@ -1,6 +1,6 @@
 #include "engine/checkpoint/checksum.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 
 #include <errno.h>
 #include <inttypes.h>

@@ -1,6 +1,6 @@
 #include "engine/onnx/builder.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <onnx.pb-c.h>

@@ -1,6 +1,5 @@
 /* Translating a model's layers into operators that TensorRT lists. Nothing is folded, so the
  * constants are the weights file's tensors under their own names. */
-#include "core/os/file.h"
 #include "engine/model/weights.h"
 #include "engine/onnx/builder.h"
 #include "layers/activation/activation.h"
@@ -14,6 +13,7 @@
 #include "layers/linear/linear.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

@@ -1,7 +1,7 @@
 #include "engine/run/checkpoint_files.h"
 
-#include "core/os/file.h"
 #include "engine/checkpoint/checksum.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <dirent.h>
@@ -19,10 +19,6 @@ struct listing {
     char *folder;
     struct dirent **entries; /* the newest first */
     int count;
-};
-
-struct path {
-    char text[PATH_MAX];
 };
 
 static struct path path_of(const struct listing *listing, int64_t step)

@@ -2,7 +2,7 @@
  * that one's checksum. The few fields needed are encoded here, so training needs no protobuf. */
 #include "engine/run/events.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <dirent.h>

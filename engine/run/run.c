@@ -85,7 +85,7 @@ static rondo_status evaluate(struct run *run)
     if (averages) /* first, so that the model is left with the metrics of its own weights */
         TRY(score_average(run, &scores));
     const struct scores averaged = model->scores;
-    const struct metrics_text averaged_text = format_metrics(model);
+    const struct short_text averaged_text = format_metrics(model);
     TRY(evaluator_run(&run->evaluator, &scores));
     note_if_best(&run->record, model, progress->step);
     if (run->folder.metrics)

@@ -1,6 +1,6 @@
 #include "engine/trainer/trace.h"
 
-#include "core/os/file.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

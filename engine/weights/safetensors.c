@@ -1,7 +1,7 @@
 #include "engine/weights/safetensors.h"
 
-#include "core/os/file.h"
 #include "core/tensor.h"
+#include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

@@ -1,10 +1,10 @@
 /* The memory planner, the sharing of cores, and files that are replaced whole. */
 #include "core/os/cores.h"
-#include "core/os/file.h"
 #include "core/planner.h"
 #include "core/random.h"
 #include "core/tensor.h"
 #include "tests/support/test.h"
+#include "util/file.h"
 #include "util/numeric.h"
 
 #include <glob.h>

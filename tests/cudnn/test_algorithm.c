@@ -1,9 +1,9 @@
 /* The cudnn algorithm on cuDNN's double: what tests/layers does not reach. Each test is a process
  * of its own, since cuDNN is looked for once. */
-#include "core/os/file.h"
 #include "layers/conv/conv.h"
 #include "tests/layers/kernel_run.h"
 #include "tests/support/test.h"
+#include "util/file.h"
 #include "util/numeric.h"
 
 #include <dlfcn.h>

@@ -1,8 +1,8 @@
 #include "tests/data/fixtures.h"
 
-#include "core/os/file.h"
 #include "core/random.h"
 #include "data/io.h"
+#include "util/file.h"
 
 #include <libgen.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 #include "tests/data/shard_writer.h"
 
-#include "core/os/file.h"
 #include "data/hdf5/h5.h"
+#include "util/file.h"
 
 #include <libgen.h>
 #include <limits.h>

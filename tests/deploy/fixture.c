@@ -1,9 +1,9 @@
 #include "tests/deploy/fixture.h"
 
-#include "core/os/file.h"
 #include "core/random.h"
 #include "data/io.h"
 #include "tests/data/shard_writer.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <stdlib.h>

@@ -1,5 +1,6 @@
 /* Checkups of a real job of three ranks, in which one rank at a time has something wrong. */
-#include "diagnostics/doctor/probes.h"
+#include "diagnostics/allreduce_probe.h"
+#include "diagnostics/doctor/checkup.h"
 #include "tests/deploy/fixture.h"
 
 #include <stdlib.h>

@@ -1,5 +1,5 @@
 /* Axes, lines and bars: where they put a value. */
-#include "report/chart.h"
+#include "report/split.h"
 #include "tests/support/test.h"
 #include "util/numeric.h"
 
@@ -41,7 +41,7 @@ START_TEST(numbers_read_as_people_write_them)
         {0.99999, UNIT_SECONDS, "1 s"},     {65536, UNIT_BYTES, "64 KiB"},
     };
     for (int i = 0; i < COUNT_OF(cases); i++) {
-        const struct quantity shown = quantity(cases[i].value, cases[i].unit);
+        const struct short_text shown = quantity(cases[i].value, cases[i].unit);
         ck_assert_str_eq(shown.text, cases[i].text);
     }
 }
@@ -101,8 +101,7 @@ END_TEST
 
 START_TEST(a_bar_is_shared_out_among_its_parts)
 {
-    const struct bars bars = {"t", NULL, (const char *[]){"a", "b", "c"}, 3, UNIT_SECONDS};
-    bars_add(out, &bars, "<i>", (double[]){0.003, NAN, 0.001}, 0.5);
+    bars_add(out, "<i>", (double[SPLIT_PARTS]){0.003, NAN, 0.001}, 0.5);
     ck_contains(written(), "&#60;i&#62;");
     ck_contains(written(), ">4 ms<");
     ck_contains(written(), "class=\"c0\" x=\"0%\" width=\"37.5%\"");

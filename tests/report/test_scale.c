@@ -331,7 +331,7 @@ START_TEST(mistakes_are_refused)
         {MADE_UP "--ranks 1 --launcher sbatch", "--slurm-scripts"},
         {MADE_UP "--ranks 1 --launcher-args '$(touch run)'", "would run a command"},
         {MADE_UP "--ranks 1 --launcher-args '-x \"a'", "not closed"},
-        {MADE_UP "--ranks 1 --out val.h5", "cannot make the folder"},
+        {MADE_UP "--ranks 1 --out val.h5", "val.h5 is a file, not a folder"},
         {"touch metrics.jsonl; " MADE_UP "--ranks 1 --out .", "holds a training run"},
         {"OMPI_COMM_WORLD_SIZE=2 " MADE_UP "--ranks 1", "without mpirun"},
     };

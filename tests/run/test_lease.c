@@ -1,8 +1,8 @@
 /* Leases on a run folder, on file systems whose locks work, are missing, or lie. */
-#include "core/os/file.h"
 #include "core/os/lease.h"
 #include "tests/support/test.h"
 #include "util/clock.h"
+#include "util/file.h"
 
 #include <errno.h>
 #include <signal.h>

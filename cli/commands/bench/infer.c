@@ -1,5 +1,4 @@
 #include "cli/commands/load/sweep.h"
-#include "cli/job/compute.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 

@@ -1,6 +1,5 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
 #include "util/clock.h"
 
 static rondo_status run(struct session *session)

@@ -5,6 +5,7 @@
 #include "util/numeric.h"
 
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -20,17 +21,24 @@ static void add_once(json_t *list, const char *text)
     json_decref(item);
 }
 
-static json_t *processor_name(void)
+/* The value on the first line of a file in /proc that has this key, or "". */
+static struct short_text proc_value(const char *path, const char *key)
 {
-    json_t *name = NULL;
-    FILE *file = fopen("/proc/cpuinfo", "re");
-    for (char line[256], text[256]; file && !name && fgets(line, sizeof line, file);) {
-        if (sscanf(line, "model name : %255[^\n]", text) == 1)
-            name = json_string(text);
+    struct short_text value = {""};
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return value;
+    for (char line[256]; !*value.text && fgets(line, sizeof line, file);) {
+        if (strncmp(line, key, strlen(key)) == 0)
+            sscanf(line + strlen(key), " : %255[^\n]", value.text);
     }
-    if (file)
-        fclose(file);
-    return name;
+    fclose(file);
+    return value;
+}
+
+int64_t peak_resident_bytes(void)
+{
+    return 1024 * strtoll(proc_value("/proc/self/status", "VmHWM").text, NULL, 10);
 }
 
 static json_t *describe_software(const rondo_context *context)
@@ -62,11 +70,13 @@ void add_machine_to_json(const struct session *session, json_t *result)
         add_once(devices, placement->device);
         oversubscribed |= placement->oversubscribed;
     }
+    const struct short_text processor = proc_value("/proc/cpuinfo", "model name");
     json_object_set_new(result, "hosts", json_integer((json_int_t)json_array_size(hosts)));
     json_object_set_new(result, "oversubscribed", json_boolean(oversubscribed));
     json_object_set_new(
         result, "hardware",
-        json_pack("{so* sI ss so so}", "processor", processor_name(), "hardware_threads",
+        json_pack("{so* sI ss so so}", "processor",
+                  *processor.text ? json_string(processor.text) : NULL, "hardware_threads",
                   (json_int_t)sysconf(_SC_NPROCESSORS_ONLN), "memory",
                   format_bytes(sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE)).text, "devices",
                   devices, "hosts", hosts));

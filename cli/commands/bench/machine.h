@@ -8,4 +8,7 @@
  * cannot be told is left out. */
 void add_machine_to_json(const struct session *session, json_t *result);
 
+/* The most memory that this process has had resident. getrusage would count its parent's too. */
+int64_t peak_resident_bytes(void);
+
 #endif

@@ -3,7 +3,6 @@
 #include "cli/output/format.h"
 
 #include <math.h>
-#include <stdio.h>
 
 /* The link's bandwidth is measured at the size of the gradients, within these bounds. */
 enum { FEWEST_LINK_BYTES = 1 << 20, MOST_LINK_BYTES = 64 << 20 };
@@ -37,16 +36,14 @@ double split_seconds(const rondo_time_split *split)
     return split->compute + split->communication + split->waiting + split->input + split->optimizer;
 }
 
-struct split_text format_split(const rondo_time_split *split)
+struct short_text format_split(const rondo_time_split *split)
 {
     const double percent = 100 / split_seconds(split);
-    struct split_text result;
-    snprintf(result.text, sizeof result.text,
-             "compute %.1f%%, exposed communication %.1f%%, waiting for a slower rank %.1f%%, "
-             "input %.1f%%, optimiser %.1f%%",
-             percent * split->compute, percent * split->communication, percent * split->waiting,
-             percent * split->input, percent * split->optimizer);
-    return result;
+    return format_short(
+        "compute %.1f%%, exposed communication %.1f%%, waiting for a slower rank %.1f%%, "
+        "input %.1f%%, optimiser %.1f%%",
+        percent * split->compute, percent * split->communication, percent * split->waiting,
+        percent * split->input, percent * split->optimizer);
 }
 
 /* The trainer may have left little memory. All ranks get the same status. */
@@ -101,14 +98,14 @@ static struct short_text format_pass(double seconds, double flop, double peak_gf
 }
 
 /* MB and GB/s of each pass, and the kernel's whole name, which on a GPU is long. */
-static void format_traffic(const rondo_layer_time *layer, char *text, size_t size)
+static struct short_text format_traffic(const rondo_layer_time *layer)
 {
     const double forward = layer->forward_bytes, backward = layer->backward_bytes;
-    snprintf(text, size, " %10.1f %6.0f %8.1f %6.0f  %s", 1e-6 * forward,
-             layer->forward_seconds > 0 ? 1e-9 * forward / layer->forward_seconds : 0,
-             1e-6 * backward,
-             layer->backward_seconds > 0 ? 1e-9 * backward / layer->backward_seconds : 0,
-             layer->kernel ? layer->kernel : "");
+    return format_short(" %10.1f %6.0f %8.1f %6.0f  %s", 1e-6 * forward,
+                        layer->forward_seconds > 0 ? 1e-9 * forward / layer->forward_seconds : 0,
+                        1e-6 * backward,
+                        layer->backward_seconds > 0 ? 1e-9 * backward / layer->backward_seconds : 0,
+                        layer->kernel ? layer->kernel : "");
 }
 
 static void print_layer(const rondo_layer_time *layer, double step_seconds, double peak_gflops,
@@ -116,15 +113,13 @@ static void print_layer(const rondo_layer_time *layer, double step_seconds, doub
 {
     const double seconds =
         layer->prepare_seconds + layer->forward_seconds + layer->backward_seconds;
-    char traffic[256] = "";
-    if (with_traffic)
-        format_traffic(layer, traffic, sizeof traffic);
+
     print_line("%-22s %-13.13s %5.1f%% %s %s %10.3f%s", layer->name,
                layer->kernel && !with_traffic ? layer->kernel : layer->type,
                100 * seconds / step_seconds,
                format_pass(layer->forward_seconds, layer->forward_flop, peak_gflops).text,
                format_pass(layer->backward_seconds, layer->backward_flop, peak_gflops).text,
-               1e3 * layer->prepare_seconds, traffic);
+               1e3 * layer->prepare_seconds, with_traffic ? format_traffic(layer).text : "");
 }
 
 void print_layer_table(const rondo_trainer *trainer, const struct machine_limits *limits)

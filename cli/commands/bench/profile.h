@@ -3,6 +3,7 @@
 #define CLI_COMMANDS_BENCH_PROFILE_H
 
 #include "cli/job/session.h"
+#include "util/text.h"
 
 /* The mean step between two readings of a trainer's split. */
 rondo_time_split split_mean(const rondo_time_split *before, const rondo_time_split *after);
@@ -11,10 +12,7 @@ double split_seconds(const rondo_time_split *split);
 json_t *split_to_json(const rondo_time_split *mean);
 
 /* Such as "compute 93.1%, communication 2.0%, ...". */
-struct split_text {
-    char text[160];
-};
-struct split_text format_split(const rondo_time_split *split);
+struct short_text format_split(const rondo_time_split *split);
 
 /* What --profile measures beside the trainer's own profile. */
 struct machine_limits {

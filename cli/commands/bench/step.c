@@ -1,6 +1,5 @@
 #include "cli/commands/bench/machine.h"
 #include "cli/commands/bench/profile.h"
-#include "cli/job/compute.h"
 #include "cli/job/launch.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
@@ -8,28 +7,9 @@
 #include "util/memory.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
 enum { STEPS_AN_EPOCH = 1000, FEWEST_STEPS = 3, RISING_STEPS = 100 };
 static const double target_seconds = 5;
-
-/* The most memory that this process has had resident. getrusage would count its parent's too. */
-static int64_t peak_resident_bytes(void)
-{
-    static const char key[] = "VmHWM:";
-    FILE *file = fopen("/proc/self/status", "re");
-    if (!file)
-        return 0;
-    int64_t kibibytes = 0;
-    for (char line[256]; fgets(line, sizeof line, file);) {
-        if (strncmp(line, key, strlen(key)) == 0)
-            kibibytes = strtoll(line + strlen(key), NULL, 10);
-    }
-    fclose(file);
-    return kibibytes * 1024;
-}
 
 struct timing {
     int64_t steps;

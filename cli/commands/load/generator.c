@@ -52,8 +52,8 @@ static void release(struct generator *generator, struct client *client)
 static void note_fault(struct load_result *result, int64_t *count, const char *fault)
 {
     ++*count;
-    if (!*result->first_fault)
-        snprintf(result->first_fault, sizeof result->first_fault, "%s", fault);
+    if (!*result->first_fault.text)
+        result->first_fault = format_short("%s", fault);
 }
 
 static void give_up(struct generator *generator, struct client *client)

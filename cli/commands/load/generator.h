@@ -6,6 +6,7 @@
 
 #include "cli/commands/load/histogram.h"
 #include "cli/commands/load/target.h"
+#include "util/text.h"
 
 /* Every request ends in exactly one of the five outcomes. */
 struct load_result {
@@ -15,7 +16,7 @@ struct load_result {
     int64_t other_status;
     int64_t broken;     /* the connection failed, or the reply was not HTTP */
     int64_t unanswered; /* --timeout after the last was due */
-    char first_fault[256];
+    struct short_text first_fault;
 
     double seconds;        /* --seconds, or until the last reply if that came later */
     struct histogram lags; /* from when a request was due until its sending began */

@@ -152,8 +152,8 @@ rondo_status http_exchange(const struct http_server *server, const struct http_r
     return RONDO_OK;
 }
 
-static rondo_status knock(const struct http_server *server, double timeout,
-                          struct http_connection *connection)
+static rondo_status try_connect(const struct http_server *server, double timeout,
+                                struct http_connection *connection)
 {
     TRY(http_connect(server, connection));
     TRY(wait_for(connection, POLLOUT, clock_seconds() + timeout));
@@ -176,7 +176,7 @@ static rondo_status choose_address(const char *host, const char *port, double ti
         memcpy(&server->address, each->ai_addr, each->ai_addrlen);
         server->address_bytes = each->ai_addrlen;
         struct http_connection connection = {0};
-        status = knock(server, timeout, &connection);
+        status = try_connect(server, timeout, &connection);
         http_close(&connection);
     }
     freeaddrinfo(addresses);

@@ -65,9 +65,10 @@ static void print_result(const struct load_result *result, bool first)
 static void warn(const struct load_settings *load, const struct load_result *result)
 {
     const struct short_text rate = format_rate(result->rate);
-    if (*result->first_fault)
+    if (*result->first_fault.text)
         rondo_log(RONDO_LOG_WARNING, "at %s/s, %s requests failed; the first: %s", rate.text,
-                  format_count(result->other_status + result->broken).text, result->first_fault);
+                  format_count(result->other_status + result->broken).text,
+                  result->first_fault.text);
     if (result->unanswered)
         rondo_log(RONDO_LOG_WARNING, "at %s/s, %s requests had no reply within --timeout",
                   rate.text, format_count(result->unanswered).text);

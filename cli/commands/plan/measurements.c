@@ -6,18 +6,12 @@
 
 #include <limits.h>
 #include <math.h>
+#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/stat.h>
 
 enum { NEWEST_FORMAT = 1 };
-
-static bool says(const json_t *object, const char *key, const char *word)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text && strcmp(text, word) == 0;
-}
 
 /* The repeat whose speed is nearest to the point's median. */
 static json_t *typical_run(const json_t *runs, double rate)
@@ -27,8 +21,7 @@ static json_t *typical_run(const json_t *runs, double rate)
     size_t i = 0;
     json_array_foreach(runs, i, run)
     {
-        const double off =
-            fabs(json_number_value(json_object_get(run, "images_per_second")) - rate);
+        const double off = fabs(member_number(run, "images_per_second") - rate);
         if (off < least) {
             least = off;
             best = run;
@@ -37,10 +30,15 @@ static json_t *typical_run(const json_t *runs, double rate)
     return best;
 }
 
-/* For json_unpack_ex's result. */
-static rondo_status unpacked(int result, const json_error_t *error)
+/* json_unpack, with its complaint as the message. */
+static rondo_status unpack(json_t *value, const char *format, ...)
 {
-    return result == 0 ? RONDO_OK : REFUSE("%s", error->text);
+    json_error_t error;
+    va_list arguments;
+    va_start(arguments, format);
+    const int result = json_vunpack_ex(value, &error, 0, format, arguments);
+    va_end(arguments);
+    return result == 0 ? RONDO_OK : REFUSE("%s", error.text);
 }
 
 static rondo_status read_buckets(const json_t *list, struct measured_point *point)
@@ -51,10 +49,8 @@ static rondo_status read_buckets(const json_t *list, struct measured_point *poin
     for (; point->bucket_count < (int64_t)json_array_size(list); point->bucket_count++) {
         json_int_t bytes = 0;
         double lead = 0;
-        json_error_t error;
-        TRY(unpacked(json_unpack_ex(json_array_get(list, (size_t)point->bucket_count), &error, 0,
-                                    "{sI sF}", "bytes", &bytes, "lead", &lead),
-                     &error));
+        TRY(unpack(json_array_get(list, (size_t)point->bucket_count), "{sI sF}", "bytes", &bytes,
+                   "lead", &lead));
         if (bytes < 0 || lead < 0 || lead > 1)
             return REFUSE("a bucket's size or lead is out of range");
         point->buckets[point->bucket_count] = (rondo_bucket_time){bytes, lead};
@@ -62,16 +58,12 @@ static rondo_status read_buckets(const json_t *list, struct measured_point *poin
     return RONDO_OK;
 }
 
-/* Stretches the parts to the step's whole time, which also has the little that lies between steps.
- */
+/* Stretches the parts to the step's whole time, which includes the gaps between steps. */
 static rondo_status read_split(json_t *run, double step_seconds, rondo_time_split *split)
 {
-    json_error_t error;
-    TRY(unpacked(json_unpack_ex(run, &error, 0, "{s{sF sF sF sF sF} sF}", "split", "compute",
-                                &split->compute, "communication", &split->communication, "waiting",
-                                &split->waiting, "input", &split->input, "optimizer",
-                                &split->optimizer, "borrowed_seconds", &split->borrowed),
-                 &error));
+    TRY(unpack(run, "{s{sF sF sF sF sF} sF}", "split", "compute", &split->compute, "communication",
+               &split->communication, "waiting", &split->waiting, "input", &split->input,
+               "optimizer", &split->optimizer, "borrowed_seconds", &split->borrowed));
     double *const parts[] = {&split->compute, &split->communication, &split->waiting,
                              &split->input,   &split->optimizer,     &split->borrowed};
     const double stretch = step_seconds / split_seconds(split);
@@ -86,11 +78,8 @@ static rondo_status read_split(json_t *run, double step_seconds, rondo_time_spli
 
 static rondo_status read_link(json_t *run, struct link *link)
 {
-    json_error_t error;
-    TRY(unpacked(json_unpack_ex(run, &error, 0, "{s{sF sF}}", "link", "latency_seconds",
-                                &link->latency_seconds, "bytes_per_second",
-                                &link->bytes_per_second),
-                 &error));
+    TRY(unpack(run, "{s{sF sF}}", "link", "latency_seconds", &link->latency_seconds,
+               "bytes_per_second", &link->bytes_per_second));
 
     return link->latency_seconds >= 0 && link->bytes_per_second > 0
                ? RONDO_OK
@@ -102,11 +91,8 @@ static rondo_status add_point(json_t *object, struct measurements *measured)
     json_int_t ranks = 0, batch_size = 0, micro_batch = 0;
     double rate = 0;
     json_t *runs = NULL;
-    json_error_t error;
-    TRY(unpacked(json_unpack_ex(object, &error, 0, "{sI sI sI sF so}", "ranks", &ranks,
-                                "batch_size", &batch_size, "micro_batch", &micro_batch,
-                                "images_per_second", &rate, "runs", &runs),
-                 &error));
+    TRY(unpack(object, "{sI sI sI sF so}", "ranks", &ranks, "batch_size", &batch_size,
+               "micro_batch", &micro_batch, "images_per_second", &rate, "runs", &runs));
     json_t *run = typical_run(runs, rate);
     if (ranks < 1 || batch_size < 1 || micro_batch < 1 || !(rate > 0) || !run)
         return REFUSE("its ranks, batches, speed or runs are out of range");
@@ -116,25 +102,25 @@ static rondo_status add_point(json_t *object, struct measurements *measured)
     TRY(read_buckets(json_object_get(run, "buckets"), point));
     const json_t *layers = json_object_get(run, "layers");
     for (size_t i = 0; i < json_array_size(layers); i++)
-        point->norms += says(json_array_get(layers, i), "type", "batch_norm");
+        point->norms += member_is(json_array_get(layers, i), "type", "batch_norm");
     measured->sample_bytes = json_number_value(json_object_get(run, "sample_bytes"));
     return ranks > 1 ? read_link(run, &point->link) : RONDO_OK;
 }
 
 static void read_options(const json_t *options, struct measurements *measured)
 {
-    const bool fixed = json_is_true(json_object_get(options, "reproducible")) ||
-                       json_is_true(json_object_get(options, "balance"));
+    const bool fixed =
+        member_is_true(options, "reproducible") || member_is_true(options, "balance");
     const int64_t given = json_integer_value(json_object_get(options, "micro-batch"));
     measured->micro_batch = given > 0 ? given : fixed ? RONDO_FIXED_MICRO_BATCH : 0;
-    measured->sync_bn = json_is_true(json_object_get(options, "sync-bn"));
+    measured->sync_bn = member_is_true(options, "sync-bn");
 }
 
 static rondo_status read_sweep(const json_t *root, const char *path, struct measurements *measured)
 {
     const json_t *points = json_object_get(root, "points");
     measured->batch_size = json_integer_value(json_object_get(root, "batch_size"));
-    if (!says(root, "kind", "scaling"))
+    if (!member_is(root, "kind", "scaling"))
         return REFUSE("--from: %s is not a scaling.json from 'rondo scale'", path);
     if (json_integer_value(json_object_get(root, "format")) > NEWEST_FORMAT)
         return REFUSE("--from: %s is from a newer rondo; upgrade to read it", path);
@@ -145,7 +131,7 @@ static rondo_status read_sweep(const json_t *root, const char *path, struct meas
     for (size_t i = 0; i < json_array_size(points); i++) {
         json_t *point = json_array_get(points, i);
         const bool usable =
-            says(point, "state", "done") && !json_is_true(json_object_get(point, "oversubscribed"));
+            member_is(point, "state", "done") && !member_is_true(point, "oversubscribed");
         const rondo_status status = usable ? add_point(point, measured) : RONDO_OK;
         if (status != RONDO_OK)
             return FAIL(status, "--from: point %zu of %s is damaged: %s", i + 1, path,

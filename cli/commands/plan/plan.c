@@ -3,7 +3,6 @@
 #include "cli/commands/plan/measurements.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -127,8 +126,8 @@ static void note_assumptions(const struct planner *planner, const struct estimat
     if (planner->measured.count == 0) {
         if (asked->basis == BASIS_FORECAST || planner->settings->deadline_hours > 0)
             print_note("forecasts take the rate to be that of %" PRId64
-                       " rank%s (--rate-ranks), and "
-                       "to scale perfectly; --from a sweep would count communication",
+                       " rank%s (--rate-ranks), and to scale perfectly; --from a sweep would count "
+                       "communication",
                        measured, plural(measured));
     } else if (planner_reaches(planner, 2)) {
         const struct link link = planner_link(planner, MOST_PLANNED_RANKS);

@@ -121,7 +121,7 @@ static rondo_status write_scripts(const struct sweep *sweep)
     if (count > 0)
         print_note("%s has %d script%s with jobs still to run; give each to sbatch unless it is "
                    "queued, and then repeat this command to gather the results",
-                   sweep_path(sweep, "slurm").text, count, plural(count));
+                   path_in(sweep->folder, "slurm").text, count, plural(count));
     return RONDO_OK;
 }
 
@@ -167,7 +167,7 @@ static rondo_status run_sweep(struct sweep *sweep, struct session *session)
         TRY(print_json(json_incref(sweep->summary)));
     } else {
         summary_print(sweep->summary);
-        print_line("the report is in %s", sweep_path(sweep, "report.html").text);
+        print_line("the report is in %s", path_in(sweep->folder, "report.html").text);
     }
     return verdict(sweep);
 }

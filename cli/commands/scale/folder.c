@@ -18,13 +18,6 @@ static const char *const unrecorded[] = {"out", "config", "json", "progress", "v
 static const char *const limits[] = {"job-timeout", "timeout", "slurm-scripts", NULL};
 static const char *const launching[] = {"launcher", "launcher-args", "hostfile", NULL};
 
-static bool is_among(const char *name, const char *const *names)
-{
-    while (*names && strcmp(*names, name) != 0)
-        names++;
-    return *names;
-}
-
 /* In order and each once, however they were typed. */
 static json_t *rank_counts(const struct sweep *sweep)
 {
@@ -54,16 +47,12 @@ static rondo_status record_options(struct sweep *sweep)
                                                                                  : OUT_OF_MEMORY();
 }
 
-struct flag {
-    char text[512];
-};
-
-static struct flag describe_option(const json_t *options, const char *name)
+static struct short_text describe_option(const json_t *options, const char *name)
 {
-    struct flag flag;
     json_t *value = json_as_flag(json_object_get(options, name));
-    snprintf(flag.text, sizeof flag.text, "%s--%s%s%s", value ? "" : "no ", name, value ? " " : "",
-             value ? json_string_value(value) : "");
+    const struct short_text flag =
+        format_short("%s--%s%s%s", value ? "" : "no ", name, value ? " " : "",
+                     value ? json_string_value(value) : "");
     json_decref(value);
     return flag;
 }
@@ -86,8 +75,8 @@ static rondo_status compare_options(const struct sweep *sweep, const json_t *bef
         const char *name = option->name;
         if (is_among(name, limits) || is_unchanged(option, before, sweep->options))
             continue;
-        const struct flag was = describe_option(before, name);
-        const struct flag is = describe_option(sweep->options, name);
+        const struct short_text was = describe_option(before, name);
+        const struct short_text is = describe_option(sweep->options, name);
         if (!is_among(name, launching))
             return REFUSE("the sweep in %s was started with %s, but this one has %s; undo that "
                           "change, or start a new sweep with another --out",
@@ -101,8 +90,8 @@ static rondo_status compare_options(const struct sweep *sweep, const json_t *bef
 /* Until it has a result, or scripts that may be in a queue, a sweep may still be corrected. */
 static bool has_begun(const struct sweep *sweep)
 {
-    bool begun = path_exists(sweep_path(sweep, "slurm").text);
-    DIR *jobs = opendir(sweep_path(sweep, "jobs").text);
+    bool begun = path_exists(path_in(sweep->folder, "slurm").text);
+    DIR *jobs = opendir(path_in(sweep->folder, "jobs").text);
     for (const struct dirent *entry; jobs && !begun && (entry = readdir(jobs));)
         begun = fnmatch("*.out", entry->d_name, 0) == 0;
     if (jobs)
@@ -113,7 +102,7 @@ static bool has_begun(const struct sweep *sweep)
 /* NULL, with a warning, if the file is there but has no such member. */
 static json_t *load_sound(const struct sweep *sweep, const char *name, const char *member)
 {
-    const struct path path = sweep_path(sweep, "%s", name);
+    const struct path path = path_in(sweep->folder, name);
     json_t *root = json_load_file(path.text, 0, NULL);
     if (json_object_get(root, member))
         return root;
@@ -161,20 +150,21 @@ static rondo_status settle_threads(struct sweep *sweep, struct session *session,
 }
 
 /* Some cluster file systems have no locks. There, two sweeps in one folder go unnoticed. */
-static rondo_status claim(struct sweep *sweep)
+static rondo_status lock_folder(struct sweep *sweep)
 {
     if (strlen(sweep->folder) >= PATH_MAX - LONGEST_NAME)
         return REFUSE("--out is too long a path; choose a shorter one");
-    if (path_exists(sweep_path(sweep, "metrics.jsonl").text))
+    if (path_exists(path_in(sweep->folder, "metrics.jsonl").text))
         return REFUSE("--out %s holds a training run; choose another folder", sweep->folder);
-    if (path_exists(sweep_path(sweep, "scaling.json").text) &&
-        !path_exists(sweep_path(sweep, "jobs").text))
+    if (path_exists(path_in(sweep->folder, "scaling.json").text) &&
+        !path_exists(path_in(sweep->folder, "jobs").text))
         return REFUSE(
             "--out %s holds a scaling.json without its jobs/ folder, so that sweep cannot "
             "go on; choose another folder",
             sweep->folder);
-    TRY(make_path(sweep_path(sweep, "jobs")));
-    const struct path path = sweep_path(sweep, ".lock");
+    if (make_folders(path_in(sweep->folder, "jobs").text) != RONDO_OK)
+        return REFUSE("--out cannot hold a sweep: %s", rondo_error_message());
+    const struct path path = path_in(sweep->folder, ".lock");
     sweep->lock = open(path.text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (sweep->lock < 0)
         return REFUSE("cannot write in --out %s: %s", sweep->folder, strerror(errno));
@@ -195,12 +185,13 @@ static rondo_status check_options(struct sweep *sweep, struct session *session,
 
 rondo_status sweep_enter_folder(struct sweep *sweep, struct session *session)
 {
-    TRY(claim(sweep));
+    TRY(lock_folder(sweep));
     json_t *before = NULL;
     if (has_begun(sweep))
         TRY(recall_options(sweep, &before));
     const rondo_status status = check_options(sweep, session, before);
     json_decref(before);
     TRY(status);
-    return replace_with_json(sweep_path(sweep, "sweep.json").text, sweep->options);
+    return replace_with_json(path_in(sweep->folder, "sweep.json").text,
+                             json_incref(sweep->options));
 }

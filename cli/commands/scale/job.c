@@ -4,14 +4,12 @@
 #include "util/clock.h"
 #include "util/memory.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 /* For a launcher to end its ranks. Open MPI takes two seconds. */
@@ -55,7 +53,7 @@ static rondo_status create(const char *path, FILE **file)
 {
     unlink(path);
     *file = fopen(path, "we");
-    return *file ? RONDO_OK : fail_to_write(path);
+    return *file ? RONDO_OK : FAIL_TO_WRITE(path);
 }
 
 static rondo_status start(const struct words *words, const char *out_path, const char *log_path,
@@ -66,7 +64,7 @@ static rondo_status start(const struct words *words, const char *out_path, const
     fputs("$ ", out);
     write_command(out, words);
     fputs("\n", out);
-    rondo_status status = fflush(out) == 0 ? create(log_path, &log) : fail_to_write(out_path);
+    rondo_status status = fflush(out) == 0 ? create(log_path, &log) : FAIL_TO_WRITE(out_path);
     if (status == RONDO_OK)
         status = start_words(words, fileno(out), fileno(log), child);
     if (log)
@@ -83,7 +81,7 @@ static int await(pid_t child, double seconds, bool heeds_signals)
         int status = 0;
         if (waitpid(child, &status, WNOHANG) == child)
             return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-        nanosleep(&(struct timespec){.tv_nsec = 20000000}, NULL);
+        clock_sleep(0.02);
     } while (clock_seconds() < deadline && !(heeds_signals && stop_signal_name()));
     return -1;
 }
@@ -95,11 +93,6 @@ static void end_job(pid_t child)
         return;
     kill(-child, SIGKILL);
     await(child, grace_seconds, false);
-}
-
-static void write_status(FILE *out, const void *status)
-{
-    fprintf(out, "%d\n", *(const int *)status);
 }
 
 rondo_status job_run(const struct sweep *sweep, const struct trial *trial, int64_t repeat)
@@ -121,9 +114,10 @@ rondo_status job_run(const struct sweep *sweep, const struct trial *trial, int64
         end_job(child);
         exit_status = JOB_TIMED_OUT;
     }
+    if (exit_status != 0 && stop_signal_name())
+        return RONDO_OK;
     if (exit_status != 0)
-        return stop_signal_name() ? RONDO_OK
-                                  : replace_file(failed.text, write_status, &exit_status);
+        return replace_with_json(failed.text, json_integer(exit_status));
     const struct path out = job_path(sweep, trial, repeat, "out");
-    return rename(part.text, out.text) == 0 ? RONDO_OK : fail_to_write(out.text);
+    return rename(part.text, out.text) == 0 ? RONDO_OK : FAIL_TO_WRITE(out.text);
 }

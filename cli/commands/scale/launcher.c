@@ -2,7 +2,6 @@
 #include "cli/commands/scale/sweep.h"
 #include "cli/job/launch.h"
 #include "cli/options/options.h"
-#include "util/numeric.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -52,8 +51,7 @@ rondo_status launcher_prepare(struct sweep *sweep)
                                 : RONDO_OK;
 }
 
-static void add(FILE *words, const char *format, ...) RONDO_PRINTF(2);
-static void add(FILE *words, const char *format, ...)
+RONDO_PRINTF(2) static void add(FILE *words, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -74,20 +72,19 @@ static bool user_says(const struct sweep *sweep, const char *const *parts)
     return false;
 }
 
-/* By itself it would bind one or two ranks otherwise than more, and refuse more ranks than cores.
- */
+/* Open MPI would bind two ranks differently from more, and refuse more ranks than cores. */
 static void add_open_mpi_options(FILE *words, const struct sweep *sweep)
 {
     const struct scale_settings *scale = &sweep->settings.scale;
-    if (scale->ranks_per_node && !user_says(sweep, (const char *[]){"-map-by", NULL})) {
+    if (scale->ranks_per_node && !user_says(sweep, FLAGS("-map-by"))) {
         add(words, "--map-by");
         add(words, "ppr:%" PRId64 ":node", scale->ranks_per_node);
     }
-    if (!user_says(sweep, (const char *[]){"-bind-to", "PE=", "pe=", "rankfile", "-cpu-", NULL})) {
+    if (!user_says(sweep, FLAGS("-bind-to", "PE=", "pe=", "rankfile", "-cpu-"))) {
         add(words, "--bind-to");
         add(words, "none");
     }
-    if (!user_says(sweep, (const char *[]){"oversubscribe", "OVERSUBSCRIBE", NULL}))
+    if (!user_says(sweep, FLAGS("oversubscribe", "OVERSUBSCRIBE")))
         add(words, "--oversubscribe");
 }
 
@@ -95,7 +92,7 @@ static void add_open_mpi_options(FILE *words, const struct sweep *sweep)
 static void add_hydra_options(FILE *words, const struct sweep *sweep)
 {
     const int64_t per_node = sweep->settings.scale.ranks_per_node;
-    if (per_node && !user_says(sweep, (const char *[]){"-ppn", "-perhost", NULL})) {
+    if (per_node && !user_says(sweep, FLAGS("-ppn", "-perhost"))) {
         add(words, "-ppn");
         add(words, "%" PRId64, per_node);
     }
@@ -137,15 +134,9 @@ static void add_srun_options(FILE *words, const struct sweep *sweep, const struc
     add(words, "--kill-on-bad-exit");
 }
 
-static bool is_passed_on(const char *name)
-{
-    static const char *const own[] = {"config", "json", "progress", "threads", "batch-size"};
-    for (int i = 0; i < COUNT_OF(own); i++) {
-        if (strcmp(name, own[i]) == 0)
-            return false;
-    }
-    return true;
-}
+/* The flags of 'rondo bench step' that the sweep does not pass on as given. */
+static const char *const own_flags[] = {"config",  "json",       "progress",
+                                        "threads", "batch-size", NULL};
 
 static void add_benchmark(FILE *words, const struct sweep *sweep, const struct trial *trial)
 {
@@ -155,7 +146,8 @@ static void add_benchmark(FILE *words, const struct sweep *sweep, const struct t
     add(words, "step");
     for (const struct option_row *option = NULL; option_next(&scale_command, &option);) {
         const char *value = json_string_value(json_object_get(settings->given, option->name));
-        if (value && option_applies(option, &bench_step_command) && is_passed_on(option->name))
+        if (value && option_applies(option, &bench_step_command) &&
+            !is_among(option->name, own_flags))
             add(words, "--%s=%s", option->name, value);
     }
     add(words, "--threads=%d", settings->context.threads);

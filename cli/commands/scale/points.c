@@ -1,5 +1,4 @@
-/* From the repeats of each trial to a point: its median, its efficiency, and the cause of any loss.
- */
+/* From a trial's repeats to a point: its median, its efficiency, and the cause of any loss. */
 #include "cli/commands/ring.h"
 #include "cli/commands/scale/sweep.h"
 #include "util/numeric.h"
@@ -41,8 +40,7 @@ static void set_mean(json_t *point, const char *key, const json_t *a, const json
     json_object_set_new(point, key, mean);
 }
 
-/* What the step's buckets would take with nothing to hide behind, on a ring of the measured links.
- */
+/* What the step's buckets would take without overlap, on a ring of the measured links. */
 static void add_overlap(json_t *point, const json_t *buckets)
 {
     const json_t *measured = json_object_get(point, "link");
@@ -67,7 +65,7 @@ static void add_measurements(json_t *point, const struct trial *trial)
     bool oversubscribed = false;
     for (size_t i = 0; i < count; i++) {
         runs[i] = json_array_get(trial->runs, i);
-        oversubscribed |= json_is_true(json_object_get(runs[i], "oversubscribed"));
+        oversubscribed |= member_is_true(runs[i], "oversubscribed");
     }
     qsort(runs, count, sizeof(json_t *), by_rate);
     const json_t *below = runs[(count - 1) / 2], *above = runs[count / 2];
@@ -120,47 +118,40 @@ static const char *wording(const char *cause, const json_t *point, const json_t 
     const double micro_batch = number_in(point, "micro_batch");
     const double micro_batches = ceil(number_in(point, "batch_size") / micro_batch);
     if (strcmp(cause, "communication") == 0)
-        return "to communication that backward does not hide. A larger batch for "
-               "each rank, or a faster network, would help.";
+        return "to communication that backward does not hide. A larger batch for each rank, or a "
+               "faster network, would help.";
     if (strcmp(cause, "input") == 0)
-        return "waiting for input. --stage, more --threads or faster storage would "
-               "help.";
+        return "waiting for input. --stage, more --threads or faster storage would help.";
     if (strcmp(cause, "optimizer") == 0)
-        return "to the optimiser, which every rank runs whole, however few its "
-               "images. A larger batch would help.";
+        return "to the optimiser, which every rank runs whole, however few its images. A larger "
+               "batch would help.";
     if (strcmp(cause, "waiting") == 0)
         return fmod(micro_batches, number_in(point, "ranks")) > 0
-                   ? "waiting, since the micro-batches divide unevenly among the "
-                     "ranks. Another --micro-batch would help."
-                   : "waiting for a slower rank. 'rondo doctor' finds one that is "
-                     "always slow, and --balance works around it.";
+                   ? "waiting, since the micro-batches divide unevenly among the ranks. Another "
+                     "--micro-batch would help."
+                   : "waiting for a slower rank. 'rondo doctor' finds one that is always slow, and "
+                     "--balance works around it.";
     return micro_batch < number_in(base, "micro_batch")
-               ? "to slower compute: each rank has a smaller micro-batch, and ranks "
-                 "may compete for memory or power."
-               : "to slower compute at the same micro-batch: ranks may compete for "
-                 "memory, cache or power.";
+               ? "to slower compute: each rank has a smaller micro-batch, and ranks may compete "
+                 "for memory or power."
+               : "to slower compute at the same micro-batch: ranks may compete for memory, cache "
+                 "or power.";
 }
-
-struct sentence {
-    char text[200];
-};
 
 /* Names the parts that take the loss `left` after the worst. One part's gain may offset another's
  * loss, so they are named only until that is used up. */
-static struct sentence other_losses(const json_t *lost, const char *worst, double left)
+static struct short_text other_losses(const json_t *lost, const char *worst, double left)
 {
-    struct sentence sentence = {""};
-    size_t used = 0;
+    struct short_text sentence = {""};
     for (int i = 0; i < PARTS; i++) {
         const double loss = fmin(number_in(lost, parts[i]), left);
         if (parts[i] == worst || !(loss >= least_part))
             continue;
         left -= loss;
-        used += (size_t)snprintf(sentence.text + used, sizeof sentence.text - used,
-                                 used ? ", %.0f%% to %s" : " Another %.0f%% goes to %s", 100 * loss,
-                                 losses[i]);
+        text_append(&sentence, *sentence.text ? ", %.0f%% to %s" : " Another %.0f%% goes to %s",
+                    100 * loss, losses[i]);
     }
-    snprintf(sentence.text + used, sizeof sentence.text - used, "%s", used ? "." : "");
+    text_append(&sentence, "%s", *sentence.text ? "." : "");
     return sentence;
 }
 
@@ -189,7 +180,7 @@ static void compare_with_base(json_t *point, const json_t *base)
     json_object_set_new(point, "speedup", json_real(speedup));
     json_object_set_new(point, "efficiency", json_real(efficiency));
     const char *worst = add_losses(point, base, efficiency);
-    if (json_is_true(json_object_get(point, "oversubscribed")))
+    if (member_is_true(point, "oversubscribed"))
         set_cause(point, "oversubscription",
                   json_string("Oversubscribed: the ranks share cores or GPUs, so this point says "
                               "nothing about scaling."));

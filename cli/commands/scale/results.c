@@ -2,7 +2,6 @@
 #include "cli/commands/scale/sweep.h"
 
 #include <errno.h>
-#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -47,16 +46,12 @@ static rondo_status read_result(const char *path, const struct trial *trial, jso
                  : REFUSE("%s is damaged: it holds no whole result", path);
 }
 
-struct excerpt {
-    char text[320];
-};
-
 /* rondo's own error, or else the start of mpirun's notice between lines of dashes, or else the last
  * line. */
-static struct excerpt quote_log(const char *path)
+static struct short_text quote_log(const char *path)
 {
     static const char mark[] = "rondo: error: ";
-    struct excerpt excerpt = {""};
+    struct short_text excerpt = {""};
     FILE *file = fopen(path, "re");
     int rules = 0;
     for (char line[1024]; file && fgets(line, sizeof line, file);) {
@@ -64,12 +59,11 @@ static struct excerpt quote_log(const char *path)
         const char *error = strstr(line, mark);
         const bool is_rule = strncmp(line, "-----", 5) == 0;
         rules += is_rule;
-        if (is_rule && rules == 1)
+        if (error || (is_rule && rules == 1) || (*line && rules == 0))
             excerpt.text[0] = '\0';
-        const size_t used = error || rules == 0 ? 0 : strlen(excerpt.text);
         if (error || (*line && !is_rule && rules < 2))
-            snprintf(excerpt.text + used, sizeof excerpt.text - used, "%s%.*s", used ? " " : "",
-                     (int)sizeof excerpt.text - 2, error ? error + strlen(mark) : line);
+            text_append(&excerpt, "%s%s", *excerpt.text ? " " : "",
+                        error ? error + strlen(mark) : line);
         if (error)
             break;
     }
@@ -90,8 +84,8 @@ static rondo_status explain_failure(const struct sweep *sweep, struct trial *tri
     if (trial->exit_status == JOB_TIMED_OUT)
         return REFUSE("it was ended after --job-timeout; raise that if it is only slow, and see %s",
                       log.text);
-    const struct excerpt excerpt = quote_log(log.text);
-    return REFUSE("%s%s(exit status %d; see %s)", excerpt.text, *excerpt.text ? " " : "",
+    const struct short_text excerpt = quote_log(log.text);
+    return REFUSE("%.320s%s(exit status %d; see %s)", excerpt.text, *excerpt.text ? " " : "",
                   trial->exit_status, log.text);
 }
 
@@ -122,7 +116,7 @@ static rondo_status read_job(const struct sweep *sweep, struct trial *trial, int
                   rondo_error_message());
         const struct path damaged = job_path(sweep, trial, repeat, "damaged");
         if (rename(out.text, damaged.text) != 0)
-            return fail_to_write(damaged.text);
+            return FAIL_TO_WRITE(damaged.text);
     }
     if (!trial->error[0] && explain_absence(sweep, trial, repeat) != RONDO_OK)
         snprintf(trial->error, sizeof trial->error, "%s", rondo_error_message());

@@ -35,7 +35,7 @@ static const char job_function[] =
     "    fi\n"
     "}\n";
 
-static void write_script(FILE *out, const void *content)
+static rondo_status write_script(FILE *out, const void *content)
 {
     const struct script *script = content;
     const struct sweep *sweep = script->sweep;
@@ -60,12 +60,14 @@ static void write_script(FILE *out, const void *content)
         }
     }
     fputs("exit \"$status\"\n", out);
+    return RONDO_OK;
 }
 
 static rondo_status update_script(struct script *script, int *written)
 {
     const struct sweep *sweep = script->sweep;
-    const struct path path = sweep_path(sweep, "slurm/ranks-%" PRId64 ".sh", script->trials->ranks);
+    const struct path path = path_in(
+        sweep->folder, format_short("slurm/ranks-%" PRId64 ".sh", script->trials->ranks).text);
     bool finished = true;
     for (int i = 0; i < script->count; i++) {
         finished &=
@@ -77,7 +79,7 @@ static rondo_status update_script(struct script *script, int *written)
         return RONDO_OK;
     }
     ++*written;
-    return replace_file(path.text, write_script, script);
+    return file_replace(path.text, write_script, script);
 }
 
 rondo_status scripts_write(const struct sweep *sweep, int *count)
@@ -85,7 +87,7 @@ rondo_status scripts_write(const struct sweep *sweep, int *count)
     struct path directory;
     if (!getcwd(directory.text, sizeof directory.text))
         return REFUSE("cannot tell the working directory: %s", strerror(errno));
-    TRY(make_path(sweep_path(sweep, "slurm")));
+    TRY(make_folders(path_in(sweep->folder, "slurm").text));
     *count = 0;
     const struct trial *end = sweep->trials + sweep->trial_count;
     for (const struct trial *trial = sweep->trials; trial < end;) {

@@ -24,9 +24,9 @@ static json_t *describe(const struct sweep *sweep, const json_t *run)
     const bool real = settings->data.path;
     const int threads = settings->context.threads;
     return json_sprintf("%s on %s%s%s%s%s%s%s, %d thread%s a rank, %s repeat%s", settings->model,
-                        real ? "" : "random ", text_in(options, real ? "data" : "shape"),
-                        real ? "" : " images", run ? ", " : "", text_in(run, "device"),
-                        run ? " in " : "", text_in(run, "precision"), threads, plural(threads),
+                        real ? "" : "random ", member_text(options, real ? "data" : "shape"),
+                        real ? "" : " images", run ? ", " : "", member_text(run, "device"),
+                        run ? " in " : "", member_text(run, "precision"), threads, plural(threads),
                         format_count(settings->scale.repeats).text,
                         plural(settings->scale.repeats));
 }
@@ -108,7 +108,7 @@ static void write_cell(FILE *out, const json_t *value)
         fprintf(out, "%.10g", json_number_value(value));
 }
 
-static void write_csv(FILE *out, const void *points)
+static rondo_status write_csv(FILE *out, const void *points)
 {
     for (int i = 0; i < COLUMNS; i++)
         fprintf(out, "%s%c", columns[i].name, i + 1 < COLUMNS ? ',' : '\n');
@@ -122,6 +122,7 @@ static void write_csv(FILE *out, const void *points)
             fputc(i + 1 < COLUMNS ? ',' : '\n', out);
         }
     }
+    return RONDO_OK;
 }
 
 rondo_status summary_write(struct sweep *sweep)
@@ -130,10 +131,11 @@ rondo_status summary_write(struct sweep *sweep)
     sweep->summary = summarize(sweep);
     if (!sweep->summary)
         return OUT_OF_MEMORY();
-    TRY(replace_with_json(sweep_path(sweep, "scaling.json").text, sweep->summary));
-    TRY(replace_file(sweep_path(sweep, "scaling.csv").text, write_csv,
+    TRY(replace_with_json(path_in(sweep->folder, "scaling.json").text,
+                          json_incref(sweep->summary)));
+    TRY(file_replace(path_in(sweep->folder, "scaling.csv").text, write_csv,
                      json_object_get(sweep->summary, "points")));
-    return rondo_report_write(&sweep->folder, 1, sweep_path(sweep, "report.html").text);
+    return rondo_report_write(&sweep->folder, 1, path_in(sweep->folder, "report.html").text);
 }
 
 static struct short_text format_member(const json_t *point, const char *key, double factor,
@@ -146,14 +148,15 @@ static struct short_text format_member(const json_t *point, const char *key, dou
 static void print_row(const json_t *point)
 {
     const double rate = number_in(point, "images_per_second");
-    const char *state = text_in(point, "state");
-    print_line(
-        "%-6s %6.0f %8.0f %10s %7s %9s %11s  %s", text_in(point, "mode"), number_in(point, "ranks"),
-        number_in(point, "batch_size"), rate > 0 ? format_rate(rate).text : "-",
-        format_member(point, "spread", 100, "%.1f%%").text,
-        format_member(point, "speedup", 1, "%.2f").text,
-        format_member(point, "efficiency", 100, "%.1f%%").text,
-        strcmp(state, "done") == 0 ? text_in(point, "cause") : format_short("(%s)", state).text);
+    const char *state = member_text(point, "state");
+    print_line("%-6s %6.0f %8.0f %10s %7s %9s %11s  %s", member_text(point, "mode"),
+               number_in(point, "ranks"), number_in(point, "batch_size"),
+               rate > 0 ? format_rate(rate).text : "-",
+               format_member(point, "spread", 100, "%.1f%%").text,
+               format_member(point, "speedup", 1, "%.2f").text,
+               format_member(point, "efficiency", 100, "%.1f%%").text,
+               strcmp(state, "done") == 0 ? member_text(point, "cause")
+                                          : format_short("(%s)", state).text);
 }
 
 void summary_print(const json_t *summary)
@@ -165,11 +168,11 @@ void summary_print(const json_t *summary)
     const json_t *last = NULL; /* of its mode's points with an explanation, a sound one if any */
     for (size_t i = 0; i < json_array_size(points); i++) {
         const json_t *point = json_array_get(points, i), *next = json_array_get(points, i + 1);
-        const bool crowded = json_is_true(json_object_get(point, "oversubscribed"));
-        last = *text_in(point, "explanation") && !(last && crowded) ? point : last;
-        if (last && strcmp(text_in(point, "mode"), text_in(next, "mode")) != 0) {
-            print_line("%s, %.0f ranks: %s", text_in(last, "mode"), number_in(last, "ranks"),
-                       text_in(last, "explanation"));
+        const bool crowded = member_is_true(point, "oversubscribed");
+        last = *member_text(point, "explanation") && !(last && crowded) ? point : last;
+        if (last && strcmp(member_text(point, "mode"), member_text(next, "mode")) != 0) {
+            print_line("%s, %.0f ranks: %s", member_text(last, "mode"), number_in(last, "ranks"),
+                       member_text(last, "explanation"));
             last = NULL;
         }
     }

@@ -5,7 +5,7 @@
 
 #include "cli/job/session.h"
 #include "cli/options/command.h"
-#include "cli/output/format.h"
+#include "util/file.h"
 
 #include <limits.h>
 #include <stdio.h>
@@ -38,27 +38,15 @@ struct sweep {
 
 /* files.c */
 
-struct path {
-    char text[PATH_MAX];
-};
-
-struct path sweep_path(const struct sweep *sweep, const char *format, ...) RONDO_PRINTF(2);
-
 /* `repeat` counts from 1. A job writes "part" and "log". Then "part" becomes "out", or else
  * "failed" gets the exit status. An "out" that holds no sound result becomes "damaged". */
 struct path job_path(const struct sweep *sweep, const struct trial *trial, int64_t repeat,
                      const char *ending);
 
 bool path_exists(const char *path);
-rondo_status fail_to_write(const char *path);
 
-/* Makes the folder and its missing parents. */
-rondo_status make_path(struct path path);
-
-/* Replaces a file, whole or not at all, with what `writer` writes. */
-rondo_status replace_file(const char *path, void (*writer)(FILE *, const void *),
-                          const void *content);
-rondo_status replace_with_json(const char *path, const json_t *value);
+/* Takes the reference. */
+rondo_status replace_with_json(const char *path, json_t *value);
 
 /* A JSON string of any bytes. Unless they are UTF-8, those beyond ASCII become question marks. */
 json_t *json_from_bytes(const char *text);
@@ -107,16 +95,10 @@ json_t *sweep_points(const struct sweep *sweep);
 rondo_status summary_write(struct sweep *sweep);
 void summary_print(const json_t *summary);
 
-/* A member of an object; 0 or "" if it is missing. */
+/* A member of an object, or 0 if it is missing. */
 static inline double number_in(const json_t *object, const char *key)
 {
     return json_number_value(json_object_get(object, key));
-}
-
-static inline const char *text_in(const json_t *object, const char *key)
-{
-    const char *text = json_string_value(json_object_get(object, key));
-    return text ? text : "";
 }
 
 #endif

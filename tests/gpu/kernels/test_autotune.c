@@ -1,10 +1,10 @@
 /* The autotuner, offered made-up algorithms. */
 #include "core/cuda/device.h"
 #include "core/group.h"
-#include "core/os/file.h"
 #include "layers/conv/cuda/autotune/autotune.h"
 #include "tests/gpu/kernels/made_up_algorithms.h"
 #include "tests/support/test.h"
+#include "util/file.h"
 
 #include <glob.h>
 #include <stdlib.h>

@@ -2,8 +2,8 @@
 #include "layers/conv/cuda/autotune/cache.h"
 
 #include "core/cuda/cache.h"
-#include "core/os/file.h"
 #include "core/random.h"
+#include "util/file.h"
 
 #include <inttypes.h>
 #include <pthread.h>

@@ -5,9 +5,9 @@
 
 #include "core/cuda/cache.h"
 #include "core/os/child.h"
-#include "core/os/file.h"
 #include "layers/conv/cuda/algorithm.h"
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/memory.h"
 
 #include <dlfcn.h>

@@ -1,16 +1,28 @@
-/* Writing files so that a crash or a full disk never leaves half of one under its real name. */
-#ifndef CORE_OS_FILE_H
-#define CORE_OS_FILE_H
+/* Paths and whole files. A crash or a full disk never leaves half a file under its real name. */
+#ifndef UTIL_FILE_H
+#define UTIL_FILE_H
 
 #include "util/status.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 /* Fail with errno's reason: the first as an I/O error, the second as bad input. */
 #define FAIL_TO_WRITE(path) FAIL(RONDO_ERROR_IO, "cannot write %s: %s", path, strerror(errno))
 #define FAIL_TO_READ(path) REFUSE("cannot read %s: %s", path, strerror(errno))
+
+struct path {
+    char text[PATH_MAX];
+};
+
+/* A path that is too long becomes "", which names nothing. */
+struct path path_in(const char *folder, const char *name);
+
+/* Reads up to `most` bytes and adds a NUL. Fails as bad input if the file cannot be read, and sets
+ * *size above `most` if it is longer. A byte order mark is dropped. Always free *text. */
+rondo_status file_read_text(const char *path, size_t most, char **text, size_t *size);
 
 /* Makes a folder and its missing parents. */
 rondo_status make_folders(const char *path);

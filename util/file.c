@@ -1,4 +1,4 @@
-#include "core/os/file.h"
+#include "util/file.h"
 
 #include "util/memory.h"
 
@@ -10,6 +10,30 @@
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+struct path path_in(const char *folder, const char *name)
+{
+    struct path path;
+    if (snprintf(path.text, sizeof path.text, "%s/%s", folder, name) >= PATH_MAX)
+        path.text[0] = '\0';
+    return path;
+}
+
+rondo_status file_read_text(const char *path, size_t most, char **text, size_t *size)
+{
+    TRY(ALLOCATE(text, (int64_t)most + 2));
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return FAIL_TO_READ(path);
+    *size = fread(*text, 1, most + 1, file);
+    const rondo_status status = ferror(file) ? FAIL_TO_READ(path) : RONDO_OK;
+    fclose(file);
+    if (*size <= most && strncmp(*text, "\xEF\xBB\xBF", 3) == 0) {
+        *size -= 3;
+        memmove(*text, *text + 3, *size + 1);
+    }
+    return status;
+}
 
 static rondo_status make_folder(const char *path)
 {
