@@ -4,7 +4,6 @@
 #include "serve/server.h"
 
 #include <inttypes.h>
-#include <string.h>
 
 /* Text up to this size is read or written on the spot, which is quicker than handing it over. */
 enum { SHORT_TEXT_BYTES = 32 << 10 };
@@ -12,12 +11,12 @@ enum { SHORT_TEXT_BYTES = 32 << 10 };
 enum { MOST_PHOTO_PIXELS = 1 << 26 };
 
 struct inference {
-    struct job job; /* first, so that each leads to the other */
+    struct queued_request entry; /* first, so that each leads to the other */
     struct server *server;
     struct exchange *exchange;
     struct request request;
     struct pool_task pool_task;
-    bool scheduled; /* the scheduler has the job */
+    bool scheduled; /* the scheduler has it */
     double times[STAGES + 1];
 
     char *pixels; /* NULL where they lie in the body */
@@ -27,7 +26,7 @@ struct inference {
 
 static void release(struct inference *inference)
 {
-    free(inference->job.tasks);
+    free(inference->entry.tasks);
     free(inference->pixels);
     free(inference->logits);
     free(inference);
@@ -39,8 +38,8 @@ static void send_reply(void *subject)
     struct server *server = inference->server;
     inference->times[STAGES] = clock_seconds();
     if (inference->reply.status == HTTP_OK)
-        metrics_count_answer(&server->metrics, &inference->job, inference->times);
-    server->queued[inference->job.priority]--;
+        metrics_count_answer(&server->metrics, &inference->entry, inference->times);
+    server->queued[inference->entry.priority]--;
     exchange_reply(inference->exchange, &inference->reply);
     release(inference);
 }
@@ -54,7 +53,7 @@ static void perform(struct inference *inference, bool is_short, void (*work)(voi
         return;
     }
     inference->pool_task = (struct pool_task){
-        .priority = inference->job.priority, .work = work, .then = then, .subject = inference};
+        .priority = inference->entry.priority, .work = work, .then = then, .subject = inference};
     thread_pool_add(inference->server->thread_pool, &inference->pool_task);
 }
 
@@ -64,7 +63,7 @@ static void prepare_pixels(void *subject)
     const struct request *request = &inference->request;
     const struct server *server = inference->server;
     /* One that is out of time will expire before anything looks at its pixels. */
-    if (request->form == INPUT_BINARY || clock_seconds() >= inference->job.deadline)
+    if (request->form == INPUT_BINARY || clock_seconds() >= inference->entry.deadline)
         return;
     const rondo_status status =
         request->form == INPUT_PHOTO
@@ -89,7 +88,8 @@ static void submit(void *subject)
         exchange_drop_body(inference->exchange);
     inference->scheduled = true;
     inference->times[STAGE_QUEUE] = clock_seconds();
-    scheduler_submit(&inference->server->scheduler, &inference->job, inference->times[STAGE_QUEUE]);
+    scheduler_submit(&inference->server->scheduler, &inference->entry,
+                     inference->times[STAGE_QUEUE]);
 }
 
 /* Reserves all that the request will need, so that it cannot be refused once it is computed. */
@@ -110,10 +110,10 @@ static struct inference *allocate(struct server *server, struct exchange *exchan
     }
     struct inference *inference = calloc(1, sizeof *inference);
     if (inference) {
-        inference->job.tasks = malloc((size_t)task_bytes);
+        inference->entry.tasks = malloc((size_t)task_bytes);
         inference->logits = malloc((size_t)logit_bytes);
         inference->pixels = pixel_bytes > 0 ? malloc((size_t)pixel_bytes) : NULL;
-        if (inference->job.tasks && inference->logits && (inference->pixels || pixel_bytes == 0))
+        if (inference->entry.tasks && inference->logits && (inference->pixels || pixel_bytes == 0))
             return inference;
         release(inference);
     }
@@ -141,9 +141,9 @@ void inference_accept(struct server *server, struct exchange *exchange,
     inference->exchange = exchange;
     inference->request = *request;
     inference->times[STAGE_PREPARE] = now;
-    inference->job.priority = priority;
-    inference->job.images = request->images;
-    inference->job.deadline = now + fmin(request->timeout, server->options.queue_timeout);
+    inference->entry.priority = priority;
+    inference->entry.images = request->images;
+    inference->entry.deadline = now + fmin(request->timeout, server->options.queue_timeout);
     exchange->subject = inference;
     server->queued[priority]++;
     perform(inference,
@@ -156,20 +156,21 @@ void inference_cancel(struct exchange *exchange)
 {
     struct inference *inference = exchange->subject;
     if (inference->scheduled)
-        scheduler_cancel(&inference->server->scheduler, &inference->job, clock_seconds());
+        scheduler_cancel(&inference->server->scheduler, &inference->entry, clock_seconds());
 }
 
 const void *inference_image(const struct task *task)
 {
-    const struct inference *inference = (const struct inference *)task->job;
+    const struct inference *inference = (const struct inference *)task->request;
     return (inference->pixels ? inference->pixels : inference->request.input) +
-           (task - task->job->tasks) * model_image_bytes(inference->server->served.info);
+           (task - task->request->tasks) * model_image_bytes(inference->server->served.info);
 }
 
 float *inference_logits(const struct task *task)
 {
-    const struct inference *inference = (const struct inference *)task->job;
-    return inference->logits + (task - task->job->tasks) * inference->server->served.info->classes;
+    const struct inference *inference = (const struct inference *)task->request;
+    return inference->logits +
+           (task - task->request->tasks) * inference->server->served.info->classes;
 }
 
 static void write_reply(void *subject)
@@ -179,24 +180,24 @@ static void write_reply(void *subject)
                    &inference->reply);
 }
 
-void inference_answer(struct job *job)
+void inference_answer(struct queued_request *entry)
 {
-    static const char *const failures[JOB_OUTCOMES] = {
-        [JOB_EXPIRED] = "Request timeout expired before a worker was free; try again later",
-        [JOB_CANCELLED] = "the client closed its connection while the request was queued",
-        [JOB_STRANDED] = "no worker answers",
+    static const char *const failures[REQUEST_OUTCOMES] = {
+        [REQUEST_EXPIRED] = "Request timeout expired before a worker was free; try again later",
+        [REQUEST_CANCELLED] = "the client closed its connection while the request was queued",
+        [REQUEST_NO_WORKER] = "no worker answers",
     };
-    struct inference *inference = (struct inference *)job;
+    struct inference *inference = (struct inference *)entry;
     struct server *server = inference->server;
     const struct request *request = &inference->request;
     inference->scheduled = false;
-    server->metrics.outcomes[job->priority][job->outcome]++;
-    if (job->outcome != JOB_DONE) {
-        reply_error(&inference->reply, HTTP_UNAVAILABLE, failures[job->outcome]);
+    server->metrics.outcomes[entry->priority][entry->outcome]++;
+    if (entry->outcome != REQUEST_DONE) {
+        reply_error(&inference->reply, HTTP_UNAVAILABLE, failures[entry->outcome]);
         send_reply(inference);
         return;
     }
-    inference->times[STAGE_COMPUTE] = job->started_at;
+    inference->times[STAGE_COMPUTE] = entry->started_at;
     inference->times[STAGE_REPLY] = server->scheduler.now;
     /* Ranking classes costs about as much as writing their logits. */
     const int64_t ranking = request->top > 0 ? request->images * server->served.info->classes : 0;

@@ -9,18 +9,18 @@
 static const double bucket_bounds[LATENCY_BUCKETS] = {
     0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, INFINITY};
 
-void metrics_count_answer(struct metrics *metrics, const struct job *job,
+void metrics_count_answer(struct metrics *metrics, const struct queued_request *request,
                           const double times[STAGES + 1])
 {
-    metrics->images += job->images;
+    metrics->images += request->images;
     for (int stage = 0; stage < STAGES; stage++)
         metrics->stage_seconds[stage] += times[stage + 1] - times[stage];
     const double seconds = times[STAGES] - times[0];
     int bucket = 0;
     while (seconds > bucket_bounds[bucket])
         bucket++;
-    metrics->latency[job->priority].counts[bucket]++;
-    metrics->latency[job->priority].sum += seconds;
+    metrics->latency[request->priority].counts[bucket]++;
+    metrics->latency[request->priority].sum += seconds;
 }
 
 struct page {
@@ -61,13 +61,14 @@ static void write_single(struct page *page, const char *name, const char *type, 
 
 static void write_requests(struct page *page, const struct server *server)
 {
-    static const char *const outcomes[JOB_OUTCOMES] = {"done", "expired", "cancelled", "no_worker"};
+    static const char *const outcomes[REQUEST_OUTCOMES] = {"done", "expired", "cancelled",
+                                                           "no_worker"};
     static const char *const stages[STAGES] = {"prepare", "queue", "compute", "reply"};
     static const char labels[] = ",priority=\"%d\",outcome=\"%s\"";
     const struct metrics *metrics = &server->metrics;
     begin_family(page, "requests_total", "counter", "Valid inference requests, by how they ended.");
     for (int priority = 0; priority < PRIORITIES; priority++) {
-        for (int i = 0; i < JOB_OUTCOMES; i++)
+        for (int i = 0; i < REQUEST_OUTCOMES; i++)
             write_sample(page, "", metrics->outcomes[priority][i], labels, priority + 1,
                          outcomes[i]);
         write_sample(page, "", metrics->overflows[priority], labels, priority + 1, "queue_full");

@@ -11,7 +11,7 @@ enum { LATENCY_BUCKETS = 16 };
 enum stage { STAGE_PREPARE, STAGE_QUEUE, STAGE_COMPUTE, STAGE_REPLY, STAGES };
 
 struct metrics {
-    int64_t outcomes[PRIORITIES][JOB_OUTCOMES], overflows[PRIORITIES];
+    int64_t outcomes[PRIORITIES][REQUEST_OUTCOMES], overflows[PRIORITIES];
     /* Of the requests that got their logits. */
     int64_t images;
     double stage_seconds[STAGES];
@@ -22,7 +22,7 @@ struct metrics {
 };
 
 /* `times` holds the start of each stage, and the end of the last. */
-void metrics_count_answer(struct metrics *metrics, const struct job *job,
+void metrics_count_answer(struct metrics *metrics, const struct queued_request *request,
                           const double times[STAGES + 1]);
 
 struct server;

@@ -1,5 +1,4 @@
-/* The paths of the Open Inference Protocol and its extensions, and the pages that describe the
- * model. */
+/* The paths of the Open Inference Protocol and its extensions, and the model's pages. */
 #include "serve/server.h"
 
 #include <inttypes.h>
@@ -91,35 +90,6 @@ static void write_config(const struct server *server, FILE *out)
             server->options.max_queue);
 }
 
-static void send_page(struct server *server, struct exchange *exchange, enum http_status status,
-                      void (*write)(const struct server *, FILE *))
-{
-    struct reply reply;
-    if (reply_open(&reply, status)) {
-        write(server, reply.out);
-        reply_close(&reply);
-    }
-    if (write == metrics_write_prometheus)
-        reply.type = "text/plain; version=0.0.4; charset=utf-8";
-    exchange_reply(exchange, &reply);
-}
-
-/* The protocol says "not ready" with 400. */
-static enum http_status readiness(const struct server *server)
-{
-    return scheduler_can_work(&server->scheduler) ? HTTP_OK : HTTP_BAD_REQUEST;
-}
-
-static void tell_server_health(struct server *server, struct exchange *exchange)
-{
-    send_page(server, exchange, readiness(server), write_server_health);
-}
-
-static void tell_model_health(struct server *server, struct exchange *exchange)
-{
-    send_page(server, exchange, readiness(server), write_model_health);
-}
-
 static void infer(struct server *server, struct exchange *exchange)
 {
     struct request request;
@@ -152,25 +122,26 @@ struct route {
     const char *path, *method;
     void (*write)(const struct server *server, FILE *out);
     void (*handle)(struct server *server, struct exchange *exchange);
+    bool tells_readiness; /* by its status too */
 };
 
 static const struct route model_routes[] = {
-    {"/infer", "POST", NULL, infer},
-    {"/classify", "POST", NULL, classify},
-    {"", "GET", write_metadata, NULL},
-    {"/ready", "GET", NULL, tell_model_health},
-    {"/config", "GET", write_config, NULL},
-    {"/stats", "GET", metrics_write_statistics, NULL},
+    {"/infer", "POST", .handle = infer},
+    {"/classify", "POST", .handle = classify},
+    {"", "GET", .write = write_metadata},
+    {"/ready", "GET", write_model_health, .tells_readiness = true},
+    {"/config", "GET", .write = write_config},
+    {"/stats", "GET", .write = metrics_write_statistics},
     {0},
 };
 
 static const struct route server_routes[] = {
-    {"/v2", "GET", write_server, NULL},
-    {"/v2/health/live", "GET", write_liveness, NULL},
-    {"/v2/health/ready", "GET", NULL, tell_server_health},
-    {MODELS "stats", "GET", metrics_write_statistics, NULL},
-    {"/v2/repository/index", "POST", write_index, NULL},
-    {"/metrics", "GET", metrics_write_prometheus, NULL},
+    {"/v2", "GET", .write = write_server},
+    {"/v2/health/live", "GET", .write = write_liveness},
+    {"/v2/health/ready", "GET", write_server_health, .tells_readiness = true},
+    {MODELS "stats", "GET", .write = metrics_write_statistics},
+    {"/v2/repository/index", "POST", .write = write_index},
+    {"/metrics", "GET", .write = metrics_write_prometheus},
     {0},
 };
 
@@ -197,6 +168,20 @@ static const struct route *route_of(const struct server *server, const char *pat
     return route ? route : find_route(server_routes, path);
 }
 
+static void send_page(struct server *server, struct exchange *exchange, const struct route *route)
+{
+    /* The protocol says "not ready" with 400. */
+    const bool unready = route->tells_readiness && !scheduler_can_work(&server->scheduler);
+    struct reply reply;
+    if (reply_open(&reply, unready ? HTTP_BAD_REQUEST : HTTP_OK)) {
+        route->write(server, reply.out);
+        reply_close(&reply);
+    }
+    if (route->write == metrics_write_prometheus)
+        reply.type = "text/plain; version=0.0.4; charset=utf-8";
+    exchange_reply(exchange, &reply);
+}
+
 static void refuse_method(struct exchange *exchange, const struct route *route)
 {
     struct reply reply;
@@ -219,7 +204,7 @@ void routes_handle(void *user, struct exchange *exchange)
     else if (strcmp(method, route->method) != 0)
         refuse_method(exchange, route);
     else if (route->write)
-        send_page(server, exchange, HTTP_OK, route->write);
+        send_page(server, exchange, route);
     else
         route->handle(server, exchange);
 }

@@ -1,15 +1,15 @@
 /* Setting up every rank, and giving each its part. */
 #include "serve/server.h"
-#include "serve/workers/profile.h"
+#include "util/json.h"
 
-#include <jansson.h>
 #include <malloc.h>
 #include <string.h>
 
 enum { NAME_LIMIT = 200 };
 
-/* What a rank holds. */
-struct post {
+static const double measuring_seconds = 1.5;
+
+struct rank_state {
     rondo_predictor *predictor;
     struct worker_profile profile;
     struct links *links;
@@ -22,19 +22,12 @@ rondo_status serve_check_available(void)
     return RONDO_OK;
 }
 
-static rondo_status check_name(const char *name)
-{
-    json_t *as_utf8 = json_string(name);
-    const bool fits = as_utf8 && strlen(name) <= NAME_LIMIT;
-    json_decref(as_utf8);
-    return fits ? RONDO_OK : REFUSE("--name must be UTF-8 text of at most %d bytes", NAME_LIMIT);
-}
-
 /* Early, so that a port in use is reported at once. Clients wait until the workers are ready. */
 static rondo_status start_listening(struct server *server)
 {
     TRY(listener_open(&server->listener, server->options.host, server->options.port));
-    TRY(check_name(server->options.name));
+    if (!is_utf8(server->options.name) || strlen(server->options.name) > NAME_LIMIT)
+        return REFUSE("--name must be UTF-8 text of at most %d bytes", NAME_LIMIT);
     if (!server->listener.is_loopback)
         rondo_log(RONDO_LOG_WARNING,
                   "%s is open to other machines, with no authentication or encryption; keep it "
@@ -46,26 +39,47 @@ static rondo_status start_listening(struct server *server)
     return RONDO_OK;
 }
 
-static rondo_status prepare_worker(struct post *post, rondo_model *model, rondo_group *group)
+/* Times the predictor, and chooses what the options leave open. */
+static rondo_status profile_measure(rondo_predictor *predictor, const struct serve_options *options,
+                                    int workers, struct worker_profile *profile)
 {
-    const struct serve_options *options = &post->server.options;
-    const rondo_status status = rondo_predictor_create(model, options->max_batch, &post->predictor);
+    rondo_latency_curve *curve = NULL;
+    TRY(rondo_predictor_measure(predictor, measuring_seconds, &curve));
+    *profile = (struct worker_profile){
+        .max_batch = options->max_batch > 0 ? options->max_batch : curve->knee->batch,
+        /* The rule of PREBA (arXiv 2411.19114): some worker comes free about this often. */
+        .max_wait = options->max_wait >= 0 ? options->max_wait : curve->knee->p95 / workers,
+        .always_waits = options->max_wait >= 0,
+    };
+    profile->seconds = calloc((size_t)profile->max_batch + 1, sizeof *profile->seconds);
+    for (int64_t size = 1; profile->seconds && size <= profile->max_batch; size++)
+        profile->seconds[size] = fmax(profile->seconds[size - 1], curve->expected[size]);
+    rondo_latency_curve_destroy(curve);
+    return profile->seconds ? RONDO_OK : OUT_OF_MEMORY();
+}
+
+static rondo_status prepare_worker(struct rank_state *state, rondo_model *model, rondo_group *group)
+{
+    const struct serve_options *options = &state->server.options;
+    const rondo_status status =
+        rondo_predictor_create(model, options->max_batch, &state->predictor);
     if (status == RONDO_ERROR_MEMORY && options->max_batch > 0)
         return FAIL(status, "%s; here the flag is --max-batch", rondo_error_message());
     TRY(status);
-    TRY(profile_measure(post->predictor, options, rondo_group_size(group), &post->profile));
+    TRY(profile_measure(state->predictor, options, rondo_group_size(group), &state->profile));
     if (rondo_group_rank(group) == 0)
         return RONDO_OK;
-    return batch_open(&post->batch, rondo_model_describe(model), post->profile.max_batch);
+    return batch_open(&state->batch, rondo_model_describe(model), state->profile.max_batch);
 }
 
-static rondo_status lead(struct post *post, rondo_group *group, const struct serve_hooks *hooks)
+static rondo_status run_front_end(struct rank_state *state, rondo_group *group,
+                                  const struct serve_hooks *hooks)
 {
-    struct server *server = &post->server;
+    struct server *server = &state->server;
     server->pool.size = rondo_group_size(group);
-    server->pool.links = post->links;
+    server->pool.links = state->links;
     const rondo_status opened =
-        worker_pool_open(&server->pool, post->predictor, server->served.info);
+        worker_pool_open(&server->pool, state->predictor, server->served.info);
     TRY(rondo_group_agree(group, opened));
     TRY(opened);
     const rondo_status status = server_run(server, hooks);
@@ -73,37 +87,37 @@ static rondo_status lead(struct post *post, rondo_group *group, const struct ser
     return status;
 }
 
-static rondo_status take_part(struct post *post, rondo_model *model, rondo_group *group,
-                              const struct serve_hooks *hooks)
+static rondo_status run_rank(struct rank_state *state, rondo_model *model, rondo_group *group,
+                             const struct serve_hooks *hooks)
 {
-    const bool leads = rondo_group_rank(group) == 0;
-    TRY(rondo_group_agree(group, leads ? start_listening(&post->server) : RONDO_OK));
-    TRY(rondo_group_agree(group, prepare_worker(post, model, group)));
-    TRY(links_open(group, &post->links));
-    TRY(links_gather_profiles(post->links, &post->profile, &post->server.pool.profiles));
-    if (leads)
-        return lead(post, group, hooks);
+    const bool is_front_end = rondo_group_rank(group) == 0;
+    TRY(rondo_group_agree(group, is_front_end ? start_listening(&state->server) : RONDO_OK));
+    TRY(rondo_group_agree(group, prepare_worker(state, model, group)));
+    TRY(links_open(group, &state->links));
+    TRY(links_gather_profiles(state->links, &state->profile, &state->server.pool.profiles));
+    if (is_front_end)
+        return run_front_end(state, group, hooks);
     TRY(rondo_group_agree(group, RONDO_OK));
-    return links_work(post->links, post->predictor, &post->batch);
+    return links_work(state->links, state->predictor, &state->batch);
 }
 
 rondo_status serve_run(rondo_model *model, rondo_group *group, const struct serve_options *options,
                        const struct serve_hooks *hooks)
 {
     /* Static, since a stalled worker may use it after the return. */
-    static struct post post;
-    post = (struct post){
+    static struct rank_state state;
+    state = (struct rank_state){
         .server = {.options = *options,
                    .model = model,
                    .served = served_model_describe(options->name, rondo_model_describe(model))}};
-    const rondo_status status = take_part(&post, model, group, hooks);
+    const rondo_status status = run_rank(&state, model, group, hooks);
     if (rondo_group_rank(group) == 0)
-        listener_close(&post.server.listener);
+        listener_close(&state.server.listener);
     if (status == RONDO_ERROR_COMM || status == RONDO_ERROR_DEVICE) /* clean-up might hang */
         return status;
-    batch_close(&post.batch);
-    links_close(post.links);
-    free(post.profile.seconds);
-    rondo_predictor_destroy(post.predictor);
+    batch_close(&state.batch);
+    links_close(state.links);
+    free(state.profile.seconds);
+    rondo_predictor_destroy(state.predictor);
     return status;
 }

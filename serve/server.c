@@ -53,8 +53,8 @@ static void dispatch(struct server *server)
                       i, now - worker->started_at);
         start_batch(server, i);
     }
-    for (struct job *job; (job = scheduler_take_ended(&server->scheduler));)
-        inference_answer(job);
+    for (struct queued_request *request; (request = scheduler_take_ended(&server->scheduler));)
+        inference_answer(request);
 }
 
 static void take_turn(struct server *server)

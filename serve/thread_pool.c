@@ -1,6 +1,7 @@
 #include "serve/thread_pool.h"
 
 #include "serve/threads.h"
+#include "util/memory.h"
 
 #include <sched.h>
 #include <stdlib.h>
@@ -69,9 +70,8 @@ static int threads_wanted(void)
 
 rondo_status thread_pool_open(int wake, struct thread_pool **result)
 {
-    struct thread_pool *thread_pool = *result = malloc(sizeof *thread_pool);
-    if (!thread_pool)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(result, 1));
+    struct thread_pool *thread_pool = *result;
     *thread_pool =
         (struct thread_pool){PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER, .wake = wake};
     TAILQ_INIT(&thread_pool->waiting);

@@ -15,15 +15,15 @@ struct pool_task {
 
 struct thread_pool;
 
-/* They add to the eventfd `wake` whenever one is done. Close them also after a failure. */
+/* Adds to the eventfd `wake` whenever a task is done. Close it also after a failure. */
 rondo_status thread_pool_open(int wake, struct thread_pool **result);
 
-/* Only when none is left. Takes NULL. */
+/* Only when no task is left. Takes NULL. */
 void thread_pool_close(struct thread_pool *thread_pool);
 
 void thread_pool_add(struct thread_pool *thread_pool, struct pool_task *pool_task);
 
-/* Calls `then` of those that are done. */
+/* Calls `then` of the tasks that are done. */
 void thread_pool_collect(struct thread_pool *thread_pool);
 
 #endif

@@ -1,6 +1,5 @@
 /* The server's threads, and how they share a core. The event loop works in bursts of microseconds,
- * and a request would lose a whole time slice whenever it had to wait for a thread that computes.
- */
+ * and a request would lose a whole time slice whenever it waited for a thread that computes. */
 #ifndef SERVE_THREADS_H
 #define SERVE_THREADS_H
 

@@ -12,7 +12,7 @@ enum phase {
     PHASE_RECEIVING, /* its body */
     PHASE_HANDLING,
     PHASE_SENDING,
-    PHASE_REFUSED, /* the last words are written, and libmicrohttpd has yet to let go */
+    PHASE_REFUSED, /* the error is written, and libmicrohttpd has yet to let go */
 };
 
 struct connection {

@@ -1,5 +1,6 @@
 /* The daemon and its connections. */
 #include "serve/http/connection.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 #include <sys/resource.h>
@@ -58,9 +59,8 @@ static int affordable_connections(int wanted)
 rondo_status http_start(struct listener *listener, const struct serve_options *options,
                         struct http_handler handler, struct http **result)
 {
-    struct http *http = *result = malloc(sizeof *http);
-    if (!http)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(result, 1));
+    struct http *http = *result;
     *http = (struct http){.options = options,
                           .listener = listener,
                           .handler = handler,

@@ -38,7 +38,7 @@ void listener_run(struct listener *listener,
 /* Ends the lingering that has gone on long enough. */
 void listener_sweep(struct listener *listener, double now);
 
-/* Writes an error straight to a connection, as its last words. */
+/* Writes an error straight to a connection, and shuts its sending side. */
 void socket_refuse(int socket, enum http_status status, const char *message);
 
 /* The same, for a client that may still be sending. The caller closes its own descriptor. */

@@ -1,5 +1,7 @@
 #include "serve/http/reply.h"
 
+#include "util/json.h"
+
 #include <jansson.h>
 #include <stdlib.h>
 
@@ -32,7 +34,7 @@ void reply_error(struct reply *reply, enum http_status status, const char *messa
 
 void write_json_string(FILE *out, const char *text)
 {
-    json_t *as_utf8 = json_string(text);
+    const bool as_utf8 = is_utf8(text);
     fputc('"', out);
     for (const unsigned char *at = (const unsigned char *)text; *at; at++) {
         if (*at == '"' || *at == '\\')
@@ -43,5 +45,4 @@ void write_json_string(FILE *out, const char *text)
             fputc(*at < 0x80 || as_utf8 ? *at : '?', out);
     }
     fputc('"', out);
-    json_decref(as_utf8);
 }

@@ -38,10 +38,10 @@ static double seconds_until_free(const struct scheduler *scheduler, const struct
     return worker->running > 0 ? fabs(worker->due_at - scheduler->now) : 0;
 }
 
-static double lane_seconds(const struct scheduler *scheduler, const struct worker *worker,
-                           enum priority priority, int64_t extra)
+static double queue_seconds(const struct scheduler *scheduler, const struct worker *worker,
+                            enum priority priority, int64_t extra)
 {
-    const int64_t images = worker->lanes[priority].length + extra;
+    const int64_t images = worker->queues[priority].length + extra;
     const int64_t limit = forecast_batch_limit(scheduler, worker, priority);
     const int64_t full_batches = images / limit;
     return (double)full_batches * forecast_batch_seconds(worker, limit) +
@@ -55,15 +55,15 @@ double forecast_finish(const struct scheduler *scheduler, const struct worker *w
         return INFINITY;
     double seconds = seconds_until_free(scheduler, worker);
     for (enum priority urgent = PRIORITY_HIGH; urgent < priority; urgent++)
-        seconds += lane_seconds(scheduler, worker, urgent, 0);
-    return seconds + lane_seconds(scheduler, worker, priority, extra);
+        seconds += queue_seconds(scheduler, worker, urgent, 0);
+    return seconds + queue_seconds(scheduler, worker, priority, extra);
 }
 
 double forecast_load(const struct scheduler *scheduler, const struct worker *worker)
 {
     double load = load_weights[worker->running_priority] * seconds_until_free(scheduler, worker);
     for (enum priority priority = PRIORITY_HIGH; priority < PRIORITIES; priority++)
-        load += load_weights[priority] * lane_seconds(scheduler, worker, priority, 0);
+        load += load_weights[priority] * queue_seconds(scheduler, worker, priority, 0);
     return load;
 }
 
@@ -79,19 +79,19 @@ static double worthwhile_wait(const struct worker *worker, int64_t images)
 static double end_of_wait(const struct scheduler *scheduler, const struct worker *worker,
                           enum priority priority)
 {
-    const struct lane *lane = &worker->lanes[priority];
-    if (scheduler->flushing || lane->length >= forecast_batch_limit(scheduler, worker, priority))
+    const struct task_queue *queue = &worker->queues[priority];
+    if (scheduler->flushing || queue->length >= forecast_batch_limit(scheduler, worker, priority))
         return scheduler->now;
-    double end = TAILQ_FIRST(&lane->tasks)->job->submitted_at + worker->profile->max_wait;
+    double end = TAILQ_FIRST(&queue->tasks)->request->submitted_at + worker->profile->max_wait;
     if (!worker->profile->always_waits) {
-        const double worthwhile = worthwhile_wait(worker, lane->length);
+        const double worthwhile = worthwhile_wait(worker, queue->length);
         if (priority == PRIORITY_HIGH ||
             scheduler->arrival_gap * scheduler->worker_count >= worthwhile)
             return scheduler->now;
         end = fmin(end, scheduler->last_arrival[priority] + worthwhile);
     }
-    /* No job may expire for the sake of a fuller batch. */
-    const struct job *pressing = TAILQ_FIRST(&scheduler->unstarted);
+    /* No request may expire for the sake of a fuller batch. */
+    const struct queued_request *pressing = TAILQ_FIRST(&scheduler->unstarted);
     return pressing && pressing->deadline <= end ? scheduler->now : end;
 }
 
@@ -99,7 +99,7 @@ double forecast_start(const struct scheduler *scheduler, const struct worker *wo
 {
     double start = INFINITY;
     for (enum priority priority = PRIORITY_HIGH; priority < PRIORITIES; priority++) {
-        if (worker->lanes[priority].length > 0)
+        if (worker->queues[priority].length > 0)
             start = fmin(start, end_of_wait(scheduler, worker, priority));
     }
     return start;

@@ -8,23 +8,23 @@ static const double margins[PRIORITIES] = {0.05, 0.5, 0.5};
 
 static void insert(struct scheduler *scheduler, struct worker *worker, struct task *task)
 {
-    struct lane *lane = &worker->lanes[task->job->priority];
-    struct task *older = TAILQ_LAST(&lane->tasks, task_list);
+    struct task_queue *queue = &worker->queues[task->request->priority];
+    struct task *older = TAILQ_LAST(&queue->tasks, task_list);
     while (older && older->order > task->order)
         older = TAILQ_PREV(older, task_list, link);
     if (older)
-        TAILQ_INSERT_AFTER(&lane->tasks, older, task, link);
+        TAILQ_INSERT_AFTER(&queue->tasks, older, task, link);
     else
-        TAILQ_INSERT_HEAD(&lane->tasks, task, link);
-    lane->length++;
+        TAILQ_INSERT_HEAD(&queue->tasks, task, link);
+    queue->length++;
     task->worker = (int)(worker - scheduler->workers);
 }
 
 void queues_remove(struct scheduler *scheduler, struct task *task)
 {
-    struct lane *lane = &scheduler->workers[task->worker].lanes[task->job->priority];
-    TAILQ_REMOVE(&lane->tasks, task, link);
-    lane->length--;
+    struct task_queue *queue = &scheduler->workers[task->worker].queues[task->request->priority];
+    TAILQ_REMOVE(&queue->tasks, task, link);
+    queue->length--;
 }
 
 static double margin(const struct worker *worker, enum priority priority)
@@ -55,8 +55,8 @@ void queues_place(struct scheduler *scheduler, struct task *task)
 {
     insert(scheduler,
            scheduler->dispatch == DISPATCH_ROUND_ROBIN
-               ? &scheduler->workers[scheduler->jobs % scheduler->worker_count]
-               : quickest(scheduler, task->job->priority),
+               ? &scheduler->workers[scheduler->requests % scheduler->worker_count]
+               : quickest(scheduler, task->request->priority),
            task);
 }
 
@@ -69,7 +69,7 @@ static struct worker *find_giver(const struct scheduler *scheduler, const struct
     for (int i = 0; i < scheduler->worker_count; i++) {
         struct worker *worker = &scheduler->workers[i];
         const bool may_give = worker->stalled || scheduler->dispatch != DISPATCH_ROUND_ROBIN;
-        if (may_give && worker->lanes[priority].length > 0 &&
+        if (may_give && worker->queues[priority].length > 0 &&
             offer < forecast_finish(scheduler, worker, priority, 0) &&
             (!giver || forecast_load(scheduler, worker) > forecast_load(scheduler, giver)))
             giver = worker;
@@ -77,7 +77,7 @@ static struct worker *find_giver(const struct scheduler *scheduler, const struct
     return giver;
 }
 
-/* Each move replaces the last finish of a lane with an earlier one, so moving comes to an end. */
+/* Each move replaces the last finish of a queue with an earlier one, so moving comes to an end. */
 void queues_balance(struct scheduler *scheduler)
 {
     for (enum priority priority = PRIORITY_HIGH; priority < PRIORITIES; priority++) {
@@ -87,7 +87,7 @@ void queues_balance(struct scheduler *scheduler)
             if (!giver)
                 break;
             /* The oldest task deserves a worker that is free, but would lose by a busy one. */
-            struct task_list *tasks = &giver->lanes[priority].tasks;
+            struct task_list *tasks = &giver->queues[priority].tasks;
             struct task *task = taker->running ? TAILQ_LAST(tasks, task_list) : TAILQ_FIRST(tasks);
             queues_remove(scheduler, task);
             insert(scheduler, taker, task);

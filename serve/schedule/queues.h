@@ -1,4 +1,4 @@
-/* Putting tasks into the workers' lanes, and moving them between workers. */
+/* Putting tasks into the workers' queues, and moving them between workers. */
 #ifndef SERVE_SCHEDULE_QUEUES_H
 #define SERVE_SCHEDULE_QUEUES_H
 

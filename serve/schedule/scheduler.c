@@ -2,11 +2,12 @@
 
 #include "serve/schedule/forecast.h"
 #include "serve/schedule/queues.h"
+#include "util/memory.h"
 
 #include <stdlib.h>
 
 /* The weight of the newest batch in a worker's slowdown, and of the newest gap between arrivals. */
-static const double learning_rate = 0.1;
+static const double smoothing = 0.1;
 
 /* An idle worker's slowdown fades over about this long, so that one that has recovered is tried. */
 static const double forgetting_seconds = 5;
@@ -14,8 +15,8 @@ static const double forgetting_seconds = 5;
 /* A batch has stalled when it has taken both this long, and this many times its forecast. */
 static const double stall_seconds = 1, stall_factor = 10;
 
-/* The credit that a waiting lane earns for each second that more urgent work runs. */
-static const double lane_shares[PRIORITIES] = {0, 1.0 / 8, 1.0 / 16};
+/* The credit that a waiting queue earns for each second that more urgent work runs. */
+static const double queue_shares[PRIORITIES] = {0, 1.0 / 8, 1.0 / 16};
 
 rondo_status scheduler_open(struct scheduler *scheduler, const struct worker_profile *profiles,
                             int workers, enum dispatch dispatch, double patience, double now)
@@ -23,15 +24,14 @@ rondo_status scheduler_open(struct scheduler *scheduler, const struct worker_pro
     *scheduler = (struct scheduler){
         .dispatch = dispatch,
         .patience = patience,
-        .workers = calloc((size_t)workers, sizeof *scheduler->workers),
+
         .now = now,
         .last_arrival = {-INFINITY, -INFINITY, -INFINITY},
         .arrival_gap = 1,
     };
     TAILQ_INIT(&scheduler->unstarted);
     TAILQ_INIT(&scheduler->ended);
-    if (!scheduler->workers)
-        return OUT_OF_MEMORY();
+    TRY(ALLOCATE(&scheduler->workers, workers));
     scheduler->worker_count = workers;
     for (int i = 0; i < workers; i++) {
         struct worker *worker = &scheduler->workers[i];
@@ -39,10 +39,8 @@ rondo_status scheduler_open(struct scheduler *scheduler, const struct worker_pro
         worker->slowdown = 1;
         worker->brief_batch = forecast_brief_batch(&profiles[i]);
         for (int priority = 0; priority < PRIORITIES; priority++)
-            TAILQ_INIT(&worker->lanes[priority].tasks);
-        worker->batch = calloc((size_t)profiles[i].max_batch, sizeof(struct task *));
-        if (!worker->batch)
-            return OUT_OF_MEMORY();
+            TAILQ_INIT(&worker->queues[priority].tasks);
+        TRY(allocate_zeroed((void **)&worker->batch, profiles[i].max_batch, sizeof(struct task *)));
     }
     return RONDO_OK;
 }
@@ -76,60 +74,61 @@ static void note_arrival(struct scheduler *scheduler, enum priority priority)
     double gap = 1; /* a longer one would only take longer to forget */
     for (int other = 0; other < PRIORITIES; other++)
         gap = fmin(gap, scheduler->now - scheduler->last_arrival[other]);
-    scheduler->arrival_gap += learning_rate * (gap - scheduler->arrival_gap);
+    scheduler->arrival_gap += smoothing * (gap - scheduler->arrival_gap);
     scheduler->last_arrival[priority] = scheduler->now;
 }
 
-void scheduler_submit(struct scheduler *scheduler, struct job *job, double now)
+void scheduler_submit(struct scheduler *scheduler, struct queued_request *request, double now)
 {
     pass_time(scheduler, now);
-    note_arrival(scheduler, job->priority);
-    job->submitted_at = now;
-    job->unfinished = job->images;
-    struct job *earlier = TAILQ_LAST(&scheduler->unstarted, job_list);
-    while (earlier && earlier->deadline > job->deadline)
-        earlier = TAILQ_PREV(earlier, job_list, link);
+    note_arrival(scheduler, request->priority);
+    request->submitted_at = now;
+    request->unfinished = request->images;
+    struct queued_request *earlier = TAILQ_LAST(&scheduler->unstarted, request_list);
+    while (earlier && earlier->deadline > request->deadline)
+        earlier = TAILQ_PREV(earlier, request_list, link);
     if (earlier)
-        TAILQ_INSERT_AFTER(&scheduler->unstarted, earlier, job, link);
+        TAILQ_INSERT_AFTER(&scheduler->unstarted, earlier, request, link);
     else
-        TAILQ_INSERT_HEAD(&scheduler->unstarted, job, link);
-    for (int64_t i = 0; i < job->images; i++) {
-        job->tasks[i] = (struct task){.job = job, .order = scheduler->tasks++};
-        queues_place(scheduler, &job->tasks[i]);
+        TAILQ_INSERT_HEAD(&scheduler->unstarted, request, link);
+    for (int64_t i = 0; i < request->images; i++) {
+        request->tasks[i] = (struct task){.request = request, .order = scheduler->tasks++};
+        queues_place(scheduler, &request->tasks[i]);
     }
-    scheduler->jobs++;
+    scheduler->requests++;
 }
 
-/* For a task that is in no queue. Its job ends with the last of them. */
-static void end_task(struct scheduler *scheduler, struct task *task, enum job_outcome outcome)
+/* For a task that is in no queue. Its request ends with the last of them. */
+static void end_task(struct scheduler *scheduler, struct task *task, enum request_outcome outcome)
 {
-    struct job *job = task->job;
-    if (outcome != JOB_DONE)
-        job->outcome = outcome;
-    if (--job->unfinished > 0)
+    struct queued_request *request = task->request;
+    if (outcome != REQUEST_DONE)
+        request->outcome = outcome;
+    if (--request->unfinished > 0)
         return;
-    if (!job->started)
-        TAILQ_REMOVE(&scheduler->unstarted, job, link);
-    TAILQ_INSERT_TAIL(&scheduler->ended, job, link);
+    if (!request->started)
+        TAILQ_REMOVE(&scheduler->unstarted, request, link);
+    TAILQ_INSERT_TAIL(&scheduler->ended, request, link);
 }
 
-static void drop_task(struct scheduler *scheduler, struct task *task, enum job_outcome outcome)
+static void drop_task(struct scheduler *scheduler, struct task *task, enum request_outcome outcome)
 {
     queues_remove(scheduler, task);
     end_task(scheduler, task, outcome);
 }
 
-static void drop_unstarted(struct scheduler *scheduler, struct job *job, enum job_outcome outcome)
+static void drop_unstarted(struct scheduler *scheduler, struct queued_request *request,
+                           enum request_outcome outcome)
 {
-    for (int64_t i = 0; i < job->images; i++)
-        drop_task(scheduler, &job->tasks[i], outcome);
+    for (int64_t i = 0; i < request->images; i++)
+        drop_task(scheduler, &request->tasks[i], outcome);
 }
 
-void scheduler_cancel(struct scheduler *scheduler, struct job *job, double now)
+void scheduler_cancel(struct scheduler *scheduler, struct queued_request *request, double now)
 {
     pass_time(scheduler, now);
-    if (!job->started && job->unfinished > 0)
-        drop_unstarted(scheduler, job, JOB_CANCELLED);
+    if (!request->started && request->unfinished > 0)
+        drop_unstarted(scheduler, request, REQUEST_CANCELLED);
 }
 
 static double stall_time(const struct worker *worker)
@@ -149,8 +148,8 @@ static void give_up_on(struct scheduler *scheduler, struct worker *worker)
         queues_place(scheduler, worker->batch[i]);
 }
 
-/* When all hope of a worker is gone; infinite while one is not stalled. */
-static double stranding_time(const struct scheduler *scheduler)
+/* When to stop waiting for a worker; infinite while one is not stalled. */
+static double outage_time(const struct scheduler *scheduler)
 {
     double time = -INFINITY;
     for (int i = 0; i < scheduler->worker_count; i++) {
@@ -162,13 +161,13 @@ static double stranding_time(const struct scheduler *scheduler)
     return time;
 }
 
-static void strand_all(struct scheduler *scheduler)
+static void fail_queued(struct scheduler *scheduler)
 {
     for (int i = 0; i < scheduler->worker_count; i++) {
         for (int priority = 0; priority < PRIORITIES; priority++) {
-            struct lane *lane = &scheduler->workers[i].lanes[priority];
-            while (lane->length > 0)
-                drop_task(scheduler, TAILQ_FIRST(&lane->tasks), JOB_STRANDED);
+            struct task_queue *queue = &scheduler->workers[i].queues[priority];
+            while (queue->length > 0)
+                drop_task(scheduler, TAILQ_FIRST(&queue->tasks), REQUEST_NO_WORKER);
         }
     }
 }
@@ -176,46 +175,48 @@ static void strand_all(struct scheduler *scheduler)
 void scheduler_review(struct scheduler *scheduler, double now)
 {
     pass_time(scheduler, now);
-    for (struct job *job; (job = TAILQ_FIRST(&scheduler->unstarted)) && job->deadline <= now;)
-        drop_unstarted(scheduler, job, JOB_EXPIRED);
+    for (struct queued_request *request;
+         (request = TAILQ_FIRST(&scheduler->unstarted)) && request->deadline <= now;)
+        drop_unstarted(scheduler, request, REQUEST_EXPIRED);
     for (int i = 0; i < scheduler->worker_count; i++) {
         struct worker *worker = &scheduler->workers[i];
         if (worker->running > 0 && stall_time(worker) <= now)
             give_up_on(scheduler, worker);
     }
-    if (stranding_time(scheduler) <= now)
-        strand_all(scheduler);
+    if (outage_time(scheduler) <= now)
+        fail_queued(scheduler);
     queues_balance(scheduler);
 }
 
 static int64_t next_batch_size(const struct scheduler *scheduler, const struct worker *worker,
                                enum priority priority)
 {
-    return min64(worker->lanes[priority].length, forecast_batch_limit(scheduler, worker, priority));
+    return min64(worker->queues[priority].length,
+                 forecast_batch_limit(scheduler, worker, priority));
 }
 
-/* The most urgent lane with tasks, unless another has saved up the time that its batch takes. */
-static enum priority choose_lane(const struct scheduler *scheduler, const struct worker *worker)
+/* The most urgent queue with tasks, unless another has saved up the time that its batch takes. */
+static enum priority choose_queue(const struct scheduler *scheduler, const struct worker *worker)
 {
     enum priority urgent = PRIORITY_HIGH;
-    while (urgent < PRIORITY_LOW && worker->lanes[urgent].length == 0)
+    while (urgent < PRIORITY_LOW && worker->queues[urgent].length == 0)
         urgent++;
     for (enum priority priority = urgent + 1; priority < PRIORITIES; priority++) {
         const int64_t size = next_batch_size(scheduler, worker, priority);
-        if (size > 0 && worker->lanes[priority].credit >= forecast_batch_seconds(worker, size))
+        if (size > 0 && worker->queues[priority].credit >= forecast_batch_seconds(worker, size))
             return priority;
     }
     return urgent;
 }
 
-static struct task *start_task(struct scheduler *scheduler, struct lane *lane)
+static struct task *start_task(struct scheduler *scheduler, struct task_queue *queue)
 {
-    struct task *task = TAILQ_FIRST(&lane->tasks);
+    struct task *task = TAILQ_FIRST(&queue->tasks);
     queues_remove(scheduler, task);
-    if (!task->job->started) {
-        TAILQ_REMOVE(&scheduler->unstarted, task->job, link);
-        task->job->started = true;
-        task->job->started_at = scheduler->now;
+    if (!task->request->started) {
+        TAILQ_REMOVE(&scheduler->unstarted, task->request, link);
+        task->request->started = true;
+        task->request->started_at = scheduler->now;
     }
     return task;
 }
@@ -230,19 +231,19 @@ int64_t scheduler_start(struct scheduler *scheduler, int index)
     struct worker *worker = &scheduler->workers[index];
     if (!is_free(worker) || forecast_start(scheduler, worker) > scheduler->now)
         return 0;
-    const enum priority priority = choose_lane(scheduler, worker);
+    const enum priority priority = choose_queue(scheduler, worker);
     worker->running = next_batch_size(scheduler, worker, priority);
     worker->running_priority = priority;
     for (int64_t i = 0; i < worker->running; i++)
-        worker->batch[i] = start_task(scheduler, &worker->lanes[priority]);
+        worker->batch[i] = start_task(scheduler, &worker->queues[priority]);
     const double seconds = forecast_batch_seconds(worker, worker->running);
     worker->started_at = scheduler->now;
     worker->due_at = scheduler->now + seconds;
 
-    worker->lanes[priority].credit = 0;
+    worker->queues[priority].credit = 0;
     for (enum priority passed = priority + 1; passed < PRIORITIES; passed++) {
-        if (worker->lanes[passed].length > 0)
-            worker->lanes[passed].credit += lane_shares[passed] * seconds;
+        if (worker->queues[passed].length > 0)
+            worker->queues[passed].credit += queue_shares[passed] * seconds;
     }
     return worker->running;
 }
@@ -255,9 +256,9 @@ void scheduler_finish(struct scheduler *scheduler, int index, double now)
     const double observed =
         fmin((now - worker->started_at) / worker->profile->seconds[worker->running],
              stall_factor * worker->slowdown);
-    worker->slowdown += learning_rate * (observed - worker->slowdown);
+    worker->slowdown += smoothing * (observed - worker->slowdown);
     for (int64_t i = 0; i < worker->running && !worker->stalled; i++)
-        end_task(scheduler, worker->batch[i], JOB_DONE);
+        end_task(scheduler, worker->batch[i], REQUEST_DONE);
     worker->images += worker->running;
     worker->batches++;
     worker->running = 0;
@@ -273,20 +274,20 @@ void scheduler_retire(struct scheduler *scheduler, int index, double now)
     worker->running = 0;
 }
 
-struct job *scheduler_take_ended(struct scheduler *scheduler)
+struct queued_request *scheduler_take_ended(struct scheduler *scheduler)
 {
-    struct job *job = TAILQ_FIRST(&scheduler->ended);
-    if (job)
-        TAILQ_REMOVE(&scheduler->ended, job, link);
-    return job;
+    struct queued_request *request = TAILQ_FIRST(&scheduler->ended);
+    if (request)
+        TAILQ_REMOVE(&scheduler->ended, request, link);
+    return request;
 }
 
 double scheduler_next_review(const struct scheduler *scheduler)
 {
-    const struct job *pressing = TAILQ_FIRST(&scheduler->unstarted);
+    const struct queued_request *pressing = TAILQ_FIRST(&scheduler->unstarted);
     double next = pressing ? pressing->deadline : INFINITY;
-    if (stranding_time(scheduler) > scheduler->now)
-        next = fmin(next, stranding_time(scheduler));
+    if (outage_time(scheduler) > scheduler->now)
+        next = fmin(next, outage_time(scheduler));
     for (int i = 0; i < scheduler->worker_count; i++) {
         const struct worker *worker = &scheduler->workers[i];
         if (is_free(worker)) {
@@ -303,5 +304,5 @@ double scheduler_next_review(const struct scheduler *scheduler)
 
 bool scheduler_can_work(const struct scheduler *scheduler)
 {
-    return stranding_time(scheduler) == INFINITY;
+    return outage_time(scheduler) == INFINITY;
 }

@@ -10,40 +10,40 @@
 
 enum priority { PRIORITY_HIGH, PRIORITY_NORMAL, PRIORITY_LOW, PRIORITIES };
 
-/* One image of a job. Tasks travel singly, so a large job spreads over batches and workers. */
+/* One image of a request. Tasks travel singly, so a request can span batches and workers. */
 struct task {
     TAILQ_ENTRY(task) link;
-    struct job *job;
+    struct queued_request *request;
     int64_t order; /* of submission */
     int worker;    /* whose queue holds it, or did last */
 };
 TAILQ_HEAD(task_list, task);
 
-enum job_outcome {
-    JOB_DONE,
-    JOB_EXPIRED, /* its deadline came before any of it had started */
-    JOB_CANCELLED,
-    JOB_STRANDED, /* no worker answers */
-    JOB_OUTCOMES
+enum request_outcome {
+    REQUEST_DONE,
+    REQUEST_EXPIRED, /* its deadline came before any of it had started */
+    REQUEST_CANCELLED,
+    REQUEST_NO_WORKER,
+    REQUEST_OUTCOMES
 };
 
 /* One request. The caller owns it and sets the first fields, and zeroes the rest. */
-struct job {
+struct queued_request {
     enum priority priority;
     double deadline;
     int64_t images;
     struct task *tasks; /* [images] */
 
-    TAILQ_ENTRY(job) link; /* among the unstarted, and later among the ended */
+    TAILQ_ENTRY(queued_request) link; /* among the unstarted, and later among the ended */
     double submitted_at, started_at;
     bool started;
     int64_t unfinished;
-    enum job_outcome outcome;
+    enum request_outcome outcome;
 };
-TAILQ_HEAD(job_list, job);
+TAILQ_HEAD(request_list, queued_request);
 
 /* A worker's tasks of one priority, oldest first. */
-struct lane {
+struct task_queue {
     struct task_list tasks;
     int64_t length;
     double credit; /* seconds, earned while more urgent work went first */
@@ -53,7 +53,7 @@ struct worker {
     const struct worker_profile *profile;
     double slowdown;     /* observed times over the profile's */
     int64_t brief_batch; /* the largest that may keep more urgent work waiting */
-    struct lane lanes[PRIORITIES];
+    struct task_queue queues[PRIORITIES];
 
     int64_t running;     /* images in its batch; 0: it is free */
     struct task **batch; /* [running], unless it has stalled */
@@ -69,16 +69,16 @@ struct worker {
 
 struct scheduler {
     enum dispatch dispatch;
-    double patience; /* how long jobs wait while every worker is stalled */
+    double patience; /* how long requests wait while every worker is stalled */
     bool flushing;   /* set by the caller: no batch waits to fill */
     int worker_count;
     struct worker *workers;
 
     double now;
-    struct job_list unstarted; /* by deadline */
-    struct job_list ended;
+    struct request_list unstarted; /* by deadline */
+    struct request_list ended;
     double last_arrival[PRIORITIES], arrival_gap;
-    int64_t jobs, tasks, moves; /* so far */
+    int64_t requests, tasks, moves; /* so far */
 };
 
 /* The profiles must outlive it. Close it also after a failure. */
@@ -86,12 +86,12 @@ rondo_status scheduler_open(struct scheduler *scheduler, const struct worker_pro
                             int workers, enum dispatch dispatch, double patience, double now);
 void scheduler_close(struct scheduler *scheduler);
 
-void scheduler_submit(struct scheduler *scheduler, struct job *job, double now);
+void scheduler_submit(struct scheduler *scheduler, struct queued_request *request, double now);
 
-/* Ends a job, unless it has started. */
-void scheduler_cancel(struct scheduler *scheduler, struct job *job, double now);
+/* Ends a request, unless it has started. */
+void scheduler_cancel(struct scheduler *scheduler, struct queued_request *request, double now);
 
-/* Ends the jobs that are out of time, notices stalls, and moves queued work between workers. */
+/* Ends the requests that are out of time, notices stalls, and moves queued work between workers. */
 void scheduler_review(struct scheduler *scheduler, double now);
 
 /* After a review. Fills the worker's batch and returns its size, or 0 if it should not start. */
@@ -103,8 +103,8 @@ void scheduler_finish(struct scheduler *scheduler, int index, double now);
 /* The worker has failed. Its work goes to the others. */
 void scheduler_retire(struct scheduler *scheduler, int index, double now);
 
-/* The next job that has ended, which the scheduler then forgets, or NULL. */
-struct job *scheduler_take_ended(struct scheduler *scheduler);
+/* The next request that has ended, which the scheduler then forgets, or NULL. */
+struct queued_request *scheduler_take_ended(struct scheduler *scheduler);
 
 /* When to review and start again if nothing else happens; may be infinite. */
 double scheduler_next_review(const struct scheduler *scheduler);

@@ -2,19 +2,7 @@
 
 #include "serve/threads.h"
 
-#include <semaphore.h>
-#include <stdatomic.h>
 #include <sys/eventfd.h>
-
-struct local_worker {
-    rondo_predictor *predictor;
-    struct batch *batch;
-    int wake;
-    pthread_t thread;
-    sem_t sent;
-    atomic_bool answered;
-    rondo_status status;
-};
 
 static void *work(void *argument)
 {
@@ -32,19 +20,12 @@ static void *work(void *argument)
 }
 
 rondo_status local_open(rondo_predictor *predictor, struct batch *batch, int wake,
-                        struct local_worker **result)
+                        struct local_worker *worker)
 {
-    struct local_worker *worker = malloc(sizeof *worker);
-    if (!worker)
-        return OUT_OF_MEMORY();
+
     *worker = (struct local_worker){.predictor = predictor, .batch = batch, .wake = wake};
     sem_init(&worker->sent, 0, 0);
-    const rondo_status status = threads_start_background(&worker->thread, work, worker);
-    if (status == RONDO_OK)
-        *result = worker;
-    else
-        free(worker);
-    return status;
+    return threads_start_background(&worker->thread, work, worker);
 }
 
 void local_send(struct local_worker *worker)
@@ -53,18 +34,11 @@ void local_send(struct local_worker *worker)
     sem_post(&worker->sent);
 }
 
-bool local_has_answered(struct local_worker *worker)
-{
-    return worker->answered;
-}
-
 rondo_status local_close(struct local_worker *worker)
 {
     pthread_join(worker->thread, NULL);
-    const rondo_status status = worker->status;
-    if (status != RONDO_OK)
-        rondo_fail(status, "%s", (const char *)worker->batch->answer);
     sem_destroy(&worker->sent);
-    free(worker);
-    return status;
+    if (worker->status == RONDO_OK)
+        return RONDO_OK;
+    return rondo_fail(worker->status, "%s", (const char *)worker->batch->answer);
 }

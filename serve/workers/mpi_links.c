@@ -11,10 +11,10 @@ enum { IMAGES_TAG, LOGITS_TAG, FAILURE_TAG, PROFILE_TAG };
 /* MPI moves a message only while both ends poll. So a sender polls until its message has gone, and
  * rings the receiver's doorbell each time. A receiver whose doorbell is out of reach polls too.
  * Polls come at an eighth of the time since the latest message, within these bounds. */
-static const double shortest_nap = 20e-6, longest_nap = 1e-3;
+static const double shortest_delay = 20e-6, longest_delay = 1e-3;
 
 /* A rank that waits for its doorbell still makes sure this often. */
-static const double nap_with_doorbell = 0.05;
+static const double delay_with_doorbell = 0.05;
 
 struct link {
     uint64_t doorbell_name;
@@ -32,7 +32,7 @@ struct links {
     struct worker_profile *profiles; /* [ranks] */
 };
 
-static void meet(struct links *links, int rank)
+static void handshake(struct links *links, int rank)
 {
     struct link *link = &links->to[rank];
     MPI_Sendrecv(&links->doorbell.name, 1, MPI_UINT64_T, rank, PROFILE_TAG, &link->doorbell_name, 1,
@@ -70,7 +70,7 @@ rondo_status links_open(rondo_group *group, struct links **result)
     for (int rank = 0; rank < ranks; rank++) {
         to[rank].sending = to[rank].receiving = MPI_REQUEST_NULL;
         if ((rank == 0) != (links->rank == 0))
-            meet(links, rank);
+            handshake(links, rank);
     }
     *result = links;
     return RONDO_OK;
@@ -155,7 +155,7 @@ static bool has_received(struct links *links, int rank, MPI_Status *status)
     const double now = clock_seconds();
     if (!has_sent(links, link) || (link->rings && now < link->next_poll))
         return false;
-    link->next_poll = now + nap_with_doorbell;
+    link->next_poll = now + delay_with_doorbell;
     return is_complete(&link->receiving, status);
 }
 
@@ -172,22 +172,22 @@ int links_descriptor(const struct links *links)
     return links->doorbell.socket;
 }
 
-double links_nap(const struct links *links)
+double links_delay(const struct links *links)
 {
     const double now = clock_seconds();
-    double nap = nap_with_doorbell;
+    double delay = delay_with_doorbell;
     for (const struct link *link = links->to; link < links->to + links->ranks; link++) {
         if (link->sending != MPI_REQUEST_NULL ||
             (link->receiving != MPI_REQUEST_NULL && !link->rings))
-            nap = fmin(nap, fmin((now - link->sent_at) / 8, longest_nap));
+            delay = fmin(delay, fmin((now - link->sent_at) / 8, longest_delay));
     }
-    return fmax(nap, shortest_nap);
+    return fmax(delay, shortest_delay);
 }
 
-static void take_nap(struct links *links)
+static void wait_to_poll(struct links *links)
 {
-    const struct timespec nap = as_timespec(links_nap(links));
-    ppoll(&(struct pollfd){links->doorbell.socket, POLLIN, 0}, 1, &nap, NULL);
+    const struct timespec delay = as_timespec(links_delay(links));
+    ppoll(&(struct pollfd){links->doorbell.socket, POLLIN, 0}, 1, &delay, NULL);
     links_listen(links);
 }
 
@@ -198,7 +198,7 @@ rondo_status links_work(struct links *links, rondo_predictor *predictor, struct 
         MPI_Status received;
         start_receiving(links, 0, batch->images, batch->capacity * batch->image_bytes);
         while (!has_received(links, 0, &received))
-            take_nap(links);
+            wait_to_poll(links);
         int bytes = 0;
         MPI_Get_count(&received, MPI_BYTE, &bytes);
         batch->count = bytes / batch->image_bytes;
@@ -210,7 +210,7 @@ rondo_status links_work(struct links *links, rondo_predictor *predictor, struct 
                                     : batch->count * batch->logit_bytes,
                       batch->failed ? FAILURE_TAG : LOGITS_TAG);
         while (!has_sent(links, &links->to[0]))
-            take_nap(links);
+            wait_to_poll(links);
     } while (batch->count > 0);
     return status;
 }

@@ -28,6 +28,6 @@ bool links_has_answered(struct links *links, int rank, struct batch *batch);
 
 /* Ask again when this descriptor, which may be -1, is readable, or after so many seconds. */
 int links_descriptor(const struct links *links);
-double links_nap(const struct links *links);
+double links_delay(const struct links *links);
 
 #endif

@@ -8,7 +8,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-static const double farewell_seconds = 5;
+static const double shutdown_seconds = 5;
 
 static void release(struct worker_pool *pool)
 {
@@ -46,7 +46,7 @@ void worker_pool_send(struct worker_pool *pool, int worker, int64_t count)
     member->batch.count = count;
     member->busy = true;
     if (worker == 0)
-        local_send(pool->local);
+        local_send(&pool->local);
     else
         links_send(pool->links, worker, &member->batch);
 }
@@ -57,8 +57,9 @@ void worker_pool_wait(struct worker_pool *pool, int first, int second, double un
                                {links_descriptor(pool->links), POLLIN, 0},
                                {first, POLLIN, 0},
                                {second, POLLIN, 0}};
-    const struct timespec nap = as_timespec(fmin(until - clock_seconds(), links_nap(pool->links)));
-    ppoll(watched, COUNT_OF(watched), &nap, NULL);
+    const struct timespec delay =
+        as_timespec(fmin(until - clock_seconds(), links_delay(pool->links)));
+    ppoll(watched, COUNT_OF(watched), &delay, NULL);
     if (watched[0].revents)
         eventfd_read(pool->wake, &(eventfd_t){0});
     if (watched[1].revents)
@@ -68,7 +69,7 @@ void worker_pool_wait(struct worker_pool *pool, int first, int second, double un
 bool worker_pool_has_answered(struct worker_pool *pool, int worker)
 {
     struct member *member = &pool->members[worker];
-    if (!member->busy || !(worker == 0 ? local_has_answered(pool->local)
+    if (!member->busy || !(worker == 0 ? pool->local.answered
                                        : links_has_answered(pool->links, worker, &member->batch)))
         return false;
     member->busy = false;
@@ -94,15 +95,15 @@ static int dismiss(struct worker_pool *pool)
 
 rondo_status worker_pool_close(struct worker_pool *pool)
 {
-    const double deadline = clock_seconds() + farewell_seconds;
+    const double deadline = clock_seconds() + shutdown_seconds;
     for (int remaining; (remaining = dismiss(pool)) >= 0;) {
         if (clock_seconds() > deadline)
             return FAIL(RONDO_ERROR_COMM,
                         "the worker of rank %d did not end within %g s: stalled, dead or cut off",
-                        remaining, farewell_seconds);
+                        remaining, shutdown_seconds);
         worker_pool_wait(pool, -1, -1, deadline);
     }
-    const rondo_status status = local_close(pool->local);
+    const rondo_status status = local_close(&pool->local);
     release(pool);
     return status;
 }

@@ -16,11 +16,11 @@ struct worker_pool {
     const struct worker_profile *profiles; /* [size] */
     struct member *members;                /* [size] */
     struct links *links;
-    struct local_worker *local;
+    struct local_worker local;
     int wake; /* an eventfd, by which any thread wakes the main one */
 };
 
-/* Set `size`, `profiles` and `links` first. After a failure, the worker pool is not to be used. */
+/* Set `size`, `profiles` and `links` first. After a failure, it is not to be used. */
 rondo_status worker_pool_open(struct worker_pool *pool, rondo_predictor *predictor,
                               const rondo_model_info *model);
 

@@ -8,7 +8,7 @@
 enum { MOST_REQUEST_IMAGES = 40, MOST_LATENCIES = 1 << 17 };
 
 struct request {
-    struct job job;
+    struct queued_request entry;
     struct task tasks[MOST_REQUEST_IMAGES];
     int computed[MOST_REQUEST_IMAGES];
 };
@@ -64,7 +64,7 @@ static void arrive(struct world *world, enum priority priority)
     const struct traffic *traffic = &world->scenario->traffic[priority];
     plan_arrival(world, priority);
     if (world->doomed)
-        scheduler_cancel(&world->scheduler, &world->doomed->job, world->now);
+        scheduler_cancel(&world->scheduler, &world->doomed->entry, world->now);
     world->doomed = NULL;
     if (world->queued[priority] == SIMULATED_QUEUE) {
         world->results.of[priority].refused++;
@@ -72,7 +72,7 @@ static void arrive(struct world *world, enum priority priority)
     }
     struct request *request = calloc(1, sizeof *request);
     MUST(request && traffic->most_images <= MOST_REQUEST_IMAGES);
-    request->job = (struct job){
+    request->entry = (struct queued_request){
         .priority = priority,
         .deadline = traffic->timeout > 0
                         ? world->now + traffic->timeout * (0.5 + random_uniform(&world->chance))
@@ -81,7 +81,7 @@ static void arrive(struct world *world, enum priority priority)
             1 + (traffic->most_images ? random_below(&world->chance, traffic->most_images) : 0),
         .tasks = request->tasks};
     world->queued[priority]++;
-    scheduler_submit(&world->scheduler, &request->job, world->now);
+    scheduler_submit(&world->scheduler, &request->entry, world->now);
     if (random_uniform(&world->chance) < traffic->cancelled)
         world->doomed = request;
 }
@@ -95,8 +95,8 @@ static void start(struct world *world, int index)
     struct task *const *batch = world->scheduler.workers[index].batch;
     MUST(world->answer_at[index] == INFINITY && size <= worker->max_batch);
     for (int64_t i = 0; i < size; i++) {
-        MUST(batch[i]->job->priority == batch[0]->job->priority);
-        MUST(batch[i]->job->started_at < batch[i]->job->deadline);
+        MUST(batch[i]->request->priority == batch[0]->request->priority);
+        MUST(batch[i]->request->started_at < batch[i]->request->deadline);
         MUST(i == 0 || batch[i - 1]->order < batch[i]->order);
     }
     const bool slow =
@@ -118,29 +118,30 @@ static void answer(struct world *world, int index)
     }
     for (int64_t i = 0; i < worker->running && !worker->stalled; i++) {
         const struct task *task = worker->batch[i];
-        ((struct request *)task->job)->computed[task - task->job->tasks]++;
+        ((struct request *)task->request)->computed[task - task->request->tasks]++;
     }
     scheduler_finish(&world->scheduler, index, world->now);
 }
 
 static void settle(struct world *world, struct request *request)
 {
-    const struct job *job = &request->job;
-    struct priority_results *results = &world->results.of[job->priority];
-    for (int64_t i = 0; i < job->images; i++) {
+    const struct queued_request *entry = &request->entry;
+    struct priority_results *results = &world->results.of[entry->priority];
+    for (int64_t i = 0; i < entry->images; i++) {
         const int computed = request->computed[i];
-        MUST(job->outcome == JOB_STRANDED ? computed <= 1 : computed == (job->outcome == JOB_DONE));
+        MUST(entry->outcome == REQUEST_NO_WORKER ? computed <= 1
+                                                 : computed == (entry->outcome == REQUEST_DONE));
     }
-    MUST(job->outcome != JOB_EXPIRED || world->now == job->deadline);
-    MUST(job->outcome != JOB_STRANDED || !scheduler_can_work(&world->scheduler));
-    if (job->outcome == JOB_DONE) {
-        MUST(results->outcomes[JOB_DONE] < MOST_LATENCIES);
-        world->latencies[job->priority][results->outcomes[JOB_DONE]] =
-            world->now - job->submitted_at;
+    MUST(entry->outcome != REQUEST_EXPIRED || world->now == entry->deadline);
+    MUST(entry->outcome != REQUEST_NO_WORKER || !scheduler_can_work(&world->scheduler));
+    if (entry->outcome == REQUEST_DONE) {
+        MUST(results->outcomes[REQUEST_DONE] < MOST_LATENCIES);
+        world->latencies[entry->priority][results->outcomes[REQUEST_DONE]] =
+            world->now - entry->submitted_at;
         results->done_in_time += (world->now < world->scenario->seconds) / world->scenario->seconds;
     }
-    results->outcomes[job->outcome]++;
-    world->queued[job->priority]--;
+    results->outcomes[entry->outcome]++;
+    world->queued[entry->priority]--;
     if (world->doomed == request)
         world->doomed = NULL;
     free(request);
@@ -169,8 +170,8 @@ static bool take_step(struct world *world)
     scheduler_review(&world->scheduler, next);
     for (int i = 0; i < world->worker_count; i++)
         start(world, i);
-    for (struct job *job; (job = scheduler_take_ended(&world->scheduler));)
-        settle(world, (struct request *)job);
+    for (struct queued_request *entry; (entry = scheduler_take_ended(&world->scheduler));)
+        settle(world, (struct request *)entry);
     return true;
 }
 
@@ -185,7 +186,7 @@ static void summarize(struct world *world)
         MUST(world->queued[priority] == 0); /* no request is left hanging */
         struct priority_results *results = &world->results.of[priority];
         double *latencies = world->latencies[priority];
-        const int64_t count = results->outcomes[JOB_DONE];
+        const int64_t count = results->outcomes[REQUEST_DONE];
         qsort(latencies, (size_t)count, sizeof *latencies, ascending);
         results->p95 = count ? latencies[count * 95 / 100] : NAN;
         results->slowest = count ? latencies[count - 1] : NAN;

@@ -37,7 +37,7 @@ enum { SIMULATED_QUEUE = 256, SIMULATED_PATIENCE = 30 };
 
 struct results {
     struct priority_results {
-        int64_t outcomes[JOB_OUTCOMES], refused;
+        int64_t outcomes[REQUEST_OUTCOMES], refused;
         double p95, slowest, mean; /* latencies of those that were done */
         double done_in_time;       /* requests a second, while arrivals lasted */
     } of[PRIORITIES];

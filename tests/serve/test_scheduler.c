@@ -53,17 +53,17 @@ static struct scenario random_scenario(uint64_t seed)
     return scenario;
 }
 
-START_TEST(whatever_happens_each_job_ends_once_with_each_image_computed_once)
+START_TEST(whatever_happens_each_request_ends_once_with_each_image_computed_once)
 {
-    int64_t outcomes[JOB_OUTCOMES] = {0}, stalls = 0;
+    int64_t outcomes[REQUEST_OUTCOMES] = {0}, stalls = 0;
     for (uint64_t seed = 0; seed < 100; seed++) {
         const struct scenario scenario = random_scenario(seed);
         const struct results results = simulate(&scenario);
-        for (int outcome = 0; outcome < JOB_OUTCOMES; outcome++)
+        for (int outcome = 0; outcome < REQUEST_OUTCOMES; outcome++)
             outcomes[outcome] += results.of[PRIORITY_NORMAL].outcomes[outcome];
         stalls += results.workers[0].stalls;
     }
-    for (int outcome = 0; outcome < JOB_OUTCOMES; outcome++)
+    for (int outcome = 0; outcome < REQUEST_OUTCOMES; outcome++)
         ck_assert_int_gt(outcomes[outcome], 100);
     ck_assert_int_gt(stalls, 10);
 }
@@ -86,8 +86,8 @@ START_TEST(no_request_expires_while_its_batch_waits_to_fill)
     scenario.fixed_wait = 5;
     scenario.traffic[PRIORITY_NORMAL] = (struct traffic){.rate = 1, .timeout = 0.1};
     const struct priority_results results = simulate(&scenario).of[PRIORITY_NORMAL];
-    ck_assert_int_gt(results.outcomes[JOB_DONE], 50);
-    ck_assert_int_eq(results.outcomes[JOB_EXPIRED], 0);
+    ck_assert_int_gt(results.outcomes[REQUEST_DONE], 50);
+    ck_assert_int_eq(results.outcomes[REQUEST_EXPIRED], 0);
 }
 END_TEST
 
@@ -192,7 +192,7 @@ START_TEST(the_others_take_over_from_a_worker_that_stalls)
     scenario.traffic[PRIORITY_NORMAL].rate = 50;
     const struct results results = simulate(&scenario);
     ck_assert_double_le(results.of[PRIORITY_NORMAL].slowest, 1.2);
-    ck_assert_int_eq(results.of[PRIORITY_NORMAL].outcomes[JOB_STRANDED], 0);
+    ck_assert_int_eq(results.of[PRIORITY_NORMAL].outcomes[REQUEST_NO_WORKER], 0);
     ck_assert_int_eq(results.workers[0].stalls, 1);
     ck_assert_int_gt(results.workers[0].images, 1000); /* so it came back */
 }
@@ -203,9 +203,9 @@ START_TEST(requests_outlast_a_short_stall_of_every_worker_but_not_a_long_one)
     struct scenario scenario = worker_pool_of(1, kinds[0]);
     scenario.workers[0].stall_until = SIMULATED_PATIENCE - 1;
     scenario.traffic[PRIORITY_NORMAL].rate = 2;
-    ck_assert_int_eq(simulate(&scenario).of[PRIORITY_NORMAL].outcomes[JOB_STRANDED], 0);
+    ck_assert_int_eq(simulate(&scenario).of[PRIORITY_NORMAL].outcomes[REQUEST_NO_WORKER], 0);
     scenario.workers[0].stall_until = 1e6;
-    ck_assert_int_eq(simulate(&scenario).of[PRIORITY_NORMAL].outcomes[JOB_DONE], 0);
+    ck_assert_int_eq(simulate(&scenario).of[PRIORITY_NORMAL].outcomes[REQUEST_DONE], 0);
 }
 END_TEST
 
@@ -216,8 +216,9 @@ START_TEST(load_is_weighed_by_priority)
     struct scheduler scheduler;
     ck_ok(scheduler_open(&scheduler, &profile, 1, DISPATCH_FINISH_TIME, 30, 0));
     struct task tasks[3];
-    struct job job = {.priority = _i, .deadline = INFINITY, .images = 3, .tasks = tasks};
-    scheduler_submit(&scheduler, &job, 0);
+    struct queued_request entry = {
+        .priority = _i, .deadline = INFINITY, .images = 3, .tasks = tasks};
+    scheduler_submit(&scheduler, &entry, 0);
     ck_assert_double_eq(forecast_load(&scheduler, scheduler.workers), weights[_i] * (4 + 3));
     ck_assert_int_eq(scheduler_start(&scheduler, 0), 2);
     scheduler_review(&scheduler, 1);
@@ -231,7 +232,7 @@ Suite *test_suite(void)
 {
     Suite *suite = suite_create("scheduler");
     TCase *tests = test_case(suite, "simulated");
-    tcase_add_test(tests, whatever_happens_each_job_ends_once_with_each_image_computed_once);
+    tcase_add_test(tests, whatever_happens_each_request_ends_once_with_each_image_computed_once);
     tcase_add_loop_test(tests, a_lone_request_does_not_wait_for_company, 0, COUNT_OF(kinds));
     tcase_add_test(tests, no_request_expires_while_its_batch_waits_to_fill);
     tcase_add_loop_test(tests, it_bears_more_than_no_batching_or_a_fixed_large_batch, 0, 2);
