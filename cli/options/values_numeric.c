@@ -197,6 +197,8 @@ static rondo_status parse_bytes(const struct value_limits *limits, const char *t
     }
     if (!end || (*end && strcasecmp(end, "B") != 0) || value < 0 || value > 0x1p60)
         return REFUSE("expected a number of bytes, such as 0, 512M or 2G");
+    if (!within(limits, floor(value)))
+        return expect("a number of bytes", limits);
     *(int64_t *)field = (int64_t)value;
     return RONDO_OK;
 }

@@ -81,6 +81,7 @@ static const struct {
     const char *command, *message;
 } mistakes[] = {
     {MPIRUN "-n 2 " ALLREDUCE "--bytes 6", "multiple of 4"},
+    {ALLREDUCE "--max-bytes 512", "a number of bytes of at least 1024"},
     {MPIRUN "-n 2 " ALLREDUCE "--bytes 900G", "smaller --bytes"},
     {BENCH, "--shape HxWxC for random images, or --data"},
     {BENCH "--data train --classes 3", "--data"},
