@@ -88,8 +88,8 @@ const struct command eval_command = {
     .bit = COMMAND_EVAL,
     .summary = "score saved weights on a data set",
     .usage = "--weights FILE --data PATH [OPTION...]",
-    .description = "Prints each class's accuracy, the confusion matrix, the mean loss and the "
-                   "top-1 and top-5 accuracy. Every sample counts once, on any number of ranks.\n"
+    .description = "Prints each class's accuracy, the confusion matrix, the mean loss, the top-1 "
+                   "and top-5 accuracy, and F1. Every sample counts once, on any number of ranks.\n"
                    "Weights that rondo wrote need no other flag. Weights from PyTorch need "
                    "--model, --mean and --std.\n"
                    "  rondo eval --weights runs/a/model.safetensors --data shards/val",
