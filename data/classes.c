@@ -1,11 +1,11 @@
 #include "data/classes.h"
 
+#include "core/scoped.h"
 #include "data/unicode.h"
 
 #include <inttypes.h>
 #include <jansson.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 rondo_status label_from_number(double value, const char *source, int64_t row, int32_t *label)
@@ -28,8 +28,7 @@ rondo_status label_from_number(double value, const char *source, int64_t row, in
 
 rondo_status class_name_check(const char *name, const char *source)
 {
-    json_t *text = json_string(name);
-    json_decref(text);
+    json_auto_t *text = json_string(name);
     if (!text || strlen(name) > MAX_CLASS_NAME_BYTES)
         return REFUSE(
             "%s: the class name \"%.100s\" is not UTF-8 text of at most %d bytes; rename it",
@@ -39,36 +38,32 @@ rondo_status class_name_check(const char *name, const char *source)
 
 static rondo_status add_place(json_t *table, const char *name, int64_t place)
 {
-    char *key = NULL;
+    SCOPED char *key = NULL;
     TRY(unicode_compose(name, &key));
     const int failed = json_object_set_new_nocheck(
         table, key, json_integer(json_object_get(table, key) ? -1 : place));
-    free(key);
     return failed ? FAIL(RONDO_ERROR_MEMORY, "out of memory for class names") : RONDO_OK;
 }
 
 static rondo_status find_place(const json_t *table, const char *name, int32_t *place)
 {
-    char *key = NULL;
+    SCOPED char *key = NULL;
     TRY(unicode_compose(name, &key));
     const json_t *found = json_object_get(table, key);
     *place = found ? (int32_t)json_integer_value(found) : -1;
-    free(key);
     return RONDO_OK;
 }
 
 rondo_status class_names_match(const char *const *names, int64_t count, const char *const *others,
                                int64_t other_count, int32_t *places)
 {
-    json_t *table = json_object();
-    rondo_status status = RONDO_OK;
-    for (int64_t k = 0; k < other_count && status == RONDO_OK; k++)
-        status = add_place(table, others[k], k);
-    for (int64_t k = 0; k < count && status == RONDO_OK; k++) {
+    json_auto_t *table = json_object();
+    for (int64_t k = 0; k < other_count; k++)
+        TRY(add_place(table, others[k], k));
+    for (int64_t k = 0; k < count; k++) {
         places[k] = (int32_t)k;
         if (k >= other_count || strcmp(names[k], others[k]) != 0)
-            status = find_place(table, names[k], &places[k]);
+            TRY(find_place(table, names[k], &places[k]));
     }
-    json_decref(table);
-    return status;
+    return RONDO_OK;
 }

@@ -1,5 +1,6 @@
 #include "data/io.h"
 
+#include "core/scoped.h"
 #include "util/file.h"
 
 #include <dirent.h>
@@ -195,12 +196,9 @@ rondo_status names_broadcast(struct names *names, rondo_group *group, int root)
     for (int64_t i = 0; i < names->count; i++)
         bytes += (int64_t)strlen(names->items[i]) + 1;
     TRY(group_broadcast(group, &bytes, sizeof bytes, root));
-    char *text = NULL;
-    rondo_status status = rondo_group_agree(group, ALLOCATE(&text, bytes));
-    if (status == RONDO_OK)
-        status = rondo_group_agree(group, broadcast_joined(names, group, root, text, bytes));
-    free(text);
-    return status;
+    SCOPED char *text = NULL;
+    TRY(rondo_group_agree(group, ALLOCATE(&text, bytes)));
+    return rondo_group_agree(group, broadcast_joined(names, group, root, text, bytes));
 }
 
 static bool entry_is_folder(DIR *listing, const struct dirent *entry)

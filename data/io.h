@@ -3,7 +3,7 @@
 #define DATA_IO_H
 
 #include "core/group.h"
-#include "util/memory.h"
+#include "core/scoped.h"
 
 #include <sys/stat.h>
 

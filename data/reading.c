@@ -64,11 +64,10 @@ rondo_status reading_parse(const char *text, struct reading *reading)
     *reading = READING_OPEN;
     if (!text || !text[0])
         return RONDO_OK;
-    json_t *object = json_loadb(text, strnlen(text, sizeof(rondo_reading)), 0, NULL);
-    const bool sound = unpack(object, reading);
-    json_decref(object);
-    return sound ? RONDO_OK
-                 : REFUSE("the record of how the data was read is damaged, or from a newer rondo");
+    json_auto_t *object = json_loadb(text, strnlen(text, sizeof(rondo_reading)), 0, NULL);
+    if (unpack(object, reading))
+        return RONDO_OK;
+    return REFUSE("the record of how the data was read is damaged, or from a newer rondo");
 }
 
 #define SIZES(a, b, c) (json_int_t)(a), (json_int_t)(b), (json_int_t)(c)
@@ -76,7 +75,7 @@ rondo_status reading_parse(const char *text, struct reading *reading)
 rondo_status reading_write(const struct reading *reading, rondo_reading *written)
 {
     const struct reading *r = reading;
-    json_t *object = json_pack(
+    json_auto_t *object = json_pack(
         fields, "format", (json_int_t)r->format, "input", SIZES(r->height, r->width, r->channels),
         "resize", r->resizes, "convert", r->converts, "pixel_type", pixel_types[r->pixel_type + 1],
         "range", ranges[r->range], "exif_rotation", uses[r->exif_rotation], "cf_attributes",
@@ -85,6 +84,5 @@ rondo_status reading_write(const struct reading *reading, rondo_reading *written
         SIZES(r->axes[0], r->axes[1], r->axes[2]), "label_base", (json_int_t)r->label_base);
     *written = (rondo_reading){""};
     const size_t bytes = json_dumpb(object, written->text, sizeof written->text - 1, JSON_COMPACT);
-    json_decref(object);
     return bytes > 0 ? RONDO_OK : FAIL(RONDO_ERROR_MEMORY, "out of memory for a string");
 }

@@ -1,12 +1,11 @@
 /* A data set's classes: how many, from which label, and which of a model's each one is. */
 #include "data/dataset/state.h"
 
+#include "core/scoped.h"
 #include "data/classes.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct label_range {
@@ -152,24 +151,21 @@ static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const
     if (info->unlabelled)
         return REFUSE("%s: data without labels serves only for prediction", info->path);
     const bool by_name = names && info->class_names;
-    int32_t *map = NULL;
+    SCOPED int32_t *map = NULL;
     TRY(ALLOCATE(&map, info->classes));
     for (int64_t k = 0; k < info->classes; k++)
         map[k] = k < classes ? (int32_t)k : -1;
-    rondo_status status =
-        by_name ? class_names_match(info->class_names, info->classes, names, classes, map)
-                : RONDO_OK;
-    if (status == RONDO_OK)
-        status = check_mapped(dataset, classes, by_name, map);
-    if (status == RONDO_OK && !dataset->warned && rondo_group_rank(dataset->group) == 0)
+    if (by_name)
+        TRY(class_names_match(info->class_names, info->classes, names, classes, map));
+    TRY(check_mapped(dataset, classes, by_name, map));
+    if (!dataset->warned && rondo_group_rank(dataset->group) == 0)
         dataset_warn_of_match(dataset, classes, names);
-    dataset->warned |= status == RONDO_OK;
+    dataset->warned = true;
     /* Matching the same model again writes nothing, since a loader may be reading. */
     const size_t bytes = (size_t)info->classes * sizeof *map;
-    if (status == RONDO_OK && memcmp(dataset->model_classes, map, bytes) != 0)
+    if (memcmp(dataset->model_classes, map, bytes) != 0)
         memcpy(dataset->model_classes, map, bytes);
-    free(map);
-    return status;
+    return RONDO_OK;
 }
 
 rondo_status dataset_match_classes(rondo_dataset *dataset, int64_t classes,

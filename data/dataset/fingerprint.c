@@ -3,6 +3,7 @@
  * processors, but after their layout and type are undone, so that repacked data still matches. */
 #include "core/group.h"
 #include "core/random.h"
+#include "core/scoped.h"
 #include "data/dataset/sample.h"
 #include "data/image/orientation.h"
 #include "util/numeric.h"
@@ -68,13 +69,11 @@ static rondo_status add_image(const rondo_dataset *dataset, struct sample_reader
 static rondo_status hash_images(const rondo_dataset *dataset, int64_t picks, int parts, int part,
                                 uint64_t *sum)
 {
-    struct sample_reader reader = {0};
-    rondo_status status = RONDO_OK;
+    SCOPED_BY(sample_reader_free) struct sample_reader reader = {0};
     const int64_t end = dataset->store ? share_begin(picks, parts, part + 1) : 0;
-    for (int64_t pick = share_begin(picks, parts, part); pick < end && status == RONDO_OK; pick++)
-        status = add_image(dataset, &reader, share_begin(dataset->info.samples, picks, pick), sum);
-    sample_reader_free(&reader);
-    return status;
+    for (int64_t pick = share_begin(picks, parts, part); pick < end; pick++)
+        TRY(add_image(dataset, &reader, share_begin(dataset->info.samples, picks, pick), sum));
+    return RONDO_OK;
 }
 
 rondo_status dataset_hash_some(const rondo_dataset *dataset, uint64_t *hash)

@@ -1,10 +1,9 @@
 /* A data set whose samples are image files, read where they lie. */
+#include "core/scoped.h"
 #include "data/dataset/state.h"
 #include "data/image/encoded.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <unistd.h>
 
 static rondo_status check_openable(const char *path)
@@ -30,21 +29,18 @@ rondo_status decode_file_header(const char *path, struct buffer *file,
 /* Small images of one size are taken as they are. Anything else is a photo to be resized. */
 static rondo_status choose_size(const struct names *paths, bool upright, struct image_shape *size)
 {
-    struct buffer file = {0};
-    struct image_decoder decoder = {.style.upright = upright};
-    rondo_status status = RONDO_OK;
+    SCOPED_BY(buffer_free) struct buffer file = {0};
+    SCOPED_BY(image_decoder_free) struct image_decoder decoder = {.style.upright = upright};
     bool alike = true;
-    for (int64_t i = 0; status == RONDO_OK && alike && i < paths->count; i++) {
+    for (int64_t i = 0; alike && i < paths->count; i++) {
         struct image_shape shape = {0};
-        status = decode_file_header(paths->items[i], &file, &decoder, &shape);
+        TRY(decode_file_header(paths->items[i], &file, &decoder, &shape));
         alike = (i == 0 || image_same_size(shape, *size)) && shape.height <= DEFAULT_PHOTO_SIDE &&
                 shape.width <= DEFAULT_PHOTO_SIDE;
         size->height = alike ? shape.height : DEFAULT_PHOTO_SIDE;
         size->width = alike ? shape.width : DEFAULT_PHOTO_SIDE;
     }
-    image_decoder_free(&decoder);
-    free(file.data);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status list_files(const char *const *paths, int64_t count,

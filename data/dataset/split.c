@@ -1,8 +1,8 @@
 /* Holding samples out for validation, and the file in which a run lists them. */
+#include "core/scoped.h"
 #include "data/dataset/sampler.h"
 #include "data/dataset/state.h"
 #include "util/file.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -71,7 +71,7 @@ static rondo_status share_out(const rondo_dataset_info *info, int64_t held, int6
         present += info->class_counts[k] > 0;
         divisible += info->class_counts[k] > 1;
     }
-    struct quota *quotas = NULL;
+    SCOPED struct quota *quotas = NULL;
     TRY(ALLOCATE(&quotas, info->classes));
     for (int64_t k = 0; k < info->classes; k++) {
         const int64_t count = info->class_counts[k];
@@ -85,25 +85,22 @@ static rondo_status share_out(const rondo_dataset_info *info, int64_t held, int6
     settle_quotas(quotas, info->classes, wanted);
     for (int64_t k = 0; k < info->classes; k++)
         shares[quotas[k].class] = quotas[k].samples;
-    free(quotas);
     return RONDO_OK;
 }
 
 static rondo_status choose_by_class(const rondo_dataset *dataset, int64_t held, uint64_t seed,
                                     bool *chosen)
 {
-    int64_t *shares = NULL;
+    SCOPED int64_t *shares = NULL;
     TRY(ALLOCATE(&shares, dataset->info.classes));
-    const rondo_status status = share_out(&dataset->info, held, shares);
+    TRY(share_out(&dataset->info, held, shares));
     const struct sampler sampler = split_sampler(dataset, seed);
-    for (int64_t place = 0; status == RONDO_OK && held > 0 && place < dataset->info.samples;
-         place++) {
+    for (int64_t place = 0; held > 0 && place < dataset->info.samples; place++) {
         const int64_t sample = sampler_at(&sampler, place);
         chosen[sample] = shares[dataset_place(dataset, sample).class]-- > 0;
         held -= chosen[sample];
     }
-    free(shares);
-    return status;
+    return RONDO_OK;
 }
 
 struct content_text {
@@ -150,16 +147,11 @@ static rondo_status choose_as_listed(const rondo_dataset *dataset, json_t *file,
 
 static rondo_status choose_from_file(const rondo_dataset *dataset, const char *path, bool *chosen)
 {
-    struct buffer text = {0};
+    SCOPED_BY(buffer_free) struct buffer text = {0};
     int64_t bytes = 0;
-    rondo_status status = io_read_file(path, INT64_MAX - 1, &text, &bytes);
-    json_t *file =
-        status == RONDO_OK ? json_loadb((const char *)text.data, (size_t)bytes, 0, NULL) : NULL;
-    if (status == RONDO_OK)
-        status = choose_as_listed(dataset, file, path, chosen);
-    json_decref(file);
-    free(text.data);
-    return status;
+    TRY(io_read_file(path, INT64_MAX - 1, &text, &bytes));
+    json_auto_t *file = json_loadb((const char *)text.data, (size_t)bytes, 0, NULL);
+    return choose_as_listed(dataset, file, path, chosen);
 }
 
 static rondo_status choose(const rondo_dataset *dataset, struct request request, bool *chosen)
@@ -228,15 +220,13 @@ static rondo_status split_here(rondo_dataset *dataset, struct request request, r
     if (!dataset->store)
         return REFUSE("only data in files can be split, not %s", dataset->info.path);
     TRY(dataset_create_part(dataset, part));
-    bool *chosen = NULL;
+    SCOPED bool *chosen = NULL;
     TRY(ALLOCATE(&chosen, dataset->info.samples));
-    rondo_status status = choose(dataset, request, chosen);
-    if (status == RONDO_OK)
-        status = deal_members(dataset, chosen, *part);
-    free(chosen);
-    if (status == RONDO_OK && rondo_group_rank(dataset->group) == 0)
+    TRY(choose(dataset, request, chosen));
+    TRY(deal_members(dataset, chosen, *part));
+    if (rondo_group_rank(dataset->group) == 0)
         warn_of_lost_classes(&dataset->info, &(*part)->info);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status split(rondo_dataset *dataset, struct request request, rondo_dataset **held_out)

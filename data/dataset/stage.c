@@ -1,11 +1,10 @@
 /* Copying shards to each host's own disk. The ranks of a host share the work. */
 #include "data/shards/index.h"
 
+#include "core/scoped.h"
 #include "util/file.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
@@ -25,22 +24,17 @@ struct original {
 static rondo_status write_copy(FILE *file, const void *content)
 {
     const struct original *original = content;
-    uint8_t *block = NULL;
+    SCOPED uint8_t *block = NULL;
     TRY(ALLOCATE(&block, COPY_BYTES));
-    rondo_status status = RONDO_OK;
     const int64_t total = original->status.st_size;
-    for (int64_t at = 0; at < total && status == RONDO_OK && !ferror(file); at += COPY_BYTES) {
+    for (int64_t at = 0; at < total && !ferror(file); at += COPY_BYTES) {
         const int64_t bytes = min64(COPY_BYTES, total - at);
-        status = io_read(original->descriptor, original->path, block, bytes, at);
+        TRY(io_read(original->descriptor, original->path, block, bytes, at));
         fwrite(block, 1, (size_t)bytes, file);
     }
-    free(block);
-    if (status == RONDO_OK)
-        status = io_check_unchanged(original->descriptor, original->path,
-                                    io_stamp_of(&original->status));
     if (fflush(file) == 0)
         futimens(fileno(file), (struct timespec[]){{0, UTIME_NOW}, original->status.st_mtim});
-    return status;
+    return io_check_unchanged(original->descriptor, original->path, io_stamp_of(&original->status));
 }
 
 static rondo_status copy_unless_current(const char *path, const char *copy)
@@ -62,7 +56,7 @@ static rondo_status stage_shard(struct shard *shard, const char *folder, bool mi
 {
     char **path = &shard->text[SHARD_PIXEL_FILE], *copy = NULL, real[PATH_MAX];
     if (!realpath(*path, real))
-        return REFUSE("cannot read %s: %s", *path, strerror(errno));
+        return FAIL_TO_READ(*path);
     TRY(format_text(&copy, "%s/%016" PRIx64 "-%.200s", folder, hash_text(0, real),
                     io_base_name(real)));
     const rondo_status status = mine ? copy_unless_current(*path, copy) : RONDO_OK;

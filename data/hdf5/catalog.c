@@ -1,7 +1,7 @@
 #include "data/hdf5/catalog.h"
 
+#include "core/scoped.h"
 #include "data/io.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -81,18 +81,18 @@ static rondo_status add_array(struct catalog *catalog, hid_t dataset, const char
 }
 
 struct children {
-    struct names names;
+    struct names *names;
     rondo_status status;
 };
 
 static herr_t keep_name(hid_t group, const char *name, const H5L_info_t *link, void *user)
 {
     struct children *children = user;
-    if (children->names.count > MAX_OBJECTS)
+    if (children->names->count > MAX_OBJECTS)
         return 1;
     /* MATLAB keeps the parts of cell arrays and objects in #refs# and #subsystem#. */
     if (name[0] != '#')
-        children->status = names_add(&children->names, "%s", name);
+        children->status = names_add(children->names, "%s", name);
     return children->status != RONDO_OK;
 }
 
@@ -101,20 +101,17 @@ static rondo_status visit(struct walk *walk, const char *path, int depth);
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
 static rondo_status visit_children(struct walk *walk, hid_t group, const char *path, int depth)
 {
-    struct children children = {0};
+    SCOPED_BY(names_free) struct names names = {0};
+    struct children children = {&names, RONDO_OK};
     if (H5Literate(group, H5_INDEX_NAME, H5_ITER_INC, NULL, keep_name, &children) < 0)
-        children.status = H5_FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged", walk->catalog->file, path);
-    struct names names = children.names;
-    rondo_status status = children.status;
-    for (int64_t i = 0; i < names.count && status == RONDO_OK; i++) {
-        char *child = NULL;
-        status = format_text(&child, "%s/%s", path[1] ? path : "", names.items[i]);
-        if (status == RONDO_OK)
-            status = H5_SCOPE(visit(walk, child, depth + 1));
-        free(child);
+        return H5_FAIL(RONDO_ERROR_INPUT, "%s:%s is damaged", walk->catalog->file, path);
+    TRY(children.status);
+    for (int64_t i = 0; i < names.count; i++) {
+        SCOPED char *child = NULL;
+        TRY(format_text(&child, "%s/%s", path[1] ? path : "", names.items[i]));
+        TRY(H5_SCOPE(visit(walk, child, depth + 1)));
     }
-    names_free(&names);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status first_sight(struct walk *walk, hid_t object, bool *first)

@@ -2,9 +2,9 @@
  * left. */
 #include "data/hdf5/discover.h"
 
+#include "core/scoped.h"
 #include "data/hdf5/labels.h"
 #include "data/hdf5/words.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -16,6 +16,11 @@ enum {
 };
 
 typedef bool (*array_test)(const struct search *search, const struct array *array);
+
+static void free_selection(struct selection *selection)
+{
+    free(selection->items);
+}
 
 static void require(const struct search *search, struct selection *selection, array_test test)
 {
@@ -126,11 +131,10 @@ static rondo_status fail_for_absence(const struct catalog *catalog, const char *
 {
     if (catalog->broken)
         return REFUSE("%s", catalog->broken);
-    struct selection all;
+    SCOPED_BY(free_selection) struct selection all = {0};
     TRY(select_all(catalog, &all));
-    const struct array_text held = selection_text(all);
-    free(all.items);
-    return REFUSE("%s has no %s: it holds %s; %s", catalog->file, what, held.text, remedy);
+    return REFUSE("%s has no %s: it holds %s; %s", catalog->file, what, selection_text(all).text,
+                  remedy);
 }
 
 rondo_status discover_images(struct search *search)
@@ -140,31 +144,27 @@ rondo_status discover_images(struct search *search)
         has_wanted_split, can_validate,        has_shard_name, NULL,
     };
     const struct catalog *catalog = search->images_in;
-    struct selection left;
+    SCOPED_BY(free_selection) struct selection left = {0};
     TRY(select_all(catalog, &left));
     require(search, &left, may_be_images);
     for (const array_test *test = preferences; *test; test++)
         prefer(search, &left, *test);
-    rondo_status status = RONDO_OK;
     if (left.count == 0)
-        status = fail_for_absence(
+        return fail_for_absence(
             catalog, "images", "rondo reads numbers shaped [N,H,W,C], [N,C,H,W], [N,H,W] or [N,D]");
-    else if (left.count > MOST_LISTED && left.items[0]->rank < 4)
-        status =
-            REFUSE("%s holds %" PRId64 " arrays such as %s; if each is one image, stack them in "
-                   "one array, and otherwise name one as FILE:/path",
-                   catalog->file, left.count, array_text(left.items[0]).text);
-    else if (left.count > 1)
-        status =
-            REFUSE("%s holds several arrays that could be the images: %s; name one, as in %s:%s%s",
-                   catalog->file, selection_text(left).text, catalog->file, left.items[0]->path,
-                   left.items[0]->rank == 2 && !search->options->shape[0]
-                       ? ", and give --shape HxWxC for flat rows"
-                       : "");
-    else
-        search->images = left.items[0];
-    free(left.items);
-    return status;
+    if (left.count > MOST_LISTED && left.items[0]->rank < 4)
+        return REFUSE("%s holds %" PRId64 " arrays such as %s; if each is one image, stack them in "
+                      "one array, and otherwise name one as FILE:/path",
+                      catalog->file, left.count, array_text(left.items[0]).text);
+    if (left.count > 1)
+        return REFUSE(
+            "%s holds several arrays that could be the images: %s; name one, as in %s:%s%s",
+            catalog->file, selection_text(left).text, catalog->file, left.items[0]->path,
+            left.items[0]->rank == 2 && !search->options->shape[0]
+                ? ", and give --shape HxWxC for flat rows"
+                : "");
+    search->images = left.items[0];
+    return RONDO_OK;
 }
 
 static bool is_named_labels(const struct search *search, const struct array *array)
@@ -208,7 +208,7 @@ static int compare_labels(const void *a, const void *b)
 static int64_t count_distinct(const struct search *search, const struct array *array)
 {
     const int64_t samples = search->images->dims[0];
-    int32_t *labels = NULL;
+    SCOPED int32_t *labels = NULL;
     bool one_hot = false;
     int64_t distinct = 0;
     if (ALLOCATE(&labels, samples) == RONDO_OK &&
@@ -218,7 +218,6 @@ static int64_t count_distinct(const struct search *search, const struct array *a
         for (int64_t i = 0; i < samples; i++)
             distinct += i == 0 || labels[i] != labels[i - 1];
     }
-    free(labels);
     return distinct;
 }
 
@@ -310,12 +309,10 @@ rondo_status discover_labels(struct search *search)
     static const array_test preferences[] = {
         is_shard_labels, is_named_and_near, is_unclaimed, holds_classes, is_named_labels, NULL,
     };
-    struct selection left;
+    SCOPED_BY(free_selection) struct selection left = {0};
     TRY(select_all(search->labels_in, &left));
     require(search, &left, fits_as_labels);
     for (const array_test *test = preferences; *test; test++)
         prefer(search, &left, *test);
-    const rondo_status status = choose_labels(search, left);
-    free(left.items);
-    return status;
+    return choose_labels(search, left);
 }

@@ -1,15 +1,14 @@
 #include "data/hdf5/labels.h"
 
+#include "core/scoped.h"
 #include "data/classes.h"
 #include "data/hdf5/cf.h"
 #include "data/hdf5/virtual.h"
 #include "data/hdf5/words.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 enum { BLOCK_VALUES = 1 << 20 };
 
@@ -106,14 +105,14 @@ static rondo_status read_block(const struct label_reading *r, int64_t first, int
     TRY(values_read_once(r->dataset, r->name, H5T_NATIVE_DOUBLE, start, extent, r->values));
     const int64_t width = r->shape.width;
     for (int64_t i = 0, row = first; i < count; i++, row++) {
-        if (width == 1)
+        if (width == 1) {
             TRY(unpack_label(r, row, &r->values[i]));
-        if (width == 1)
             TRY(label_from_number(r->values[i], r->name, row, &labels[row]));
-        else if (r->shape.transposed)
+        } else if (r->shape.transposed) {
             TRY(find_hot(r->values + i, count, width, r->name, row, &labels[row]));
-        else
+        } else {
             TRY(find_hot(r->values + i * width, 1, width, r->name, row, &labels[row]));
+        }
     }
     return RONDO_OK;
 }
@@ -130,12 +129,12 @@ rondo_status labels_read(const struct catalog *catalog, const struct array *arra
     if (unpacks)
         TRY(cf_read(reading.dataset, storage.number, reading.name, &reading.cf));
     const int64_t block = min64(samples, max64(1, BLOCK_VALUES / reading.shape.width));
-    TRY(ALLOCATE(&reading.values, block * reading.shape.width));
-    rondo_status status = RONDO_OK;
-    for (int64_t first = 0; first < samples && status == RONDO_OK; first += block)
-        status = H5_SCOPE(read_block(&reading, first, min64(block, samples - first), labels));
-    free(reading.values);
-    return status;
+    SCOPED double *values = NULL;
+    TRY(ALLOCATE(&values, block * reading.shape.width));
+    reading.values = values;
+    for (int64_t first = 0; first < samples; first += block)
+        TRY(H5_SCOPE(read_block(&reading, first, min64(block, samples - first), labels)));
+    return RONDO_OK;
 }
 
 int64_t text_count(const struct array *array)
@@ -191,14 +190,13 @@ rondo_status texts_read(const struct catalog *catalog, const struct array *array
         H5Tset_strpad(type, H5T_STR_NULLTERM);
     }
     const int64_t count = text_count(array);
-    char *texts = NULL;
+    SCOPED char *texts = NULL;
     TRY(allocate_zeroed((void **)&texts, count, size));
     rondo_status status = values_read_once(dataset, catalog->file, type, NULL, NULL, texts);
     if (status == RONDO_OK)
         status = add_names(texts, size, by_pointer, count, names);
     for (int64_t i = 0; by_pointer && i < count; i++)
         H5free_memory(((char **)texts)[i]);
-    free(texts);
     return status;
 }
 

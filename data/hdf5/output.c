@@ -1,9 +1,7 @@
 #include "data/hdf5/output.h"
 
+#include "core/scoped.h"
 #include "util/file.h"
-#include "util/memory.h"
-
-#include <stdlib.h>
 
 hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
                      const void *values)
@@ -32,7 +30,7 @@ rondo_status h5_image_begin(const char *path, hid_t *file)
     return *file < 0 ? fail_to_build(path) : RONDO_OK;
 }
 
-rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, struct h5_image *image)
+rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, struct buffer *image)
 {
     h5_hold(file);
     TRY(status);
@@ -40,13 +38,12 @@ rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, str
         H5Fflush(file, H5F_SCOPE_LOCAL) < 0 ? -1 : H5Fget_file_image(file, NULL, 0);
     if (bytes < 0)
         return fail_to_build(path);
-    TRY(ALLOCATE(&image->data, bytes));
-    image->bytes = bytes;
+    TRY(buffer_reserve(image, bytes));
     return H5Fget_file_image(file, image->data, (size_t)bytes) < 0 ? fail_to_build(path) : RONDO_OK;
 }
 
 static rondo_status build(const char *path, h5_filler *fill, const void *content,
-                          struct h5_image *image)
+                          struct buffer *image)
 {
     hid_t file = H5I_INVALID_HID;
     TRY(h5_image_begin(path, &file));
@@ -55,18 +52,15 @@ static rondo_status build(const char *path, h5_filler *fill, const void *content
 
 static rondo_status write_image(FILE *file, const void *content)
 {
-    const struct h5_image *image = content;
-    fwrite(image->data, 1, (size_t)image->bytes, file);
+    const struct buffer *image = content;
+    fwrite(image->data, 1, (size_t)image->capacity, file);
     return RONDO_OK;
 }
 
 rondo_status h5_write_file(const char *path, h5_filler *fill, const void *content, int64_t *bytes)
 {
-    struct h5_image image = {0};
-    rondo_status status = H5_SCOPE(build(path, fill, content, &image));
-    if (status == RONDO_OK)
-        status = file_replace(path, write_image, &image);
-    *bytes = image.bytes;
-    free(image.data);
-    return status;
+    SCOPED_BY(buffer_free) struct buffer image = {0};
+    TRY(H5_SCOPE(build(path, fill, content, &image)));
+    *bytes = image.capacity;
+    return file_replace(path, write_image, &image);
 }

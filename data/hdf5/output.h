@@ -4,22 +4,17 @@
 #define DATA_HDF5_OUTPUT_H
 
 #include "data/hdf5/h5.h"
+#include "util/memory.h"
 
 typedef rondo_status h5_filler(hid_t file, const void *content);
 
 /* Replaces `path` with a file that `fill` makes, inside a scope. Sets *bytes to its size. */
 rondo_status h5_write_file(const char *path, h5_filler *fill, const void *content, int64_t *bytes);
 
-struct h5_image {
-    char *data; /* to be released with free */
-    int64_t bytes;
-};
-
 /* The two ends of that, each inside a scope, for a file that is filled over many scopes. The second
- * closes the file and, if `status` says that it was filled, gives its bytes. */
+ * closes the file and, if `status` says that it was filled, gives its bytes in an empty buffer. */
 rondo_status h5_image_begin(const char *path, hid_t *file);
-rondo_status h5_image_end(const char *path, hid_t file, rondo_status status,
-                          struct h5_image *image);
+rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, struct buffer *image);
 
 /* Without times, so that the same content gives the same bytes. The result is held. */
 hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,

@@ -1,7 +1,7 @@
 #include "data/hdf5/virtual.h"
 
+#include "core/scoped.h"
 #include "data/hdf5/virtual_path.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <stdlib.h>
@@ -65,13 +65,11 @@ rondo_status values_open(hid_t dataset, const char *name, struct values **result
 
 static rondo_status stamp_file(const struct values *values, struct stamp *stamp)
 {
-    char *file = NULL;
+    SCOPED char *file = NULL;
     TRY(h5_file_name(values->dataset, &file));
-    rondo_status status = io_stamp(-1, file, stamp);
-    if (status == RONDO_OK && values->latest && stamp->modified > values->latest)
-        status = io_fail_as_changed(file, false);
-    free(file);
-    return status;
+    TRY(io_stamp(-1, file, stamp));
+    return values->latest && stamp->modified > values->latest ? io_fail_as_changed(file, false)
+                                                              : RONDO_OK;
 }
 
 rondo_status values_check_unchanged(const struct values *values)
@@ -182,6 +180,11 @@ static rondo_status read_selection(struct values *values, hid_t type, hid_t memo
 
 /* NOLINTEND(misc-no-recursion) */
 
+static void close_scoped(struct values **values)
+{
+    values_close(*values);
+}
+
 rondo_status values_read(struct values *values, hid_t type, const hsize_t *start,
                          const hsize_t *extent, void *out)
 {
@@ -197,28 +200,20 @@ rondo_status values_read(struct values *values, hid_t type, const hsize_t *start
 rondo_status values_read_once(hid_t dataset, const char *name, hid_t type, const hsize_t *start,
                               const hsize_t *extent, void *out)
 {
-    struct values *values = NULL;
-    rondo_status status = values_open(dataset, name, &values);
-    if (status == RONDO_OK)
-        status = values_read(values, type, start, extent, out);
-    values_close(values);
-    return status;
+    SCOPED_BY(close_scoped) struct values *values = NULL;
+    TRY(values_open(dataset, name, &values));
+    return values_read(values, type, start, extent, out);
 }
 
 static rondo_status check_source(const struct values *values, const struct mapping *mapping,
                                  int depth, struct reach *reach)
 {
-    struct values *source = NULL;
-    rondo_status status = open_source(values, mapping, &source);
-    if (status == RONDO_OK)
-        status = storage_check_readable(source->dataset, source->name, depth + 1, reach);
+    SCOPED_BY(close_scoped) struct values *source = NULL;
     struct stamp stamp = {0};
-    if (status == RONDO_OK)
-        status = stamp_file(source, &stamp);
+    TRY(open_source(values, mapping, &source));
+    TRY(storage_check_readable(source->dataset, source->name, depth + 1, reach));
+    TRY(stamp_file(source, &stamp));
     reach->modified = max64(reach->modified, stamp.modified);
-    values_close(source);
-    if (status != RONDO_OK)
-        return rondo_fail(status, "%s is virtual, and %s", values->name, rondo_error_message());
     reach->sources++;
     return RONDO_OK;
 }
@@ -233,7 +228,10 @@ static rondo_status check_mappings(const struct values *values, int depth, struc
     H5Sselect_hyperslab(rest, H5S_SELECT_SET, start, NULL, dims, NULL);
     for (int64_t i = 0; i < values->mapping_count; i++) {
         const hid_t given = values->mappings[i].given;
-        TRY(H5_SCOPE(check_source(values, &values->mappings[i], depth, reach)));
+        const rondo_status status =
+            H5_SCOPE(check_source(values, &values->mappings[i], depth, reach));
+        if (status != RONDO_OK)
+            return FAIL(status, "%s is virtual, and %s", values->name, rondo_error_message());
         /* Mappings may overlap, so their sizes would not tell whether they cover the whole. */
         if (H5Sget_select_type(given) == H5S_SEL_ALL)
             H5Sselect_none(rest);
@@ -248,10 +246,7 @@ static rondo_status check_mappings(const struct values *values, int depth, struc
 
 rondo_status virtual_check_sources(hid_t dataset, const char *name, int depth, struct reach *reach)
 {
-    struct values *values = NULL;
-    rondo_status status = values_open(dataset, name, &values);
-    if (status == RONDO_OK)
-        status = check_mappings(values, depth, reach);
-    values_close(values);
-    return status;
+    SCOPED_BY(close_scoped) struct values *values = NULL;
+    TRY(values_open(dataset, name, &values));
+    return check_mappings(values, depth, reach);
 }

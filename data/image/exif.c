@@ -1,10 +1,9 @@
 /* An encoded image's orientation, through libexif. */
+#include "core/scoped.h"
 #include "data/image/orientation.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <libexif/exif-data.h>
-#include <stdlib.h>
 #include <string.h>
 
 enum { MOST_BYTES = 1 << 16 }; /* what fits in a JPEG's segment, and all that libexif reads */
@@ -40,11 +39,9 @@ rondo_status exif_orientation(const uint8_t *block, int64_t bytes, int *orientat
     bytes = min64(bytes, MOST_BYTES);
     if (bytes >= (int64_t)sizeof lead && memcmp(block, lead, sizeof lead) == 0)
         return parse(block, bytes, orientation);
-    uint8_t *led = NULL;
+    SCOPED uint8_t *led = NULL;
     TRY(ALLOCATE(&led, (int64_t)sizeof lead + bytes));
     memcpy(led, lead, sizeof lead);
     memcpy(led + sizeof lead, block, (size_t)bytes);
-    const rondo_status status = parse(led, (int64_t)sizeof lead + bytes, orientation);
-    free(led);
-    return status;
+    return parse(led, (int64_t)sizeof lead + bytes, orientation);
 }

@@ -1,10 +1,10 @@
 /* PNG, through libpng, which reports errors by a long jump to the function that called it. */
 #include "data/image/codec.h"
 
+#include "core/scoped.h"
 #include "data/image/convert.h"
 
 #include <png.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct reading {
@@ -144,11 +144,9 @@ static rondo_status encode(struct image image, float white, FILE *out)
 {
     if (image.shape.type == RONDO_PIXEL_UINT8)
         return write_png(image.shape, 0, image.pixels, out);
-    uint16_t *rounded = NULL;
+    SCOPED uint16_t *rounded = NULL;
     TRY(image_round_to_16_bits(image, &rounded));
-    const rondo_status status = write_png(image.shape, PNG_FORMAT_FLAG_LINEAR, rounded, out);
-    free(rounded);
-    return status;
+    return write_png(image.shape, PNG_FORMAT_FLAG_LINEAR, rounded, out);
 }
 
 const struct codec png_codec = {begin, decode, encode, NULL, NULL};

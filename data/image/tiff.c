@@ -2,11 +2,11 @@
  * Thumbnails, the smaller levels of a pyramid and masks are passed over. */
 #include "data/image/codec.h"
 
+#include "core/scoped.h"
 #include "data/image/convert.h"
 #include "data/image/orientation.h"
 #include "util/numeric.h"
 
-#include <stdlib.h>
 #include <string.h>
 #include <tiffio.h>
 
@@ -337,11 +337,9 @@ static rondo_status encode(struct image image, float white, FILE *out)
     if (white != UINT16_MAX)
         return write_page(&file, image.shape, image.shape.type == RONDO_PIXEL_UINT8 ? 1 : 4,
                           image.pixels);
-    uint16_t *rounded = NULL;
+    SCOPED uint16_t *rounded = NULL;
     TRY(image_round_to_16_bits(image, &rounded));
-    const rondo_status status = write_page(&file, image.shape, 2, rounded);
-    free(rounded);
-    return status;
+    return write_page(&file, image.shape, 2, rounded);
 }
 
 const struct codec tiff_codec = {begin, decode, encode, NULL, NULL};

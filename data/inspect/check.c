@@ -3,8 +3,8 @@
  * std. */
 #include "data/inspect/check.h"
 
+#include "core/scoped.h"
 #include "data/image/orientation.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -277,6 +277,13 @@ static rondo_status report(const struct look *look)
                                                                                : check_scale(look);
 }
 
+static void free_look(struct look *look)
+{
+    sample_reader_free(&look->reader);
+    free(look->image.pixels);
+    free(look->channels);
+}
+
 static rondo_status look_at_picks(struct look *look)
 {
     rondo_dataset *dataset = look->dataset;
@@ -296,17 +303,6 @@ static rondo_status look_at_picks(struct look *look)
     return report(look);
 }
 
-static rondo_status look_here(rondo_dataset *dataset, const float *mean, const float *std)
-{
-    struct look look = {
-        .dataset = dataset, .mean = mean, .std = std, .image.shape = dataset_shape(dataset)};
-    const rondo_status status = look_at_picks(&look);
-    sample_reader_free(&look.reader);
-    free(look.image.pixels);
-    free(look.channels);
-    return status;
-}
-
 rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean, const float *std)
 {
     REQUIRE(dataset);
@@ -316,8 +312,10 @@ rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean, cons
     if (dataset->checked || synthetic)
         return RONDO_OK;
     rondo_group *group = dataset->group;
-    TRY(rondo_group_agree(group,
-                          rondo_group_rank(group) == 0 ? look_here(dataset, mean, std) : RONDO_OK));
+    SCOPED_BY(free_look)
+    struct look look = {
+        .dataset = dataset, .mean = mean, .std = std, .image.shape = dataset_shape(dataset)};
+    TRY(rondo_group_agree(group, rondo_group_rank(group) == 0 ? look_at_picks(&look) : RONDO_OK));
     dataset->checked = true;
     TRY(group_broadcast(group, &dataset->divides, sizeof dataset->divides, 0));
     return group_broadcast(group, &dataset->reading.range, sizeof dataset->reading.range, 0);

@@ -3,15 +3,14 @@
 #include "data/loader/loader.h"
 
 #include "core/os/thread.h"
+#include "core/scoped.h"
 #include "data/dataset/sample.h"
 #include "data/dataset/sampler.h"
 #include "data/image/augment.h"
 #include "util/clock.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -24,10 +23,8 @@ struct slot {
     struct loader_request request;
     int64_t claimed, finished; /* samples */
     struct loader_span read;
-    rondo_status status;
-    int64_t
-        failed_at; /* the earliest failure is reported, whichever thread came to its own first */
-    char message[MESSAGE_BYTES];
+    struct kept_error error; /* the earliest sample's, whichever thread failed first */
+    int64_t failed_at;
 };
 
 struct loader {
@@ -96,10 +93,9 @@ static void work_on_slice(struct loader *loader, struct sample_reader *reader)
     const rondo_status status = unchanged == RONDO_OK ? read : unchanged;
     pthread_mutex_lock(&loader->lock);
 
-    if (status != RONDO_OK && (slot->status == RONDO_OK || begin < slot->failed_at)) {
-        slot->status = status;
+    if (status != RONDO_OK && (slot->error.status == RONDO_OK || begin < slot->failed_at)) {
+        error_keep(&slot->error, status);
         slot->failed_at = begin;
-        snprintf(slot->message, sizeof slot->message, "%s", rondo_error_message());
     }
     slot->finished += end - begin;
     if (slot->finished == count) {
@@ -126,13 +122,6 @@ static void *work(void *argument)
     return NULL;
 }
 
-static rondo_status start_workers(struct loader *loader)
-{
-    for (; loader->worker_count < loader->options.threads; loader->worker_count++)
-        TRY(thread_start(&loader->workers[loader->worker_count], work, loader));
-    return RONDO_OK;
-}
-
 /* Crops are padded with 0, as in torchvision, unless that is far from a float channel's values. */
 static rondo_status take_normalization(struct loader *loader, const float *mean, const float *std)
 {
@@ -157,7 +146,9 @@ static rondo_status prepare(struct loader *loader)
     if (loader->options.mean)
         TRY(take_normalization(loader, loader->options.mean, loader->options.std));
     TRY(ALLOCATE(&loader->slots, loader->options.depth));
-    return start_workers(loader);
+    for (; loader->worker_count < loader->options.threads; loader->worker_count++)
+        TRY(thread_start(&loader->workers[loader->worker_count], work, loader));
+    return RONDO_OK;
 }
 
 rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *options,
@@ -170,8 +161,8 @@ rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *op
     if (options->augment & ~(unsigned)AUGMENT_KNOWN)
         return REFUSE("the augmentation bits 0x%x are not ones that rondo knows",
                       options->augment & ~(unsigned)AUGMENT_KNOWN);
-    struct loader *loader = NULL;
-    TRY(ALLOCATE(&loader, 1));
+    TRY(ALLOCATE(result, 1));
+    struct loader *loader = *result;
     loader->dataset = dataset;
     loader->options = *options;
     loader->options.threads = (int)min64(MAX_WORKERS, max64(1, options->threads));
@@ -179,12 +170,8 @@ rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *op
     pthread_mutex_init(&loader->lock, NULL);
     pthread_cond_init(&loader->work_arrived, NULL);
     pthread_cond_init(&loader->request_finished, NULL);
-    const rondo_status status = prepare(loader);
-    if (status == RONDO_OK)
-        *result = loader;
-    else
-        loader_close(loader);
-    return status;
+    TRY_OR_DESTROY(prepare(loader), loader_close, result);
+    return RONDO_OK;
 }
 
 void loader_submit(struct loader *loader, struct loader_request request)
@@ -193,7 +180,7 @@ void loader_submit(struct loader *loader, struct loader_request request)
     struct slot *slot = slot_of(loader, loader->submitted++);
     slot->request = request;
     slot->claimed = slot->finished = 0;
-    slot->status = RONDO_OK;
+    slot->error.status = RONDO_OK;
     pthread_mutex_unlock(&loader->lock);
     pthread_cond_broadcast(&loader->work_arrived);
 }
@@ -207,7 +194,7 @@ rondo_status loader_wait(struct loader *loader)
     loader->last_read = slot->read;
     loader->claiming = max64(loader->claiming, loader->waited); /* past an empty request */
     pthread_mutex_unlock(&loader->lock);
-    return slot->status == RONDO_OK ? RONDO_OK : rondo_fail(slot->status, "%s", slot->message);
+    return error_restore(&slot->error);
 }
 
 struct loader_span loader_last_read(const struct loader *loader)

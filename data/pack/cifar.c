@@ -2,9 +2,9 @@
  * puts a coarse label in front. The class names are in a text file beside them. */
 #include "data/pack/source.h"
 
+#include "core/scoped.h"
 #include "data/classes.h"
 #include "data/sniff.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -112,19 +112,15 @@ static rondo_status parse_names(char *text, const char *path, struct cifar_sourc
 static rondo_status read_names(struct cifar_source *cifar)
 {
     const char *beside = cifar->files[0].path;
-    char *path = NULL;
+    SCOPED char *path = NULL;
     TRY(format_text(&path, "%.*s%s", (int)(io_base_name(beside) - beside), beside,
                     cifar->edition->names_file));
-    struct buffer text = {0};
+    if (access(path, F_OK) != 0)
+        return RONDO_OK;
+    SCOPED_BY(buffer_free) struct buffer text = {0};
     int64_t bytes = 0;
-    rondo_status status = RONDO_OK;
-    if (access(path, F_OK) == 0)
-        status = io_read_file(path, MAX_NAMES_BYTES, &text, &bytes);
-    if (status == RONDO_OK && text.data)
-        status = parse_names((char *)text.data, path, cifar);
-    free(text.data);
-    free(path);
-    return status;
+    TRY(io_read_file(path, MAX_NAMES_BYTES, &text, &bytes));
+    return parse_names((char *)text.data, path, cifar);
 }
 
 static rondo_status open_cifar(const rondo_pack_options *options, struct source **source)

@@ -1,12 +1,12 @@
 /* A folder with one folder of photos for each class. Rank 0 lists it, and tells the others. */
 #include "data/pack/source.h"
 
+#include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/state.h"
 #include "data/hdf5/words.h"
 #include "data/image/encoded.h"
 #include "data/unicode.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -59,11 +59,9 @@ static rondo_status find_name(struct source *source, int64_t sample, const char 
 /* In one Unicode form, so that the classes have the same names and order from any system. */
 static rondo_status add_class(struct names *classes, const char *name)
 {
-    char *composed = NULL;
+    SCOPED char *composed = NULL;
     TRY(unicode_compose(name, &composed));
-    const rondo_status status = names_add(classes, "%s", composed);
-    free(composed);
-    return status;
+    return names_add(classes, "%s", composed);
 }
 
 static void close_folder(struct source *source)
@@ -105,23 +103,24 @@ static rondo_status add_file(struct folder_source *folder, const char *path, int
     return RONDO_OK;
 }
 
-static rondo_status walk(struct folder_source *folder, const char *path, int depth);
-
 /* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
-static rondo_status walk_entries(struct folder_source *folder, const char *parent, int depth,
-                                 const struct names *files, const struct names *folders)
+static rondo_status walk(struct folder_source *folder, const char *parent, int depth)
 {
-    if (depth == 1 && folders->count > 1 && path_is_only_split(parent))
+    if (depth > MAX_NESTING)
+        return REFUSE("%s is nested over %d deep; remove the link that loops", parent, MAX_NESTING);
+    SCOPED_BY(names_free) struct names files = {0}, folders = {0};
+    TRY(io_list(parent, &files, &folders));
+    if (depth == 1 && folders.count > 1 && path_is_only_split(parent))
         return REFUSE(
             "%s holds splits, not classes; pack each by itself, as in: rondo pack %s --out DIR",
             folder->root, parent);
     char path[PATH_MAX];
-    for (int64_t i = 0; i < files->count; i++) {
-        TRY(join(path, parent, files->items[i]));
+    for (int64_t i = 0; i < files.count; i++) {
+        TRY(join(path, parent, files.items[i]));
         TRY(add_file(folder, path, depth));
     }
-    for (int64_t i = 0; i < folders->count; i++) {
-        const char *name = folders->items[i];
+    for (int64_t i = 0; i < folders.count; i++) {
+        const char *name = folders.items[i];
         TRY(join(path, parent, name));
         if (is_litter(name) || io_same_file(path, folder->out))
             continue;
@@ -132,20 +131,6 @@ static rondo_status walk_entries(struct folder_source *folder, const char *paren
         TRY(walk(folder, path, depth + 1));
     }
     return RONDO_OK;
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): at most MAX_NESTING deep */
-static rondo_status walk(struct folder_source *folder, const char *path, int depth)
-{
-    if (depth > MAX_NESTING)
-        return REFUSE("%s is nested over %d deep; remove the link that loops", path, MAX_NESTING);
-    struct names files = {0}, folders = {0};
-    rondo_status status = io_list(path, &files, &folders);
-    if (status == RONDO_OK)
-        status = walk_entries(folder, path, depth, &files, &folders);
-    names_free(&files);
-    names_free(&folders);
-    return status;
 }
 
 static int64_t typical_bytes(const struct folder_source *folder)

@@ -2,6 +2,7 @@
  * end. Their names give their number, so a reader notices even a move that was cut short. */
 #include "data/pack/job.h"
 
+#include "core/scoped.h"
 #include "util/file.h"
 
 #include <dirent.h>
@@ -52,13 +53,11 @@ static rondo_status remove_if_shard(const rondo_pack_options *options, const cha
 static rondo_status for_each_file(const rondo_pack_options *options,
                                   rondo_status (*visit)(const rondo_pack_options *, const char *))
 {
-    struct names files = {0}, folders = {0};
-    rondo_status status = io_list(options->out, &files, &folders);
-    for (int64_t i = 0; i < files.count && status == RONDO_OK; i++)
-        status = visit(options, files.items[i]);
-    names_free(&files);
-    names_free(&folders);
-    return status;
+    SCOPED_BY(names_free) struct names files = {0}, folders = {0};
+    TRY(io_list(options->out, &files, &folders));
+    for (int64_t i = 0; i < files.count; i++)
+        TRY(visit(options, files.items[i]));
+    return RONDO_OK;
 }
 
 rondo_status output_prepare(struct pack_job *job)

@@ -2,8 +2,8 @@
  * meet, so a failure on one soon stops all. */
 #include "data/pack/job.h"
 
+#include "core/scoped.h"
 #include "data/sniff.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -17,16 +17,14 @@ enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5 };
 
 static rondo_status classify_folder(const char *path, enum input_kind *kind)
 {
-    struct names files = {0}, folders = {0};
-    const rondo_status status = io_list(path, &files, &folders);
+    SCOPED_BY(names_free) struct names files = {0}, folders = {0};
+    TRY(io_list(path, &files, &folders));
     *kind = INPUT_FOLDER;
     for (int64_t i = 0; i < files.count && folders.count < 2; i++) {
         if (shard_has_hdf5_name(files.items[i]) || io_has_extension(files.items[i], ".mat .nc"))
             *kind = INPUT_HDF5;
     }
-    names_free(&files);
-    names_free(&folders);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status classify(const rondo_pack_options *options, enum input_kind *kind)
@@ -146,14 +144,11 @@ static rondo_status pack_shard(struct pack_job *job, int64_t shard, int64_t *byt
     const int64_t end = share_begin(job->source->samples, job->shards, shard + 1);
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s/%s", job->drafts, shard_name(shard, job->shards).text);
-    struct shard_content content = {0};
-    rondo_status status = fill_shard(job, first, end - first, &content);
+    SCOPED_BY(shard_content_free) struct shard_content content = {0};
+    TRY(fill_shard(job, first, end - first, &content));
     if (content.names.count != content.samples) /* the input's shards do not all have them */
         names_free(&content.names);
-    if (status == RONDO_OK)
-        status = shard_write(path, &content, &job->source->class_names, bytes);
-    shard_content_free(&content);
-    return status;
+    return shard_write(path, &content, &job->source->class_names, bytes);
 }
 
 /* Rank 0 names the photos that any rank skipped, since users see only its log. */

@@ -1,8 +1,8 @@
 #include "data/pack/writer.h"
 
+#include "core/scoped.h"
 #include "data/hdf5/output.h"
 #include "data/shards/shard.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <math.h>
@@ -41,7 +41,7 @@ static rondo_status write_texts(hid_t file, const char *name, const struct names
     size_t size = 1;
     for (int64_t i = 0; i < names->count; i++)
         size = (size_t)max64((int64_t)size, (int64_t)strlen(names->items[i]));
-    char *texts = NULL;
+    SCOPED char *texts = NULL;
     TRY(allocate_zeroed((void **)&texts, names->count, size));
     for (int64_t i = 0; i < names->count; i++)
         memcpy(texts + (size_t)i * size, names->items[i], strlen(names->items[i]));
@@ -49,9 +49,7 @@ static rondo_status write_texts(hid_t file, const char *name, const struct names
     H5Tset_size(type, size);
     H5Tset_strpad(type, H5T_STR_NULLPAD);
     H5Tset_cset(type, H5T_CSET_UTF8);
-    const rondo_status status = write_list(file, name, type, names->count, texts);
-    free(texts);
-    return status;
+    return write_list(file, name, type, names->count, texts);
 }
 
 static rondo_status write_photos(hid_t file, const struct shard_content *content)

@@ -1,6 +1,6 @@
 #include "data/shards/index.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -54,12 +54,9 @@ static rondo_status scan_share(struct build *build)
         const struct location images = {build->paths.items[i], build->images.inside};
         const struct location labels = {build->labels_in_shards ? images.file : build->labels.file,
                                         build->labels.inside};
-        struct names names = {0};
-        const rondo_status status =
-            shard_scan(images, labels.file ? &labels : NULL, build->options, build->followed,
-                       &index->shards[i], index->class_names.count ? &names : &index->class_names);
-        names_free(&names);
-        TRY(status);
+        SCOPED_BY(names_free) struct names names = {0};
+        TRY(shard_scan(images, labels.file ? &labels : NULL, build->options, build->followed,
+                       &index->shards[i], index->class_names.count ? &names : &index->class_names));
     }
     return RONDO_OK;
 }
@@ -129,17 +126,14 @@ static rondo_status exchange_shards(struct build *build)
 {
     struct cursor measure = {CURSOR_MEASURE, NULL, 0};
     TRY(move_share(build, rondo_group_rank(build->group), &measure));
-    int64_t *sizes = NULL, largest = 0;
+    SCOPED int64_t *sizes = NULL;
+    int64_t largest = 0;
     TRY(group_all_gather(build->group, &measure.at, sizeof measure.at, (void **)&sizes));
     for (int rank = 0; rank < rondo_group_size(build->group); rank++)
         largest = max64(largest, sizes[rank]);
-    uint8_t *message = NULL;
-    rondo_status status = rondo_group_agree(build->group, ALLOCATE(&message, largest));
-    if (status == RONDO_OK)
-        status = send_shares(build, sizes, message);
-    free(message);
-    free(sizes);
-    return status;
+    SCOPED uint8_t *message = NULL;
+    TRY(rondo_group_agree(build->group, ALLOCATE(&message, largest)));
+    return send_shares(build, sizes, message);
 }
 
 static rondo_status exchange_class_names(struct build *build)

@@ -1,11 +1,11 @@
 #include "data/shards/shard.h"
 
+#include "core/scoped.h"
 #include "data/hdf5/discover.h"
 #include "data/hdf5/labels.h"
 #include "data/hdf5/virtual.h"
 #include "data/image/encoded.h"
 #include "data/unicode.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -44,10 +44,9 @@ static bool applies_cf(const struct search *search)
 static rondo_status hash_class_names(const struct names *names, uint64_t *hash)
 {
     for (int64_t i = 0; i < names->count; i++) {
-        char *composed = NULL;
+        SCOPED char *composed = NULL;
         TRY(unicode_compose(names->items[i], &composed));
         *hash = hash_text(*hash, composed) | 1;
-        free(composed);
     }
     return RONDO_OK;
 }
@@ -203,20 +202,16 @@ static rondo_status scan_file(struct location images, const struct location *lab
                               const rondo_dataset_options *options, const struct reading *followed,
                               struct shard *shard, struct names *class_names)
 {
-    struct catalog images_in = {0}, labels_in = {0};
+    SCOPED_BY(catalog_free) struct catalog images_in = {0}, labels_in = {0};
     struct search search = {
         .options = options, .followed = followed, .images_in = &images_in, .labels_in = &images_in};
-    rondo_status status = list_arrays(images.file, images.inside, &images_in);
-    if (status == RONDO_OK && (labels || images.inside[1])) {
+    TRY(list_arrays(images.file, images.inside, &images_in));
+    if (labels || images.inside[1]) {
         search.labels_in = &labels_in;
-        status = labels ? list_arrays(labels->file, labels->inside, &labels_in)
-                        : list_arrays(images.file, "/", &labels_in);
+        TRY(labels ? list_arrays(labels->file, labels->inside, &labels_in)
+                   : list_arrays(images.file, "/", &labels_in));
     }
-    if (status == RONDO_OK)
-        status = scan_catalogs(&search, shard, class_names);
-    catalog_free(&images_in);
-    catalog_free(&labels_in);
-    return status;
+    return scan_catalogs(&search, shard, class_names);
 }
 
 rondo_status shard_scan(struct location images, const struct location *labels,
@@ -235,22 +230,19 @@ rondo_status shard_scan(struct location images, const struct location *labels,
     return RONDO_OK;
 }
 
-static rondo_status read_names(const struct shard *shard, struct catalog *catalog,
-                               struct names *names)
+static rondo_status read_names(const struct shard *shard, struct names *names)
 {
-    TRY(list_arrays(shard->text[SHARD_PATH], "/names", catalog));
-    const struct array *array = catalog_find(catalog, "/names");
+    SCOPED_BY(catalog_free) struct catalog catalog = {0};
+    TRY(list_arrays(shard->text[SHARD_PATH], "/names", &catalog));
+    const struct array *array = catalog_find(&catalog, "/names");
     if (!array || text_count(array) != shard->samples)
-        return io_fail_as_changed(catalog->file, false);
-    return texts_read(catalog, array, names);
+        return io_fail_as_changed(catalog.file, false);
+    return texts_read(&catalog, array, names);
 }
 
 rondo_status shard_read_names(const struct shard *shard, struct names *names)
 {
-    struct catalog catalog = {0};
-    const rondo_status status = H5_SCOPE(read_names(shard, &catalog, names));
-    catalog_free(&catalog);
-    return status;
+    return H5_SCOPE(read_names(shard, names));
 }
 
 struct decoding shard_decoding(const struct shard *shard, bool cf_attributes)

@@ -1,9 +1,9 @@
 /* From what the user typed to the files that hold the data. */
 #include "data/shards/shard.h"
 
+#include "core/scoped.h"
 #include "data/hdf5/words.h"
 #include "data/sniff.h"
-#include "util/memory.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -122,11 +122,9 @@ static rondo_status choose_files(const char *folder, const struct names *files, 
     for (int64_t i = 0; i < files->count; i++)
         any_named |= shard_has_hdf5_name(files->items[i]);
     for (int64_t i = 0; i < files->count; i++) {
-        char *path = NULL;
+        SCOPED char *path = NULL;
         TRY(format_text(&path, "%s/%s", folder, files->items[i]));
-        const rondo_status status = consider_file(path, any_named, paths);
-        free(path);
-        TRY(status);
+        TRY(consider_file(path, any_named, paths));
     }
     return RONDO_OK;
 }
@@ -147,18 +145,14 @@ static void warn_of_mixed_splits(const struct names *paths)
 
 rondo_status shards_list(const char *folder, struct names *paths)
 {
-    struct names files = {0}, folders = {0};
-    rondo_status status = io_list(folder, &files, &folders);
-    if (status == RONDO_OK)
-        status = choose_files(folder, &files, paths);
-    if (status == RONDO_OK && paths->count == 0 && folders.count > 0)
-        status = REFUSE("%s holds no HDF5 files, only folders such as %s; name the folder of the "
-                        "shards, or make shards of class folders with: rondo pack %s --out DIR",
-                        folder, folders.items[0], folder);
-    else if (status == RONDO_OK && paths->count == 0)
-        status = REFUSE("%s holds no HDF5 files; rondo pack makes them", folder);
+    SCOPED_BY(names_free) struct names files = {0}, folders = {0};
+    TRY(io_list(folder, &files, &folders));
+    TRY(choose_files(folder, &files, paths));
+    if (paths->count == 0 && folders.count > 0)
+        return REFUSE("%s holds no HDF5 files, only folders such as %s; name the folder of the "
+                      "shards, or make shards of class folders with: rondo pack %s --out DIR",
+                      folder, folders.items[0], folder);
     warn_of_mixed_splits(paths);
-    names_free(&files);
-    names_free(&folders);
-    return status;
+    return paths->count ? RONDO_OK
+                        : REFUSE("%s holds no HDF5 files; rondo pack makes them", folder);
 }

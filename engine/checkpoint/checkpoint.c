@@ -2,15 +2,14 @@
  * drift apart. */
 #include "engine/checkpoint/checkpoint.h"
 
+#include "core/scoped.h"
 #include "data/hdf5/output.h"
 #include "data/reading.h"
 #include "engine/checkpoint/checksum.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 struct transfer {
@@ -136,11 +135,13 @@ static rondo_status move_normalization(const struct transfer *transfer, int64_t 
     return move_dataset(transfer, "/std", &spec, std);
 }
 
-/* Between a flat array and PyTorch's layout, through `tensor`. */
+/* Between a flat array and PyTorch's layout. */
 static rondo_status move_floats(const struct transfer *transfer, const char *name,
-                                const struct parameter *parameter, float *flat, float *tensor)
+                                const struct parameter *parameter, float *flat)
 {
     const int64_t count = parameter_elements(&parameter->spec);
+    SCOPED float *tensor = NULL;
+    TRY(ALLOCATE(&tensor, count));
     for (int64_t i = 0; transfer->writing && i < count; i++) {
         tensor[i] = flat[parameter_position(parameter, i)];
         if (!isfinite(tensor[i]))
@@ -157,17 +158,10 @@ static rondo_status move_floats(const struct transfer *transfer, const char *nam
 static rondo_status move_tensor(const struct transfer *transfer, const struct state_array *array,
                                 const struct parameter *parameter, int64_t *counter)
 {
-    char *name = NULL;
-    float *tensor = NULL;
-    rondo_status status = format_text(&name, "/%s/%s", array->name, parameter->name);
-    if (status == RONDO_OK)
-        status = ALLOCATE(&tensor, parameter_elements(&parameter->spec));
-    if (status == RONDO_OK)
-        status = counter ? H5_SCOPE(move_dataset(transfer, name, &parameter->spec, counter))
-                         : move_floats(transfer, name, parameter, array->values, tensor);
-    free(tensor);
-    free(name);
-    return status;
+    SCOPED char *name = NULL;
+    TRY(format_text(&name, "/%s/%s", array->name, parameter->name));
+    return counter ? H5_SCOPE(move_dataset(transfer, name, &parameter->spec, counter))
+                   : move_floats(transfer, name, parameter, array->values);
 }
 
 /* Takes HDF5's lock for one tensor at a time, so that the loader's threads are not kept out. */
@@ -204,13 +198,10 @@ rondo_status checkpoint_write(const char *path, const struct parameters *paramet
 {
     struct transfer transfer = {.path = path, .writing = true};
     TRY(H5_SCOPE(h5_image_begin(path, &transfer.file)));
-    struct h5_image image = {0};
-    rondo_status status = fill(&transfer, parameters, model, snapshot);
-    status = H5_SCOPE(h5_image_end(path, transfer.file, status, &image));
-    if (status == RONDO_OK)
-        status = checksum_write(path, image.data, image.bytes);
-    free(image.data);
-    return status;
+    SCOPED_BY(buffer_free) struct buffer image = {0};
+    const rondo_status filled = fill(&transfer, parameters, model, snapshot);
+    TRY(H5_SCOPE(h5_image_end(path, transfer.file, filled, &image)));
+    return checksum_write(path, image.data, image.capacity);
 }
 
 static rondo_status read_record(const char *path, struct run_record *record)

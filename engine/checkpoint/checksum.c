@@ -2,7 +2,6 @@
 
 #include "util/file.h"
 
-#include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -70,8 +69,7 @@ rondo_status checksum_verify(const char *path, const char **damage)
 {
     FILE *file = fopen(path, "rbe");
     *damage = file ? find_damage(file) : NULL;
-    const rondo_status status =
-        file && !ferror(file) ? RONDO_OK : REFUSE("cannot read %s: %s", path, strerror(errno));
+    const rondo_status status = file && !ferror(file) ? RONDO_OK : FAIL_TO_READ(path);
     if (file)
         fclose(file);
     return status;

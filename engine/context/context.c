@@ -4,9 +4,9 @@
 #include "core/os/cores.h"
 #include "core/os/quota.h"
 #include "core/random.h"
+#include "core/scoped.h"
 #include "engine/context/isa.h"
 #include "layers/layer.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <omp.h>
@@ -221,7 +221,7 @@ static rondo_status choose_threads(rondo_context *context, const struct seat *se
                                    bool *oversubscribed)
 {
     const struct seat *mine = &seats[rondo_group_rank(context->group)];
-    cpu_set_t *neighbours = NULL;
+    SCOPED cpu_set_t *neighbours = NULL;
     TRY(ALLOCATE(&neighbours, group_local_size(context->group)));
     int count = 0;
     for (int rank = 0; rank < rondo_group_size(context->group); rank++) {
@@ -240,14 +240,14 @@ static rondo_status choose_threads(rondo_context *context, const struct seat *se
     context->device->threads = threads;
     context->has_spare_core = cores_exact_share(&mine->cores, neighbours, count) >= threads + 1;
     *oversubscribed = is_oversubscribed(context, &mine->cores, neighbours, count);
-    free(neighbours);
     return RONDO_OK;
 }
 
 static rondo_status take_seats(rondo_context *context)
 {
     const struct device *device = context->device;
-    struct seat mine, *seats = NULL;
+    SCOPED struct seat *seats = NULL;
+    struct seat mine;
     memset(&mine, 0, sizeof mine);
     mine.host = group_host(context->group);
     mine.cores = cores_of_this_process();
@@ -260,11 +260,8 @@ static rondo_status take_seats(rondo_context *context)
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
     TRY(group_all_gather(context->group, &mine, sizeof mine, (void **)&seats));
     rondo_placement placement = {.cores = CPU_COUNT(&mine.cores)};
-    rondo_status status = compare_devices(context, seats);
-    if (status == RONDO_OK)
-        status = context_agree(context, choose_threads(context, seats, &placement.oversubscribed));
-    free(seats);
-    TRY(status);
+    TRY(compare_devices(context, seats));
+    TRY(context_agree(context, choose_threads(context, seats, &placement.oversubscribed)));
 
     placement.threads = device->threads;
     gethostname(placement.host, sizeof placement.host - 1);
@@ -334,12 +331,8 @@ rondo_status rondo_context_open(const rondo_context_options *options, rondo_grou
     REQUIRE(context);
     TRY(ALLOCATE(context, 1));
     **context = (rondo_context){.group = group, .settings = RONDO_CONTEXT_OPTIONS_INIT};
-    const rondo_status status = set_up(*context, options);
-    if (status != RONDO_OK) {
-        rondo_context_close(*context);
-        *context = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(set_up(*context, options), rondo_context_close, context);
+    return RONDO_OK;
 }
 
 const rondo_context_options *rondo_context_settings(const rondo_context *context)

@@ -1,10 +1,8 @@
 /* Copying a caller's graph into one that is made for a device. The caller's knows only fp32, so a
  * conversion goes wherever a value's type is not the one that its reader takes. */
+#include "core/scoped.h"
 #include "engine/graph/graph.h"
 #include "layers/convert/convert.h"
-#include "util/memory.h"
-
-#include <stdlib.h>
 
 static rondo_value converted(rondo_graph *graph, rondo_value x, enum dtype type)
 {
@@ -62,15 +60,13 @@ rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_
 {
     if (graph->error.status != RONDO_OK)
         return -1;
-    rondo_value *copies = NULL;
+    SCOPED rondo_value *copies = NULL;
     rondo_status status = check_fits(other, graph_shape(graph, x));
     if (status == RONDO_OK)
         status = copy_nodes(graph, other, x, &copies);
     if (status != RONDO_OK)
         return graph_fail(graph, status);
-    const rondo_value output = copies[graph_output(other, 0)];
-    free(copies);
-    return converted(graph, output, graph->activations);
+    return converted(graph, copies[graph_output(other, 0)], graph->activations);
 }
 
 rondo_status graph_copy(const rondo_graph *other, enum dtype activations, rondo_graph **graph)
@@ -78,10 +74,9 @@ rondo_status graph_copy(const rondo_graph *other, enum dtype activations, rondo_
     TRY(graph_check(other));
     TRY(rondo_graph_create(graph));
     (*graph)->activations = activations;
-    rondo_value *copies = NULL;
+    SCOPED rondo_value *copies = NULL;
     TRY(copy_nodes(*graph, other, -1, &copies));
     for (int i = 0; i < graph_output_count(other); i++)
         rondo_output(*graph, converted(*graph, copies[graph_output(other, i)], DTYPE_F32));
-    free(copies);
     return rondo_graph_status(*graph);
 }

@@ -1,8 +1,8 @@
 /* Scores by class. The confusion matrix is sparse, since it has classes^2 cells, but no more of
  * them are filled than there are samples. */
+#include "core/scoped.h"
 #include "data/dataset/dataset.h"
 #include "engine/inference/evaluator.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <stdlib.h>
@@ -65,21 +65,22 @@ static void note_guess(void *guesses, int64_t index, const float *logits, int64_
     ((int32_t *)guesses)[index] = logits_top_class(logits, classes);
 }
 
-static rondo_status evaluate(struct evaluator *evaluator, rondo_evaluation *evaluation)
+static rondo_status evaluate(rondo_model *model, rondo_dataset *data, int64_t batch,
+                             rondo_evaluation *evaluation)
 {
-    const struct scan *scan = &evaluator->scan;
-    rondo_group *group = evaluator->model->context->group;
+    SCOPED_BY(evaluator_close) struct evaluator evaluator = {0};
+    TRY(evaluator_open(model, data, batch, &evaluator));
+    const struct scan *scan = &evaluator.scan;
+    rondo_group *group = model->context->group;
     const int64_t room =
         ceil_div(ceil_div(scan->samples, scan->batch), rondo_group_size(group)) * scan->batch;
-    evaluator->observe = note_guess;
-    TRY(rondo_group_agree(group, allocate_zeroed(&evaluator->user, room, sizeof(int32_t))));
-    TRY(evaluator_run(evaluator, &evaluation->scores));
-    int32_t *guesses = NULL;
-    TRY(group_all_gather(group, evaluator->user, room * (int64_t)sizeof *guesses,
-                         (void **)&guesses));
-    const rondo_status status = tabulate(evaluator, guesses, room, evaluation);
-    free(guesses);
-    return rondo_group_agree(group, status);
+    SCOPED int32_t *own = NULL, *guesses = NULL;
+    TRY(rondo_group_agree(group, ALLOCATE(&own, room)));
+    evaluator.observe = note_guess;
+    evaluator.user = own;
+    TRY(evaluator_run(&evaluator, &evaluation->scores));
+    TRY(group_all_gather(group, own, room * (int64_t)sizeof *own, (void **)&guesses));
+    return rondo_group_agree(group, tabulate(&evaluator, guesses, room, evaluation));
 }
 
 rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data, int64_t batch,
@@ -89,17 +90,8 @@ rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data, int
     REQUIRE(data);
     REQUIRE(evaluation);
     TRY(ALLOCATE(evaluation, 1));
-    struct evaluator evaluator;
-    rondo_status status = evaluator_open(model, data, batch, &evaluator);
-    if (status == RONDO_OK)
-        status = evaluate(&evaluator, *evaluation);
-    free(evaluator.user);
-    evaluator_close(&evaluator);
-    if (status != RONDO_OK) {
-        rondo_evaluation_destroy(*evaluation);
-        *evaluation = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(evaluate(model, data, batch, *evaluation), rondo_evaluation_destroy, evaluation);
+    return RONDO_OK;
 }
 
 void rondo_evaluation_destroy(rondo_evaluation *evaluation)

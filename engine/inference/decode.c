@@ -1,22 +1,11 @@
 /* A photo in memory as a model's input. */
+#include "core/scoped.h"
 #include "data/image/encoded.h"
 #include "engine/model/model.h"
 
 #include <inttypes.h>
 
 #include <rondo/predict.h>
-
-static rondo_status decode(struct image_decoder *decoder, const void *file, int64_t bytes,
-                           int64_t max_pixels, struct image out)
-{
-    struct image_shape shape;
-    TRY(decode_header(decoder, file, bytes, &shape));
-    if (max_pixels > 0 && shape.height * shape.width > max_pixels)
-        return REFUSE("the image is %" PRId64 "x%" PRId64 ", and the limit is %" PRId64
-                      " pixels; shrink it first",
-                      shape.height, shape.width, max_pixels);
-    return photo_fit(decoder, out);
-}
 
 rondo_status rondo_model_decode(const rondo_model *model, const void *file, int64_t bytes,
                                 int64_t max_pixels, uint8_t *image)
@@ -31,9 +20,13 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
         return REFUSE(
             "a photo is decoded to uint8 here, but the model takes float32; give it tensors");
     const struct image out = {{info->height, info->width, info->channels, info->pixel_type}, image};
-    struct image_decoder decoder = {.style.upright =
-                                        model->reading.exif_rotation != RONDO_METADATA_IGNORE};
-    const rondo_status status = decode(&decoder, file, bytes, max_pixels, out);
-    image_decoder_free(&decoder);
-    return status;
+    const bool upright = model->reading.exif_rotation != RONDO_METADATA_IGNORE;
+    SCOPED_BY(image_decoder_free) struct image_decoder decoder = {.style.upright = upright};
+    struct image_shape shape;
+    TRY(decode_header(&decoder, file, bytes, &shape));
+    if (max_pixels > 0 && shape.height * shape.width > max_pixels)
+        return REFUSE("the image is %" PRId64 "x%" PRId64 ", and the limit is %" PRId64
+                      " pixels; shrink it first",
+                      shape.height, shape.width, max_pixels);
+    return photo_fit(&decoder, out);
 }

@@ -1,6 +1,6 @@
 #include "engine/inference/evaluator.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -91,10 +91,7 @@ rondo_status rondo_evaluate(rondo_model *model, rondo_dataset *data, int64_t bat
     REQUIRE(model);
     REQUIRE(data);
     REQUIRE(scores);
-    struct evaluator evaluator;
-    rondo_status status = evaluator_open(model, data, batch, &evaluator);
-    if (status == RONDO_OK)
-        status = evaluator_run(&evaluator, scores);
-    evaluator_close(&evaluator);
-    return status;
+    SCOPED_BY(evaluator_close) struct evaluator evaluator = {0};
+    TRY(evaluator_open(model, data, batch, &evaluator));
+    return evaluator_run(&evaluator, scores);
 }

@@ -1,6 +1,6 @@
 #include "engine/inference/latency.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 #include "util/numeric.h"
 
 #include <math.h>
@@ -81,12 +81,8 @@ rondo_status latency_curve_create(struct timings *sizes, int count, int64_t larg
                                   rondo_latency_curve **curve)
 {
     TRY(ALLOCATE(curve, 1));
-    const rondo_status status = fill(*curve, sizes, count, largest);
-    if (status != RONDO_OK) {
-        rondo_latency_curve_destroy(*curve);
-        *curve = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(fill(*curve, sizes, count, largest), rondo_latency_curve_destroy, curve);
+    return RONDO_OK;
 }
 
 void rondo_latency_curve_destroy(rondo_latency_curve *curve)

@@ -1,8 +1,8 @@
 /* Predictions for a data set. In each round every rank computes one batch, and rank 0 reports them
  * in order. */
+#include "core/scoped.h"
 #include "data/hdf5/logits.h"
 #include "engine/inference/scan.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -71,11 +71,10 @@ static rondo_status predict_rounds(struct predicting *job)
     for (int64_t first = 0; first < scan->samples; first += round) {
         struct stretch own;
         TRY(context_agree(context, status == RONDO_OK ? scan_next(scan, &own) : status));
-        float *logits = NULL;
+        SCOPED float *logits = NULL;
         TRY(group_all_gather(context->group, scan->logits, bytes, (void **)&logits));
         if (context_is_root(context))
             status = report_round(job, first, min64(first + round, scan->samples), logits);
-        free(logits);
     }
     if (status == RONDO_OK && job->kept)
         status = logits_write(job->options.logits_path, job->kept, scan->samples,

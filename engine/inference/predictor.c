@@ -1,6 +1,6 @@
 #include "engine/inference/predictor.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -25,12 +25,8 @@ rondo_status rondo_predictor_create(rondo_model *model, int64_t batch, rondo_pre
     REQUIRE(predictor);
     TRY(ALLOCATE(predictor, 1));
     model->users++;
-    const rondo_status status = prepare(*predictor, model, batch);
-    if (status != RONDO_OK) {
-        rondo_predictor_destroy(*predictor);
-        *predictor = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(prepare(*predictor, model, batch), rondo_predictor_destroy, predictor);
+    return RONDO_OK;
 }
 
 int64_t rondo_predictor_batch(const rondo_predictor *predictor)

@@ -1,6 +1,6 @@
 #include "engine/inference/scan.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -32,12 +32,11 @@ static bool next_request(void *user, struct loader_request *request)
 static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dealing dealing)
 {
     const int ranks = rondo_group_size(group), rank = rondo_group_rank(group);
-    int64_t *batches = NULL;
+    SCOPED int64_t *batches = NULL;
     scan->batch = scan->inference.program.options.batch;
     TRY(group_all_gather(group, &scan->batch, sizeof *batches, (void **)&batches));
     for (int i = 0; i < ranks; i++)
         scan->batch = min64(scan->batch, batches[i]);
-    free(batches);
     const int64_t count = ceil_div(scan->samples, scan->batch);
     scan->first = dealing == DEAL_IN_TURN ? rank : share_begin(count, ranks, rank);
     scan->stride = dealing == DEAL_IN_TURN ? ranks : 1;

@@ -2,11 +2,11 @@
 #include "engine/model/model.h"
 
 #include "core/parallel.h"
+#include "core/scoped.h"
 #include "engine/model/sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/normalize/normalize.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -103,6 +103,21 @@ static rondo_status set_values(rondo_model *model, const struct sources *sources
     return parameters_share(context, status, host, &model->parameters);
 }
 
+static void sources_close(struct sources *sources)
+{
+    free(sources->adaptation.head_rows);
+    weights_close(&sources->weights);
+}
+
+static rondo_status set_up(rondo_model *model, const rondo_model_options *options)
+{
+    SCOPED_BY(sources_close) struct sources sources = {.options = RONDO_MODEL_OPTIONS_INIT};
+    TRY(context_agree(model->context, start(model, options, &sources)));
+    TRY(model_choose_normalization(model, &sources));
+    TRY(set_values(model, &sources));
+    return model_take_reading(model, &sources);
+}
+
 rondo_status rondo_model_create(rondo_context *context, const rondo_model_options *options,
                                 rondo_model **model)
 {
@@ -111,21 +126,8 @@ rondo_status rondo_model_create(rondo_context *context, const rondo_model_option
     TRY(ALLOCATE(model, 1));
     (*model)->context = context;
     context->users++;
-    struct sources sources = {.options = RONDO_MODEL_OPTIONS_INIT};
-    rondo_status status = context_agree(context, start(*model, options, &sources));
-    if (status == RONDO_OK)
-        status = model_choose_normalization(*model, &sources);
-    if (status == RONDO_OK)
-        status = set_values(*model, &sources);
-    if (status == RONDO_OK)
-        status = model_take_reading(*model, &sources);
-    free(sources.adaptation.head_rows);
-    weights_close(&sources.weights);
-    if (status != RONDO_OK) {
-        rondo_model_destroy(*model);
-        *model = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(set_up(*model, options), rondo_model_destroy, model);
+    return RONDO_OK;
 }
 
 static rondo_status check_images(const rondo_model *model, const rondo_dataset *dataset)

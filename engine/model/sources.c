@@ -1,8 +1,8 @@
 #include "engine/model/sources.h"
 
+#include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/dataset.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -100,11 +100,11 @@ static rondo_status choose_head(const rondo_model *model, struct sources *source
 static rondo_status check_renaming(const rondo_model_info *info, const struct sources *sources)
 {
     const rondo_model_info *stored = &sources->weights.info;
-    int32_t *places = NULL;
+    SCOPED int32_t *places = NULL;
     TRY(ALLOCATE(&places, info->classes));
-    const rondo_status status = class_names_match(info->class_names, info->classes,
-                                                  stored->class_names, stored->classes, places);
-    for (int64_t k = 0; status == RONDO_OK && k < info->classes; k++) {
+    TRY(class_names_match(info->class_names, info->classes, stored->class_names, stored->classes,
+                          places));
+    for (int64_t k = 0; k < info->classes; k++) {
         if (places[k] < 0 || places[k] == k)
             continue;
         rondo_log(RONDO_LOG_WARNING,
@@ -113,8 +113,7 @@ static rondo_status check_renaming(const rondo_model_info *info, const struct so
                   k, info->class_names[k], sources->options.weights, places[k]);
         break;
     }
-    free(places);
-    return status;
+    return RONDO_OK;
 }
 
 /* Training learns the data's classes, and anything else keeps those of the weights. */
@@ -290,14 +289,12 @@ rondo_status model_choose_normalization(rondo_model *model, const struct sources
     const rondo_model_options *options = &sources->options;
     const bool known =
         (sources->weights.info.mean && !sources->new_scale) || (options->mean && options->std);
-    char *summary = NULL;
+    SCOPED char *summary = NULL;
     TRY(format_text(&summary, "the model %s\n%" PRId64 " parameters\n%s\n%s", model->info.name,
                     model->info.parameters,
                     known ? "a given mean and std" : "no given mean and std",
                     options->for_training ? "a model to train" : "a model to score"));
-    const rondo_status same = rondo_group_check_same(model->context->group, summary);
-    free(summary);
-    TRY(same);
+    TRY(rondo_group_check_same(model->context->group, summary));
     if (!known && !options->for_training)
         return REFUSE(
             "%s does not say how its input was normalised; pass the --mean and --std that "

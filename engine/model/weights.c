@@ -1,7 +1,7 @@
 #include "engine/model/weights.h"
 
+#include "core/scoped.h"
 #include "engine/weights/tensor_names.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -22,38 +22,35 @@ static rondo_status fail_as_damaged(const struct safetensors *file)
 }
 
 static rondo_status parse_floats(const struct safetensors *file, const char *key, int64_t count,
-                                 const float **result)
+                                 float **values)
 {
-    json_t *list = metadata_list(file, key);
-    float *values = NULL;
-    rondo_status status =
-        (int64_t)json_array_size(list) == count ? ALLOCATE(&values, count) : fail_as_damaged(file);
-    for (int64_t i = 0; status == RONDO_OK && i < count; i++) {
+    json_auto_t *list = metadata_list(file, key);
+    if ((int64_t)json_array_size(list) != count)
+        return fail_as_damaged(file);
+    TRY(ALLOCATE(values, count));
+    for (int64_t i = 0; i < count; i++) {
         if (!json_is_number(json_array_get(list, (size_t)i)))
-            status = fail_as_damaged(file);
-        values[i] = (float)json_number_value(json_array_get(list, (size_t)i));
+            return fail_as_damaged(file);
+        (*values)[i] = (float)json_number_value(json_array_get(list, (size_t)i));
     }
-    *result = values;
-    json_decref(list);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status parse_class_names(const struct safetensors *file, rondo_model_info *info)
 {
     if (!safetensors_metadata(file, "class_names"))
         return RONDO_OK;
-    json_t *list = metadata_list(file, "class_names");
+    json_auto_t *list = metadata_list(file, "class_names");
+    if ((int64_t)json_array_size(list) != info->classes)
+        return fail_as_damaged(file);
     char **names = NULL;
-    rondo_status status = (int64_t)json_array_size(list) == info->classes
-                              ? ALLOCATE(&names, info->classes)
-                              : fail_as_damaged(file);
-    for (int64_t i = 0; status == RONDO_OK && i < info->classes; i++) {
-        const char *name = json_string_value(json_array_get(list, (size_t)i));
-        status = name ? format_text(&names[i], "%s", name) : fail_as_damaged(file);
-    }
+    TRY(ALLOCATE(&names, info->classes));
     info->class_names = (const char *const *)names;
-    json_decref(list);
-    return status;
+    for (int64_t i = 0; i < info->classes; i++) {
+        const char *name = json_string_value(json_array_get(list, (size_t)i));
+        TRY(name ? format_text(&names[i], "%s", name) : fail_as_damaged(file));
+    }
+    return RONDO_OK;
 }
 
 static rondo_status parse_description(const struct safetensors *file, rondo_model_info *info)
@@ -61,10 +58,9 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
     const char *name = safetensors_metadata(file, "model"),
                *classes = safetensors_metadata(file, "classes");
     const char *pixels = safetensors_metadata(file, "pixel_type");
-    json_t *shape = metadata_list(file, "input_shape");
+    json_auto_t *shape = metadata_list(file, "input_shape");
     json_int_t dims[3] = {0};
     const bool shaped = json_unpack(shape, "[III!]", &dims[0], &dims[1], &dims[2]) == 0;
-    json_decref(shape);
     info->height = dims[0];
     info->width = dims[1];
     info->channels = dims[2];
@@ -73,8 +69,8 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
         pixels && strcmp(pixels, "float") == 0 ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8;
     if (!name || !shaped || min64(min64(dims[0], dims[1]), min64(dims[2], info->classes)) < 1)
         return fail_as_damaged(file);
-    TRY(parse_floats(file, "mean", info->channels, &info->mean));
-    TRY(parse_floats(file, "std", info->channels, &info->std));
+    TRY(parse_floats(file, "mean", info->channels, (float **)&info->mean));
+    TRY(parse_floats(file, "std", info->channels, (float **)&info->std));
     TRY(parse_class_names(file, info));
     return format_text((char **)&info->name, "%s", name);
 }
@@ -146,11 +142,9 @@ rondo_status rondo_weights_reading(const char *path, bool for_training, rondo_re
 {
     REQUIRE(path);
     REQUIRE(reading);
-    struct weights weights;
-    const rondo_status status = weights_open(path, &weights);
+    SCOPED_BY(weights_close) struct weights weights = {0};
+    TRY(weights_open(path, &weights));
     struct reading found = weights.reading;
-    weights_close(&weights);
-    TRY(status);
     if (for_training) {
         found.converts = false;
         found.pixel_type = -1;
@@ -179,11 +173,9 @@ rondo_status weights_read(const struct weights *weights, rondo_model *model,
 /* Takes `list`, and returns its JSON text as a JSON string. Nine digits keep a float exactly. */
 static json_t *list_as_string(json_t *list)
 {
-    char *text = json_dumps(list, JSON_COMPACT | JSON_REAL_PRECISION(9));
-    json_t *string = json_string(text);
-    free(text);
+    SCOPED char *text = json_dumps(list, JSON_COMPACT | JSON_REAL_PRECISION(9));
     json_decref(list);
-    return string;
+    return json_string(text);
 }
 
 static json_t *floats_as_string(const float *values, int64_t count)
@@ -222,27 +214,22 @@ rondo_status weights_write(const rondo_model *model, const float *host, int64_t 
 {
     rondo_reading reading;
     TRY(reading_write(&model->reading, &reading));
-    json_t *metadata = json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY,
-                                 json_sprintf("%" PRId64, model->reading.format), "reading",
-                                 model->reading.format > READING_FORMAT_1 ? reading.text : NULL);
-    const rondo_status status =
-        json_object_update_new(metadata, weights_describe(&model->info)) == 0
-            ? state_dict_write(&model->parameters, host, steps, metadata, path)
-            : FAIL(RONDO_ERROR_IO,
-                   "cannot describe the model in %s: memory ran out, or its name is not UTF-8",
-                   path);
-    json_decref(metadata);
-    return status;
+    json_auto_t *metadata =
+        json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY,
+                  json_sprintf("%" PRId64, model->reading.format), "reading",
+                  model->reading.format > READING_FORMAT_1 ? reading.text : NULL);
+    if (json_object_update_new(metadata, weights_describe(&model->info)) != 0)
+        return FAIL(RONDO_ERROR_IO,
+                    "cannot describe the model in %s: memory ran out, or its name is not UTF-8",
+                    path);
+    return state_dict_write(&model->parameters, host, steps, metadata, path);
 }
 
 static rondo_status save_here(const rondo_model *model, const char *path)
 {
-    float *host = NULL;
-    rondo_status status = parameters_download(&model->parameters, &host);
-    if (status == RONDO_OK)
-        status = weights_write(model, host, model->parameters.steps, path);
-    free(host);
-    return status;
+    SCOPED float *host = NULL;
+    TRY(parameters_download(&model->parameters, &host));
+    return weights_write(model, host, model->parameters.steps, path);
 }
 
 rondo_status rondo_model_save(rondo_model *model, const char *path)

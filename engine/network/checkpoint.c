@@ -1,5 +1,6 @@
 /* A network's checkpoints, which have the format of a run's. */
 #include "engine/checkpoint/checkpoint.h"
+#include "core/scoped.h"
 #include "data/reading.h"
 #include "engine/checkpoint/checksum.h"
 #include "engine/network/network.h"
@@ -53,12 +54,9 @@ static rondo_status check_call(const rondo_network *network, const char *path, c
 
 static rondo_status save(const rondo_network *network, const char *path)
 {
-    struct snapshot snapshot = {.record = describe(network)};
-    rondo_status status = snapshot_take(&snapshot, &network->step.updater);
-    if (status == RONDO_OK)
-        status = checkpoint_write(path, &network->parameters, NULL, &snapshot);
-    snapshot_free(&snapshot);
-    return status;
+    SCOPED_BY(snapshot_free) struct snapshot snapshot = {.record = describe(network)};
+    TRY(snapshot_take(&snapshot, &network->step.updater));
+    return checkpoint_write(path, &network->parameters, NULL, &snapshot);
 }
 
 rondo_status rondo_network_save_checkpoint(rondo_network *network, const char *path)
@@ -98,35 +96,25 @@ static rondo_status read_state(rondo_network *network, const char *path, struct 
     return checkpoint_read_tensors(path, &network->parameters, snapshot);
 }
 
-/* The state goes into a second updater, which changes places with the network's once it is whole.
- */
-static rondo_status load(rondo_network *network, const char *path, struct updater *spare,
-                         struct snapshot *snapshot)
+/* The state goes into a second updater, which replaces the network's only once it is whole. */
+rondo_status rondo_network_load_checkpoint(rondo_network *network, const char *path)
 {
+    REQUIRE(network);
     const rondo_context *context = network->context;
-    struct run_record *record = &snapshot->record;
+    TRY(context_agree(context, check_call(network, path, __func__)));
+    SCOPED_BY(updater_close) struct updater spare = {0};
+    SCOPED_BY(snapshot_free) struct snapshot snapshot = {0};
+    struct run_record *record = &snapshot.record;
     TRY(context_agree(context,
                       context_is_root(context) ? read_record(network, path, record) : RONDO_OK));
     TRY(group_broadcast(context->group, record, sizeof *record, 0));
-    TRY(context_agree(context, read_state(network, path, spare, snapshot)));
-    TRY(snapshot_restore(snapshot, context, spare));
+    TRY(context_agree(context, read_state(network, path, &spare, &snapshot)));
+    TRY(snapshot_restore(&snapshot, context, &spare));
     const struct updater before = network->step.updater;
-    network->step.updater = *spare;
-    *spare = before;
+    network->step.updater = spare;
+    spare = before;
     network->optimizer = optimizer_of(record);
     network->updates = record->step;
     network->rng_key.step = record->forwards + 1;
     return RONDO_OK;
-}
-
-rondo_status rondo_network_load_checkpoint(rondo_network *network, const char *path)
-{
-    REQUIRE(network);
-    TRY(context_agree(network->context, check_call(network, path, __func__)));
-    struct updater spare = {0};
-    struct snapshot snapshot = {0};
-    const rondo_status status = load(network, path, &spare, &snapshot);
-    snapshot_free(&snapshot);
-    updater_close(&spare);
-    return status;
 }

@@ -6,9 +6,9 @@
  * can lie nearer than any step reaches, but it errs to either side by chance, and a fault does not.
  * So a derivative that fails is judged again, by its median error over several points. */
 #include "core/random.h"
+#include "core/scoped.h"
 #include "engine/context/context.h"
 #include "engine/graph/graph.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <float.h>
@@ -237,10 +237,12 @@ static rondo_status check_direction(struct check *check, struct subject *subject
                             : "");
 }
 
-static rondo_status check_elements(struct check *check, struct subject *subject)
+static rondo_status check_subject(struct check *check, struct subject *subject)
 {
-    TRY(ALLOCATE(&subject->center, subject->count));
-    TRY(ALLOCATE(&subject->direction, subject->count));
+    SCOPED float *scratch = NULL;
+    TRY(ALLOCATE(&scratch, 2 * subject->count));
+    subject->center = scratch;
+    subject->direction = scratch + subject->count;
     memcpy(subject->center, subject->values, (size_t)subject->count * sizeof(float));
     TRY(read_gradient(check, subject));
     const int64_t probes = min64(check->options.probes, subject->count);
@@ -255,14 +257,6 @@ static rondo_status check_elements(struct check *check, struct subject *subject)
     return check_direction(check, subject, -1);
 }
 
-static rondo_status check_subject(struct check *check, struct subject *subject)
-{
-    const rondo_status status = check_elements(check, subject);
-    free(subject->center);
-    free(subject->direction);
-    return status;
-}
-
 /* Gives each trained parameter to `visit`, with its values and room for its gradient. */
 static rondo_status for_each_parameter(struct check *check,
                                        rondo_status (*visit)(struct check *, struct subject *))
@@ -271,16 +265,15 @@ static rondo_status for_each_parameter(struct check *check,
     for (int i = 0; (info = rondo_network_parameter(check->network, i)); i++) {
         if (!info->trained)
             continue;
-        struct subject subject = {.parameter = info->name, .count = info->count};
+        SCOPED float *values = NULL;
+        TRY(ALLOCATE(&values, 2 * info->count));
+        struct subject subject = {.parameter = info->name,
+                                  .count = info->count,
+                                  .values = values,
+                                  .gradient = values + info->count};
         snprintf(subject.title, sizeof subject.title, "%s", info->name);
-        TRY(ALLOCATE(&subject.values, 2 * info->count));
-        subject.gradient = subject.values + info->count;
-        rondo_status status =
-            rondo_network_get(check->network, info->name, subject.values, info->count);
-        if (status == RONDO_OK)
-            status = visit(check, &subject);
-        free(subject.values);
-        TRY(status);
+        TRY(rondo_network_get(check->network, info->name, values, info->count));
+        TRY(visit(check, &subject));
     }
     return RONDO_OK;
 }

@@ -2,9 +2,9 @@
 #include "engine/network/network.h"
 
 #include "core/random.h"
+#include "core/scoped.h"
 #include "layers/custom/custom.h"
 #include "layers/dropout/dropout.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -191,14 +191,22 @@ static rondo_status open_step(rondo_network *network)
     return step_connect(&network->step);
 }
 
-static rondo_status create(rondo_context *context, const rondo_graph *graph,
-                           const rondo_network_options *options, rondo_network **network)
+static rondo_status start(rondo_context *context, const rondo_graph *graph,
+                          const rondo_network_options *options, rondo_network **network)
 {
     TRY(ALLOCATE(network, 1));
-    (*network)->context = context;
+    **network = (rondo_network){.context = context, .options = RONDO_NETWORK_OPTIONS_INIT(0)};
     context->users++;
-    (*network)->options = (rondo_network_options)RONDO_NETWORK_OPTIONS_INIT(0);
     return build(*network, graph, options);
+}
+
+static rondo_status set_up(rondo_context *context, const rondo_graph *graph,
+                           const rondo_network_options *options, rondo_network **network)
+{
+    TRY(context_agree(context, start(context, graph, options, network)));
+    TRY(check_ranks_agree(*network));
+    TRY(network_initialize(*network));
+    return (*network)->options.training ? open_step(*network) : RONDO_OK;
 }
 
 rondo_status rondo_network_create(rondo_context *context, const rondo_graph *graph,
@@ -207,18 +215,8 @@ rondo_status rondo_network_create(rondo_context *context, const rondo_graph *gra
     REQUIRE(network);
     *network = NULL;
     REQUIRE(context);
-    rondo_status status = context_agree(context, create(context, graph, options, network));
-    if (status == RONDO_OK)
-        status = check_ranks_agree(*network);
-    if (status == RONDO_OK)
-        status = network_initialize(*network);
-    if (status == RONDO_OK && (*network)->options.training)
-        status = open_step(*network);
-    if (status != RONDO_OK) {
-        rondo_network_destroy(*network);
-        *network = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(set_up(context, graph, options, network), rondo_network_destroy, network);
+    return RONDO_OK;
 }
 
 static bool has_port(const struct ports *ports, int index)

@@ -1,9 +1,9 @@
 /* A network's parameters: their first values, reading and setting them by name, and files. */
 #include "core/parallel.h"
+#include "core/scoped.h"
 #include "engine/context/stream_interop.h"
 #include "engine/network/network.h"
 #include "engine/weights/state_dict.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -99,18 +99,15 @@ static rondo_status transfer(rondo_network *network, const char *name, float *va
                       : !name  ? "name"
                                : "values");
     struct selection selection;
-    float *scratch = NULL;
+    SCOPED float *scratch = NULL;
     TRY(select_numbers(network, name, gradient, count, &selection));
     TRY(ALLOCATE(&scratch, 2 * count));
     if (storing && !gradient) {
         network->parameters.version++;
         network->awaits_backward = false;
     }
-    const rondo_status status =
-        copy_numbers(network->context, &selection.item, storing ? values : selection.stored,
-                     storing ? selection.stored : values, storing, scratch);
-    free(scratch);
-    return status;
+    return copy_numbers(network->context, &selection.item, storing ? values : selection.stored,
+                        storing ? selection.stored : values, storing, scratch);
 }
 
 rondo_status rondo_network_get(rondo_network *network, const char *name, float *values,
@@ -140,16 +137,12 @@ rondo_status rondo_network_set_gradient(rondo_network *network, const char *name
 static rondo_status save_here(const rondo_network *network, const char *path)
 {
     REQUIRE(path);
-    float *host = NULL;
-    json_t *metadata = json_pack("{s:s}", "format", "pt");
-    rondo_status status = metadata ? parameters_download(&network->parameters, &host)
-                                   : FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", path);
-    if (status == RONDO_OK)
-        status =
-            state_dict_write(&network->parameters, host, network->parameters.steps, metadata, path);
-    json_decref(metadata);
-    free(host);
-    return status;
+    json_auto_t *metadata = json_pack("{s:s}", "format", "pt");
+    if (!metadata)
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", path);
+    SCOPED float *host = NULL;
+    TRY(parameters_download(&network->parameters, &host));
+    return state_dict_write(&network->parameters, host, network->parameters.steps, metadata, path);
 }
 
 rondo_status rondo_network_save(rondo_network *network, const char *path)
@@ -165,12 +158,9 @@ static rondo_status read_file(const char *path, struct parameters *parameters, f
     const struct recipient recipient = {.parameters = parameters,
                                         .name = "the network",
                                         .remedy = "build the graph that it was saved from"};
-    struct safetensors file;
-    rondo_status status = safetensors_open(path, &file);
-    if (status == RONDO_OK)
-        status = state_dict_read(&file, &recipient, host);
-    safetensors_close(&file);
-    return status;
+    SCOPED_BY(safetensors_close) struct safetensors file = {0};
+    TRY(safetensors_open(path, &file));
+    return state_dict_read(&file, &recipient, host);
 }
 
 rondo_status rondo_network_load(rondo_network *network, const char *path)

@@ -235,8 +235,8 @@ static rondo_status queue_backward(rondo_network *network, const struct tensors 
     TRY(interop_enter(network->context));
     TRY(copy_micro_batches(network, given, true));
     TRY(seed_with_ones(network, given));
-    if (network->options
-            .reproducible) /* a loss that nobody reads must not overflow the fixed point */
+    /* A loss that nobody reads must not overflow the fixed point. */
+    if (network->options.reproducible)
         TRY(parameters_zero_gradients(&network->parameters, PARAMETER_ACCUMULATOR));
     return network->options.sync_bn
                ? run_synced(network, program->backward_begin, program->pass_count)
@@ -272,26 +272,16 @@ static rondo_status backward_overlapped(rondo_network *network, const struct ten
     return interop_leave(network->context, status);
 }
 
-static struct tensors output_gradients_of(rondo_network *network, const rondo_tensor *items,
-                                          int count)
-{
-    return (struct tensors){"output gradient", &network->outputs, items, count, true};
-}
-
-static struct tensors input_gradients_of(rondo_network *network, const rondo_tensor *items,
-                                         int count)
-{
-    return (struct tensors){"input gradient", &network->inputs, items, count, true};
-}
-
 rondo_status rondo_network_backward(rondo_network *network, const rondo_tensor *output_gradients,
                                     int output_count, const rondo_tensor *input_gradients,
                                     int input_count)
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    const struct tensors given = output_gradients_of(network, output_gradients, output_count);
-    const struct tensors wanted = input_gradients_of(network, input_gradients, input_count);
+    const struct tensors given = {"output gradient", &network->outputs, output_gradients,
+                                  output_count, true};
+    const struct tensors wanted = {"input gradient", &network->inputs, input_gradients, input_count,
+                                   true};
     return backward_alone(network, &given, &wanted);
 }
 
@@ -301,8 +291,10 @@ rondo_status rondo_network_last_backward(rondo_network *network,
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    const struct tensors given = output_gradients_of(network, output_gradients, output_count);
-    const struct tensors wanted = input_gradients_of(network, input_gradients, input_count);
+    const struct tensors given = {"output gradient", &network->outputs, output_gradients,
+                                  output_count, true};
+    const struct tensors wanted = {"input gradient", &network->inputs, input_gradients, input_count,
+                                   true};
     if (!network->options.sync_bn)
         return backward_overlapped(network, &given, &wanted);
     TRY(backward_alone(network, &given, &wanted)); /* whose batch norms need the transport */

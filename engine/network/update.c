@@ -1,10 +1,10 @@
 /* Ending a network's step: the all-reduce and the update. */
 #include "core/random.h"
+#include "core/scoped.h"
 #include "engine/network/network.h"
 
 #include <inttypes.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 struct options_text {
     char text[512];
@@ -48,7 +48,7 @@ static struct options_text describe_options(const rondo_update_options *o)
 static rondo_status add_up_ranks(rondo_group *group, const struct rank_state *own,
                                  struct rank_state *total)
 {
-    struct rank_state *all = NULL;
+    SCOPED struct rank_state *all = NULL;
     *total = (struct rank_state){0};
     TRY(group_all_gather(group, own, sizeof *own, (void **)&all));
     for (const struct rank_state *rank = all; rank < all + rondo_group_size(group); rank++) {
@@ -60,7 +60,6 @@ static rondo_status add_up_ranks(rondo_group *group, const struct rank_state *ow
         total->updating += rank->updating;
         total->options |= rank->options ^ own->options;
     }
-    free(all);
     return RONDO_OK;
 }
 

@@ -293,12 +293,11 @@ static rondo_status export_here(const rondo_model *model, const char *path)
 {
     TRY(file_check_writable(path));
     struct translation translation = {.model = model};
-    json_t *description = weights_describe(&model->info);
+    json_auto_t *description = weights_describe(&model->info);
     rondo_status status = translate(&translation, description);
     if (status == RONDO_OK)
         status = onnx_write(translation.onnx, path);
     onnx_destroy(translation.onnx);
-    json_decref(description);
     free(translation.values);
     free(translation.host);
     return status;

@@ -1,12 +1,10 @@
 #include "engine/program/fusion.h"
 
+#include "core/scoped.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/conv/conv.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
-#include "util/memory.h"
-
-#include <stdlib.h>
 
 static void count_readers(const rondo_graph *graph, struct operation *operations)
 {
@@ -174,7 +172,7 @@ rondo_status autotune_operations(struct operation *operations, int count, struct
                                  rondo_group *group)
 {
     const struct layer_kernels *kernels = device_find_kernels(device, conv_layer.kernels);
-    struct layer **layers = NULL;
+    SCOPED struct layer **layers = NULL;
     int found = 0;
     TRY(rondo_group_agree(group, allocate_zeroed((void **)&layers, count, sizeof(struct layer *))));
     for (struct operation *reader = operations; reader < operations + count; reader++) {
@@ -187,9 +185,7 @@ rondo_status autotune_operations(struct operation *operations, int count, struct
         if (layer->type->kernels && strcmp(layer->type->kernels, conv_layer.kernels) == 0)
             layers[found++] = layer;
     }
-    const rondo_status status = kernels->autotune(layers, found, group);
-    free(layers);
-    return status;
+    return kernels->autotune(layers, found, group);
 }
 
 void suppose_norms_applied(struct operation *operations, int count, const struct device *device)

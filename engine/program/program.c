@@ -1,8 +1,8 @@
 /* Compiling a program: its passes, and the lifetime of every buffer. */
 #include "engine/program/program.h"
 
+#include "core/scoped.h"
 #include "layers/conv/conv.h"
-#include "util/memory.h"
 
 #include <limits.h>
 #include <stdlib.h>
@@ -295,12 +295,10 @@ rondo_status program_autotune(const rondo_context *context, const rondo_graph *g
     if (!kernels->autotune)
         return RONDO_OK;
     /* A graph that cannot be fused is refused when it is compiled. */
-    struct program program = {0};
+    SCOPED_BY(program_destroy) struct program program = {0};
     const bool fused = graph && fuse(context, graph, NULL, options, &program) == RONDO_OK;
-    const rondo_status status = autotune_operations(
-        program.operations, fused ? program.operation_count : 0, context->device, group);
-    program_destroy(&program);
-    return status;
+    return autotune_operations(program.operations, fused ? program.operation_count : 0,
+                               context->device, group);
 }
 
 rondo_status program_compile(const rondo_context *context, const rondo_graph *graph,
@@ -317,15 +315,12 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
                                   struct parameters *parameters, struct program_options options,
                                   int64_t *bytes)
 {
-    struct program program;
-    rondo_status status = fuse(context, graph, parameters, options, &program);
-    if (status == RONDO_OK) {
-        suppose_norms_applied(program.operations, program.operation_count, program.device);
-        status = schedule(&program, graph);
-    }
+    SCOPED_BY(program_destroy) struct program program = {0};
+    TRY(fuse(context, graph, parameters, options, &program));
+    suppose_norms_applied(program.operations, program.operation_count, program.device);
+    TRY(schedule(&program, graph));
     *bytes = program.arena_bytes;
-    program_destroy(&program);
-    return status;
+    return RONDO_OK;
 }
 
 void program_destroy(struct program *program)

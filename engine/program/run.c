@@ -1,9 +1,7 @@
 /* Running a program's passes, directly or from a device's CUDA graphs. */
 #include "comm/buckets.h"
+#include "core/scoped.h"
 #include "engine/program/program.h"
-#include "util/memory.h"
-
-#include <stdlib.h>
 
 void *program_address(const struct program *program, int buffer)
 {
@@ -25,14 +23,11 @@ rondo_status program_allocate(struct program *program)
         return RONDO_OK;
     const struct arena_buffer *seed = &program->buffers[program->seed];
     const int64_t count = seed->bytes / (int64_t)sizeof(float);
-    float *ones = NULL;
+    SCOPED float *ones = NULL;
     TRY(ALLOCATE(&ones, count));
     for (int64_t i = 0; i < count; i++)
         ones[i] = 1;
-    const rondo_status status =
-        device_copy_now(device, program->arena + seed->offset, ones, seed->bytes);
-    free(ones);
-    return status;
+    return device_copy_now(device, program->arena + seed->offset, ones, seed->bytes);
 }
 
 static rondo_status run_pass(const struct program *program, const struct pass *pass,

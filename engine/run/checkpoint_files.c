@@ -1,8 +1,8 @@
 #include "engine/run/checkpoint_files.h"
 
+#include "core/scoped.h"
 #include "engine/checkpoint/checksum.h"
 #include "util/file.h"
-#include "util/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
@@ -47,10 +47,8 @@ static int newest_first(const struct dirent **a, const struct dirent **b)
     return (step_of(*a) < step_of(*b)) - (step_of(*a) > step_of(*b));
 }
 
-/* Free it also after a failure. */
 static rondo_status list(const char *run_folder, struct listing *listing)
 {
-    *listing = (struct listing){0};
     TRY(format_text(&listing->folder, "%s/checkpoints", run_folder));
     const int count = scandir(listing->folder, &listing->entries, is_checkpoint, newest_first);
     if (count < 0 && errno != ENOENT && errno != ENOTDIR)
@@ -59,19 +57,21 @@ static rondo_status list(const char *run_folder, struct listing *listing)
     return RONDO_OK;
 }
 
-static rondo_status free_listing(struct listing *listing, rondo_status status)
+static void free_listing(struct listing *listing)
 {
     for (int i = 0; i < listing->count; i++)
         free(listing->entries[i]);
     free(listing->entries);
     free(listing->folder);
-    return status;
 }
 
-static rondo_status find(const struct listing *listing, bool warn, char **found)
+rondo_status checkpoints_find(const char *run_folder, bool warn, char **found)
 {
-    for (int i = 0; i < listing->count; i++) {
-        const struct path path = path_of(listing, step_of(listing->entries[i]));
+    *found = NULL;
+    SCOPED_BY(free_listing) struct listing listing = {0};
+    TRY(list(run_folder, &listing));
+    for (int i = 0; i < listing.count; i++) {
+        const struct path path = path_of(&listing, step_of(listing.entries[i]));
         const char *damage = NULL;
         if (checksum_verify(path.text, &damage) != RONDO_OK)
             return REFUSE("%s; remove it to resume from the one before", rondo_error_message());
@@ -84,23 +84,13 @@ static rondo_status find(const struct listing *listing, bool warn, char **found)
     return RONDO_OK;
 }
 
-rondo_status checkpoints_find(const char *run_folder, bool warn, char **path)
-{
-    *path = NULL;
-    struct listing listing;
-    const rondo_status status = list(run_folder, &listing);
-    return free_listing(&listing, status == RONDO_OK ? find(&listing, warn, path) : status);
-}
-
 rondo_status checkpoints_set_aside(const char *run_folder, int64_t step)
 {
-    struct listing listing;
-    rondo_status status = list(run_folder, &listing);
-    for (int i = 0; status == RONDO_OK && i < listing.count; i++) {
-        if (step_of(listing.entries[i]) > step)
-            status = file_set_aside(path_of(&listing, step_of(listing.entries[i])).text, "damaged");
-    }
-    return free_listing(&listing, status);
+    SCOPED_BY(free_listing) struct listing listing = {0};
+    TRY(list(run_folder, &listing));
+    for (int i = 0; i < listing.count && step_of(listing.entries[i]) > step; i++)
+        TRY(file_set_aside(path_of(&listing, step_of(listing.entries[i])).text, "damaged"));
+    return RONDO_OK;
 }
 
 /* So that no crash keeps a later removal but loses an earlier rename. Not every file system can. */
@@ -113,24 +103,23 @@ static void sync_folder(const char *path)
     }
 }
 
-static rondo_status add(const struct listing *older, const rondo_model *model,
+static rondo_status add(const char *run_folder, const rondo_model *model,
                         const struct snapshot *snapshot, int64_t keep)
 {
-    TRY(make_folders(older->folder));
-    TRY(checkpoint_write(path_of(older, snapshot->record.step).text, &model->parameters,
+    SCOPED_BY(free_listing) struct listing older = {0};
+    TRY(list(run_folder, &older));
+    TRY(make_folders(older.folder));
+    TRY(checkpoint_write(path_of(&older, snapshot->record.step).text, &model->parameters,
                          &model->info, snapshot));
-    sync_folder(older->folder);
-    for (int64_t i = keep - 1; i < older->count; i++)
-        unlink(path_of(older, step_of(older->entries[i])).text);
+    sync_folder(older.folder);
+    for (int64_t i = keep - 1; i < older.count; i++)
+        unlink(path_of(&older, step_of(older.entries[i])).text);
     return RONDO_OK;
 }
 
 rondo_status checkpoints_add(const char *run_folder, const rondo_model *model,
                              const struct snapshot *snapshot, int64_t keep)
 {
-    struct listing older;
-    rondo_status status = list(run_folder, &older);
-    if (status == RONDO_OK)
-        status = add(&older, model, snapshot, keep);
-    return free_listing(&older, status == RONDO_ERROR_INPUT ? RONDO_ERROR_IO : status);
+    const rondo_status status = add(run_folder, model, snapshot, keep);
+    return status == RONDO_ERROR_INPUT ? RONDO_ERROR_IO : status;
 }

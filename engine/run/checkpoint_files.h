@@ -5,9 +5,9 @@
 #include "engine/checkpoint/checkpoint.h"
 #include "engine/model/model.h"
 
-/* Points *path at the newest checkpoint that passes its checksum, or at NULL. Changes nothing, and
+/* Points *found at the newest checkpoint that passes its checksum, or at NULL. Changes nothing, and
  * with `warn` logs those that it skips. Release the path with free. */
-rondo_status checkpoints_find(const char *run_folder, bool warn, char **path);
+rondo_status checkpoints_find(const char *run_folder, bool warn, char **found);
 
 /* Renames the checkpoints after `step`, which are damaged, so that they no longer count. */
 rondo_status checkpoints_set_aside(const char *run_folder, int64_t step);

@@ -2,15 +2,15 @@
  * that one's checksum. The few fields needed are encoded here, so training needs no protobuf. */
 #include "engine/run/events.h"
 
+#include "core/scoped.h"
+#include "util/clock.h"
 #include "util/file.h"
-#include "util/memory.h"
 
 #include <dirent.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
-#include <time.h>
 #include <unistd.h>
 
 /* TensorBoard reads a folder's files in the order of their names. */
@@ -91,12 +91,10 @@ static struct message framed(const uint8_t *event, size_t size)
 
 static struct message event_at(int64_t step)
 {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
     const union {
         double real;
         uint64_t bits;
-    } seconds = {(double)now.tv_sec + 1e-9 * (double)now.tv_nsec};
+    } seconds = {clock_read(CLOCK_REALTIME)};
     struct message event = {0};
     put_varint(&event, EVENT_WALL_TIME);
     put_fixed(&event, seconds.bits, 8);
@@ -219,11 +217,9 @@ static rondo_status cut_files(DIR *listing, const char *folder, int64_t step, in
         if (made < 0)
             continue;
         *stamp = made < *stamp ? *stamp : made + 1;
-        char *path = NULL;
+        SCOPED char *path = NULL;
         TRY(format_text(&path, "%s/%s", folder, entry->d_name));
-        const rondo_status status = cut_after(path, step);
-        free(path);
-        TRY(status);
+        TRY(cut_after(path, step));
     }
     return RONDO_OK;
 }

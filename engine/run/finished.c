@@ -1,8 +1,8 @@
 /* Resuming a finished run whose checkpoints have been deleted, as they often are to save space. */
+#include "core/scoped.h"
 #include "engine/model/weights.h"
 #include "engine/run/run.h"
 #include "report/history.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -10,13 +10,9 @@
 
 static rondo_status read_weights(struct run *run, const char *path)
 {
-    struct weights weights = {0};
-    rondo_status status = weights_open(path, &weights);
-    if (status == RONDO_OK)
-        status =
-            weights_read(&weights, run->trainer->model, NULL, run->saver.snapshot.arrays[0].values);
-    weights_close(&weights);
-    return status;
+    SCOPED_BY(weights_close) struct weights weights = {0};
+    TRY(weights_open(path, &weights));
+    return weights_read(&weights, run->trainer->model, NULL, run->saver.snapshot.arrays[0].values);
 }
 
 /* The average passes through the weights' array, so it comes first. */
@@ -38,18 +34,15 @@ static rondo_status read_all_weights(struct run *run)
  * length is compared in steps. */
 static rondo_status compare_configs(json_t *before, const char *now_json)
 {
-    json_t *now = json_loads(now_json, 0, NULL);
-    rondo_status status = RONDO_OK;
-    for (void *at = json_object_iter(before); at && status == RONDO_OK;
-         at = json_object_iter_next(before, at)) {
+    json_auto_t *now = json_loads(now_json, 0, NULL);
+    for (void *at = json_object_iter(before); at; at = json_object_iter_next(before, at)) {
         const char *name = json_object_iter_key(at);
         const json_t *value = json_object_get(now, name);
         if (value && run_config_fixes(name) && strcmp(name, "micro-batch") != 0 &&
             !json_equal(value, json_object_iter_value(at)))
-            status = REFUSE("it has finished with another --%s", name);
+            return REFUSE("it has finished with another --%s", name);
     }
-    json_decref(now);
-    return status;
+    return RONDO_OK;
 }
 
 static rondo_status read_history(struct run *run)

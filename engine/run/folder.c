@@ -1,7 +1,7 @@
 #include "engine/run/folder.h"
 
+#include "core/scoped.h"
 #include "util/file.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <jansson.h>
@@ -54,12 +54,10 @@ rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *
 
 int64_t run_folder_finished_at(const struct run_folder *folder)
 {
-    json_t *status = json_load_file(folder->status_path, 0, NULL);
+    json_auto_t *status = json_load_file(folder->status_path, 0, NULL);
     const char *state = json_string_value(json_object_get(status, "state"));
     const bool done = state && strcmp(state, "done") == 0 && exists(folder->weights_path);
-    const int64_t step = done ? json_integer_value(json_object_get(status, "step")) : -1;
-    json_decref(status);
-    return step;
+    return done ? json_integer_value(json_object_get(status, "step")) : -1;
 }
 
 rondo_status run_folder_start_over(const struct run_folder *folder)
@@ -79,18 +77,16 @@ rondo_status run_folder_start_over(const struct run_folder *folder)
 /* Where the last whole record of a step up to `step` ends. Records come in the order of steps. */
 static off_t end_of_records(FILE *file, int64_t step)
 {
-    char *line = NULL;
+    SCOPED char *line = NULL;
     size_t capacity = 0;
     off_t end = 0;
     for (ssize_t length; (length = getline(&line, &capacity, file)) > 0;) {
-        json_t *record = json_loadb(line, (size_t)length, 0, NULL);
+        json_auto_t *record = json_loadb(line, (size_t)length, 0, NULL);
         const json_t *logged = json_object_get(record, "step");
         if (line[length - 1] == '\n' && json_is_integer(logged) &&
             json_integer_value(logged) <= step)
             end = ftello(file);
-        json_decref(record);
     }
-    free(line);
     return end;
 }
 
@@ -126,28 +122,21 @@ rondo_status run_folder_open(struct run_folder *folder, const char *config_json,
     return config_json ? file_replace(folder->config_path, write_text, config_json) : RONDO_OK;
 }
 
-/* Takes `object`, and points *line at its text. */
-static rondo_status to_line(json_t *object, const char *path, char **line)
+static rondo_status to_line(const json_t *object, const char *path, char **line)
 {
     *line = json_dumps(object, JSON_COMPACT | JSON_REAL_PRECISION(15));
-    json_decref(object);
     return *line ? RONDO_OK : FAIL(RONDO_ERROR_IO, "cannot make a record for %s", path);
 }
 
 static rondo_status append_record(struct run_folder *folder, json_t *record)
 {
-    char *line = NULL;
-    rondo_status status = to_line(json_incref(record), folder->metrics_path, &line);
-    if (status == RONDO_OK)
-        status = lease_check(&folder->lease);
-    if (status == RONDO_OK &&
-        (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0))
-        status = FAIL_TO_WRITE(folder->metrics_path);
-    if (status == RONDO_OK)
-        check_events(folder, events_add(&folder->events, record));
-    json_decref(record);
-    free(line);
-    return status;
+    SCOPED char *line = NULL;
+    TRY(to_line(record, folder->metrics_path, &line));
+    TRY(lease_check(&folder->lease));
+    if (fprintf(folder->metrics, "%s\n", line) < 0 || fflush(folder->metrics) != 0)
+        return FAIL_TO_WRITE(folder->metrics_path);
+    check_events(folder, events_add(&folder->events, record));
+    return RONDO_OK;
 }
 
 static double to_microseconds(double seconds)
@@ -188,7 +177,7 @@ rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress
         seconds > 0 ? (double)(progress->images - folder->logged.images) / seconds : 0;
     const rondo_time_split before = folder->logged.split;
     folder->logged = *progress;
-    json_t *record =
+    json_auto_t *record =
         json_pack("{s:s, s:I, s:I, s:f, s:f, s:f}", "event", "step", "step",
                   (json_int_t)progress->step, "epoch", (json_int_t)progress->epoch, "loss",
                   progress->loss, "lr", progress->lr, "images_per_second", rate);
@@ -215,7 +204,7 @@ static void add_metrics(json_t *record, const char *prefix, const struct scores 
 rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
                                    const struct scores *scores, const struct scores *averaged)
 {
-    json_t *record =
+    json_auto_t *record =
         json_pack("{s:s, s:I, s:I, s:I}", "event", "eval", "step", (json_int_t)progress->step,
                   "epoch", (json_int_t)progress->epoch, "samples", (json_int_t)scores->samples);
     add_metrics(record, "", scores);
@@ -233,13 +222,11 @@ rondo_status run_folder_set_state(const struct run_folder *folder, const char *s
 {
     TRY(lease_check(&folder->lease));
     /* A reason that quotes a path which is not UTF-8 is left out, and the state still written. */
-    char *line = NULL;
-    TRY(to_line(json_pack("{s:s, s:I, s:o*}", "state", state, "step", (json_int_t)step, "reason",
-                          json_string(reason)),
-                folder->status_path, &line));
-    const rondo_status status = file_replace(folder->status_path, write_text, line);
-    free(line);
-    return status;
+    json_auto_t *record = json_pack("{s:s, s:I, s:o*}", "state", state, "step", (json_int_t)step,
+                                    "reason", json_string(reason));
+    SCOPED char *line = NULL;
+    TRY(to_line(record, folder->status_path, &line));
+    return file_replace(folder->status_path, write_text, line);
 }
 
 void run_folder_close(struct run_folder *folder)

@@ -1,19 +1,17 @@
 /* Entering a run folder: starting the run, or checking that it is the same one and going on. */
 #include "core/random.h"
+#include "core/scoped.h"
 #include "engine/run/checkpoint_files.h"
 #include "engine/run/run.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
-#include <stdlib.h>
 #include <string.h>
 
 static rondo_status describe_options(const rondo_trainer *trainer, struct run_record *record)
 {
-    char *options = NULL;
+    SCOPED char *options = NULL;
     TRY(run_config_write(&trainer->options, &options));
     snprintf(record->options, sizeof record->options, "%s", options);
-    free(options);
     snprintf(record->model, sizeof record->model, "%s", trainer->model->info.name);
     record->zero_init_residual = trainer->model->zero_init_residual;
     record->micro_batch = trainer->options.micro_batch;
@@ -22,11 +20,9 @@ static rondo_status describe_options(const rondo_trainer *trainer, struct run_re
 
 static rondo_status read_newest_record(const char *folder, struct run_record *record)
 {
-    char *path = NULL;
+    SCOPED char *path = NULL;
     TRY(checkpoints_find(folder, false, &path));
-    const rondo_status status = path ? checkpoint_read_record(path, record) : RONDO_OK;
-    free(path);
-    return status;
+    return path ? checkpoint_read_record(path, record) : RONDO_OK;
 }
 
 /* Collective. Without a checkpoint, the record stays as it is. */
@@ -104,16 +100,12 @@ static rondo_status compare_channels(const char *flag, const float *before, cons
 
 static rondo_status compare_normalization(const char *path, const rondo_model_info *info)
 {
-    float *mean = NULL;
+    SCOPED float *mean = NULL;
     TRY(ALLOCATE(&mean, 2 * info->channels));
     float *std = mean + info->channels;
-    rondo_status status = checkpoint_read_normalization(path, info->channels, mean, std);
-    if (status == RONDO_OK)
-        status = compare_channels("--mean", mean, info->mean, info->channels);
-    if (status == RONDO_OK)
-        status = compare_channels("--std", std, info->std, info->channels);
-    free(mean);
-    return status;
+    TRY(checkpoint_read_normalization(path, info->channels, mean, std));
+    TRY(compare_channels("--mean", mean, info->mean, info->channels));
+    return compare_channels("--std", std, info->std, info->channels);
 }
 
 /* The number of samples changes the length of an epoch, and --seed changes what --val-split holds
@@ -172,11 +164,9 @@ static rondo_status lease_and_load(struct run *run)
     TRY(snapshot_take(&run->saver.snapshot, &run->trainer->step.updater));
     if (model->has_given_weights)
         describe_initial_weights(model, run->saver.snapshot.arrays[0].values, &run->record);
-    char *path = NULL;
+    SCOPED char *path = NULL;
     TRY(checkpoints_find(run->folder.path, true, &path));
-    const rondo_status status = path ? load(run, path) : run_enter_without_checkpoint(run);
-    free(path);
-    return status;
+    return path ? load(run, path) : run_enter_without_checkpoint(run);
 }
 
 static rondo_status take_up(struct run *run)
@@ -192,11 +182,9 @@ static rondo_status take_up(struct run *run)
 
 static rondo_status write_split(const struct run *run)
 {
-    char *path = NULL;
+    SCOPED char *path = NULL;
     TRY(format_text(&path, "%s/split.json", run->folder.path));
-    const rondo_status status = dataset_write_split(run->options.validation, path);
-    free(path);
-    return status;
+    return dataset_write_split(run->options.validation, path);
 }
 
 /* The last job may have died between its checkpoint and the weights that go with it. */
@@ -230,16 +218,14 @@ rondo_status run_enter_folder(struct run *run)
 static rondo_status recall(const char *folder, int64_t channels, float *mean, float *std,
                            int64_t *micro_batch)
 {
-    char *path = NULL;
+    SCOPED char *path = NULL;
     struct run_record record = {0};
     TRY(checkpoints_find(folder, false, &path));
-    const rondo_status status = path ? checkpoint_read_record(path, &record) : RONDO_OK;
+    TRY(path ? checkpoint_read_record(path, &record) : RONDO_OK);
     /* Other channels mean other data, which the resume itself will explain. */
-    if (path && status == RONDO_OK &&
-        checkpoint_read_normalization(path, channels, mean, std) == RONDO_OK)
+    if (path && checkpoint_read_normalization(path, channels, mean, std) == RONDO_OK)
         *micro_batch = record.micro_batch;
-    free(path);
-    return status;
+    return RONDO_OK;
 }
 
 rondo_status rondo_run_recall(const char *folder, rondo_group *group, int64_t channels, float *mean,

@@ -1,8 +1,6 @@
 #include "engine/step/updater.h"
 
-#include "util/memory.h"
-
-#include <stdlib.h>
+#include "core/scoped.h"
 
 static const float STATISTICS_MOMENTUM = 0.1F;
 
@@ -17,7 +15,7 @@ rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_o
 {
     optimizer_close(&updater->optimizer);
     const struct parameters *parameters = updater->parameters;
-    struct trained_tensor *tensors = NULL;
+    SCOPED struct trained_tensor *tensors = NULL;
     TRY(ALLOCATE(&tensors, parameters->item_count));
     struct optimizer_subject subject = {.values = parameters->values,
                                         .gradients = parameters->gradients,
@@ -33,7 +31,6 @@ rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_o
     }
     const rondo_status status =
         optimizer_open(parameters->device, options, &subject, &updater->optimizer);
-    free(tensors);
     if (status != RONDO_OK)
         optimizer_close(&updater->optimizer);
     return status;

@@ -1,6 +1,7 @@
 /* rondo_loader: a trainer's batches, as normalised floats in host memory, for the caller's loop. */
 #include "data/loader/loader.h"
 #include "core/parallel.h"
+#include "core/scoped.h"
 #include "data/dataset/dataset.h"
 #include "data/loader/mixup.h"
 #include "engine/context/context.h"
@@ -8,7 +9,6 @@
 #include "engine/trainer/options.h"
 #include "engine/trainer/run_config.h"
 #include "optim/schedule.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <math.h>
@@ -203,12 +203,8 @@ rondo_status rondo_loader_open(rondo_context *context, rondo_dataset *data,
     **loader = (rondo_loader){
         .context = context, .data = dataset_share(data), .options = RONDO_TRAIN_OPTIONS_INIT};
     context->users++;
-    const rondo_status status = set_up(*loader, options, mean, std);
-    if (status != RONDO_OK) {
-        rondo_loader_close(*loader);
-        *loader = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(set_up(*loader, options, mean, std), rondo_loader_close, loader);
+    return RONDO_OK;
 }
 
 const rondo_train_options *rondo_loader_options(const rondo_loader *loader)

@@ -1,6 +1,6 @@
 #include "engine/trainer/run_config.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -162,9 +162,7 @@ bool run_config_fixes(const char *name)
 
 rondo_status run_config_check_ranks(const rondo_train_options *options, rondo_group *group)
 {
-    char *text = NULL;
+    SCOPED char *text = NULL;
     TRY(write_rows(options, true, &text));
-    const rondo_status status = rondo_group_check_same(group, text);
-    free(text);
-    return status;
+    return rondo_group_check_same(group, text);
 }

@@ -1,10 +1,9 @@
 #include "engine/trainer/trace.h"
 
+#include "core/scoped.h"
 #include "util/file.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
-#include <errno.h>
 #include <libgen.h>
 #include <math.h>
 #include <stdlib.h>
@@ -52,10 +51,9 @@ static int thread_of(const struct trace *trace, enum track track)
 /* It may lie in a run folder that is yet to be made. */
 static rondo_status prepare_path(const char *path)
 {
-    char *folder = NULL;
+    SCOPED char *folder = NULL;
     TRY(format_text(&folder, "%s", path));
     make_folders(dirname(folder)); /* a failure shows below, under the file's name */
-    free(folder);
     return file_check_writable(path);
 }
 
@@ -102,16 +100,14 @@ static rondo_status append_rank(const struct trace *trace, int rank, FILE *file)
     rondo_group *group = trace->context->group;
     int64_t length = (int64_t)trace->length;
     TRY(group_broadcast(group, &length, sizeof length, rank));
-    char *text = NULL;
-    rondo_status status = context_agree(trace->context, ALLOCATE(&text, length));
-    if (status == RONDO_OK && text && rank == rondo_group_rank(group))
+    SCOPED char *text = NULL;
+    TRY(context_agree(trace->context, ALLOCATE(&text, length)));
+    if (text && rank == rondo_group_rank(group))
         memcpy(text, trace->text, (size_t)length);
-    if (status == RONDO_OK)
-        status = group_broadcast(group, text, length, rank);
-    if (status == RONDO_OK && file)
+    TRY(group_broadcast(group, text, length, rank));
+    if (file)
         fwrite(text, 1, (size_t)length, file);
-    free(text);
-    return status;
+    return RONDO_OK;
 }
 
 /* Collective, with `file` NULL on all ranks but 0. */
@@ -126,11 +122,6 @@ static rondo_status gather_events(const struct trace *trace, FILE *file)
     return RONDO_OK;
 }
 
-static rondo_status cannot_write(const struct trace *trace)
-{
-    return FAIL(RONDO_ERROR_IO, "cannot write %s: %s", trace->path, strerror(errno));
-}
-
 static rondo_status open_draft(const struct trace *trace, char **draft, FILE **file)
 {
     if (fflush(trace->events) != 0)
@@ -139,7 +130,7 @@ static rondo_status open_draft(const struct trace *trace, char **draft, FILE **f
         return RONDO_OK;
     TRY(file_draft_name(trace->path, draft));
     *file = fopen(*draft, "we");
-    return *file ? RONDO_OK : cannot_write(trace);
+    return *file ? RONDO_OK : FAIL_TO_WRITE(trace->path);
 }
 
 static rondo_status close_draft(const struct trace *trace, const char *draft, FILE *file,
@@ -147,7 +138,7 @@ static rondo_status close_draft(const struct trace *trace, const char *draft, FI
 {
     const bool failed = ferror(file);
     if ((fclose(file) != 0 || failed) && status == RONDO_OK)
-        status = cannot_write(trace);
+        status = FAIL_TO_WRITE(trace->path);
     if (status == RONDO_OK)
         return file_publish(draft, trace->path);
     remove(draft);
@@ -156,14 +147,13 @@ static rondo_status close_draft(const struct trace *trace, const char *draft, FI
 
 rondo_status trace_write(struct trace *trace)
 {
-    char *draft = NULL;
+    SCOPED char *draft = NULL;
     FILE *file = NULL;
     rondo_status status = context_agree(trace->context, open_draft(trace, &draft, &file));
     if (status == RONDO_OK)
         status = gather_events(trace, file);
     if (file)
         status = close_draft(trace, draft, file, status);
-    free(draft);
     return context_agree(trace->context, status);
 }
 

@@ -1,11 +1,11 @@
 /* Setting a trainer up: everything that a step needs is checked and allocated here. */
 #include "engine/trainer/trainer.h"
 
+#include "core/scoped.h"
 #include "data/dataset/dataset.h"
 #include "data/loader/mixup.h"
 #include "engine/model/memory_budget.h"
 #include "engine/trainer/profile.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -211,12 +211,8 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
     (*trainer)->device = model->context->device;
     (*trainer)->options = (rondo_train_options)RONDO_TRAIN_OPTIONS_INIT;
     (*trainer)->cursor.step = 1;
-    const rondo_status status = set_up(*trainer, data, options);
-    if (status != RONDO_OK) {
-        rondo_trainer_destroy(*trainer);
-        *trainer = NULL;
-    }
-    return status;
+    TRY_OR_DESTROY(set_up(*trainer, data, options), rondo_trainer_destroy, trainer);
+    return RONDO_OK;
 }
 
 rondo_status trainer_seek(rondo_trainer *trainer, int64_t step)

@@ -1,8 +1,8 @@
 #include "engine/weights/safetensors.h"
 
+#include "core/scoped.h"
 #include "core/tensor.h"
 #include "util/file.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <errno.h>
@@ -112,13 +112,10 @@ static rondo_status read_header(struct safetensors *file, int64_t file_bytes)
     if (file->data_begin > file_bytes)
         return REFUSE("%s is cut off inside its header; copy it again", file->path);
 
-    void *text = NULL;
+    SCOPED void *text = NULL;
     json_error_t error;
-    const rondo_status status = read_at(file, sizeof length, (int64_t)length, &text);
-    if (status == RONDO_OK)
-        file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
-    free(text);
-    TRY(status);
+    TRY(read_at(file, sizeof length, (int64_t)length, &text));
+    file->header = json_loadb(text, length, JSON_REJECT_DUPLICATES, &error);
     /* Jansson gives no reason for most of its failed allocations. */
     if (!file->header && (!error.text[0] || json_error_code(&error) == json_error_out_of_memory))
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for the header of %s", file->path);
@@ -238,11 +235,9 @@ rondo_status safetensors_verify(const struct safetensors *file)
         return RONDO_OK;
     uint32_t checksum = 0;
     for (int64_t i = 0; i < file->count; i++) {
-        void *data = NULL;
-        const rondo_status status = read_bytes(file, &file->tensors[i], &data);
-        checksum += status == RONDO_OK ? tensor_checksum(&file->tensors[i], data) : 0;
-        free(data);
-        TRY(status);
+        SCOPED void *data = NULL;
+        TRY(read_bytes(file, &file->tensors[i], &data));
+        checksum += tensor_checksum(&file->tensors[i], data);
     }
     if (strtoull(stated, NULL, 16) != checksum)
         return REFUSE(
@@ -256,14 +251,12 @@ rondo_status safetensors_read(const struct safetensors *file, const struct store
                               double **values)
 {
     const struct stored_type *type = type_named(tensor->type);
-    void *data = NULL;
-    rondo_status status = read_bytes(file, tensor, &data);
-    if (status == RONDO_OK)
-        status = ALLOCATE(values, tensor->elements);
-    for (int64_t i = 0; status == RONDO_OK && i < tensor->elements; i++)
+    SCOPED void *data = NULL;
+    TRY(read_bytes(file, tensor, &data));
+    TRY(ALLOCATE(values, tensor->elements));
+    for (int64_t i = 0; i < tensor->elements; i++)
         (*values)[i] = type->decode((const char *)data + i * type->bytes);
-    free(data);
-    return status;
+    return RONDO_OK;
 }
 
 struct contents {
@@ -288,7 +281,7 @@ static rondo_status write_contents(FILE *file, const void *content)
 /* Places the tensor at `position`, and returns its entry in the header, or NULL. */
 static json_t *place_tensor(struct stored_tensor *tensor, int64_t position)
 {
-    json_t *shape = json_array();
+    json_auto_t *shape = json_array();
     int failed = 0;
     tensor->elements = 1;
     for (int i = 0; i < tensor->rank; i++) {
@@ -297,18 +290,15 @@ static json_t *place_tensor(struct stored_tensor *tensor, int64_t position)
     }
     tensor->begin = position;
     tensor->end = position + tensor->elements * type_named(tensor->type)->bytes;
-    json_t *entry =
-        failed ? NULL
-               : json_pack("{s:s, s:O, s:[II]}", "dtype", tensor->type, "shape", shape,
-                           "data_offsets", (json_int_t)tensor->begin, (json_int_t)tensor->end);
-    json_decref(shape);
-    return entry;
+    return failed ? NULL
+                  : json_pack("{s:s, s:O, s:[II]}", "dtype", tensor->type, "shape", shape,
+                              "data_offsets", (json_int_t)tensor->begin, (json_int_t)tensor->end);
 }
 
 rondo_status safetensors_write(const char *path, struct stored_tensor *tensors, int64_t count,
                                json_t *metadata)
 {
-    json_t *header = json_object();
+    json_auto_t *header = json_object();
     int failed = json_object_set(header, METADATA, metadata);
     uint32_t checksum = 0;
     for (int64_t i = 0; i < count; i++) {
@@ -319,15 +309,10 @@ rondo_status safetensors_write(const char *path, struct stored_tensor *tensors, 
     failed |= json_object_set_new(metadata, CHECKSUM, json_sprintf("%08" PRIx32, checksum));
     /* Sized first, because json_dumps drops a key, and succeeds, if its buffer cannot grow. */
     const size_t length = failed ? 0 : json_dumpb(header, NULL, 0, JSON_COMPACT);
-    char *text = NULL;
-    rondo_status status = ALLOCATE(&text, (int64_t)length + 1);
-    if (status == RONDO_OK &&
-        (length == 0 || json_dumpb(header, text, length, JSON_COMPACT) != length))
-        status = FAIL(RONDO_ERROR_IO,
-                      "cannot make the header of %s: memory ran out, or a name is not UTF-8", path);
-    json_decref(header);
-    if (status == RONDO_OK)
-        status = file_replace(path, write_contents, &(struct contents){text, tensors, count});
-    free(text);
-    return status;
+    SCOPED char *text = NULL;
+    TRY(ALLOCATE(&text, (int64_t)length + 1));
+    if (length == 0 || json_dumpb(header, text, length, JSON_COMPACT) != length)
+        return FAIL(RONDO_ERROR_IO,
+                    "cannot make the header of %s: memory ran out, or a name is not UTF-8", path);
+    return file_replace(path, write_contents, &(struct contents){text, tensors, count});
 }

@@ -1,6 +1,6 @@
 #include "engine/weights/state_dict.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 #include "util/numeric.h"
 
 #include <float.h>
@@ -106,11 +106,10 @@ static rondo_status check_fit(const struct safetensors *file, const struct store
 static rondo_status read_counter(const struct safetensors *file, const struct stored_tensor *tensor,
                                  struct parameter *parameter)
 {
-    double *value = NULL;
+    SCOPED double *value = NULL;
     if (tensor && tensor->elements == 1)
         TRY(safetensors_read(file, tensor, &value));
     parameter->count = value && *value >= 0 && *value <= 0x1p53 ? (int64_t)*value : 0;
-    free(value);
     return RONDO_OK;
 }
 
@@ -147,24 +146,22 @@ static rondo_status read_values(const struct safetensors *file, const struct sto
                                 const struct recipient *recipient, int index, float *host)
 {
     const struct parameter *parameter = &recipient->parameters->items[index];
-    double *values = NULL;
+    SCOPED double *values = NULL;
     TRY(safetensors_read(file, tensor, &values));
-    int64_t finite = 0;
-    while (finite < tensor->elements && fabs(values[finite]) <= FLT_MAX)
-        finite++;
-    const int adapted = finite < tensor->elements ? -1 : adapted_axis(recipient, index);
+    for (int64_t i = 0; i < tensor->elements; i++) {
+        if (!(fabs(values[i]) <= FLT_MAX))
+            return REFUSE(
+                "%s: the tensor %s holds a number that is not finite; use earlier weights, or "
+                "save them in a wider type",
+                file->path, tensor->name);
+    }
+    const int adapted = adapted_axis(recipient, index);
     if (adapted == 0)
         put_rows(values, recipient->adaptation.head_rows, parameter, host);
     if (adapted == 1)
         put_channels(values, tensor->dims[1], parameter, host);
-    for (int64_t i = 0; adapted < 0 && finite == tensor->elements && i < finite; i++)
+    for (int64_t i = 0; adapted < 0 && i < tensor->elements; i++)
         host[parameter_position(parameter, i)] = (float)values[i];
-    free(values);
-    if (finite < tensor->elements)
-        return REFUSE(
-            "%s: the tensor %s holds a number that is not finite; use earlier weights, or "
-            "save them in a wider type",
-            file->path, tensor->name);
     return RONDO_OK;
 }
 
@@ -187,9 +184,13 @@ static rondo_status check_rest(const struct safetensors *file, const struct reci
     return RONDO_OK;
 }
 
-static rondo_status read_tensors(const struct safetensors *file, const struct recipient *recipient,
-                                 float *host, bool *wanted)
+rondo_status state_dict_read(const struct safetensors *file, const struct recipient *recipient,
+                             float *host)
 {
+    if (host)
+        TRY(safetensors_verify(file));
+    SCOPED bool *wanted = NULL;
+    TRY(ALLOCATE(&wanted, file->count));
     const struct parameters *parameters = recipient->parameters;
     for (int i = 0; i < parameters->item_count; i++) {
         const struct parameter *parameter = &parameters->items[i];
@@ -214,18 +215,6 @@ static rondo_status read_tensors(const struct safetensors *file, const struct re
             TRY(read_values(file, tensor, recipient, i, host));
     }
     return check_rest(file, recipient, wanted, host);
-}
-
-rondo_status state_dict_read(const struct safetensors *file, const struct recipient *recipient,
-                             float *host)
-{
-    if (host)
-        TRY(safetensors_verify(file));
-    bool *wanted = NULL;
-    TRY(ALLOCATE(&wanted, file->count));
-    const rondo_status status = read_tensors(file, recipient, host, wanted);
-    free(wanted);
-    return status;
 }
 
 /* The tensors to write. */

@@ -55,9 +55,9 @@ static rondo_status write_format_3(const char *path)
     const hid_t attribute = H5Acreate2(file, "rondo_format", H5T_NATIVE_INT,
                                        h5_hold(H5Screate(H5S_SCALAR)), H5P_DEFAULT, H5P_DEFAULT);
     ck_assert(H5Awrite(attribute, H5T_NATIVE_INT, &(int){3}) >= 0 && H5Aclose(attribute) >= 0);
-    struct h5_image image = {0};
+    struct buffer image = {0};
     ck_ok(h5_image_end(path, file, RONDO_OK, &image));
-    const rondo_status status = checksum_write(path, image.data, image.bytes);
+    const rondo_status status = checksum_write(path, image.data, image.capacity);
     free(image.data);
     return status;
 }
