@@ -1,6 +1,6 @@
 #include "core/group.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -83,14 +83,13 @@ rondo_status group_all_gather(rondo_group *group, const void *mine, int64_t byte
 
 rondo_status group_all_reduce(rondo_group *group, double *values, int count)
 {
-    double *all = NULL;
+    SCOPED double *all = NULL;
     TRY(group_all_gather(group, values, count * (int64_t)sizeof *values, (void **)&all));
     for (int i = 0; i < count; i++) {
         values[i] = 0;
         for (int64_t rank = 0; rank < rondo_group_size(group); rank++)
             values[i] += all[rank * count + i];
     }
-    free(all);
     return RONDO_OK;
 }
 
@@ -155,12 +154,10 @@ rondo_status rondo_group_check_same(rondo_group *group, const char *text)
     REQUIRE(text);
     int64_t bytes = (int64_t)strlen(text) + 1;
     TRY(group_broadcast(group, &bytes, sizeof bytes, 0));
-    char *first = NULL;
+    SCOPED char *first = NULL;
     TRY(ALLOCATE(&first, bytes));
     snprintf(first, (size_t)bytes, "%s", text);
-    rondo_status status = group_broadcast(group, first, bytes, 0);
-    if (status == RONDO_OK)
-        status = compare_lines(first, text, rondo_group_rank(group));
-    free(first);
-    return rondo_group_agree(group, status);
+    const rondo_status status = group_broadcast(group, first, bytes, 0);
+    return rondo_group_agree(
+        group, status == RONDO_OK ? compare_lines(first, text, rondo_group_rank(group)) : status);
 }

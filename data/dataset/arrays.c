@@ -1,8 +1,8 @@
 /* A data set from the caller's arrays. */
+#include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/state.h"
 #include "data/image/convert.h"
-#include "util/memory.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -42,7 +42,8 @@ static rondo_status copy_samples(const rondo_array_options *o, rondo_dataset *da
     return dataset_describe_as(dataset, "the arrays");
 }
 
-static rondo_status make(const rondo_array_options *given, rondo_dataset **dataset)
+static rondo_status make(const rondo_array_options *given, rondo_group *group,
+                         rondo_dataset **dataset)
 {
     rondo_array_options o = RONDO_ARRAY_OPTIONS_INIT;
     TRY(options_adopt(&o, given, "rondo_array_options"));
@@ -54,7 +55,7 @@ static rondo_status make(const rondo_array_options *given, rondo_dataset **datas
                                      .pixel_type = o.pixel_type,
                                      .classes = o.classes};
     TRY(ALLOCATE(dataset, 1));
-    (*dataset)->info = info;
+    **dataset = (rondo_dataset){.info = info, .group = group};
     return copy_samples(&o, *dataset);
 }
 
@@ -87,11 +88,8 @@ rondo_status rondo_dataset_from_arrays(const rondo_array_options *options, rondo
 {
     REQUIRE(dataset);
     *dataset = NULL;
-    const rondo_status made = make(options, dataset);
-    rondo_status status = rondo_group_agree(group, made);
-    if (status == RONDO_OK && made == RONDO_OK) {
-        (*dataset)->group = group;
-        status = check_ranks_agree(*dataset);
-    }
-    return dataset_keep_unless_failed(status, dataset);
+    TRY_OR_DESTROY(rondo_group_agree(group, make(options, group, dataset)), rondo_dataset_close,
+                   dataset);
+    TRY_OR_DESTROY(check_ranks_agree(*dataset), rondo_dataset_close, dataset);
+    return RONDO_OK;
 }

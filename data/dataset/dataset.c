@@ -1,9 +1,9 @@
 #include "data/dataset/state.h"
 
 #include "core/os/quota.h"
+#include "core/scoped.h"
 #include "data/classes.h"
 #include "data/image/encoded.h"
-#include "util/memory.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -58,23 +58,20 @@ static void publish_texts(rondo_dataset *dataset)
 }
 
 /* Local. Takes over the index. */
-static rondo_status assemble(struct index index, const rondo_dataset_options *options,
+static rondo_status assemble(struct index *index, const rondo_dataset_options *options,
                              const struct reading *followed, bool in_order, rondo_group *group,
                              rondo_dataset **result)
 {
-    if (ALLOCATE(result, 1) != RONDO_OK) {
-        index_free(&index);
-        return RONDO_ERROR_MEMORY;
-    }
+    TRY(ALLOCATE(result, 1));
     rondo_dataset *dataset = *result;
     dataset->group = group;
     dataset->in_order = in_order;
-    dataset->info.samples = index.samples;
-    dataset->info.files = index.files;
+    dataset->info.samples = index->samples;
+    dataset->info.files = index->files;
     dataset->info.unlabelled = options->unlabelled;
-    dataset->info.photos = index.shards[0].photos ? index.samples : 0;
-    for (int64_t i = 0; i < index.count; i++)
-        dataset->info.file_bytes += index.shards[i].stamp.bytes;
+    dataset->info.photos = index->shards[0].photos ? index->samples : 0;
+    for (int64_t i = 0; i < index->count; i++)
+        dataset->info.file_bytes += index->shards[i].stamp.bytes;
     TRY(store_create(index, in_order ? 0 : options->cache_bytes, &dataset->store));
     TRY(format_text(&dataset->text[DATASET_PATH], "%s", options->path));
     publish_texts(dataset);
@@ -86,35 +83,23 @@ static rondo_status assemble(struct index index, const rondo_dataset_options *op
     return RONDO_OK;
 }
 
-rondo_status dataset_keep_unless_failed(rondo_status status, rondo_dataset **dataset)
-{
-    if (status != RONDO_OK) {
-        rondo_dataset_close(*dataset);
-        *dataset = NULL;
-    }
-    return status;
-}
-
 static rondo_status open_dataset(const rondo_dataset_options *given, bool in_order,
                                  rondo_group *group, rondo_dataset **dataset)
 {
     *dataset = NULL;
     rondo_dataset_options options;
     struct reading followed = READING_OPEN;
-    rondo_status status = dataset_adopt_options(given, &options, &followed);
+    const rondo_status status = dataset_adopt_options(given, &options, &followed);
     TRY(rondo_group_agree(group, status == RONDO_OK ? check_options(&options, group) : status));
     TRY(check_ranks_agree(&options, group));
-    struct index index = {0};
-    status = index_build(&options, &followed, group, &index);
-    if (status == RONDO_OK && options.stage)
-        status = index_stage(&index, options.stage, group);
-    if (status != RONDO_OK) {
-        index_free(&index);
-        return status;
-    }
-    return dataset_keep_unless_failed(
-        rondo_group_agree(group, assemble(index, &options, &followed, in_order, group, dataset)),
-        dataset);
+    SCOPED_BY(index_free) struct index index = {0};
+    TRY(index_build(&options, &followed, group, &index));
+    if (options.stage)
+        TRY(index_stage(&index, options.stage, group));
+    TRY_OR_DESTROY(
+        rondo_group_agree(group, assemble(&index, &options, &followed, in_order, group, dataset)),
+        rondo_dataset_close, dataset);
+    return RONDO_OK;
 }
 
 rondo_status rondo_dataset_open(const rondo_dataset_options *options, rondo_group *group,
@@ -155,7 +140,8 @@ rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, int64_t wi
                                      .classes = classes};
     TRY(ALLOCATE(dataset, 1));
     (*dataset)->info = info;
-    return dataset_keep_unless_failed(dataset_describe_as(*dataset, "synthetic data"), dataset);
+    TRY_OR_DESTROY(dataset_describe_as(*dataset, "synthetic data"), rondo_dataset_close, dataset);
+    return RONDO_OK;
 }
 
 rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **result)

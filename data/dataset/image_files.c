@@ -92,9 +92,10 @@ rondo_status rondo_dataset_open_photos_as(const char *const *paths, int64_t coun
     REQUIRE(dataset);
     TRY(ALLOCATE(dataset, 1));
     (*dataset)->group = group;
-    TRY(dataset_keep_unless_failed(
-        rondo_group_agree(group, list_files(paths, count, options, *dataset)), dataset));
-    return dataset_keep_unless_failed(check_ranks_agree(*dataset), dataset);
+    TRY_OR_DESTROY(rondo_group_agree(group, list_files(paths, count, options, *dataset)),
+                   rondo_dataset_close, dataset);
+    TRY_OR_DESTROY(check_ranks_agree(*dataset), rondo_dataset_close, dataset);
+    return RONDO_OK;
 }
 
 rondo_status rondo_dataset_open_photos(const char *const *paths, int64_t count, int64_t height,

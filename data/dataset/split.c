@@ -236,8 +236,9 @@ static rondo_status split(rondo_dataset *dataset, struct request request, rondo_
     snprintf(text, sizeof text, "--val-split %.17g\n--seed %" PRIu64 "\n%s split", request.fraction,
              request.seed, request.stratified ? "a stratified" : "no stratified");
     TRY(rondo_group_check_same(dataset->group, text));
-    return dataset_keep_unless_failed(
-        rondo_group_agree(dataset->group, split_here(dataset, request, held_out)), held_out);
+    TRY_OR_DESTROY(rondo_group_agree(dataset->group, split_here(dataset, request, held_out)),
+                   rondo_dataset_close, held_out);
+    return RONDO_OK;
 }
 
 rondo_status rondo_dataset_split(rondo_dataset *dataset, double fraction, uint64_t seed,

@@ -36,8 +36,7 @@ struct rondo_dataset {
 
 static inline struct image_shape dataset_shape(const rondo_dataset *dataset)
 {
-    const rondo_dataset_info *info = &dataset->info;
-    return (struct image_shape){info->height, info->width, info->channels, info->pixel_type};
+    return image_shape_of(&dataset->info);
 }
 
 static inline bool dataset_applies_cf(const rondo_dataset *dataset)
@@ -86,9 +85,6 @@ rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words);
 
 /* A data set that reads the same store in the same way, and has yet to get its members. */
 rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **result);
-
-/* Returns `status`, having closed the data set if that is a failure. */
-rondo_status dataset_keep_unless_failed(rondo_status status, rondo_dataset **dataset);
 
 /* decode_header for a file, which is read into `file`. */
 rondo_status decode_file_header(const char *path, struct buffer *file,

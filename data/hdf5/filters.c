@@ -43,8 +43,9 @@ const char *filter_name(int id)
 }
 
 /* A control byte below 32 starts that many literals plus one. Otherwise its top three bits, and one
- * more byte if they are all set, give a length, and its low bits and the next byte a distance. */
-int64_t lzf_expand(const uint8_t *in, int64_t bytes, uint8_t *out, int64_t room)
+ * more byte if they are all set, give a length, and its low bits and the next byte a distance.
+ * Returns the bytes written, or -1 if the input is damaged or holds more than `room`. */
+static int64_t lzf_expand(const uint8_t *in, int64_t bytes, uint8_t *out, int64_t room)
 {
     int64_t read = 0, written = 0;
     while (read < bytes) {

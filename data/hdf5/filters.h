@@ -35,7 +35,4 @@ struct chunk {
 rondo_status pipeline_undo(const struct pipeline *pipeline, uint32_t skipped, int element_bytes,
                            int64_t whole_bytes, struct chunk *chunk);
 
-/* Returns the bytes written, or -1 if the input is damaged or holds more than `room`. */
-int64_t lzf_expand(const uint8_t *in, int64_t bytes, uint8_t *out, int64_t room);
-
 #endif

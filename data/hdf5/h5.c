@@ -203,13 +203,17 @@ rondo_status h5_file_name(hid_t object, char **name)
     return format_text(name, "%s", path);
 }
 
+bool h5_read_attribute(hid_t object, const char *name, hid_t type, void *value)
+{
+    const hid_t attribute = h5_hold(H5Aopen(object, name, H5P_DEFAULT));
+    return H5Sget_simple_extent_npoints(h5_hold(H5Aget_space(attribute))) == 1 &&
+           H5Aread(attribute, type, value) >= 0;
+}
+
 int64_t h5_integer_attribute(hid_t object, const char *name, int64_t fallback)
 {
-    if (H5Aexists(object, name) <= 0)
-        return fallback;
-    const hid_t attribute = h5_hold(H5Aopen(object, name, H5P_DEFAULT));
     int64_t value = 0;
-    const bool read = H5Sget_simple_extent_npoints(h5_hold(H5Aget_space(attribute))) == 1 &&
-                      H5Aread(attribute, H5T_NATIVE_INT64, &value) >= 0;
+    const bool read =
+        H5Aexists(object, name) > 0 && h5_read_attribute(object, name, H5T_NATIVE_INT64, &value);
     return read ? value : fallback;
 }

@@ -34,6 +34,9 @@ rondo_status h5_open_object(hid_t location, const char *file, const char *name, 
 /* The file in which an object really lives, to be released with free. */
 rondo_status h5_file_name(hid_t object, char **name);
 
+/* Whether there is such an attribute, of one value that could be read as `type`. */
+bool h5_read_attribute(hid_t object, const char *name, hid_t type, void *value);
+
 /* An integer attribute, or `fallback` if there is none. */
 int64_t h5_integer_attribute(hid_t object, const char *name, int64_t fallback);
 

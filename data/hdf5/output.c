@@ -7,13 +7,24 @@ hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const h
                      const void *values)
 {
     const hid_t creation = h5_hold(H5Pcreate(H5P_DATASET_CREATE));
+    const hid_t links = h5_hold(H5Pcreate(H5P_LINK_CREATE));
+    H5Pset_create_intermediate_group(links, true);
     H5Pset_obj_track_times(creation, false);
     const hid_t space = h5_hold(H5Screate_simple(rank, dims, NULL));
     const hid_t dataset =
-        h5_hold(H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT));
-    if (dims[0] > 0 && H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
+        h5_hold(H5Dcreate2(file, name, type, space, links, creation, H5P_DEFAULT));
+    if ((rank == 0 || dims[0] > 0) &&
+        H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) < 0)
         return H5I_INVALID_HID;
     return dataset;
+}
+
+bool h5_write_attribute(hid_t object, const char *name, hid_t type, const void *value)
+{
+    const hid_t space = h5_hold(H5Screate(H5S_SCALAR));
+    const hid_t attribute =
+        h5_hold(H5Acreate2(object, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
+    return H5Awrite(attribute, type, value) >= 0;
 }
 
 static rondo_status fail_to_build(const char *path)

@@ -20,4 +20,6 @@ rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, str
 hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
                      const void *values);
 
+bool h5_write_attribute(hid_t object, const char *name, hid_t type, const void *value);
+
 #endif

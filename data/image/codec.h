@@ -1,5 +1,4 @@
-/* What encoded.c needs of each format. A build without a format's library gets its
- * *_absent.c. */
+/* What encoded.c needs of each format. Without a format's library, data/absent.c stands in. */
 #ifndef DATA_IMAGE_CODEC_H
 #define DATA_IMAGE_CODEC_H
 

@@ -20,6 +20,11 @@ struct image {
     void *pixels;
 };
 
+static inline struct image_shape image_shape_of(const rondo_dataset_info *data)
+{
+    return (struct image_shape){data->height, data->width, data->channels, data->pixel_type};
+}
+
 static inline int64_t image_values(struct image_shape shape)
 {
     return shape.height * shape.width * shape.channels;

@@ -3,6 +3,7 @@
 #include "core/parallel.h"
 #include "core/random.h"
 #include "core/tensor.h"
+#include "data/image/image.h"
 #include "util/numeric.h"
 
 /* The logarithm of a Gamma(shape) variate, by Marsaglia and Tsang's method for shape + 1. A small
@@ -81,21 +82,15 @@ static void blend_floats(float *a, float *b, int64_t count, float weight)
     }
 }
 
-static int64_t pixel_bytes(const rondo_dataset_info *data)
+static void mix_pair(struct image_shape shape, const struct mix *mix, void *a, void *b)
 {
-    return data->channels * (data->pixel_type == RONDO_PIXEL_UINT8 ? 1 : (int64_t)sizeof(float));
-}
-
-static void mix_pair(const rondo_dataset_info *data, const struct mix *mix, void *a, void *b)
-{
-    const int64_t values = data->height * data->width * data->channels;
+    const int64_t values = image_values(shape), pixel = image_pixel_bytes(shape);
     if (mix->cut) {
         for (int64_t row = mix->top; row < mix->bottom; row++) {
-            const int64_t at = (row * data->width + mix->left) * pixel_bytes(data);
-            swap_bytes((char *)a + at, (char *)b + at,
-                       (mix->right - mix->left) * pixel_bytes(data));
+            const int64_t at = (row * shape.width + mix->left) * pixel;
+            swap_bytes((char *)a + at, (char *)b + at, (mix->right - mix->left) * pixel);
         }
-    } else if (data->pixel_type == RONDO_PIXEL_UINT8) {
+    } else if (shape.type == RONDO_PIXEL_UINT8) {
         blend_bytes(a, b, values, mix->weight);
     } else {
         blend_floats(a, b, values, mix->weight);
@@ -108,14 +103,14 @@ void mix_request(const rondo_train_options *options, const rondo_dataset_info *d
     struct mixed_label *labels = (struct mixed_label *)request->labels;
     for (int64_t i = request->count - 1; i >= 0; i--) /* from the end, since they spread out */
         labels[i].first = request->labels[i];
-    const int64_t sample_bytes = data->height * data->width * pixel_bytes(data);
+    const int64_t sample_bytes = image_bytes(image_shape_of(data));
     for (int64_t begin = 0; begin < request->count; begin += options->micro_batch) {
         const int64_t count = min64(options->micro_batch, request->count - begin);
         const struct mix mix = mix_draw(options, data, request->epoch, request->first + begin);
         char *images = (char *)request->images + begin * sample_bytes;
         PARALLEL_FOR(threads)
         for (int64_t i = 0; i < count / 2; i++)
-            mix_pair(data, &mix, images + i * sample_bytes,
+            mix_pair(image_shape_of(data), &mix, images + i * sample_bytes,
                      images + (count - 1 - i) * sample_bytes);
         for (int64_t i = 0; i < count; i++) {
             labels[begin + i].second = labels[begin + count - 1 - i].first;

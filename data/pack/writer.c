@@ -14,18 +14,10 @@ static rondo_status fail_to_build(const char *part)
     return H5_FAIL(RONDO_ERROR_MEMORY, "cannot build a shard's %s in memory", part);
 }
 
-static rondo_status write_scalar(hid_t object, const char *name, hid_t stored, hid_t type,
-                                 const void *value)
-{
-    const hid_t space = h5_hold(H5Screate(H5S_SCALAR));
-    const hid_t attribute =
-        h5_hold(H5Acreate2(object, name, stored, space, H5P_DEFAULT, H5P_DEFAULT));
-    return H5Awrite(attribute, type, value) < 0 ? fail_to_build(name) : RONDO_OK;
-}
-
 static rondo_status write_attribute(hid_t object, const char *name, int64_t value)
 {
-    return write_scalar(object, name, H5T_STD_I64LE, H5T_NATIVE_INT64, &value);
+    return h5_write_attribute(object, name, H5T_NATIVE_INT64, &value) ? RONDO_OK
+                                                                      : fail_to_build(name);
 }
 
 static rondo_status write_list(hid_t file, const char *name, hid_t type, int64_t count,
@@ -75,9 +67,10 @@ static rondo_status write_pixels(hid_t file, const struct shard_content *content
     const hid_t images = h5_write_array(file, "images", type, 4, dims, content->data);
     if (images < 0)
         return fail_to_build("images");
-    return content->masked
-               ? write_scalar(images, "_FillValue", H5T_IEEE_F32LE, H5T_NATIVE_FLOAT, &(float){NAN})
-               : RONDO_OK;
+    if (content->masked &&
+        !h5_write_attribute(images, "_FillValue", H5T_NATIVE_FLOAT, &(float){NAN}))
+        return fail_to_build("_FillValue");
+    return RONDO_OK;
 }
 
 struct named_shard {

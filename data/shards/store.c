@@ -36,8 +36,7 @@ struct store {
     struct shard_state *states;
     int64_t file_allowance;
     _Atomic int64_t files_left, bytes_left;
-    pthread_mutex_t
-        block_locks[BLOCK_LOCKS]; /* so that threads do not decompress one block twice */
+    pthread_mutex_t block_locks[BLOCK_LOCKS]; /* so that no block is decompressed twice */
 };
 
 int64_t store_block_rows(const struct shard *shard)
@@ -55,23 +54,22 @@ static int64_t block_count(const struct shard *shard)
     return rows ? ceil_div(shard->samples, rows) : 0;
 }
 
-rondo_status store_create(struct index index, int64_t cache_bytes, struct store **result)
+rondo_status store_create(struct index *index, int64_t cache_bytes, struct store **result)
 {
-    if (ALLOCATE(result, 1) != RONDO_OK) {
-        index_free(&index);
-        return RONDO_ERROR_MEMORY;
-    }
+    TRY(ALLOCATE(result, 1));
     struct store *store = *result;
     store->references = 1;
-    store->index = index;
+    store->index = *index;
+    *index = (struct index){0};
     store->files_left = store->file_allowance = storage_file_allowance();
     store->bytes_left = cache_bytes;
     for (int i = 0; i < BLOCK_LOCKS; i++)
         pthread_mutex_init(&store->block_locks[i], NULL);
-    TRY(ALLOCATE(&store->states, index.count));
-    for (int64_t i = 0; i < index.count; i++) {
-        if (block_count(&index.shards[i]) > 0)
-            TRY(ALLOCATE(&store->states[i].blocks, block_count(&index.shards[i])));
+    TRY(ALLOCATE(&store->states, store->index.count));
+    for (int64_t i = 0; i < store->index.count; i++) {
+        const int64_t blocks = block_count(&store->index.shards[i]);
+        if (blocks > 0)
+            TRY(ALLOCATE(&store->states[i].blocks, blocks));
     }
     return RONDO_OK;
 }

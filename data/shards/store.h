@@ -12,8 +12,8 @@
 struct store;
 struct handle;
 
-/* Takes over the index, even if it fails. */
-rondo_status store_create(struct index index, int64_t cache_bytes, struct store **result);
+/* Moves the index into the store, and leaves it empty. */
+rondo_status store_create(struct index *index, int64_t cache_bytes, struct store **result);
 struct store *store_share(struct store *store);
 void store_release(struct store *store); /* accepts NULL */
 

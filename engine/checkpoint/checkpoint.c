@@ -63,16 +63,9 @@ static hid_t text_type(size_t size)
 static rondo_status move_attribute(const struct transfer *transfer, const char *name, hid_t type,
                                    void *value)
 {
-    if (transfer->writing) {
-        const hid_t space = h5_hold(H5Screate(H5S_SCALAR));
-        const hid_t attribute =
-            h5_hold(H5Acreate2(transfer->file, name, type, space, H5P_DEFAULT, H5P_DEFAULT));
-        return H5Awrite(attribute, type, value) < 0 ? fail_on(transfer, name) : RONDO_OK;
-    }
-    const hid_t attribute = h5_hold(H5Aopen(transfer->file, name, H5P_DEFAULT));
-    const bool read = H5Sget_simple_extent_npoints(h5_hold(H5Aget_space(attribute))) == 1 &&
-                      H5Aread(attribute, type, value) >= 0;
-    return read ? RONDO_OK : fail_on(transfer, name);
+    const bool moved = transfer->writing ? h5_write_attribute(transfer->file, name, type, value)
+                                         : h5_read_attribute(transfer->file, name, type, value);
+    return moved ? RONDO_OK : fail_on(transfer, name);
 }
 
 static rondo_status move_record(const struct transfer *transfer, struct run_record *record)
@@ -96,19 +89,10 @@ static rondo_status move_record(const struct transfer *transfer, struct run_reco
     return RONDO_OK;
 }
 
-static bool write_dataset(hid_t file, const char *name, hid_t type, hid_t space, const void *values)
+static bool read_dataset(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
+                         void *values)
 {
-    const hid_t links = h5_hold(H5Pcreate(H5P_LINK_CREATE));
-    const hid_t creation = h5_hold(H5Pcreate(H5P_DATASET_CREATE));
-    H5Pset_create_intermediate_group(links, true);
-    H5Pset_obj_track_times(creation, false);
-    const hid_t dataset =
-        h5_hold(H5Dcreate2(file, name, type, space, links, creation, H5P_DEFAULT));
-    return H5Dwrite(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
-}
-
-static bool read_dataset(hid_t file, const char *name, hid_t type, hid_t space, void *values)
-{
+    const hid_t space = h5_hold(H5Screate_simple(rank, dims, NULL));
     const hid_t dataset = h5_hold(H5Dopen2(file, name, H5P_DEFAULT));
     return H5Sextent_equal(space, h5_hold(H5Dget_space(dataset))) > 0 &&
            H5Dread(dataset, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
@@ -120,10 +104,11 @@ static rondo_status move_dataset(const struct transfer *transfer, const char *na
     hsize_t dims[COUNT_OF(spec->dims)];
     for (int i = 0; i < spec->rank; i++)
         dims[i] = (hsize_t)spec->dims[i];
-    const hid_t space = h5_hold(H5Screate_simple(spec->rank, dims, NULL));
     const hid_t type = spec->role == PARAMETER_COUNTER ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
-    const bool moved = transfer->writing ? write_dataset(transfer->file, name, type, space, values)
-                                         : read_dataset(transfer->file, name, type, space, values);
+    const bool moved =
+        transfer->writing
+            ? h5_write_array(transfer->file, name, type, spec->rank, dims, values) >= 0
+            : read_dataset(transfer->file, name, type, spec->rank, dims, values);
     return moved ? RONDO_OK : fail_on(transfer, name);
 }
 

@@ -52,15 +52,6 @@ static rondo_status report_sample(const struct predicting *job, int64_t sample, 
     return job->options.report(&prediction, job->options.user);
 }
 
-/* Only the data's last batch is short, so a round's logits lie end to end. */
-static rondo_status report_round(const struct predicting *job, int64_t first, int64_t end,
-                                 const float *logits)
-{
-    for (int64_t sample = first; sample < end; sample++)
-        TRY(report_sample(job, sample, logits + (sample - first) * job->model->info.classes));
-    return RONDO_OK;
-}
-
 static rondo_status predict_rounds(struct predicting *job)
 {
     const rondo_context *context = job->model->context;
@@ -73,8 +64,10 @@ static rondo_status predict_rounds(struct predicting *job)
         TRY(context_agree(context, status == RONDO_OK ? scan_next(scan, &own) : status));
         SCOPED float *logits = NULL;
         TRY(group_all_gather(context->group, scan->logits, bytes, (void **)&logits));
-        if (context_is_root(context))
-            status = report_round(job, first, min64(first + round, scan->samples), logits);
+        /* Only the data's last batch is short, so a round's logits lie end to end. */
+        const int64_t count = context_is_root(context) ? min64(round, scan->samples - first) : 0;
+        for (int64_t i = 0; i < count && status == RONDO_OK; i++)
+            status = report_sample(job, first + i, logits + i * job->model->info.classes);
     }
     if (status == RONDO_OK && job->kept)
         status = logits_write(job->options.logits_path, job->kept, scan->samples,

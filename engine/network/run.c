@@ -26,19 +26,6 @@ static rondo_status check_needed_inputs(rondo_network *network, bool training,
     return RONDO_OK;
 }
 
-static rondo_status check_lone_values(const struct program *program, int64_t batch)
-{
-    for (int i = 0; batch == 1 && i < program->operation_count; i++) {
-        const struct layer *layer = &program->operations[i].layer;
-        if (layer->uses_batch_stats && shape_pixels(layer->inputs[0], 1) == 1)
-            return REFUSE(
-                "in a batch of 1, batch norm %s would see one value a channel; train on 2 "
-                "samples or more",
-                layer->name);
-    }
-    return RONDO_OK;
-}
-
 static rondo_status check_forward(rondo_network *network, bool training,
                                   const struct tensors *inputs, const struct tensors *outputs,
                                   int64_t *samples)
@@ -179,7 +166,12 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
         network->awaits_backward = false; /* since the sizes of its micro-batches are replaced */
         TRY(share_sizes(network, samples, &shares));
     }
-    TRY(check_lone_values(&network->step.programs[0], shares.samples));
+    const struct layer *norm =
+        shares.samples == 1 ? program_find_1x1_norm(network->step.programs) : NULL;
+    if (norm)
+        return REFUSE("in a batch of 1, batch norm %s would see one value a channel; train on 2 "
+                      "samples or more",
+                      norm->name);
     cut_micro_batches(network, samples, shares);
     status = interop_leave(network->context, queue_forward(network, &in, &out));
     if (status != RONDO_OK)

@@ -34,14 +34,14 @@ static rondo_status describe(struct operation *operation, const struct operation
 }
 
 static rondo_status start_operation(const struct node *node, const void *config,
-                                    const struct fusion_options *options,
+                                    const struct program_options *options, enum dtype activations,
                                     struct operation *operation, const struct operation *operations)
 {
     struct layer *layer = &operation->layer;
     TRY(layer_init(layer, node->layer.type, config));
     layer->name = node->layer.name;
     layer->training = options->training;
-    layer->activations = options->activations;
+    layer->activations = activations;
     layer->input_count = node->layer.input_count;
     memcpy(operation->inputs, node->inputs, sizeof operation->inputs);
     for (int i = 0; i < node->layer.parameter_count; i++)
@@ -92,8 +92,8 @@ static rondo_status offer_to_producers(struct operation *reader, struct operatio
     return RONDO_OK;
 }
 
-rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
-                        struct operation *operations)
+rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *options,
+                        enum dtype activations, struct operation *operations)
 {
     count_readers(graph, operations);
     for (int i = 0; i < graph->node_count; i++) {
@@ -109,7 +109,7 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *o
         }
         const bool configured = options->loss_config && i == graph->node_count - 1;
         TRY(start_operation(node, configured ? options->loss_config : node->layer.config, options,
-                            &operations[i], operations));
+                            activations, &operations[i], operations));
         TRY(offer_to_producers(&operations[i], operations));
         if (layer->uses_batch_stats)
             operations[operations[i].inputs[0]].layer.stats_wanted = true;

@@ -17,18 +17,21 @@ struct operation {
     bool drelu_settled;                   /* no further reader is offered its dReLU */
 };
 
-struct fusion_options {
+struct program_options {
     bool training;
     int64_t batch;
-    enum dtype pixels, activations; /* pixels: of the graph's first input */
-    bool input_gradients;           /* of the inputs that are real numbers */
-    const void *loss_config;        /* in place of the last node's own, or NULL */
+    enum dtype pixels;       /* of the graph's first input */
+    bool open;               /* see program.h */
+    bool input_gradients;    /* of an open program, to be read after backward */
+    bool deterministic;      /* kernels are chosen by shape alone */
+    int collective_blocks;   /* SMs that backward leaves to the all-reduce */
+    const void *loss_config; /* in place of the last node's own, or NULL */
 };
 
 /* Fills `operations`, one for each node and all zero so far, with described layers. The caller
  * destroys those layers, also after a failure. */
-rondo_status fuse_graph(const rondo_graph *graph, const struct fusion_options *options,
-                        struct operation *operations);
+rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *options,
+                        enum dtype activations, struct operation *operations);
 
 /* Prepares the layers' kernels, offering each the fusions of the batch norms that it reads. */
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device);

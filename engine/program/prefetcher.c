@@ -1,13 +1,12 @@
 #include "engine/program/prefetcher.h"
 
+#include "data/image/image.h"
 #include "data/loader/mixup.h"
 #include "util/numeric.h"
 
 static int64_t sample_bytes(const rondo_dataset *data)
 {
-    const rondo_dataset_info *info = rondo_dataset_describe(data);
-    const enum dtype type = info->pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
-    return shape_bytes((struct shape){type, 1, 1, info->height, info->width, info->channels});
+    return image_bytes(image_shape_of(rondo_dataset_describe(data)));
 }
 
 static int64_t targets_at(const rondo_dataset *data, int64_t batch)
@@ -52,7 +51,8 @@ rondo_status prefetcher_open(const struct prefetcher_options *options,
     return loader_open(options->data, &prefetcher->options.loader, &prefetcher->loader);
 }
 
-rondo_status prefetcher_prefetch(struct prefetcher *prefetcher)
+/* Asks for as many batches as there is room for. */
+static rondo_status request_ahead(struct prefetcher *prefetcher)
 {
     const struct prefetcher_options *options = &prefetcher->options;
     struct buckets alone = {.device = options->device};
@@ -96,7 +96,7 @@ static rondo_status upload(struct prefetcher *prefetcher, int64_t index, const c
 rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
 {
     struct device *device = prefetcher->options.device;
-    TRY(prefetcher_prefetch(prefetcher));
+    TRY(request_ahead(prefetcher));
     const rondo_status status = IN_RANGE(device, "input", loader_wait(prefetcher->loader));
     heartbeat_tick(&device->heartbeat);
     const int64_t index = prefetcher->delivered++;
@@ -110,7 +110,7 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
         TRY(upload(prefetcher, index, &memory));
     *batch = (struct batch){.inputs = {memory, memory + prefetcher->targets_at},
                             .count = request->count};
-    return prefetcher_prefetch(prefetcher);
+    return request_ahead(prefetcher);
 }
 
 struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct batch *batch,

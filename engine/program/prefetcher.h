@@ -25,8 +25,7 @@ struct prefetcher_options {
     struct loader_options loader; /* its threads and depth are set here */
     int64_t batch;                /* the largest */
     int64_t target_bytes;         /* of one sample, after any mixing */
-    /* Sets the epoch, first and count of the next batch to read, or returns false after the last.
-     */
+    /* Sets the epoch, first and count of the next batch, or returns false after the last. */
     bool (*next)(void *user, struct loader_request *request);
     void *user;
     const rondo_train_options *mixing; /* that ask for mixup or cutmix, or NULL */
@@ -56,9 +55,6 @@ int64_t prefetcher_device_bytes(const struct device *device, const rondo_dataset
 /* Close it also after a failure. */
 rondo_status prefetcher_open(const struct prefetcher_options *options,
                              struct prefetcher *prefetcher);
-
-/* Asks for as many batches as there is room for. prefetcher_next does this too. */
-rondo_status prefetcher_prefetch(struct prefetcher *prefetcher);
 
 /* The next batch, for work that is queued on the compute stream before the next call. */
 rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch);

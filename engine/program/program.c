@@ -270,10 +270,7 @@ static rondo_status fuse(const rondo_context *context, const rondo_graph *graph,
     };
     TRY(ALLOCATE(&program->operations, graph->node_count));
     program->operation_count = graph->node_count;
-    const struct fusion_options fusion = {options.training,        options.batch,
-                                          options.pixels,          device->activations,
-                                          options.input_gradients, options.loss_config};
-    return fuse_graph(graph, &fusion, program->operations);
+    return fuse_graph(graph, &options, device->activations, program->operations);
 }
 
 static rondo_status schedule(struct program *program, const rondo_graph *graph)
@@ -321,6 +318,16 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
     TRY(schedule(&program, graph));
     *bytes = program.arena_bytes;
     return RONDO_OK;
+}
+
+const struct layer *program_find_1x1_norm(const struct program *program)
+{
+    for (int i = 0; i < program->operation_count; i++) {
+        const struct layer *layer = &program->operations[i].layer;
+        if (layer->uses_batch_stats && shape_pixels(layer->inputs[0], 1) == 1)
+            return layer;
+    }
+    return NULL;
 }
 
 void program_destroy(struct program *program)

@@ -34,19 +34,7 @@ struct pass {
     bool accumulate[LAYER_MAX_INPUTS];
     const struct layer *pool; /* with the next, a struct pooled_gradient */
     int pool_saved;
-    int64_t
-        floats_finished; /* after it, so many of the flat gradients have had their last writer */
-};
-
-struct program_options {
-    bool training;
-    int64_t batch;
-    enum dtype pixels;
-    bool open;
-    bool input_gradients;    /* of an open program, to be read after backward */
-    bool deterministic;      /* kernels are chosen by shape alone */
-    int collective_blocks;   /* SMs that backward leaves to the all-reduce */
-    const void *loss_config; /* see struct fusion_options */
+    int64_t floats_finished; /* so many of the flat gradients are final after it */
 };
 
 /* The buffers that belong to one operation's value. */
@@ -100,7 +88,7 @@ struct program {
     struct replay *replay_list;
     int replay_count;
     struct observer observer; /* all zero for none */
-    struct buckets *buckets;  /* whose sums its launches may lie behind, or NULL */
+    struct buckets *buckets;  /* whose all-reduces its launches may lie behind, or NULL */
 };
 
 /* Fuses, prepares the kernels and plans the arena, without allocating it. The graph and the
@@ -110,7 +98,7 @@ rondo_status program_compile(const rondo_context *context, const rondo_graph *gr
                              struct program *program);
 
 /* Collective. Has the ranks share the autotuning that compiling would leave each to do alone. A
- * rank with a NULL graph only keeps pass with the others. */
+ * rank with a NULL graph only keeps in step with the others. */
 rondo_status program_autotune(const rondo_context *context, const rondo_graph *graph,
                               struct program_options options, rondo_group *group);
 
@@ -120,6 +108,9 @@ rondo_status program_tensor_bytes(const rondo_context *context, const rondo_grap
                                   int64_t *bytes);
 
 rondo_status program_allocate(struct program *program);
+
+/* The first batch norm that sees one value a channel in a batch of 1, or NULL. */
+const struct layer *program_find_1x1_norm(const struct program *program);
 
 /* Where a buffer of the arena lies; NULL for NO_BUFFER. */
 void *program_address(const struct program *program, int buffer);

@@ -7,29 +7,22 @@
 /* Batch norm over one value gives its bias whatever the image, and passes no gradient back. */
 rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
 {
-    const struct program *program = &trainer->step.programs[0];
+    const struct layer *layer = program_find_1x1_norm(trainer->step.programs);
     const bool whole = trainer->options.sync_bn;
     struct batch_schedule normalised = trainer->batch_schedule;
     normalised.micro_batch = whole ? normalised.batch_size : normalised.micro_batch;
-    for (int i = 0; batch_schedule_shortest(&normalised) == 1 && i < program->operation_count;
-         i++) {
-        const struct layer *layer = &program->operations[i].layer;
-        if (!layer->uses_batch_stats || shape_pixels(layer->inputs[0], 1) > 1)
-            continue;
-        if (normalised.micro_batch == 1)
-            return REFUSE(
-                "with a micro-batch of 1, batch norm %s would see one value a channel, and "
-                "nothing before it could learn; "
-                "choose a %s of 2 or more",
-                layer->name, whole ? "--batch-size" : "--micro-batch");
-        if (context_is_root(trainer->model->context))
-            rondo_log(RONDO_LOG_WARNING,
-                      "a step's last micro-batch can hold 1 sample, which gives batch norm %s one "
-                      "value a channel and a variance "
-                      "of 0; another --batch-size or --micro-batch avoids that",
-                      layer->name);
-        break;
-    }
+    if (!layer || batch_schedule_shortest(&normalised) > 1)
+        return RONDO_OK;
+    if (normalised.micro_batch == 1)
+        return REFUSE("with a micro-batch of 1, batch norm %s would see one value a channel, and "
+                      "nothing before it could learn; choose a %s of 2 or more",
+                      layer->name, whole ? "--batch-size" : "--micro-batch");
+    if (context_is_root(trainer->model->context))
+        rondo_log(
+            RONDO_LOG_WARNING,
+            "a step's last micro-batch can hold 1 sample, which gives batch norm %s one value a "
+            "channel and a variance of 0; another --batch-size or --micro-batch avoids that",
+            layer->name);
     return RONDO_OK;
 }
 

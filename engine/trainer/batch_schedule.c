@@ -1,6 +1,5 @@
 #include "engine/trainer/batch_schedule.h"
 
-#include "engine/trainer/options.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -52,6 +51,9 @@ rondo_status batch_schedule_make(rondo_train_options *options, const rondo_datas
                                         .steps_per_epoch = per_epoch,
                                         .steps = options->steps,
                                         .ranks = ranks};
+    for (int64_t i = 0; i < options->milestone_count; i++)
+        schedule->milestones[i] = options->milestones[i];
+    options->milestones = schedule->milestones;
     const bool can_move = ranks > 1 && batch_schedule_micro_batches(schedule, 1) > ranks;
     return options->balance && can_move ? start_even(schedule) : RONDO_OK;
 }
@@ -72,15 +74,6 @@ struct span batch_schedule_step(const struct batch_schedule *schedule, int64_t s
 int64_t batch_schedule_micro_batches(const struct batch_schedule *schedule, int64_t step)
 {
     return ceil_div(batch_schedule_step(schedule, step).count, schedule->micro_batch);
-}
-
-struct span batch_schedule_micro_batch(const struct batch_schedule *schedule, int64_t step,
-                                       int64_t index)
-{
-    const struct span batch = batch_schedule_step(schedule, step);
-    const int64_t skipped = index * schedule->micro_batch;
-    return (struct span){batch.epoch, batch.first + skipped,
-                         min64(schedule->micro_batch, batch.count - skipped)};
 }
 
 int64_t batch_schedule_first_of_rank(const struct batch_schedule *schedule, int64_t step, int rank)
@@ -133,9 +126,7 @@ void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const
 
 static int64_t last_micro_batch(const struct batch_schedule *schedule, int64_t step)
 {
-    return batch_schedule_micro_batch(schedule, step,
-                                      batch_schedule_micro_batches(schedule, step) - 1)
-        .count;
+    return (batch_schedule_step(schedule, step).count - 1) % schedule->micro_batch + 1;
 }
 
 int64_t batch_schedule_shortest(const struct batch_schedule *schedule)

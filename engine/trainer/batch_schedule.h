@@ -2,14 +2,13 @@
 #ifndef ENGINE_TRAINER_BATCH_SCHEDULE_H
 #define ENGINE_TRAINER_BATCH_SCHEDULE_H
 
-#include "util/status.h"
-
-#include <rondo/train.h>
+#include "engine/trainer/options.h"
 
 struct batch_schedule {
     int64_t samples, batch_size, micro_batch;
     int64_t steps_per_epoch, steps;
     int ranks;
+    float milestones[MAX_MILESTONES]; /* the options point at this copy */
     /* With --balance: each rank's first micro-batch of a whole step, [ranks + 1], before step
      * `shared_from` and from it on. Otherwise NULL. A short step is always shared evenly. */
     int64_t *earlier_firsts, *firsts, shared_from;
@@ -31,8 +30,6 @@ void batch_schedule_destroy(struct batch_schedule *schedule);
 struct span batch_schedule_step(const struct batch_schedule *schedule, int64_t step);
 
 int64_t batch_schedule_micro_batches(const struct batch_schedule *schedule, int64_t step);
-struct span batch_schedule_micro_batch(const struct batch_schedule *schedule, int64_t step,
-                                       int64_t index);
 
 /* A rank takes the step's micro-batches from its own first up to the next rank's. */
 int64_t batch_schedule_first_of_rank(const struct batch_schedule *schedule, int64_t step, int rank);

@@ -3,10 +3,10 @@
 #include "core/parallel.h"
 #include "core/scoped.h"
 #include "data/dataset/dataset.h"
+#include "data/image/image.h"
 #include "data/loader/mixup.h"
 #include "engine/context/context.h"
 #include "engine/trainer/batch_schedule.h"
-#include "engine/trainer/options.h"
 #include "engine/trainer/run_config.h"
 #include "optim/schedule.h"
 #include "util/numeric.h"
@@ -22,7 +22,6 @@ struct rondo_loader {
     rondo_context *context;
     rondo_dataset *data;
     rondo_train_options options;
-    float milestones[MAX_MILESTONES];
     struct batch_schedule schedule;
     float *mean, *std; /* [channels], in one allocation */
     int64_t most;      /* samples in a batch */
@@ -37,11 +36,6 @@ struct rondo_loader {
     float *images;
     int32_t *targets;
 };
-
-static int64_t sample_values(const rondo_dataset_info *data)
-{
-    return data->height * data->width * data->channels;
-}
 
 static void request_ahead(rondo_loader *loader)
 {
@@ -83,7 +77,7 @@ rondo_status rondo_loader_seek(rondo_loader *loader, int64_t steps)
 static void normalize(rondo_loader *loader, const struct loader_request *slot)
 {
     const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
-    const int64_t channels = data->channels, each = sample_values(data);
+    const int64_t channels = data->channels, each = image_values(image_shape_of(data));
     const bool bytes = data->pixel_type == RONDO_PIXEL_UINT8;
     PARALLEL_FOR(loader->context->device->threads)
     for (int64_t n = 0; n < slot->count; n++) {
@@ -146,18 +140,14 @@ static rondo_status prepare(rondo_loader *loader, const rondo_train_options *giv
         return REFUSE("only rondo_trainer has `balance`, mixup and cutmix");
     TRY(batch_schedule_make(options, data, rondo_group_size(loader->context->group),
                             &loader->schedule));
-    for (int64_t i = 0; i < options->milestone_count; i++)
-        loader->milestones[i] = options->milestones[i];
-    options->milestones = loader->milestones;
     loader->most = options->micro_batch *
                    (options->sync_bn ? batch_schedule_full_share(&loader->schedule, 0) : 1);
-    const int64_t values = loader->most * sample_values(data);
+    const struct image_shape shape = image_shape_of(data);
     for (int i = 0; i < SLOTS; i++) {
-        TRY(allocate_zeroed(&loader->slots[i].images, values,
-                            data->pixel_type == RONDO_PIXEL_UINT8 ? 1 : sizeof(float)));
+        TRY(allocate_zeroed(&loader->slots[i].images, loader->most, (size_t)image_bytes(shape)));
         TRY(ALLOCATE(&loader->slots[i].labels, loader->most));
     }
-    TRY(ALLOCATE(&loader->images, values));
+    TRY(ALLOCATE(&loader->images, loader->most * image_values(shape)));
     TRY(ALLOCATE(&loader->targets, loader->most));
     TRY(ALLOCATE(&loader->mean, 2 * data->channels));
     loader->std = loader->mean + data->channels;
@@ -183,7 +173,7 @@ static rondo_status set_up(rondo_loader *loader, const rondo_train_options *opti
 {
     const rondo_context *context = loader->context;
     TRY(context_agree(context, prepare(loader, options)));
-    TRY(run_config_check_ranks(&loader->options, context->group));
+    TRY(run_config_check_ranks(&loader->options, loader->schedule.samples, context->group));
     TRY(context_agree(context, copy_normalization(loader, mean, std)));
     TRY(rondo_group_check_same(context->group, mean ? "a mean and std" : "no mean and std"));
     if (!mean)

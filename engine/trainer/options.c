@@ -9,8 +9,8 @@
 rondo_status check_count(const char *flag, int64_t value, int64_t least, int64_t most)
 {
     if (value < least || value > most)
-        return FAIL(RONDO_ERROR_INPUT, "%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64,
-                    flag, least, most, value);
+        return REFUSE("%s must be from %" PRId64 " to %" PRId64 ", not %" PRId64, flag, least, most,
+                      value);
     return RONDO_OK;
 }
 
@@ -47,10 +47,9 @@ static rondo_status check_milestones(const rondo_train_options *options)
     for (int64_t i = 0; i < options->milestone_count; i++) {
         const float epoch = options->milestones[i];
         if (!(epoch > (i ? options->milestones[i - 1] : 0) && epoch <= FLT_MAX))
-            return FAIL(RONDO_ERROR_INPUT,
-                        "--milestones must be epochs above 0 in rising order, such as 30,60,80; "
-                        "%g is out of place",
-                        epoch);
+            return REFUSE("--milestones must be epochs above 0 in rising order, such as 30,60,80; "
+                          "%g is out of place",
+                          epoch);
     }
     return RONDO_OK;
 }
@@ -67,13 +66,12 @@ rondo_status train_options_check(const rondo_train_options *options)
     }
     TRY(check_milestones(options));
     if (options->reproducible && options->wire == RONDO_PRECISION_BF16)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--wire bf16 rounds each rank's gradients, so the bits would "
-                    "depend on the ranks; drop it, or --reproducible");
+        return REFUSE("--wire bf16 rounds each rank's gradients, so the bits would "
+                      "depend on the ranks; drop it, or --reproducible");
     if (options->balance && options->sync_bn)
-        return FAIL(RONDO_ERROR_INPUT,
-                    "--balance cannot time ranks that wait for each other at every batch norm, as "
-                    "they do with --sync-bn; drop one of the two");
+        return REFUSE(
+            "--balance cannot time ranks that wait for each other at every batch norm, as "
+            "they do with --sync-bn; drop one of the two");
     return RONDO_OK;
 }
 

@@ -160,9 +160,11 @@ bool run_config_fixes(const char *name)
     return false;
 }
 
-rondo_status run_config_check_ranks(const rondo_train_options *options, rondo_group *group)
+rondo_status run_config_check_ranks(const rondo_train_options *options, int64_t samples,
+                                    rondo_group *group)
 {
-    SCOPED char *text = NULL;
-    TRY(write_rows(options, true, &text));
+    SCOPED char *rows = NULL, *text = NULL;
+    TRY(write_rows(options, true, &rows));
+    TRY(format_text(&text, "version %s\n%" PRId64 " samples\n%s", rondo_version(), samples, rows));
     return rondo_group_check_same(group, text);
 }

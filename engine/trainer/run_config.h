@@ -13,8 +13,8 @@ extern const rondo_train_options default_train_options;
 /* The option whose flag begins the line, or NULL. */
 const rondo_option *option_of_line(const char *line);
 const char *option_choice_name(const rondo_option *option, int value); /* NULL if there is none */
-bool option_is_set(const rondo_option *option,
-                   const rondo_train_options *options); /* not default */
+/* Whether it differs from its default. */
+bool option_is_set(const rondo_option *option, const rondo_train_options *options);
 
 /* The options are ones that batch_schedule_make has settled. Release a text with free. */
 
@@ -29,7 +29,9 @@ rondo_status run_config_compare(const rondo_train_options *options, const char *
 /* Whether a resume must keep this option. `name` is its flag without the dashes. */
 bool run_config_fixes(const char *name);
 
-/* Collective. Also covers the options that ranks must share but that a resume may change. */
-rondo_status run_config_check_ranks(const rondo_train_options *options, rondo_group *group);
+/* Collective. Fails unless the ranks have one version of rondo, as many samples, and the same
+ * options, with those that a resume may change. */
+rondo_status run_config_check_ranks(const rondo_train_options *options, int64_t samples,
+                                    rondo_group *group);
 
 #endif

@@ -9,18 +9,7 @@
 #include "util/numeric.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
-
-static rondo_status check_ranks_agree(const rondo_trainer *trainer)
-{
-    rondo_group *group = trainer->model->context->group;
-    char text[128];
-    snprintf(text, sizeof text, "version %s\n%" PRId64 " samples", rondo_version(),
-             trainer->batch_schedule.samples);
-    TRY(rondo_group_check_same(group, text));
-    return run_config_check_ranks(&trainer->options, group);
-}
 
 static rondo_status open_pending(const rondo_trainer *trainer, struct in_flight_step *pending)
 {
@@ -174,9 +163,6 @@ static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
     TRY(batch_schedule_make(&trainer->options, rondo_dataset_describe(data),
                             rondo_group_size(trainer->model->context->group),
                             &trainer->batch_schedule));
-    for (int64_t i = 0; i < trainer->options.milestone_count; i++)
-        trainer->milestones[i] = trainer->options.milestones[i];
-    trainer->options.milestones = trainer->milestones;
     trainer->info.options = &trainer->options;
     trainer->info.steps_per_epoch = trainer->batch_schedule.steps_per_epoch;
     return RONDO_OK;
@@ -187,7 +173,7 @@ static rondo_status set_up(rondo_trainer *trainer, rondo_dataset *data,
 {
     const rondo_context *context = trainer->model->context;
     TRY(context_agree(context, settle_options(trainer, data, options)));
-    TRY(check_ranks_agree(trainer));
+    TRY(run_config_check_ranks(&trainer->options, trainer->batch_schedule.samples, context->group));
     TRY(model_accept_data(trainer->model, data));
     TRY(context_agree(context, prepare(trainer, data)));
     TRY(step_connect(&trainer->step));
@@ -205,12 +191,12 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
     REQUIRE(data);
     REQUIRE(trainer);
     TRY(ALLOCATE(trainer, 1));
-    (*trainer)->model = model;
+    **trainer = (rondo_trainer){.model = model,
+                                .data = dataset_share(data),
+                                .device = model->context->device,
+                                .options = RONDO_TRAIN_OPTIONS_INIT,
+                                .cursor.step = 1};
     model->users++;
-    (*trainer)->data = dataset_share(data);
-    (*trainer)->device = model->context->device;
-    (*trainer)->options = (rondo_train_options)RONDO_TRAIN_OPTIONS_INIT;
-    (*trainer)->cursor.step = 1;
     TRY_OR_DESTROY(set_up(*trainer, data, options), rondo_trainer_destroy, trainer);
     return RONDO_OK;
 }

@@ -6,7 +6,6 @@
 #include "engine/step/step.h"
 #include "engine/trainer/balance.h"
 #include "engine/trainer/batch_schedule.h"
-#include "engine/trainer/options.h"
 #include "engine/trainer/run_config.h"
 #include "engine/trainer/split.h"
 #include "optim/schedule.h"
@@ -44,7 +43,6 @@ struct rondo_trainer {
     rondo_dataset *data;
     struct device *device;
     rondo_train_options options;
-    float milestones[MAX_MILESTONES];
     rondo_trainer_info info;
     struct batch_schedule batch_schedule;
 

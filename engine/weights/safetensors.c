@@ -2,12 +2,12 @@
 
 #include "core/scoped.h"
 #include "core/tensor.h"
+#include "data/image/convert.h"
 #include "util/file.h"
 #include "util/numeric.h"
 
 #include <errno.h>
 #include <inttypes.h>
-#include <math.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <zlib.h>
@@ -21,47 +21,14 @@ enum {
 
 static const char METADATA[] = "__metadata__", CHECKSUM[] = "rondo_checksum";
 
-static double from_f64(const void *element)
-{
-    return *(const double *)element;
-}
-
-static double from_f32(const void *element)
-{
-    return *(const float *)element;
-}
-
-static double from_bf16(const void *element)
-{
-    return bf16_to_float(*(const uint16_t *)element);
-}
-
-static double from_f16(const void *element)
-{
-    const int bits = *(const uint16_t *)element, exponent = bits >> 10 & 31, fraction = bits & 1023;
-    const double size = exponent == 31  ? (fraction ? NAN : INFINITY)
-                        : exponent == 0 ? ldexp(fraction, -24)
-                                        : ldexp(fraction + 1024, exponent - 25);
-    return bits >> 15 ? -size : size;
-}
-
-static double from_i64(const void *element)
-{
-    return (double)*(const int64_t *)element;
-}
-
-static double from_i32(const void *element)
-{
-    return *(const int32_t *)element;
-}
-
 static const struct stored_type {
     const char *name;
-    int64_t bytes;
-    double (*decode)(const void *element);
+    struct number_type number;
+    bool bf16; /* which `number` gives only the size of */
 } types[] = {
-    {"F32", 4, from_f32}, {"F16", 2, from_f16}, {"BF16", 2, from_bf16},
-    {"F64", 8, from_f64}, {"I64", 8, from_i64}, {"I32", 4, from_i32},
+    {"F32", {NUMBER_FLOAT, 4, false}, false},  {"F16", {NUMBER_FLOAT, 2, false}, false},
+    {"BF16", {NUMBER_FLOAT, 2, false}, true},  {"F64", {NUMBER_FLOAT, 8, false}, false},
+    {"I64", {NUMBER_SIGNED, 8, false}, false}, {"I32", {NUMBER_SIGNED, 4, false}, false},
 };
 
 static const struct stored_type *type_named(const char *name)
@@ -152,7 +119,8 @@ static rondo_status parse_tensor(const char *path, json_t *entry, struct stored_
     if (!type)
         return REFUSE("%s: the tensor %s is %s; save the weights as F32, F16 or BF16", path,
                       tensor->name, tensor->type);
-    if ((end - begin) % type->bytes != 0 || (end - begin) / type->bytes != tensor->elements)
+    const int bytes = type->number.bytes;
+    if ((end - begin) % bytes != 0 || (end - begin) / bytes != tensor->elements)
         return REFUSE("%s: the size of the tensor %s does not match its shape", path, tensor->name);
     return RONDO_OK;
 }
@@ -255,7 +223,8 @@ rondo_status safetensors_read(const struct safetensors *file, const struct store
     TRY(read_bytes(file, tensor, &data));
     TRY(ALLOCATE(values, tensor->elements));
     for (int64_t i = 0; i < tensor->elements; i++)
-        (*values)[i] = type->decode((const char *)data + i * type->bytes);
+        (*values)[i] = type->bf16 ? bf16_to_float(((const uint16_t *)data)[i])
+                                  : stored_number(data, type->number, i);
     return RONDO_OK;
 }
 
@@ -289,7 +258,7 @@ static json_t *place_tensor(struct stored_tensor *tensor, int64_t position)
         tensor->elements *= tensor->dims[i];
     }
     tensor->begin = position;
-    tensor->end = position + tensor->elements * type_named(tensor->type)->bytes;
+    tensor->end = position + tensor->elements * type_named(tensor->type)->number.bytes;
     return failed ? NULL
                   : json_pack("{s:s, s:O, s:[II]}", "dtype", tensor->type, "shape", shape,
                               "data_offsets", (json_int_t)tensor->begin, (json_int_t)tensor->end);
