@@ -137,6 +137,9 @@ static rondo_status adopt_options(rondo_network *network, const rondo_update_opt
     rondo_update_options options = RONDO_UPDATE_OPTIONS_INIT(0);
     TRY(options_adopt(&options, given, "rondo_update_options"));
     TRY(optimizer_check_options(&options));
+    if (network->step.updater.swapped) /* a rank with no batch has met no forward to refuse it */
+        return REFUSE("the network holds its moving average; call rondo_network_swap_average again "
+                      "before the update");
     if (parameters_trained_floats(&network->parameters) == 0)
         return REFUSE("the network has no parameter to train");
     const rondo_update_options *earlier = &network->optimizer;

@@ -12,7 +12,9 @@
 #include "util/numeric.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <zlib.h>
 
 #include <rondo/loader.h>
 
@@ -118,7 +120,7 @@ rondo_status rondo_loader_next(rondo_loader *loader, const rondo_batch **batch)
     const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
     loader->batch = (rondo_batch){
         .images = rondo_floats(loader->images, count, data->height, data->width, data->channels),
-        .targets = rondo_labels(loader->targets, count),
+        .targets = rondo_labels(data->unlabelled ? NULL : loader->targets, count),
         .samples = count,
         .step = at->step,
         .epoch = share.epoch + 1,
@@ -168,6 +170,15 @@ static rondo_status copy_normalization(rondo_loader *loader, const float *mean, 
     return RONDO_OK;
 }
 
+static rondo_status check_same_normalization(const rondo_loader *loader)
+{
+    const size_t bytes = 2 * (size_t)rondo_dataset_describe(loader->data)->channels * sizeof(float);
+    char text[64];
+    snprintf(text, sizeof text, "a mean and std with the checksum %lx",
+             crc32_z(0, (const Bytef *)loader->mean, bytes));
+    return rondo_group_check_same(loader->context->group, text);
+}
+
 static rondo_status set_up(rondo_loader *loader, const rondo_train_options *options,
                            const float *mean, const float *std)
 {
@@ -176,8 +187,8 @@ static rondo_status set_up(rondo_loader *loader, const rondo_train_options *opti
     TRY(run_config_check_ranks(&loader->options, loader->schedule.samples, context->group));
     TRY(context_agree(context, copy_normalization(loader, mean, std)));
     TRY(rondo_group_check_same(context->group, mean ? "a mean and std" : "no mean and std"));
-    if (!mean)
-        TRY(rondo_dataset_measure(loader->data, loader->mean, loader->std));
+    TRY(mean ? check_same_normalization(loader)
+             : rondo_dataset_measure(loader->data, loader->mean, loader->std));
     TRY(context_agree(context, rondo_dataset_check(loader->data, loader->mean, loader->std)));
     return context_agree(context, rondo_loader_seek(loader, 0));
 }

@@ -434,6 +434,54 @@ START_TEST(a_loop_over_the_loader_equals_the_trainer)
 }
 END_TEST
 
+START_TEST(an_idle_rank_does_not_update_its_moving_average)
+{
+    const rondo_update_options update = update_by(RONDO_OPTIMIZER_SGD);
+    rondo_network_options options = small_buckets();
+    options.ema = 0.5;
+    rondo_network *network = make(context, options, 0);
+    train(network, 1, update);
+    if (own_rank() == 1) {
+        ck_ok(rondo_network_swap_average(network));
+    } else {
+        ck_ok(forward(network, parts[own_rank()]));
+        ck_ok(rondo_network_backward(network, NULL, 0, NULL, 0));
+    }
+    ck_fails(rondo_network_update(network, &update), RONDO_ERROR_INPUT, "its moving average");
+    ck_ok(own_rank() == 1 ? rondo_network_swap_average(network) : RONDO_OK);
+    ck_ok(rondo_network_update(network, &update));
+    rondo_network_destroy(network);
+}
+END_TEST
+
+START_TEST(the_loader_refuses_ranks_that_differ_and_invents_no_labels)
+{
+    rondo_train_options recipe = RONDO_TRAIN_OPTIONS_INIT;
+    recipe.steps = 1;
+    recipe.batch_size = 6;
+    rondo_array_options arrays = rows_as_arrays();
+    rondo_dataset *same = NULL, *own = NULL;
+    ck_ok(rondo_dataset_from_arrays(&arrays, test_group(), &same));
+    arrays.samples -= own_rank();
+    ck_ok(rondo_dataset_from_arrays(&arrays, NULL, &own));
+    rondo_loader *loader = NULL;
+    ck_fails(rondo_loader_open(context, own, &recipe, NULL, NULL, &loader), RONDO_ERROR_INPUT,
+             " samples, but rank 1");
+    const float mean = 0.1F * (float)own_rank(), std = 1;
+    ck_fails(rondo_loader_open(context, same, &recipe, &mean, &std, &loader), RONDO_ERROR_INPUT,
+             "a mean and std");
+
+    ((rondo_dataset_info *)rondo_dataset_describe(same))->unlabelled = true;
+    const rondo_batch *batch = NULL;
+    ck_ok(rondo_loader_open(context, same, &recipe, NULL, NULL, &loader));
+    ck_ok(rondo_loader_next(loader, &batch));
+    ck_assert_ptr_null(batch->targets.data);
+    rondo_loader_close(loader);
+    rondo_dataset_close(same);
+    rondo_dataset_close(own);
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     /* Each rank sees one GPU, so that its two contexts share it. */
@@ -453,6 +501,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_refused_checkpoint_changes_nothing);
     tcase_add_test(tests, what_would_not_be_reproducible_is_refused);
     tcase_add_loop_test(tests, a_loop_over_the_loader_equals_the_trainer, 0, 2);
+    tcase_add_test(tests, an_idle_rank_does_not_update_its_moving_average);
+    tcase_add_test(tests, the_loader_refuses_ranks_that_differ_and_invents_no_labels);
     if (!on_gpu()) /* whose communicator, shared with the other context, would be lost */
         tcase_add_test(tests, the_all_reduce_keeps_the_groups_timeout);
     return suite;
