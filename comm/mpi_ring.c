@@ -85,10 +85,10 @@ static rondo_status advance_lane(struct ring *ring, struct ring_lane *lane)
 }
 
 /* Lanes take pieces strictly in turn, so that a piece has the same tag on every rank. */
-static rondo_status deal_pieces(struct ring *ring)
+static rondo_status assign_pieces(struct ring *ring)
 {
-    while (ring->dealt < ring->added && !ring->lanes[ring->next_lane].array) {
-        struct ring_array *array = &ring->arrays[ring->dealt];
+    while (ring->assigned < ring->added && !ring->lanes[ring->next_lane].array) {
+        struct ring_array *array = &ring->arrays[ring->assigned];
         struct ring_lane *lane = &ring->lanes[ring->next_lane];
         const int64_t most =
             ring->segment_bytes / dtype_bytes(array->type) * ring->group->base.size;
@@ -100,7 +100,7 @@ static rondo_status deal_pieces(struct ring *ring)
         ring->next_lane = (ring->next_lane + 1) % RING_LANES;
         ring->values_dealt += lane->count;
         if (ring->values_dealt == array->count) {
-            ring->dealt++;
+            ring->assigned++;
             ring->values_dealt = 0;
         }
         TRY(begin_hop(ring, lane));
@@ -112,18 +112,18 @@ rondo_status ring_advance(struct ring *ring)
 {
     for (int64_t hops = -1; hops < ring->hops;) {
         hops = ring->hops;
-        TRY(deal_pieces(ring));
+        TRY(assign_pieces(ring));
         for (int i = 0; i < RING_LANES; i++) /* the oldest first */
             TRY(advance_lane(ring, &ring->lanes[(ring->next_lane + i) % RING_LANES]));
     }
-    while (ring->reduced < ring->dealt && ring->arrays[ring->reduced].lanes == 0)
+    while (ring->reduced < ring->assigned && ring->arrays[ring->reduced].lanes == 0)
         ring->reduced++;
     return RONDO_OK;
 }
 
 void ring_clear(struct ring *ring)
 {
-    ring->added = ring->dealt = ring->reduced = 0;
+    ring->added = ring->assigned = ring->reduced = 0;
     ring->next_lane =
         0; /* so that small all-reduces keep to a few inboxes, which stay in the cache */
 }

@@ -33,9 +33,9 @@ struct ring {
     int64_t segment_bytes;
     char *inboxes; /* aligned as the arrays are, or the kernel's copy is several times slower */
     struct ring_array *arrays;
-    int64_t added, dealt, reduced; /* how many arrays have come this far */
-    int64_t values_dealt;          /* of the next array */
-    int64_t hops;                  /* that any lane has ever finished */
+    int64_t added, assigned, reduced; /* how many arrays have come this far */
+    int64_t values_dealt;             /* of the next array */
+    int64_t hops;                     /* that any lane has ever finished */
     int next_lane;
     struct ring_lane lanes[RING_LANES];
 };

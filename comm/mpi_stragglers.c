@@ -13,7 +13,7 @@
 
 enum { MOST_NAMED = 4 };
 
-/* Straggler detection takes one such stretch at the end of the timeout, and ending the job
+/* Straggler detection takes one such interval at the end of the timeout, and ending the job
  * another. */
 static double listening_seconds(double timeout)
 {

@@ -1,5 +1,4 @@
-/* Loading the GPU back end at run time, so that one binary starts on hosts with and without CUDA.
- */
+/* Loading the GPU back end at run time, so that one binary starts with and without CUDA. */
 #include "core/device.h"
 
 #include <dlfcn.h>

@@ -12,7 +12,7 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-enum { BEATS_A_LEASE = 10, LOOKS_A_LEASE = 200 };
+enum { BEATS_A_LEASE = 10, POLLS_A_LEASE = 200 };
 
 /* Three lines: "process P on HOST"; the boot id of the kernel that holds its lock, or "unlocked";
  * and a count that keeps rising. */
@@ -73,12 +73,12 @@ static rondo_status open_and_lock(struct lease *lease, double lease_seconds, boo
     lease->open = lease->descriptor >= 0;
     if (!lease->open)
         return fail_to_write(lease);
-    for (int look = 0; look < LOOKS_A_LEASE / BEATS_A_LEASE; look++) {
+    for (int poll = 0; poll < POLLS_A_LEASE / BEATS_A_LEASE; poll++) {
         lease->locked = flock(lease->descriptor, LOCK_EX | LOCK_NB) == 0;
         *busy = !lease->locked && errno == EWOULDBLOCK;
         if (!*busy)
             break;
-        clock_sleep(lease_seconds / LOOKS_A_LEASE);
+        clock_sleep(lease_seconds / POLLS_A_LEASE);
     }
     return RONDO_OK;
 }
@@ -88,8 +88,8 @@ static rondo_status outwait(struct lease *lease, const struct text *owner, doubl
 {
     rondo_log(RONDO_LOG_INFO, "%s was claimed by %.*s; watching for %g s whether that still runs",
               lease->folder, (int)strcspn(owner->text, "\n"), owner->text, lease_seconds);
-    for (int look = 0; look < LOOKS_A_LEASE; look++) {
-        clock_sleep(lease_seconds / LOOKS_A_LEASE);
+    for (int poll = 0; poll < POLLS_A_LEASE; poll++) {
+        clock_sleep(lease_seconds / POLLS_A_LEASE);
         const struct text now = read_text(lease->path);
         if (!now.text[0]) /* released */
             break;

@@ -107,8 +107,7 @@ static bool is_in_list(const char *name, const char *list)
     return false;
 }
 
-/* Version 1 mounts a hierarchy under the list of its controllers, which hosts write in any order.
- */
+/* Version 1 mounts a hierarchy under the list of its controllers, written in any order. */
 static int64_t least_in_v1(const struct controller *controller, const char *top, const char *group)
 {
     char pattern[PATH_MAX];

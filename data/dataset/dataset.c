@@ -150,7 +150,7 @@ rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **r
     rondo_dataset *part = *result;
     *part = (rondo_dataset){.info = dataset->info,
                             .group = dataset->group,
-                            .store = store_share(dataset->store),
+                            .store = store_retain(dataset->store),
                             .resizes = dataset->resizes,
                             .reading = dataset->reading,
                             .follows = dataset->follows,
@@ -217,15 +217,15 @@ const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset)
     return dataset ? &dataset->info : NULL;
 }
 
-rondo_dataset *dataset_share(rondo_dataset *dataset)
+rondo_dataset *dataset_retain(rondo_dataset *dataset)
 {
-    dataset->sharers++;
+    dataset->users++;
     return dataset;
 }
 
 void rondo_dataset_close(rondo_dataset *dataset)
 {
-    if (!dataset || dataset->sharers-- > 0)
+    if (!dataset || dataset->users-- > 0)
         return;
     store_release(dataset->store);
     for (int i = 0; i < DATASET_TEXTS; i++)

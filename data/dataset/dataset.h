@@ -7,7 +7,7 @@
 #include <rondo/data.h>
 
 /* Returns the data set, which now lasts until one more rondo_dataset_close. */
-rondo_dataset *dataset_share(rondo_dataset *dataset);
+rondo_dataset *dataset_retain(rondo_dataset *dataset);
 
 /* Collective. Makes the labels those of a model with these classes. Where both sides name their
  * classes (`names` may be NULL), labels are matched by name from now on. Fails, naming the file,

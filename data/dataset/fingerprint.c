@@ -32,8 +32,7 @@ static uint64_t hash_labels(const rondo_dataset *dataset)
     return sum;
 }
 
-/* 0 for a photo that is read as it is stored, so that such data keeps the fingerprint of format 1.
- */
+/* 0 for a photo that is read as stored, so that such data keeps the fingerprint of format 1. */
 static uint64_t photo_treatment(const rondo_dataset *dataset, struct image_decoder *decoder,
                                 struct stored_sample stored)
 {

@@ -58,8 +58,7 @@ static rondo_status list_files(const char *const *paths, int64_t count,
         TRY(check_openable(paths[i]));
         TRY(names_add(&dataset->image_files, "%s", paths[i]));
     }
-    /* Each file is converted when it is read, so they count as having the channels that are wanted.
-     */
+    /* Files are converted as they are read, so they count as having the wanted channels. */
     struct image_shape stored = {.channels = options.channels    ? options.channels
                                              : followed.channels ? followed.channels
                                                                  : 3};

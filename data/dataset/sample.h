@@ -27,7 +27,7 @@ struct sample_reader {
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
                          const struct transform *transform, void *pixels, int32_t *label);
 
-/* Sample `pick` of `picks`, one from each of equal stretches of the data; at random within it,
+/* Sample `pick` of `picks`, one from each of the equal parts of the data; at random within it,
  * since data often repeats its classes. */
 int64_t sample_pick(int64_t samples, int64_t picks, int64_t pick);
 

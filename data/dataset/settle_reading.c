@@ -56,9 +56,7 @@ static void settle_size(const rondo_dataset_options *options, const struct readi
     }
 }
 
-/* Channels that are only followed, and cannot be had, are left for the model to explain or adapt
- * to.
- */
+/* Channels that only the followed reading asks for may be missed: the model adapts or refuses. */
 static rondo_status settle_channels(const rondo_dataset_options *options,
                                     const struct reading *followed, bool photos,
                                     struct image_shape *shape)
@@ -192,7 +190,7 @@ void dataset_read_as_before(rondo_dataset *dataset, bool resuming)
     if (resuming)
         dataset->reading.format = READING_FORMAT_1;
     /* Buffers may have been sized for the present type; the run's fingerprint then refuses it. */
-    if (type != dataset->info.pixel_type && (resuming || dataset->sharers > 0))
+    if (type != dataset->info.pixel_type && (resuming || dataset->users > 0))
         return;
     dataset->reading.exif_rotation = dataset->reading.cf_attributes = RONDO_METADATA_IGNORE;
     dataset->reading.pixel_type = (int)(dataset->info.pixel_type = type);

@@ -64,7 +64,7 @@ static void settle_quotas(struct quota *quotas, int64_t classes, int64_t wanted)
 
 /* Shares `held` out among the classes. Each keeps a sample for training and gives one, as far as
  * the two sides have room for that. */
-static rondo_status share_out(const rondo_dataset_info *info, int64_t held, int64_t *shares)
+static rondo_status apportion(const rondo_dataset_info *info, int64_t held, int64_t *shares)
 {
     int64_t present = 0, divisible = 0, wanted = held;
     for (int64_t k = 0; k < info->classes; k++) {
@@ -93,7 +93,7 @@ static rondo_status choose_by_class(const rondo_dataset *dataset, int64_t held, 
 {
     SCOPED int64_t *shares = NULL;
     TRY(ALLOCATE(&shares, dataset->info.classes));
-    TRY(share_out(&dataset->info, held, shares));
+    TRY(apportion(&dataset->info, held, shares));
     const struct sampler sampler = split_sampler(dataset, seed);
     for (int64_t place = 0; held > 0 && place < dataset->info.samples; place++) {
         const int64_t sample = sampler_at(&sampler, place);
@@ -172,7 +172,7 @@ static rondo_status choose(const rondo_dataset *dataset, struct request request,
     return RONDO_OK;
 }
 
-static rondo_status deal_members(rondo_dataset *dataset, const bool *chosen, rondo_dataset *part)
+static rondo_status assign_members(rondo_dataset *dataset, const bool *chosen, rondo_dataset *part)
 {
     const int64_t total = dataset->info.samples;
     int64_t held = 0, *kept = NULL;
@@ -223,7 +223,7 @@ static rondo_status split_here(rondo_dataset *dataset, struct request request, r
     SCOPED bool *chosen = NULL;
     TRY(ALLOCATE(&chosen, dataset->info.samples));
     TRY(choose(dataset, request, chosen));
-    TRY(deal_members(dataset, chosen, *part));
+    TRY(assign_members(dataset, chosen, *part));
     if (rondo_group_rank(dataset->group) == 0)
         warn_of_lost_classes(&dataset->info, &(*part)->info);
     return RONDO_OK;

@@ -66,7 +66,8 @@ static rondo_status stage_shard(struct shard *shard, const char *folder, bool mi
     return status;
 }
 
-static rondo_status stage_share(struct index *index, const char *folder, const rondo_group *group)
+static rondo_status stage_own_shards(struct index *index, const char *folder,
+                                     const rondo_group *group)
 {
     for (int64_t i = 0; i < index->count; i++) {
         if (!index->shards[i].self_contained)
@@ -82,7 +83,7 @@ static rondo_status stage_share(struct index *index, const char *folder, const r
 
 rondo_status index_stage(struct index *index, const char *folder, rondo_group *group)
 {
-    rondo_status status = stage_share(index, folder, group);
+    rondo_status status = stage_own_shards(index, folder, group);
     if (status != RONDO_OK)
         status = rondo_fail(status, "--stage: %s", rondo_error_message());
     return rondo_group_agree(group, status);

@@ -18,7 +18,7 @@ struct rondo_dataset {
     int64_t *members;         /* [samples] rising places in the store, or NULL for all of them */
     uint8_t *images;          /* if it holds copies of the caller's arrays */
     int32_t *labels;
-    int sharers; /* beside the first owner */
+    int users; /* beside the first owner */
     bool in_order;
     bool resizes; /* its images do not all have the size that the network sees */
     struct reading reading;

@@ -1,6 +1,5 @@
 /* Finding the images and the labels among a file's arrays, and the meaning of their axes. Where two
- * readings are plausible these fail, and name the flag that settles it. For use in an HDF5 scope.
- */
+ * readings are plausible these fail, naming the flag that settles it. For an HDF5 scope. */
 #ifndef DATA_HDF5_DISCOVER_H
 #define DATA_HDF5_DISCOVER_H
 

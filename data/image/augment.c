@@ -31,7 +31,7 @@ static double uniform_between(struct random *random, double low, double high)
 }
 
 struct box_limits {
-    double least_area, most_area;   /* as shares of the image */
+    double least_area, most_area;   /* as fractions of the image */
     double least_ratio, most_ratio; /* of width to height */
     double slack;                   /* the pixels that must be left over along each side */
 };

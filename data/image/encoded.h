@@ -43,8 +43,7 @@ rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, i
  * are decoded. */
 rondo_status decode_resized(struct image_decoder *decoder, struct box box, struct image out);
 
-/* decode_resized for prediction: all of an encoded image that has the size of `out`, or else its
- * centre. */
+/* decode_resized for prediction: all of an image of the size of `out`, or else its centre. */
 rondo_status photo_fit(struct image_decoder *decoder, struct image out);
 
 /* Fails if any part of the encoded image cannot be decoded. */
@@ -53,8 +52,7 @@ rondo_status verify_encoded(struct image_decoder *decoder);
 void image_decoder_free(struct image_decoder *decoder);
 
 /* Writes an image as a JPEG or TIFF file if that is the `kind`, and otherwise as PNG. Floats become
- * 16-bit integers if `white` is 65535. Only TIFF takes other floats, or other channels than 1 or 3.
- */
+ * 16-bit integers if `white` is 65535. Only TIFF takes other floats, or channels but 1 or 3. */
 rondo_status encode_image(struct image image, float white, enum file_kind kind, FILE *out);
 
 /* What describes encoded images of both shapes: the more channels, floats if either has them, and

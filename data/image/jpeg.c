@@ -1,5 +1,4 @@
-/* JPEG, through libjpeg-turbo, which reports errors by a long jump to the function that called it.
- */
+/* JPEG, through libjpeg-turbo, which reports errors by a longjmp to its caller. */
 #include "data/image/codec.h"
 
 #include "data/image/resize.h"
@@ -86,8 +85,7 @@ static rondo_status begin(struct image_decoder *decoder)
     struct jpeg_decompress_struct *state = &decoder->jpeg->state;
     if (setjmp(decoder->jpeg->trap.exit))
         return RONDO_ERROR_INPUT;
-    /* Afresh each time, or a file that lacks a table would use that of the thread's last encoded
-     * image. */
+    /* Afresh each time, or a file that lacks a table would use that of the thread's last JPEG. */
     jpeg_destroy_decompress(state);
     state->err = trap_errors(&decoder->jpeg->trap);
     jpeg_create_decompress(state);

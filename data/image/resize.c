@@ -83,8 +83,7 @@ add_uint8_rows(const uint8_t *restrict rows, int64_t stride, const float *restri
 }
 
 /* sums[count] = the weighted sum of `taps` rows that lie `stride` values apart. Training decodes
- * encoded images at under twice the size wanted, so they have 2 to 4 taps, and those get loops of
- * their own. */
+ * JPEGs at under twice the size wanted, so 2 to 4 taps are common, and get loops of their own. */
 VECTORISED static void blend_uint8_rows(const uint8_t *rows, int64_t stride, const float *weights,
                                         int64_t taps, float *sums, int64_t count)
 {

@@ -97,8 +97,7 @@ static uint16_t short_field(TIFF *tiff, uint32_t tag, uint16_t fallback)
     return value;
 }
 
-/* Only in what looks like an encoded image: tifffile marks the last of any four channels as
- * alpha. */
+/* Only in what looks like a photo: tifffile marks the last of any four channels as alpha. */
 static bool ends_in_alpha(TIFF *tiff, int colours, int bits)
 {
     uint16_t count = 0, *kinds = NULL;

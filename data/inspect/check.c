@@ -1,6 +1,5 @@
-/* One look at a sample of the images, as the network will see them. Whatever went wrong on their
- * way there, it shows as images that are blank, or as values on another scale than the mean and
- * std. */
+/* Inspecting a sample of the images, as the network will see them. Whatever went wrong on their
+ * way there shows as blank images, or as values on another scale than the mean and std. */
 #include "data/inspect/check.h"
 
 #include "core/scoped.h"
@@ -28,7 +27,7 @@ struct channel {
     float least, next_least, next_most, most; /* distinct values, before resizing */
 };
 
-struct look {
+struct inspection {
     rondo_dataset *dataset;
     const float *mean, *std;
     struct sample_reader reader;
@@ -66,11 +65,11 @@ static float scaled_value(struct image image, int64_t index)
            (image.shape.type == RONDO_PIXEL_UINT8 ? (float)UINT8_MAX : 1);
 }
 
-static void add_extremes(struct look *look, struct image image)
+static void add_extremes(struct inspection *check, struct image image)
 {
     const int64_t channels = image.shape.channels, values = image_values(image.shape);
     for (int64_t c = 0; c < channels; c++) {
-        struct channel *channel = &look->channels[c];
+        struct channel *channel = &check->channels[c];
         for (int64_t i = c; i < values; i += channels) {
             const float value = scaled_value(image, i);
             if (value < channel->next_least && value != channel->least) {
@@ -85,15 +84,15 @@ static void add_extremes(struct look *look, struct image image)
     }
 }
 
-static void add_moments(struct look *look)
+static void add_moments(struct inspection *check)
 {
-    const int64_t channels = look->image.shape.channels, values = image_values(look->image.shape);
+    const int64_t channels = check->image.shape.channels, values = image_values(check->image.shape);
     for (int64_t c = 0; c < channels; c++) {
-        const double mean = look->mean[c], scale = 1.0 / look->std[c];
+        const double mean = check->mean[c], scale = 1.0 / check->std[c];
         for (int64_t i = c; i < values; i += channels) {
-            const double normalised = (scaled_value(look->image, i) - mean) * scale;
-            look->channels[c].sum += normalised;
-            look->channels[c].squares += normalised * normalised;
+            const double normalised = (scaled_value(check->image, i) - mean) * scale;
+            check->channels[c].sum += normalised;
+            check->channels[c].squares += normalised * normalised;
         }
     }
 }
@@ -106,90 +105,90 @@ static bool is_flat(struct image image)
 }
 
 /* Begins the photo again, to learn of an orientation that was not asked for. */
-static void note_photo(struct look *look)
+static void note_photo(struct inspection *check)
 {
-    struct image_decoder *decoder = &look->reader.decoder;
-    look->integers |= decoder->white > 0;
-    look->narrowed += decoder->white > UINT8_MAX && look->image.shape.type == RONDO_PIXEL_UINT8;
+    struct image_decoder *decoder = &check->reader.decoder;
+    check->integers |= decoder->white > 0;
+    check->narrowed += decoder->white > UINT8_MAX && check->image.shape.type == RONDO_PIXEL_UINT8;
     if (decoder->style.upright)
         return;
     struct image_shape shape;
     decoder->style.upright = true;
-    look->sideways += decode_header(decoder, decoder->file, decoder->bytes, &shape) == RONDO_OK &&
-                      decoder->orientation != ORIENTATION_UPRIGHT;
+    check->sideways += decode_header(decoder, decoder->file, decoder->bytes, &shape) == RONDO_OK &&
+                       decoder->orientation != ORIENTATION_UPRIGHT;
 }
 
 /* A sample that cannot be read is passed over, and refused by whatever comes to use it. */
-static rondo_status add_pick(struct look *look, int64_t sample)
+static rondo_status add_pick(struct inspection *check, int64_t sample)
 {
-    const rondo_dataset *dataset = look->dataset;
+    const rondo_dataset *dataset = check->dataset;
     int32_t label = 0;
-    look->reader.decoded = look->image;
+    check->reader.decoded = check->image;
     const rondo_status status =
-        sample_read(dataset, &look->reader, sample, &(struct transform){.fill = look->mean},
-                    look->image.pixels, &label);
+        sample_read(dataset, &check->reader, sample, &(struct transform){.fill = check->mean},
+                    check->image.pixels, &label);
     if (status != RONDO_OK)
         return status == RONDO_ERROR_INPUT ? RONDO_OK : status;
-    const struct image decoded = look->reader.decoded;
-    look->picks++;
-    look->missing += (double)look->reader.missing / (double)image_values(decoded.shape);
+    const struct image decoded = check->reader.decoded;
+    check->picks++;
+    check->missing += (double)check->reader.missing / (double)image_values(decoded.shape);
     if (dataset->info.photos)
-        note_photo(look);
+        note_photo(check);
     else if (dataset->store)
-        look->integers |=
+        check->integers |=
             shard_decoding(dataset_place(dataset, sample).shard, dataset_applies_cf(dataset)).bytes;
     else
-        look->integers |= decoded.shape.type == RONDO_PIXEL_UINT8;
+        check->integers |= decoded.shape.type == RONDO_PIXEL_UINT8;
     if (is_flat(decoded)) {
         float sum = 0;
         for (int64_t c = 0; c < decoded.shape.channels; c++)
             sum += (float)(c + 1) * image_value(decoded, c);
-        look->flats[look->flat_count++] =
+        check->flats[check->flat_count++] =
             (struct flat){sum, dataset->members ? dataset->members[sample] : sample};
     }
-    add_extremes(look, decoded);
-    add_moments(look);
+    add_extremes(check, decoded);
+    add_moments(check);
     return RONDO_OK;
 }
 
-static const char *loss_of_depth(const struct look *look)
+static const char *loss_of_depth(const struct inspection *check)
 {
-    return look->narrowed ? "; its 16-bit photos are cut to 8 bits for the weights, or for shards "
-                            "of format 1, so stretch them or pack them again"
-                          : "";
+    return check->narrowed ? "; its 16-bit photos are cut to 8 bits for the weights, or for shards "
+                             "of format 1, so stretch them or pack them again"
+                           : "";
 }
 
 /* Returns whether it warned. Images of one colour each are no fault unless they share it. */
-static bool warn_of_blanks(const struct look *look)
+static bool warn_of_blanks(const struct inspection *check)
 {
     int64_t most = 0, sample = 0;
-    for (int64_t i = 0; i < look->flat_count; i++) {
+    for (int64_t i = 0; i < check->flat_count; i++) {
         int64_t alike = 0;
-        for (int64_t j = i; j < look->flat_count; j++)
-            alike += look->flats[j].value == look->flats[i].value;
-        sample = alike > most ? look->flats[i].sample : sample;
+        for (int64_t j = i; j < check->flat_count; j++)
+            alike += check->flats[j].value == check->flats[i].value;
+        sample = alike > most ? check->flats[i].sample : sample;
         most = max64(most, alike);
     }
-    if (most * BLANK_ONE_IN < look->picks || most < min64(2, look->picks))
+    if (most * BLANK_ONE_IN < check->picks || most < min64(2, check->picks))
         return false;
     rondo_log(RONDO_LOG_WARNING,
               "%s: %" PRId64 " of the %" PRId64
               " images looked at are blank, with one value throughout, such as sample %" PRId64
               "%s",
-              look->dataset->info.path, most, look->picks, sample,
-              look->narrowed               ? loss_of_depth(look)
-              : look->dataset->info.photos ? "; note that alpha is dropped"
-                                           : "; check that all were written");
+              check->dataset->info.path, most, check->picks, sample,
+              check->narrowed               ? loss_of_depth(check)
+              : check->dataset->info.photos ? "; note that alpha is dropped"
+                                            : "; check that all were written");
     return true;
 }
 
 /* Returns whether it warned. A number such as -9999 stands alone, far from values that have a
  * range. */
-static bool warn_of_markers(const struct look *look)
+static bool warn_of_markers(const struct inspection *check)
 {
     for (int64_t c = 0;
-         look->image.shape.type == RONDO_PIXEL_FLOAT && c < look->image.shape.channels; c++) {
-        const struct channel *channel = &look->channels[c];
+         check->image.shape.type == RONDO_PIXEL_FLOAT && c < check->image.shape.channels; c++) {
+        const struct channel *channel = &check->channels[c];
         const double range = (double)channel->next_most - channel->next_least;
         const double below = (double)channel->next_least - channel->least,
                      above = (double)channel->most - channel->next_most;
@@ -199,9 +198,9 @@ static bool warn_of_markers(const struct look *look)
                   "%s: channel %" PRId64
                   " holds %g among values from %g to %g, which that drowns; if it marks "
                   "missing values, say so with the attribute _FillValue%s",
-                  look->dataset->info.path, c, below > above ? channel->least : channel->most,
+                  check->dataset->info.path, c, below > above ? channel->least : channel->most,
                   channel->next_least, channel->next_most,
-                  dataset_applies_cf(look->dataset) ? "" : ", and give --cf-attributes apply");
+                  dataset_applies_cf(check->dataset) ? "" : ", and give --cf-attributes apply");
         return true;
     }
     return false;
@@ -209,32 +208,32 @@ static bool warn_of_markers(const struct look *look)
 
 /* Integers that are left undivided rest on a guess that they are in the training data's units, so
  * for them a misfit is a refusal. */
-static rondo_status check_scale(const struct look *look)
+static rondo_status check_scale(const struct inspection *check)
 {
     const double values =
-        (double)(look->picks * look->image.shape.height * look->image.shape.width);
-    for (int64_t c = 0; c < look->image.shape.channels; c++) {
-        const struct channel *channel = &look->channels[c];
+        (double)(check->picks * check->image.shape.height * check->image.shape.width);
+    for (int64_t c = 0; c < check->image.shape.channels; c++) {
+        const struct channel *channel = &check->channels[c];
         const double centre = channel->sum / values,
                      spread = sqrt(fmax(0, channel->squares / values - centre * centre));
         const bool faint = channel->least < channel->most &&
-                           spread * (look->picks < FEWEST_PICKS ? FAINT_FOR_FEW : FAINT) < 1;
+                           spread * (check->picks < FEWEST_PICKS ? FAINT_FOR_FEW : FAINT) < 1;
         if (fabs(centre) <= FAR && spread <= FAR && !faint)
             continue;
         char message[MESSAGE_BYTES];
         snprintf(message, sizeof message,
                  "%s: channel %" PRId64 " has mean %.4g and std %.4g, but is normalised with "
                  "--mean %.4g and --std %.4g, so the network sees %s; %s%s",
-                 look->dataset->info.path, c, look->mean[c] + centre * look->std[c],
-                 spread * look->std[c], look->mean[c], look->std[c],
+                 check->dataset->info.path, c, check->mean[c] + centre * check->std[c],
+                 spread * check->std[c], check->mean[c], check->std[c],
                  faint ? "nearly constant images" : "huge values",
-                 look->integers && look->dataset->unscaled
+                 check->integers && check->dataset->unscaled
                      ? "the weights were trained on values in other units than these 8 or 16 bits"
-                 : look->integers
+                 : check->integers
                      ? "8-bit pixels are divided by 255, and 16-bit photos by 65535"
                      : "only uint8 is divided by 255, so check the units, and look for outliers",
-                 loss_of_depth(look));
-        if (look->integers && look->dataset->unscaled)
+                 loss_of_depth(check));
+        if (check->integers && check->dataset->unscaled)
             return REFUSE("%s", message);
         rondo_log(RONDO_LOG_WARNING, "%s", message);
         break;
@@ -243,64 +242,65 @@ static rondo_status check_scale(const struct look *look)
 }
 
 /* With room for what resizing or resampling overshoots. */
-static enum pixel_range find_range(const struct look *look)
+static enum pixel_range find_range(const struct inspection *check)
 {
     float least = 0, most = 0;
-    for (int64_t c = 0; c < look->image.shape.channels; c++) {
-        least = fminf(least, look->channels[c].least);
-        most = fmaxf(most, look->channels[c].most);
+    for (int64_t c = 0; c < check->image.shape.channels; c++) {
+        least = fminf(least, check->channels[c].least);
+        most = fmaxf(most, check->channels[c].most);
     }
-    if (look->integers)
-        return look->dataset->unscaled ? PIXELS_UNSCALED : PIXELS_UNIT;
+    if (check->integers)
+        return check->dataset->unscaled ? PIXELS_UNSCALED : PIXELS_UNIT;
     if (least < -0.25F * most)
         return PIXELS_SIGNED;
-    return most > 1.25F || look->dataset->reading.range == PIXELS_UNSCALED ? PIXELS_UNSCALED
-                                                                           : PIXELS_UNIT;
+    return most > 1.25F || check->dataset->reading.range == PIXELS_UNSCALED ? PIXELS_UNSCALED
+                                                                            : PIXELS_UNIT;
 }
 
-static rondo_status report(const struct look *look)
+static rondo_status report(const struct inspection *check)
 {
-    const rondo_dataset *dataset = look->dataset;
-    if (look->missing > 0)
+    const rondo_dataset *dataset = check->dataset;
+    if (check->missing > 0)
         rondo_log(RONDO_LOG_INFO,
                   "%s: %.2g%% of the values looked at are marked as missing; the network gets "
                   "their channel's mean",
-                  dataset->info.path, 100 * look->missing / (double)look->picks);
-    if (look->sideways > 0 && dataset->reading.format != READING_FORMAT_1)
+                  dataset->info.path, 100 * check->missing / (double)check->picks);
+    if (check->sideways > 0 && dataset->reading.format != READING_FORMAT_1)
         rondo_log(RONDO_LOG_INFO,
                   "%s: %" PRId64 " of the %" PRId64
                   " photos looked at have an EXIF rotation, which is not applied; --exif-rotation "
                   "apply turns them upright",
-                  dataset->info.path, look->sideways, look->picks);
-    const bool blank = warn_of_blanks(look);
-    return warn_of_markers(look) || (blank && look->flat_count == look->picks) ? RONDO_OK
-                                                                               : check_scale(look);
+                  dataset->info.path, check->sideways, check->picks);
+    const bool blank = warn_of_blanks(check);
+    return warn_of_markers(check) || (blank && check->flat_count == check->picks)
+               ? RONDO_OK
+               : check_scale(check);
 }
 
-static void free_look(struct look *look)
+static void free_inspection(struct inspection *check)
 {
-    sample_reader_free(&look->reader);
-    free(look->image.pixels);
-    free(look->channels);
+    sample_reader_free(&check->reader);
+    free(check->image.pixels);
+    free(check->channels);
 }
 
-static rondo_status look_at_picks(struct look *look)
+static rondo_status inspect(struct inspection *check)
 {
-    rondo_dataset *dataset = look->dataset;
-    TRY(allocate_zeroed(&look->image.pixels, image_bytes(look->image.shape), 1));
-    TRY(ALLOCATE(&look->channels, look->image.shape.channels));
-    for (int64_t c = 0; c < look->image.shape.channels; c++)
-        look->channels[c] = (struct channel){0, 0, INFINITY, INFINITY, -INFINITY, -INFINITY};
+    rondo_dataset *dataset = check->dataset;
+    TRY(allocate_zeroed(&check->image.pixels, image_bytes(check->image.shape), 1));
+    TRY(ALLOCATE(&check->channels, check->image.shape.channels));
+    for (int64_t c = 0; c < check->image.shape.channels; c++)
+        check->channels[c] = (struct channel){0, 0, INFINITY, INFINITY, -INFINITY, -INFINITY};
     const int64_t picks = count_picks(dataset), samples = dataset->info.samples;
     for (int64_t pick = 0; pick < picks; pick++)
-        TRY(add_pick(look, sample_pick(samples, picks, pick)));
-    if (look->picks == 0)
+        TRY(add_pick(check, sample_pick(samples, picks, pick)));
+    if (check->picks == 0)
         return RONDO_OK;
-    dataset->reading.range = find_range(look);
-    dataset->divides = look->integers && !dataset->unscaled;
+    dataset->reading.range = find_range(check);
+    dataset->divides = check->integers && !dataset->unscaled;
     if (dataset->store && !dataset->held_out)
         check_tails(dataset);
-    return report(look);
+    return report(check);
 }
 
 rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean, const float *std)
@@ -312,10 +312,10 @@ rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean, cons
     if (dataset->checked || synthetic)
         return RONDO_OK;
     rondo_group *group = dataset->group;
-    SCOPED_BY(free_look)
-    struct look look = {
+    SCOPED_BY(free_inspection)
+    struct inspection check = {
         .dataset = dataset, .mean = mean, .std = std, .image.shape = dataset_shape(dataset)};
-    TRY(rondo_group_agree(group, rondo_group_rank(group) == 0 ? look_at_picks(&look) : RONDO_OK));
+    TRY(rondo_group_agree(group, rondo_group_rank(group) == 0 ? inspect(&check) : RONDO_OK));
     dataset->checked = true;
     TRY(group_broadcast(group, &dataset->divides, sizeof dataset->divides, 0));
     return group_broadcast(group, &dataset->reading.range, sizeof dataset->reading.range, 0);

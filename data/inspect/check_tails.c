@@ -1,6 +1,5 @@
 /* HDF5 allocates a contiguous array whole at its first write, and parallel HDF5 all chunks at once.
- * The rows that a dead writer never reached then read as the fill value, with nothing to mark them.
- */
+ * Rows that a dead writer never reached then read as the fill value, and nothing marks them. */
 #include "data/inspect/check.h"
 
 #include "util/numeric.h"

@@ -1,4 +1,4 @@
-/* The contact sheet: one look shows a wrong layout, label base or augmentation. */
+/* The contact sheet, which shows a wrong layout, label base or augmentation at a glance. */
 #include "data/dataset/state.h"
 #include "data/image/caption.h"
 #include "data/image/encoded.h"

@@ -30,8 +30,8 @@ struct timing {
     rondo_dataset *dataset;
     rondo_draw_options options;
     struct loader *loader;
-    int64_t share;   /* the most samples of a batch that this rank reads */
-    uint8_t *images; /* [DEPTH][share] */
+    int64_t local_batch; /* the most samples of a batch that this rank reads */
+    uint8_t *images;     /* [DEPTH][local_batch] */
     int32_t *labels;
 };
 
@@ -42,9 +42,9 @@ static rondo_status prepare(struct timing *t, const rondo_draw_options *given)
     const int64_t batch =
         min64(t->options.batch_size, min64(t->options.samples, t->dataset->info.samples));
     const size_t bytes = (size_t)image_bytes(dataset_shape(t->dataset));
-    t->share = ceil_div(batch, rondo_group_size(t->dataset->group));
-    TRY(allocate_zeroed((void **)&t->images, DEPTH * t->share, bytes));
-    TRY(ALLOCATE(&t->labels, DEPTH * t->share));
+    t->local_batch = ceil_div(batch, rondo_group_size(t->dataset->group));
+    TRY(allocate_zeroed((void **)&t->images, DEPTH * t->local_batch, bytes));
+    TRY(ALLOCATE(&t->labels, DEPTH * t->local_batch));
     return loader_open(t->dataset, &loading, &t->loader);
 }
 
@@ -58,7 +58,7 @@ static rondo_status draw_batches(const struct timing *t)
     for (int64_t drawn = 0; drawn < t->options.samples; submitted++) {
         if (submitted >= DEPTH)
             TRY(loader_wait(t->loader));
-        const int64_t place = drawn % samples, slot = submitted % DEPTH * t->share;
+        const int64_t place = drawn % samples, slot = submitted % DEPTH * t->local_batch;
         const int64_t batch =
             min64(t->options.batch_size, min64(samples - place, t->options.samples - drawn));
         const int64_t begin = share_begin(batch, ranks, rank);

@@ -24,11 +24,11 @@ static double random_beta(struct random *random, double alpha)
     return 1 / (1 + exp(other - own));
 }
 
-static void draw_side(struct random *random, int64_t length, double share, int64_t *begin,
+static void draw_side(struct random *random, int64_t length, double fraction, int64_t *begin,
                       int64_t *end)
 {
     const int64_t centre = random_below(random, length),
-                  half = (int64_t)(share * (double)length / 2);
+                  half = (int64_t)(fraction * (double)length / 2);
     *begin = max64(centre - half, 0);
     *end = min64(centre + half, length);
 }

@@ -44,7 +44,7 @@ static int64_t first_shard_of(const struct build *build, int rank)
 }
 
 /* Keeps the first class names that this rank meets; hashes stand for the rest. */
-static rondo_status scan_share(struct build *build)
+static rondo_status scan_own_shards(struct build *build)
 {
     struct index *index = build->index;
     TRY(ALLOCATE(&index->shards, build->paths.count));
@@ -99,7 +99,7 @@ static rondo_status move_shard(struct cursor *cursor, struct shard *shard)
                       shard->photos ? (shard->samples + 1) * (int64_t)sizeof(int64_t) : 0);
 }
 
-static rondo_status move_share(struct build *build, int rank, struct cursor *cursor)
+static rondo_status move_shards_of(struct build *build, int rank, struct cursor *cursor)
 {
     for (int64_t i = first_shard_of(build, rank); i < first_shard_of(build, rank + 1); i++)
         TRY(move_shard(cursor, &build->index->shards[i]));
@@ -107,17 +107,17 @@ static rondo_status move_share(struct build *build, int rank, struct cursor *cur
 }
 
 /* A rank that fails to read one share still takes part in sending the rest. */
-static rondo_status send_shares(struct build *build, const int64_t *sizes, uint8_t *message)
+static rondo_status send_shards(struct build *build, const int64_t *sizes, uint8_t *message)
 {
     const int own = rondo_group_rank(build->group);
     rondo_status status = RONDO_OK;
     for (int rank = 0; rank < rondo_group_size(build->group) && sizes[rank] > 0; rank++) {
         struct cursor cursor = {rank == own ? CURSOR_WRITE : CURSOR_READ, message, 0};
         if (rank == own)
-            TRY(move_share(build, rank, &cursor));
+            TRY(move_shards_of(build, rank, &cursor));
         TRY(group_broadcast(build->group, message, sizes[rank], rank));
         if (rank != own && status == RONDO_OK)
-            status = move_share(build, rank, &cursor);
+            status = move_shards_of(build, rank, &cursor);
     }
     return rondo_group_agree(build->group, status);
 }
@@ -125,7 +125,7 @@ static rondo_status send_shares(struct build *build, const int64_t *sizes, uint8
 static rondo_status exchange_shards(struct build *build)
 {
     struct cursor measure = {CURSOR_MEASURE, NULL, 0};
-    TRY(move_share(build, rondo_group_rank(build->group), &measure));
+    TRY(move_shards_of(build, rondo_group_rank(build->group), &measure));
     SCOPED int64_t *sizes = NULL;
     int64_t largest = 0;
     TRY(group_all_gather(build->group, &measure.at, sizeof measure.at, (void **)&sizes));
@@ -133,7 +133,7 @@ static rondo_status exchange_shards(struct build *build)
         largest = max64(largest, sizes[rank]);
     SCOPED uint8_t *message = NULL;
     TRY(rondo_group_agree(build->group, ALLOCATE(&message, largest)));
-    return send_shares(build, sizes, message);
+    return send_shards(build, sizes, message);
 }
 
 static rondo_status exchange_class_names(struct build *build)
@@ -205,7 +205,7 @@ static rondo_status build_index(struct build *build)
 {
     TRY(rondo_group_agree(build->group, locate(build)));
     TRY(names_broadcast(&build->paths, build->group, 0));
-    TRY(rondo_group_agree(build->group, scan_share(build)));
+    TRY(rondo_group_agree(build->group, scan_own_shards(build)));
     if (rondo_group_size(build->group) > 1) {
         TRY(exchange_shards(build));
         TRY(exchange_class_names(build));

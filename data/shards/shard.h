@@ -67,8 +67,7 @@ struct decoding {
     struct number_type number;
     const struct packing *packing; /* NULL for none */
     struct image_shape shape;
-    bool bytes; /* its values are those of uint8, even if they come as floats so that some can be
-                   NaN */
+    bool bytes; /* it has uint8's values, even if as floats so that some can be NaN */
 };
 struct decoding shard_decoding(const struct shard *shard, bool cf_attributes);
 

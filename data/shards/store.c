@@ -74,7 +74,7 @@ rondo_status store_create(struct index *index, int64_t cache_bytes, struct store
     return RONDO_OK;
 }
 
-struct store *store_share(struct store *store)
+struct store *store_retain(struct store *store)
 {
     store->references++;
     return store;

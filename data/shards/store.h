@@ -14,7 +14,7 @@ struct handle;
 
 /* Moves the index into the store, and leaves it empty. */
 rondo_status store_create(struct index *index, int64_t cache_bytes, struct store **result);
-struct store *store_share(struct store *store);
+struct store *store_retain(struct store *store);
 void store_release(struct store *store); /* accepts NULL */
 
 const struct index *store_index(const struct store *store);
@@ -44,8 +44,8 @@ struct stored_sample {
 rondo_status store_read(struct store *store, struct store_reader *reader, const struct shard *shard,
                         int64_t row, void *room, struct stored_sample *sample);
 
-/* Fails if a file that was read since the last call has changed. For small samples, one look at a
- * file for each read would cost about half as much as the reading. */
+/* Fails if a file that was read since the last call has changed. For small samples, one fstat for
+ * each read would cost about half as much as the reading. */
 rondo_status store_reader_check(struct store_reader *reader);
 
 void store_reader_free(struct store_reader *reader);

@@ -17,7 +17,7 @@
 enum { MAX_THREADS = 1024 };
 
 /* What each rank tells the others. */
-struct seat {
+struct rank_info {
     int host;
     cpu_set_t cores;
     rondo_device_kind kind;
@@ -151,16 +151,16 @@ static rondo_status start(rondo_context *context, const rondo_context_options *o
     return force_kernel(context->device, settings->kernel);
 }
 
-static const char *describe_seat(const struct seat *seat)
+static const char *describe_device(const struct rank_info *rank_info)
 {
-    if (seat->kind == RONDO_DEVICE_CPU)
+    if (rank_info->kind == RONDO_DEVICE_CPU)
         return "only the CPU";
-    if (seat->precision == RONDO_PRECISION_BF16)
+    if (rank_info->precision == RONDO_PRECISION_BF16)
         return "a GPU in bf16";
-    return seat->precision == RONDO_PRECISION_TF32 ? "a GPU in tf32" : "a GPU in fp32";
+    return rank_info->precision == RONDO_PRECISION_TF32 ? "a GPU in tf32" : "a GPU in fp32";
 }
 
-static bool same_device(const struct seat *a, const struct seat *b)
+static bool same_device(const struct rank_info *a, const struct rank_info *b)
 {
     return a->kind == RONDO_DEVICE_CPU ? a->host == b->host
                                        : memcmp(a->uuid, b->uuid, sizeof a->uuid) == 0;
@@ -168,22 +168,22 @@ static bool same_device(const struct seat *a, const struct seat *b)
 
 /* GPUs are told apart by UUID, since a scheduler may show every rank its own as number 0. NCCL
  * takes ranks that share one if NCCL_HOSTID makes them look like different hosts. */
-static rondo_status compare_devices(rondo_context *context, const struct seat *seats)
+static rondo_status compare_devices(rondo_context *context, const struct rank_info *infos)
 {
     const int ranks = rondo_group_size(context->group);
-    const struct seat *mine = &seats[rondo_group_rank(context->group)];
+    const struct rank_info *mine = &infos[rondo_group_rank(context->group)];
     int nccl_sharers = 0;
     for (int rank = 0; rank < ranks; rank++) {
-        if (seats[rank].kind != seats[0].kind || seats[rank].precision != seats[0].precision)
+        if (infos[rank].kind != infos[0].kind || infos[rank].precision != infos[0].precision)
             return FAIL(
                 RONDO_ERROR_UNAVAILABLE,
                 "the ranks have mixed devices: rank 0 has %s, but rank %d has %s; pass the same "
                 "--device and --precision to all, and --device cuda says why a GPU is missing",
-                describe_seat(&seats[0]), rank, describe_seat(&seats[rank]));
-        context->device_sharers += same_device(mine, &seats[rank]);
+                describe_device(&infos[0]), rank, describe_device(&infos[rank]));
+        context->device_sharers += same_device(mine, &infos[rank]);
         /* So that a sample has the same bits on any rank. */
-        context->device->disqualified |= seats[rank].disqualified;
-        nccl_sharers += same_device(mine, &seats[rank]) && seats[rank].nccl_host == mine->nccl_host;
+        context->device->disqualified |= infos[rank].disqualified;
+        nccl_sharers += same_device(mine, &infos[rank]) && infos[rank].nccl_host == mine->nccl_host;
     }
     double unfit = mine->kind == RONDO_DEVICE_CPU || nccl_sharers > 1 || mine->partitioned;
     TRY(group_all_reduce(context->group, &unfit, 1));
@@ -217,16 +217,16 @@ static bool is_oversubscribed(const rondo_context *context, const cpu_set_t *cor
            needed * count > host_core_quota();
 }
 
-static rondo_status choose_threads(rondo_context *context, const struct seat *seats,
+static rondo_status choose_threads(rondo_context *context, const struct rank_info *infos,
                                    bool *oversubscribed)
 {
-    const struct seat *mine = &seats[rondo_group_rank(context->group)];
+    const struct rank_info *mine = &infos[rondo_group_rank(context->group)];
     SCOPED cpu_set_t *neighbours = NULL;
     TRY(ALLOCATE(&neighbours, group_local_size(context->group)));
     int count = 0;
     for (int rank = 0; rank < rondo_group_size(context->group); rank++) {
-        if (seats[rank].host == mine->host)
-            neighbours[count++] = seats[rank].cores;
+        if (infos[rank].host == mine->host)
+            neighbours[count++] = infos[rank].cores;
     }
     int threads = context->settings.threads;
     if (threads == 0 && getenv("OMP_NUM_THREADS"))
@@ -243,11 +243,11 @@ static rondo_status choose_threads(rondo_context *context, const struct seat *se
     return RONDO_OK;
 }
 
-static rondo_status take_seats(rondo_context *context)
+static rondo_status place_ranks(rondo_context *context)
 {
     const struct device *device = context->device;
-    SCOPED struct seat *seats = NULL;
-    struct seat mine;
+    SCOPED struct rank_info *infos = NULL;
+    struct rank_info mine;
     memset(&mine, 0, sizeof mine);
     mine.host = group_host(context->group);
     mine.cores = cores_of_this_process();
@@ -258,10 +258,10 @@ static rondo_status take_seats(rondo_context *context)
     const char *nccl_host = getenv("NCCL_HOSTID");
     mine.nccl_host = random_key(nccl_host ? nccl_host : "");
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
-    TRY(group_all_gather(context->group, &mine, sizeof mine, (void **)&seats));
+    TRY(group_all_gather(context->group, &mine, sizeof mine, (void **)&infos));
     rondo_placement placement = {.cores = CPU_COUNT(&mine.cores)};
-    TRY(compare_devices(context, seats));
-    TRY(context_agree(context, choose_threads(context, seats, &placement.oversubscribed)));
+    TRY(compare_devices(context, infos));
+    TRY(context_agree(context, choose_threads(context, infos, &placement.oversubscribed)));
 
     placement.threads = device->threads;
     gethostname(placement.host, sizeof placement.host - 1);
@@ -317,7 +317,7 @@ static rondo_status set_up(rondo_context *context, const rondo_context_options *
     const rondo_status started = start(context, options);
     TRY(await_devices(context, started));
     TRY(started); /* implied, but static analysers cannot see that */
-    TRY(take_seats(context));
+    TRY(place_ranks(context));
     if (context->device->kind == RONDO_DEVICE_CUDA)
         TRY(group_relay_warning(context->group, context->device->warning));
     warn_of_idle_kernel(context);

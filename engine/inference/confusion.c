@@ -21,8 +21,8 @@ static void list_samples(const struct scan *scan, int ranks, const int32_t *gues
 {
     const int64_t batches = ceil_div(scan->samples, scan->batch);
     for (int rank = 0; rank < ranks; rank++) {
-        const int64_t first = scan_stretch(scan, share_begin(batches, ranks, rank)).first,
-                      end = scan_stretch(scan, share_begin(batches, ranks, rank + 1)).first;
+        const int64_t first = scan_range(scan, share_begin(batches, ranks, rank)).first,
+                      end = scan_range(scan, share_begin(batches, ranks, rank + 1)).first;
         for (int64_t sample = first; sample < end; sample++)
             cells[sample] = (rondo_confusion_cell){dataset_label(scan->data, sample),
                                                    guesses[rank * room + sample - first], 1};

@@ -22,7 +22,7 @@ rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t bat
     *evaluator = (struct evaluator){.model = model};
     TRY(model_accept_data(model, data));
     TRY(context_agree(model->context, allocate(evaluator)));
-    return scan_open(model, data, batch, DEAL_IN_BLOCKS, &evaluator->scan);
+    return scan_open(model, data, batch, PARTITION_CONTIGUOUS, &evaluator->scan);
 }
 
 static rondo_status score_sample(const struct evaluator *evaluator, int64_t sample,
@@ -47,13 +47,13 @@ static rondo_status score_sample(const struct evaluator *evaluator, int64_t samp
 static rondo_status score_own_batches(struct evaluator *evaluator)
 {
     struct scan *scan = &evaluator->scan;
-    struct stretch stretch;
+    struct sample_range range;
     do {
-        TRY(scan_next(scan, &stretch));
-        for (int64_t i = 0; i < stretch.count; i++)
-            TRY(score_sample(evaluator, stretch.first + i,
+        TRY(scan_next(scan, &range));
+        for (int64_t i = 0; i < range.count; i++)
+            TRY(score_sample(evaluator, range.first + i,
                              scan->logits + i * evaluator->model->info.classes));
-    } while (stretch.count > 0);
+    } while (range.count > 0);
     scan_rewind(scan);
     return RONDO_OK;
 }

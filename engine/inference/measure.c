@@ -72,7 +72,7 @@ static rondo_status warm_sizes(struct measuring *job, double seconds)
     const int warm_runs = predictor->inference.program.replays ? 3 : 1;
     double turn = 0, an_image = INFINITY;
     for (int64_t batch = 0; batch < rondo_predictor_batch(predictor);) {
-        batch = predictor_rung(predictor, batch + 1);
+        batch = predictor_round_up(predictor, batch + 1);
         const double next_turn = turn + an_image * (double)batch;
         const double allowed = batch <= STEEP_BATCH ? STEEP_OVERTIME * seconds : seconds;
         if (job->count >= FEWEST_SIZES && next_turn * (warm_runs + FEWEST_TURNS) > allowed)

@@ -60,7 +60,7 @@ static rondo_status predict_rounds(struct predicting *job)
     const int64_t bytes = scan->batch * job->model->info.classes * (int64_t)sizeof(float);
     rondo_status status = RONDO_OK; /* rank 0's, of the round before, so that none waits for it */
     for (int64_t first = 0; first < scan->samples; first += round) {
-        struct stretch own;
+        struct sample_range own;
         TRY(context_agree(context, status == RONDO_OK ? scan_next(scan, &own) : status));
         SCOPED float *logits = NULL;
         TRY(group_all_gather(context->group, scan->logits, bytes, (void **)&logits));
@@ -103,7 +103,7 @@ rondo_status rondo_predict(rondo_model *model, rondo_dataset *data,
     rondo_status status = context_agree(
         model->context, prepare(&job, options, rondo_dataset_describe(data)->samples));
     if (status == RONDO_OK)
-        status = scan_open(model, data, job.options.batch, DEAL_IN_TURN, &job.scan);
+        status = scan_open(model, data, job.options.batch, PARTITION_ROUND_ROBIN, &job.scan);
     if (status == RONDO_OK)
         status = predict_rounds(&job);
     scan_close(&job.scan);

@@ -34,7 +34,7 @@ int64_t rondo_predictor_batch(const rondo_predictor *predictor)
     return predictor ? predictor->inference.program.options.batch : 0;
 }
 
-int64_t predictor_rung(const rondo_predictor *predictor, int64_t count)
+int64_t predictor_round_up(const rondo_predictor *predictor, int64_t count)
 {
     int64_t power = 1;
     while (power < count)
@@ -45,10 +45,10 @@ int64_t predictor_rung(const rondo_predictor *predictor, int64_t count)
 
 int64_t predictor_padded(const rondo_predictor *predictor, int64_t count)
 {
-    return predictor->inference.program.replays ? predictor_rung(predictor, count) : count;
+    return predictor->inference.program.replays ? predictor_round_up(predictor, count) : count;
 }
 
-static rondo_status timing_event(struct device *device, struct event *event)
+static rondo_status record_if_given(struct device *device, struct event *event)
 {
     return event ? device->ops->event_record(device, event, STREAM_COMPUTE) : RONDO_OK;
 }
@@ -61,9 +61,9 @@ rondo_status predictor_compute(rondo_predictor *predictor, const void *images, i
     const struct batch batch = {.inputs = {predictor->images},
                                 .count = predictor_padded(predictor, count)};
     TRY(device_copy_now(device, predictor->images, images, count * predictor->image_bytes));
-    TRY(timing_event(device, begun));
+    TRY(record_if_given(device, begun));
     TRY(inference_start(inference, &batch));
-    TRY(timing_event(device, ended));
+    TRY(record_if_given(device, ended));
     return inference_finish(inference, predictor->logits);
 }
 

@@ -9,20 +9,18 @@
 struct rondo_predictor {
     struct inference inference;
     int64_t image_bytes;
-    void
-        *images; /* on the device: aligned, and at one address, so that CUDA graphs can be reused */
+    void *images;  /* on the device, aligned and at one address, for CUDA graphs to reuse */
     float *logits; /* [batch][classes], of the latest batch and its padding */
 };
 
 /* The first of 1, 2, 3, 4, 6, 8, 12... and the predictor's own batch that holds `count` images. */
-int64_t predictor_rung(const rondo_predictor *predictor, int64_t count);
+int64_t predictor_round_up(const rondo_predictor *predictor, int64_t count);
 
 /* The images that are computed for `count`. A GPU keeps a CUDA graph for each size that it meets,
- * so there a batch is filled to a rung with whatever earlier ones left behind. */
+ * so there a batch is padded to such a size with whatever earlier ones left behind. */
 int64_t predictor_padded(const rondo_predictor *predictor, int64_t count);
 
-/* One batch, into predictor->logits. The timing events, which may be NULL, enclose the network's
- * work. */
+/* One batch, into predictor->logits. The timing events may be NULL, or enclose the kernels. */
 rondo_status predictor_compute(rondo_predictor *predictor, const void *images, int64_t count,
                                struct event *begun, struct event *ended);
 

@@ -6,15 +6,15 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-struct stretch scan_stretch(const struct scan *scan, int64_t batch)
+struct sample_range scan_range(const struct scan *scan, int64_t batch)
 {
     const int64_t first = min64(scan->samples, batch * scan->batch);
-    return (struct stretch){first, min64(scan->batch, scan->samples - first)};
+    return (struct sample_range){first, min64(scan->batch, scan->samples - first)};
 }
 
-static struct stretch own_stretch(const struct scan *scan, int64_t index)
+static struct sample_range own_range(const struct scan *scan, int64_t index)
 {
-    return scan_stretch(scan, scan->first + index * scan->stride);
+    return scan_range(scan, scan->first + index * scan->stride);
 }
 
 static bool next_request(void *user, struct loader_request *request)
@@ -22,14 +22,15 @@ static bool next_request(void *user, struct loader_request *request)
     struct scan *scan = user;
     if (scan->requested == scan->count)
         return false;
-    const struct stretch stretch = own_stretch(scan, scan->requested++);
-    request->first = stretch.first;
-    request->count = stretch.count;
+    const struct sample_range range = own_range(scan, scan->requested++);
+    request->first = range.first;
+    request->count = range.count;
     return true;
 }
 
 /* A rank that is short of memory may have had to shrink the batch. */
-static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dealing dealing)
+static rondo_status partition_batches(struct scan *scan, rondo_group *group,
+                                      enum partition partition)
 {
     const int ranks = rondo_group_size(group), rank = rondo_group_rank(group);
     SCOPED int64_t *batches = NULL;
@@ -38,8 +39,8 @@ static rondo_status deal_batches(struct scan *scan, rondo_group *group, enum dea
     for (int i = 0; i < ranks; i++)
         scan->batch = min64(scan->batch, batches[i]);
     const int64_t count = ceil_div(scan->samples, scan->batch);
-    scan->first = dealing == DEAL_IN_TURN ? rank : share_begin(count, ranks, rank);
-    scan->stride = dealing == DEAL_IN_TURN ? ranks : 1;
+    scan->first = partition == PARTITION_ROUND_ROBIN ? rank : share_begin(count, ranks, rank);
+    scan->stride = partition == PARTITION_ROUND_ROBIN ? ranks : 1;
     scan->count = share_begin(count, ranks, rank + 1) - share_begin(count, ranks, rank);
     return RONDO_OK;
 }
@@ -58,21 +59,21 @@ static rondo_status open_input(struct scan *scan, const rondo_model *model)
     return ALLOCATE(&scan->logits, scan->batch * model->info.classes);
 }
 
-rondo_status scan_open(rondo_model *model, rondo_dataset *data, int64_t batch, enum dealing dealing,
-                       struct scan *scan)
+rondo_status scan_open(rondo_model *model, rondo_dataset *data, int64_t batch,
+                       enum partition partition, struct scan *scan)
 {
     const rondo_context *context = model->context;
     *scan = (struct scan){.data = data, .samples = rondo_dataset_describe(data)->samples};
     TRY(model_accept_images(model, data));
     TRY(context_agree(context,
                       inference_open(model, data, batch, scan->samples, &scan->inference)));
-    TRY(deal_batches(scan, context->group, dealing));
+    TRY(partition_batches(scan, context->group, partition));
     return context_agree(context, open_input(scan, model));
 }
 
-rondo_status scan_next(struct scan *scan, struct stretch *stretch)
+rondo_status scan_next(struct scan *scan, struct sample_range *range)
 {
-    *stretch = (struct stretch){0};
+    *range = (struct sample_range){0};
     if (scan->finished == scan->count)
         return RONDO_OK;
     for (; scan->started < min64(scan->count, scan->finished + INFERENCE_DEPTH); scan->started++) {
@@ -81,7 +82,7 @@ rondo_status scan_next(struct scan *scan, struct stretch *stretch)
         TRY(inference_start(&scan->inference, &batch));
     }
     TRY(inference_finish(&scan->inference, scan->logits));
-    *stretch = own_stretch(scan, scan->finished++);
+    *range = own_range(scan, scan->finished++);
     return RONDO_OK;
 }
 

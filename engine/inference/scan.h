@@ -8,9 +8,9 @@
 #include "engine/inference/inference.h"
 #include "engine/program/prefetcher.h"
 
-enum dealing {
-    DEAL_IN_BLOCKS, /* each rank reads one stretch, which suits compressed chunks */
-    DEAL_IN_TURN,   /* batch b goes to rank b % ranks, so results come in the data's order */
+enum partition {
+    PARTITION_CONTIGUOUS,  /* each rank reads one range, which suits compressed chunks */
+    PARTITION_ROUND_ROBIN, /* batch b goes to rank b % ranks, so results come in the data's order */
 };
 
 struct scan {
@@ -24,22 +24,22 @@ struct scan {
 };
 
 /* Samples `first` to `first + count - 1`. */
-struct stretch {
+struct sample_range {
     int64_t first, count;
 };
 
 /* Collective. `batch` is as for rondo_evaluate. Close it also after a failure. */
-rondo_status scan_open(rondo_model *model, rondo_dataset *data, int64_t batch, enum dealing dealing,
-                       struct scan *scan);
+rondo_status scan_open(rondo_model *model, rondo_dataset *data, int64_t batch,
+                       enum partition partition, struct scan *scan);
 
 /* Fills scan->logits with this rank's next batch. After the last, the count is 0. */
-rondo_status scan_next(struct scan *scan, struct stretch *stretch);
+rondo_status scan_next(struct scan *scan, struct sample_range *range);
 
 /* Starts again, once the last batch has been taken. */
 void scan_rewind(struct scan *scan);
 
 /* The samples of a batch, counted through all ranks; none for one past the end. */
-struct stretch scan_stretch(const struct scan *scan, int64_t batch);
+struct sample_range scan_range(const struct scan *scan, int64_t batch);
 
 /* Fails for a sample whose logits are not finite. */
 rondo_status scan_refuse(const struct scan *scan, int64_t sample);

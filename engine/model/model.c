@@ -100,7 +100,7 @@ static rondo_status set_values(rondo_model *model, const struct sources *sources
     rondo_status status = ALLOCATE(&host, floats);
     if (status == RONDO_OK)
         status = fill_values(model, sources, context_is_root(context) ? host : NULL);
-    return parameters_share(context, status, host, &model->parameters);
+    return parameters_broadcast(context, status, host, &model->parameters);
 }
 
 static void sources_close(struct sources *sources)

@@ -52,7 +52,7 @@ static inline int64_t model_target_bytes(const rondo_model *model)
     return shape_bytes(model->task->target_shape(&model->info));
 }
 
-/* Collective. Checks that the model can take the data's images, and has a look at them. */
+/* Collective. Checks that the model can take the data's images, and inspects some. */
 rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data);
 
 /* Collective. Checks that the model can take this data, and makes the targets the model's. */

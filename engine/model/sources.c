@@ -158,8 +158,7 @@ static rondo_status choose_name(rondo_model *model, const struct sources *source
     return format_text((char **)&model->info.name, "%s", name);
 }
 
-/* Training adapts the first layer of grey or RGB weights, and measures data on another scale anew.
- */
+/* Training adapts the first layer of grey or RGB weights, and remeasures data of a new scale. */
 static void choose_adaptation(const rondo_model *model, struct sources *sources,
                               const rondo_dataset_info *data)
 {
@@ -206,7 +205,7 @@ static rondo_status compare_inputs(const rondo_model *model, struct sources *sou
 }
 
 /* Without data, the weights say what its images would have been. */
-static rondo_status imagine_data(const struct sources *sources, rondo_dataset_info *data)
+static rondo_status infer_data(const struct sources *sources, rondo_dataset_info *data)
 {
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
@@ -235,14 +234,14 @@ static rondo_status imagine_data(const struct sources *sources, rondo_dataset_in
 rondo_status model_describe(rondo_model *model, struct sources *sources)
 {
     rondo_model_info *info = &model->info;
-    rondo_dataset_info imagined = {0};
+    rondo_dataset_info inferred = {0};
     const rondo_dataset_info *data =
-        sources->options.data ? rondo_dataset_describe(sources->options.data) : &imagined;
+        sources->options.data ? rondo_dataset_describe(sources->options.data) : &inferred;
     if (sources->options.data && !sources->options.for_training && sources->weights.format == 1)
         dataset_read_as_before(sources->options.data, false);
     TRY(choose_name(model, sources));
     TRY(sources->options.data ? compare_inputs(model, sources, data)
-                              : imagine_data(sources, &imagined));
+                              : infer_data(sources, &inferred));
     info->height = data->height;
     info->width = data->width;
     info->channels = data->channels;
@@ -306,7 +305,7 @@ rondo_status model_choose_normalization(rondo_model *model, const struct sources
     return context_agree(model->context, settle_normalization(model, sources));
 }
 
-/* Only the look at the data tells on what scale its floats are. */
+/* Only rondo_dataset_check tells on what scale its floats are. */
 static rondo_status compare_scales(const rondo_model *model, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;

@@ -1,5 +1,4 @@
-/* Settling what a model is, from the caller's options, a weights file and the data, in that order.
- */
+/* Defining a model by the caller's options, a weights file and the data, in that order. */
 #ifndef ENGINE_MODEL_SOURCES_H
 #define ENGINE_MODEL_SOURCES_H
 
@@ -18,7 +17,7 @@ rondo_status model_describe(rondo_model *model, struct sources *sources);
 /* Collective. Sets the mean and std. */
 rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources);
 
-/* Collective. Has a look at the data, if there is any, and notes how the model's was read. */
+/* Collective. Inspects the data, if there is any, and notes how the model's was read. */
 rondo_status model_take_reading(rondo_model *model, const struct sources *sources);
 
 #endif

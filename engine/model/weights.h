@@ -1,5 +1,4 @@
-/* Weights files: a model's tensors under PyTorch's names and in its layouts, and its description.
- */
+/* Weights files: a model's tensors in PyTorch's names and layouts, and its description. */
 #ifndef ENGINE_MODEL_WEIGHTS_H
 #define ENGINE_MODEL_WEIGHTS_H
 

@@ -97,8 +97,7 @@ static rondo_status move(struct check *check, const struct subject *subject, dou
                               : RONDO_OK;
 }
 
-/* The objective's slope along the subject's direction, and how much of that rounding may explain.
- */
+/* The objective's slope along the subject's direction, and the part that rounding may explain. */
 static rondo_status measure(struct check *check, const struct subject *subject, double step,
                             double *slope, double *noise)
 {
@@ -171,7 +170,7 @@ static struct comparison predict(const struct subject *subject)
     return slopes;
 }
 
-/* Sets *error, with its sign, as a share of what is allowed. Take the steps in order. */
+/* Sets *error, with its sign, as a fraction of what is allowed. Take the steps in order. */
 static rondo_status compare(struct check *check, const struct subject *subject, int step,
                             struct comparison *slopes, double *error)
 {

@@ -42,7 +42,7 @@ rondo_status network_initialize(rondo_network *network)
         for (int i = 0; i < parameters->item_count; i++)
             parameter_initialize(&parameters->items[i], network->options.seed, host);
     }
-    return parameters_share(network->context, status, host, parameters);
+    return parameters_broadcast(network->context, status, host, parameters);
 }
 
 /* Which numbers a call copies. */
@@ -177,7 +177,7 @@ rondo_status rondo_network_load(rondo_network *network, const char *path)
     }
     if (status == RONDO_OK && context_is_root(network->context))
         status = read_file(path, &trial, host);
-    status = parameters_share(network->context, status, host, parameters);
+    status = parameters_broadcast(network->context, status, host, parameters);
     if (status == RONDO_OK) {
         memcpy(parameters->items, trial.items, item_bytes);
         parameters->steps = 0;

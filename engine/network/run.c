@@ -78,8 +78,8 @@ static rondo_status check_training_forward(rondo_network *network, const struct 
 }
 
 /* Collective. Lists the sizes of every rank's micro-batches, and finds this rank's among them. */
-static rondo_status share_sizes(rondo_network *network, int64_t samples,
-                                struct layer_shares *shares)
+static rondo_status gather_sizes(rondo_network *network, int64_t samples,
+                                 struct layer_shares *shares)
 {
     rondo_group *group = network->context->group;
     struct {
@@ -164,7 +164,7 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
     struct layer_shares shares = {.samples = samples};
     if (synced) {
         network->awaits_backward = false; /* since the sizes of its micro-batches are replaced */
-        TRY(share_sizes(network, samples, &shares));
+        TRY(gather_sizes(network, samples, &shares));
     }
     const struct layer *norm =
         shares.samples == 1 ? program_find_1x1_norm(network->step.programs) : NULL;

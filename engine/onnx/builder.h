@@ -26,8 +26,7 @@ float *onnx_floats(struct onnx *onnx, const char *name, int rank, const int64_t 
 /* Adds a constant list of int64, and returns its name. */
 const char *onnx_integers(struct onnx *onnx, int count, const int64_t *values);
 
-/* Adds a node, and returns its result's name, which begins with `scope`. `inputs` ends with NULL.
- */
+/* Adds a node, and returns its output's name, which begins with `scope`. NULL ends `inputs`. */
 const char *onnx_node(struct onnx *onnx, const char *scope, const char *operation,
                       const char *const *inputs);
 

@@ -171,8 +171,8 @@ static struct value translate_sigmoid(struct translation *t)
 
 static struct value translate_silu(struct translation *t)
 {
-    const struct value drelu = translate_sigmoid(t);
-    return (struct value){EMIT(t, "Mul", input(t, 0).name, drelu.name), drelu.is_matrix};
+    const struct value sigmoid = translate_sigmoid(t);
+    return (struct value){EMIT(t, "Mul", input(t, 0).name, sigmoid.name), sigmoid.is_matrix};
 }
 
 static struct value translate_add(struct translation *t)

@@ -147,8 +147,7 @@ static void make_offers(struct operation *reader, struct operation *operations,
     layer->norm_unpools = first->layer.type == &batch_norm_layer && norm_may_unpool(layer, device);
 }
 
-/* After a sparse reader, the next may mask too, and so spare it the pixels that it does not touch.
- */
+/* After a sparse reader, the next may mask too, and so spare it the pixels that it skips. */
 static void offer_drelu_again(const struct operation *reader, struct operation *operations,
                               bool fuses_drelu)
 {

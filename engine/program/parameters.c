@@ -143,8 +143,8 @@ rondo_status parameters_upload(struct parameters *parameters, const float *host)
                            parameters_floats(parameters) * (int64_t)sizeof *host);
 }
 
-rondo_status parameters_share(const rondo_context *context, rondo_status status, float *host,
-                              struct parameters *parameters)
+rondo_status parameters_broadcast(const rondo_context *context, rondo_status status, float *host,
+                                  struct parameters *parameters)
 {
     status = context_agree(context, status);
     if (status == RONDO_OK)

@@ -25,8 +25,7 @@ struct parameters {
     struct parameter *items; /* in the graph's order */
     int item_count;
     int64_t region[PARAMETER_COUNTER + 1]; /* role r spans region[r] to region[r + 1] */
-    int64_t status_flags; /* where the accumulators' region ends with floats for the trainer's own
-                             use */
+    int64_t status_flags; /* where the trainer's floats begin, last in the accumulators' region */
     float *values, *gradients;
     bool gradients_leaked; /* an abandoned all-reduce may still read them */
     int64_t steps;         /* updates applied */
@@ -37,8 +36,7 @@ struct parameters {
     int64_t rounded_version;
 };
 
-/* Lays the parameters out and allocates them, with the gradients zero and the values not yet
- * set. */
+/* Lays the parameters out and allocates them. The gradients are zero, and the values unset. */
 rondo_status parameters_create(const rondo_context *context, const rondo_graph *graph,
                                struct parameters *parameters);
 void parameters_destroy(struct parameters *parameters);
@@ -74,8 +72,8 @@ rondo_status parameters_upload(struct parameters *parameters, const float *host)
 
 /* Collective. If every rank's `status` is RONDO_OK, all take rank 0's `host` as their values, so
  * they are equal even where hosts' maths libraries differ. Frees `host` in any case. */
-rondo_status parameters_share(const rondo_context *context, rondo_status status, float *host,
-                              struct parameters *parameters);
+rondo_status parameters_broadcast(const rondo_context *context, rondo_status status, float *host,
+                                  struct parameters *parameters);
 
 /* Points *host at a new copy of the values, to be released with free. */
 rondo_status parameters_download(const struct parameters *parameters, float **host);

@@ -132,7 +132,7 @@ static rondo_status replay_passes(struct program *program, int first, int end,
     return play(device, replay);
 }
 
-/* Replays the stretches between the passes that are never captured, and runs those directly. */
+/* Replays the ranges between the passes that are never captured, and runs those directly. */
 static rondo_status replay_around(struct program *program, int first, int end,
                                   const struct batch *batch)
 {

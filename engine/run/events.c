@@ -19,8 +19,7 @@
 
 enum { HEAD_BYTES = 12, CHECKSUM_BYTES = 4, LARGEST_RECORD = 256, LONGEST_TAG = 64 };
 
-/* A field's key is its number and its wire type, from TensorBoard's event.proto and summary.proto.
- */
+/* A field's key is its number and wire type, from TensorBoard's event.proto and summary.proto. */
 enum { VARINT = 0, FIXED64 = 1, DELIMITED = 2, FIXED32 = 5 };
 enum {
     EVENT_WALL_TIME = 1 << 3 | FIXED64,
@@ -136,8 +135,7 @@ static void write_scalars(FILE *file, int64_t step, const char *group, json_t *o
     }
 }
 
-/* A TensorBoard that has already read later steps, from a job that then died, drops them at START.
- */
+/* At START, TensorBoard drops any later steps that it has read from a job that then died. */
 static void write_opening(FILE *file, int64_t step)
 {
     static const char version[] = "brain.Event:2";

@@ -169,7 +169,7 @@ static rondo_status lease_and_load(struct run *run)
     return path ? load(run, path) : run_enter_without_checkpoint(run);
 }
 
-static rondo_status take_up(struct run *run)
+static rondo_status restore(struct run *run)
 {
     TRY(context_agree(run->context, trainer_seek(run->trainer, run->saved_step)));
     TRY(snapshot_restore(&run->saver.snapshot, run->context, &run->trainer->step.updater));
@@ -211,7 +211,7 @@ rondo_status run_enter_folder(struct run *run)
     TRY(context_agree(context, root ? lease_and_load(run) : RONDO_OK));
     TRY(group_broadcast(context->group, &run->saved_step, sizeof run->saved_step, 0));
     if (run->saved_step >= 0)
-        TRY(take_up(run));
+        TRY(restore(run));
     return context_agree(context, root ? open_folder(run) : RONDO_OK);
 }
 

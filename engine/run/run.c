@@ -154,7 +154,7 @@ static rondo_status take_step(struct run *run)
     const double start = clock_seconds();
     watchdog_note(run, PHASE_STEP, trainer->started + 1);
     note_write(run, saver_poll(&run->saver));
-    trainer->stop_asked = run_wishes_to_stop(run) || checkpoint_is_overdue(run);
+    trainer->stop_asked = run_requests_stop(run) || checkpoint_is_overdue(run);
     TRY(rondo_trainer_step(trainer));
     report_step(run);
     run->step_seconds = fmax(0.9 * run->step_seconds, clock_seconds() - start);

@@ -30,7 +30,7 @@ struct run {
     struct watchdog watchdog;
     int64_t reported_step;
 
-    struct stop wish, stop; /* this rank's, and what the ranks have agreed on */
+    struct stop stop_request, stop; /* this rank's, and what the ranks have agreed on */
     double began_at, step_seconds, evaluation_seconds;
 
     /* Rank 0 alone. */
@@ -53,9 +53,9 @@ rondo_status run_enter_without_checkpoint(struct run *run);
 /* stop.c */
 
 /* Whether this rank has been asked to stop, or would overrun its time by going on. */
-bool run_wishes_to_stop(struct run *run);
+bool run_requests_stop(struct run *run);
 
-/* Collective. Sets run->stop to the wish of the lowest rank that has one. */
+/* Collective. Sets run->stop to the request of the lowest rank that has one. */
 rondo_status run_agree_on_stop(struct run *run);
 
 /* watchdog.c: catches this rank itself stalling, which no other rank may be there to see. */

@@ -55,27 +55,29 @@ static double seconds_to_stop_later(const struct run *run)
     return 1.25 * work + 2 * saving_seconds(run) + ending_seconds(run);
 }
 
-bool run_wishes_to_stop(struct run *run)
+bool run_requests_stop(struct run *run)
 {
     const rondo_run_options *options = &run->options;
-    if (run->wish.reason[0])
+    if (run->stop_request.reason[0])
         return true;
     const char *reason = options->stop_reason ? options->stop_reason(options->user) : NULL;
     if (!reason && options->max_seconds > 0 &&
         clock_seconds() - run->began_at + seconds_to_stop_later(run) > options->max_seconds)
         reason = "--max-time";
     if (reason)
-        snprintf(run->wish.reason, sizeof run->wish.reason, "%s", reason[0] ? reason : "request");
+        snprintf(run->stop_request.reason, sizeof run->stop_request.reason, "%s",
+                 reason[0] ? reason : "request");
     return reason;
 }
 
 rondo_status run_agree_on_stop(struct run *run)
 {
-    struct stop *wishes = NULL;
-    run_wishes_to_stop(run);
-    TRY(group_all_gather(run->context->group, &run->wish, sizeof run->wish, (void **)&wishes));
+    struct stop *requests = NULL;
+    run_requests_stop(run);
+    TRY(group_all_gather(run->context->group, &run->stop_request, sizeof run->stop_request,
+                         (void **)&requests));
     for (int rank = 0; rank < rondo_group_size(run->context->group) && !run->stop.reason[0]; rank++)
-        run->stop = wishes[rank];
-    free(wishes);
+        run->stop = requests[rank];
+    free(requests);
     return RONDO_OK;
 }

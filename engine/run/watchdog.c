@@ -13,7 +13,7 @@ static double tick_seconds(const struct run *run)
 
 static void raise_alarm(struct run *run)
 {
-    static const char *const doings[] = {[PHASE_STARTING] = "while starting after",
+    static const char *const phases[] = {[PHASE_STARTING] = "while starting after",
                                          [PHASE_STEP] = "in",
                                          [PHASE_EVALUATING] = "while evaluating after",
                                          [PHASE_SAVING] = "while saving after"};
@@ -25,7 +25,7 @@ static void raise_alarm(struct run *run)
              "rank %d on %s stalled %s step %" PRId64
              " for --timeout %g s; check its disks and its device, or raise --timeout if it is "
              "only slow",
-             rank, run->context->placements[rank].host, doings[phase], step,
+             rank, run->context->placements[rank].host, phases[phase], step,
              run->trainer->options.timeout);
     run->options.stalled(message, run->options.user);
     if (run->folder.metrics)
@@ -33,7 +33,7 @@ static void raise_alarm(struct run *run)
     live_report_refresh(&run->report);
 }
 
-static bool look(void *user)
+static bool check_heartbeat(void *user)
 {
     struct run *run = user;
     struct watchdog *watchdog = &run->watchdog;
@@ -52,8 +52,9 @@ static bool look(void *user)
 rondo_status watchdog_start(struct run *run)
 {
     watchdog_note(run, PHASE_STARTING, run->trainer->progress.step);
-    return run->options.stalled ? ticker_start(&run->watchdog.ticker, tick_seconds(run), look, run)
-                                : RONDO_OK;
+    return run->options.stalled
+               ? ticker_start(&run->watchdog.ticker, tick_seconds(run), check_heartbeat, run)
+               : RONDO_OK;
 }
 
 void watchdog_note(struct run *run, enum run_phase phase, int64_t step)

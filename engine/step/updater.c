@@ -120,8 +120,7 @@ rondo_status updater_step(const struct updater *updater, const rondo_update_opti
     return updater->average ? move_average(updater, step) : RONDO_OK;
 }
 
-/* The contents move, since CUDA graphs hold the addresses. The sums, zero now, are the go-between.
- */
+/* Contents move, since CUDA graphs hold the addresses. The gradients, zero now, are scratch. */
 rondo_status updater_swap_average(struct updater *updater)
 {
     struct parameters *parameters = updater->parameters;

@@ -73,9 +73,9 @@ rondo_status balance_open(const struct batch_schedule *schedule, struct balance 
 void balance_note(struct balance *balance, const struct batch_schedule *schedule, int64_t step,
                   int rank, double seconds)
 {
-    if (step < schedule->shared_from || !(seconds > 0) || balance->noted[rank] == BALANCE_WINDOW)
+    if (step < schedule->rebalanced_at || !(seconds > 0) || balance->noted[rank] == BALANCE_WINDOW)
         return;
-    const int64_t samples = batch_schedule_share(schedule, step, rank).count;
+    const int64_t samples = batch_schedule_local_batch(schedule, step, rank).count;
     if (samples > 0)
         balance->window[rank * BALANCE_WINDOW + balance->noted[rank]++] =
             seconds / (double)samples * (double)schedule->micro_batch;
@@ -113,7 +113,7 @@ static int64_t steps_read_ahead(const struct batch_schedule *schedule)
 {
     int64_t fewest = INT64_MAX;
     for (int rank = 0; rank < schedule->ranks; rank++)
-        fewest = min64(fewest, batch_schedule_full_share(schedule, rank));
+        fewest = min64(fewest, batch_schedule_local_count(schedule, rank));
     const bool has_short_steps =
         batch_schedule_step(schedule, schedule->steps_per_epoch).count < schedule->batch_size;
     return ceil_div(PREFETCHER_AHEAD, fewest) * (has_short_steps ? 2 : 1);
@@ -132,7 +132,7 @@ void balance_decide(struct balance *balance, struct batch_schedule *schedule, in
         double *window = balance->window + (int64_t)rank * BALANCE_WINDOW;
         qsort(window, BALANCE_WINDOW, sizeof *window, compare_seconds);
         work->costs[rank] = window[BALANCE_WINDOW / 2];
-        work->shares[rank] = batch_schedule_full_share(schedule, rank);
+        work->shares[rank] = batch_schedule_local_count(schedule, rank);
         balance->noted[rank] = 0;
     }
     const double gap = balance_gap(work);
@@ -146,7 +146,7 @@ void balance_decide(struct balance *balance, struct batch_schedule *schedule, in
     const int64_t from = started + steps_read_ahead(schedule) + 1;
     if (from > schedule->steps || !balance_shares(work))
         return;
-    batch_schedule_reshare(schedule, from, work->shares);
+    batch_schedule_rebalance(schedule, from, work->shares);
     balance->gap = gap;
     if (logs)
         rondo_log(RONDO_LOG_INFO,

@@ -80,10 +80,11 @@ int64_t batch_schedule_first_of_rank(const struct batch_schedule *schedule, int6
 {
     if (!schedule->firsts || batch_schedule_step(schedule, step).count < schedule->batch_size)
         return even_first(schedule, step, rank);
-    return (step < schedule->shared_from ? schedule->earlier_firsts : schedule->firsts)[rank];
+    return (step < schedule->rebalanced_at ? schedule->earlier_firsts : schedule->firsts)[rank];
 }
 
-struct span batch_schedule_share(const struct batch_schedule *schedule, int64_t step, int rank)
+struct span batch_schedule_local_batch(const struct batch_schedule *schedule, int64_t step,
+                                       int rank)
 {
     const struct span batch = batch_schedule_step(schedule, step);
     const int64_t micro = schedule->micro_batch;
@@ -94,7 +95,7 @@ struct span batch_schedule_share(const struct batch_schedule *schedule, int64_t 
     return (struct span){batch.epoch, batch.first + begin, end - begin};
 }
 
-int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int rank)
+int64_t batch_schedule_local_count(const struct batch_schedule *schedule, int rank)
 {
     return schedule->firsts ? schedule->firsts[rank + 1] - schedule->firsts[rank]
                             : even_first(schedule, 1, rank + 1) - even_first(schedule, 1, rank);
@@ -103,11 +104,11 @@ int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int ran
 struct span batch_schedule_next(const struct batch_schedule *schedule, int rank, int64_t most,
                                 struct batch_cursor *cursor)
 {
-    const bool has_share = batch_schedule_full_share(schedule, rank) > 0;
-    for (; has_share && cursor->step <= schedule->steps; cursor->step++, cursor->taken = 0) {
-        const struct span share = batch_schedule_share(schedule, cursor->step, rank);
-        const struct span next = {share.epoch, share.first + cursor->taken,
-                                  min64(share.count - cursor->taken, most)};
+    const bool has_work = batch_schedule_local_count(schedule, rank) > 0;
+    for (; has_work && cursor->step <= schedule->steps; cursor->step++, cursor->taken = 0) {
+        const struct span local = batch_schedule_local_batch(schedule, cursor->step, rank);
+        const struct span next = {local.epoch, local.first + cursor->taken,
+                                  min64(local.count - cursor->taken, most)};
         cursor->taken += next.count;
         if (next.count > 0)
             return next;
@@ -115,13 +116,13 @@ struct span batch_schedule_next(const struct batch_schedule *schedule, int rank,
     return (struct span){0};
 }
 
-void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const int64_t *shares)
+void batch_schedule_rebalance(struct batch_schedule *schedule, int64_t from, const int64_t *shares)
 {
     memcpy(schedule->earlier_firsts, schedule->firsts,
            (size_t)(schedule->ranks + 1) * sizeof *schedule->firsts);
     for (int rank = 0; rank < schedule->ranks; rank++)
         schedule->firsts[rank + 1] = schedule->firsts[rank] + shares[rank];
-    schedule->shared_from = from;
+    schedule->rebalanced_at = from;
 }
 
 static int64_t last_micro_batch(const struct batch_schedule *schedule, int64_t step)

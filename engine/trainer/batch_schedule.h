@@ -10,8 +10,8 @@ struct batch_schedule {
     int ranks;
     float milestones[MAX_MILESTONES]; /* the options point at this copy */
     /* With --balance: each rank's first micro-batch of a whole step, [ranks + 1], before step
-     * `shared_from` and from it on. Otherwise NULL. A short step is always shared evenly. */
-    int64_t *earlier_firsts, *firsts, shared_from;
+     * `rebalanced_at` and from it on. Otherwise NULL. A short step is always shared evenly. */
+    int64_t *earlier_firsts, *firsts, rebalanced_at;
 };
 
 /* Consecutive places in an epoch's order. Epochs count from 0 here. */
@@ -34,15 +34,16 @@ int64_t batch_schedule_micro_batches(const struct batch_schedule *schedule, int6
 /* A rank takes the step's micro-batches from its own first up to the next rank's. */
 int64_t batch_schedule_first_of_rank(const struct batch_schedule *schedule, int64_t step, int rank);
 
-/* The samples of those micro-batches. */
-struct span batch_schedule_share(const struct batch_schedule *schedule, int64_t step, int rank);
+/* The rank's local batch: the samples of those micro-batches. */
+struct span batch_schedule_local_batch(const struct batch_schedule *schedule, int64_t step,
+                                       int rank);
 
 /* How many micro-batches of a whole step a rank takes, under the newest shares. */
-int64_t batch_schedule_full_share(const struct batch_schedule *schedule, int rank);
+int64_t batch_schedule_local_count(const struct batch_schedule *schedule, int rank);
 
 /* A rank's place in the run. It starts at step 1. */
 struct batch_cursor {
-    int64_t step, taken; /* so many samples of the rank's share of that step */
+    int64_t step, taken; /* so many samples of the rank's local batch */
 };
 
 /* Takes at most `most` of a rank's next samples, all of one step. After the run, the count is 0. */
@@ -50,7 +51,7 @@ struct span batch_schedule_next(const struct batch_schedule *schedule, int rank,
                                 struct batch_cursor *cursor);
 
 /* Gives the ranks new shares from step `from` on. Only the shares just before are remembered. */
-void batch_schedule_reshare(struct batch_schedule *schedule, int64_t from, const int64_t *shares);
+void batch_schedule_rebalance(struct batch_schedule *schedule, int64_t from, const int64_t *shares);
 
 /* The shortest micro-batch of the run. */
 int64_t batch_schedule_shortest(const struct batch_schedule *schedule);

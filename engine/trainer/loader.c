@@ -111,9 +111,9 @@ rondo_status rondo_loader_next(rondo_loader *loader, const rondo_batch **batch)
     struct batch_cursor *at = &loader->delivering;
     if (loader->failure.status != RONDO_OK || at->step > loader->options.steps)
         return error_restore(&loader->failure);
-    const struct span share =
-        batch_schedule_share(&loader->schedule, at->step, rondo_group_rank(loader->context->group));
-    const int64_t count = min64(loader->most, share.count - at->taken);
+    const struct span local = batch_schedule_local_batch(&loader->schedule, at->step,
+                                                         rondo_group_rank(loader->context->group));
+    const int64_t count = min64(loader->most, local.count - at->taken);
     if (count > 0)
         error_keep(&loader->failure, receive(loader));
     TRY(error_restore(&loader->failure));
@@ -123,10 +123,10 @@ rondo_status rondo_loader_next(rondo_loader *loader, const rondo_batch **batch)
         .targets = rondo_labels(data->unlabelled ? NULL : loader->targets, count),
         .samples = count,
         .step = at->step,
-        .epoch = share.epoch + 1,
-        .first_sample = share.first + at->taken,
+        .epoch = local.epoch + 1,
+        .first_sample = local.first + at->taken,
         .lr = schedule_lr(&loader->options, loader->schedule.steps_per_epoch, at->step),
-        .last = at->taken + count == share.count};
+        .last = at->taken + count == local.count};
     *at = loader->batch.last ? (struct batch_cursor){.step = at->step + 1}
                              : (struct batch_cursor){at->step, at->taken + count};
     *batch = &loader->batch;
@@ -143,7 +143,7 @@ static rondo_status prepare(rondo_loader *loader, const rondo_train_options *giv
     TRY(batch_schedule_make(options, data, rondo_group_size(loader->context->group),
                             &loader->schedule));
     loader->most = options->micro_batch *
-                   (options->sync_bn ? batch_schedule_full_share(&loader->schedule, 0) : 1);
+                   (options->sync_bn ? batch_schedule_local_count(&loader->schedule, 0) : 1);
     const struct image_shape shape = image_shape_of(data);
     for (int i = 0; i < SLOTS; i++) {
         TRY(allocate_zeroed(&loader->slots[i].images, loader->most, (size_t)image_bytes(shape)));
@@ -202,7 +202,7 @@ rondo_status rondo_loader_open(rondo_context *context, rondo_dataset *data,
     REQUIRE(loader);
     TRY(ALLOCATE(loader, 1));
     **loader = (rondo_loader){
-        .context = context, .data = dataset_share(data), .options = RONDO_TRAIN_OPTIONS_INIT};
+        .context = context, .data = dataset_retain(data), .options = RONDO_TRAIN_OPTIONS_INIT};
     context->users++;
     TRY_OR_DESTROY(set_up(*loader, options, mean, std), rondo_loader_close, loader);
     return RONDO_OK;

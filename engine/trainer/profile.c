@@ -50,8 +50,7 @@ static rondo_status create(rondo_trainer *trainer, const rondo_profile_options *
                          : RONDO_OK;
 }
 
-/* The ranks leave an exchange together, to within the network's latency, which aligns their clocks.
- */
+/* Ranks leave an exchange together, within the network's latency, which aligns their clocks. */
 static rondo_status agree_on_origin(struct profile *profile)
 {
     struct device *device = profile->trainer->device;
@@ -120,7 +119,7 @@ static rondo_status add_step(struct profile *profile, int64_t step)
     }
     const int rank = rondo_group_rank(trainer->model->context->group);
     profile->steps++;
-    profile->samples += batch_schedule_share(&trainer->batch_schedule, step, rank).count;
+    profile->samples += batch_schedule_local_batch(&trainer->batch_schedule, step, rank).count;
 
     profile_summarize(profile);
     return profile->trace.path ? profile_trace_step(profile, step) : RONDO_OK;

@@ -19,7 +19,7 @@ static rondo_status time_of(const struct step_clock *clock, struct event *timing
     return RONDO_OK;
 }
 
-/* With no name for the short stretches of compute between two passes. */
+/* With no name for the short gaps of compute between two passes. */
 static struct trace_span describe_lap(const struct program *program, const struct lap *lap)
 {
     static const struct trace_span activities[ACTIVITY_COUNT] = {

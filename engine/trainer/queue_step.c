@@ -31,28 +31,28 @@ static rondo_status read_batch(rondo_trainer *trainer, int64_t first, struct bat
     return trainer->step.profiled ? profile_note_read(trainer->profile, batch->count) : RONDO_OK;
 }
 
-static rondo_status accumulate_gradients(rondo_trainer *trainer, struct span share)
+static rondo_status accumulate_gradients(rondo_trainer *trainer, struct span local)
 {
-    for (int64_t done = 0; done < share.count;) {
+    for (int64_t done = 0; done < local.count;) {
         struct batch batch;
-        TRY(read_batch(trainer, share.first + done, &batch));
+        TRY(read_batch(trainer, local.first + done, &batch));
         if (batch.count == 0)
             break;
         done += batch.count;
         TRY(step_forward(&trainer->step, &batch));
-        TRY(step_backward(&trainer->step, &batch, done == share.count));
+        TRY(step_backward(&trainer->step, &batch, done == local.count));
     }
     return RONDO_OK;
 }
 
-/* With --sync-bn, a rank reads its whole share at once. */
-static rondo_status accumulate_synced(rondo_trainer *trainer, struct span share)
+/* With --sync-bn, a rank reads its whole local batch at once. */
+static rondo_status accumulate_synced(rondo_trainer *trainer, struct span local)
 {
     const struct batch_schedule *schedule = &trainer->batch_schedule;
     const int64_t number = trainer->started, micro_batch = schedule->micro_batch;
     struct batch whole = {0};
-    if (share.count > 0)
-        TRY(read_batch(trainer, share.first, &whole));
+    if (local.count > 0)
+        TRY(read_batch(trainer, local.first, &whole));
     const struct synced_batches synced = {
         trainer->held,
         ceil_div(whole.count, micro_batch),
@@ -84,13 +84,13 @@ static rondo_status set_status_flags(rondo_trainer *trainer, const struct in_fli
 }
 
 static rondo_status forward_and_backward(rondo_trainer *trainer, struct in_flight_step *pending,
-                                         struct span share)
+                                         struct span local)
 {
     const struct buckets *buckets = &trainer->step.buckets;
     const bool spare_core = trainer->model->context->has_spare_core;
     const double overhead = buckets_progress_overhead(buckets, spare_core);
-    TRY(trainer->options.sync_bn ? accumulate_synced(trainer, share)
-                                 : accumulate_gradients(trainer, share));
+    TRY(trainer->options.sync_bn ? accumulate_synced(trainer, local)
+                                 : accumulate_gradients(trainer, local));
     pending->progress_overhead = (float)(buckets_progress_overhead(buckets, spare_core) - overhead);
     return set_status_flags(trainer, pending);
 }
@@ -116,21 +116,21 @@ rondo_status trainer_queue_step(rondo_trainer *trainer)
     struct device *device = trainer->device;
     const int64_t number = trainer->started, bytes_before = device->bytes_moved;
     const int64_t samples = batch_schedule_step(&trainer->batch_schedule, number).count;
-    const struct span share =
-        batch_schedule_share(&trainer->batch_schedule, number, own_rank(trainer));
+    const struct span local =
+        batch_schedule_local_batch(&trainer->batch_schedule, number, own_rank(trainer));
     const rondo_update_options update = trainer_update_options(trainer, number);
     struct in_flight_step *pending = trainer_pending(trainer, number);
     step->watch = &pending->watch;
     step->profiled = pending->profiled = profile_begin_step(trainer->profile, number);
     TRY(stopwatch_start(step->watch));
 
-    TRY(forward_and_backward(trainer, pending, share));
+    TRY(forward_and_backward(trainer, pending, local));
     TRY(IN_RANGE(device, "all-reduce", step_all_reduce(step)));
     TRY(IN_RANGE(device, "optimizer", updater_step(&step->updater, &update, number, samples)));
 
     TRY(step_lap(step, SPENT_ON_OPTIMIZER));
-    if (share.count > 0)
+    if (local.count > 0)
         trainer->info.bytes_moved_per_image =
-            (double)(device->bytes_moved - bytes_before) / (double)share.count;
+            (double)(device->bytes_moved - bytes_before) / (double)local.count;
     return download_report(trainer, pending);
 }

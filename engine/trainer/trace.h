@@ -29,8 +29,7 @@ struct trace_span {
 /* Local. The trace must not move. Close it also after a failure. */
 rondo_status trace_open(const rondo_context *context, const char *path, struct trace *trace);
 
-/* A track's spans come in order, and each is shown from the end of the one before at the earliest.
- */
+/* A track's spans come in order, and none is shown as starting before the previous one ends. */
 rondo_status trace_add(struct trace *trace, struct trace_span span);
 
 /* Collective. Replaces the file with all spans so far. */

@@ -51,7 +51,7 @@ static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data
     const int64_t state_bytes = step_device_bytes(step, options->optimizer);
     const int rank = rondo_group_rank(trainer->model->context->group);
     const int64_t held =
-        options->sync_bn ? max64(1, batch_schedule_full_share(&trainer->batch_schedule, rank)) : 1;
+        options->sync_bn ? max64(1, batch_schedule_local_count(&trainer->batch_schedule, rank)) : 1;
     const struct memory_budget budget = {.model = trainer->model,
                                          .data = data,
                                          .loss = &trainer->loss,
@@ -192,7 +192,7 @@ rondo_status rondo_trainer_create(rondo_model *model, rondo_dataset *data,
     REQUIRE(trainer);
     TRY(ALLOCATE(trainer, 1));
     **trainer = (rondo_trainer){.model = model,
-                                .data = dataset_share(data),
+                                .data = dataset_retain(data),
                                 .device = model->context->device,
                                 .options = RONDO_TRAIN_OPTIONS_INIT,
                                 .cursor.step = 1};

@@ -9,8 +9,7 @@
  * alias; or NULL. */
 const struct stored_tensor *state_dict_find(const struct safetensors *file, const char *name);
 
-/* For messages: the first few names in a file. `skipped` may be NULL, or mark tensors to leave out.
- */
+/* For messages: the first few names in a file, but for those in `skipped`, which may be NULL. */
 struct tensor_list {
     char text[640];
 };

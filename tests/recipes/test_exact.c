@@ -155,7 +155,7 @@ static void pretend_times(rondo_trainer *trainer)
         trainer_pending(trainer, step)->times = (struct step_times){
             .spent[SPENT_ON_COMPUTE] =
                 (rank == trainer->batch_schedule.ranks - 1 ? 0.03F : 0.01F) *
-                (float)batch_schedule_share(&trainer->batch_schedule, step, rank).count};
+                (float)batch_schedule_local_batch(&trainer->batch_schedule, step, rank).count};
 }
 
 START_TEST(balancing_moves_micro_batches_and_keeps_the_bits)
@@ -175,7 +175,7 @@ START_TEST(balancing_moves_micro_batches_and_keeps_the_bits)
             pretend_times(trial.trainer);
         }
         trial_reach(&trial, MAX_STEPS_TRIED);
-        ck_assert_int_eq(batch_schedule_full_share(&trial.trainer->batch_schedule, 2), 1);
+        ck_assert_int_eq(batch_schedule_local_count(&trial.trainer->batch_schedule, 2), 1);
     }
     if (is_first_rank()) {
         const char *log = test_take_log();

@@ -96,14 +96,14 @@ START_TEST(noise_moves_nothing_and_a_change_moves_once)
                                     (0.97 + 0.06 * random_uniform(&random));
             balance_note(&balance, &batch_schedule, step, rank,
                          slowness *
-                             (double)batch_schedule_share(&batch_schedule, step, rank).count);
+                             (double)batch_schedule_local_batch(&batch_schedule, step, rank).count);
         }
-        const int64_t from = batch_schedule.shared_from;
+        const int64_t from = batch_schedule.rebalanced_at;
         balance_decide(&balance, &batch_schedule, step, false);
-        moves += batch_schedule.shared_from != from;
-        ck_assert(batch_schedule.shared_from == from || batch_schedule.shared_from > step + 1);
+        moves += batch_schedule.rebalanced_at != from;
+        ck_assert(batch_schedule.rebalanced_at == from || batch_schedule.rebalanced_at > step + 1);
         if (step % 100 == 0)
-            ck_assert_int_eq(batch_schedule_share(&batch_schedule, step, 1).count,
+            ck_assert_int_eq(batch_schedule_local_batch(&batch_schedule, step, 1).count,
                              step == 200 ? 16 : 24);
     }
     ck_assert_int_eq(moves, 2);
