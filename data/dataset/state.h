@@ -25,8 +25,9 @@ struct rondo_dataset {
     bool follows;  /* its options said how to treat metadata, by themselves or through a reading */
     bool unscaled; /* 8-bit and 16-bit values become floats as they are */
     bool held_out;
-    bool checked, divides; /* by and from rondo_dataset_check */
-    bool warned;           /* on how its classes meet a model's */
+    uint64_t checked; /* a hash of the last check's mean and std, or 0 */
+    bool divides;     /* from rondo_dataset_check */
+    bool warned;      /* on how its classes meet a model's */
     struct names file_names;
     const struct shard *named_shard; /* whose file names those are */
     int64_t *class_counts;

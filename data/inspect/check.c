@@ -2,6 +2,7 @@
  * way there shows as blank images, or as values on another scale than the mean and std. */
 #include "data/inspect/check.h"
 
+#include "core/random.h"
 #include "core/scoped.h"
 #include "data/image/orientation.h"
 #include "util/numeric.h"
@@ -298,7 +299,7 @@ static rondo_status inspect(struct inspection *check)
         return RONDO_OK;
     dataset->reading.range = find_range(check);
     dataset->divides = check->integers && !dataset->unscaled;
-    if (dataset->store && !dataset->held_out)
+    if (dataset->store && !dataset->held_out && !dataset->checked)
         check_tails(dataset);
     return report(check);
 }
@@ -309,14 +310,20 @@ rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean, cons
     REQUIRE(mean);
     REQUIRE(std);
     const bool synthetic = !dataset->store && !dataset->images && !dataset->info.photos;
-    if (dataset->checked || synthetic)
+    uint64_t hash = 1;
+    for (int64_t c = 0; c < dataset->info.channels; c++) {
+        uint64_t bits = 0;
+        memcpy(&bits, ((float[]){mean[c], std[c]}), sizeof bits);
+        hash = random_mix(hash ^ bits);
+    }
+    if (dataset->checked == hash || synthetic)
         return RONDO_OK;
     rondo_group *group = dataset->group;
     SCOPED_BY(free_inspection)
     struct inspection check = {
         .dataset = dataset, .mean = mean, .std = std, .image.shape = dataset_shape(dataset)};
     TRY(rondo_group_agree(group, rondo_group_rank(group) == 0 ? inspect(&check) : RONDO_OK));
-    dataset->checked = true;
+    dataset->checked = hash;
     TRY(group_broadcast(group, &dataset->divides, sizeof dataset->divides, 0));
     return group_broadcast(group, &dataset->reading.range, sizeof dataset->reading.range, 0);
 }

@@ -196,7 +196,7 @@ RONDO_API rondo_status rondo_dataset_measure(rondo_dataset *dataset, float *mean
 
 /* Collective. Looks at a sample of the images as a network with this mean and std sees them, and
  * warns if they are blank, unfinished or on another scale. Models do so with all data that they
- * get, and only a data set's first check counts. */
+ * get, and a check with the last one's mean and std does nothing. */
 RONDO_API rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean,
                                            const float *std);
 

@@ -75,6 +75,10 @@ START_TEST(the_look_finds_what_is_wrong_and_nothing_else)
     expect_log(looks[_i].words);
     ck_ok(rondo_dataset_check(dataset, &looks[_i].mean, &looks[_i].std));
     expect_log(NULL);
+    if (!looks[_i].words) {
+        ck_ok(rondo_dataset_check(dataset, (float[]){-50}, (float[]){1}));
+        expect_log("--mean -50 and --std 1, so the network sees huge values");
+    }
     rondo_dataset_close(dataset);
 }
 END_TEST
