@@ -92,6 +92,8 @@ static rondo_status open_source(struct pack_job *job)
         return REFUSE("--channels has no effect, since the photos of %s stay as they are; give "
                       "--size to make arrays of them",
                       options->inputs[0]);
+    if (options->skip_unreadable && !job->source->read_photo)
+        return REFUSE("--skip-unreadable has no effect on arrays of pixels; leave it out");
     if (options->max_side && !job->source->read_photo)
         return REFUSE("--max-side shrinks photos, but %s gives arrays of pixels",
                       options->inputs[0]);

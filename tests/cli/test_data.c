@@ -68,6 +68,7 @@ END_TEST
 START_TEST(a_flag_without_effect_is_refused_and_in_a_config_pointed_out)
 {
     check_failure(shell(RONDO "inspect val.h5 --exif-rotation apply"), 2, "no effect on arrays");
+    check_failure(shell(RONDO "pack val.h5 --skip-unreadable --out p"), 2, "no effect on arrays");
     check_failure(shell(RONDO "inspect val.h5 --augment flip"), 2, "no effect without --sheet");
     check_failure(shell(EVAL "--weights w --data val.h5 --subset train"), 2, "without --split");
     check_failure(shell(RONDO "predict --weights w a.png --layout nchw"), 2,
