@@ -1,6 +1,7 @@
 #include "engine/weights/state_dict.h"
 
 #include "core/scoped.h"
+#include "engine/weights/tensor_names.h"
 #include "util/numeric.h"
 
 #include <float.h>
@@ -172,7 +173,9 @@ static rondo_status check_rest(const struct safetensors *file, const struct reci
     int64_t rest = 0;
     for (int64_t i = 0; i < file->count; i++) {
         rest += !wanted[i];
-        if (!wanted[i] && !(file->tensors[i].beside && recipient->adaptation.trains))
+        const bool spare =
+            recipient->adaptation.trains || tensor_serves_only_training(file->tensors[i].name);
+        if (!wanted[i] && !(file->tensors[i].beside && spare))
             return REFUSE("%s has a tensor %s, which %s does not; in all it has no place for %s; "
                           "remove them, or %s",
                           file->path, file->tensors[i].name, recipient->name,

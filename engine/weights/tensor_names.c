@@ -85,11 +85,18 @@ static int prefix_before(const char *name, const char *ending)
     return ends && (length == 0 || name[length - 1] == '.') ? (int)length : -1;
 }
 
+/* AveragedModel's counter and a loss's class weights have no part in the logits. */
+bool tensor_serves_only_training(const char *name)
+{
+    return skip(&name, "n_averaged") || skip(&name, "criterion.") || skip(&name, "loss");
+}
+
 static void find_head(struct safetensors *file)
 {
     struct stored_tensor *weight = NULL, *const end = file->tensors + file->count;
     for (struct stored_tensor *tensor = file->tensors; tensor < end; tensor++) {
-        if (!tensor->beside || tensor->rank != 2 || prefix_before(tensor->name, "weight") < 0)
+        if (!tensor->beside || tensor->rank != 2 || tensor_serves_only_training(tensor->name) ||
+            prefix_before(tensor->name, "weight") < 0)
             continue;
         if (weight)
             return;

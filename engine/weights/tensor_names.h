@@ -9,4 +9,6 @@
  * nn.Sequential. The only linear layer beside it is its fc. */
 void tensors_find_aliases(struct safetensors *file);
 
+bool tensor_serves_only_training(const char *name);
+
 #endif

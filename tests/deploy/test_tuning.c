@@ -132,8 +132,9 @@ static const char *write_renamed(const char *const *pairs, const char *extra)
 
 START_TEST(weights_under_other_names_give_the_same_logits)
 {
+    const char *const extras[COUNT_OF(renamings)] = {"criterion.weight", "n_averaged"};
     float *expected = logits_of(bench.model, 2, 2);
-    ck_ok(create(write_renamed(renamings[_i], NULL), false, true));
+    ck_ok(create(write_renamed(renamings[_i], extras[_i]), false, true));
     float *logits = logits_of(bench.model, 2, 2);
     for (int i = 0; i < 2 * CLASSES; i++)
         ck_near(logits[i], expected[i], 0);
