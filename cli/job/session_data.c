@@ -70,7 +70,8 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     options.path = settings->validation.path;
     options.labels = settings->validation.labels;
     options.role = RONDO_DATA_VALIDATION;
-    options.label_base = training->label_base;
+    if (training->label_base == 0) /* a base of 1 is in the reading, and spares rondo's shards */
+        options.label_base = 0;
     options.reading = &reading;
     TRY(rondo_dataset_open(&options, session->group, &session->validation));
     warn_of_validation(training, rondo_dataset_describe(session->validation));

@@ -88,8 +88,9 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
         info->label_base = followed->label_base;
     if (info->label_base < 0)
         TRY(infer_label_base(dataset, range, options->path, &info->label_base));
-    if (!options->unlabelled && options->label_base >= 0)
-        dataset->reading.label_base = options->label_base;
+    if (!options->unlabelled && (options->label_base >= 0 || (range.matlab && !range.one_hot)))
+        dataset->reading.label_base =
+            options->label_base >= 0 ? options->label_base : info->label_base;
     info->class_names = (const char *const *)index->class_names.items;
     info->classes = index->class_names.count ? index->class_names.count
                                              : max64(1, range.most + 1 - info->label_base);

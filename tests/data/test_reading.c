@@ -69,6 +69,25 @@ START_TEST(flags_are_followed_by_the_same_file_and_leave_its_pack_alone)
 }
 END_TEST
 
+START_TEST(matlab_s_labels_count_as_they_did_in_training)
+{
+    const char *paths[] = {test_path("whole-%d.mat", _i), test_path("subset-%d.mat", _i)};
+    const double labels[2][3] = {{_i, _i + 1, _i + 2}, {_i + 1, _i + 2, _i + 2}};
+    for (int i = 0; i < 2; i++) {
+        const unsigned traits = i && _i ? 0 : MATLAB;
+        put_array(paths[i], (struct test_array){"/x", "u1", {3, 5, 5}, .traits = traits});
+        put_array(paths[i],
+                  (struct test_array){"/y", "f8", {3}, .traits = traits, .values = labels[i]});
+    }
+    const rondo_reading reading = reading_of(options_for(paths[0]));
+    rondo_dataset *subset = open_following(paths[1], &reading);
+    const rondo_dataset_info *info = rondo_dataset_describe(subset);
+    ck_assert_int_eq(info->classes, 3);
+    ck_assert_mem_eq(info->class_counts, ((int64_t[]){0, 1, 2}), 3 * sizeof(int64_t));
+    rondo_dataset_close(subset);
+}
+END_TEST
+
 START_TEST(integers_are_read_on_the_training_data_s_scale)
 {
     const double values[] = {0, 51, 102, 255}, units[] = {0, 0.2, 0.4, 1}, wide[] = {0, 1, 2, 256};
@@ -125,6 +144,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("reading");
     TCase *tests = test_case(suite, "reading");
     tcase_add_loop_test(tests, flags_are_followed_by_the_same_file_and_leave_its_pack_alone, 0, 5);
+    tcase_add_loop_test(tests, matlab_s_labels_count_as_they_did_in_training, 0, 2);
     tcase_add_test(tests, integers_are_read_on_the_training_data_s_scale);
     tcase_add_test(tests, grey_and_rgb_turn_into_each_other_and_nothing_else_does);
     tcase_add_test(tests, a_damaged_reading_is_refused);
