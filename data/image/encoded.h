@@ -30,6 +30,7 @@ struct image_decoder {
     float white;              /* 255 or 65535, or 0 for numbers that have no full scale */
     int orientation;          /* in force */
     bool dropped_alpha;       /* a TIFF was decoded whose alpha is not all opaque */
+    bool pages_are_rows;      /* of a TIFF, and not channels */
     struct jpeg_decoder *jpeg;
     struct buffer pixels, converted, turned, scratch;
 };

@@ -66,6 +66,20 @@ static void read_pixels(struct reading *reading, struct image image)
         widen_to_floats(image);
 }
 
+/* ImageMagick puts the chunk after the pixels, where libpng gets only by decoding them. */
+static rondo_status take_exif(struct image_decoder *decoder)
+{
+    enum { SIGNATURE = 8, HEAD = 8, CRC = 4 };
+    for (int64_t at = SIGNATURE; at + HEAD <= decoder->bytes;) {
+        const uint8_t *chunk = decoder->file + at;
+        const int64_t bytes = png_get_uint_32(chunk);
+        at += HEAD + bytes + CRC;
+        if (at <= decoder->bytes && memcmp(chunk + 4, "eXIf", 4) == 0)
+            return codec_take_exif(decoder, chunk + HEAD, bytes);
+    }
+    return RONDO_OK;
+}
+
 static rondo_status take_header(const struct reading *reading)
 {
     struct image_decoder *decoder = reading->decoder;
@@ -76,11 +90,7 @@ static rondo_status take_header(const struct reading *reading)
                              png_get_image_width(reading->png, reading->info), colour ? 3 : 1,
                              deep ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8};
     decoder->white = deep ? UINT16_MAX : UINT8_MAX;
-    png_bytep exif = NULL;
-    png_uint_32 bytes = 0;
-    return png_get_eXIf_1(reading->png, reading->info, &bytes, &exif)
-               ? codec_take_exif(decoder, exif, bytes)
-               : RONDO_OK;
+    return take_exif(decoder);
 }
 
 static rondo_status read_trapped(struct reading *reading, const struct image *image)
@@ -90,8 +100,6 @@ static rondo_status read_trapped(struct reading *reading, const struct image *im
     png_set_read_fn(reading->png, reading, supply);
     png_set_user_limits(reading->png, PNG_UINT_31_MAX, PNG_UINT_31_MAX); /* encoded.c has its own */
     png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_NEVER, NULL, -1);
-    png_set_keep_unknown_chunks(reading->png, PNG_HANDLE_CHUNK_AS_DEFAULT, (png_const_bytep) "eXIf",
-                                1);
     png_read_info(reading->png, reading->info);
     if (!image)
         return take_header(reading);

@@ -86,8 +86,9 @@ struct page {
     struct number_type number;
     float white;
     uint16_t samples, planar, orientation;
-    bool inverted; /* 0 is white */
-    bool rendered; /* palettes, inks and the like, which libtiff turns into RGB */
+    bool inverted;   /* 0 is white */
+    bool from_array; /* the last two axes of an array */
+    bool rendered;   /* palettes, inks and the like, which libtiff turns into RGB */
 };
 
 static uint16_t short_field(TIFF *tiff, uint32_t tag, uint16_t fallback)
@@ -97,11 +98,19 @@ static uint16_t short_field(TIFF *tiff, uint32_t tag, uint16_t fallback)
     return value;
 }
 
+static bool is_from_tifffile(TIFF *tiff)
+{
+    const char *software = NULL;
+    return TIFFGetField(tiff, TIFFTAG_SOFTWARE, &software) && strcmp(software, "tifffile.py") == 0;
+}
+
 /* Only in what looks like a photo: tifffile marks the last of any four channels as alpha. */
 static bool ends_in_alpha(TIFF *tiff, int colours, int bits)
 {
     uint16_t count = 0, *kinds = NULL;
     return bits == 8 && short_field(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) == colours + 1 &&
+           !(is_from_tifffile(tiff) &&
+             short_field(tiff, TIFFTAG_PLANARCONFIG, 0) == PLANARCONFIG_SEPARATE) &&
            TIFFGetField(tiff, TIFFTAG_EXTRASAMPLES, &count, &kinds) && count == 1 &&
            kinds[0] != EXTRASAMPLE_UNSPECIFIED;
 }
@@ -127,6 +136,7 @@ static rondo_status describe_page(struct file *file, struct page *page)
         .planar = short_field(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG),
         .orientation = short_field(tiff, TIFFTAG_ORIENTATION, ORIENTATION_UPRIGHT),
         .inverted = photometric == PHOTOMETRIC_MINISWHITE,
+        .from_array = is_from_tifffile(tiff) && short_field(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) == 1,
         .rendered = photometric > PHOTOMETRIC_RGB || bits < 8,
     };
     if (page->rendered)
@@ -150,7 +160,10 @@ struct target {
 
 static void put_value(const struct target *target, int64_t pixel, int64_t channel, double value)
 {
-    const int64_t index = pixel * target->image.shape.channels + target->channel + channel;
+    const struct image_shape shape = target->image.shape;
+    const int64_t index = target->decoder->pages_are_rows
+                              ? target->channel * shape.width * shape.channels + pixel
+                              : pixel * shape.channels + target->channel + channel;
     if (target->image.shape.type == RONDO_PIXEL_UINT8)
         ((uint8_t *)target->image.pixels)[index] = (uint8_t)value;
     else
@@ -252,6 +265,7 @@ static rondo_status add_page(struct image_decoder *decoder, const struct page *p
     if (channel == 0) {
         decoder->shape = page->shape;
         decoder->white = page->white;
+        decoder->pages_are_rows = page->from_array;
         if (decoder->style.upright && page->orientation >= 1 &&
             page->orientation <= ORIENTATION_LAST)
             decoder->orientation = page->orientation;
@@ -297,9 +311,16 @@ static rondo_status read_tiff(struct image_decoder *decoder, struct image image)
     return status;
 }
 
+/* tifffile writes an [H,W,C] array as H pages of W x C, unless C is 3 or 4. */
 static rondo_status begin(struct image_decoder *decoder)
 {
-    return read_tiff(decoder, (struct image){0});
+    TRY(read_tiff(decoder, (struct image){0}));
+    const struct image_shape paged = decoder->shape;
+    decoder->pages_are_rows &= 2 * paged.width < min64(paged.channels, paged.height);
+    if (decoder->pages_are_rows)
+        decoder->shape =
+            (struct image_shape){paged.channels, paged.height, paged.width, paged.type};
+    return RONDO_OK;
 }
 
 static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,

@@ -63,6 +63,8 @@ static void describe_page(TIFF *tiff, struct tiff_plan plan)
     TIFFSetField(tiff, plan.tiled ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP, BLOCK);
     if (plan.tiled)
         TIFFSetField(tiff, TIFFTAG_TILEWIDTH, BLOCK);
+    if (plan.software)
+        TIFFSetField(tiff, TIFFTAG_SOFTWARE, plan.software);
     if (plan.orientation)
         TIFFSetField(tiff, TIFFTAG_ORIENTATION, plan.orientation);
     uint16_t ramp[256]; /* a palette of greys */

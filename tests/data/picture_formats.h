@@ -9,6 +9,7 @@ struct tiff_plan {
     int bits, format, photometric, samples, pages;
     bool planar, tiled, big_endian, alpha, thumbnail;
     int orientation;
+    const char *software;
 };
 
 enum { TIFF_HEIGHT = 19, TIFF_WIDTH = 21 };

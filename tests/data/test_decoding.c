@@ -7,7 +7,7 @@
 #include "tests/data/picture_formats.h"
 #include "tests/data/pictures.h"
 
-#include <tiff.h>
+#include <tiffio.h>
 
 enum { H = TIFF_HEIGHT, W = TIFF_WIDTH, PIXELS = H * W };
 enum { UINT = SAMPLEFORMAT_UINT, GREY = PHOTOMETRIC_MINISBLACK, RGB = PHOTOMETRIC_RGB };
@@ -154,6 +154,56 @@ static struct bytes oriented_file(int kind, int orientation)
     free(image.pixels);
     return file;
 }
+
+START_TEST(a_png_s_exif_may_follow_its_pixels)
+{
+    enum { HEADER = 33, EXIF = 38, END = 12 };
+    const struct bytes file = oriented_file(1, 6);
+    uint8_t exif[EXIF], *last = file.data + file.count - END - EXIF;
+    memcpy(exif, file.data + HEADER, EXIF);
+    ck_assert_mem_eq(exif + 4, "eXIf", 4);
+    memmove(file.data + HEADER, file.data + HEADER + EXIF, (size_t)(last - file.data - HEADER));
+    memcpy(last, exif, EXIF);
+    const struct image image = decode_whole(file, (struct photo_style){.upright = true});
+    ck_assert(image.shape.height == W && image.shape.width == H);
+    free(image.pixels);
+    free(file.data);
+}
+END_TEST
+
+START_TEST(tifffile_s_arrays_keep_their_channels)
+{
+    enum { ROWS = 12, COLUMNS = 11, BANDS = 5 };
+    const char *path = test_path("bands.tif");
+    TIFF *tiff = TIFFOpen(path, "w");
+    const struct image array = noise(ROWS, COLUMNS * BANDS);
+    for (int64_t row = 0; row < ROWS; row++) {
+        TIFFSetField(tiff, TIFFTAG_SOFTWARE, "tifffile.py");
+        TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, COLUMNS);
+        TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, BANDS);
+        TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8);
+        TIFFWriteEncodedStrip(tiff, 0, (uint8_t *)array.pixels + row * COLUMNS * BANDS,
+                              COLUMNS * BANDS);
+        ck_assert(TIFFWriteDirectory(tiff));
+    }
+    TIFFClose(tiff);
+    const struct bytes last = read_bytes(path);
+    const struct image image = decode_whole(last, (struct photo_style){0});
+    ck_assert(image.shape.height == ROWS && image.shape.channels == BANDS);
+    ck_assert_mem_eq(image.pixels, array.pixels, (size_t)ROWS * COLUMNS * BANDS);
+
+    const struct bytes first =
+        tiff_file((struct tiff_plan){8, SAMPLEFORMAT_UINT, PHOTOMETRIC_RGB, 4, 1, .planar = true,
+                                     .alpha = true, .software = "tifffile.py"});
+    const struct image four = decode_whole(first, (struct photo_style){0});
+    ck_assert_int_eq(four.shape.channels, 4);
+    free(array.pixels);
+    free(image.pixels);
+    free(four.pixels);
+    free(last.data);
+    free(first.data);
+}
+END_TEST
 
 START_TEST(photos_are_turned_upright_whole_and_in_part)
 {
@@ -336,6 +386,8 @@ Suite *test_suite(void)
                         0, COUNT_OF(tiffs));
     tcase_add_loop_test(tests, each_format_gives_its_pixels_and_refuses_damage, 0, FORMATS);
     tcase_add_loop_test(tests, photos_are_turned_upright_whole_and_in_part, 0, 5 * 8);
+    tcase_add_test(tests, a_png_s_exif_may_follow_its_pixels);
+    tcase_add_test(tests, tifffile_s_arrays_keep_their_channels);
     tcase_add_test(tests, a_large_jpeg_is_scored_as_a_png_of_its_pixels);
     tcase_add_test(tests, deep_photos_keep_their_depth_beside_others_and_when_shrunk);
     tcase_add_test(tests, shards_say_whether_their_photos_are_turned);
