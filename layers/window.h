@@ -24,7 +24,7 @@ int64_t window_source(const rondo_window *window, struct shape input, struct sha
 static inline rondo_window window_over_all(struct shape *input)
 {
     *input = shape_as_image(*input);
-    return (rondo_window){.kernel = {(int)input->h, (int)input->w}, .stride = {1, 1}};
+    return (rondo_window){{(int)input->h, (int)input->w}, {1, 1}, {0, 0}};
 }
 
 /* Whether its stride leaves some input pixels under no tap. */

@@ -2,15 +2,22 @@
 #include "layers/activation/activation.h"
 
 #include "layers/post_ops.h"
+#include "util/numeric.h"
 
 #include <math.h>
 
 static rondo_status describe(struct layer *layer)
 {
-    const bool relu = layer->type->as_post_op == POST_OP_RELU;
-    *(enum activation *)layer->config = relu                         ? ACTIVATION_RELU
-                                        : layer->type == &silu_layer ? ACTIVATION_SILU
-                                                                     : ACTIVATION_SIGMOID;
+    static const struct layer_type *const types[] = {[ACTIVATION_RELU] = &relu_layer,
+                                                     [ACTIVATION_SIGMOID] = &sigmoid_layer,
+                                                     [ACTIVATION_SILU] = &silu_layer};
+    int kind = 0;
+    while (types[kind] != layer->type) {
+        if (++kind == COUNT_OF(types))
+            return REFUSE("%s is not listed as an activation", layer->type->name);
+    }
+    *(enum activation *)layer->config = (enum activation)kind;
+    const bool relu = kind == ACTIVATION_RELU;
     layer->output = layer->inputs[0];
     layer->backward_reads_output = relu;
     layer->backward_reads_input[0] = !relu; /* a saturated output has lost the slope */
@@ -25,17 +32,19 @@ static double sigmoid(double x)
 
 static double value(enum activation kind, double x)
 {
-    if (kind == ACTIVATION_RELU)
-        return x < 0 ? 0 : x;
-    return sigmoid(x) * (kind == ACTIVATION_SILU ? x : 1);
+    return kind == ACTIVATION_RELU      ? (x < 0 ? 0 : x)
+           : kind == ACTIVATION_SIGMOID ? sigmoid(x)
+           : kind == ACTIVATION_SILU    ? sigmoid(x) * x
+                                        : NAN;
 }
 
 static double gradient(enum activation kind, double x, double dy)
 {
-    if (kind == ACTIVATION_RELU)
-        return x <= 0 ? 0 : dy;
     const double slope = sigmoid(x) * sigmoid(-x);
-    return dy * (kind == ACTIVATION_SILU ? sigmoid(x) + x * slope : slope);
+    return kind == ACTIVATION_RELU      ? (x <= 0 ? 0 : dy)
+           : kind == ACTIVATION_SIGMOID ? dy * slope
+           : kind == ACTIVATION_SILU    ? dy * (sigmoid(x) + x * slope)
+                                        : NAN;
 }
 
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)

@@ -107,7 +107,8 @@ START_TEST(an_asynchronous_error_is_reported)
 {
     ck_ok(open_nccl(DTYPE_F32, 120));
     setenv("RONDO_SIM_NCCL_FAILS_AT", "2", 1);
-    ck_fails(reduce(FLOATS), RONDO_ERROR_COMM, "the all-reduce of gradients: remote process exited");
+    ck_fails(reduce(FLOATS), RONDO_ERROR_COMM,
+             "the all-reduce of gradients: remote process exited");
     unsetenv("RONDO_SIM_NCCL_FAILS_AT");
     nccl->close(collective, true);
 }
