@@ -106,7 +106,7 @@ struct rng_key {
  * pass is then made twice. The first time it measures: it writes its own row of the table, and
  * backward also adds the parameters' gradients. The second time, all rows are there, and it does
  * the rest. */
-struct layer_shares {
+struct synced_stats {
     bool measuring;
     float *table; /* [count][2][channels] of means over each call's samples */
     int64_t count, index;
@@ -137,7 +137,7 @@ struct layer_call {
     const void *inputs[LAYER_MAX_INPUTS];
     void *output;
     const void *parameters[LAYER_MAX_PARAMETERS];
-    const void *rounded[LAYER_MAX_PARAMETERS]; /* the trained ones in bf16, if activations are */
+    const void *bf16_copy[LAYER_MAX_PARAMETERS]; /* the trained ones in bf16, if activations are */
     void *gradients[LAYER_MAX_PARAMETERS];
     void *workspace, *saved, *cache;
 
@@ -145,7 +145,7 @@ struct layer_call {
      * pixels. */
     void *output_stats;                /* to fill, if gives_stats */
     const void *input_stats;           /* NULL if the layer must take them itself */
-    const struct layer_shares *shares; /* NULL if the call stands alone, as for any reference */
+    const struct synced_stats *shares; /* NULL if the call stands alone, as for any reference */
     struct norm_operands norms[LAYER_MAX_INPUTS];
 
     /* Backward only. Inputs and output that it did not say it reads are NULL. */

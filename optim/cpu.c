@@ -12,7 +12,7 @@ static int threads_for(const struct device *device, int64_t count)
 }
 
 static rondo_status check_finite(struct device *device, const float *gradients, int64_t count,
-                                 int32_t *blocked)
+                                 int32_t *found_inf)
 {
     const uint32_t exponent_mask = 0x7f800000U;
     int found = 0;
@@ -22,7 +22,7 @@ static rondo_status check_finite(struct device *device, const float *gradients, 
         memcpy(&bits, &gradients[i], sizeof bits);
         found |= (bits & exponent_mask) == exponent_mask;
     }
-    *blocked |= found;
+    *found_inf |= found;
     return RONDO_OK;
 }
 
@@ -49,7 +49,7 @@ static rondo_status measure(struct device *device, const struct optimizer_arrays
     double all = 0;
     for (int32_t i = 0; i < arrays->chunk_count; i++)
         all += arrays->squares[i].gradient;
-    block_unless_finite(all, arrays->blocked);
+    block_unless_finite(all, arrays->found_inf);
     for (int32_t i = 0; i < arrays->tensor_count; i++)
         set_factors(&arrays->tensors[i], arrays->squares, all, settings);
     return RONDO_OK;
@@ -94,7 +94,7 @@ static rondo_status update(struct device *device, const struct optimizer_arrays 
     PARALLEL_FOR(device->threads)
     for (int32_t i = 0; i < arrays->chunk_count; i++) {
         const struct optimizer_chunk chunk = arrays->chunks[i];
-        if (!*arrays->blocked)
+        if (!*arrays->found_inf)
             update_chunk(arrays, chunk, settings);
         memset(arrays->gradients + chunk.begin, 0, (size_t)chunk.count * sizeof *arrays->gradients);
     }
@@ -103,7 +103,7 @@ static rondo_status update(struct device *device, const struct optimizer_arrays 
 
 static rondo_status average(struct device *device, struct average job)
 {
-    if (*job.blocked)
+    if (*job.found_inf)
         return RONDO_OK;
     PARALLEL_FOR(threads_for(device, job.count))
     for (int64_t line = 0; line < job.count; line += CACHE_LINE_FLOATS) {

@@ -54,12 +54,12 @@ RULE double sum_over_block(double own)
 }
 
 static __global__ void flag_non_finite(const float *__restrict__ gradients, int64_t count,
-                                       int32_t *blocked)
+                                       int32_t *found_inf)
 {
     bool finite = true;
     for_each_value(count, [&](int64_t at) { finite &= fabsf(gradients[at]) < INFINITY; });
     if (!finite)
-        atomicOr(blocked, 1);
+        atomicOr(found_inf, 1);
 }
 
 RULE double sum_squares(float4 x)
@@ -88,7 +88,7 @@ static __global__ void find_factors(struct optimizer_arrays arrays, struct updat
         all += arrays.squares[i].gradient;
     all = sum_over_block(all);
     if (threadIdx.x == 0)
-        block_unless_finite(all, arrays.blocked);
+        block_unless_finite(all, arrays.found_inf);
     for (int i = (int)threadIdx.x; i < arrays.tensor_count; i += THREADS)
         set_factors(&arrays.tensors[i], arrays.squares, all, settings);
 }
@@ -100,10 +100,10 @@ RULE uint2 round_four(float4 x)
     return {low.x | (uint32_t)low.y << 16, high.x | (uint32_t)high.y << 16};
 }
 
-static __global__ void round_values(const float4 *__restrict__ values, uint2 *rounded,
+static __global__ void round_values(const float4 *__restrict__ values, uint2 *bf16_copy,
                                     int64_t fours)
 {
-    for_each_value(fours, [&](int64_t at) { rounded[at] = round_four(values[at]); });
+    for_each_value(fours, [&](int64_t at) { bf16_copy[at] = round_four(values[at]); });
 }
 
 static __global__ void update_chunks(struct optimizer_arrays arrays,
@@ -111,7 +111,7 @@ static __global__ void update_chunks(struct optimizer_arrays arrays,
 {
     const struct optimizer_chunk chunk = arrays.chunks[blockIdx.x];
     const struct optimizer_tensor tensor = arrays.tensors[chunk.tensor];
-    const bool blocked = *arrays.blocked != 0;
+    const bool found_inf = *arrays.found_inf != 0;
     const auto move = [&](float &value, float &first, float &second, float sum) {
         const struct moving moved =
             apply_rule(settings.rule, {value, first, second}, sum, tensor, settings);
@@ -124,15 +124,15 @@ static __global__ void update_chunks(struct optimizer_arrays arrays,
         float4 values = ((float4 *)arrays.values)[at], first = ((float4 *)arrays.first)[at];
         float4 second = arrays.second ? ((float4 *)arrays.second)[at] : float4{};
         ((float4 *)arrays.gradients)[at] = {};
-        if (blocked)
+        if (found_inf)
             return;
         move(values.x, first.x, second.x, gradients.x);
         move(values.y, first.y, second.y, gradients.y);
         move(values.z, first.z, second.z, gradients.z);
         move(values.w, first.w, second.w, gradients.w);
         ((float4 *)arrays.values)[at] = values;
-        if (arrays.rounded)
-            ((uint2 *)arrays.rounded)[at] = round_four(values);
+        if (arrays.bf16_copy)
+            ((uint2 *)arrays.bf16_copy)[at] = round_four(values);
         ((float4 *)arrays.first)[at] = first;
         if (arrays.second)
             ((float4 *)arrays.second)[at] = second;
@@ -141,7 +141,7 @@ static __global__ void update_chunks(struct optimizer_arrays arrays,
 
 static __global__ void average_values(struct average job)
 {
-    if (*job.blocked == 0)
+    if (*job.found_inf == 0)
         for_each_value(job.count, [&](int64_t at) {
             job.values[at] = apply_average(job.values[at], job.sources[at], job);
         });
@@ -162,9 +162,9 @@ static __global__ void unfix_totals(struct fixed_slice slice)
 }
 
 static rondo_status check_finite(struct device *device, const float *gradients, int64_t count,
-                                 int32_t *blocked)
+                                 int32_t *found_inf)
 {
-    return LAUNCH_OVER(flag_non_finite, device, count, count, gradients, count, blocked);
+    return LAUNCH_OVER(flag_non_finite, device, count, count, gradients, count, found_inf);
 }
 
 static rondo_status measure(struct device *device, const struct optimizer_arrays *arrays,
@@ -180,8 +180,8 @@ static rondo_status measure(struct device *device, const struct optimizer_arrays
 static rondo_status update(struct device *device, const struct optimizer_arrays *arrays,
                            struct update_settings settings)
 {
-    const int64_t words =
-        2 * (arrays->second ? 4 : 3) * arrays->floats + (arrays->rounded ? arrays->floats / 2 : 0);
+    const int64_t words = 2 * (arrays->second ? 4 : 3) * arrays->floats +
+                          (arrays->bf16_copy ? arrays->floats / 2 : 0);
     return LAUNCH_BLOCKS(update_chunks, device, words, arrays->chunk_count, *arrays, settings);
 }
 
@@ -200,11 +200,11 @@ static rondo_status unfix(struct device *device, struct fixed_slice slice)
     return LAUNCH_OVER(unfix_totals, device, 5 * slice.count, slice.count, slice);
 }
 
-static rondo_status round_all(struct device *device, const float *values, uint16_t *rounded,
+static rondo_status round_all(struct device *device, const float *values, uint16_t *bf16_copy,
                               int64_t count)
 {
     return LAUNCH_OVER(round_values, device, count + count / 2, count / 4, (const float4 *)values,
-                       (uint2 *)rounded, count / 4);
+                       (uint2 *)bf16_copy, count / 4);
 }
 
 extern "C" const struct optimizer_kernels optimizer_cuda = {

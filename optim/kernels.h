@@ -35,10 +35,10 @@ struct squares {
 
 struct optimizer_arrays {
     float *values;
-    uint16_t *rounded;     /* the values in bf16, which an update keeps in step; or NULL */
+    uint16_t *bf16_copy;   /* the values in bf16, which an update keeps in step; or NULL */
     float *gradients;      /* of gradients over the global batch; an update leaves them zero */
     float *first, *second; /* the velocity and NULL, or AdamW's moments */
-    int32_t *blocked;      /* while *blocked is set, an update changes nothing but the gradients */
+    int32_t *found_inf;    /* while *blocked is set, an update changes nothing but the gradients */
     struct optimizer_chunk *chunks;
     struct squares *squares; /* scratch, one a chunk */
     struct optimizer_tensor *tensors;
@@ -63,7 +63,7 @@ struct average {
     const float *sources;
     int64_t count;
     float scale, weight;
-    const int32_t *blocked;
+    const int32_t *found_inf;
 };
 
 /* Sums beside their fixed-point totals. */
@@ -78,7 +78,7 @@ struct fixed_slice {
 struct optimizer_kernels {
     /* Sets *blocked to 1 if a gradient is NaN or infinite. Never clears it. */
     rondo_status (*check_finite)(struct device *, const float *gradients, int64_t count,
-                                 int32_t *blocked);
+                                 int32_t *found_inf);
     /* Sets each tensor's clip and trust from the norms, and does check_finite's work on its way. */
     rondo_status (*measure)(struct device *, const struct optimizer_arrays *,
                             struct update_settings);
@@ -91,7 +91,7 @@ struct optimizer_kernels {
     /* Moves the totals into the gradients, which all become NaN if the totals are spoiled. */
     rondo_status (*unfix)(struct device *, struct fixed_slice);
     /* Rounds whole lines of values to bf16. NULL on the CPU, which keeps no such copy. */
-    rondo_status (*round)(struct device *, const float *values, uint16_t *rounded, int64_t count);
+    rondo_status (*round)(struct device *, const float *values, uint16_t *bf16_copy, int64_t count);
 };
 
 #endif

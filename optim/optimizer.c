@@ -81,9 +81,9 @@ rondo_status optimizer_open(struct device *device, const rondo_update_options *o
         .device = device,
         .kernels = device_find_kernels(device, "optimizer"),
         .arrays = {.values = subject->values,
-                   .rounded = subject->rounded,
+                   .bf16_copy = subject->bf16_copy,
                    .gradients = subject->gradients,
-                   .blocked = subject->blocked,
+                   .found_inf = subject->found_inf,
                    .floats = subject->floats},
     };
     TRY(DEVICE_ALLOCATE(device, &optimizer->arrays.first, subject->floats));

@@ -17,10 +17,10 @@ struct trained_tensor {
 struct optimizer_subject {
     float *values, *gradients;
     int64_t floats;
-    int32_t *blocked;
+    int32_t *found_inf;
     const struct trained_tensor *tensors;
     int tensor_count;
-    uint16_t *rounded; /* the values in bf16, or NULL */
+    uint16_t *bf16_copy; /* the values in bf16, or NULL */
 };
 
 struct optimizer {

@@ -8,10 +8,10 @@
 #include <math.h>
 
 /* Squares of floats cannot overflow a double, so their sum is finite exactly if they all are. */
-RULE void block_unless_finite(double all_squares, int32_t *blocked)
+RULE void block_unless_finite(double all_squares, int32_t *found_inf)
 {
     if (!(all_squares < INFINITY))
-        *blocked = 1;
+        *found_inf = 1;
 }
 
 /* `all` is the sum of every mean gradient's square. Clipping is PyTorch's clip_grad_norm_. Trust is

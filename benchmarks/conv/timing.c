@@ -47,7 +47,7 @@ static rondo_status add_buffers(struct conv_timing *timing)
     TRY(add_buffer(timing, type, y, &call->output));
     TRY(add_buffer(timing, type, y, (void **)&call->output_gradient));
     TRY(add_buffer(timing, DTYPE_F32, weights, (void **)&call->parameters[CONV_WEIGHT]));
-    TRY(add_buffer(timing, DTYPE_BF16, weights / 2, (void **)&call->rounded[CONV_WEIGHT]));
+    TRY(add_buffer(timing, DTYPE_BF16, weights / 2, (void **)&call->bf16_copy[CONV_WEIGHT]));
     TRY(add_buffer(timing, DTYPE_F32, weights, &call->gradients[CONV_WEIGHT]));
     TRY(add_buffer(timing, DTYPE_F32, layer->workspace_bytes, &call->workspace));
     TRY(add_buffer(timing, DTYPE_F32, layer->saved_bytes, &call->saved));

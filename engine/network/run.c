@@ -79,14 +79,14 @@ static rondo_status check_training_forward(rondo_network *network, const struct 
 
 /* Collective. Lists the sizes of every rank's micro-batches, and finds this rank's among them. */
 static rondo_status gather_sizes(rondo_network *network, int64_t samples,
-                                 struct layer_shares *shares)
+                                 struct synced_stats *shares)
 {
     rondo_group *group = network->context->group;
     struct {
         int64_t samples, micro_batch;
     } own = {samples, network->options.micro_batch}, *all = NULL;
     TRY(group_all_gather(group, &own, sizeof own, (void **)&all));
-    *shares = (struct layer_shares){.sizes = network->device_sizes};
+    *shares = (struct synced_stats){.sizes = network->device_sizes};
     for (int rank = 0; rank < rondo_group_size(group); rank++) {
         if (rank == rondo_group_rank(group))
             shares->index = shares->count;
@@ -101,7 +101,7 @@ static rondo_status gather_sizes(rondo_network *network, int64_t samples,
                            shares->count * (int64_t)sizeof *network->sizes);
 }
 
-static void cut_micro_batches(rondo_network *network, int64_t samples, struct layer_shares shares)
+static void cut_micro_batches(rondo_network *network, int64_t samples, struct synced_stats shares)
 {
     const int64_t each = network->options.micro_batch;
     network->forwarded = (struct synced_batches){network->batches, ceil_div(samples, each), shares};
@@ -161,7 +161,7 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
     int64_t samples = 0;
     rondo_status status = check_training_forward(network, &in, &out, &samples);
     TRY(synced ? context_agree(network->context, status) : status);
-    struct layer_shares shares = {.samples = samples};
+    struct synced_stats shares = {.samples = samples};
     if (synced) {
         network->awaits_backward = false; /* since the sizes of its micro-batches are replaced */
         TRY(gather_sizes(network, samples, &shares));

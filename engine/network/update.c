@@ -179,15 +179,15 @@ static rondo_status apply(rondo_network *network)
     struct parameters *parameters = &network->parameters;
     struct device *device = parameters->device;
     const struct updater *updater = &network->step.updater;
-    int32_t blocked = 0;
+    int32_t found_inf = 0;
     TRY(check_samples(network));
     TRY(parameters_zero_gradients(parameters,
                                   PARAMETER_ACCUMULATOR)); /* inference adds to it too */
-    TRY(device->ops->zero(device, STREAM_COMPUTE, updater->blocked, sizeof blocked));
+    TRY(device->ops->zero(device, STREAM_COMPUTE, updater->found_inf, sizeof found_inf));
     TRY(updater_step(updater, &network->optimizer, network->updates + 1,
                      network->backward_samples));
-    TRY(device_copy_now(device, &blocked, updater->blocked, sizeof blocked));
-    if (blocked)
+    TRY(device_copy_now(device, &found_inf, updater->found_inf, sizeof found_inf));
+    if (found_inf)
         return FAIL(RONDO_ERROR_DIVERGED,
                     "a gradient is not finite%s, so update %" PRId64
                     " was not applied; try a smaller lr, and check the batch for NaN, huge values "

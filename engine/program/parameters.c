@@ -67,18 +67,18 @@ rondo_status parameters_create(const rondo_context *context, const rondo_graph *
     TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->values));
     TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes, (void **)&parameters->gradients));
     if (device->activations == DTYPE_BF16)
-        TRY(DEVICE_ALLOCATE(device, &parameters->rounded, parameters_trained_floats(parameters)));
+        TRY(DEVICE_ALLOCATE(device, &parameters->bf16_copy, parameters_trained_floats(parameters)));
     return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients, bytes);
 }
 
 rondo_status parameters_round(struct parameters *parameters)
 {
-    if (!parameters->rounded || parameters->rounded_version == parameters->version)
+    if (!parameters->bf16_copy || parameters->bf16_version == parameters->version)
         return RONDO_OK;
     const struct optimizer_kernels *kernels = device_find_kernels(parameters->device, "optimizer");
-    TRY(kernels->round(parameters->device, parameters->values, parameters->rounded,
+    TRY(kernels->round(parameters->device, parameters->values, parameters->bf16_copy,
                        parameters_trained_floats(parameters)));
-    parameters->rounded_version = parameters->version;
+    parameters->bf16_version = parameters->version;
     return RONDO_OK;
 }
 
@@ -100,7 +100,7 @@ void parameters_destroy(struct parameters *parameters)
         free(parameters->items[i].name);
     free(parameters->items);
     device->ops->release(device, MEMORY_DEVICE, parameters->values);
-    device->ops->release(device, MEMORY_DEVICE, parameters->rounded);
+    device->ops->release(device, MEMORY_DEVICE, parameters->bf16_copy);
     if (!parameters->gradients_leaked)
         device->ops->release(device, MEMORY_DEVICE, parameters->gradients);
 }

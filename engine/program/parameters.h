@@ -32,8 +32,8 @@ struct parameters {
     int64_t version;       /* rises whenever the values may have changed */
     /* On a device that computes in bf16, the trained values in that type, as they were at one
      * version. All programs share this copy. */
-    uint16_t *rounded;
-    int64_t rounded_version;
+    uint16_t *bf16_copy;
+    int64_t bf16_version;
 };
 
 /* Lays the parameters out and allocates them. The gradients are zero, and the values unset. */

@@ -49,7 +49,7 @@ struct batch {
     const void *inputs[PROGRAM_INPUTS]; /* images, targets */
     int64_t count;
     struct rng_key rng_key;
-    const struct layer_shares *shares; /* for a program that does not replay; usually NULL */
+    const struct synced_stats *shares; /* for a program that does not replay; usually NULL */
 };
 
 /* Passes that were captured once, with one batch's operands, and can be replayed. */

@@ -64,8 +64,8 @@ static rondo_status run_pass(const struct program *program, const struct pass *p
             call.parameters[i] = parameters->values + parameter->offset;
             call.gradients[i] = parameters->gradients + parameter->offset;
         }
-        if (parameters->rounded && parameter->spec.role == PARAMETER_TRAINED)
-            call.rounded[i] = parameters->rounded + parameter->offset;
+        if (parameters->bf16_copy && parameter->spec.role == PARAMETER_TRAINED)
+            call.bf16_copy[i] = parameters->bf16_copy + parameter->offset;
     }
     return layer_name_in_error(layer, pass->run(layer, &call));
 }

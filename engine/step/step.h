@@ -42,7 +42,7 @@ struct step {
     int cut_count;
     struct buckets buckets;
     struct fixed_point fixed; /* open if reproducible */
-    float *stats_table;       /* on the device, for struct layer_shares */
+    float *stats_table;       /* on the device, for struct synced_stats */
     struct updater updater;
 
     struct stopwatch *watch; /* that times this step, or NULL */
@@ -76,7 +76,7 @@ rondo_status step_lap(struct step *step, enum activity activity);
 struct synced_batches {
     const struct batch *batches;
     int64_t count;
-    struct layer_shares shares; /* whose index is that of batches[0]; the table is the step's */
+    struct synced_stats shares; /* whose index is that of batches[0]; the table is the step's */
 };
 
 /* Collective. Runs passes [first, end) on every rank's micro-batches side by side. */

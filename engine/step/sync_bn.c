@@ -19,12 +19,12 @@ static rondo_status convert_to_fixed_point(const struct step *step,
 
 /* `shares` may be NULL. */
 static rondo_status run_on_each(struct step *step, int pass, const struct synced_batches *synced,
-                                const struct layer_shares *shares)
+                                const struct synced_stats *shares)
 {
     for (int64_t i = 0; i < synced->count; i++) {
         struct program *program = &step->programs[i];
         struct batch batch = synced->batches[i];
-        struct layer_shares own = shares ? *shares : (struct layer_shares){0};
+        struct synced_stats own = shares ? *shares : (struct synced_stats){0};
         own.index += i;
         batch.shares = shares ? &own : NULL;
         TRY(step_run_passes(step, program, pass, pass + 1, &batch));
@@ -40,7 +40,7 @@ static rondo_status run_on_each(struct step *step, int pass, const struct synced
 static rondo_status run_batch_norm(struct step *step, int pass, const struct synced_batches *synced)
 {
     struct device *device = step->context->device;
-    struct layer_shares shares = synced->shares;
+    struct synced_stats shares = synced->shares;
     shares.table = step->stats_table;
     shares.measuring = true;
     const int64_t floats =

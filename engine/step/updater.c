@@ -20,9 +20,9 @@ rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_o
     struct optimizer_subject subject = {.values = parameters->values,
                                         .gradients = parameters->gradients,
                                         .floats = parameters_trained_floats(parameters),
-                                        .blocked = updater->blocked,
+                                        .found_inf = updater->found_inf,
                                         .tensors = tensors,
-                                        .rounded = parameters->rounded};
+                                        .bf16_copy = parameters->bf16_copy};
     for (int i = 0; i < parameters->item_count; i++) {
         const struct parameter *item = &parameters->items[i];
         if (item->spec.role == PARAMETER_TRAINED)
@@ -40,7 +40,7 @@ rondo_status updater_open(struct parameters *parameters, double ema, struct upda
 {
     struct device *device = parameters->device;
     *updater = (struct updater){.parameters = parameters, .ema = ema};
-    TRY(DEVICE_ALLOCATE(device, &updater->blocked, 1));
+    TRY(DEVICE_ALLOCATE(device, &updater->found_inf, 1));
     if (ema == 0)
         return RONDO_OK;
     const int64_t floats = updater_averaged_floats(parameters);
@@ -77,7 +77,7 @@ static rondo_status move_statistics(const struct updater *updater, int64_t sampl
         return RONDO_OK;
     TRY(updater->optimizer.kernels->average(
         device, (struct average){parameters->values + begin, parameters->gradients + begin, count,
-                                 1 / (float)samples, STATISTICS_MOMENTUM, updater->blocked}));
+                                 1 / (float)samples, STATISTICS_MOMENTUM, updater->found_inf}));
     return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients + begin,
                              count * (int64_t)sizeof(float));
 }
@@ -90,7 +90,7 @@ static rondo_status move_average(const struct updater *updater, int64_t step)
     return updater->optimizer.kernels->average(
         parameters->device,
         (struct average){updater->average, parameters->values, updater_averaged_floats(parameters),
-                         1, weight, updater->blocked});
+                         1, weight, updater->found_inf});
 }
 
 /* No value may change until every gradient is known to be finite, so this cannot be part of the
@@ -103,7 +103,7 @@ static rondo_status check_gradients(const struct updater *updater,
         optimizer_takes_norms(options) ? parameters_trained_floats(parameters) : 0;
     return updater->optimizer.kernels->check_finite(
         parameters->device, parameters->gradients + begin,
-        parameters->region[PARAMETER_CONSTANT] - begin, updater->blocked);
+        parameters->region[PARAMETER_CONSTANT] - begin, updater->found_inf);
 }
 
 rondo_status updater_step(const struct updater *updater, const rondo_update_options *options,
@@ -111,8 +111,8 @@ rondo_status updater_step(const struct updater *updater, const rondo_update_opti
 {
     struct parameters *parameters = updater->parameters;
     /* An update writes the bf16 copy too. A blocked one does not, so a stale copy stays stale. */
-    if (parameters->rounded_version == parameters->version)
-        parameters->rounded_version++;
+    if (parameters->bf16_version == parameters->version)
+        parameters->bf16_version++;
     parameters->version++;
     TRY(check_gradients(updater, options));
     TRY(optimizer_step(&updater->optimizer, options, step, samples));
@@ -141,7 +141,7 @@ void updater_close(struct updater *updater)
         return;
     struct device *device = updater->parameters->device;
     optimizer_close(&updater->optimizer);
-    device->ops->release(device, MEMORY_DEVICE, updater->blocked);
+    device->ops->release(device, MEMORY_DEVICE, updater->found_inf);
     device->ops->release(device, MEMORY_DEVICE, updater->average);
     *updater = (struct updater){0};
 }

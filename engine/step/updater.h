@@ -9,8 +9,8 @@
 struct updater {
     struct parameters *parameters;
     struct optimizer optimizer;
-    int32_t *blocked; /* on the device: set from the first step that is not finite */
-    float *average;   /* on the device: the EMA of the trained values and statistics, or NULL */
+    int32_t *found_inf; /* on the device: set from the first step that is not finite */
+    float *average;     /* on the device: the EMA of the trained values and statistics, or NULL */
     double ema;
     bool swapped; /* the parameters hold the average */
 };
@@ -43,7 +43,7 @@ rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_o
 int updater_state(const struct updater *updater, struct state_array arrays[MAX_STATE_ARRAYS]);
 
 /* Queues update number `step`, counted from 1, from gradients that are sums over `samples`, and
- * zeroes all but the accumulators. The caller counts parameters->steps, having read `blocked`. */
+ * zeroes all but the accumulators. The caller counts parameters->steps, having read `found_inf`. */
 rondo_status updater_step(const struct updater *updater, const rondo_update_options *options,
                           int64_t step, int64_t samples);
 

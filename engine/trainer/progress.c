@@ -83,7 +83,7 @@ static rondo_status finish_step(rondo_trainer *trainer)
     TRY(buckets_await(&trainer->step.buckets, pending->reported));
     const double loss = report->accumulator[ACCUMULATOR_LOSS] / (double)batch.count,
                  now = clock_seconds();
-    if (report->blocked)
+    if (report->found_inf)
         return stop_together(trainer, step, loss);
     trainer->model->parameters.steps++;
     progress->step = step;

@@ -102,8 +102,8 @@ static rondo_status download_report(rondo_trainer *trainer, const struct in_flig
     float *loss = model_accumulator(trainer->model);
     TRY(device->ops->copy(device, STREAM_COMPUTE, report->accumulator, loss,
                           sizeof report->accumulator));
-    TRY(device->ops->copy(device, STREAM_COMPUTE, &report->blocked, trainer->step.updater.blocked,
-                          sizeof report->blocked));
+    TRY(device->ops->copy(device, STREAM_COMPUTE, &report->found_inf,
+                          trainer->step.updater.found_inf, sizeof report->found_inf));
     TRY(device->ops->copy(device, STREAM_COMPUTE, pending->total, device_flags(trainer),
                           trainer_status_flag_bytes(trainer)));
     TRY(device->ops->zero(device, STREAM_COMPUTE, loss, sizeof report->accumulator));

@@ -22,7 +22,7 @@ _Static_assert(sizeof(struct step_times) <= STATUS_FLAG_ROW_FLOATS * sizeof(floa
 /* What the device tells of a step, in staging memory. */
 struct step_report {
     float accumulator[ACCUMULATOR_COUNT];
-    int32_t blocked;
+    int32_t found_inf;
 };
 
 /* What a step holds from when it is queued until it has finished. */

@@ -38,7 +38,7 @@ static inline float *batch_norm_own_row(const struct layer *layer, const struct 
 
 /* Sets channel c of joined[2][channels] to the mean of the table's rows, weighted by their samples.
  * If they are `stats`, the spread of their means adds to the variance. */
-static inline HOST_AND_DEVICE void batch_norm_join(struct layer_shares shares, int64_t channels,
+static inline HOST_AND_DEVICE void batch_norm_join(struct synced_stats shares, int64_t channels,
                                                    int64_t c, bool stats, float *joined)
 {
     const double pivot = shares.table[c];

@@ -312,7 +312,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
     tensors.line.template add_parameter_gradients<N>(share);
 }
 
-static __global__ void batch_norm_join_shares(int64_t channels, struct layer_shares shares,
+static __global__ void batch_norm_join_shares(int64_t channels, struct synced_stats shares,
                                               bool stats, float *joined)
 {
     if (thread_item() < channels)

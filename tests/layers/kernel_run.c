@@ -93,7 +93,7 @@ static struct layer_call forward_call(const struct layer *layer, struct usage us
         struct operand rounded = operands->parameters[i];
         rounded.type = DTYPE_BF16;
         if (layer->activations == DTYPE_BF16 && layer->parameters[i].role == PARAMETER_TRAINED)
-            call.rounded[i] = upload(buffers, &rounded);
+            call.bf16_copy[i] = upload(buffers, &rounded);
     }
     if (layer->gives_stats)
         call.output_stats = scratch(buffers, 2 * layer->output.c * (int64_t)sizeof(float));

@@ -18,8 +18,8 @@ static const struct trained_tensor tensors[] = {
 /* Laid out as one block, so that it goes to the device and back in one copy. */
 struct arrays {
     float values[COUNT], gradients[COUNT];
-    uint16_t rounded[COUNT];
-    int32_t blocked;
+    uint16_t bf16_copy[COUNT];
+    int32_t found_inf;
 };
 
 struct ideal {
@@ -62,10 +62,10 @@ static void open_optimizer(void)
         .values = resident->values,
         .gradients = resident->gradients,
         .floats = COUNT,
-        .blocked = &resident->blocked,
+        .found_inf = &resident->found_inf,
         .tensors = tensors,
         .tensor_count = COUNT_OF(tensors),
-        .rounded = device->activations == DTYPE_BF16 ? resident->rounded : NULL,
+        .bf16_copy = device->activations == DTYPE_BF16 ? resident->bf16_copy : NULL,
     };
     ck_ok(optimizer_open(device, &options, &subject, &optimizer));
 }
@@ -83,18 +83,18 @@ static void draw_gradients(double size)
 static void take_step(int64_t step, double lr)
 {
     ck_ok(device_copy_now(device, resident, &host, sizeof host));
-    if (optimizer.arrays.rounded && step == 1)
-        ck_ok(optimizer.kernels->round(device, resident->values, resident->rounded, COUNT));
+    if (optimizer.arrays.bf16_copy && step == 1)
+        ck_ok(optimizer.kernels->round(device, resident->values, resident->bf16_copy, COUNT));
     if (!optimizer_takes_norms(&options))
         ck_ok(optimizer.kernels->check_finite(device, resident->gradients, COUNT,
-                                              &resident->blocked));
+                                              &resident->found_inf));
     options.lr = lr;
     ck_ok(optimizer_step(&optimizer, &options, step, SAMPLES));
     ck_ok(device_copy_now(device, &host, resident, sizeof host));
     for (int i = 0; i < COUNT; i++) {
         if (host.gradients[i] != 0)
             ck_abort_msg("sum %d is left at %g", i, host.gradients[i]);
-        if (optimizer.arrays.rounded && host.rounded[i] != bf16_from_float(host.values[i]))
+        if (optimizer.arrays.bf16_copy && host.bf16_copy[i] != bf16_from_float(host.values[i]))
             ck_abort_msg("the bf16 copy of value %d is stale", i);
     }
 }
@@ -183,7 +183,7 @@ START_TEST(a_sum_that_is_not_finite_blocks_this_update_and_the_next)
         draw_gradients(1);
         host.gradients[places[_i % 3]] = step == 1 ? values[_i % 3] : 0;
         take_step(step, 0.1);
-        ck_assert_int_eq(host.blocked, 1);
+        ck_assert_int_eq(host.found_inf, 1);
         check_values(0);
     }
 }
@@ -196,7 +196,7 @@ START_TEST(the_norms_of_the_largest_finite_sums_block_nothing)
     for (int64_t i = 0; i < tensors[0].count; i++)
         host.gradients[i] = FLT_MAX;
     take_step(1, 0.1);
-    ck_assert_int_eq(host.blocked, 0);
+    ck_assert_int_eq(host.found_inf, 0);
 }
 END_TEST
 
@@ -204,13 +204,13 @@ START_TEST(an_average_moves_toward_its_source_unless_blocked)
 {
     open_optimizer();
     draw_gradients(1);
-    host.blocked = _i;
+    host.found_inf = _i;
     ck_ok(device_copy_now(device, resident, &host, sizeof host));
     ck_ok(optimizer.kernels->average(device,
                                      (struct average){resident->values, resident->gradients, COUNT,
-                                                      1.0F / SAMPLES, 0.1F, &resident->blocked}));
+                                                      1.0F / SAMPLES, 0.1F, &resident->found_inf}));
     ck_ok(device_copy_now(device, &host, resident, sizeof host));
-    for (int i = 0; !host.blocked && i < COUNT; i++)
+    for (int i = 0; !host.found_inf && i < COUNT; i++)
         ideal.values[i] = 0.9 * ideal.values[i] + 0.1 * ideal.gradients[i];
     check_values(1e-6);
 }

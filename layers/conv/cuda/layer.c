@@ -171,7 +171,7 @@ static rondo_status refresh(const struct layer *layer, const struct layer_call *
 {
     const struct plan *plan = layer->plan;
     if (plan->rearranged_weights)
-        TRY(space_to_depth_weights(&plan->original, call->rounded[CONV_WEIGHT], call->cache));
+        TRY(space_to_depth_weights(&plan->original, call->bf16_copy[CONV_WEIGHT], call->cache));
     float *affine = affine_of(plan, call);
     return affine ? conv_make_affine(layer, call, affine) : RONDO_OK;
 }

@@ -253,17 +253,17 @@ static void check_rounded_weights(const struct small_run *run)
     const struct parameters *parameters = &run->model->parameters;
     const int64_t count = parameters_trained_floats(parameters);
     float *values = NULL;
-    uint16_t *rounded = NULL;
+    uint16_t *bf16_copy = NULL;
     ck_ok(rondo_evaluate(run->model, run->data, STEPS * (int64_t)BATCH, &(rondo_scores){0}));
     ck_ok(parameters_download(parameters, &values));
-    ck_ok(ALLOCATE(&rounded, count));
-    ck_ok(device_copy_now(parameters->device, rounded, parameters->rounded, 2 * count));
+    ck_ok(ALLOCATE(&bf16_copy, count));
+    ck_ok(device_copy_now(parameters->device, bf16_copy, parameters->bf16_copy, 2 * count));
     int64_t stale = 0;
     for (int64_t i = 0; i < count; i++)
-        stale += rounded[i] != bf16_from_float(values[i]);
+        stale += bf16_copy[i] != bf16_from_float(values[i]);
     ck_assert_int_eq(stale, 0);
     free(values);
-    free(rounded);
+    free(bf16_copy);
 }
 
 START_TEST(every_change_of_the_weights_reaches_their_bf16_copy)
@@ -275,14 +275,14 @@ START_TEST(every_change_of_the_weights_reaches_their_bf16_copy)
     ck_ok(parameters_download(parameters, &first));
     take_step(&run);
     take_step(&run);
-    ck_assert_int_eq(parameters->rounded_version, parameters->version); /* so no pass follows */
+    ck_assert_int_eq(parameters->bf16_version, parameters->version); /* so no pass follows */
     check_rounded_weights(&run);
     ck_ok(rondo_trainer_swap_average(run.trainer));
     check_rounded_weights(&run);
 
     /* As a resumed run loads weights; then an update that is blocked, and so writes no copy. */
     ck_ok(parameters_upload(parameters, first));
-    ck_ok(device_copy_now(parameters->device, updater->blocked, &(int32_t){1}, sizeof(int32_t)));
+    ck_ok(device_copy_now(parameters->device, updater->found_inf, &(int32_t){1}, sizeof(int32_t)));
     ck_ok(updater_step(updater, &sgd, 3, BATCH));
     check_rounded_weights(&run);
     free(first);
@@ -316,7 +316,7 @@ static int64_t bytes_of_step(struct program *program, const struct updater *upda
     struct cuda_graph *cuda_graph = NULL;
     const int64_t before = device->bytes_moved;
     program->replays = false;
-    program->arena = (char *)updater->blocked;
+    program->arena = (char *)updater->found_inf;
     const struct batch batch = {{program->arena, program->arena}, .count = program->options.batch};
     ck_ok(device->ops->capture_begin(device));
     ck_ok(updater_step(updater, &sgd, 1, batch.count));
@@ -356,8 +356,9 @@ START_TEST(resnet50_moves_at_most_268_mb_an_image)
     ck_ok(gpu->device->ops->allocate(gpu->device, MEMORY_DEVICE,
                                      parameters_floats(&parameters) * (int64_t)sizeof(float),
                                      (void **)&parameters.gradients));
-    parameters.rounded = (uint16_t *)parameters.gradients; /* current, as after any earlier step */
-    parameters.rounded_version = parameters.version;
+    parameters.bf16_copy =
+        (uint16_t *)parameters.gradients; /* current, as after any earlier step */
+    parameters.bf16_version = parameters.version;
     struct updater updater;
     ck_ok(updater_open(&parameters, 0, &updater));
     ck_ok(updater_set_optimizer(&updater, &sgd));

@@ -249,7 +249,7 @@ START_TEST(offsets_pass_two_to_the_31)
     ck_ok(layer.kernels->forward(&layer, &call));
     ck_ok(device_copy_now(device, got, call.output, sizeof got));
     ck_assert_mem_eq(got, corners, sizeof got);
-    void *buffers[] = {x, call.output, (void *)call.rounded[0], call.workspace};
+    void *buffers[] = {x, call.output, (void *)call.bf16_copy[0], call.workspace};
     for (int i = 0; i < COUNT_OF(buffers); i++)
         device->ops->release(device, MEMORY_DEVICE, buffers[i]);
     layer_destroy(&layer);
