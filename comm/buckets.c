@@ -106,7 +106,7 @@ static rondo_status start_within(struct buckets *buckets, int64_t floats)
     return RONDO_OK;
 }
 
-rondo_status buckets_offer(struct buckets *buckets, int64_t floats)
+rondo_status buckets_mark_ready(struct buckets *buckets, int64_t floats)
 {
     if (!buckets->collective)
         return RONDO_OK;

@@ -61,13 +61,13 @@ int64_t bucket_wire_bytes(const struct buckets *buckets, const struct bucket_cut
 int64_t buckets_within(const struct buckets *buckets, int64_t floats);
 
 /* Says that the work now on the compute stream finishes the first `floats` floats. */
-rondo_status buckets_offer(struct buckets *buckets, int64_t floats);
+rondo_status buckets_mark_ready(struct buckets *buckets, int64_t floats);
 
-/* Offers the rest, and orders later work on the compute stream after all the all-reduces. */
+/* Starts the rest, and orders later work on the compute stream after all the all-reduces. */
 rondo_status buckets_finish(struct buckets *buckets);
 
 /* All-reduces another array of floats, and orders later work on the compute stream after that. No
- * bucket may have been offered since the last finish. */
+ * bucket may have been started since the last finish. */
 rondo_status buckets_all_reduce(struct buckets *buckets, float *data, int64_t floats);
 
 /* The time that transfers have taken from the computing cores so far, outside waits for them. */

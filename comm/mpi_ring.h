@@ -9,35 +9,36 @@
 #include "comm/mpi_group.h"
 #include "core/tensor.h"
 
-/* Pieces on their way at once: enough to fill a link between two turns of ring_advance. */
-enum { RING_LANES = 16 };
+/* Chunks on their way at once: enough to fill a link between two turns of ring_advance. */
+enum { RING_CHANNELS = 16 };
 
 struct ring_array {
     char *data;
     int64_t count;
     enum dtype type; /* DTYPE_F32 or DTYPE_I64 */
-    int lanes;       /* that are carrying pieces of it */
+    int channels;    /* that are carrying chunks of it */
 };
 
-/* A piece has one segment for each rank, and goes round twice: to be summed, then to be shared. */
-struct ring_lane {
-    struct ring_array *array; /* NULL while the lane is free */
-    int64_t first, count;     /* the piece's values */
+/* A chunk has one segment for each rank, and goes round twice: to be summed, then to be shared. */
+struct ring_channel {
+    struct ring_array *array; /* NULL while the channel is free */
+    int64_t first, count;     /* the chunk's values */
     int hop;
-    char *inbox; /* MPI writes only here, since a receive may outlive the caller's array */
+    char *receive_buffer; /* MPI writes only here, since a receive may outlive the caller's array */
     MPI_Request requests[2];
 };
 
 struct ring {
     struct mpi_group *group;
     int64_t segment_bytes;
-    char *inboxes; /* aligned as the arrays are, or the kernel's copy is several times slower */
+    char *receive_buffers; /* aligned as the arrays are, or the kernel's copy is several times
+                              slower */
     struct ring_array *arrays;
     int64_t added, assigned, reduced; /* how many arrays have come this far */
-    int64_t values_dealt;             /* of the next array */
-    int64_t hops;                     /* that any lane has ever finished */
-    int next_lane;
-    struct ring_lane lanes[RING_LANES];
+    int64_t values_assigned;          /* of the next array */
+    int64_t hops;                     /* that any channel has ever finished */
+    int next_channel;
+    struct ring_channel channels[RING_CHANNELS];
 };
 
 /* Local. For `most_arrays` between two clears, of `most_bytes` each. Close it also after a failure.

@@ -26,7 +26,7 @@ rondo_status step_backward(struct step *step, const struct batch *batch, bool la
             TRY(fixed_point_add(&step->fixed, converted, finished, batch->count));
         converted = finished;
         if (last)
-            TRY(buckets_offer(&step->buckets, finished));
+            TRY(buckets_mark_ready(&step->buckets, finished));
     }
     return RONDO_OK;
 }

@@ -74,7 +74,7 @@ static void sum_twice(int64_t count, int64_t bucket_floats, enum dtype wire)
     for (int step = 0; step < 2; step++) {
         fill(count, wire);
         for (int64_t finished = 0; finished < count; finished += stride)
-            ck_ok(buckets_offer(&buckets, finished));
+            ck_ok(buckets_mark_ready(&buckets, finished));
         ck_ok(buckets_finish(&buckets));
         check_sums(count, wire);
     }
@@ -89,7 +89,7 @@ START_TEST(arrays_of_any_length_are_summed)
 }
 END_TEST
 
-START_TEST(a_bucket_may_have_more_pieces_than_there_are_lanes)
+START_TEST(a_bucket_may_have_more_chunks_than_there_are_channels)
 {
     const int64_t count = (INT64_C(17) << 15) * rondo_group_size(test_group()) + 3;
     sum_twice(count, count * LAST_BUCKET_DIVISOR, DTYPE_I64);
@@ -102,13 +102,13 @@ START_TEST(sums_advance_during_backward)
     const int64_t count = 1 << 18, offered = count / 2;
     open_buckets(count, count / 8, DTYPE_F32);
     fill(count, DTYPE_F32);
-    ck_ok(buckets_offer(&buckets, offered));
+    ck_ok(buckets_mark_ready(&buckets, offered));
     const int64_t last = bucket_end(&buckets.cuts, buckets_within(&buckets, offered) - 1) - 1;
     for (const double since = clock_seconds(); !is_summed(last, DTYPE_F32);) {
         ck_assert(clock_seconds() - since < TIMEOUT_SECONDS);
         clock_sleep(1e-3);
         if (getenv("RONDO_TEST_MPI_FUNNELED"))
-            ck_ok(buckets_offer(&buckets, offered));
+            ck_ok(buckets_mark_ready(&buckets, offered));
     }
     ck_assert(buckets_progress_overhead(&buckets, false) > 0);
     ck_assert((buckets_progress_overhead(&buckets, true) > 0) ==
@@ -129,7 +129,7 @@ START_TEST(an_abandoned_sum_keeps_its_memory_and_ends_its_group)
     ck_ok(cpu_device_open("test", NULL, &cpu));
     const struct collective_options options = {cpu, group, 512, .wire = DTYPE_F32, .timeout = 1};
     ck_ok(buckets_open(&mpi_collective, options, kept, 64, &buckets));
-    ck_ok(buckets_offer(&buckets, rondo_group_rank(group) == 0 ? 64 : 0));
+    ck_ok(buckets_mark_ready(&buckets, rondo_group_rank(group) == 0 ? 64 : 0));
     buckets.broken = true;
     buckets_close(&buckets);
     ck_assert(buckets.leaked == (rondo_group_rank(group) == 0));
@@ -144,7 +144,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("ring");
     TCase *tests = test_case(suite, "sums");
     tcase_add_loop_test(tests, arrays_of_any_length_are_summed, 0, RANDOM_CASES);
-    tcase_add_test(tests, a_bucket_may_have_more_pieces_than_there_are_lanes);
+    tcase_add_test(tests, a_bucket_may_have_more_chunks_than_there_are_channels);
     tcase_add_test(tests, sums_advance_during_backward);
     tcase_add_test(tests, an_abandoned_sum_keeps_its_memory_and_ends_its_group);
     return suite;
