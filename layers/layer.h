@@ -40,10 +40,10 @@ struct parameter_spec {
 /* In training, a batch norm offers two fusions to a layer that reads its output. Each spares passes
  * over memory, and each back end takes those that its kernels can do. */
 struct norm_fusions {
-    /* The reader is given the norm's input, and normalises it as it loads it, in both passes.
+    /* The consumer is given the norm's input, and normalises it as it loads it, in both passes.
      * Padding stays zero. The norm's forward has no output then, and only fills `saved`. */
     bool prologue;
-    /* The reader's backward ends with ReLU's backward (dReLU), which masks the gradient, and with
+    /* The consumer's backward ends with ReLU's backward (dReLU), which masks the gradient, and with
      * the two sums over it that batch norm's backward needs. */
     bool epilogue;
 };
@@ -63,10 +63,10 @@ struct layer {
     int input_count;
     struct shape inputs[LAYER_MAX_INPUTS];
     bool needs_gradient[LAYER_MAX_INPUTS];
-    bool accumulates[LAYER_MAX_INPUTS]; /* a later reader writes that gradient first */
-    bool stats_wanted;                  /* the output's reader would use its batch statistics */
+    bool accumulates[LAYER_MAX_INPUTS]; /* a later consumer writes that gradient first */
+    bool stats_wanted;                  /* the output's consumer would use its batch statistics */
     struct norm_offer offered[LAYER_MAX_INPUTS];
-    /* The input's normalisation, if this is its only reader, which may then apply it in its
+    /* The input's normalisation, if this is its only consumer, which may then apply it in its
      * prologue. */
     const struct layer *normalizer;
     bool norm_unpools; /* a max pool with no backward pass; see struct pooled_gradient */
@@ -91,7 +91,7 @@ struct layer {
     void *plan;              /* the kernels' own host state, released with free */
     int64_t workspace_bytes; /* scratch for the length of one call */
     int64_t saved_bytes;     /* written by a training forward for its backward */
-    int64_t cache_bytes;     /* written by refresh, and kept */
+    int64_t cache_bytes;     /* written by prepack, and kept */
     bool gives_stats;
     struct norm_fusions taken[LAYER_MAX_INPUTS];
 };
@@ -121,10 +121,11 @@ struct norm_operands {
     bool drelu_done; /* an earlier dReLU has been over the gradient so far, and left its sums */
 };
 
-/* A batch norm whose only reader is a max pool can do the pool's backward as it reads the gradient,
- * which is then never stored at the norm's own size. Its output_gradient and gradient_sums are
- * those of the pool's output. The pool passes the norm's fusions on to its own readers, for which
- * its `saved` stands in for the norm's x: it begins with the x of each window's maximum. */
+/* A batch norm whose only consumer is a max pool can do the pool's backward as it reads the
+ * gradient, which is then never stored at the norm's own size. Its output_gradient and
+ * gradient_sums are those of the pool's output. The pool passes the norm's fusions on to its own
+ * consumers, for which its `saved` stands in for the norm's x: it begins with the x of each
+ * window's maximum. */
 struct pooled_gradient {
     const struct layer *pool; /* NULL for any other call */
     const void *saved;        /* the pool's */
@@ -170,7 +171,7 @@ struct layer_kernels {
     rondo_status (*autotune)(struct layer *const *layers, int count, rondo_group *group);
     rondo_status (*prepare)(struct layer *layer); /* optional */
     layer_pass
-        *refresh; /* optional: derives the cache from the parameters, whenever they changed */
+        *prepack; /* optional: derives the cache from the parameters, whenever they changed */
     layer_pass *forward;
     layer_pass *backward;
     void (*release)(struct layer *layer); /* optional: for what `plan` points to */
@@ -196,9 +197,9 @@ struct layer_type {
     /* Optional. The type in which it takes real inputs, if not the activations'. */
     enum dtype (*input_type)(const struct layer *layer);
     rondo_status (*describe)(struct layer *layer);
-    /* Optional. Takes over the work of `next`, the only reader of this layer's output, by changing
-     * the config, or returns false. Next's other inputs and its parameters are appended to these.
-     */
+    /* Optional. Takes over the work of `next`, the only consumer of this layer's output, by
+     * changing the config, or returns false. Next's other inputs and its parameters are appended to
+     * these. */
     bool (*fuse)(struct layer *layer, const struct layer *next);
     layer_pass *reference_forward;
     layer_pass *reference_backward;

@@ -117,7 +117,7 @@ static rondo_status prepare(struct conv_timing *timing, const struct layer *mode
     TRY(layer_describe(layer));
     TRY(layer_prepare(layer, device));
     TRY(add_buffers(timing));
-    return layer->kernels->refresh(layer, &timing->call);
+    return layer->kernels->prepack(layer, &timing->call);
 }
 
 static bool same_convolution(const struct layer *a, const struct layer *b)

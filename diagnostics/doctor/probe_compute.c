@@ -55,8 +55,8 @@ static rondo_status prepare(struct convolution *conv, int64_t batch)
     TRY(layer_describe(layer));
     TRY(layer_prepare(layer, conv->device));
     TRY(allocate_operands(conv));
-    if (layer->kernels->refresh)
-        TRY(layer->kernels->refresh(layer, &conv->call));
+    if (layer->kernels->prepack)
+        TRY(layer->kernels->prepack(layer, &conv->call));
     TRY(layer->kernels->forward(layer, &conv->call)); /* to warm up */
     return conv->device->ops->synchronize(conv->device, STREAM_COMPUTE);
 }

@@ -6,13 +6,13 @@
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
 
-static void count_readers(const rondo_graph *graph, struct operation *operations)
+static void count_consumers(const rondo_graph *graph, struct operation *operations)
 {
     for (int i = 0; i < graph_output_count(graph); i++)
-        operations[graph_output(graph, i)].readers++;
+        operations[graph_output(graph, i)].consumers++;
     for (int i = 0; i < graph->node_count; i++) {
         for (int input = 0; input < graph->nodes[i].layer.input_count; input++)
-            operations[graph->nodes[i].inputs[input]].readers++;
+            operations[graph->nodes[i].inputs[input]].consumers++;
     }
 }
 
@@ -50,43 +50,44 @@ static rondo_status start_operation(const struct node *node, const void *config,
 }
 
 /* A fused layer writes each input's gradient in its own order, so its inputs must differ. */
-static bool has_room_for(const struct operation *producer, const struct operation *reader,
+static bool has_room_for(const struct operation *producer, const struct operation *consumer,
                          int through)
 {
-    for (int i = 0; i < reader->layer.input_count; i++) {
+    for (int i = 0; i < consumer->layer.input_count; i++) {
         for (int j = 0; i != through && j < producer->layer.input_count; j++) {
-            if (reader->inputs[i] == producer->inputs[j])
+            if (consumer->inputs[i] == producer->inputs[j])
                 return false;
         }
     }
-    return producer->layer.input_count + reader->layer.input_count - 1 <= LAYER_MAX_INPUTS &&
-           producer->layer.parameter_count + reader->layer.parameter_count <= LAYER_MAX_PARAMETERS;
+    return producer->layer.input_count + consumer->layer.input_count - 1 <= LAYER_MAX_INPUTS &&
+           producer->layer.parameter_count + consumer->layer.parameter_count <=
+               LAYER_MAX_PARAMETERS;
 }
 
-/* Moves the producer, which has agreed to do the reader's work, into the reader's place. */
-static void merge(struct operation *producer, struct operation *reader, int through)
+/* Moves the producer, which has agreed to do the consumer's work, into the consumer's place. */
+static void merge(struct operation *producer, struct operation *consumer, int through)
 {
-    for (int i = 0; i < reader->layer.input_count; i++) {
+    for (int i = 0; i < consumer->layer.input_count; i++) {
         if (i != through)
-            producer->inputs[producer->layer.input_count++] = reader->inputs[i];
+            producer->inputs[producer->layer.input_count++] = consumer->inputs[i];
     }
-    for (int i = 0; i < reader->layer.parameter_count; i++)
-        producer->parameters[producer->layer.parameter_count + i] = reader->parameters[i];
-    producer->readers = reader->readers;
-    layer_destroy(&reader->layer);
-    *reader = *producer;
+    for (int i = 0; i < consumer->layer.parameter_count; i++)
+        producer->parameters[producer->layer.parameter_count + i] = consumer->parameters[i];
+    producer->consumers = consumer->consumers;
+    layer_destroy(&consumer->layer);
+    *consumer = *producer;
     *producer = (struct operation){0};
 }
 
-static rondo_status offer_to_producers(struct operation *reader, struct operation *operations)
+static rondo_status offer_to_producers(struct operation *consumer, struct operation *operations)
 {
-    for (int i = 0; i < reader->layer.input_count; i++) {
-        struct operation *producer = &operations[reader->inputs[i]];
+    for (int i = 0; i < consumer->layer.input_count; i++) {
+        struct operation *producer = &operations[consumer->inputs[i]];
         const struct layer_type *type = producer->layer.type;
-        if (type && type->fuse && producer->readers == 1 && has_room_for(producer, reader, i) &&
-            type->fuse(&producer->layer, &reader->layer)) {
-            merge(producer, reader, i);
-            return describe(reader, operations);
+        if (type && type->fuse && producer->consumers == 1 && has_room_for(producer, consumer, i) &&
+            type->fuse(&producer->layer, &consumer->layer)) {
+            merge(producer, consumer, i);
+            return describe(consumer, operations);
         }
     }
     return RONDO_OK;
@@ -95,7 +96,7 @@ static rondo_status offer_to_producers(struct operation *reader, struct operatio
 rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *options,
                         enum dtype activations, struct operation *operations)
 {
-    count_readers(graph, operations);
+    count_consumers(graph, operations);
     for (int i = 0; i < graph->node_count; i++) {
         const struct node *node = &graph->nodes[i];
         struct layer *layer = &operations[i].layer;
@@ -117,7 +118,7 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *
     return RONDO_OK;
 }
 
-/* A pool that leaves its backward to a norm passes that norm's fusions on. Any of its readers may
+/* A pool that leaves its backward to a norm passes that norm's fusions on. Any of its consumers may
  * apply the norm, since the pool saves the norm's input anyway. */
 static struct norm_offer offer_of(const struct operation *source, const struct device *device)
 {
@@ -125,44 +126,44 @@ static struct norm_offer offer_of(const struct operation *source, const struct d
         return (struct norm_offer){0};
     const struct layer *layer = &source->layer;
     struct norm_offer offer = layer->norm_unpools ? layer->offered[0] : batch_norm_offer(layer);
-    offer.fusions.prologue &= source->readers == 1 || layer->norm_unpools;
+    offer.fusions.prologue &= source->consumers == 1 || layer->norm_unpools;
     offer.fusions.epilogue &= !source->drelu_settled;
     return offer;
 }
 
-/* A value's first reader is the last to write its gradient, so the dReLU is that reader's. */
-static void make_offers(struct operation *reader, struct operation *operations,
+/* A value's first consumer is the last to write its gradient, so the dReLU is that consumer's. */
+static void make_offers(struct operation *consumer, struct operation *operations,
                         const struct device *device)
 {
-    struct layer *layer = &reader->layer;
+    struct layer *layer = &consumer->layer;
     for (int i = 0; i < layer->input_count; i++) {
-        struct operation *source = &operations[reader->inputs[i]];
+        struct operation *source = &operations[consumer->inputs[i]];
         layer->offered[i] = offer_of(source, device);
-        layer->accumulates[i] = ++source->readers_offered < source->readers;
+        layer->accumulates[i] = ++source->consumers_offered < source->consumers;
         source->drelu_settled = true;
     }
-    const struct operation *first = &operations[reader->inputs[0]];
-    if (first->layer.type == &normalize_layer && first->readers == 1 && !device->unfused_norms)
+    const struct operation *first = &operations[consumer->inputs[0]];
+    if (first->layer.type == &normalize_layer && first->consumers == 1 && !device->unfused_norms)
         layer->normalizer = &first->layer;
     layer->norm_unpools = first->layer.type == &batch_norm_layer && norm_may_unpool(layer, device);
 }
 
-/* After a sparse reader, the next may mask too, and so spare it the pixels that it skips. */
-static void offer_drelu_again(const struct operation *reader, struct operation *operations,
+/* After a sparse consumer, the next may mask too, and so spare it the pixels that it skips. */
+static void offer_drelu_again(const struct operation *consumer, struct operation *operations,
                               bool fuses_drelu)
 {
-    if (fuses_drelu && reader->layer.sparse_gradient)
-        operations[reader->inputs[0]].drelu_settled = false;
+    if (fuses_drelu && consumer->layer.sparse_gradient)
+        operations[consumer->inputs[0]].drelu_settled = false;
 }
 
 rondo_status prepare_operations(struct operation *operations, int count, struct device *device)
 {
-    for (struct operation *reader = operations; reader < operations + count; reader++) {
-        if (!reader->layer.type)
+    for (struct operation *consumer = operations; consumer < operations + count; consumer++) {
+        if (!consumer->layer.type)
             continue;
-        make_offers(reader, operations, device);
-        TRY(layer_prepare(&reader->layer, device));
-        offer_drelu_again(reader, operations, reader->layer.taken[0].epilogue);
+        make_offers(consumer, operations, device);
+        TRY(layer_prepare(&consumer->layer, device));
+        offer_drelu_again(consumer, operations, consumer->layer.taken[0].epilogue);
     }
     return RONDO_OK;
 }
@@ -174,12 +175,12 @@ rondo_status autotune_operations(struct operation *operations, int count, struct
     SCOPED struct layer **layers = NULL;
     int found = 0;
     TRY(rondo_group_agree(group, allocate_zeroed((void **)&layers, count, sizeof(struct layer *))));
-    for (struct operation *reader = operations; reader < operations + count; reader++) {
-        struct layer *layer = &reader->layer;
+    for (struct operation *consumer = operations; consumer < operations + count; consumer++) {
+        struct layer *layer = &consumer->layer;
         if (!layer->type)
             continue;
-        make_offers(reader, operations, device);
-        offer_drelu_again(reader, operations, layer->offered[0].fusions.epilogue);
+        make_offers(consumer, operations, device);
+        offer_drelu_again(consumer, operations, layer->offered[0].fusions.epilogue);
         layer->device = device;
         if (layer->type->kernels && strcmp(layer->type->kernels, conv_layer.kernels) == 0)
             layers[found++] = layer;
@@ -189,11 +190,11 @@ rondo_status autotune_operations(struct operation *operations, int count, struct
 
 void suppose_norms_applied(struct operation *operations, int count, const struct device *device)
 {
-    for (struct operation *reader = operations; reader < operations + count; reader++) {
-        for (int i = 0; i < reader->layer.input_count; i++)
-            reader->layer.taken[i].prologue =
-                offer_of(&operations[reader->inputs[i]], device).fusions.prologue;
-        if (reader->layer.uses_batch_stats && device->kind != RONDO_DEVICE_CPU)
-            reader->layer.backward_reads_output = false; /* it keeps a mask instead */
+    for (struct operation *consumer = operations; consumer < operations + count; consumer++) {
+        for (int i = 0; i < consumer->layer.input_count; i++)
+            consumer->layer.taken[i].prologue =
+                offer_of(&operations[consumer->inputs[i]], device).fusions.prologue;
+        if (consumer->layer.uses_batch_stats && device->kind != RONDO_DEVICE_CPU)
+            consumer->layer.backward_reads_output = false; /* it keeps a mask instead */
     }
 }

@@ -11,10 +11,10 @@ struct operation {
     struct layer layer;
     rondo_value inputs[LAYER_MAX_INPUTS];
     int parameters[LAYER_MAX_PARAMETERS]; /* indices among the graph's */
-    int readers;                          /* an output has the caller as one */
-    int readers_offered;                  /* so far, while layers are prepared */
+    int consumers;                        /* an output has the caller as one */
+    int consumers_offered;                /* so far, while layers are prepared */
     bool has_gradient;                    /* something that it depends on is trained */
-    bool drelu_settled;                   /* no further reader is offered its dReLU */
+    bool drelu_settled;                   /* no further consumer is offered its dReLU */
 };
 
 struct program_options {

@@ -73,7 +73,7 @@ static int new_channel_pairs(struct program *program, struct shape shape)
     return new_buffer(program, 2 * shape.c * (int64_t)sizeof(float));
 }
 
-/* What a reader that does a norm's fusion is given as its x. */
+/* What a consumer that does a norm's fusion is given as its x. */
 static int norm_input(const struct program *program, rondo_value norm)
 {
     const struct operation *operation = &program->operations[norm];
@@ -81,11 +81,11 @@ static int norm_input(const struct program *program, rondo_value norm)
                                          : program->slots[operation->inputs[0]].value;
 }
 
-static int use_input(struct program *program, const struct operation *reader, int input)
+static int use_input(struct program *program, const struct operation *consumer, int input)
 {
-    const rondo_value value = reader->inputs[input];
-    return use(program, reader->layer.taken[input].prologue ? norm_input(program, value)
-                                                            : program->slots[value].value);
+    const rondo_value value = consumer->inputs[input];
+    return use(program, consumer->layer.taken[input].prologue ? norm_input(program, value)
+                                                              : program->slots[value].value);
 }
 
 /* Hands a pass what it needs for the fusions that it took from the batch norms before it. */
@@ -122,7 +122,7 @@ static void add_forward(struct program *program, int index)
     if (layer->uses_batch_stats)
         pass->input_stats = use(program, program->slots[operation->inputs[0]].stats);
     use_norms(program, pass, false);
-    if (own->appliers == 0 || own->appliers < operation->readers)
+    if (own->appliers == 0 || own->appliers < operation->consumers)
         pass->output = own->value = new_buffer(program, shape_bytes(layer->output));
     pass->saved = own->saved = new_buffer(program, layer->saved_bytes);
     if (layer->gives_stats)
@@ -138,7 +138,7 @@ static void leave_to_norm(struct program *program, int pool)
     norm->pool = pool;
 }
 
-/* The first reader to run backward writes a value's gradient, and later ones add to it. */
+/* The first consumer to run backward writes a value's gradient, and later ones add to it. */
 static void add_backward(struct program *program, int index)
 {
     const struct operation *operation = &program->operations[index];
@@ -163,8 +163,8 @@ static void add_backward(struct program *program, int index)
             continue;
         pass->accumulate[i] = source->gradient != NO_BUFFER;
         if (!pass->accumulate[i]) {
-            const bool in_place =
-                layer->gradient_in_place[i] && !own->pool && own->gradient != program->seed;
+            const bool in_place = layer->gradient_in_place[i] && !own->pool &&
+                                  own->gradient != program->initial_gradient;
             source->gradient =
                 in_place ? own->gradient : new_buffer(program, shape_bytes(layer->inputs[i]));
         }
@@ -197,8 +197,8 @@ static void add_forwards(struct program *program, const rondo_graph *graph)
             program->slots[i].value = program->options.open
                                           ? lasting_buffer(program, shape_bytes(layer->output))
                                           : inputs++;
-        if (kernels_of(layer).refresh)
-            new_pass(program, i, layer->kernels->refresh);
+        if (kernels_of(layer).prepack)
+            new_pass(program, i, layer->kernels->prepack);
     }
     program->forward_begin = program->pass_count;
     for (int i = 0; i < program->operation_count; i++) {
@@ -218,9 +218,9 @@ static int64_t gradient_bytes(const struct operation *operation)
 static void add_backwards(struct program *program, const rondo_graph *graph)
 {
     const int last = program->operation_count - 1;
-    program->seed = NO_BUFFER;
+    program->initial_gradient = NO_BUFFER;
     if (!program->options.open)
-        program->slots[last].gradient = program->seed =
+        program->slots[last].gradient = program->initial_gradient =
             lasting_buffer(program, gradient_bytes(&program->operations[last]));
     for (int i = 0; program->options.open && i < graph_output_count(graph); i++) {
         const rondo_value output = graph_output(graph, i);
@@ -246,7 +246,7 @@ static void mark_finished_gradients(struct program *program)
     int64_t finished = parameters->region[PARAMETER_CONSTANT];
     for (int i = program->pass_count - 1; i >= program->backward_begin; i--) {
         const struct operation *operation = program->passes[i].operation;
-        program->passes[i].floats_finished = finished;
+        program->passes[i].gradients_ready = finished;
         for (int j = 0; j < operation->layer.parameter_count; j++) {
             const struct parameter *parameter = &parameters->items[operation->parameters[j]];
             if (parameter->spec.role == PARAMETER_TRAINED && parameter->offset < finished)

@@ -34,14 +34,14 @@ struct pass {
     bool accumulate[LAYER_MAX_INPUTS];
     const struct layer *pool; /* with the next, a struct pooled_gradient */
     int pool_saved;
-    int64_t floats_finished; /* so many of the flat gradients are final after it */
+    int64_t gradients_ready; /* so many of the flat gradients are final after it */
 };
 
 /* The buffers that belong to one operation's value. */
 struct slots {
     int value, gradient, stats, gradient_sums, saved, cache;
-    int appliers;     /* of a norm: the readers that apply it. If all do, it stores no value */
-    rondo_value pool; /* the reader whose backward this batch norm does, or 0 */
+    int appliers;     /* of a norm: the consumers that apply it. If all do, it stores no value */
+    rondo_value pool; /* the consumer whose backward this batch norm does, or 0 */
 };
 
 /* The operands of one run, in device memory. */
@@ -74,16 +74,16 @@ struct program {
     struct slots *slots; /* [operations] */
     int operation_count;
 
-    struct pass *passes; /* the refreshes, then forward, then backward */
+    struct pass *passes; /* the prepack passes, then forward, then backward */
     int forward_begin, backward_begin, pass_count;
 
     struct arena_buffer *buffers;
     int buffer_count;
-    int seed; /* the buffer of ones */
+    int initial_gradient; /* the buffer of ones */
     int64_t arena_bytes;
     char *arena;
 
-    int64_t refreshed_version; /* of the parameters */
+    int64_t prepacked_version; /* of the parameters */
     bool replays;              /* whether passes are captured */
     struct replay *replay_list;
     int replay_count;
@@ -115,7 +115,7 @@ const struct layer *program_find_1x1_norm(const struct program *program);
 /* Where a buffer of the arena lies; NULL for NO_BUFFER. */
 void *program_address(const struct program *program, int buffer);
 
-/* Queues passes [first, end), which are forward's or backward's. Refreshes come first when the
+/* Queues passes [first, end), which are forward's or backward's. Prepack passes come first when the
  * parameters have changed. */
 rondo_status program_run(struct program *program, int first, int end, const struct batch *batch);
 

@@ -19,9 +19,9 @@ rondo_status program_allocate(struct program *program)
     struct device *device = program->device;
     TRY(device->ops->allocate(device, MEMORY_DEVICE, program->arena_bytes,
                               (void **)&program->arena));
-    if (program->seed == NO_BUFFER)
+    if (program->initial_gradient == NO_BUFFER)
         return RONDO_OK;
-    const struct arena_buffer *seed = &program->buffers[program->seed];
+    const struct arena_buffer *seed = &program->buffers[program->initial_gradient];
     const int64_t count = seed->bytes / (int64_t)sizeof(float);
     SCOPED float *ones = NULL;
     TRY(ALLOCATE(&ones, count));
@@ -161,11 +161,11 @@ static rondo_status queue(struct program *program, const char *phase, int first,
 
 rondo_status program_run(struct program *program, int first, int end, const struct batch *batch)
 {
-    if (program->refreshed_version != program->parameters->version) {
+    if (program->prepacked_version != program->parameters->version) {
         TRY(parameters_round(program->parameters));
-        TRY(queue(program, "refresh", 0, program->forward_begin,
+        TRY(queue(program, "prepack", 0, program->forward_begin,
                   &(struct batch){.count = program->options.batch}));
-        program->refreshed_version = program->parameters->version;
+        program->prepacked_version = program->parameters->version;
     }
     return queue(program, first < program->backward_begin ? "forward" : "backward", first, end,
                  batch);

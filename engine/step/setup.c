@@ -63,7 +63,7 @@ rondo_status step_allocate(struct step *step, int64_t micro_batches)
         step->programs[i].replays &= !step->options.sync_bn;
         step->programs[i].buckets = &step->buckets;
     }
-    TRY(ALLOCATE(&step->cuts, step->programs[0].pass_count));
+    TRY(ALLOCATE(&step->segment_ends, step->programs[0].pass_count));
     if (step->options.sync_bn)
         TRY(allocate_stats_table(step, micro_batches));
     const int64_t ends[FIXED_RANGES] = {parameters_trained_floats(parameters),
@@ -75,16 +75,16 @@ rondo_status step_allocate(struct step *step, int64_t micro_batches)
     return updater_open(parameters, step->options.ema, &step->updater);
 }
 
-/* A CUDA graph must end wherever a bucket is finished. Without graphs every layer is a piece of its
- * own, so that transfers are polled between layers. */
-static void cut_backward(struct step *step)
+/* A CUDA graph must end wherever a bucket is finished. Without graphs every layer is a segment of
+ * its own, so that transfers are polled between layers. */
+static void segment_backward(struct step *step)
 {
     const struct program *program = &step->programs[0];
     int64_t finished = 0;
     for (int i = program->backward_begin; i < program->pass_count; i++) {
-        const int64_t now = buckets_within(&step->buckets, program->passes[i].floats_finished);
+        const int64_t now = buckets_within(&step->buckets, program->passes[i].gradients_ready);
         if (!program->replays || now > finished || i + 1 == program->pass_count)
-            step->cuts[step->cut_count++] = i + 1;
+            step->segment_ends[step->segment_count++] = i + 1;
         finished = now;
     }
 }
@@ -114,7 +114,7 @@ rondo_status step_connect(struct step *step)
     TRY(buckets_open(context_transport(context), options, data, cuts.floats, &step->buckets));
     /* bf16 would blur the statistics and the loss. */
     step->buckets.unrounded_from = step->parameters->region[PARAMETER_STATISTIC];
-    cut_backward(step);
+    segment_backward(step);
     return RONDO_OK;
 }
 
@@ -144,5 +144,5 @@ void step_close(struct step *step)
     fixed_point_close(&step->fixed);
     device->ops->release(device, MEMORY_DEVICE, step->stats_table);
     free(step->programs);
-    free(step->cuts);
+    free(step->segment_ends);
 }

@@ -17,9 +17,9 @@ rondo_status step_backward(struct step *step, const struct batch *batch, bool la
     struct program *program = &step->programs[0];
     int first = program->backward_begin;
     int64_t converted = 0;
-    for (int i = 0; i < step->cut_count; first = step->cuts[i++]) {
-        TRY(step_run_passes(step, program, first, step->cuts[i], batch));
-        const int64_t finished = min64(program->passes[step->cuts[i] - 1].floats_finished,
+    for (int i = 0; i < step->segment_count; first = step->segment_ends[i++]) {
+        TRY(step_run_passes(step, program, first, step->segment_ends[i], batch));
+        const int64_t finished = min64(program->passes[step->segment_ends[i] - 1].gradients_ready,
                                        step->parameters->status_flags);
         /* Integers add up to the same bits in any order, and so on any number of ranks. */
         if (step->options.reproducible)

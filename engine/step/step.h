@@ -38,8 +38,8 @@ struct step {
 
     struct program *programs; /* one; with sync_bn, one for each micro-batch of this rank */
     int64_t program_count;
-    int *cuts; /* the passes at which each piece of backward ends */
-    int cut_count;
+    int *segment_ends; /* the passes at which each segment of backward ends */
+    int segment_count;
     struct buckets buckets;
     struct fixed_point fixed; /* open if reproducible */
     float *stats_table;       /* on the device, for struct synced_stats */

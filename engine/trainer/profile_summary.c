@@ -48,7 +48,7 @@ static double lead_of(const struct profile *profile, int64_t end)
     if (profile->trainer->options.sync_bn || end > program->parameters->status_flags || whole == 0)
         return 0;
     int finisher = program->backward_begin;
-    while (finisher < program->pass_count && program->passes[finisher].floats_finished < end)
+    while (finisher < program->pass_count && program->passes[finisher].gradients_ready < end)
         finisher++;
     return seconds_from(profile, finisher + 1) / whole;
 }

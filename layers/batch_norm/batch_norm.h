@@ -21,7 +21,7 @@ enum { NORM_WEIGHT, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_STEPS };
 /* Declares the parameters above, for batch norm itself or a layer that fused one. */
 void batch_norm_declare(struct layer *layer, int64_t channels);
 
-/* The most that a layer can offer its readers: nothing, unless it is a batch norm in training. */
+/* The most that a layer can offer its consumers: nothing, unless it is a batch norm in training. */
 struct norm_offer batch_norm_offer(const struct layer *layer);
 
 /* The values in a channel over which a call's batch statistics are taken. */

@@ -47,7 +47,7 @@ static rondo_status prepare(struct layer *layer)
     return RONDO_OK;
 }
 
-static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
+static rondo_status prepack(const struct layer *layer, const struct layer_call *call)
 {
     if (!layer->training)
         affine_from_stats(call->cache, layer->output.c, call->parameters,
@@ -218,7 +218,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
 
 const struct layer_kernels PER_ISA(batch_norm_cpu) = {
     .prepare = prepare,
-    .refresh = refresh,
+    .prepack = prepack,
     .forward = forward,
     .backward = backward,
 };

@@ -20,12 +20,12 @@ struct drelu {
 };
 
 /* The dReLU that a layer took from the norm before its first input. */
-static inline struct drelu drelu_of_reader(const struct layer *reader,
-                                           const struct layer_call *call)
+static inline struct drelu drelu_of_consumer(const struct layer *consumer,
+                                             const struct layer_call *call)
 {
     return (struct drelu){
-        reader->inputs[0].c,
-        {.residual = reader->offered[0].residual, .relu = reader->offered[0].relu},
+        consumer->inputs[0].c,
+        {.residual = consumer->offered[0].residual, .relu = consumer->offered[0].relu},
         call->norms[0].saved,
         call->norms[0].x,
         call->inputs[0]};

@@ -48,17 +48,17 @@ SIMD_INLINE vec affine_of(struct affine_vec map, vec x)
     return (x - map.center) * map.scale + map.shift;
 }
 
-/* A batch norm that its reader applies as it loads each value. */
+/* A batch norm that its consumer applies as it loads each value. */
 struct applied_norm {
     int64_t channels; /* 0 if there is none */
     const float *affine;
     bool relu;
 };
 
-static inline struct applied_norm applied_norm_of(const struct layer *reader, const void *saved)
+static inline struct applied_norm applied_norm_of(const struct layer *consumer, const void *saved)
 {
-    return (struct applied_norm){reader->taken[0].prologue ? reader->inputs[0].c : 0, saved,
-                                 reader->offered[0].relu};
+    return (struct applied_norm){consumer->taken[0].prologue ? consumer->inputs[0].c : 0, saved,
+                                 consumer->offered[0].relu};
 }
 
 SIMD_INLINE struct affine_vec norm_load(struct applied_norm norm, int64_t c, int64_t left)

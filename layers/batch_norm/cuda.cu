@@ -1,8 +1,8 @@
 /* Batch norm + add + ReLU + global average pool on the GPU.
  *
- * Forward is one pass over x, or none if the reader applies the norm, after another for the batch
+ * Forward is one pass over x, or none if the consumer applies the norm, after another for the batch
  * statistics unless x's producer gave them. Backward is one pass, after another for each channel's
- * sums unless a reader masked the gradient. For its own residual it takes both of those fusions,
+ * sums unless a consumer masked the gradient. For its own residual it takes both of those fusions,
  * and for a max pool that alone reads it, it does the pool's backward. */
 #include "layers/batch_norm/cuda_kernels.cuh"
 

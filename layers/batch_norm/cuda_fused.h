@@ -1,4 +1,4 @@
-/* What a training batch norm saves on the GPU, and how its readers' kernels reach it to do the
+/* What a training batch norm saves on the GPU, and how its consumers' kernels reach it to do the
  * fusions of struct norm_fusions. */
 #ifndef LAYERS_BATCH_NORM_CUDA_FUSED_H
 #define LAYERS_BATCH_NORM_CUDA_FUSED_H

@@ -51,7 +51,7 @@ static DEVICE void record_channel(const struct statistics &to, const struct norm
     to.variance_sums[c] += to.variance_weight * variance;
 }
 
-/* All of forward, for a norm that its reader applies. */
+/* All of forward, for a norm that its consumer applies. */
 static __global__ void batch_norm_record(int64_t channels, struct norm_vectors vectors,
                                          struct statistics statistics)
 {
@@ -150,7 +150,7 @@ template <typename Vec, bool AVERAGES> struct y_gradient {
     }
 };
 
-/* The dReLU's sums, where no reader took that fusion. It leaves the gradient as it is. */
+/* The dReLU's sums, where no consumer took that fusion. It leaves the gradient as it is. */
 template <typename Vec, bool AVERAGES>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_sum_bands(struct grid_2d grid, struct fused_norm fused, const Vec *output_gradient,
@@ -244,7 +244,7 @@ static __global__ void batch_norm_measure_share(int64_t channels, struct line_so
 }
 
 template <typename Vec> struct backward_tensors {
-    struct fused_norm own; /* without its ReLU, if a reader has masked dy */
+    struct fused_norm own; /* without its ReLU, if a consumer has masked dy */
     const Vec *dy;
     struct line_source line;
     Vec *dx, *dresidual; /* either may be NULL */

@@ -122,7 +122,7 @@ static DEVICE void for_each_tap(const struct cuda_window &window, int output_pix
 
 /* Calls visit(output, tap) for each output along one axis that has a tap on `input`. */
 template <typename Visit>
-static DEVICE void for_each_reader(const struct window_axis &axis, int input, Visit visit)
+static DEVICE void for_each_consumer(const struct window_axis &axis, int input, Visit visit)
 {
     const int padded = input + axis.padding;
     const int last = min(divide(padded, axis.stride).quotient, axis.output.value - 1);
@@ -142,8 +142,8 @@ template <typename Visit>
 static DEVICE void for_each_cover(const struct cuda_window &window, int pixel, Visit visit)
 {
     const struct position at = locate(pixel, window.y.input, window.x.input);
-    for_each_reader(window.y, at.y, [&](int p, int r) {
-        for_each_reader(window.x, at.x, [&](int q, int s) {
+    for_each_consumer(window.y, at.y, [&](int p, int r) {
+        for_each_consumer(window.x, at.x, [&](int q, int s) {
             visit((int64_t)((at.n * window.y.output.value + p) * window.x.output.value + q),
                   r * window.x.kernel.value + s);
         });

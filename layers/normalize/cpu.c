@@ -16,7 +16,7 @@ static rondo_status prepare(struct layer *layer)
 }
 
 /* The cache is [2][row]: y = (x - cache[0]) * cache[1]. */
-static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
+static rondo_status prepack(const struct layer *layer, const struct layer_call *call)
 {
     const float *mean = call->parameters[NORMALIZE_MEAN], *std = call->parameters[NORMALIZE_STD];
     const double range = layer->inputs[0].type == DTYPE_U8 ? 255 : 1;
@@ -50,6 +50,6 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 
 const struct layer_kernels PER_ISA(normalize_cpu) = {
     .prepare = prepare,
-    .refresh = refresh,
+    .prepack = prepack,
     .forward = forward,
 };

@@ -27,7 +27,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
         [&](int64_t at, Pixel pixel) { y[at] = narrow<Element>({{norm((float)pixel)}}); });
 }
 
-/* All of forward, if the reader applies the conversion. */
+/* All of forward, if the consumer applies the conversion. */
 static __global__ void normalize_record(int64_t channels, struct channel_statistics statistics,
                                         pixel_norm *saved)
 {

@@ -157,7 +157,7 @@ static void backward_row(const struct layer *layer, const struct layer_call *cal
 static void drelu_row(const struct layer *layer, const struct layer_call *call, int64_t row)
 {
     const struct shape in = layer->inputs[0];
-    const struct drelu drelu = drelu_of_reader(layer, call);
+    const struct drelu drelu = drelu_of_consumer(layer, call);
     float *sums = (float *)call->workspace + row * SUM_ROWS * in.c, *dx = call->input_gradients[0];
     drelu_sums_clear(&drelu, 0, in.c, sums);
     drelu_run(&drelu, (struct drelu_rows){row * in.w * in.c, in.w, in.c, 0, in.c}, dx, dx, false,

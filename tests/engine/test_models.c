@@ -113,9 +113,9 @@ START_TEST(sums_are_finished_in_the_order_that_they_lie)
     compile(true, 2, &program);
     int64_t finished = 0, rises = 0;
     for (int i = program.backward_begin; i < program.pass_count; i++) {
-        ck_assert_int_ge(program.passes[i].floats_finished, finished);
-        rises += program.passes[i].floats_finished > finished;
-        finished = program.passes[i].floats_finished;
+        ck_assert_int_ge(program.passes[i].gradients_ready, finished);
+        rises += program.passes[i].gradients_ready > finished;
+        finished = program.passes[i].gradients_ready;
     }
     ck_assert_int_eq(rises, 21 + 21 + 1); /* each convolution, each norm and the head */
     ck_assert_int_eq(finished, model->parameters.region[PARAMETER_CONSTANT]);

@@ -208,7 +208,7 @@ static const struct layer_case convert_cases[] = {
     {"from fp32", &convert_layer, &(struct convert_config){false}, .input = {3, 7, 5, 9}},
 };
 
-static const struct layer_case reader_cases[] = {
+static const struct layer_case consumer_cases[] = {
     {"1x1", CONV(24, SQUARE(1, 1, 0)), .input = {3, 9, 11, 16}},
     {"1x1, odd channels", CONV(8, SQUARE(1, 1, 0), .bias = true), .input = {3, 5, 7, 19}},
     {"1x1, deep", CONV(72, SQUARE(1, 1, 0)), .input = {2, 3, 5, 328}},
@@ -238,6 +238,6 @@ const struct case_table case_tables[] = {
     TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
     TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(mse), TABLE(convert),
 };
-const struct case_table reader_table = TABLE(reader);
+const struct case_table consumer_table = TABLE(consumer);
 // clang-format on
 const int case_table_count = COUNT_OF(case_tables);

@@ -33,6 +33,6 @@ extern const struct case_table case_tables[];
 extern const int case_table_count;
 
 /* Layers to run behind a batch norm, which feeds their last input and offers them its fusions. */
-extern const struct case_table reader_table;
+extern const struct case_table consumer_table;
 
 #endif

@@ -155,10 +155,10 @@ void check_case(const struct layer_case *row, struct usage usage)
     layer_destroy(&layer);
 }
 
-/* A batch norm and its reader. */
+/* A batch norm and its consumer. */
 struct pair {
-    struct layer norm, reader;
-    struct operands of_norm, of_reader; /* made only once they are needed */
+    struct layer norm, consumer;
+    struct operands of_norm, of_consumer; /* made only once they are needed */
     const struct layer_case *row;
 };
 
@@ -172,24 +172,25 @@ static void pair_open(const struct layer_case *row, struct post_ops post_ops, st
     norm.second_input = post_ops.residual;
     *pair = (struct pair){.row = row};
     case_layer(&norm, test_device->activations, usage, &pair->norm);
-    case_layer(row, test_device->activations, usage, &pair->reader);
-    pair->reader.offered[pair->reader.input_count - 1] = batch_norm_offer(&pair->norm);
-    /* A gradient that is added to has had another reader. */
-    pair->reader.norm_unpools = !usage.accumulate && norm_may_unpool(&pair->reader, test_device);
+    case_layer(row, test_device->activations, usage, &pair->consumer);
+    pair->consumer.offered[pair->consumer.input_count - 1] = batch_norm_offer(&pair->norm);
+    /* A gradient that is added to has had another consumer. */
+    pair->consumer.norm_unpools =
+        !usage.accumulate && norm_may_unpool(&pair->consumer, test_device);
 }
 
 static void pair_fill(struct pair *pair, struct usage usage)
 {
     pair->of_norm = operands_make(pair->row, &pair->norm, usage);
-    pair->of_reader = operands_make(pair->row, &pair->reader, usage);
+    pair->of_consumer = operands_make(pair->row, &pair->consumer, usage);
 }
 
 static void pair_close(struct pair *pair)
 {
     operands_free(&pair->of_norm);
-    operands_free(&pair->of_reader);
+    operands_free(&pair->of_consumer);
     layer_destroy(&pair->norm);
-    layer_destroy(&pair->reader);
+    layer_destroy(&pair->consumer);
 }
 
 /* Moves a tensor from one reference to the next, rounding it as storing it would. */
@@ -215,14 +216,14 @@ static void run_references(const struct layer_case *row, struct post_ops post_op
     pair_open(row, post_ops, usage, want);
     ahead.of_norm = operands_make(row, &ahead.norm, usage);
     pair_fill(want, usage);
-    const int input = want->reader.input_count - 1;
-    struct operand *gradient = &want->of_reader.input_gradients[input];
-    if (want->reader.norm_unpools) /* the gradient between them is never stored, nor rounded */
+    const int input = want->consumer.input_count - 1;
+    struct operand *gradient = &want->of_consumer.input_gradients[input];
+    if (want->consumer.norm_unpools) /* the gradient between them is never stored, nor rounded */
         gradient->type = want->of_norm.output_gradient.type = DTYPE_F32;
     reference_run(&ahead.norm, usage, false, &ahead.of_norm);
-    pass_on(&ahead.of_norm.output, &want->of_reader.inputs[input]);
+    pass_on(&ahead.of_norm.output, &want->of_consumer.inputs[input]);
     for (int i = 0; i <= usage.twice; i++) {
-        reference_run(&want->reader, usage, true, &want->of_reader);
+        reference_run(&want->consumer, usage, true, &want->of_consumer);
         pass_on(gradient, gradient);
     }
     pass_on(gradient, &want->of_norm.output_gradient);
@@ -233,12 +234,12 @@ static void run_references(const struct layer_case *row, struct post_ops post_op
 static void check_pair(const struct pair *want, struct pair *got, bool exactly)
 {
     forget(&got->of_norm.output);
-    forget(&got->of_reader.input_gradients[got->reader.input_count - 1]);
-    for (int i = 0; i < got->reader.parameter_count; i++) {
-        if (got->reader.parameters[i].role != PARAMETER_TRAINED)
-            forget(&got->of_reader.sums[i]); /* the reference repeats forward with backward */
+    forget(&got->of_consumer.input_gradients[got->consumer.input_count - 1]);
+    for (int i = 0; i < got->consumer.parameter_count; i++) {
+        if (got->consumer.parameters[i].role != PARAMETER_TRAINED)
+            forget(&got->of_consumer.sums[i]); /* the reference repeats forward with backward */
     }
-    check_results(&got->reader, &got->of_reader, &want->of_reader, exactly);
+    check_results(&got->consumer, &got->of_consumer, &want->of_consumer, exactly);
     check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);
 }
 
@@ -248,16 +249,16 @@ static bool run_pair(struct pair *pair, struct usage usage, int algorithm, int t
 {
     test_device->threads = threads;
     ck_ok(layer_prepare(&pair->norm, test_device));
-    if (!prepare_forced(&pair->reader, algorithm))
+    if (!prepare_forced(&pair->consumer, algorithm))
         return false;
     pair_fill(pair, usage);
     if (with_nan)
         pair->of_norm.inputs[0].values[0] = NAN;
-    kernel_run_pair(&pair->norm, &pair->reader, usage, &pair->of_norm, &pair->of_reader);
+    kernel_run_pair(&pair->norm, &pair->consumer, usage, &pair->of_norm, &pair->of_consumer);
     return true;
 }
 
-void check_reader(const struct layer_case *row, struct post_ops post_ops, struct usage usage)
+void check_consumer(const struct layer_case *row, struct post_ops post_ops, struct usage usage)
 {
     struct pair want, got, threaded;
     run_references(row, post_ops, usage, &want);
@@ -283,17 +284,17 @@ void check_case_in_each_usage(const struct layer_case *row)
     check_case(row, (struct usage){.short_batch = true, .stats = true, .first_layer = true});
 }
 
-void check_reader_behind_each_norm(const struct layer_case *row)
+void check_consumer_behind_each_norm(const struct layer_case *row)
 {
     const struct usage plain = {.in_place = true, .stats = true};
-    check_reader(row, (struct post_ops){.relu = true}, plain);
+    check_consumer(row, (struct post_ops){.relu = true}, plain);
     if (row->type == &max_pool_layer)
-        check_reader(row, (struct post_ops){0}, (struct usage){.short_batch = true});
-    check_reader(row, (struct post_ops){0},
-                 (struct usage){.short_batch = true, .accumulate = true});
-    check_reader(row, (struct post_ops){.residual = true, .relu = true}, plain);
-    check_reader(row, (struct post_ops){.residual = true, .relu = true},
-                 (struct usage){.short_batch = true, .accumulate = true, .twice = true});
+        check_consumer(row, (struct post_ops){0}, (struct usage){.short_batch = true});
+    check_consumer(row, (struct post_ops){0},
+                   (struct usage){.short_batch = true, .accumulate = true});
+    check_consumer(row, (struct post_ops){.residual = true, .relu = true}, plain);
+    check_consumer(row, (struct post_ops){.residual = true, .relu = true},
+                   (struct usage){.short_batch = true, .accumulate = true, .twice = true});
 }
 
 static bool has_nan(const struct operand *operand)
@@ -325,13 +326,13 @@ int check_nan_reaches_output(const struct layer_case *row)
     return ran;
 }
 
-void check_nan_reaches_readers_output(const struct layer_case *row)
+void check_nan_reaches_consumers_output(const struct layer_case *row)
 {
     const struct usage usage = {0};
     for (int i = 0; force_next(row->type, &i); i++) {
         struct pair pair;
         pair_open(row, (struct post_ops){.relu = true}, usage, &pair);
-        ck_assert_msg(!run_pair(&pair, usage, i, 1, true) || has_nan(&pair.of_reader.output),
+        ck_assert_msg(!run_pair(&pair, usage, i, 1, true) || has_nan(&pair.of_consumer.output),
                       "%s, %s: the NaN vanished", row->name, test_device->forced_kernel);
         pair_close(&pair);
     }

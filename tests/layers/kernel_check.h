@@ -27,11 +27,11 @@ void check_case(const struct layer_case *row, struct usage usage);
 void check_case_in_each_usage(const struct layer_case *row);
 
 /* Runs the layer behind a batch norm with that epilogue, which offers it its fusions. */
-void check_reader(const struct layer_case *row, struct post_ops post_ops, struct usage usage);
-void check_reader_behind_each_norm(const struct layer_case *row);
+void check_consumer(const struct layer_case *row, struct post_ops post_ops, struct usage usage);
+void check_consumer_behind_each_norm(const struct layer_case *row);
 
 /* Returns how many algorithms took the case. */
 int check_nan_reaches_output(const struct layer_case *row);
-void check_nan_reaches_readers_output(const struct layer_case *row);
+void check_nan_reaches_consumers_output(const struct layer_case *row);
 
 #endif

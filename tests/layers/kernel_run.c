@@ -108,8 +108,8 @@ static struct layer_call forward_call(const struct layer *layer, struct usage us
 static void run_forward(const struct layer *layer, const struct layer_call *call,
                         struct operands *operands)
 {
-    if (layer->kernels->refresh)
-        ck_ok(layer->kernels->refresh(layer, call));
+    if (layer->kernels->prepack)
+        ck_ok(layer->kernels->prepack(layer, call));
     poison(layer->device, call->workspace, layer->workspace_bytes);
     ck_ok(layer->kernels->forward(layer, call));
     if (call->output)
@@ -177,51 +177,51 @@ struct operand kernel_run(const struct layer *layer, struct usage usage, struct 
 }
 
 /* Returns the gradient that it leaves for the norm, and sets `sums` if it has masked that. */
-static void *run_reader_backward(const struct layer *reader, struct usage usage,
-                                 struct layer_call call, struct operands *operands,
-                                 struct buffers *buffers, const void **sums)
+static void *run_consumer_backward(const struct layer *consumer, struct usage usage,
+                                   struct layer_call call, struct operands *operands,
+                                   struct buffers *buffers, const void **sums)
 {
-    const int input = reader->input_count - 1;
-    const bool fuses_drelu = reader->taken[input].epilogue;
-    call = backward_call(reader, usage, call, upload(buffers, &operands->output_gradient), operands,
-                         buffers);
+    const int input = consumer->input_count - 1;
+    const bool fuses_drelu = consumer->taken[input].epilogue;
+    call = backward_call(consumer, usage, call, upload(buffers, &operands->output_gradient),
+                         operands, buffers);
     if (fuses_drelu)
         *sums = call.norms[input].gradient_sums =
-            scratch(buffers, 2 * reader->inputs[input].c * (int64_t)sizeof(float));
-    run_backward(reader, &call, operands);
+            scratch(buffers, 2 * consumer->inputs[input].c * (int64_t)sizeof(float));
+    run_backward(consumer, &call, operands);
     if (usage.twice) {
         call.norms[input].drelu_done = fuses_drelu;
-        run_backward(reader, &call, operands);
+        run_backward(consumer, &call, operands);
     }
     return call.input_gradients[input];
 }
 
-void kernel_run_pair(const struct layer *norm, const struct layer *reader, struct usage usage,
-                     struct operands *of_norm, struct operands *of_reader)
+void kernel_run_pair(const struct layer *norm, const struct layer *consumer, struct usage usage,
+                     struct operands *of_norm, struct operands *of_consumer)
 {
     struct buffers buffers = {.device = norm->device};
-    const int input = reader->input_count - 1;
-    const bool applies = reader->taken[input].prologue;
+    const int input = consumer->input_count - 1;
+    const bool applies = consumer->taken[input].prologue;
     struct layer_call first = forward_call(norm, usage, of_norm, &buffers);
-    struct layer_call second = forward_call(reader, usage, of_reader, &buffers);
+    struct layer_call second = forward_call(consumer, usage, of_consumer, &buffers);
     first.output = applies ? NULL : first.output;
     second.inputs[input] = applies ? first.inputs[0] : first.output;
     second.norms[input] = (struct norm_operands){.x = first.inputs[0], .saved = first.saved};
     run_forward(norm, &first, of_norm);
-    run_forward(reader, &second, of_reader);
+    run_forward(consumer, &second, of_consumer);
 
     void *gradient = NULL;
-    if (reader->norm_unpools) {
-        gradient = upload(&buffers, &of_reader->output_gradient);
-        first.pooled = (struct pooled_gradient){reader, second.saved};
+    if (consumer->norm_unpools) {
+        gradient = upload(&buffers, &of_consumer->output_gradient);
+        first.pooled = (struct pooled_gradient){consumer, second.saved};
         usage.in_place = false;
     } else {
-        gradient =
-            run_reader_backward(reader, usage, second, of_reader, &buffers, &first.gradient_sums);
+        gradient = run_consumer_backward(consumer, usage, second, of_consumer, &buffers,
+                                         &first.gradient_sums);
     }
     first = backward_call(norm, usage, first, gradient, of_norm, &buffers);
     run_backward(norm, &first, of_norm);
     download_sums(norm, &first, of_norm);
-    download_sums(reader, &second, of_reader);
-    check_guards_and_release(reader, &buffers);
+    download_sums(consumer, &second, of_consumer);
+    check_guards_and_release(consumer, &buffers);
 }

@@ -11,7 +11,7 @@ struct usage {
     bool in_place;    /* wherever the layer allows it */
     bool stats;       /* wanted from the layer, and given to it */
     bool first_layer; /* inputs[0] needs no gradient; only for layers with something to train */
-    bool twice;       /* behind a norm, backward runs again and adds, as a second reader would */
+    bool twice;       /* behind a norm, backward runs again and adds, as a second consumer would */
 };
 
 /* `type` is what a kernel holds. Whole numbers are held as doubles too. */

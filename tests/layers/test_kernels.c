@@ -46,12 +46,12 @@ START_TEST(a_nan_reaches_the_output)
 }
 END_TEST
 
-START_TEST(readers_do_the_jobs_of_the_norm_before_them)
+START_TEST(consumers_do_the_jobs_of_the_norm_before_them)
 {
     int applies = 0, fuses_drelu = 0;
     memset(coverage, 0, sizeof coverage);
-    for (int i = 0; i < reader_table.count; i++)
-        check_reader_behind_each_norm(&reader_table.cases[i]);
+    for (int i = 0; i < consumer_table.count; i++)
+        check_consumer_behind_each_norm(&consumer_table.cases[i]);
     for (int i = 0; i < MAX_ALGORITHMS; i++) {
         applies += coverage[i].applies;
         fuses_drelu += coverage[i].fuses_drelu;
@@ -62,11 +62,11 @@ START_TEST(readers_do_the_jobs_of_the_norm_before_them)
 END_TEST
 
 /* The norm spreads it over a channel, which a ReLU that is applied on load must not turn into 0. */
-START_TEST(a_nan_reaches_the_readers_output)
+START_TEST(a_nan_reaches_the_consumers_output)
 {
-    const struct layer_case *row = &reader_table.cases[_i];
+    const struct layer_case *row = &consumer_table.cases[_i];
     if (row->input.n * row->input.h * row->input.w * row->input.c <= 8000)
-        check_nan_reaches_readers_output(row);
+        check_nan_reaches_consumers_output(row);
 }
 END_TEST
 
@@ -80,9 +80,9 @@ Suite *test_suite(void)
         tcase_add_loop_test(tests, kernels_match_the_reference, i, i + 1);
         tcase_add_loop_test(tests, a_nan_reaches_the_output, i, i + 1);
     }
-    TCase *readers = test_case(suite, reader_table.name);
-    tcase_add_unchecked_fixture(readers, open_device, close_device);
-    tcase_add_test(readers, readers_do_the_jobs_of_the_norm_before_them);
-    tcase_add_loop_test(readers, a_nan_reaches_the_readers_output, 0, reader_table.count);
+    TCase *consumers = test_case(suite, consumer_table.name);
+    tcase_add_unchecked_fixture(consumers, open_device, close_device);
+    tcase_add_test(consumers, consumers_do_the_jobs_of_the_norm_before_them);
+    tcase_add_loop_test(consumers, a_nan_reaches_the_consumers_output, 0, consumer_table.count);
     return suite;
 }

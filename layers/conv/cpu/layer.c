@@ -150,7 +150,7 @@ static const float *weights_of(const struct conv_plan *plan, const struct layer_
     return (const float *)call->parameters[CONV_WEIGHT] + group * group_weights(&plan->shape);
 }
 
-static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
+static rondo_status prepack(const struct layer *layer, const struct layer_call *call)
 {
     const struct conv_plan *plan = layer->plan;
     if (plan->affine_floats)
@@ -244,7 +244,7 @@ static void data_gradient(const struct layer *layer, const struct layer_call *ca
         task->filter.first = weights_of(plan, call, group) + part.filter_at;
         task->result = (float *)call->input_gradients[0] + group * channels;
         task->accumulate = call->accumulate[0];
-        task->epilogue.drelu = drelu_of_reader(layer, call);
+        task->epilogue.drelu = drelu_of_consumer(layer, call);
         task->epilogue.drelu_sums = drelu_sums ? drelu_sums + blocks * SUM_ROWS * channels : NULL;
         correlate(plan, task, call, group);
         blocks += plan->algorithm->row_blocks(task);
@@ -304,7 +304,7 @@ static const char *const algorithms[] = {"direct", "winograd", "depthwise", NULL
 const struct layer_kernels PER_ISA(conv_cpu) = {
     .algorithms = algorithms,
     .prepare = prepare,
-    .refresh = refresh,
+    .prepack = prepack,
     .forward = forward,
     .backward = backward,
 };

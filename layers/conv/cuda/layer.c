@@ -167,7 +167,7 @@ static float *affine_of(const struct plan *plan, const struct layer_call *call)
                                  : NULL;
 }
 
-static rondo_status refresh(const struct layer *layer, const struct layer_call *call)
+static rondo_status prepack(const struct layer *layer, const struct layer_call *call)
 {
     const struct plan *plan = layer->plan;
     if (plan->rearranged_weights)
@@ -244,7 +244,7 @@ const struct layer_kernels conv_cuda = {
     .algorithms = names,
     .autotune = autotune,
     .prepare = prepare,
-    .refresh = refresh,
+    .prepack = prepack,
     .forward = forward,
     .backward = backward,
     .release = release,

@@ -36,7 +36,7 @@ static const struct layer_case ragged_cases[] = {
      .input = {2, 9, 10, 40}, .inference = true},
 };
 
-static const struct layer_case ragged_readers[] = {
+static const struct layer_case ragged_consumers[] = {
     {"1x1, many tiles a block", CONV(136, SQUARE(1, 1, 0)), .input = {3, 13, 15, 160}},
     {"1x1, stride 2", CONV(40, SQUARE(1, 2, 0)), .input = {3, 10, 14, 160}},
     {"3x3", CONV(136, SQUARE(3, 1, 1)), .input = {2, 5, 7, 40}, .offset = 20},
@@ -106,11 +106,11 @@ START_TEST(ragged_layers_match_the_reference)
 }
 END_TEST
 
-START_TEST(ragged_readers_do_the_norms_jobs)
+START_TEST(ragged_consumers_do_the_norms_jobs)
 {
     forget_coverage();
-    for (int i = 0; i < COUNT_OF(ragged_readers); i++)
-        check_reader_behind_each_norm(&ragged_readers[i]);
+    for (int i = 0; i < COUNT_OF(ragged_consumers); i++)
+        check_consumer_behind_each_norm(&ragged_consumers[i]);
     check_each_did_everything(true);
 }
 END_TEST
@@ -119,12 +119,12 @@ START_TEST(a_nan_survives_each_relu)
 {
     forget_coverage();
     for (int i = 0; i < COUNT_OF(nan_cases); i++) {
-        struct layer_case reader = nan_cases[i];
-        const struct conv_config *rearranged = reader.config;
+        struct layer_case consumer = nan_cases[i];
+        const struct conv_config *rearranged = consumer.config;
         ck_assert_int_gt(check_nan_reaches_output(&nan_cases[i]), 0);
-        reader.config = &(struct conv_config){rearranged->channels, .window = rearranged->window};
-        reader.inference = false;
-        check_nan_reaches_readers_output(&reader);
+        consumer.config = &(struct conv_config){rearranged->channels, .window = rearranged->window};
+        consumer.inference = false;
+        check_nan_reaches_consumers_output(&consumer);
     }
     for (int i = 0; algorithms_of(&conv_layer)[i]; i++)
         ck_assert(!kernel_has_name(algorithms_of(&conv_layer)[i], "hopper") || coverage[i].applies);
@@ -139,8 +139,8 @@ START_TEST(resnet50s_layers_match_the_reference)
         const struct layer_case row = {
             "ResNet-50's", CONV(at->filters, SQUARE(at->kernel, at->stride, at->kernel / 2)),
             .input = {1, at->side, at->side, at->channels}};
-        check_reader(&row, (struct post_ops){.residual = at->after_add, .relu = true},
-                     (struct usage){.stats = true, .accumulate = at->after_add});
+        check_consumer(&row, (struct post_ops){.residual = at->after_add, .relu = true},
+                       (struct usage){.stats = true, .accumulate = at->after_add});
     }
     check_each_did_everything(true);
 }
@@ -152,7 +152,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "ragged");
     tcase_add_unchecked_fixture(tests, open_hopper, close_device);
     tcase_add_test(tests, ragged_layers_match_the_reference);
-    tcase_add_test(tests, ragged_readers_do_the_norms_jobs);
+    tcase_add_test(tests, ragged_consumers_do_the_norms_jobs);
     tcase_add_test(tests, a_nan_survives_each_relu);
 
     tests = test_case(suite, "resnet50");

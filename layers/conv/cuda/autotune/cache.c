@@ -135,7 +135,7 @@ void conv_cache_adopt(const struct conv_task *task, struct autotune_results choi
     remember(task, choices);
     if (task->pass != CONV_DGRAD || !task->problem.norm.fusions.epilogue)
         return;
-    /* The dReLU's offer may lapse, once the reader before is known to be faster without it. */
+    /* The dReLU's offer may lapse, once the consumer before is known to be faster without it. */
     struct conv_task without_drelu = *task;
     struct autotune_results known;
     without_drelu.problem.norm.fusions.epilogue = false;
