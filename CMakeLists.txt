@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(rondo VERSION 0.1.0 LANGUAGES C DESCRIPTION "Data-parallel training in C")
+project(rondo VERSION 0.2.0 LANGUAGES C DESCRIPTION "Data-parallel training in C")
 
 option(RONDO_PROGRAMS "Build the command, benchmarks and examples" ${PROJECT_IS_TOP_LEVEL})
 option(RONDO_TESTS "Build the tests, if Check is installed" ${PROJECT_IS_TOP_LEVEL})

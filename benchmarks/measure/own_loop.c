@@ -3,7 +3,7 @@
  * both ways, and rank 0 prints {"rounds": [[bare, overlapped], ...]}, where each is a struct
  * step_seconds. */
 #include "engine/network/network.h"
-#include "engine/trainer/split.h"
+#include "engine/trainer/time_split.h"
 #include "util/clock.h"
 #include "util/memory.h"
 

@@ -45,7 +45,7 @@ static rondo_status run(struct session *session)
 const struct command pack_command = {
     .name = "pack",
     .bit = COMMAND_PACK,
-    .summary = "make HDF5 shards of photos, IDX, CIFAR or other HDF5 files",
+    .summary = "make HDF5 shards of image files, IDX, CIFAR or other HDF5 files",
     .usage = "IMAGE_FOLDER --out DIR\n"
              "IMAGES.idx[.gz] LABELS.idx[.gz] --out DIR\n"
              "CIFAR.bin... --out DIR\n"
@@ -54,7 +54,7 @@ const struct command pack_command = {
         "Writes shards that train reads at full speed, on all ranks and threads. They appear in "
         "DIR only once all are whole.\n"
         "IMAGE_FOLDER holds one folder of image files for each class. Classes are numbered in byte "
-        "order of name, and the photos stay compressed. Pack training and validation data "
+        "order of name, and the files stay compressed. Pack training and validation data "
         "apart: train matches their classes by name.",
     .min_operands = 1,
     .max_operands = 256,

@@ -144,6 +144,8 @@ static rondo_status print_result(const struct session *session, const struct wat
                format_count(steps).text, plural(steps), format_duration(seconds).text,
                format_rate(rate).text, 100 * input_wait_share(progress),
                show_text(session->settings->out).text);
+    if (progress->step == session->settings->run.stop_after && progress->step < watcher->steps)
+        print_note("stopped by --stop-after, with a checkpoint; --resume continues the run");
     return RONDO_OK;
 }
 

@@ -47,9 +47,9 @@ static void describe_option(const struct option_row *option, const struct comman
     json_t *initial = option_value(option, &default_settings), *flag = json_as_flag(initial);
     if (option->required & command->bit)
         note = format_short(" (required)");
-    else if (option->fallback || (flag && !json_is_boolean(initial)))
+    else if (option->default_text || (flag && !json_is_boolean(initial)))
         note = format_short(" (default: %s)",
-                            option->fallback ? option->fallback : json_string_value(flag));
+                            option->default_text ? option->default_text : json_string_value(flag));
     json_decref(flag);
     json_decref(initial);
 

@@ -15,7 +15,8 @@ struct option_row {
     unsigned commands; /* COMMAND_ bits of those that take it */
     unsigned required; /* and of those that cannot do without it */
     struct value_limits limits;
-    const char *fallback; /* the default in words, where the field's initial value is no answer */
+    const char
+        *default_text;    /* the default in words, where the field's initial value is no answer */
     const char *excludes; /* an option that says the same thing another way */
     bool per_rank;        /* ranks may differ in it */
     bool holds_flags;     /* its value may itself begin with dashes */

@@ -33,13 +33,14 @@ static rondo_status allocate_operands(struct convolution *conv)
         TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes[i], &conv->buffers[i]));
         TRY(device->ops->zero(device, STREAM_COMPUTE, conv->buffers[i], bytes[i]));
     }
-    conv->call = (struct layer_call){.batch = layer->output.n,
-                                     .inputs = {conv->buffers[INPUT]},
-                                     .output = conv->buffers[OUTPUT],
-                                     .parameters = {conv->buffers[WEIGHTS]},
-                                     .rounded = {conv->buffers[WEIGHTS]}, /* zeros in both types */
-                                     .workspace = conv->buffers[WORKSPACE],
-                                     .cache = conv->buffers[CACHE]};
+    conv->call =
+        (struct layer_call){.batch = layer->output.n,
+                            .inputs = {conv->buffers[INPUT]},
+                            .output = conv->buffers[OUTPUT],
+                            .parameters = {conv->buffers[WEIGHTS]},
+                            .bf16_copy = {conv->buffers[WEIGHTS]}, /* zeros in both types */
+                            .workspace = conv->buffers[WORKSPACE],
+                            .cache = conv->buffers[CACHE]};
     return RONDO_OK;
 }
 

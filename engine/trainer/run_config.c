@@ -67,7 +67,7 @@ static struct line format_option(const rondo_option *option, const rondo_train_o
         break;
     case RONDO_OPTION_CHOICE: {
         const char *name = option_choice_name(option, *(const int *)field);
-        APPEND(value, " %s", name ? name : option->fallback);
+        APPEND(value, " %s", name ? name : option->default_text);
         break;
     }
     case RONDO_OPTION_SET:

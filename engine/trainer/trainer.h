@@ -7,7 +7,7 @@
 #include "engine/trainer/balance.h"
 #include "engine/trainer/batch_schedule.h"
 #include "engine/trainer/run_config.h"
-#include "engine/trainer/split.h"
+#include "engine/trainer/time_split.h"
 #include "optim/schedule.h"
 
 /* What each rank adds to a step's last bucket, so that all of them learn the totals. */

@@ -34,13 +34,13 @@ typedef struct rondo_option {
     double min, max;           /* of numbers, inclusive; a max of 0 means none */
     bool above_min, below_max; /* that bound itself is of no use, so a front end should refuse it */
     const rondo_choice *choices;
-    const char *fallback; /* the default in words, where the initial value means "choose" */
-    const char *excludes; /* an option that says the same thing another way */
-    const char *needs;    /* to have any effect, as in "--optimizer sgd or lars" */
-    bool may_change;      /* on a resume */
-    bool per_rank;        /* a trainer's ranks may differ in it */
-    bool timed;           /* it bears on a benchmark of steps */
-    bool draws;           /* it bears on a benchmark of the loader */
+    const char *default_text; /* the default in words, where the initial value means "choose" */
+    const char *excludes;     /* an option that says the same thing another way */
+    const char *needs;        /* to have any effect, as in "--optimizer sgd or lars" */
+    bool may_change;          /* on a resume */
+    bool per_rank;            /* a trainer's ranks may differ in it */
+    bool in_step_bench;       /* `rondo bench step` and `scale` take it */
+    bool in_loader_bench;     /* `rondo bench loader` and `inspect` take it */
 } rondo_option;
 
 /* NULL past the last one. */

@@ -58,7 +58,7 @@ typedef struct rondo_train_options {
     double clip_norm;         /* of all gradients together; 0: none */
     const float
         *milestones; /* epochs after which the step schedule's learning rate drops; copied */
-    int64_t milestone_count; /* at most 16; 0: drop after one and two thirds of the run */
+    int64_t milestone_count; /* at most 16; 0: drop after 1/3 and 2/3 of the run */
     double lr_gamma;         /* the factor of each drop */
     double poly_power;
     double label_smoothing;

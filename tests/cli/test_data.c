@@ -14,11 +14,11 @@ START_TEST(packed_data_is_inspected_and_timed)
     ck_assert(number_at(seen, "channels") == 3 &&
               json_array_size(json_object_get(seen, "std")) == 3);
 
-    const struct outcome *timed = succeeds(
+    const struct outcome *in_step_bench = succeeds(
         shell(RONDO "bench loader --data 'my shards' --size 5x7 --augment resized-crop,erase "
                     "--samples 90 --cache 1.5MiB --stage local --json"));
-    ck_contains(timed->out, "90 images of 5x7x3");
-    ck_assert_double_gt(number_at(last_line_json(timed), "images_per_second"), 0);
+    ck_contains(in_step_bench->out, "90 images of 5x7x3");
+    ck_assert_double_gt(number_at(last_line_json(in_step_bench), "images_per_second"), 0);
     succeeds(shell("ls local/*-shard-00002-of-00003.h5"));
 }
 END_TEST

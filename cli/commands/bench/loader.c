@@ -38,7 +38,8 @@ const struct command bench_loader_command = {
     .usage = "--data PATH [--size N] [--augment LIST] [--samples N]",
     .description =
         "Reads batches as train does, and drops each once it is ready in memory. It cycles through "
-        "the data, decoding photos afresh each time. If the rate is below that of 'rondo bench "
+        "the data, decoding image files afresh each time. If the rate is below that of 'rondo "
+        "bench "
         "step', training will wait for input.",
     .run = run,
 };

@@ -1,4 +1,4 @@
-#include "engine/trainer/split.h"
+#include "engine/trainer/time_split.h"
 
 #include <math.h>
 

@@ -1,6 +1,6 @@
 /* Splitting a step's time into its causes, from what each rank measured of it. */
-#ifndef ENGINE_TRAINER_SPLIT_H
-#define ENGINE_TRAINER_SPLIT_H
+#ifndef ENGINE_TRAINER_TIME_SPLIT_H
+#define ENGINE_TRAINER_TIME_SPLIT_H
 
 #include "engine/step/stopwatch.h"
 
