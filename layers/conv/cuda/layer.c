@@ -182,7 +182,7 @@ static rondo_status run_pass(const struct layer *layer, const struct layer_call 
     const struct plan *plan = layer->plan;
     const bool rearranged = plan->rearranged_weights && pass != CONV_DGRAD;
     const void *w =
-        (layer->output.type == DTYPE_BF16 ? call->rounded : call->parameters)[CONV_WEIGHT];
+        (layer->output.type == DTYPE_BF16 ? call->bf16_copy : call->parameters)[CONV_WEIGHT];
     const struct conv_operands operands = {
         .batch = call->batch,
         .x = rearranged ? call->saved : call->inputs[0],

@@ -244,7 +244,7 @@ START_TEST(offsets_pass_two_to_the_31)
     const struct layer_call call = {.batch = 2,
                                     .inputs = {x},
                                     .output = on_device(NULL, sizeof got),
-                                    .rounded = {on_device(identity, sizeof identity)},
+                                    .bf16_copy = {on_device(identity, sizeof identity)},
                                     .workspace = on_device(NULL, layer.workspace_bytes)};
     ck_ok(layer.kernels->forward(&layer, &call));
     ck_ok(device_copy_now(device, got, call.output, sizeof got));
