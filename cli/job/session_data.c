@@ -65,29 +65,32 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
 {
     const struct settings *settings = session->settings;
     const rondo_dataset_info *training = rondo_dataset_describe(session->data);
-    rondo_reading reading;
-    TRY(rondo_group_agree(session->group, rondo_dataset_reading(session->data, &reading)));
+    rondo_preprocessing preprocessing;
+    TRY(rondo_group_agree(session->group,
+                          rondo_dataset_preprocessing(session->data, &preprocessing)));
     options.path = settings->validation.path;
     options.labels = settings->validation.labels;
     options.role = RONDO_DATA_VALIDATION;
-    if (training->label_base == 0) /* a base of 1 is in the reading, and spares rondo's shards */
+    if (training->label_base ==
+        0) /* a base of 1 is in the preprocessing, and spares rondo's shards */
         options.label_base = 0;
-    options.reading = &reading;
+    options.preprocessing = &preprocessing;
     TRY(rondo_dataset_open(&options, session->group, &session->validation));
     warn_of_validation(training, rondo_dataset_describe(session->validation));
     return RONDO_OK;
 }
 
 static rondo_status find_reading(const struct session *session, bool for_training,
-                                 rondo_reading *reading)
+                                 rondo_preprocessing *preprocessing)
 {
     const struct settings *settings = session->settings;
-    *reading = (rondo_reading){""};
+    *preprocessing = (rondo_preprocessing){""};
     if (settings->weights)
-        TRY(rondo_group_agree(session->group,
-                              rondo_weights_reading(settings->weights, for_training, reading)));
-    return settings->run.resume ? rondo_run_reading(settings->out, session->group, reading)
-                                : RONDO_OK;
+        TRY(rondo_group_agree(session->group, rondo_weights_preprocessing(
+                                                  settings->weights, for_training, preprocessing)));
+    return settings->run.resume
+               ? rondo_run_preprocessing(settings->out, session->group, preprocessing)
+               : RONDO_OK;
 }
 
 static rondo_status take_subset(struct session *session)
@@ -108,11 +111,11 @@ rondo_status session_open_data(struct session *session, rondo_data_role role)
         return REFUSE("--val-labels needs --val");
     if (!settings->split)
         TRY(session_refuse_flags(session, FLAGS("subset"), "without --split"));
-    rondo_reading reading;
-    TRY(find_reading(session, role == RONDO_DATA_TRAINING, &reading));
+    rondo_preprocessing preprocessing;
+    TRY(find_reading(session, role == RONDO_DATA_TRAINING, &preprocessing));
     rondo_dataset_options options = session_data_options(session);
     options.role = settings->split ? RONDO_DATA_TRAINING : role;
-    options.reading = &reading;
+    options.preprocessing = &preprocessing;
     TRY(rondo_dataset_open(&options, session->group, &session->data));
     if (settings->split)
         TRY(take_subset(session));
@@ -130,10 +133,10 @@ rondo_status session_open_image_files(struct session *session)
     TRY(session_refuse_flags(
         session, FLAGS("layout", "shape", "cf-attributes", "cache", "stage", "split", "subset"),
         "on image files"));
-    rondo_reading reading;
-    TRY(find_reading(session, false, &reading));
+    rondo_preprocessing preprocessing;
+    TRY(find_reading(session, false, &preprocessing));
     rondo_dataset_options options = session_data_options(session);
-    options.reading = &reading;
+    options.preprocessing = &preprocessing;
     return rondo_dataset_open_photos_as(settings->operands, settings->operand_count, &options,
                                         session->group, &session->data);
 }

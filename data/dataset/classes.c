@@ -77,7 +77,7 @@ static rondo_status fail_for_label(const rondo_dataset *dataset, struct place pl
 }
 
 rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options,
-                                    const struct reading *followed)
+                                    const struct preprocessing *followed)
 {
     const struct index *index = store_index(dataset->store);
     const struct label_range range = find_range(index);
@@ -89,7 +89,7 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
     if (info->label_base < 0)
         TRY(infer_label_base(dataset, range, options->path, &info->label_base));
     if (!options->unlabelled && (options->label_base >= 0 || (range.matlab && !range.one_hot)))
-        dataset->reading.label_base =
+        dataset->preprocessing.label_base =
             options->label_base >= 0 ? options->label_base : info->label_base;
     info->class_names = (const char *const *)index->class_names.items;
     info->classes = index->class_names.count ? index->class_names.count

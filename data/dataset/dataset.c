@@ -45,7 +45,7 @@ static rondo_status check_ranks_agree(const rondo_dataset_options *o, rondo_grou
              o->path, o->labels ? o->labels : "unset", o->role, o->layout, o->shape[0], o->shape[1],
              o->shape[2], o->label_base, o->height, o->width, o->photo_shape[0], o->photo_shape[1],
              o->photo_shape[2], o->stage ? "a" : "no", o->channels, o->exif_rotation,
-             o->cf_attributes, o->reading ? o->reading->text : "");
+             o->cf_attributes, o->preprocessing ? o->preprocessing->text : "");
     return rondo_group_check_same(group, text);
 }
 
@@ -59,8 +59,8 @@ static void publish_texts(rondo_dataset *dataset)
 
 /* Local. Takes over the index. */
 static rondo_status assemble(struct index *index, const rondo_dataset_options *options,
-                             const struct reading *followed, bool in_order, rondo_group *group,
-                             rondo_dataset **result)
+                             const struct preprocessing *followed, bool in_order,
+                             rondo_group *group, rondo_dataset **result)
 {
     TRY(ALLOCATE(result, 1));
     rondo_dataset *dataset = *result;
@@ -75,7 +75,8 @@ static rondo_status assemble(struct index *index, const rondo_dataset_options *o
     TRY(store_create(index, in_order ? 0 : options->cache_bytes, &dataset->store));
     TRY(format_text(&dataset->text[DATASET_PATH], "%s", options->path));
     publish_texts(dataset);
-    TRY(dataset_settle_reading(dataset, options, followed, dataset_stored_shape(dataset, true)));
+    TRY(dataset_settle_preprocessing(dataset, options, followed,
+                                     dataset_stored_shape(dataset, true)));
     TRY(dataset_settle_classes(dataset, options, followed));
     TRY(dataset_count_classes(dataset));
     TRY(dataset_explain(dataset, options));
@@ -88,7 +89,7 @@ static rondo_status open_dataset(const rondo_dataset_options *given, bool in_ord
 {
     *dataset = NULL;
     rondo_dataset_options options;
-    struct reading followed = READING_OPEN;
+    struct preprocessing followed = PREPROCESSING_OPEN;
     const rondo_status status = dataset_adopt_options(given, &options, &followed);
     TRY(rondo_group_agree(group, status == RONDO_OK ? check_options(&options, group) : status));
     TRY(check_ranks_agree(&options, group));
@@ -120,8 +121,8 @@ rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words)
     for (int i = 0; i < DATASET_TEXTS; i++)
         TRY(format_text(&dataset->text[i], "%s", i == DATASET_ADVICE ? "" : words));
     publish_texts(dataset);
-    if (!dataset->reading.format)
-        dataset->reading = READING_OPEN;
+    if (!dataset->preprocessing.format)
+        dataset->preprocessing = PREPROCESSING_OPEN;
     return dataset_count_classes(dataset);
 }
 
@@ -152,7 +153,7 @@ rondo_status dataset_create_part(const rondo_dataset *dataset, rondo_dataset **r
                             .group = dataset->group,
                             .store = store_retain(dataset->store),
                             .resizes = dataset->resizes,
-                            .reading = dataset->reading,
+                            .preprocessing = dataset->preprocessing,
                             .follows = dataset->follows,
                             .unscaled = dataset->unscaled,
                             .held_out = true};

@@ -2,7 +2,7 @@
 #ifndef DATA_DATASET_DATASET_H
 #define DATA_DATASET_DATASET_H
 
-#include "data/reading.h"
+#include "data/preprocessing.h"
 
 #include <rondo/data.h>
 
@@ -16,13 +16,13 @@ rondo_status dataset_match_classes(rondo_dataset *dataset, int64_t classes,
                                    const char *const *names);
 
 /* How it is read, with nothing left open but a range that rondo_dataset_check has yet to find. */
-const struct reading *dataset_reading(const rondo_dataset *dataset);
+const struct preprocessing *dataset_preprocessing(const rondo_dataset *dataset);
 
 /* Whether rondo_dataset_check found integers that were divided by their full scale. */
 bool dataset_divides(const rondo_dataset *dataset);
 
-/* For a program that gives no rondo_reading, and meets weights or a checkpoint of format 1: ignores
- * what rondo 0.1.0 ignored, and if `resuming`, reads in format 1 altogether. Nothing may be
+/* For a program that gives no rondo_preprocessing, and meets weights or a checkpoint of format 1:
+ * ignores what rondo 0.1.0 ignored, and if `resuming`, reads in format 1 altogether. Nothing may be
  * reading. */
 void dataset_read_as_before(rondo_dataset *dataset, bool resuming);
 

@@ -48,7 +48,7 @@ static rondo_status list_files(const char *const *paths, int64_t count,
 {
     REQUIRE(paths);
     rondo_dataset_options options;
-    struct reading followed;
+    struct preprocessing followed;
     TRY(dataset_adopt_options(given, &options, &followed));
     options.path = "the image files";
     if (count < 1)
@@ -69,7 +69,7 @@ static rondo_status list_files(const char *const *paths, int64_t count,
                         &stored));
     dataset->info = (rondo_dataset_info){
         .samples = count, .classes = 1, .files = count, .unlabelled = true, .photos = count};
-    TRY(dataset_settle_reading(dataset, &options, &followed, stored));
+    TRY(dataset_settle_preprocessing(dataset, &options, &followed, stored));
     return dataset_describe_as(dataset, options.path);
 }
 

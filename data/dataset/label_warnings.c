@@ -1,6 +1,6 @@
 /* Labels that are valid, and yet can hardly be what the user meant. */
 #include "data/dataset/state.h"
-#include "data/hdf5/words.h"
+#include "data/hdf5/name_hints.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

@@ -43,7 +43,7 @@ static rondo_status refuse_pixel(const struct job *job, const char *why)
 static rondo_status check_values(const struct job *job, struct image image, bool masked)
 {
     const float limit =
-        job->transform->limit > 0 && job->dataset->reading.format != READING_FORMAT_1
+        job->transform->limit > 0 && job->dataset->preprocessing.format != PREPROCESSING_FORMAT_1
             ? job->transform->limit
             : FLT_MAX;
     if (masked ? image_exceeds(image, -limit, limit) : !image_is_within(image, limit))
@@ -178,7 +178,7 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
                                 (uint64_t)sample),
         .out = {dataset_shape(dataset), pixels},
     };
-    const bool format_1 = dataset->reading.format == READING_FORMAT_1;
+    const bool format_1 = dataset->preprocessing.format == PREPROCESSING_FORMAT_1;
     reader->decoder.style = (struct photo_style){
         .upright = dataset_turns_upright(dataset),
         .unscaled = dataset->unscaled,

@@ -166,7 +166,7 @@ static rondo_status choose(const rondo_dataset *dataset, struct request request,
         return REFUSE("--val-split %g leaves one side of the %" PRId64
                       " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
                       request.fraction, total, dataset->info.path);
-    if (request.stratified && dataset->reading.format != READING_FORMAT_1)
+    if (request.stratified && dataset->preprocessing.format != PREPROCESSING_FORMAT_1)
         return choose_by_class(dataset, held, request.seed, chosen);
     choose_at_random(dataset, held, request.seed, chosen);
     return RONDO_OK;

@@ -21,8 +21,9 @@ struct rondo_dataset {
     int users; /* beside the first owner */
     bool in_order;
     bool resizes; /* its images do not all have the size that the network sees */
-    struct reading reading;
-    bool follows;  /* its options said how to treat metadata, by themselves or through a reading */
+    struct preprocessing preprocessing;
+    bool follows;  /* its options said how to treat metadata, by themselves or through preprocessing
+                    */
     bool unscaled; /* 8-bit and 16-bit values become floats as they are */
     bool held_out;
     uint64_t checked; /* a hash of the last check's mean and std, or 0 */
@@ -42,12 +43,12 @@ static inline struct image_shape dataset_shape(const rondo_dataset *dataset)
 
 static inline bool dataset_applies_cf(const rondo_dataset *dataset)
 {
-    return dataset->reading.cf_attributes != RONDO_METADATA_IGNORE;
+    return dataset->preprocessing.cf_attributes != RONDO_METADATA_IGNORE;
 }
 
 static inline bool dataset_turns_upright(const rondo_dataset *dataset)
 {
-    return dataset->reading.exif_rotation != RONDO_METADATA_IGNORE;
+    return dataset->preprocessing.exif_rotation != RONDO_METADATA_IGNORE;
 }
 
 /* A view of all the samples in a data set's store, whatever was split off. It owns nothing. */
@@ -59,14 +60,17 @@ static inline rondo_dataset dataset_unsplit(const rondo_dataset *dataset)
     return whole;
 }
 
-/* Checks a caller's options, reads their `reading`, and lets that settle their use of metadata. */
+/* Checks a caller's options, reads their `preprocessing`, and lets that settle their use of
+ * metadata. */
 rondo_status dataset_adopt_options(const rondo_dataset_options *given,
-                                   rondo_dataset_options *options, struct reading *followed);
+                                   rondo_dataset_options *options, struct preprocessing *followed);
 
-/* Settles the shape and type that the network sees, and the rest of the data set's `reading`. Of
- * photos, `stored` has height and width 0 if they differ. */
-rondo_status dataset_settle_reading(rondo_dataset *dataset, const rondo_dataset_options *options,
-                                    const struct reading *followed, struct image_shape stored);
+/* Settles the shape and type that the network sees, and the rest of the data set's `preprocessing`.
+ * Of photos, `stored` has height and width 0 if they differ. */
+rondo_status dataset_settle_preprocessing(rondo_dataset *dataset,
+                                          const rondo_dataset_options *options,
+                                          const struct preprocessing *followed,
+                                          struct image_shape stored);
 
 /* Whether CF attributes are in force, so that values may be missing. */
 bool dataset_is_masked(const rondo_dataset *dataset);
@@ -101,7 +105,7 @@ struct place dataset_place(const rondo_dataset *dataset, int64_t sample);
 
 /* Settles the label base and the number of classes, and checks every label against them. */
 rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options,
-                                    const struct reading *followed);
+                                    const struct preprocessing *followed);
 
 /* Warns of labels that can hardly be what the user meant. */
 void dataset_warn_of_labels(const rondo_dataset *dataset);

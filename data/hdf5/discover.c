@@ -4,7 +4,7 @@
 
 #include "core/scoped.h"
 #include "data/hdf5/labels.h"
-#include "data/hdf5/words.h"
+#include "data/hdf5/name_hints.h"
 
 #include <inttypes.h>
 #include <stdlib.h>

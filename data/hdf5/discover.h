@@ -5,11 +5,11 @@
 
 #include "data/hdf5/catalog.h"
 #include "data/image/image.h"
-#include "data/reading.h"
+#include "data/preprocessing.h"
 
 struct search {
     const rondo_dataset_options *options;
-    const struct reading *followed;              /* how other data was read */
+    const struct preprocessing *followed;        /* how other data was read */
     const struct catalog *images_in, *labels_in; /* where to look; may be the same */
     const struct array *images, *labels;         /* what was found */
 };

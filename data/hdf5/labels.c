@@ -3,8 +3,8 @@
 #include "core/scoped.h"
 #include "data/classes.h"
 #include "data/hdf5/cf.h"
+#include "data/hdf5/name_hints.h"
 #include "data/hdf5/virtual.h"
-#include "data/hdf5/words.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>

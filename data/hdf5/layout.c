@@ -1,7 +1,7 @@
 /* Which axis of the images is which. */
 #include "data/hdf5/discover.h"
 
-#include "data/hdf5/words.h"
+#include "data/hdf5/name_hints.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -130,10 +130,10 @@ static rondo_status find_layout(const struct search *search, hid_t dataset,
  * tell its own, and has the same flat rows, or the same channels on the same axis. */
 static bool resembles_followed(const struct search *search, hid_t dataset)
 {
-    const struct reading *followed = search->followed;
+    const struct preprocessing *followed = search->followed;
     const struct array *array = search->images;
     int rank = 1;
-    while (rank <= READING_MOST_AXES && followed->axes[rank - 1])
+    while (rank <= PREPROCESSING_MOST_AXES && followed->axes[rank - 1])
         rank++;
     if (array->rank != rank || (array->matlab && !followed->shape[0]) ||
         h5_integer_attribute(search->images_in->root, "rondo_format", 0) > 0 ||

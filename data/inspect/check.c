@@ -254,8 +254,8 @@ static enum pixel_range find_range(const struct inspection *check)
         return check->dataset->unscaled ? PIXELS_UNSCALED : PIXELS_UNIT;
     if (least < -0.25F * most)
         return PIXELS_SIGNED;
-    return most > 1.25F || check->dataset->reading.range == PIXELS_UNSCALED ? PIXELS_UNSCALED
-                                                                            : PIXELS_UNIT;
+    return most > 1.25F || check->dataset->preprocessing.range == PIXELS_UNSCALED ? PIXELS_UNSCALED
+                                                                                  : PIXELS_UNIT;
 }
 
 static rondo_status report(const struct inspection *check)
@@ -266,7 +266,7 @@ static rondo_status report(const struct inspection *check)
                   "%s: %.2g%% of the values looked at are marked as missing; the network gets "
                   "their channel's mean",
                   dataset->info.path, 100 * check->missing / (double)check->picks);
-    if (check->sideways > 0 && dataset->reading.format != READING_FORMAT_1)
+    if (check->sideways > 0 && dataset->preprocessing.format != PREPROCESSING_FORMAT_1)
         rondo_log(RONDO_LOG_INFO,
                   "%s: %" PRId64 " of the %" PRId64
                   " photos looked at have an EXIF rotation, which is not applied; --exif-rotation "
@@ -297,10 +297,10 @@ static rondo_status inspect(struct inspection *check)
         TRY(add_pick(check, sample_pick(samples, picks, pick)));
     if (check->picks == 0)
         return RONDO_OK;
-    dataset->reading.range = find_range(check);
+    dataset->preprocessing.range = find_range(check);
     dataset->divides = check->integers && !dataset->unscaled;
     if (dataset->store && !dataset->held_out && !dataset->checked)
-        check_tails(dataset);
+        check_unwritten_rows(dataset);
     return report(check);
 }
 
@@ -325,5 +325,6 @@ rondo_status rondo_dataset_check(rondo_dataset *dataset, const float *mean, cons
     TRY(rondo_group_agree(group, rondo_group_rank(group) == 0 ? inspect(&check) : RONDO_OK));
     dataset->checked = hash;
     TRY(group_broadcast(group, &dataset->divides, sizeof dataset->divides, 0));
-    return group_broadcast(group, &dataset->reading.range, sizeof dataset->reading.range, 0);
+    return group_broadcast(group, &dataset->preprocessing.range,
+                           sizeof dataset->preprocessing.range, 0);
 }

@@ -5,6 +5,6 @@
 #include "data/dataset/sample.h"
 
 /* Warns of a shard whose images or labels seem to have been written only up to some row. */
-void check_tails(const rondo_dataset *dataset);
+void check_unwritten_rows(const rondo_dataset *dataset);
 
 #endif

@@ -4,7 +4,7 @@
 #include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/state.h"
-#include "data/hdf5/words.h"
+#include "data/hdf5/name_hints.h"
 #include "data/image/encoded.h"
 #include "data/unicode.h"
 #include "util/numeric.h"
@@ -214,7 +214,7 @@ static rondo_status create(const rondo_pack_options *options, bool lists, struct
     TRY(ALLOCATE(&folder, 1));
     *source = &folder->base;
     folder->base =
-        (struct source){.upright = options->reading->exif_rotation != RONDO_METADATA_IGNORE,
+        (struct source){.upright = options->preprocessing->exif_rotation != RONDO_METADATA_IGNORE,
                         .read_photo = read_photo,
                         .find_name = find_name,
                         .close = close_folder};

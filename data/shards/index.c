@@ -9,7 +9,7 @@
 
 struct build {
     const rondo_dataset_options *options;
-    const struct reading *followed;
+    const struct preprocessing *followed;
     rondo_group *group;
     struct index *index;
     struct location images, labels;
@@ -213,7 +213,7 @@ static rondo_status build_index(struct build *build)
     return join_shards(build->index, build->options->path);
 }
 
-rondo_status index_build(const rondo_dataset_options *options, const struct reading *followed,
+rondo_status index_build(const rondo_dataset_options *options, const struct preprocessing *followed,
                          rondo_group *group, struct index *index)
 {
     struct build build = {.options = options, .followed = followed, .group = group, .index = index};

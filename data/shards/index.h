@@ -14,7 +14,7 @@ struct index {
 };
 
 /* Collective. Fails if the shards do not belong together. Free the index even then. */
-rondo_status index_build(const rondo_dataset_options *options, const struct reading *followed,
+rondo_status index_build(const rondo_dataset_options *options, const struct preprocessing *followed,
                          rondo_group *group, struct index *index);
 
 /* Collective. Copies the shards' pixels under `folder`, once on each host, and reads from there. */

@@ -199,8 +199,9 @@ static rondo_status list_arrays(const char *file, const char *inside, struct cat
 }
 
 static rondo_status scan_file(struct location images, const struct location *labels,
-                              const rondo_dataset_options *options, const struct reading *followed,
-                              struct shard *shard, struct names *class_names)
+                              const rondo_dataset_options *options,
+                              const struct preprocessing *followed, struct shard *shard,
+                              struct names *class_names)
 {
     SCOPED_BY(catalog_free) struct catalog images_in = {0}, labels_in = {0};
     struct search search = {
@@ -215,7 +216,7 @@ static rondo_status scan_file(struct location images, const struct location *lab
 }
 
 rondo_status shard_scan(struct location images, const struct location *labels,
-                        const rondo_dataset_options *options, const struct reading *followed,
+                        const rondo_dataset_options *options, const struct preprocessing *followed,
                         struct shard *shard, struct names *class_names)
 {
     *shard = (struct shard){.examined_here = true};

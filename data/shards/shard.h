@@ -4,7 +4,7 @@
 
 #include "data/hdf5/cf.h"
 #include "data/hdf5/storage.h"
-#include "data/reading.h"
+#include "data/preprocessing.h"
 
 /* The newest layout of packed shards that this version reads; see docs/reference/formats.md. */
 enum { SHARD_FORMAT = 2 };
@@ -56,7 +56,7 @@ void location_free(struct location *location);
 /* Examines one file, and reads its labels and class names. `labels` may be NULL. Free the shard
  * even after a failure. */
 rondo_status shard_scan(struct location images, const struct location *labels,
-                        const rondo_dataset_options *options, const struct reading *followed,
+                        const rondo_dataset_options *options, const struct preprocessing *followed,
                         struct shard *shard, struct names *class_names);
 
 /* Adds the file names of a shard that is `named`. */

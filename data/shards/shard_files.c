@@ -2,7 +2,7 @@
 #include "data/shards/shard.h"
 
 #include "core/scoped.h"
-#include "data/hdf5/words.h"
+#include "data/hdf5/name_hints.h"
 #include "data/sniff.h"
 
 #include <errno.h>

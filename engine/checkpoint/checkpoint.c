@@ -4,7 +4,7 @@
 
 #include "core/scoped.h"
 #include "data/hdf5/output.h"
-#include "data/reading.h"
+#include "data/preprocessing.h"
 #include "engine/checkpoint/checksum.h"
 #include "util/numeric.h"
 
@@ -42,7 +42,7 @@ static const struct field {
     FIELD("data", FIELD_TEXT, data.text),
     FIELD("validation", FIELD_TEXT, validation.text),
     FIELD("options", FIELD_TEXT, options),
-    FIELD("reading", FIELD_TEXT, reading.text),
+    FIELD("preprocessing", FIELD_TEXT, preprocessing.text),
 };
 
 static rondo_status fail_on(const struct transfer *transfer, const char *name)
@@ -71,12 +71,12 @@ static rondo_status move_attribute(const struct transfer *transfer, const char *
 static rondo_status move_record(const struct transfer *transfer, struct run_record *record)
 {
     TRY(move_attribute(transfer, "rondo_format", H5T_NATIVE_INT64, &record->format));
-    if (record->format > READING_FORMAT)
+    if (record->format > PREPROCESSING_FORMAT)
         return REFUSE("%s is in format %" PRId64 ", from a newer rondo; upgrade to read it",
                       transfer->path, record->format);
     for (const struct field *field = fields; field < fields + COUNT_OF(fields); field++) {
         char *value = (char *)record + field->offset;
-        if (value == record->reading.text && record->format == READING_FORMAT_1)
+        if (value == record->preprocessing.text && record->format == PREPROCESSING_FORMAT_1)
             continue;
         const hid_t type = field->kind == FIELD_INTEGER ? H5T_NATIVE_INT64
                            : field->kind == FIELD_REAL

@@ -14,7 +14,7 @@ struct run_record {
 
     /* What defines the run. */
     int64_t format; /* the checkpoint's, which is that of the data's reading */
-    rondo_reading reading;
+    rondo_preprocessing preprocessing;
     int64_t micro_batch, zero_init_residual;
     char model[128];
     char init[32]; /* the checksum of the weights that --init gave, or "" */

@@ -115,7 +115,7 @@ static rondo_status set_up(rondo_model *model, const rondo_model_options *option
     TRY(context_agree(model->context, start(model, options, &sources)));
     TRY(model_choose_normalization(model, &sources));
     TRY(set_values(model, &sources));
-    return model_take_reading(model, &sources);
+    return model_take_preprocessing(model, &sources);
 }
 
 rondo_status rondo_model_create(rondo_context *context, const rondo_model_options *options,

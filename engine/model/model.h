@@ -1,7 +1,7 @@
 #ifndef ENGINE_MODEL_MODEL_H
 #define ENGINE_MODEL_MODEL_H
 
-#include "data/reading.h"
+#include "data/preprocessing.h"
 #include "engine/model/task.h"
 #include "engine/program/parameters.h"
 
@@ -9,8 +9,8 @@
 
 struct rondo_model {
     rondo_context *context;
-    rondo_model_info info;  /* its strings and arrays are the model's own */
-    struct reading reading; /* of its training data */
+    rondo_model_info info;              /* its strings and arrays are the model's own */
+    struct preprocessing preprocessing; /* of its training data */
     const struct task *task;
     struct scores scores; /* of the latest evaluation */
     /* The images, their normalisation, the network, the targets, and last the loss. */

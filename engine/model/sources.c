@@ -37,7 +37,7 @@ static rondo_status copy_class_names(rondo_model_info *info, const char *const *
 static bool resumes_format_1(const struct sources *sources)
 {
     const rondo_dataset *data = sources->options.data;
-    return data && dataset_reading(data)->format == READING_FORMAT_1;
+    return data && dataset_preprocessing(data)->format == PREPROCESSING_FORMAT_1;
 }
 
 /* Each class that the weights know by name keeps its row of the last layer. */
@@ -310,8 +310,8 @@ static rondo_status compare_scales(const rondo_model *model, const struct source
 {
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
-    const enum pixel_range before = sources->weights.reading.range,
-                           now = dataset_reading(options->data)->range;
+    const enum pixel_range before = sources->weights.preprocessing.range,
+                           now = dataset_preprocessing(options->data)->range;
     const char *path = rondo_dataset_describe(options->data)->path;
     if (!stored->mean || sources->new_scale || (options->mean && options->std))
         return RONDO_OK;
@@ -331,15 +331,15 @@ static rondo_status compare_scales(const rondo_model *model, const struct source
     return RONDO_OK;
 }
 
-rondo_status model_take_reading(rondo_model *model, const struct sources *sources)
+rondo_status model_take_preprocessing(rondo_model *model, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
-    model->reading = sources->weights.reading;
+    model->preprocessing = sources->weights.preprocessing;
     if (!options->data)
         return RONDO_OK;
     TRY(context_agree(model->context,
                       rondo_dataset_check(options->data, model->info.mean, model->info.std)));
     if (options->for_training || !options->weights)
-        model->reading = *dataset_reading(options->data);
+        model->preprocessing = *dataset_preprocessing(options->data);
     return context_agree(model->context, compare_scales(model, sources));
 }

@@ -18,6 +18,6 @@ rondo_status model_describe(rondo_model *model, struct sources *sources);
 rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources);
 
 /* Collective. Inspects the data, if there is any, and notes how the model's was read. */
-rondo_status model_take_reading(rondo_model *model, const struct sources *sources);
+rondo_status model_take_preprocessing(rondo_model *model, const struct sources *sources);
 
 #endif

@@ -76,23 +76,23 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
 }
 
 /* Weights of format 1 have no record, and were trained on whatever a file stored. */
-static rondo_status parse_reading(struct weights *weights)
+static rondo_status parse_preprocessing(struct weights *weights)
 {
-    struct reading *reading = &weights->reading;
-    const char *text = safetensors_metadata(&weights->file, "reading");
-    if (reading_parse(text, reading) != RONDO_OK)
+    struct preprocessing *preprocessing = &weights->preprocessing;
+    const char *text = safetensors_metadata(&weights->file, "preprocessing");
+    if (preprocessing_parse(text, preprocessing) != RONDO_OK)
         return fail_as_damaged(&weights->file);
     if (weights->format == 1)
-        reading->exif_rotation = reading->cf_attributes = RONDO_METADATA_IGNORE;
+        preprocessing->exif_rotation = preprocessing->cf_attributes = RONDO_METADATA_IGNORE;
     if (weights->format > 0 && weights->info.pixel_type == RONDO_PIXEL_UINT8)
-        reading->range = PIXELS_UNIT;
-    reading->format = READING_FORMAT;
-    reading->converts = true;
-    reading->height = weights->info.height;
-    reading->width = weights->info.width;
-    reading->channels = weights->info.channels;
+        preprocessing->range = PIXELS_UNIT;
+    preprocessing->format = PREPROCESSING_FORMAT;
+    preprocessing->converts = true;
+    preprocessing->height = weights->info.height;
+    preprocessing->width = weights->info.width;
+    preprocessing->channels = weights->info.channels;
     if (text)
-        reading->pixel_type = (int)weights->info.pixel_type;
+        preprocessing->pixel_type = (int)weights->info.pixel_type;
     return RONDO_OK;
 }
 
@@ -102,18 +102,18 @@ rondo_status weights_open(const char *path, struct weights *weights)
     TRY(safetensors_open(path, &weights->file));
     const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
     weights->format = version ? strtol(version, NULL, 10) : 0;
-    if (weights->format > READING_FORMAT)
+    if (weights->format > PREPROCESSING_FORMAT)
         return REFUSE("%s is in format %s, from a newer rondo; upgrade to read it", path, version);
     tensors_find_aliases(&weights->file);
     if (version) {
         TRY(parse_description(&weights->file, &weights->info));
-        return parse_reading(weights);
+        return parse_preprocessing(weights);
     }
     const struct stored_tensor *head = state_dict_find(&weights->file, "fc.weight");
     weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
     const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
     weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
-    return parse_reading(weights);
+    return parse_preprocessing(weights);
 }
 
 void weights_close(struct weights *weights)
@@ -138,13 +138,14 @@ rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t
     return status;
 }
 
-rondo_status rondo_weights_reading(const char *path, bool for_training, rondo_reading *reading)
+rondo_status rondo_weights_preprocessing(const char *path, bool for_training,
+                                         rondo_preprocessing *preprocessing)
 {
     REQUIRE(path);
-    REQUIRE(reading);
+    REQUIRE(preprocessing);
     SCOPED_BY(weights_close) struct weights weights = {0};
     TRY(weights_open(path, &weights));
-    struct reading found = weights.reading;
+    struct preprocessing found = weights.preprocessing;
     if (for_training) {
         found.converts = false;
         found.pixel_type = -1;
@@ -152,7 +153,7 @@ rondo_status rondo_weights_reading(const char *path, bool for_training, rondo_re
     }
     if (for_training && !found.resizes)
         found.height = found.width = 0;
-    return reading_write(&found, reading);
+    return preprocessing_write(&found, preprocessing);
 }
 
 rondo_status weights_read(const struct weights *weights, rondo_model *model,
@@ -212,12 +213,12 @@ json_t *weights_describe(const rondo_model_info *info)
 rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
                            const char *path)
 {
-    rondo_reading reading;
-    TRY(reading_write(&model->reading, &reading));
+    rondo_preprocessing preprocessing;
+    TRY(preprocessing_write(&model->preprocessing, &preprocessing));
     json_auto_t *metadata =
         json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY,
-                  json_sprintf("%" PRId64, model->reading.format), "reading",
-                  model->reading.format > READING_FORMAT_1 ? reading.text : NULL);
+                  json_sprintf("%" PRId64, model->preprocessing.format), "preprocessing",
+                  model->preprocessing.format > PREPROCESSING_FORMAT_1 ? preprocessing.text : NULL);
     if (json_object_update_new(metadata, weights_describe(&model->info)) != 0)
         return FAIL(RONDO_ERROR_IO,
                     "cannot describe the model in %s: memory ran out, or its name is not UTF-8",

@@ -9,7 +9,7 @@ struct weights {
     struct safetensors file;
     rondo_model_info info; /* what the file says of its model; the rest is 0 or NULL */
     int64_t format;        /* 0 for a file that rondo did not write */
-    struct reading reading;
+    struct preprocessing preprocessing;
 };
 
 /* Close it also after a failure. */

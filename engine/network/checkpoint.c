@@ -1,7 +1,7 @@
 /* A network's checkpoints, which have the format of a run's. */
 #include "engine/checkpoint/checkpoint.h"
 #include "core/scoped.h"
-#include "data/reading.h"
+#include "data/preprocessing.h"
 #include "engine/checkpoint/checksum.h"
 #include "engine/network/network.h"
 
@@ -17,7 +17,7 @@ static struct run_record describe(const rondo_network *network)
 {
     const rondo_update_options *options = &network->optimizer;
     struct run_record record = {.step = network->updates,
-                                .format = READING_FORMAT,
+                                .format = PREPROCESSING_FORMAT,
                                 .micro_batch = network->options.micro_batch,
                                 .forwards = network->has_dropout ? network->rng_key.step - 1 : 0};
     snprintf(record.model, sizeof record.model, "network %016" PRIx64, network_digest(network));

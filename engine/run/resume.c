@@ -33,17 +33,17 @@ static rondo_status fetch_record(const char *folder, rondo_group *group, struct 
     return group_broadcast(group, record, sizeof *record, 0);
 }
 
-/* For a program that does not call rondo_run_reading. */
+/* For a program that does not call rondo_run_preprocessing. */
 static rondo_status keep_format_1(struct run *run)
 {
     struct run_record before = {0};
     TRY(fetch_record(run->options.folder, run->context->group, &before));
-    if (before.format != READING_FORMAT_1)
+    if (before.format != PREPROCESSING_FORMAT_1)
         return RONDO_OK;
     dataset_read_as_before(run->trainer->data, true);
     if (run->options.validation)
         dataset_read_as_before(run->options.validation, true);
-    run->trainer->model->reading = *dataset_reading(run->trainer->data);
+    run->trainer->model->preprocessing = *dataset_preprocessing(run->trainer->data);
     return RONDO_OK;
 }
 
@@ -51,9 +51,9 @@ static rondo_status describe_run(struct run *run)
 {
     if (run->options.resume)
         TRY(keep_format_1(run));
-    run->record.format = dataset_reading(run->trainer->data)->format;
+    run->record.format = dataset_preprocessing(run->trainer->data)->format;
     TRY(context_agree(run->context,
-                      rondo_dataset_reading(run->trainer->data, &run->record.reading)));
+                      rondo_dataset_preprocessing(run->trainer->data, &run->record.preprocessing)));
     TRY(dataset_fingerprint(run->trainer->prefetcher.options.data, &run->record.data));
     if (run->options.validation)
         TRY(dataset_fingerprint(run->options.validation, &run->record.validation));
@@ -246,21 +246,22 @@ rondo_status rondo_run_recall(const char *folder, rondo_group *group, int64_t ch
     return group_broadcast(group, std, channels * (int64_t)sizeof *std, 0);
 }
 
-rondo_status rondo_run_reading(const char *folder, rondo_group *group, rondo_reading *reading)
+rondo_status rondo_run_preprocessing(const char *folder, rondo_group *group,
+                                     rondo_preprocessing *preprocessing)
 {
     REQUIRE(folder);
-    REQUIRE(reading);
+    REQUIRE(preprocessing);
     struct run_record record = {0};
     TRY(fetch_record(folder, group, &record));
-    if (record.format > READING_FORMAT_1)
-        *reading = record.reading;
-    if (record.format != READING_FORMAT_1)
+    if (record.format > PREPROCESSING_FORMAT_1)
+        *preprocessing = record.preprocessing;
+    if (record.format != PREPROCESSING_FORMAT_1)
         return RONDO_OK;
     /* Of its initial weights, such a run followed only the channels, and only for photos. */
-    struct reading weights = READING_OPEN, old = READING_OPEN;
-    TRY(rondo_group_agree(group, reading_parse(reading->text, &weights)));
-    old.format = READING_FORMAT_1;
+    struct preprocessing weights = PREPROCESSING_OPEN, old = PREPROCESSING_OPEN;
+    TRY(rondo_group_agree(group, preprocessing_parse(preprocessing->text, &weights)));
+    old.format = PREPROCESSING_FORMAT_1;
     old.channels = weights.channels;
     old.exif_rotation = old.cf_attributes = RONDO_METADATA_IGNORE;
-    return rondo_group_agree(group, reading_write(&old, reading));
+    return rondo_group_agree(group, preprocessing_write(&old, preprocessing));
 }

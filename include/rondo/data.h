@@ -44,16 +44,17 @@ typedef enum rondo_data_role {
 
 /* Whether to act on something that a file says of its values. */
 typedef enum rondo_metadata_use {
-    RONDO_METADATA_AUTO = 0, /* as the `reading` or else the shards say, and otherwise apply it */
+    RONDO_METADATA_AUTO =
+        0, /* as the `preprocessing` or else the shards say, and otherwise apply it */
     RONDO_METADATA_APPLY = 1,
     RONDO_METADATA_IGNORE = 2,
 } rondo_metadata_use;
 
 /* How a data set was read and transformed, as JSON. Weights and checkpoints keep their training
  * data's, so that other data can be read the same way. Empty text says nothing. */
-typedef struct rondo_reading {
+typedef struct rondo_preprocessing {
     char text[1024];
-} rondo_reading;
+} rondo_preprocessing;
 
 typedef struct rondo_dataset_options {
     size_t size;
@@ -70,9 +71,9 @@ typedef struct rondo_dataset_options {
     int64_t cache_bytes; /* of decompressed chunks on each rank; -1: 1 GiB, if memory allows */
     const char *stage;   /* a folder on each host's own disk to copy the files to; may be NULL */
     bool unlabelled;     /* look for no labels, so that the data serves only for prediction */
-    /* Settles what the other options leave open; may be NULL. It comes from rondo_dataset_reading,
-     * rondo_weights_reading or rondo_run_reading. */
-    const rondo_reading *reading;
+    /* Settles what the other options leave open; may be NULL. It comes from
+     * rondo_dataset_preprocessing, rondo_weights_preprocessing or rondo_run_preprocessing. */
+    const rondo_preprocessing *preprocessing;
     int64_t channels; /* 1 or 3, to which grey and RGB are converted; 0: their own */
     rondo_metadata_use exif_rotation; /* a photo's orientation */
     rondo_metadata_use cf_attributes; /* scale_factor, _FillValue and their like */
@@ -93,7 +94,7 @@ typedef struct rondo_dataset_options {
     -1,                  /* cache_bytes */   \
     NULL,                /* stage */         \
     false,               /* unlabelled */    \
-    NULL,                /* reading */       \
+    NULL,                /* preprocessing */       \
     0,                   /* channels */      \
     RONDO_METADATA_AUTO, /* exif_rotation */ \
     RONDO_METADATA_AUTO  /* cf_attributes */ \
@@ -129,7 +130,7 @@ RONDO_API rondo_status rondo_dataset_open_photos(const char *const *paths, int64
                                                  int64_t height, int64_t width, int64_t channels,
                                                  rondo_group *group, rondo_dataset **dataset);
 
-/* The same, with the size, channels, `reading` and `exif_rotation` of these options. */
+/* The same, with the size, channels, `preprocessing` and `exif_rotation` of these options. */
 RONDO_API rondo_status rondo_dataset_open_photos_as(const char *const *paths, int64_t count,
                                                     const rondo_dataset_options *options,
                                                     rondo_group *group, rondo_dataset **dataset);
@@ -182,7 +183,8 @@ RONDO_API rondo_status rondo_dataset_split_as(rondo_dataset *dataset, const char
 
 RONDO_API const rondo_dataset_info *rondo_dataset_describe(const rondo_dataset *dataset);
 
-RONDO_API rondo_status rondo_dataset_reading(const rondo_dataset *dataset, rondo_reading *reading);
+RONDO_API rondo_status rondo_dataset_preprocessing(const rondo_dataset *dataset,
+                                                   rondo_preprocessing *preprocessing);
 
 /* A sample's number from 0 in the data before any split, and its file's name, or NULL if the data
  * keeps none. The name is valid until the next call. Quick for samples in rising order. */
@@ -253,8 +255,8 @@ typedef struct rondo_pack_options {
      * rondo_dataset_open takes as a path. */
     const char *const *inputs;
     int64_t input_count;
-    const char *out;                      /* a folder; made if missing */
-    const rondo_dataset_options *reading; /* how to read the input, path aside; may be NULL */
+    const char *out;                            /* a folder; made if missing */
+    const rondo_dataset_options *preprocessing; /* how to read the input, path aside; may be NULL */
     const char *classes_from; /* for class folders: packed data whose classes to add; may be NULL */
     int64_t shard_samples;    /* 0: as many as make about 128 MiB */
     int64_t max_side;         /* shrink photos whose longer side exceeds this; 0: none */
@@ -272,7 +274,7 @@ typedef struct rondo_pack_options {
     NULL,  /* inputs */           \
     0,     /* input_count */      \
     NULL,  /* out */              \
-    NULL,  /* reading */          \
+    NULL,  /* preprocessing */          \
     NULL,  /* classes_from */     \
     0,     /* shard_samples */    \
     0,     /* max_side */         \

@@ -80,10 +80,10 @@ RONDO_API rondo_status rondo_model_save(rondo_model *model, const char *path);
 RONDO_API rondo_status rondo_weights_input_size(const char *path, int64_t *height, int64_t *width,
                                                 int64_t *channels);
 
-/* How to read data for these weights; see rondo_dataset_options.reading. For training, the data
- * keeps its own pixel type and an array its channels, and the model adapts to them. */
-RONDO_API rondo_status rondo_weights_reading(const char *path, bool for_training,
-                                             rondo_reading *reading);
+/* How to read data for these weights; see rondo_dataset_options.preprocessing. For training, the
+ * data keeps its own pixel type and an array its channels, and the model adapts to them. */
+RONDO_API rondo_status rondo_weights_preprocessing(const char *path, bool for_training,
+                                                   rondo_preprocessing *preprocessing);
 
 /* Collective; rank 0 writes. Replaces `path` with an ONNX model (opset 13) from `images`, float32
  * [N,C,H,W] and scaled but not normalised, to `logits`. A custom layer is refused, and a build

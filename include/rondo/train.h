@@ -215,10 +215,10 @@ RONDO_API rondo_status rondo_run_recall(const char *folder, rondo_group *group, 
                                         float *mean, float *std, int64_t *micro_batch);
 
 /* Collective. How the run in this folder reads its data: fetch it before opening that. Give it the
- * reading of any initial weights, or else empty text; without a checkpoint, that is left as it is.
- */
-RONDO_API rondo_status rondo_run_reading(const char *folder, rondo_group *group,
-                                         rondo_reading *reading);
+ * preprocessing of any initial weights, or else empty text; without a checkpoint, that is left as
+ * it is. */
+RONDO_API rondo_status rondo_run_preprocessing(const char *folder, rondo_group *group,
+                                               rondo_preprocessing *preprocessing);
 
 /* Collective. Takes the remaining steps, while rank 0 keeps the run folder and its checkpoints; see
  * docs/how-to/resume.md. A resume needs a trainer that has taken no step. Returns

@@ -30,9 +30,9 @@ START_TEST(a_format_1_run_goes_on)
     job_check_log("resuming after step 6");
     job_check_same(&unbroken, &job, 1e-4);
     ck_shell(&job, "grep -aq '\"rondo_format\": *\"1\"' model.safetensors");
-    rondo_reading reading = {""};
-    ck_ok(rondo_run_reading(job.run.folder, test_group(), &reading));
-    ck_contains(reading.text, "{\"format\":1,");
+    rondo_preprocessing preprocessing = {""};
+    ck_ok(rondo_run_preprocessing(job.run.folder, test_group(), &preprocessing));
+    ck_contains(preprocessing.text, "{\"format\":1,");
 }
 END_TEST
 

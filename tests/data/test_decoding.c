@@ -325,12 +325,12 @@ START_TEST(shards_say_whether_their_photos_are_turned)
     put_array(old, (struct test_array){"/labels", "i4", .dims = {1}});
     free(values);
     free(file.data);
-    rondo_dataset_options reading = options_for(NULL);
+    rondo_dataset_options preprocessing = options_for(NULL);
     rondo_pack_options pack = packing(LIST(old), test_path("turned"));
-    pack.reading = &reading;
+    pack.preprocessing = &preprocessing;
     pack.overwrite = true;
     for (int turns = 0; turns < 2; turns++) {
-        reading.exif_rotation = turns ? RONDO_METADATA_APPLY : RONDO_METADATA_AUTO;
+        preprocessing.exif_rotation = turns ? RONDO_METADATA_APPLY : RONDO_METADATA_AUTO;
         ck_ok(rondo_pack(&pack, NULL));
         ck_assert_int_eq(format_of("turned"), 1 + turns);
         rondo_dataset *dataset = open_data(pack.out);

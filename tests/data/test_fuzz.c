@@ -70,8 +70,8 @@ END_TEST
 static rondo_status read_source(source_opener *open, const char *const *inputs)
 {
     rondo_pack_options options = packing(inputs, NULL);
-    const rondo_dataset_options reading = options_for(NULL);
-    options.reading = &reading;
+    const rondo_dataset_options preprocessing = options_for(NULL);
+    options.preprocessing = &preprocessing;
     struct source *source = NULL;
     rondo_status status = open(&options, NULL, &source);
     uint8_t *pixels = NULL;

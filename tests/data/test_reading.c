@@ -10,20 +10,20 @@ static const char *write_file(const char *name, struct test_array images, const 
     return path;
 }
 
-static rondo_reading reading_of(rondo_dataset_options options)
+static rondo_preprocessing reading_of(rondo_dataset_options options)
 {
     rondo_dataset *dataset = open_with(options);
-    rondo_reading reading;
+    rondo_preprocessing preprocessing;
     ck_ok(rondo_dataset_check(dataset, (float[]){1, 1, 1}, (float[]){1, 1, 1}));
-    ck_ok(rondo_dataset_reading(dataset, &reading));
+    ck_ok(rondo_dataset_preprocessing(dataset, &preprocessing));
     rondo_dataset_close(dataset);
-    return reading;
+    return preprocessing;
 }
 
-static rondo_dataset *open_following(const char *path, const rondo_reading *reading)
+static rondo_dataset *open_following(const char *path, const rondo_preprocessing *preprocessing)
 {
     rondo_dataset_options options = options_for(path);
-    options.reading = reading;
+    options.preprocessing = preprocessing;
     return open_with(options);
 }
 
@@ -59,13 +59,13 @@ START_TEST(flags_are_followed_by_the_same_file_and_leave_its_pack_alone)
         options.height = options.width = 3;
     if (_i == 4)
         options.channels = 3;
-    const rondo_reading reading = reading_of(options);
-    expect_same(open_with(options), open_following(options.path, &reading));
+    const rondo_preprocessing preprocessing = reading_of(options);
+    expect_same(open_with(options), open_following(options.path, &preprocessing));
 
     rondo_pack_options pack = packing(LIST(options.path), test_path("%s", name));
-    pack.reading = &options;
+    pack.preprocessing = &options;
     ck_ok(rondo_pack(&pack, NULL));
-    expect_same(open_with(options), open_following(pack.out, &reading));
+    expect_same(open_with(options), open_following(pack.out, &preprocessing));
 }
 END_TEST
 
@@ -79,8 +79,8 @@ START_TEST(matlab_s_labels_count_as_they_did_in_training)
         put_array(paths[i],
                   (struct test_array){"/y", "f8", {3}, .traits = traits, .values = labels[i]});
     }
-    const rondo_reading reading = reading_of(options_for(paths[0]));
-    rondo_dataset *subset = open_following(paths[1], &reading);
+    const rondo_preprocessing preprocessing = reading_of(options_for(paths[0]));
+    rondo_dataset *subset = open_following(paths[1], &preprocessing);
     const rondo_dataset_info *info = rondo_dataset_describe(subset);
     ck_assert_int_eq(info->classes, 3);
     ck_assert_mem_eq(info->class_counts, ((int64_t[]){0, 1, 2}), 3 * sizeof(int64_t));
@@ -99,15 +99,15 @@ START_TEST(integers_are_read_on_the_training_data_s_scale)
         write_file("units", (struct test_array){"/x", "f4", {1, 2, 2}, .values = units}, NULL),
     };
     for (int i = 0; i < COUNT_OF(others); i++) {
-        const rondo_reading reading = reading_of(options_for(others[i]));
-        expect_same(open_data(others[i]), open_following(bytes, &reading));
+        const rondo_preprocessing preprocessing = reading_of(options_for(others[i]));
+        expect_same(open_data(others[i]), open_following(bytes, &preprocessing));
     }
-    const rondo_reading reading = reading_of(options_for(bytes));
-    expect_same(open_data(bytes), open_following(others[0], &reading));
+    const rondo_preprocessing preprocessing = reading_of(options_for(bytes));
+    expect_same(open_data(bytes), open_following(others[0], &preprocessing));
     expect_read_failure(
         open_following(
             write_file("wide", (struct test_array){"/x", "u2", {1, 2, 2}, .values = wide}, NULL),
-            &reading),
+            &preprocessing),
         "wide.h5:/x, row 0", "outside 0 to 255");
 }
 END_TEST
@@ -128,25 +128,25 @@ START_TEST(grey_and_rgb_turn_into_each_other_and_nothing_else_does)
 }
 END_TEST
 
-START_TEST(a_damaged_reading_is_refused)
+START_TEST(a_damaged_preprocessing_is_refused)
 {
     rondo_dataset_options options =
         options_for(write_file("plain", (struct test_array){"/x", "u1", .dims = {3, 5, 5}}, NULL));
-    rondo_reading reading = reading_of(options);
-    options.reading = &reading;
-    *strstr(reading.text, "apply") = 'x';
+    rondo_preprocessing preprocessing = reading_of(options);
+    options.preprocessing = &preprocessing;
+    *strstr(preprocessing.text, "apply") = 'x';
     expect_refusal(options, "how the data was read", "damaged");
 }
 END_TEST
 
 Suite *test_suite(void)
 {
-    Suite *suite = suite_create("reading");
-    TCase *tests = test_case(suite, "reading");
+    Suite *suite = suite_create("preprocessing");
+    TCase *tests = test_case(suite, "preprocessing");
     tcase_add_loop_test(tests, flags_are_followed_by_the_same_file_and_leave_its_pack_alone, 0, 5);
     tcase_add_loop_test(tests, matlab_s_labels_count_as_they_did_in_training, 0, 2);
     tcase_add_test(tests, integers_are_read_on_the_training_data_s_scale);
     tcase_add_test(tests, grey_and_rgb_turn_into_each_other_and_nothing_else_does);
-    tcase_add_test(tests, a_damaged_reading_is_refused);
+    tcase_add_test(tests, a_damaged_preprocessing_is_refused);
     return suite;
 }

@@ -204,11 +204,11 @@ START_TEST(bytes_are_refused_by_weights_of_other_units)
     ck_ok(create(NULL, true, false));
     ck_ok(rondo_model_save(bench.model, weights));
     open_other(3, CLASSES, NAMES("ant", "bee", "cat"), NULL);
-    rondo_reading reading;
-    ck_ok(rondo_weights_reading(weights, false, &reading));
+    rondo_preprocessing preprocessing;
+    ck_ok(rondo_weights_preprocessing(weights, false, &preprocessing));
     rondo_dataset_options options = RONDO_DATASET_OPTIONS_INIT;
     options.path = test_path("other.h5");
-    options.reading = &reading;
+    options.preprocessing = &preprocessing;
     rondo_dataset_close(bench.data);
     ck_ok(rondo_dataset_open(&options, NULL, &bench.data));
     ck_fails(create(weights, false, false), RONDO_ERROR_INPUT,

@@ -1,6 +1,6 @@
 /* What the names in a file say. They only ever choose among arrays whose shapes fit. */
-#ifndef DATA_HDF5_WORDS_H
-#define DATA_HDF5_WORDS_H
+#ifndef DATA_HDF5_NAME_HINTS_H
+#define DATA_HDF5_NAME_HINTS_H
 
 #include <stdbool.h>
 

@@ -90,7 +90,7 @@ static bool warn_of_tail(const struct shard *shard, int64_t first, const char *w
 }
 
 /* From the last shard, which is the likeliest to be unfinished, for as long as the budget lasts. */
-void check_tails(const rondo_dataset *dataset)
+void check_unwritten_rows(const rondo_dataset *dataset)
 {
     struct store_reader reader = {0};
     const struct index *index = store_index(dataset->store);

@@ -1,4 +1,4 @@
-#include "data/reading.h"
+#include "data/preprocessing.h"
 
 #include "data/image/image.h"
 #include "util/numeric.h"
@@ -35,7 +35,7 @@ static bool take_sizes(const json_int_t *from, int64_t *to0, int64_t *to1, int64
            max64(from[0], max64(from[1], from[2])) <= IMAGE_MAX_VALUES;
 }
 
-static bool unpack(json_t *object, struct reading *r)
+static bool unpack(json_t *object, struct preprocessing *r)
 {
     json_int_t format = 0, input[3], shape[3], axes[3], base = 0;
     int resizes = 0, converts = 0;
@@ -46,8 +46,9 @@ static bool unpack(json_t *object, struct reading *r)
                     &shape[0], &shape[1], &shape[2], "axes", &axes[0], &axes[1], &axes[2],
                     "label_base", &base) != 0)
         return false;
-    bool sound = format >= READING_FORMAT_1 && format <= READING_FORMAT && base >= -1 && base <= 1;
-    *r = (struct reading){
+    bool sound = format >= PREPROCESSING_FORMAT_1 && format <= PREPROCESSING_FORMAT && base >= -1 &&
+                 base <= 1;
+    *r = (struct preprocessing){
         .format = format, .resizes = resizes, .converts = converts, .label_base = base};
     r->pixel_type = find_word(pixel_types, type, &sound) - 1;
     r->range = find_word(ranges, range, &sound);
@@ -59,22 +60,23 @@ static bool unpack(json_t *object, struct reading *r)
            take_sizes(axes, &r->axes[0], &r->axes[1], &r->axes[2]);
 }
 
-rondo_status reading_parse(const char *text, struct reading *reading)
+rondo_status preprocessing_parse(const char *text, struct preprocessing *preprocessing)
 {
-    *reading = READING_OPEN;
+    *preprocessing = PREPROCESSING_OPEN;
     if (!text || !text[0])
         return RONDO_OK;
-    json_auto_t *object = json_loadb(text, strnlen(text, sizeof(rondo_reading)), 0, NULL);
-    if (unpack(object, reading))
+    json_auto_t *object = json_loadb(text, strnlen(text, sizeof(rondo_preprocessing)), 0, NULL);
+    if (unpack(object, preprocessing))
         return RONDO_OK;
     return REFUSE("the record of how the data was read is damaged, or from a newer rondo");
 }
 
 #define SIZES(a, b, c) (json_int_t)(a), (json_int_t)(b), (json_int_t)(c)
 
-rondo_status reading_write(const struct reading *reading, rondo_reading *written)
+rondo_status preprocessing_write(const struct preprocessing *preprocessing,
+                                 rondo_preprocessing *written)
 {
-    const struct reading *r = reading;
+    const struct preprocessing *r = preprocessing;
     json_auto_t *object = json_pack(
         fields, "format", (json_int_t)r->format, "input", SIZES(r->height, r->width, r->channels),
         "resize", r->resizes, "convert", r->converts, "pixel_type", pixel_types[r->pixel_type + 1],
@@ -82,7 +84,7 @@ rondo_status reading_write(const struct reading *reading, rondo_reading *written
         uses[r->cf_attributes], "layout", layouts[r->layout], "shape",
         SIZES(r->shape[0], r->shape[1], r->shape[2]), "axes",
         SIZES(r->axes[0], r->axes[1], r->axes[2]), "label_base", (json_int_t)r->label_base);
-    *written = (rondo_reading){""};
+    *written = (rondo_preprocessing){""};
     const size_t bytes = json_dumpb(object, written->text, sizeof written->text - 1, JSON_COMPACT);
     return bytes > 0 ? RONDO_OK : FAIL(RONDO_ERROR_MEMORY, "out of memory for a string");
 }

@@ -1,6 +1,6 @@
-/* What a rondo_reading says. docs/reference/formats.md defines its text. */
-#ifndef DATA_READING_H
-#define DATA_READING_H
+/* What a rondo_preprocessing says. docs/reference/formats.md defines its text. */
+#ifndef DATA_PREPROCESSING_H
+#define DATA_PREPROCESSING_H
 
 #include "util/status.h"
 
@@ -10,9 +10,9 @@ enum {
     /* That of runs which rondo 0.1.0 began: JPEG at a reduced size in every transform, black around
      * every crop, 8 bits in all photos, an array's own channels, and a split that ignores the
      * classes. */
-    READING_FORMAT_1 = 1,
-    READING_FORMAT = 2,
-    READING_MOST_AXES = 3, /* of one stored image */
+    PREPROCESSING_FORMAT_1 = 1,
+    PREPROCESSING_FORMAT = 2,
+    PREPROCESSING_MOST_AXES = 3, /* of one stored image */
 };
 
 /* Where the values that the network gets lie. */
@@ -24,7 +24,7 @@ enum pixel_range {
 };
 
 /* Zeros, where nothing else is said, leave a matter open. */
-struct reading {
+struct preprocessing {
     int64_t format;
     int64_t height, width, channels; /* of the network's input */
     bool resizes;                    /* arrays are brought to that size too, and not only photos */
@@ -36,15 +36,16 @@ struct reading {
     /* What flags said of the training data's array, and the axes of one image in it. */
     rondo_layout layout;
     int64_t shape[3];
-    int64_t axes[READING_MOST_AXES];
+    int64_t axes[PREPROCESSING_MOST_AXES];
     int64_t label_base; /* 0, 1 or -1 */
 };
 
-#define READING_OPEN \
-    ((struct reading){.format = READING_FORMAT, .pixel_type = -1, .label_base = -1})
+#define PREPROCESSING_OPEN \
+    ((struct preprocessing){.format = PREPROCESSING_FORMAT, .pixel_type = -1, .label_base = -1})
 
-/* `text` may be NULL or empty, which gives READING_OPEN. */
-rondo_status reading_parse(const char *text, struct reading *reading);
-rondo_status reading_write(const struct reading *reading, rondo_reading *written);
+/* `text` may be NULL or empty, which gives PREPROCESSING_OPEN. */
+rondo_status preprocessing_parse(const char *text, struct preprocessing *preprocessing);
+rondo_status preprocessing_write(const struct preprocessing *preprocessing,
+                                 rondo_preprocessing *written);
 
 #endif

@@ -1,4 +1,4 @@
-#include "data/hdf5/words.h"
+#include "data/hdf5/name_hints.h"
 
 #include "data/io.h"
 #include "util/numeric.h"

@@ -1,12 +1,12 @@
-/* Settling how a data set is read: by its options, then by the reading that it follows, and last by
- * what its files hold. */
+/* Settling how a data set is read: by its options, then by the preprocessing that it follows, and
+ * last by what its files hold. */
 #include "data/dataset/state.h"
 
 #include <inttypes.h>
 #include <string.h>
 
 rondo_status dataset_adopt_options(const rondo_dataset_options *given,
-                                   rondo_dataset_options *options, struct reading *followed)
+                                   rondo_dataset_options *options, struct preprocessing *followed)
 {
     *options = (rondo_dataset_options)RONDO_DATASET_OPTIONS_INIT;
     TRY(options_adopt(options, given, "rondo_dataset_options"));
@@ -16,7 +16,8 @@ rondo_status dataset_adopt_options(const rondo_dataset_options *given,
         (unsigned)options->cf_attributes > RONDO_METADATA_IGNORE)
         return REFUSE(
             "the data's layout or role, or its use of metadata, is not one that rondo knows");
-    TRY(reading_parse(options->reading ? options->reading->text : NULL, followed));
+    TRY(preprocessing_parse(options->preprocessing ? options->preprocessing->text : NULL,
+                            followed));
     if (!options->exif_rotation)
         options->exif_rotation = followed->exif_rotation;
     if (!options->cf_attributes)
@@ -37,7 +38,7 @@ struct image_shape dataset_stored_shape(const rondo_dataset *dataset, bool cf_at
     return shape;
 }
 
-static void settle_size(const rondo_dataset_options *options, const struct reading *followed,
+static void settle_size(const rondo_dataset_options *options, const struct preprocessing *followed,
                         bool photos, struct image_shape *shape)
 {
     if (options->height || options->width) {
@@ -58,11 +59,11 @@ static void settle_size(const rondo_dataset_options *options, const struct readi
 
 /* Channels that only the followed reading asks for may be missed: the model adapts or refuses. */
 static rondo_status settle_channels(const rondo_dataset_options *options,
-                                    const struct reading *followed, bool photos,
+                                    const struct preprocessing *followed, bool photos,
                                     struct image_shape *shape)
 {
     int64_t asked = options->channels ? options->channels : photos ? options->photo_shape[2] : 0;
-    if (!photos && followed->format == READING_FORMAT_1)
+    if (!photos && followed->format == PREPROCESSING_FORMAT_1)
         asked = 0;
     if (asked && !image_channels_convert(shape->channels, asked))
         return REFUSE("the images of %s have %" PRId64 " channel%s, and cannot be given %" PRId64
@@ -94,7 +95,7 @@ bool dataset_is_masked(const rondo_dataset *dataset)
 
 /* Plain integers can be brought to uint8, and to floats whose range is known. Floats have no full
  * scale, and uint8 has no NaN, so other arrays stay as they are. */
-static void settle_type(rondo_dataset *dataset, const struct reading *followed,
+static void settle_type(rondo_dataset *dataset, const struct preprocessing *followed,
                         struct image_shape *shape)
 {
     const struct shard *array = first_array(dataset);
@@ -104,14 +105,14 @@ static void settle_type(rondo_dataset *dataset, const struct reading *followed,
     if (followed->pixel_type == RONDO_PIXEL_FLOAT && followed->range != PIXELS_UNKNOWN)
         shape->type = RONDO_PIXEL_FLOAT;
     if ((followed->pixel_type == RONDO_PIXEL_UINT8 && integers) ||
-        (!array && followed->format == READING_FORMAT_1))
+        (!array && followed->format == PREPROCESSING_FORMAT_1))
         shape->type = RONDO_PIXEL_UINT8;
     dataset->unscaled = followed->range == PIXELS_UNSCALED && shape->type == RONDO_PIXEL_FLOAT;
     /* As far as the type tells; rondo_dataset_check looks at the values. */
     if (shape->type == RONDO_PIXEL_UINT8 || ((decoding.bytes || !array) && !dataset->unscaled))
-        dataset->reading.range = PIXELS_UNIT;
+        dataset->preprocessing.range = PIXELS_UNIT;
     else if (integers)
-        dataset->reading.range = PIXELS_UNSCALED;
+        dataset->preprocessing.range = PIXELS_UNSCALED;
 }
 
 static bool all_packed_upright(const rondo_dataset *dataset)
@@ -126,28 +127,32 @@ static bool all_packed_upright(const rondo_dataset *dataset)
 
 static void note_flags(rondo_dataset *dataset, const rondo_dataset_options *options)
 {
-    struct reading *reading = &dataset->reading;
+    struct preprocessing *preprocessing = &dataset->preprocessing;
     const struct shard *array = first_array(dataset);
     if (!array || !(options->layout || options->shape[0]))
         return;
-    reading->layout = options->layout;
-    memcpy(reading->shape, options->shape, sizeof reading->shape);
-    for (int axis = 0; axis < READING_MOST_AXES; axis++)
-        reading->axes[axis] = axis + 1 < array->storage.rank ? array->storage.dims[axis + 1] : 0;
+    preprocessing->layout = options->layout;
+    memcpy(preprocessing->shape, options->shape, sizeof preprocessing->shape);
+    for (int axis = 0; axis < PREPROCESSING_MOST_AXES; axis++)
+        preprocessing->axes[axis] =
+            axis + 1 < array->storage.rank ? array->storage.dims[axis + 1] : 0;
 }
 
-rondo_status dataset_settle_reading(rondo_dataset *dataset, const rondo_dataset_options *options,
-                                    const struct reading *followed, struct image_shape stored)
+rondo_status dataset_settle_preprocessing(rondo_dataset *dataset,
+                                          const rondo_dataset_options *options,
+                                          const struct preprocessing *followed,
+                                          struct image_shape stored)
 {
-    struct reading *reading = &dataset->reading;
+    struct preprocessing *preprocessing = &dataset->preprocessing;
     rondo_dataset_info *info = &dataset->info;
-    *reading = *followed;
-    reading->range = PIXELS_UNKNOWN;
-    reading->cf_attributes = options->cf_attributes ? options->cf_attributes : RONDO_METADATA_APPLY;
-    reading->exif_rotation = options->exif_rotation        ? options->exif_rotation
-                             : all_packed_upright(dataset) ? RONDO_METADATA_APPLY
-                                                           : RONDO_METADATA_IGNORE;
-    dataset->follows = options->reading || options->exif_rotation || options->cf_attributes;
+    *preprocessing = *followed;
+    preprocessing->range = PIXELS_UNKNOWN;
+    preprocessing->cf_attributes =
+        options->cf_attributes ? options->cf_attributes : RONDO_METADATA_APPLY;
+    preprocessing->exif_rotation = options->exif_rotation        ? options->exif_rotation
+                                   : all_packed_upright(dataset) ? RONDO_METADATA_APPLY
+                                                                 : RONDO_METADATA_IGNORE;
+    dataset->follows = options->preprocessing || options->exif_rotation || options->cf_attributes;
     note_flags(dataset, options);
 
     struct image_shape shape = stored;
@@ -155,18 +160,18 @@ rondo_status dataset_settle_reading(rondo_dataset *dataset, const rondo_dataset_
     TRY(settle_channels(options, followed, info->photos, &shape));
     settle_type(dataset, followed, &shape);
     dataset->resizes = !image_same_size(shape, stored);
-    reading->resizes |= options->height || dataset->resizes;
-    reading->converts = true;
-    reading->height = info->height = shape.height;
-    reading->width = info->width = shape.width;
-    reading->channels = info->channels = shape.channels;
-    reading->pixel_type = (int)(info->pixel_type = shape.type);
+    preprocessing->resizes |= options->height || dataset->resizes;
+    preprocessing->converts = true;
+    preprocessing->height = info->height = shape.height;
+    preprocessing->width = info->width = shape.width;
+    preprocessing->channels = info->channels = shape.channels;
+    preprocessing->pixel_type = (int)(info->pixel_type = shape.type);
     return image_check_shape(shape, options->path);
 }
 
-const struct reading *dataset_reading(const rondo_dataset *dataset)
+const struct preprocessing *dataset_preprocessing(const rondo_dataset *dataset)
 {
-    return &dataset->reading;
+    return &dataset->preprocessing;
 }
 
 bool dataset_divides(const rondo_dataset *dataset)
@@ -174,11 +179,12 @@ bool dataset_divides(const rondo_dataset *dataset)
     return dataset->divides;
 }
 
-rondo_status rondo_dataset_reading(const rondo_dataset *dataset, rondo_reading *reading)
+rondo_status rondo_dataset_preprocessing(const rondo_dataset *dataset,
+                                         rondo_preprocessing *preprocessing)
 {
     REQUIRE(dataset);
-    REQUIRE(reading);
-    return reading_write(&dataset->reading, reading);
+    REQUIRE(preprocessing);
+    return preprocessing_write(&dataset->preprocessing, preprocessing);
 }
 
 void dataset_read_as_before(rondo_dataset *dataset, bool resuming)
@@ -188,10 +194,11 @@ void dataset_read_as_before(rondo_dataset *dataset, bool resuming)
     const rondo_pixel_type type =
         dataset->store ? dataset_stored_shape(dataset, false).type : dataset->info.pixel_type;
     if (resuming)
-        dataset->reading.format = READING_FORMAT_1;
+        dataset->preprocessing.format = PREPROCESSING_FORMAT_1;
     /* Buffers may have been sized for the present type; the run's fingerprint then refuses it. */
     if (type != dataset->info.pixel_type && (resuming || dataset->users > 0))
         return;
-    dataset->reading.exif_rotation = dataset->reading.cf_attributes = RONDO_METADATA_IGNORE;
-    dataset->reading.pixel_type = (int)(dataset->info.pixel_type = type);
+    dataset->preprocessing.exif_rotation = dataset->preprocessing.cf_attributes =
+        RONDO_METADATA_IGNORE;
+    dataset->preprocessing.pixel_type = (int)(dataset->info.pixel_type = type);
 }
