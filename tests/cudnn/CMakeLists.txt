@@ -9,8 +9,11 @@ rondo_test_program(test_cudnn_plans test_plans.c $<TARGET_OBJECTS:layer_cases>
     "${folder}/plan.c" "${folder}/../space_to_depth_shape.c")
 target_link_libraries(test_cudnn_plans PRIVATE rondo_cuda_headers)
 target_compile_definitions(test_cudnn_plans PRIVATE TOOLKIT_LIBRARIES="${CUDAToolkit_LIBRARY_DIR}")
-rondo_test(cudnn.plans ENVIRONMENT CK_FORK=no CK_RUN_CASE=plain COMMAND test_cudnn_plans)
-rondo_test(cudnn.fusions ENVIRONMENT CK_FORK=no CK_RUN_CASE=fused COMMAND test_cudnn_plans)
+# With no driver, cuDNN leaks, also from libraries that it has unloaded and no suppression can name.
+# cudnn.algorithm checks rondo's own code for leaks.
+set(environment CK_FORK=no ASAN_OPTIONS=detect_leaks=0)
+rondo_test(cudnn.plans ENVIRONMENT ${environment} CK_RUN_CASE=plain COMMAND test_cudnn_plans)
+rondo_test(cudnn.fusions ENVIRONMENT ${environment} CK_RUN_CASE=fused COMMAND test_cudnn_plans)
 
 # pip's cuDNN lies beside its NCCL.
 find_path(CUDNN_INCLUDE_DIR cudnn_graph.h
