@@ -10,16 +10,17 @@
 
 struct label_range {
     int64_t least, most;
-    bool matlab, standard, one_hot, packed; /* true of every shard */
+    bool matlab, standard, one_hot, packed, coded; /* true of every shard */
 };
 
 static struct label_range find_range(const struct index *index)
 {
-    struct label_range range = {INT32_MAX, 0, true, true, true, true};
+    struct label_range range = {INT32_MAX, 0, true, true, true, true, true};
     for (const struct shard *shard = index->shards; shard < index->shards + index->count; shard++) {
         range.matlab &= shard->matlab;
         range.standard &= shard->standard;
         range.one_hot &= shard->one_hot;
+        range.coded &= shard->coded;
         range.packed &= shard->packed;
         for (int64_t row = 0; row < shard->samples; row++) {
             range.least = min64(range.least, shard->labels[row]);
@@ -82,7 +83,7 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
     const struct index *index = store_index(dataset->store);
     const struct label_range range = find_range(index);
     rondo_dataset_info *info = &dataset->info;
-    info->label_base = range.one_hot ? 0 : options->label_base;
+    info->label_base = range.one_hot || range.coded ? 0 : options->label_base;
     if (info->label_base < 0 && !range.packed && followed->label_base >= 0 &&
         range.least >= followed->label_base)
         info->label_base = followed->label_base;
@@ -91,6 +92,8 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
     if (!options->unlabelled && (options->label_base >= 0 || (range.matlab && !range.one_hot)))
         dataset->preprocessing.label_base =
             options->label_base >= 0 ? options->label_base : info->label_base;
+    if (range.coded && index->class_names.count == 0) /* so that data with only +1 is class 1 */
+        dataset->preprocessing.label_base = 0;
     info->class_names = (const char *const *)index->class_names.items;
     info->classes = index->class_names.count ? index->class_names.count
                                              : max64(1, range.most + 1 - info->label_base);
@@ -151,6 +154,11 @@ static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const
     const rondo_dataset_info *info = &dataset->info;
     if (info->unlabelled)
         return REFUSE("%s: data without labels serves only for prediction", info->path);
+    if (dataset->store && store_index(dataset->store)->shards[0].renumbered &&
+        !dataset_applies_cf(dataset))
+        return REFUSE("the labels of %s were numbered by their names, which the model's were not; "
+                      "open it with the preprocessing of the weights or the run",
+                      info->path);
     const bool by_name = names && info->class_names;
     SCOPED int32_t *map = NULL;
     TRY(ALLOCATE(&map, info->classes));

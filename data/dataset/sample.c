@@ -183,6 +183,7 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         .upright = dataset_turns_upright(dataset),
         .unscaled = dataset->unscaled,
         .reduced = format_1 || transform->augment & RONDO_AUGMENT_RESIZED_CROP,
+        .fill = transform->fill,
     };
     if (dataset->store) {
         job.place = dataset_place(dataset, sample);

@@ -71,6 +71,13 @@ static bool fits_as_labels(const struct search *search, const struct array *arra
     return may_go_with_images(search, array) && labels_fit(array, search->images->dims[0]);
 }
 
+static bool fits_as_text_labels(const struct search *search, const struct array *array)
+{
+    return may_go_with_images(search, array) && text_count(array) > 0 &&
+           text_count(array) == search->images->dims[0] &&
+           (search->labels_in->count == 1 || strcmp(array->path, "/names") != 0);
+}
+
 static bool may_be_images(const struct search *search, const struct array *array)
 {
     return array->kind == ARRAY_NUMBERS && array->rank >= 2 && array->rank <= 4 &&
@@ -211,11 +218,17 @@ static int64_t count_distinct(const struct search *search, const struct array *a
     SCOPED int32_t *labels = NULL;
     bool one_hot = false;
     int64_t distinct = 0;
-    if (ALLOCATE(&labels, samples) == RONDO_OK &&
-        H5_SCOPE(labels_read(search->labels_in, array, samples, false, labels, &one_hot)) ==
-            RONDO_OK) {
+    SCOPED_BY(names_free) struct names texts = {0};
+    if (ALLOCATE(&labels, samples) != RONDO_OK)
+        return 0;
+    if (array->kind == ARRAY_TEXT)
+        return H5_SCOPE(text_labels_read(search->labels_in, array, labels, &texts)) == RONDO_OK
+                   ? texts.count
+                   : 0;
+    if (H5_SCOPE(labels_read(search->labels_in, array, samples, false, labels, &one_hot)) ==
+        RONDO_OK) {
         qsort(labels, (size_t)samples, sizeof *labels, compare_labels);
-        for (int64_t i = 0; i < samples; i++)
+        for (int64_t i = 0; i < samples && labels[0] >= 0; i++)
             distinct += i == 0 || labels[i] != labels[i - 1];
     }
     return distinct;
@@ -251,8 +264,8 @@ static rondo_status fail_for_misfit(const struct search *search, const struct ar
     if (is_mask(search, array))
         why = "that is a map for each image, as in segmentation; rondo trains classifiers, with "
               "one class for each image";
-    else if (array->kind != ARRAY_NUMBERS)
-        why = "labels must be numbers; store class numbers, and the names in /classes";
+    else if (array->kind == ARRAY_OTHER)
+        why = "labels must be numbers or text; store them in an array of their own";
     else if (labels_fit(array, search->images->dims[search->images->rank - 1]))
         why = "their counts disagree; there must be one label for each image, and the images' "
               "first axis (in MATLAB, the last) must count them";
@@ -282,7 +295,7 @@ static rondo_status choose_labels(struct search *search, struct selection left)
     const struct array *called = find_any(search, catalog, is_shard_labels);
     if (!called && (left.count == 0 || !is_named_and_near(search, left.items[0])))
         called = find_any(search, catalog, is_named_and_near);
-    if (called && !fits_as_labels(search, called))
+    if (called && !fits_as_labels(search, called) && !fits_as_text_labels(search, called))
         return fail_for_misfit(search, called);
     if (left.count == 0)
         return fail_without_labels(search);
@@ -304,15 +317,32 @@ static rondo_status choose_labels(struct search *search, struct selection left)
     return RONDO_OK;
 }
 
-rondo_status discover_labels(struct search *search)
+static rondo_status select_labels(const struct search *search, array_test fits,
+                                  struct selection *left)
 {
     static const array_test preferences[] = {
         is_shard_labels, is_named_and_near, is_unclaimed, holds_classes, is_named_labels, NULL,
     };
-    SCOPED_BY(free_selection) struct selection left = {0};
-    TRY(select_all(search->labels_in, &left));
-    require(search, &left, fits_as_labels);
+    TRY(select_all(search->labels_in, left));
+    require(search, left, fits);
     for (const array_test *test = preferences; *test; test++)
-        prefer(search, &left, *test);
-    return choose_labels(search, left);
+        prefer(search, left, *test);
+    return RONDO_OK;
+}
+
+/* Text often only spells out the numbers beside it, so it needs the better name to be chosen. */
+static bool text_wins(const struct search *search, struct selection text, struct selection numbers)
+{
+    if (text.count == 0 || numbers.count == 0)
+        return text.count > 0;
+    return is_shard_labels(search, text.items[0]) || (is_named_and_near(search, text.items[0]) &&
+                                                      !is_named_and_near(search, numbers.items[0]));
+}
+
+rondo_status discover_labels(struct search *search)
+{
+    SCOPED_BY(free_selection) struct selection numbers = {0}, text = {0};
+    TRY(select_labels(search, fits_as_labels, &numbers));
+    TRY(select_labels(search, fits_as_text_labels, &text));
+    return choose_labels(search, text_wins(search, text, numbers) ? text : numbers);
 }

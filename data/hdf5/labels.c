@@ -8,6 +8,7 @@
 #include "util/numeric.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
 
 enum { BLOCK_VALUES = 1 << 20 };
@@ -107,12 +108,27 @@ static rondo_status read_block(const struct label_reading *r, int64_t first, int
     for (int64_t i = 0, row = first; i < count; i++, row++) {
         if (width == 1) {
             TRY(unpack_label(r, row, &r->values[i]));
-            TRY(label_from_number(r->values[i], r->name, row, &labels[row]));
+            labels[row] = -1;
+            if (r->values[i] != -1)
+                TRY(label_from_number(r->values[i], r->name, row, &labels[row]));
         } else if (r->shape.transposed) {
             TRY(find_hot(r->values + i, count, width, r->name, row, &labels[row]));
         } else {
             TRY(find_hot(r->values + i * width, 1, width, r->name, row, &labels[row]));
         }
+    }
+    return RONDO_OK;
+}
+
+/* Beside any label but +1, a -1 marks a sample that has none. */
+static rondo_status check_signs(const char *name, const int32_t *labels, int64_t samples)
+{
+    bool signs = true;
+    for (int64_t row = 0; row < samples; row++)
+        signs &= labels[row] == -1 || labels[row] == 1;
+    for (int64_t row = 0; !signs && row < samples; row++) {
+        if (labels[row] < 0)
+            return label_from_number(-1, name, row, &(int32_t){0});
     }
     return RONDO_OK;
 }
@@ -134,7 +150,7 @@ rondo_status labels_read(const struct catalog *catalog, const struct array *arra
     reading.values = values;
     for (int64_t first = 0; first < samples; first += block)
         TRY(H5_SCOPE(read_block(&reading, first, min64(block, samples - first), labels)));
-    return RONDO_OK;
+    return check_signs(reading.name, labels, samples);
 }
 
 int64_t text_count(const struct array *array)
@@ -166,14 +182,36 @@ static const struct array *find_class_names(const struct catalog *catalog,
     return best;
 }
 
-static rondo_status add_names(const char *texts, size_t size, bool by_pointer, int64_t count,
-                              struct names *names)
+/* Strings as they are read: pointers, or fixed lengths with room for a zero byte. */
+struct text_type {
+    hid_t id;
+    bool by_pointer;
+    size_t size;
+};
+
+static struct text_type text_type(hid_t stored)
+{
+    const hid_t type = h5_hold(H5Tcopy(stored));
+    if (H5Tis_variable_str(type) > 0)
+        return (struct text_type){type, true, sizeof(char *)};
+    const size_t size = H5Tget_size(type) + 1;
+    H5Tset_size(type, size);
+    H5Tset_strpad(type, H5T_STR_NULLTERM);
+    return (struct text_type){type, false, size};
+}
+
+/* Adds the strings if reading them gave no failure, and frees what HDF5 allocated in any case. */
+static rondo_status take_texts(rondo_status status, char *texts, struct text_type type,
+                               int64_t count, struct names *names)
 {
     for (int64_t i = 0; i < count; i++) {
-        const char *text = by_pointer ? ((char *const *)texts)[i] : texts + (size_t)i * size;
-        TRY(names_add(names, "%s", text ? text : ""));
+        char *text = type.by_pointer ? ((char **)texts)[i] : texts + (size_t)i * type.size;
+        if (status == RONDO_OK)
+            status = names_add(names, "%s", text ? text : "");
+        if (type.by_pointer)
+            H5free_memory(text);
     }
-    return RONDO_OK;
+    return status;
 }
 
 rondo_status texts_read(const struct catalog *catalog, const struct array *array,
@@ -182,22 +220,53 @@ rondo_status texts_read(const struct catalog *catalog, const struct array *array
     hid_t dataset = H5I_INVALID_HID;
     struct storage storage;
     TRY(storage_open(catalog, array, &dataset, &storage));
-    const hid_t type = h5_hold(H5Tcopy(dataset));
-    const bool by_pointer = H5Tis_variable_str(type) > 0;
-    const size_t size = by_pointer ? sizeof(char *) : H5Tget_size(type) + 1;
-    if (!by_pointer) {
-        H5Tset_size(type, size);
-        H5Tset_strpad(type, H5T_STR_NULLTERM);
-    }
+    const struct text_type type = text_type(dataset);
     const int64_t count = text_count(array);
     SCOPED char *texts = NULL;
-    TRY(allocate_zeroed((void **)&texts, count, size));
-    rondo_status status = values_read_once(dataset, catalog->file, type, NULL, NULL, texts);
-    if (status == RONDO_OK)
-        status = add_names(texts, size, by_pointer, count, names);
-    for (int64_t i = 0; by_pointer && i < count; i++)
-        H5free_memory(((char **)texts)[i]);
-    return status;
+    TRY(allocate_zeroed((void **)&texts, count, type.size));
+    return take_texts(values_read_once(dataset, catalog->file, type.id, NULL, NULL, texts), texts,
+                      type, count, names);
+}
+
+rondo_status text_attribute_read(hid_t object, const char *name, struct names *names)
+{
+    const hid_t attribute = h5_hold(H5Aopen(object, name, H5P_DEFAULT));
+    const hid_t type = h5_hold(H5Aget_type(attribute));
+    const int64_t count = H5Sget_simple_extent_npoints(h5_hold(H5Aget_space(attribute)));
+    if (H5Tget_class(type) != H5T_STRING || count < 1)
+        return RONDO_OK;
+    const struct text_type in_memory = text_type(type);
+    SCOPED char *texts = NULL;
+    TRY(allocate_zeroed((void **)&texts, count, in_memory.size));
+    const rondo_status status =
+        H5Aread(attribute, in_memory.id, texts) < 0
+            ? H5_FAIL(RONDO_ERROR_INPUT, "cannot read the attribute %s", name)
+            : RONDO_OK;
+    return take_texts(status, texts, in_memory, count, names);
+}
+
+rondo_status text_labels_read(const struct catalog *catalog, const struct array *array,
+                              int32_t *labels, struct names *texts)
+{
+    SCOPED_BY(names_free) struct names rows = {0};
+    TRY(texts_read(catalog, array, &rows));
+    json_auto_t *places = json_object();
+    for (int64_t row = 0; row < rows.count; row++) {
+        const char *text = rows.items[row];
+        const json_t *place = json_object_get(places, text);
+        labels[row] = (int32_t)(place ? json_integer_value(place) : texts->count);
+        if (place)
+            continue;
+        if (!text[0])
+            return REFUSE("%s:%s, row %" PRId64
+                          ": the label is empty; leave out the samples that have no label",
+                          catalog->file, array->path, row);
+        TRY(class_name_check(text, catalog->file));
+        TRY(names_add(texts, "%s", text));
+        if (json_object_set_new(places, text, json_integer(labels[row])) != 0)
+            return FAIL(RONDO_ERROR_MEMORY, "out of memory for class names");
+    }
+    return RONDO_OK;
 }
 
 rondo_status class_names_read(const struct catalog *catalog, const struct array *labels,

@@ -23,7 +23,13 @@ struct codec {
 
 extern const struct codec jpeg_codec, png_codec, tiff_codec, webp_codec, bmp_codec;
 
-/* For `begin`: takes the orientation from an EXIF block, if the decoder's style asks for it. */
+/* For `begin`: these take the orientation from EXIF or XMP, if the decoder's style asks for it.
+ * EXIF's wins, whichever comes first. */
 rondo_status codec_take_exif(struct image_decoder *decoder, const void *block, int64_t bytes);
+void codec_take_xmp(struct image_decoder *decoder, const void *packet, int64_t bytes);
+
+/* The same from a PNG's chunk of type tEXt, zTXt or iTXt. Any other is passed over. */
+rondo_status codec_take_png_text(struct image_decoder *decoder, const uint8_t *type,
+                                 const uint8_t *data, int64_t bytes);
 
 #endif

@@ -23,8 +23,18 @@ static rondo_status check_present(enum file_kind kind)
 
 rondo_status codec_take_exif(struct image_decoder *decoder, const void *block, int64_t bytes)
 {
-    return decoder->style.upright ? exif_orientation(block, bytes, &decoder->orientation)
-                                  : RONDO_OK;
+    int found = ORIENTATION_UNSAID;
+    if (decoder->style.upright)
+        TRY(exif_orientation(block, bytes, &found));
+    if (found != ORIENTATION_UNSAID)
+        decoder->orientation = found;
+    return RONDO_OK;
+}
+
+void codec_take_xmp(struct image_decoder *decoder, const void *packet, int64_t bytes)
+{
+    if (decoder->style.upright && decoder->orientation == ORIENTATION_UNSAID)
+        decoder->orientation = xmp_orientation(packet, bytes);
 }
 
 rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, int64_t bytes,
@@ -38,9 +48,11 @@ rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, i
     decoder->bytes = bytes;
     decoder->kind = found.kind;
     decoder->white = UINT8_MAX;
-    decoder->orientation = ORIENTATION_UPRIGHT;
-    decoder->dropped_alpha = false;
+    decoder->orientation = ORIENTATION_UNSAID;
+    decoder->dropped_alpha = decoder->masked = false;
     TRY(codecs[found.kind]->begin(decoder));
+    if (decoder->orientation == ORIENTATION_UNSAID)
+        decoder->orientation = ORIENTATION_UPRIGHT;
     *shape = orient_shape(decoder->shape, decoder->orientation);
     return image_check_shape(*shape, "too large");
 }
@@ -49,9 +61,11 @@ static rondo_status decode(struct image_decoder *decoder, struct image_shape wan
                            struct box *box, struct image *decoded)
 {
     TRY(codecs[decoder->kind]->decode(decoder, wanted, to_end, box, decoded));
-    if (decoder->white == 0 && !image_is_finite(*decoded))
-        return REFUSE("a pixel is NaN, infinite or too large for float32; replace "
-                      "such values, or store the images in HDF5 with a _FillValue");
+    if (decoder->white == 0 &&
+        (decoder->masked ? image_exceeds(*decoded, -FLT_MAX, FLT_MAX) : !image_is_finite(*decoded)))
+        return REFUSE(
+            "a pixel is NaN, infinite or too large for float32; replace "
+            "such values, or mark them as missing with GDAL_NODATA, or in HDF5 with a _FillValue");
     return RONDO_OK;
 }
 
@@ -107,7 +121,12 @@ rondo_status decode_resized(struct image_decoder *decoder, struct box box, struc
     TRY(check_convertible(decoder, out.shape));
     box = box_to_stored(box, decoder->shape, decoder->orientation);
     TRY(decode(decoder, orient_shape(out.shape, decoder->orientation), false, &box, &decoded));
+    const bool floats = out.shape.type == RONDO_PIXEL_FLOAT;
+    if (decoder->masked && !floats) /* uint8 has no NaN */
+        image_fill_missing(decoded, NULL);
     TRY(convert(decoder, out.shape, &decoded));
+    if (decoder->masked && floats)
+        image_fill_missing(decoded, decoder->style.fill);
     TRY(turn_upright(decoder, &box, &decoded));
     if (!image_same_size(decoded.shape, out.shape) || box.height != (double)out.shape.height ||
         box.width != (double)out.shape.width || box.mirrored)

@@ -15,9 +15,10 @@
 #define IMAGE_FORMATS "JPEG, PNG, TIFF, WebP or BMP"
 
 struct photo_style {
-    bool upright;  /* apply the orientation of EXIF and TIFF */
+    bool upright;  /* apply the orientation of EXIF, XMP and TIFF */
     bool unscaled; /* integers keep their values as floats, and are not divided by their white */
     bool reduced;  /* a JPEG may be decoded at a half, quarter or eighth of its size */
+    const float *fill; /* by channel, for missing floats; NULL: the mean of the others */
 };
 
 /* One thread's state. Starts zeroed, and the caller sets `style` at will. */
@@ -30,6 +31,7 @@ struct image_decoder {
     float white;              /* 255 or 65535, or 0 for numbers that have no full scale */
     int orientation;          /* in force */
     bool dropped_alpha;       /* a TIFF was decoded whose alpha is not all opaque */
+    bool masked;              /* a TIFF marks missing values, which its codec gives as NaN */
     bool pages_are_rows;      /* of a TIFF, and not channels */
     struct jpeg_decoder *jpeg;
     struct buffer pixels, converted, turned, scratch;

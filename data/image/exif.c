@@ -18,7 +18,7 @@ static int64_t find_orientation(ExifData *exif)
         return exif_get_short(entry->data, order);
     if (entry && entry->format == EXIF_FORMAT_LONG && entry->size >= 4)
         return exif_get_long(entry->data, order);
-    return ORIENTATION_UPRIGHT;
+    return ORIENTATION_UNSAID;
 }
 
 static rondo_status parse(const uint8_t *block, int64_t bytes, int *orientation)
@@ -30,7 +30,7 @@ static rondo_status parse(const uint8_t *block, int64_t bytes, int *orientation)
     exif_data_load_data(exif, block, (unsigned)bytes);
     const int64_t found = find_orientation(exif);
     exif_data_unref(exif);
-    *orientation = found >= 1 && found <= ORIENTATION_LAST ? (int)found : ORIENTATION_UPRIGHT;
+    *orientation = found >= 1 && found <= ORIENTATION_LAST ? (int)found : ORIENTATION_UNSAID;
     return RONDO_OK;
 }
 

@@ -67,13 +67,15 @@ static struct jpeg_error_mgr *trap_errors(struct trap *trap)
 }
 
 /* XMP shares the marker APP1, so the block's first bytes tell. */
-static rondo_status take_exif(struct image_decoder *decoder)
+static rondo_status take_orientation(struct image_decoder *decoder)
 {
     for (jpeg_saved_marker_ptr marker = decoder->jpeg->state.marker_list; marker;
          marker = marker->next) {
         if (marker->data_length >= sizeof "Exif" &&
             memcmp(marker->data, "Exif", sizeof "Exif") == 0)
-            return codec_take_exif(decoder, marker->data, marker->data_length);
+            TRY(codec_take_exif(decoder, marker->data, marker->data_length));
+        else
+            codec_take_xmp(decoder, marker->data, marker->data_length);
     }
     return RONDO_OK;
 }
@@ -96,7 +98,7 @@ static rondo_status begin(struct image_decoder *decoder)
     jpeg_read_header(state, TRUE);
     decoder->shape = (struct image_shape){state->image_height, state->image_width,
                                           state->num_components == 1 ? 1 : 3, RONDO_PIXEL_UINT8};
-    return take_exif(decoder);
+    return take_orientation(decoder);
 }
 
 /* In place. Like Pillow, this takes inks as Adobe's programs store them, with 255 for none. */

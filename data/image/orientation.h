@@ -4,11 +4,14 @@
 
 #include "data/image/image.h"
 
-enum { ORIENTATION_UPRIGHT = 1, ORIENTATION_LAST = 8 };
+enum { ORIENTATION_UNSAID = 0, ORIENTATION_UPRIGHT = 1, ORIENTATION_LAST = 8 };
 
 /* Of an EXIF block, with or without the "Exif" that leads it in a JPEG. One that is damaged, or has
- * no valid orientation, counts as upright, as it does in viewers. */
+ * no valid orientation, gives ORIENTATION_UNSAID. */
 rondo_status exif_orientation(const uint8_t *block, int64_t bytes, int *orientation);
+
+/* The same of an XMP packet. */
+int xmp_orientation(const void *packet, int64_t bytes);
 
 /* From stored to upright, or back. */
 struct image_shape orient_shape(struct image_shape shape, int orientation);

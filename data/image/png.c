@@ -66,16 +66,19 @@ static void read_pixels(struct reading *reading, struct image image)
         widen_to_floats(image);
 }
 
-/* ImageMagick puts the chunk after the pixels, where libpng gets only by decoding them. */
-static rondo_status take_exif(struct image_decoder *decoder)
+/* ImageMagick puts its chunks after the pixels, where libpng gets only by decoding them. */
+static rondo_status take_orientation(struct image_decoder *decoder)
 {
     enum { SIGNATURE = 8, HEAD = 8, CRC = 4 };
     for (int64_t at = SIGNATURE; at + HEAD <= decoder->bytes;) {
         const uint8_t *chunk = decoder->file + at;
         const int64_t bytes = png_get_uint_32(chunk);
         at += HEAD + bytes + CRC;
-        if (at <= decoder->bytes && memcmp(chunk + 4, "eXIf", 4) == 0)
-            return codec_take_exif(decoder, chunk + HEAD, bytes);
+        if (at > decoder->bytes)
+            break;
+        TRY(memcmp(chunk + 4, "eXIf", 4) == 0
+                ? codec_take_exif(decoder, chunk + HEAD, bytes)
+                : codec_take_png_text(decoder, chunk + 4, chunk + HEAD, bytes));
     }
     return RONDO_OK;
 }
@@ -90,7 +93,7 @@ static rondo_status take_header(const struct reading *reading)
                              png_get_image_width(reading->png, reading->info), colour ? 3 : 1,
                              deep ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8};
     decoder->white = deep ? UINT16_MAX : UINT8_MAX;
-    return take_exif(decoder);
+    return take_orientation(decoder);
 }
 
 static rondo_status read_trapped(struct reading *reading, const struct image *image)

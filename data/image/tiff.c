@@ -5,8 +5,10 @@
 #include "core/scoped.h"
 #include "data/image/convert.h"
 #include "data/image/orientation.h"
+#include "data/image/stack.h"
 #include "util/numeric.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <tiffio.h>
 
@@ -86,6 +88,8 @@ struct page {
     struct number_type number;
     float white;
     uint16_t samples, planar, orientation;
+    bool masked; /* values equal to `nodata` are missing */
+    double nodata;
     bool inverted;   /* 0 is white */
     bool from_array; /* the last two axes of an array */
     bool rendered;   /* palettes, inks and the like, which libtiff turns into RGB */
@@ -96,6 +100,30 @@ static uint16_t short_field(TIFF *tiff, uint32_t tag, uint16_t fallback)
     uint16_t value = fallback;
     TIFFGetField(tiff, tag, &value);
     return value;
+}
+
+static const char *description(TIFF *tiff)
+{
+    const char *text = "";
+    TIFFGetField(tiff, TIFFTAG_IMAGEDESCRIPTION, &text);
+    return text;
+}
+
+/* libtiff gives a tag that it does not know with a count, which is 32 bits wide. */
+static bool find_nodata(TIFF *tiff, double *nodata)
+{
+    const TIFFField *field = TIFFFindField(tiff, TIFFTAG_GDAL_NODATA, TIFF_ASCII);
+    const char *stored = NULL;
+    uint32_t count = UINT8_MAX;
+    if (!field ||
+        !(TIFFFieldPassCount(field) ? TIFFGetField(tiff, TIFFTAG_GDAL_NODATA, &count, &stored)
+                                    : TIFFGetField(tiff, TIFFTAG_GDAL_NODATA, &stored)) ||
+        !stored)
+        return false;
+    char text[64], *end = NULL;
+    snprintf(text, sizeof text, "%.*s", (int)min64(count, sizeof text), stored);
+    *nodata = strtod(text, &end);
+    return end > text;
 }
 
 static bool is_from_tifffile(TIFF *tiff)
@@ -134,7 +162,7 @@ static rondo_status describe_page(struct file *file, struct page *page)
         .white = UINT8_MAX,
         .samples = short_field(tiff, TIFFTAG_SAMPLESPERPIXEL, 1),
         .planar = short_field(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG),
-        .orientation = short_field(tiff, TIFFTAG_ORIENTATION, ORIENTATION_UPRIGHT),
+        .orientation = short_field(tiff, TIFFTAG_ORIENTATION, ORIENTATION_UNSAID),
         .inverted = photometric == PHOTOMETRIC_MINISWHITE,
         .from_array = is_from_tifffile(tiff) && short_field(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) == 1,
         .rendered = photometric > PHOTOMETRIC_RGB || bits < 8,
@@ -147,6 +175,11 @@ static rondo_status describe_page(struct file *file, struct page *page)
                       format > SAMPLEFORMAT_VOID ? "complex numbers" : "numbers");
     page->shape.channels = page->samples - ends_in_alpha(tiff, colours, bits);
     page->shape.type = number_pixel_type(page->number);
+    page->masked = find_nodata(tiff, &page->nodata);
+    if (kind == NUMBER_FLOAT && bits == 32) /* GDAL prints the lowest float with few digits */
+        page->nodata = isfinite(page->nodata) && fabs(page->nodata) > 3.4028e38
+                           ? copysign(FLT_MAX, page->nodata)
+                           : (float)page->nodata;
     page->white = kind != NUMBER_UNSIGNED || bits > 16 ? 0 : (float)((1 << bits) - 1);
     return RONDO_OK;
 }
@@ -179,7 +212,8 @@ static rondo_status render_page(struct file *file, const struct page *page,
     TRY(buffer_reserve(scratch, pixels * (int64_t)sizeof(uint32_t)));
     uint32_t *colours = (uint32_t *)scratch->data;
     if (!TIFFReadRGBAImageOriented(file->tiff, (uint32_t)page->shape.width,
-                                   (uint32_t)page->shape.height, colours, page->orientation, 1))
+                                   (uint32_t)page->shape.height, colours,
+                                   page->orientation ? page->orientation : ORIENTATION_UPRIGHT, 1))
         return fail_in(file);
     for (int64_t i = 0; i < pixels; i++) {
         for (int c = 0; c < page->shape.channels; c++)
@@ -205,6 +239,8 @@ static void copy_block(const struct page *page, struct block block, const uint8_
                 const double value = stored_number(stored, page->number, at++);
                 if (c == page->shape.channels)
                     target->decoder->dropped_alpha |= value != page->white;
+                else if (page->masked && value == page->nodata)
+                    put_value(target, first + x, c, NAN);
                 else
                     put_value(target, first + x, c,
                               page->inverted && page->white > 0 ? page->white - value : value);
@@ -259,21 +295,71 @@ static rondo_status read_page(struct file *file, const struct page *page,
     return RONDO_OK;
 }
 
-static rondo_status add_page(struct image_decoder *decoder, const struct page *page,
+/* ImageJ gives a large stack one directory, and puts the other planes right after the first. */
+static rondo_status visit_bare_planes(struct file *file, struct page page, struct target *target)
+{
+    TIFF *tiff = file->tiff;
+    const int64_t values = page.shape.height * page.shape.width * page.samples;
+    const int64_t planes = stack_planes(description(tiff), values),
+                  bytes = values * page.number.bytes;
+    if (planes == 1)
+        return RONDO_OK;
+    const uint64_t offset = TIFFGetStrileOffset(tiff, 0);
+    if (page.rendered || TIFFIsTiled(tiff) ||
+        (page.samples > 1 && page.planar != PLANARCONFIG_CONTIG) ||
+        short_field(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE)
+        return REFUSE("the TIFF's description counts more planes than its one page, which is "
+                      "compressed, tiled or has a palette; save it with a page for each plane");
+    if (offset > (uint64_t)file->bytes || planes > (file->bytes - (int64_t)offset) / bytes)
+        return REFUSE(
+            "the TIFF is cut off: it lacks some of the planes that its description counts");
+    page.number.swapped = TIFFIsByteSwapped(tiff);
+    const struct block block = {0, 0, page.shape.height, page.shape.width, 0, page.samples};
+    for (int64_t plane = 1; plane < planes; plane++, target->channel += page.shape.channels) {
+        if (target->image.pixels)
+            copy_block(&page, block, target->decoder->file + offset + plane * bytes, target);
+    }
+    return RONDO_OK;
+}
+
+static void take_orientation(TIFF *tiff, const struct page *page, struct image_decoder *decoder)
+{
+    if (decoder->style.upright && page->orientation <= ORIENTATION_LAST)
+        decoder->orientation = page->orientation;
+    uint32_t bytes = 0;
+    const void *packet = NULL;
+    if (TIFFGetField(tiff, TIFFTAG_XMLPACKET, &bytes, &packet))
+        codec_take_xmp(decoder, packet, bytes);
+}
+
+static rondo_status add_page(TIFF *tiff, struct image_decoder *decoder, const struct page *page,
                              int64_t channel)
 {
     if (channel == 0) {
         decoder->shape = page->shape;
         decoder->white = page->white;
         decoder->pages_are_rows = page->from_array;
-        if (decoder->style.upright && page->orientation >= 1 &&
-            page->orientation <= ORIENTATION_LAST)
-            decoder->orientation = page->orientation;
+        take_orientation(tiff, page, decoder);
     } else if (!image_same_size(page->shape, decoder->shape) || page->white != decoder->white) {
         return REFUSE("the TIFF's pages differ in size or type, so they cannot be "
                       "the channels of one image; save each as a file of its own");
     }
-    decoder->shape.channels = channel + page->shape.channels;
+    decoder->masked |= page->masked;
+    return image_check_shape(page->shape, "too large");
+}
+
+static rondo_status settle_shape(struct file *file, struct image_decoder *decoder, int64_t channels)
+{
+    struct image_shape *shape = &decoder->shape;
+    shape->channels = channels;
+    if (decoder->masked)
+        shape->type = RONDO_PIXEL_FLOAT;
+    if (!TIFFSetDirectory(file->tiff, 0))
+        return fail_in(file);
+    if (decoder->pages_are_rows)
+        TRY(stack_pages_are_rows(description(file->tiff), *shape, &decoder->pages_are_rows));
+    if (decoder->pages_are_rows)
+        *shape = (struct image_shape){shape->channels, shape->height, shape->width, shape->type};
     return RONDO_OK;
 }
 
@@ -288,15 +374,19 @@ static rondo_status visit_pages(struct file *file, struct target target)
             struct page page;
             TRY(describe_page(file, &page));
             TRY(target.image.pixels ? read_page(file, &page, &target)
-                                    : add_page(target.decoder, &page, target.channel));
+                                    : add_page(file->tiff, target.decoder, &page, target.channel));
             target.channel += page.shape.channels;
+            if (TIFFCurrentDirectory(file->tiff) == 0 && TIFFLastDirectory(file->tiff))
+                TRY(visit_bare_planes(file, page, &target));
         }
         if (TIFFLastDirectory(file->tiff))
-            return target.channel > 0 ? RONDO_OK
-                                      : REFUSE("the TIFF holds only a thumbnail or a mask");
+            break;
         if (!TIFFReadDirectory(file->tiff))
             return fail_in(file);
     }
+    if (target.channel == 0)
+        return REFUSE("the TIFF holds only a thumbnail or a mask");
+    return target.image.pixels ? RONDO_OK : settle_shape(file, target.decoder, target.channel);
 }
 
 static rondo_status read_tiff(struct image_decoder *decoder, struct image image)
@@ -311,16 +401,9 @@ static rondo_status read_tiff(struct image_decoder *decoder, struct image image)
     return status;
 }
 
-/* tifffile writes an [H,W,C] array as H pages of W x C, unless C is 3 or 4. */
 static rondo_status begin(struct image_decoder *decoder)
 {
-    TRY(read_tiff(decoder, (struct image){0}));
-    const struct image_shape paged = decoder->shape;
-    decoder->pages_are_rows &= 2 * paged.width < min64(paged.channels, paged.height);
-    if (decoder->pages_are_rows)
-        decoder->shape =
-            (struct image_shape){paged.channels, paged.height, paged.width, paged.type};
-    return RONDO_OK;
+    return read_tiff(decoder, (struct image){0});
 }
 
 static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,

@@ -17,7 +17,11 @@ static rondo_status take_header(struct image_decoder *decoder, const WebPDemuxer
     decoder->shape =
         (struct image_shape){WebPDemuxGetI(file, WEBP_FF_CANVAS_HEIGHT),
                              WebPDemuxGetI(file, WEBP_FF_CANVAS_WIDTH), 3, RONDO_PIXEL_UINT8};
-    WebPChunkIterator exif;
+    WebPChunkIterator exif, xmp;
+    if (WebPDemuxGetChunk(file, "XMP ", 1, &xmp)) {
+        codec_take_xmp(decoder, xmp.chunk.bytes, (int64_t)xmp.chunk.size);
+        WebPDemuxReleaseChunkIterator(&xmp);
+    }
     if (!WebPDemuxGetChunk(file, "EXIF", 1, &exif))
         return RONDO_OK;
     const rondo_status status =

@@ -38,6 +38,8 @@ static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
     TRY(decode_header(&worker->decoder, file.bytes, file.count, shape));
     shape->height = max64(1, llround(whole.height * scale));
     shape->width = max64(1, llround(whole.width * scale));
+    if (worker->decoder.white == UINT8_MAX) /* floats only so that some could be missing */
+        shape->type = RONDO_PIXEL_UINT8;
     struct image image;
     TRY(image_in_buffer(&worker->shrunk, *shape, &image));
     TRY(decode_resized(&worker->decoder, whole, image));

@@ -1,6 +1,7 @@
 #include "data/shards/index.h"
 
 #include "core/scoped.h"
+#include "data/shards/join_labels.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -198,7 +199,7 @@ static rondo_status join_shards(struct index *index, const char *path)
         return REFUSE("%s holds no samples", path);
     for (int64_t i = 1; i < index->count; i++)
         TRY(check_alike(&index->shards[0], &index->shards[i]));
-    return RONDO_OK;
+    return index_join_labels(index);
 }
 
 static rondo_status build_index(struct build *build)

@@ -2,6 +2,7 @@
 
 #include "core/scoped.h"
 #include "data/hdf5/discover.h"
+#include "data/hdf5/label_codes.h"
 #include "data/hdf5/labels.h"
 #include "data/hdf5/virtual.h"
 #include "data/image/encoded.h"
@@ -9,6 +10,7 @@
 #include "util/numeric.h"
 
 #include <inttypes.h>
+#include <jansson.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,6 +53,40 @@ static rondo_status hash_class_names(const struct names *names, uint64_t *hash)
     return RONDO_OK;
 }
 
+static rondo_status scan_text_labels(const struct search *search, struct shard *shard)
+{
+    SCOPED_BY(names_free) struct names texts = {0};
+    TRY(text_labels_read(search->labels_in, search->labels, shard->labels, &texts));
+    json_auto_t *list = json_array();
+    for (int64_t i = 0; i < texts.count; i++)
+        json_array_append_new(list, json_string(texts.items[i]));
+    shard->text_labels = shard->coded = true;
+    shard->text[SHARD_LABEL_TEXTS] = json_dumps(list, JSON_COMPACT);
+    if (!shard->text[SHARD_LABEL_TEXTS] || (int64_t)json_array_size(list) != texts.count)
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for class names");
+    return RONDO_OK;
+}
+
+/* A list of class names wins over those that the labels carry. */
+static rondo_status scan_number_labels(const struct search *search, struct shard *shard,
+                                       struct names *names)
+{
+    const struct catalog *catalog = search->labels_in;
+    shard->matlab = search->labels->matlab;
+    TRY(class_names_read(catalog, search->labels, shard->samples, names));
+    if (names->count == 0 && search->images_in != catalog)
+        TRY(class_names_read(search->images_in, search->images, shard->samples, names));
+    if (names->count == 0 && applies_cf(search)) {
+        TRY(label_codes_read(catalog, search->labels, shard->samples, shard->labels, names,
+                             &shard->renumbered));
+        shard->coded = names->count > 0;
+    }
+    if (!shard->coded)
+        TRY(labels_read(catalog, search->labels, shard->samples, applies_cf(search), shard->labels,
+                        &shard->one_hot));
+    return hash_class_names(names, &shard->class_names);
+}
+
 static rondo_status scan_labels(struct search *search, struct shard *shard, struct names *names)
 {
     const struct catalog *catalog = search->labels_in;
@@ -64,13 +100,8 @@ static rondo_status scan_labels(struct search *search, struct shard *shard, stru
         return RONDO_OK;
     TRY(discover_labels(search));
     TRY(format_text(&shard->text[SHARD_LABELS], "%s:%s", catalog->file, search->labels->path));
-    TRY(labels_read(catalog, search->labels, shard->samples, applies_cf(search), shard->labels,
-                    &shard->one_hot));
-    shard->matlab = search->labels->matlab;
-    TRY(class_names_read(catalog, search->labels, shard->samples, names));
-    if (names->count == 0 && search->images_in != catalog)
-        TRY(class_names_read(search->images_in, search->images, shard->samples, names));
-    return hash_class_names(names, &shard->class_names);
+    return search->labels->kind == ARRAY_TEXT ? scan_text_labels(search, shard)
+                                              : scan_number_labels(search, shard, names);
 }
 
 static rondo_status describe_reading(const struct search *search, struct shard *shard)

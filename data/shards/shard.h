@@ -18,6 +18,7 @@ enum shard_text {
     SHARD_PIXEL_ARRAY, /* the images' path in SHARD_PATH */
     SHARD_LABELS,      /* FILE:/path */
     SHARD_READING,     /* what was inferred, in words */
+    SHARD_LABEL_TEXTS, /* with `text_labels`, a JSON list of the different ones */
     SHARD_TEXTS
 };
 
@@ -27,17 +28,20 @@ struct shard {
     struct image_shape shape; /* photos of differing sizes have height and width 0 */
     rondo_layout layout;
     struct storage storage;
-    struct cf cf;            /* zeros if its attributes were not asked for */
-    struct stamp stamp;      /* of SHARD_PIXEL_FILE, when it was examined */
-    bool examined_here;      /* by this rank, so the file that it reads is no copy */
-    uint64_t class_names;    /* a hash of them, or 0 if it has none */
-    bool photos;             /* its samples are image files, end to end */
-    bool packed;             /* by rondo */
-    bool upright;            /* it was packed for its photos' EXIF rotation to be applied */
-    bool named;              /* it has /names, with a file's name for each sample */
-    bool standard;           /* laid out as rondo's own shards are, so nothing was inferred */
-    bool one_hot, matlab;    /* of its labels */
-    bool self_contained;     /* a copy of SHARD_PIXEL_FILE holds all its pixels */
+    struct cf cf;         /* zeros if its attributes were not asked for */
+    struct stamp stamp;   /* of SHARD_PIXEL_FILE, when it was examined */
+    bool examined_here;   /* by this rank, so the file that it reads is no copy */
+    uint64_t class_names; /* a hash of them, or 0 if it has none */
+    bool photos;          /* its samples are image files, end to end */
+    bool packed;          /* by rondo */
+    bool upright;         /* it was packed for its photos' EXIF rotation to be applied */
+    bool named;           /* it has /names, with a file's name for each sample */
+    bool standard;        /* laid out as rondo's own shards are, so nothing was inferred */
+    bool one_hot, matlab; /* of its labels */
+    bool text_labels;     /* its labels are places in SHARD_LABEL_TEXTS, until shards are joined */
+    bool coded;           /* its labels were made classes from 0, so no --label-base applies */
+    bool renumbered;      /* by an enum or flag_values, which format 1 did not read */
+    bool self_contained;  /* a copy of SHARD_PIXEL_FILE holds all its pixels */
     char *text[SHARD_TEXTS]; /* never NULL in a shard that was scanned */
     int32_t *labels;         /* [samples], as stored */
     int64_t *offsets;        /* [samples + 1] into the bytes of photos, or NULL */

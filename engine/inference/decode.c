@@ -21,7 +21,8 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
             "a photo is decoded to uint8 here, but the model takes float32; give it tensors");
     const struct image out = {{info->height, info->width, info->channels, info->pixel_type}, image};
     const bool upright = model->preprocessing.exif_rotation != RONDO_METADATA_IGNORE;
-    SCOPED_BY(image_decoder_free) struct image_decoder decoder = {.style.upright = upright};
+    SCOPED_BY(image_decoder_free)
+    struct image_decoder decoder = {.style = {.upright = upright, .fill = model->info.mean}};
     struct image_shape shape;
     TRY(decode_header(&decoder, file, bytes, &shape));
     if (max_pixels > 0 && shape.height * shape.width > max_pixels)

@@ -231,6 +231,18 @@ static rondo_status infer_data(const struct sources *sources, rondo_dataset_info
     return RONDO_OK;
 }
 
+/* Pixels from 0 to 1 cannot have a std above 1, so such buffers are for pixels from 0 to 255. */
+static void rescale_buffers(struct weights *weights, rondo_pixel_type type)
+{
+    const rondo_model_info *stored = &weights->info;
+    if (weights->format > 0 || !stored->std || stored->std[0] <= 1 || type != RONDO_PIXEL_UINT8)
+        return;
+    for (int64_t c = 0; c < stored->channels; c++) {
+        ((float *)stored->mean)[c] /= UINT8_MAX;
+        ((float *)stored->std)[c] /= UINT8_MAX;
+    }
+}
+
 rondo_status model_describe(rondo_model *model, struct sources *sources)
 {
     rondo_model_info *info = &model->info;
@@ -246,6 +258,7 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
     info->width = data->width;
     info->channels = data->channels;
     info->pixel_type = data->pixel_type;
+    rescale_buffers(&sources->weights, info->pixel_type);
     TRY(ALLOCATE((float **)&info->mean, info->channels));
     TRY(ALLOCATE((float **)&info->std, info->channels));
     return choose_classes(model, sources, data);

@@ -96,6 +96,26 @@ static rondo_status parse_preprocessing(struct weights *weights)
     return RONDO_OK;
 }
 
+static rondo_status read_buffer(const struct safetensors *file, const char *alias, int64_t channels,
+                                const float **result)
+{
+    const struct stored_tensor *tensor = state_dict_find(file, alias);
+    if (!tensor || channels < 1)
+        return RONDO_OK;
+    if (tensor->elements != 1 && tensor->elements != channels)
+        return REFUSE("%s: the tensor %s has %" PRId64 " values, not one or one a channel; remove "
+                      "it, and give --mean and --std",
+                      file->path, tensor->name, tensor->elements);
+    SCOPED double *values = NULL;
+    TRY(safetensors_read(file, tensor, &values));
+    float *floats = NULL;
+    TRY(ALLOCATE(&floats, channels));
+    for (int64_t c = 0; c < channels; c++)
+        floats[c] = (float)values[c % tensor->elements];
+    *result = floats;
+    return RONDO_OK;
+}
+
 rondo_status weights_open(const char *path, struct weights *weights)
 {
     *weights = (struct weights){0};
@@ -113,6 +133,8 @@ rondo_status weights_open(const char *path, struct weights *weights)
     weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
     const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
     weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
+    TRY(read_buffer(&weights->file, INPUT_MEAN, weights->info.channels, &weights->info.mean));
+    TRY(read_buffer(&weights->file, INPUT_STD, weights->info.channels, &weights->info.std));
     return parse_preprocessing(weights);
 }
 

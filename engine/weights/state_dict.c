@@ -187,6 +187,29 @@ static rondo_status check_rest(const struct safetensors *file, const struct reci
     return RONDO_OK;
 }
 
+/* A last layer that was made with bias=False has a bias of zero. */
+static bool is_head_bias(const struct recipient *recipient, int index)
+{
+    return recipient->head_count == 2 && index == recipient->head_first + 1 &&
+           recipient->parameters->items[index - 1].spec.rank == 2;
+}
+
+/* Whether no tensor is left over that could be the bias under another name. */
+static bool lacks_only(const struct safetensors *file, const bool *wanted)
+{
+    for (int64_t i = 0; i < file->count; i++) {
+        if (!wanted[i] && !file->tensors[i].beside)
+            return false;
+    }
+    return true;
+}
+
+static void put_zeros(const struct parameter *parameter, float *host)
+{
+    for (int64_t i = 0; host && i < parameter_elements(&parameter->spec); i++)
+        host[parameter_position(parameter, i)] = 0;
+}
+
 rondo_status state_dict_read(const struct safetensors *file, const struct recipient *recipient,
                              float *host)
 {
@@ -194,6 +217,9 @@ rondo_status state_dict_read(const struct safetensors *file, const struct recipi
         TRY(safetensors_verify(file));
     SCOPED bool *wanted = NULL;
     TRY(ALLOCATE(&wanted, file->count));
+    for (int64_t i = 0; i < file->count; i++)
+        wanted[i] = strcmp(file->tensors[i].alias, INPUT_MEAN) == 0 ||
+                    strcmp(file->tensors[i].alias, INPUT_STD) == 0;
     const struct parameters *parameters = recipient->parameters;
     for (int i = 0; i < parameters->item_count; i++) {
         const struct parameter *parameter = &parameters->items[i];
@@ -211,6 +237,10 @@ rondo_status state_dict_read(const struct safetensors *file, const struct recipi
         const struct stored_tensor *tensor = state_dict_find(file, parameter->name);
         if (parameter->spec.role == PARAMETER_COUNTER) {
             TRY(read_counter(file, tensor, parameter));
+            continue;
+        }
+        if (!tensor && is_head_bias(recipient, i) && lacks_only(file, wanted)) {
+            put_zeros(parameter, host);
             continue;
         }
         TRY(check_fit(file, tensor, recipient, i, wanted));

@@ -112,6 +112,26 @@ static void find_head(struct safetensors *file)
     }
 }
 
+/* The buffers of a network that normalises its own input. */
+static void find_normalization(struct safetensors *file)
+{
+    struct stored_tensor *found[2] = {NULL, NULL};
+    static const char *const names[2][2] = {{"mean", "pixel_mean"}, {"std", "pixel_std"}};
+    for (struct stored_tensor *tensor = file->tensors; tensor < file->tensors + file->count;
+         tensor++) {
+        for (int i = 0; tensor->beside && i < 2; i++) {
+            if (prefix_before(tensor->name, names[i][0]) < 0 &&
+                prefix_before(tensor->name, names[i][1]) < 0)
+                continue;
+            if (found[i])
+                return;
+            found[i] = tensor;
+        }
+    }
+    for (int i = 0; found[0] && found[1] && i < 2; i++)
+        SET_ALIAS(found[i], "%s", i ? INPUT_STD : INPUT_MEAN);
+}
+
 void tensors_find_aliases(struct safetensors *file)
 {
     const struct naming *naming = NULL;
@@ -137,4 +157,5 @@ void tensors_find_aliases(struct safetensors *file)
         tensor->beside = !tensor->alias[0];
     }
     find_head(file);
+    find_normalization(file);
 }

@@ -11,4 +11,8 @@ void tensors_find_aliases(struct safetensors *file);
 
 bool tensor_serves_only_training(const char *name);
 
+/* The aliases of buffers with which the network normalises its input. Both are set, or neither. */
+#define INPUT_MEAN "input mean"
+#define INPUT_STD "input std"
+
 #endif

@@ -196,6 +196,20 @@ void put_texts(const char *file, const char *path, int64_t count, const char *co
                     H5P_DEFAULT, texts));
 }
 
+void put_enum(const char *file, const char *path, int64_t count, const int16_t *values,
+              const char *const *names)
+{
+    if (!is_writer())
+        return;
+    const hid_t root = open_for_writing(file, false),
+                type = h5_hold(H5Tenum_create(H5T_NATIVE_INT16));
+    for (int64_t i = 0; i < count; i++)
+        H5Tenum_insert(type, names[i], &values[i]);
+    const struct test_array array = {.path = path, .dims = {count}};
+    finish(H5Dwrite(create_array(root, array, type, H5P_DEFAULT), type, H5S_ALL, H5S_ALL,
+                    H5P_DEFAULT, values));
+}
+
 void put_external_link(const char *file, const char *path, const char *target_file,
                        const char *target)
 {

@@ -30,6 +30,9 @@ struct test_array {
 /* Adds the array to a file, which is created if it is missing. */
 void put_array(const char *file, struct test_array array);
 void put_texts(const char *file, const char *path, int64_t count, const char *const *texts);
+/* Each value occurs once, and is a member of the type. */
+void put_enum(const char *file, const char *path, int64_t count, const int16_t *values,
+              const char *const *names);
 void put_external_link(const char *file, const char *path, const char *target_file,
                        const char *target);
 void put_soft_link(const char *file, const char *path, const char *target);

@@ -65,6 +65,14 @@ static void describe_page(TIFF *tiff, struct tiff_plan plan)
         TIFFSetField(tiff, TIFFTAG_TILEWIDTH, BLOCK);
     if (plan.software)
         TIFFSetField(tiff, TIFFTAG_SOFTWARE, plan.software);
+    if (plan.description)
+        TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION, plan.description);
+    if (plan.xmp)
+        TIFFSetField(tiff, TIFFTAG_XMLPACKET, (uint32_t)strlen(plan.xmp), plan.xmp);
+    static const TIFFFieldInfo nodata = {TIFFTAG_GDAL_NODATA, -1, -1, TIFF_ASCII,
+                                         FIELD_CUSTOM,        1,  0,  (char *)"GDALNoDataValue"};
+    if (plan.nodata && TIFFMergeFieldInfo(tiff, &nodata, 1) == 0)
+        TIFFSetField(tiff, TIFFTAG_GDAL_NODATA, plan.nodata);
     if (plan.orientation)
         TIFFSetField(tiff, TIFFTAG_ORIENTATION, plan.orientation);
     uint16_t ramp[256]; /* a palette of greys */
@@ -166,6 +174,22 @@ struct bytes bmp_file(struct image image, bool top_down)
         for (int64_t i = 0; i < row; i++)
             put_integer(&out, i < 3 * width ? rgb[i - i % 3 + 2 - i % 3] : 0, 1);
     }
+    return finish(&out);
+}
+
+struct bytes add_chunk(struct bytes file, const void *chunk, int64_t bytes)
+{
+    const bool jpeg = file.data[0] == 0xff;
+    const int64_t head = jpeg ? 2 : 33;
+    struct output out;
+    start(&out);
+    put(&out, file.data, head);
+    put_integer(&out, jpeg ? 0xffe10002 + bytes : bytes - 4, -4);
+    put(&out, chunk, bytes);
+    if (!jpeg)
+        put_integer(&out, (int64_t)crc32(0, chunk, (uInt)bytes), -4);
+    put(&out, file.data + head, file.count - head);
+    free(file.data);
     return finish(&out);
 }
 

@@ -9,7 +9,7 @@ struct tiff_plan {
     int bits, format, photometric, samples, pages;
     bool planar, tiled, big_endian, alpha, thumbnail;
     int orientation;
-    const char *software;
+    const char *software, *description, *xmp, *nodata;
 };
 
 enum { TIFF_HEIGHT = 19, TIFF_WIDTH = 21 };
@@ -25,5 +25,8 @@ struct bytes bmp_file(struct image image, bool top_down);
 
 /* Takes over a JPEG, PNG or WebP file, and returns it with this orientation. */
 struct bytes add_exif(struct bytes file, struct image_shape shape, int orientation);
+
+/* The same for a PNG's chunk, which begins with its type, or a JPEG's segment APP1. */
+struct bytes add_chunk(struct bytes file, const void *chunk, int64_t bytes);
 
 #endif

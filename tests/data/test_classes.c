@@ -120,6 +120,74 @@ START_TEST(shards_must_name_the_same_classes)
 }
 END_TEST
 
+static void expect_classes(rondo_dataset_options options, const int32_t *labels, int64_t classes,
+                           const char *const *names)
+{
+    rondo_dataset *dataset = open_with(options);
+    const rondo_dataset_info *info = rondo_dataset_describe(dataset);
+    ck_assert_int_eq(info->classes, classes);
+    ck_assert(!info->class_names == !names);
+    for (int64_t k = 0; names && k < classes; k++)
+        ck_assert_str_eq(info->class_names[k], names[k]);
+    const struct epoch epoch = read_in_order(dataset);
+    ck_assert_mem_eq(epoch.labels, labels, (size_t)info->samples * sizeof *labels);
+    epoch_free(epoch);
+    rondo_dataset_close(dataset);
+}
+
+static const char *write_three(const char *name, const double *labels)
+{
+    const char *path = test_path("%s", name);
+    put_array(path, (struct test_array){"/x", "u1", .dims = {3, 8, 8}});
+    if (labels)
+        put_array(path, (struct test_array){"/y", "i2", .dims = {3}, .values = labels});
+    return path;
+}
+
+START_TEST(an_enum_or_flags_name_the_classes_but_not_for_format_1)
+{
+    const char *path = write_three(_i ? "flags.h5" : "enum.h5", _i ? (double[]){5, 0, 2} : NULL);
+    if (_i) {
+        put_numbers_attribute(path, "/y", "flag_values", "i2", 3, (double[]){2, 5, 0});
+        put_text_attribute(path, "/y", "flag_meanings", "ice  land sea");
+    } else {
+        put_enum(path, "/y", 3, (int16_t[]){5, 0, 2}, LIST("land", "sea", "ice"));
+    }
+    rondo_dataset_options options = options_for(path);
+    expect_classes(options, (int32_t[]){2, 0, 1}, 3, LIST("sea", "ice", "land"));
+    rondo_dataset *dataset = open_with(options);
+    dataset_read_as_before(dataset, false);
+    ck_fails(dataset_match_classes(dataset, 6, NULL), RONDO_ERROR_INPUT, "preprocessing of");
+    rondo_dataset_close(dataset);
+    options.cf_attributes = RONDO_METADATA_IGNORE;
+    expect_classes(options, (int32_t[]){5, 0, 2}, 6, NULL);
+}
+END_TEST
+
+START_TEST(text_labels_are_classes_in_byte_order_across_shards)
+{
+    put_texts(write_three("text/a.h5", NULL), "/y", 3, LIST("émeu", "cat", "émeu"));
+    put_texts(write_three("text/b.h5", NULL), "/species", 3, LIST("Dog", "cat", "ant"));
+    expect_classes(options_for(test_path("text")), (int32_t[]){3, 2, 3, 0, 2, 1}, 4,
+                   LIST("Dog", "ant", "cat", "émeu"));
+    write_three("text/c.h5", (double[]){0, 1, 2});
+    expect_refusal(options_for(test_path("text")), "c.h5:/y", "not of one kind");
+    put_texts(write_three("gap.h5", NULL), "/y", 3, LIST("cat", "", "ant"));
+    expect_refusal(options_for(test_path("gap.h5")), "row 1", "the label is empty");
+}
+END_TEST
+
+START_TEST(minus_one_is_a_class_only_beside_plus_one)
+{
+    expect_refusal(options_for(write_three("signs/a.h5", (double[]){-1, -1, -1})), "row 0",
+                   "-1 is negative");
+    write_three("signs/b.h5", (double[]){1, -1, 1});
+    expect_classes(options_for(test_path("signs")), (int32_t[]){0, 0, 0, 1, 0, 1}, 2, NULL);
+    write_three("signs/c.h5", (double[]){1, 0, 1});
+    expect_refusal(options_for(test_path("signs")), "a.h5:/y, row 0", "-1 is negative");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("classes");
@@ -130,5 +198,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, a_repeated_name_matches_only_in_its_place);
     tcase_add_test(tests, labels_from_one_are_never_taken_silently);
     tcase_add_test(tests, shards_must_name_the_same_classes);
+    tcase_add_loop_test(tests, an_enum_or_flags_name_the_classes_but_not_for_format_1, 0, 2);
+    tcase_add_test(tests, text_labels_are_classes_in_byte_order_across_shards);
+    tcase_add_test(tests, minus_one_is_a_class_only_beside_plus_one);
     return suite;
 }

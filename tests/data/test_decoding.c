@@ -8,6 +8,7 @@
 #include "tests/data/pictures.h"
 
 #include <tiffio.h>
+#include <zlib.h>
 
 enum { H = TIFF_HEIGHT, W = TIFF_WIDTH, PIXELS = H * W };
 enum { UINT = SAMPLEFORMAT_UINT, GREY = PHOTOMETRIC_MINISBLACK, RGB = PHOTOMETRIC_RGB };
@@ -233,6 +234,124 @@ START_TEST(photos_are_turned_upright_whole_and_in_part)
 }
 END_TEST
 
+static struct bytes file_oriented_by_text(int kind, struct image image)
+{
+    static const char jpeg[] = "http://ns.adobe.com/xap/1.0/\0<a tiff:Orientation=\"6\"/>";
+    static const char png[] =
+        "iTXtXML:com.adobe.xmp\0\0\0\0\0<tiff:Orientation>6</tiff:Orientation>";
+    static const char profile[] =
+        "\nexif\n 32\n4578696600004d4d002a00000008\n000101120003000000010006000000000000\n";
+    uint8_t chunk[256] = "zTXtRaw profile type exif";
+    const int64_t head = (int64_t)strlen((char *)chunk) + 2;
+    uLongf bytes = sizeof chunk - (size_t)head;
+    ck_assert_int_eq(compress(chunk + head, &bytes, (const Bytef *)profile, sizeof profile), Z_OK);
+    if (kind == 3)
+        return tiff_file((struct tiff_plan){8, UINT, RGB, 3, 1, .xmp = "tiff:Orientation='6'"});
+    const struct bytes file = encode(image, UINT8_MAX, kind ? FILE_PNG : FILE_JPEG);
+    return kind == 0   ? add_chunk(file, jpeg, sizeof jpeg)
+           : kind == 1 ? add_chunk(file, png, sizeof png)
+                       : add_chunk(file, chunk, head + (int64_t)bytes);
+}
+
+/* The last case has EXIF too, which wins. */
+START_TEST(an_orientation_in_xmp_or_png_text_is_applied)
+{
+    const struct image image = noise(H, W);
+    struct bytes file = file_oriented_by_text(_i % 4, image);
+    if (_i == 4)
+        file = add_exif(file, image.shape, 1);
+    const struct image stored = decode_whole(file, (struct photo_style){0});
+    const struct image upright = decode_whole(file, (struct photo_style){.upright = true});
+    for (int64_t i = 0; i < PIXELS; i++)
+        ck_assert_mem_eq(
+            (uint8_t *)stored.pixels + 3 * i,
+            (uint8_t *)upright.pixels + 3 * upright_place(_i == 4 ? 1 : 6, i / W, i % W), 3);
+    free(image.pixels);
+    free(stored.pixels);
+    free(upright.pixels);
+    free(file.data);
+}
+END_TEST
+
+/* Of tifffile's arrays [pages,19,21]; 0 channels stand for a refusal. */
+static const struct {
+    int pages, channels;
+    const char *description;
+} stacks[] = {{H, W, "{\"shape\": [19, 19, 21]}"},  {5, 5, "{\"shape\": [5, 19, 21]}"},
+              {20, 0, "{\"shape\": [20, 19, 21]}"}, {20, W, "{\"axes\": \"YXC\"}"},
+              {H, H, "{\"axes\": \"CYX\"}"},        {H, H, "ImageJ=1.11a\nimages=19\n"}};
+
+START_TEST(an_array_s_channels_are_found_or_asked_for)
+{
+    const struct tiff_plan plan = {8,
+                                   UINT,
+                                   GREY,
+                                   1,
+                                   stacks[_i].pages,
+                                   .software = "tifffile.py",
+                                   .description = stacks[_i].description};
+    const struct bytes file = tiff_file(plan);
+    struct image_decoder decoder = {0};
+    if (stacks[_i].channels == 0) {
+        ck_fails(verify(&decoder, file), RONDO_ERROR_INPUT, "first or last");
+    } else {
+        const struct image image = decode_whole(file, (struct photo_style){0});
+        const bool rows = stacks[_i].channels == W;
+        ck_assert_int_eq(image.shape.channels, stacks[_i].channels);
+        for (int i = 0; i < plan.pages * PIXELS; i++)
+            ck_assert(image_value(image, i) ==
+                      (rows ? tiff_value(plan, i % PIXELS, i / PIXELS)
+                            : tiff_value(plan, i / plan.pages, i % plan.pages)));
+        free(image.pixels);
+    }
+    image_decoder_free(&decoder);
+    free(file.data);
+}
+END_TEST
+
+START_TEST(an_imagej_stack_with_one_directory_gives_every_plane)
+{
+    enum { PLANES = 3, VALUES = 4 };
+    const char *path = test_path("stack.tif");
+    TIFF *tiff = TIFFOpen(path, "wb");
+    TIFFSetField(tiff, TIFFTAG_IMAGEDESCRIPTION,
+                 _i ? "ImageJ=1.53\nimages=900\n" : "ImageJ=1.53\nimages=3\n");
+    TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, 2);
+    TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, 2);
+    TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 16);
+    uint8_t planes[2 * PLANES * VALUES] = {0};
+    for (int i = 0; i < PLANES * VALUES; i++)
+        planes[2 * i + 1] = (uint8_t)i;
+    TIFFWriteRawStrip(tiff, 0, planes, sizeof planes);
+    TIFFClose(tiff);
+    const struct bytes file = read_bytes(path);
+    if (_i) {
+        ck_fails(verify(&(struct image_decoder){0}, file), RONDO_ERROR_INPUT, "cut off");
+    } else {
+        const struct image image = decode_whole(file, (struct photo_style){.unscaled = true});
+        ck_assert_int_eq(image.shape.channels, PLANES);
+        for (int i = 0; i < PLANES * VALUES; i++)
+            ck_assert_float_eq(image_value(image, i % VALUES * PLANES + i / VALUES), (float)i);
+        free(image.pixels);
+    }
+    free(file.data);
+}
+END_TEST
+
+START_TEST(gdal_s_nodata_is_missing)
+{
+    const struct tiff_plan plan = {_i ? 8 : 32, _i ? UINT : SAMPLEFORMAT_IEEEFP, GREY, 1,
+                                   1,           .nodata = _i ? "0" : "-3"};
+    const struct bytes file = tiff_file(plan);
+    const struct image image = decode_whole(file, (struct photo_style){.fill = &(float){77}});
+    for (int i = 0; i < PIXELS; i++)
+        ck_assert_float_eq_tol(image_value(image, i),
+                               i % 251 ? (float)tiff_value(plan, i, 0) / (_i ? 255 : 1) : 77, 1e-6);
+    free(image.pixels);
+    free(file.data);
+}
+END_TEST
+
 static void store(const char *path, struct bytes file)
 {
     write_bytes(path, file.data, file.count);
@@ -393,5 +512,9 @@ Suite *test_suite(void)
     tcase_add_test(tests, shards_say_whether_their_photos_are_turned);
     tcase_add_test(tests, a_pack_keeps_file_names_and_knows_one_class_in_two_spellings);
     tcase_add_test(tests, photos_whose_channels_disagree_are_refused);
+    tcase_add_loop_test(tests, an_orientation_in_xmp_or_png_text_is_applied, 0, 5);
+    tcase_add_loop_test(tests, an_array_s_channels_are_found_or_asked_for, 0, COUNT_OF(stacks));
+    tcase_add_loop_test(tests, an_imagej_stack_with_one_directory_gives_every_plane, 0, 2);
+    tcase_add_loop_test(tests, gdal_s_nodata_is_missing, 0, 2);
     return suite;
 }

@@ -143,6 +143,44 @@ START_TEST(weights_under_other_names_give_the_same_logits)
 }
 END_TEST
 
+/* Without fc.bias, and with buffers for pixels from 0 to `white`. */
+static const char *write_self_normalizing(float white)
+{
+    struct safetensors file;
+    int64_t bytes = 0, count = 0;
+    uint8_t *content = read_file(test_path("own.safetensors"), &bytes);
+    ck_ok(safetensors_open(test_path("own.safetensors"), &file));
+    struct stored_tensor *tensors = NULL;
+    ck_ok(ALLOCATE(&tensors, file.count + 2));
+    for (int64_t i = 0; i < file.count; i++) {
+        tensors[count] = file.tensors[i];
+        tensors[count].data = content + file.data_begin + file.tensors[i].begin;
+        count += strcmp(file.tensors[i].name, "fc.bias") != 0;
+    }
+    const float mean[] = {white / 8, white / 4, white / 2}, std = white / 4;
+    tensors[count++] = (struct stored_tensor){"mean", "F32", 4, {1, 3, 1, 1}, .data = mean};
+    tensors[count++] = (struct stored_tensor){"std", "F32", 1, {1}, .data = &std};
+    json_auto_t *metadata = json_object();
+    ck_ok(safetensors_write(test_path("buffers.safetensors"), tensors, count, metadata));
+    free(tensors);
+    free(content);
+    safetensors_close(&file);
+    return test_path("buffers.safetensors");
+}
+
+START_TEST(a_head_may_lack_its_bias_and_buffers_give_the_normalisation)
+{
+    ck_ok(create(write_self_normalizing(_i ? 255 : 1), false, false));
+    double *bias = saved_tensor("fc.bias");
+    for (int c = 0; c < 3; c++) {
+        ck_near(bias[c], 0, 0);
+        ck_near(rondo_model_describe(bench.model)->mean[c], (1 << c) / 8.0, 0);
+        ck_near(rondo_model_describe(bench.model)->std[c], 0.25, 0);
+    }
+    free(bias);
+}
+END_TEST
+
 START_TEST(a_head_of_two_layers_is_named_and_only_training_does_without_it)
 {
     const char *path = write_renamed(renamings[1], "fc.3.weight");
@@ -227,5 +265,6 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_last_layer_follows_the_classes_by_name, 0, 2);
     tcase_add_loop_test(tests, the_first_layer_is_adapted_to_the_channels_as_in_timm, 0, 2);
     tcase_add_loop_test(tests, bytes_are_refused_by_weights_of_other_units, 0, 2);
+    tcase_add_loop_test(tests, a_head_may_lack_its_bias_and_buffers_give_the_normalisation, 0, 2);
     return suite;
 }
