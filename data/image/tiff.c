@@ -310,7 +310,8 @@ static rondo_status visit_bare_planes(struct file *file, struct page page, struc
         short_field(tiff, TIFFTAG_COMPRESSION, COMPRESSION_NONE) != COMPRESSION_NONE)
         return REFUSE("the TIFF's description counts more planes than its one page, which is "
                       "compressed, tiled or has a palette; save it with a page for each plane");
-    if (offset > (uint64_t)file->bytes || planes > (file->bytes - (int64_t)offset) / bytes)
+    if (offset > (uint64_t)file->bytes ||
+        planes > (file->bytes - (int64_t)offset) / max64(1, bytes))
         return REFUSE(
             "the TIFF is cut off: it lacks some of the planes that its description counts");
     page.number.swapped = TIFFIsByteSwapped(tiff);

@@ -30,7 +30,7 @@ static rondo_status renumber(struct shard *shard, const struct names *classes)
 {
     SCOPED_BY(names_free) struct names own = {0};
     TRY(add_texts(shard, &own));
-    for (int64_t row = 0; row < shard->samples; row++) {
+    for (int64_t row = 0; own.items && classes->items && row < shard->samples; row++) {
         char **found = bsearch(&own.items[shard->labels[row]], classes->items,
                                (size_t)classes->count, sizeof *found, compare_names);
         shard->labels[row] = (int32_t)(found - classes->items);

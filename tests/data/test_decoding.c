@@ -177,14 +177,14 @@ START_TEST(tifffile_s_arrays_keep_their_channels)
     enum { ROWS = 12, COLUMNS = 11, BANDS = 5 };
     const char *path = test_path("bands.tif");
     TIFF *tiff = TIFFOpen(path, "w");
-    const struct image array = noise(ROWS, COLUMNS * BANDS);
+    const struct image array = noise(ROWS, (int64_t)COLUMNS * BANDS);
     for (int64_t row = 0; row < ROWS; row++) {
         TIFFSetField(tiff, TIFFTAG_SOFTWARE, "tifffile.py");
         TIFFSetField(tiff, TIFFTAG_IMAGELENGTH, COLUMNS);
         TIFFSetField(tiff, TIFFTAG_IMAGEWIDTH, BANDS);
         TIFFSetField(tiff, TIFFTAG_BITSPERSAMPLE, 8);
         TIFFWriteEncodedStrip(tiff, 0, (uint8_t *)array.pixels + row * COLUMNS * BANDS,
-                              COLUMNS * BANDS);
+                              (tmsize_t)COLUMNS * BANDS);
         ck_assert(TIFFWriteDirectory(tiff));
     }
     TIFFClose(tiff);
