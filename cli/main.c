@@ -67,13 +67,15 @@ static rondo_status run(int argc, char **argv, struct settings *settings, struct
     if (status == RONDO_OK)
         status = settings_parse(command, argc - words, argv + words, settings);
     if (!command || !command->without_mpi)
-        TRY(launch_start(status == RONDO_OK ? timeout_for_ranks(command, settings) : INFINITY,
+        TRY(launch_start(command && status == RONDO_OK ? timeout_for_ranks(command, settings)
+                                                       : INFINITY,
                          &session->group));
     else if (launch_claimed_rank() != 0) /* under a launcher, rank 0 does the work */
         return RONDO_OK;
     /* Ranks may have been given different arguments, so a mistake may strike only some. */
     TRY(rondo_group_agree(session->group, status));
-    TRY(status);
+    if (!command || status != RONDO_OK)
+        return status;
     console_open(rondo_group_rank(session->group), settings->progress, settings->verbose);
     TRY(settings_check_same(command, settings, session->group));
     if (settings->data.stage) /* one rank copies the data to its host, which may take any time */

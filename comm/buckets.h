@@ -1,5 +1,4 @@
-/* Cutting one flat array into buckets, and all-reducing each as soon as it is finished.
- */
+/* Cutting one flat array into buckets, and all-reducing each once it is ready. */
 #ifndef COMM_BUCKETS_H
 #define COMM_BUCKETS_H
 

@@ -41,8 +41,7 @@ struct ring {
     struct ring_channel channels[RING_CHANNELS];
 };
 
-/* Local. For `most_arrays` between two clears, of `most_bytes` each. Close it also after a failure.
- */
+/* Local. For `most_arrays` between two clears, of `most_bytes` each. Close it in any case. */
 rondo_status ring_open(rondo_group *group, int64_t most_arrays, int64_t most_bytes,
                        struct ring *ring);
 

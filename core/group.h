@@ -27,8 +27,7 @@ int group_host(const rondo_group *group);
 int group_local_rank(const rondo_group *group);
 int group_local_size(const rondo_group *group);
 
-/* How long an all-reduce may wait: `own` unless that is 0, else the group's timeout if it has one.
- */
+/* How long an all-reduce may wait: `own` unless that is 0, else any timeout of the group's. */
 double group_wait_limit(const rondo_group *group, double own);
 
 /* For each turn of any loop that waits for other ranks, and has done so `since` then. Fails with

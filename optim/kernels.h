@@ -38,7 +38,7 @@ struct optimizer_arrays {
     uint16_t *bf16_copy;   /* the values in bf16, which an update keeps in step; or NULL */
     float *gradients;      /* of gradients over the global batch; an update leaves them zero */
     float *first, *second; /* the velocity and NULL, or AdamW's moments */
-    int32_t *found_inf;    /* while *blocked is set, an update changes nothing but the gradients */
+    int32_t *found_inf; /* while *found_inf is set, an update changes nothing but the gradients */
     struct optimizer_chunk *chunks;
     struct squares *squares; /* scratch, one a chunk */
     struct optimizer_tensor *tensors;
@@ -56,8 +56,7 @@ struct update_settings {
     float first_correction, second_correction; /* AdamW's 1 - beta1^t and sqrt(1 - beta2^t) */
 };
 
-/* value += weight * (source * scale - value), unless *blocked is set. Both arrays are whole lines.
- */
+/* value += weight * (source * scale - value), unless *found_inf. Both arrays are whole lines. */
 struct average {
     float *values;
     const float *sources;
@@ -76,7 +75,7 @@ struct fixed_slice {
 };
 
 struct optimizer_kernels {
-    /* Sets *blocked to 1 if a gradient is NaN or infinite. Never clears it. */
+    /* Sets *found_inf to 1 if a gradient is NaN or infinite. Never clears it. */
     rondo_status (*check_finite)(struct device *, const float *gradients, int64_t count,
                                  int32_t *found_inf);
     /* Sets each tensor's clip and trust from the norms, and does check_finite's work on its way. */

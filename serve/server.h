@@ -36,6 +36,6 @@ void inference_accept(struct server *server, struct exchange *exchange,
 void inference_cancel(struct exchange *exchange);
 const void *inference_image(const struct task *task);
 float *inference_logits(const struct task *task);
-void inference_answer(struct queued_request *request);
+void inference_answer(struct queued_request *entry);
 
 #endif

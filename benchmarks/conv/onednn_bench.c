@@ -3,8 +3,7 @@
  *     onednn_bench MODEL HxWxC BATCH
  *
  * The two take turns, and each is credited with its best round. oneDNN is also credited with the
- * better layout for each pass, and never reorders anything. rondo packs its weights in each call.
- */
+ * better layout for each pass, and never reorders anything. rondo packs in each call. */
 #include "benchmarks/conv/onednn_conv.h"
 #include "engine/context/isa.h"
 

@@ -15,13 +15,13 @@ static void show_progress(const rondo_pack_progress *progress, void *user)
 static rondo_status run(struct session *session)
 {
     const struct settings *settings = session->settings;
-    const rondo_dataset_options preprocessing = session_data_options(session);
+    const rondo_dataset_options reading = session_data_options(session);
     rondo_pack_progress done = {0};
     rondo_pack_options options = settings->pack;
     options.inputs = settings->operands;
     options.input_count = settings->operand_count;
     options.out = settings->out;
-    options.preprocessing = &preprocessing;
+    options.reading = &reading;
     options.report = show_progress;
     options.user = &done;
     TRY(session_count_threads(session, &options.threads));

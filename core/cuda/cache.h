@@ -9,8 +9,7 @@
  * needs no CUDA context. */
 uint64_t cuda_setup_key(const char *model);
 
-/* Makes a subfolder of that folder, and gives the path of `name` in it, to be released with free.
- */
+/* Makes a subfolder of that folder, and gives the path of `name` in it, for the caller to free. */
 rondo_status cuda_cache_path(const char *model, const char *subfolder, const char *name,
                              char **path);
 

@@ -1,6 +1,5 @@
 /* Launching kernels. The simulator compiles .cu files with the host compiler, so they use LAUNCH in
- * place of <<<...>>>, and dynamic_shared in place of `extern __shared__`. All else is plain CUDA.
- */
+ * place of <<<...>>>, and dynamic_shared in place of `extern __shared__`. The rest is CUDA. */
 #ifndef CORE_CUDA_LAUNCH_CUH
 #define CORE_CUDA_LAUNCH_CUH
 

@@ -88,8 +88,7 @@ WRAPPER int32_t coarse_time()
 /* Waits until the phase in progress has the other parity, so a new barrier passes a wait for 1.
  *
  * It traps after about 15 seconds, which is far longer than another process holds a shared GPU.
- * With __trap(), or without the break, ptxas 13.0 uses none of setmaxnreg's registers, and spills.
- */
+ * With __trap(), or without the break, ptxas 13.0 ignores setmaxnreg's registers, and spills. */
 WRAPPER void mbarrier_wait(uint32_t barrier, uint32_t parity)
 {
     if (mbarrier_try_wait(barrier, parity))

@@ -13,8 +13,7 @@ int64_t cgroup_memory_room(const char *root);
 int64_t cgroup_cores(const char *root);
 
 /* Bytes that this process could still touch, if `ranks` processes on this host all took as much:
- * the least that the host's available memory, the control groups and the address-space limit allow.
- */
+ * the least that the host's free memory, the control groups and the address-space limit allow. */
 int64_t host_memory_share(int ranks);
 
 /* The cores' worth of time that the control groups allow, rounded up; INT64_MAX without a quota. */

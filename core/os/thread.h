@@ -5,8 +5,7 @@
 
 #include <pthread.h>
 
-/* The new thread blocks every signal, so that the host program's handlers run on its own threads.
- */
+/* The new thread blocks every signal, so the host program's handlers run on its own threads. */
 rondo_status thread_start(pthread_t *thread, void *(*body)(void *user), void *user);
 
 #endif

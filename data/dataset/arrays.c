@@ -88,8 +88,9 @@ rondo_status rondo_dataset_from_arrays(const rondo_array_options *options, rondo
 {
     REQUIRE(dataset);
     *dataset = NULL;
-    TRY_OR_DESTROY(rondo_group_agree(group, make(options, group, dataset)), rondo_dataset_close,
-                   dataset);
+    const rondo_status made = make(options, group, dataset);
+    TRY_OR_DESTROY(rondo_group_agree(group, made), rondo_dataset_close, dataset);
+    TRY(made);
     TRY_OR_DESTROY(check_ranks_agree(*dataset), rondo_dataset_close, dataset);
     return RONDO_OK;
 }

@@ -35,8 +35,7 @@ static bool skip_header(struct text *text, uint8_t type)
     return compressed;
 }
 
-/* ImageMagick's profiles are three lines of header, and then hexadecimal. `room` may be the text.
- */
+/* ImageMagick's profiles are three lines of header, then hexadecimal. `room` may be the text. */
 static struct text decode_profile(struct text text, uint8_t *room)
 {
     for (int line = 0; line < 3; line++)

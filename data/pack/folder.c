@@ -214,7 +214,7 @@ static rondo_status create(const rondo_pack_options *options, bool lists, struct
     TRY(ALLOCATE(&folder, 1));
     *source = &folder->base;
     folder->base =
-        (struct source){.upright = options->preprocessing->exif_rotation != RONDO_METADATA_IGNORE,
+        (struct source){.upright = options->reading->exif_rotation != RONDO_METADATA_IGNORE,
                         .read_photo = read_photo,
                         .find_name = find_name,
                         .close = close_folder};

@@ -55,7 +55,7 @@ static rondo_status prepare(struct hdf5_source *hdf5, const rondo_pack_options *
     source->upright = dataset_turns_upright(hdf5->dataset);
     for (int64_t k = 0; info->class_names && k < info->classes; k++)
         TRY(names_add(&source->class_names, "%s", info->class_names[k]));
-    if (info->photos && !options->preprocessing->height) {
+    if (info->photos && !options->reading->height) {
         source->read_photo = read_photo;
         source->sample_bytes = info->file_bytes / info->samples;
         return RONDO_OK;
@@ -77,10 +77,10 @@ rondo_status source_open_hdf5(const rondo_pack_options *options, rondo_group *gr
     *source = &hdf5->base;
     hdf5->base.close = close_hdf5;
     TRY(rondo_group_agree(group, RONDO_OK));
-    rondo_dataset_options preprocessing = *options->preprocessing;
-    preprocessing.path = options->inputs[0];
-    TRY(dataset_open_in_order(&preprocessing, group, &hdf5->dataset));
-    if (rondo_group_rank(group) == 0 && !preprocessing.unlabelled)
+    rondo_dataset_options reading = *options->reading;
+    reading.path = options->inputs[0];
+    TRY(dataset_open_in_order(&reading, group, &hdf5->dataset));
+    if (rondo_group_rank(group) == 0 && !reading.unlabelled)
         dataset_warn_of_labels(hdf5->dataset);
     if (rondo_group_rank(group) == 0)
         check_unwritten_rows(hdf5->dataset);

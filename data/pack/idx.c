@@ -180,7 +180,7 @@ static rondo_status open_idx(const rondo_pack_options *options, struct source **
     TRY(ALLOCATE(&idx, 1));
     *source = &idx->base;
     idx->base = (struct source){.read_pixels = read_pixels, .close = close_idx};
-    idx->label_base = options->preprocessing->label_base == 1;
+    idx->label_base = options->reading->label_base == 1;
     TRY(open_file(options->inputs[0], &idx->images));
     if (options->input_count != 2)
         return REFUSE(

@@ -48,7 +48,7 @@ static rondo_status classify(const rondo_pack_options *options, enum input_kind 
 /* An option that this kind of input would ignore is refused. */
 static rondo_status check_options_apply(const rondo_pack_options *options, enum input_kind kind)
 {
-    const rondo_dataset_options *preprocessing = options->preprocessing;
+    const rondo_dataset_options *reading = options->reading;
     if (options->input_count > 1 && (kind == INPUT_FOLDER || kind == INPUT_HDF5))
         return REFUSE(
             "%s is packed by itself, so %s is one input too many; labels in a second HDF5 "
@@ -56,16 +56,16 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
             options->inputs[0], options->inputs[1]);
     const char *flag = NULL;
     if (kind != INPUT_HDF5)
-        flag = preprocessing->labels                                      ? "--labels"
-               : preprocessing->layout                                    ? "--layout"
-               : preprocessing->shape[0]                                  ? "--shape"
-               : preprocessing->height                                    ? "--size"
-               : preprocessing->photo_shape[2] || preprocessing->channels ? "--channels"
-               : preprocessing->cf_attributes                             ? "--cf-attributes"
-                                                                          : NULL;
-    if (preprocessing->label_base >= 0 && (kind == INPUT_FOLDER || kind == INPUT_CIFAR))
+        flag = reading->labels                                ? "--labels"
+               : reading->layout                              ? "--layout"
+               : reading->shape[0]                            ? "--shape"
+               : reading->height                              ? "--size"
+               : reading->photo_shape[2] || reading->channels ? "--channels"
+               : reading->cf_attributes                       ? "--cf-attributes"
+                                                              : NULL;
+    if (reading->label_base >= 0 && (kind == INPUT_FOLDER || kind == INPUT_CIFAR))
         flag = "--label-base";
-    if (preprocessing->exif_rotation && (kind == INPUT_IDX || kind == INPUT_CIFAR))
+    if (reading->exif_rotation && (kind == INPUT_IDX || kind == INPUT_CIFAR))
         flag = "--exif-rotation";
     if (options->classes_from && kind != INPUT_FOLDER)
         flag = "--classes-from";
@@ -88,7 +88,7 @@ static rondo_status open_source(struct pack_job *job)
     TRY(openers[kind](options, job->group, &job->source));
     if (job->source->samples == 0)
         return REFUSE("%s holds no samples", options->inputs[0]);
-    if (options->preprocessing->channels && job->source->read_photo)
+    if (options->reading->channels && job->source->read_photo)
         return REFUSE("--channels has no effect, since the photos of %s stay as they are; give "
                       "--size to make arrays of them",
                       options->inputs[0]);
@@ -203,12 +203,12 @@ static rondo_status pack_all(struct pack_job *job)
 }
 
 static rondo_status adopt(const rondo_pack_options *given, rondo_pack_options *options,
-                          rondo_dataset_options *preprocessing, char **drafts)
+                          rondo_dataset_options *reading, char **drafts)
 {
     TRY(options_adopt(options, given, "rondo_pack_options"));
-    if (options->preprocessing)
-        TRY(options_adopt(preprocessing, options->preprocessing, "rondo_dataset_options"));
-    options->preprocessing = preprocessing;
+    if (options->reading)
+        TRY(options_adopt(reading, options->reading, "rondo_dataset_options"));
+    options->reading = reading;
     if (options->input_count < 1 || !options->inputs || !options->out || !options->out[0])
         return REFUSE("packing needs an input, and a folder for the shards");
     if (options->shard_samples < 0 || options->max_side < 0 || options->threads < 1 ||
@@ -231,10 +231,9 @@ static rondo_status check_ranks_agree(const rondo_pack_options *options, rondo_g
 rondo_status rondo_pack(const rondo_pack_options *given, rondo_group *group)
 {
     rondo_pack_options options = RONDO_PACK_OPTIONS_INIT;
-    rondo_dataset_options preprocessing = RONDO_DATASET_OPTIONS_INIT;
+    rondo_dataset_options reading = RONDO_DATASET_OPTIONS_INIT;
     struct pack_job job = {.options = &options, .group = group};
-    rondo_status status =
-        rondo_group_agree(group, adopt(given, &options, &preprocessing, &job.drafts));
+    rondo_status status = rondo_group_agree(group, adopt(given, &options, &reading, &job.drafts));
     if (status == RONDO_OK)
         status = check_ranks_agree(&options, group);
     if (status == RONDO_OK)

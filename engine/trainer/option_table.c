@@ -44,7 +44,7 @@ const rondo_option train_options[] = {
     {"momentum", "X", "the momentum of SGD and LARS",
      OPTIMIZER, FIELD(REAL, momentum), .max = 1, .below_max = true, .in_step_bench = true,
      .needs = "--optimizer sgd or lars"},
-    {"weight-decay", "X", "the weight decay, of every parameter",
+    {"weight-decay", "X", "weight decay, on every parameter",
      OPTIMIZER, FIELD(REAL, weight_decay), .in_step_bench = true},
     {"schedule", NULL, "how the learning rate falls after warm-up",
      OPTIMIZER, FIELD(CHOICE, schedule),

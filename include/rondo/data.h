@@ -44,8 +44,7 @@ typedef enum rondo_data_role {
 
 /* Whether to act on something that a file says of its values. */
 typedef enum rondo_metadata_use {
-    RONDO_METADATA_AUTO =
-        0, /* as the `preprocessing` or else the shards say, and otherwise apply it */
+    RONDO_METADATA_AUTO = 0, /* as `preprocessing` or else the shards say, else apply it */
     RONDO_METADATA_APPLY = 1,
     RONDO_METADATA_IGNORE = 2,
 } rondo_metadata_use;
@@ -94,7 +93,7 @@ typedef struct rondo_dataset_options {
     -1,                  /* cache_bytes */   \
     NULL,                /* stage */         \
     false,               /* unlabelled */    \
-    NULL,                /* preprocessing */       \
+    NULL,                /* preprocessing */ \
     0,                   /* channels */      \
     RONDO_METADATA_AUTO, /* exif_rotation */ \
     RONDO_METADATA_AUTO  /* cf_attributes */ \
@@ -255,8 +254,8 @@ typedef struct rondo_pack_options {
      * rondo_dataset_open takes as a path. */
     const char *const *inputs;
     int64_t input_count;
-    const char *out;                            /* a folder; made if missing */
-    const rondo_dataset_options *preprocessing; /* how to read the input, path aside; may be NULL */
+    const char *out;                      /* a folder; made if missing */
+    const rondo_dataset_options *reading; /* how to read the input, path aside; may be NULL */
     const char *classes_from; /* for class folders: packed data whose classes to add; may be NULL */
     int64_t shard_samples;    /* 0: as many as make about 128 MiB */
     int64_t max_side;         /* shrink photos whose longer side exceeds this; 0: none */
@@ -274,7 +273,7 @@ typedef struct rondo_pack_options {
     NULL,  /* inputs */           \
     0,     /* input_count */      \
     NULL,  /* out */              \
-    NULL,  /* preprocessing */          \
+    NULL,  /* reading */          \
     NULL,  /* classes_from */     \
     0,     /* shard_samples */    \
     0,     /* max_side */         \

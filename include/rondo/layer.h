@@ -21,7 +21,7 @@ enum {
     RONDO_LAYER_MAX_CONFIG_BYTES = 256,
 };
 
-/* One use of a layer type. Owned by rondo; later versions may add fields at the end. */
+/* One use of a layer type. Later versions may add fields at the end. */
 typedef struct rondo_layer {
     const void *config; /* a copy of what rondo_custom was given */
     bool training;
@@ -40,8 +40,7 @@ typedef struct rondo_layer {
 } rondo_layer;
 
 /* One call's operands. The arrays of pointers are on the host, and what they point to is in the
- * device's memory, aligned to 256 bytes. Owned by rondo; later versions may add fields at the end.
- */
+ * device's memory, aligned to 256 bytes. Later versions may add fields at the end. */
 typedef struct rondo_layer_call {
     int64_t batch; /* from 1 to the largest */
     const void *const *inputs;

@@ -47,8 +47,7 @@ typedef struct rondo_predict_options {
     /* An HDF5 file to get /logits, float32 [samples, classes]; may be NULL. A file that is already
      * there is replaced only if it holds logits. */
     const char *logits_path;
-    /* Called on rank 0 for each sample, in the data's order; may be NULL. A failure ends the work.
-     */
+    /* Called on rank 0 for each sample, in order; may be NULL. A failure ends the work. */
     rondo_status (*report)(const rondo_prediction *prediction, void *user);
     void *user;
 } rondo_predict_options;

@@ -153,8 +153,7 @@ RONDO_API const rondo_trainer_info *rondo_trainer_describe(const rondo_trainer *
 RONDO_API const rondo_progress *rondo_trainer_progress(const rondo_trainer *trainer);
 
 /* Collective. Starts the next step. On a GPU it returns while that step runs, so progress and
- * errors arrive one step late. A step that is not finite changes no weight, nor does any after it.
- */
+ * errors arrive one step late. A step that is not finite changes no weight, nor do later ones. */
 RONDO_API rondo_status rondo_trainer_step(rondo_trainer *trainer);
 
 /* Collective. Waits for every step that was started. */

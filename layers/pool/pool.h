@@ -15,8 +15,7 @@ extern const struct layer_type max_pool_layer;
 extern const struct layer_type avg_pool_layer;
 extern const struct layer_type global_avg_pool_layer; /* sets its own window, and takes volumes */
 
-/* Whether a layer that has its offers is to have norm_unpools. The CPU's pool keeps its backward.
- */
+/* Whether a layer with its offers is to have norm_unpools. The CPU's pool keeps its backward. */
 static inline bool norm_may_unpool(const struct layer *layer, const struct device *device)
 {
     const struct norm_fusions fusions = layer->offered[0].fusions;

@@ -446,7 +446,7 @@ START_TEST(shards_say_whether_their_photos_are_turned)
     free(file.data);
     rondo_dataset_options preprocessing = options_for(NULL);
     rondo_pack_options pack = packing(LIST(old), test_path("turned"));
-    pack.preprocessing = &preprocessing;
+    pack.reading = &preprocessing;
     pack.overwrite = true;
     for (int turns = 0; turns < 2; turns++) {
         preprocessing.exif_rotation = turns ? RONDO_METADATA_APPLY : RONDO_METADATA_AUTO;

@@ -71,7 +71,7 @@ static rondo_status read_source(source_opener *open, const char *const *inputs)
 {
     rondo_pack_options options = packing(inputs, NULL);
     const rondo_dataset_options preprocessing = options_for(NULL);
-    options.preprocessing = &preprocessing;
+    options.reading = &preprocessing;
     struct source *source = NULL;
     rondo_status status = open(&options, NULL, &source);
     uint8_t *pixels = NULL;

@@ -83,9 +83,9 @@ START_TEST(idx_floats_keep_their_values)
     write_bytes(test_path("shorts"), labels, sizeof labels);
     rondo_pack_options options =
         packing(LIST(test_path("floats"), test_path("shorts")), test_path("wide"));
-    rondo_dataset_options preprocessing = options_for(NULL);
-    preprocessing.label_base = 1;
-    options.preprocessing = &preprocessing;
+    rondo_dataset_options reading = options_for(NULL);
+    reading.label_base = 1;
+    options.reading = &reading;
     ck_ok(rondo_pack(&options, test_group()));
     rondo_dataset *dataset = open_data(options.out);
     const struct epoch epoch = read_in_order(dataset);
@@ -183,11 +183,11 @@ START_TEST(foreign_hdf5_is_packed)
               (struct test_array){"/g/x", "u1", {SAMPLES, IMAGE_VALUES}, {9, 50}, GZIP, images});
     put_array(test_path("f.h5"),
               (struct test_array){"/g/y", "f8", .dims = {SAMPLES}, .values = labels});
-    rondo_dataset_options preprocessing = options_for(NULL);
-    memcpy(preprocessing.shape, (int64_t[]){HEIGHT, WIDTH, CHANNELS}, sizeof preprocessing.shape);
-    preprocessing.label_base = 1;
+    rondo_dataset_options reading = options_for(NULL);
+    memcpy(reading.shape, (int64_t[]){HEIGHT, WIDTH, CHANNELS}, sizeof reading.shape);
+    reading.label_base = 1;
     rondo_pack_options options = packing(LIST(test_path("f.h5:/g")), test_path("repacked"));
-    options.preprocessing = &preprocessing;
+    options.reading = &reading;
     options.threads = 3;
     options.shard_samples = 13;
     options.max_side = 5;

@@ -63,7 +63,7 @@ START_TEST(flags_are_followed_by_the_same_file_and_leave_its_pack_alone)
     expect_same(open_with(options), open_following(options.path, &preprocessing));
 
     rondo_pack_options pack = packing(LIST(options.path), test_path("%s", name));
-    pack.preprocessing = &options;
+    pack.reading = &options;
     ck_ok(rondo_pack(&pack, NULL));
     expect_same(open_with(options), open_following(pack.out, &preprocessing));
 }

@@ -2,8 +2,7 @@
  *
  * Both passes that make an image are *correlations* of a source with a packed filter. Forward is
  * one. The data gradient is one for each class of input pixels that the stride sets apart, over the
- * taps that reach that class, reversed; so no work is spent on the zeros between strided outputs.
- */
+ * taps that reach that class, reversed; so no work goes to the zeros between strided outputs. */
 #ifndef LAYERS_CONV_CPU_CONV_H
 #define LAYERS_CONV_CPU_CONV_H
 
@@ -97,8 +96,7 @@ struct cpu_algorithm {
 
 extern const struct cpu_algorithm direct_algorithm;
 
-/* Only for one group of undilated 3x3 taps, a step of 1, and channels and outputs in whole vectors.
- */
+/* Only for one group of undilated 3x3 taps, a step of 1, and whole vectors in and out. */
 extern const struct cpu_algorithm winograd_algorithm;
 
 /* When dw alone has fewer blocks than this, the sum over the batch is cut into *splits*, which are
@@ -119,8 +117,7 @@ static inline int64_t even_part(int64_t total, int64_t most, int64_t unit)
 }
 
 /* The width of an item, in multiples of `unit`, at which `row_blocks` blocks of rows give every
- * thread the same work, within an eighth. Columns are independent, so this never changes a result.
- */
+ * thread the same work, within an eighth. Columns are independent, so no result changes. */
 static inline int64_t columns_for_each_item(int64_t columns, int64_t unit, int64_t row_blocks,
                                             int threads)
 {

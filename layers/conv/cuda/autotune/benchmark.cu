@@ -186,8 +186,7 @@ static rondo_status drelu_result(const struct conv_benchmark *benchmark, enum be
                             stores, benchmark->buffers[BENCHMARK_WORKSPACE].data);
 }
 
-/* A norm that masks for itself only reads the gradient, so only a run that is `checked` stores it.
- */
+/* A norm that masks for itself only reads the gradient, so only a `checked` run stores it. */
 static rondo_status run_beside_job(const struct conv_benchmark *benchmark,
                                    const struct conv_plan *plan, struct conv_operands operands,
                                    bool checked)

@@ -59,8 +59,7 @@ struct autotune_results conv_choose_by_shape(const struct conv_task *task)
 }
 
 /* Drops an entry that has just failed, unless the search cannot go on: the baseline is needed, a
- * lack of memory says nothing of an algorithm, and a fault within a kernel spoils the CUDA context.
- */
+ * lack of memory says nothing of an algorithm, and a kernel's fault spoils the CUDA context. */
 static rondo_status drop(struct search *search, struct entry *entry, rondo_status status)
 {
     struct device *device = search->task->problem.device;

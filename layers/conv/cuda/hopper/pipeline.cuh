@@ -47,8 +47,7 @@ static DEVICE int warp_index()
     return __shfl_sync(~0U, (int)(threadIdx.x / WARP_THREADS), 0);
 }
 
-/* A thread's place in the ring. Each stage has an mbarrier for being full, and one for being empty.
- */
+/* A thread's place in the ring. Each stage has a "full" and an "empty" mbarrier. */
 struct ring {
     const ring_layout &layout;
     int index = 0;

@@ -1,5 +1,4 @@
-/* Hopper's implicit-GEMM algorithms: which layers each tile takes, and how each pass is launched.
- */
+/* Hopper's implicit-GEMM algorithms: which layers each tile takes, and their launches. */
 #include "layers/conv/cuda/hopper/gather_kernel.cuh"
 #include "layers/conv/cuda/hopper/launch.cuh"
 #include "layers/conv/cuda/hopper/wgrad_kernel.cuh"

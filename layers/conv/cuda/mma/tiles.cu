@@ -280,8 +280,7 @@ static constexpr struct conv_algorithm algorithm(const char *name, int preferenc
         algorithm<tile<m, n, __VA_ARGS__>>("mma_" #m "x" #n, preference)
 
 /* Warps of 64 x 64 load the least from shared memory for each product, and large tiles the least
- * from L2. Small tiles are for narrow layers, and for layers too small to fill the GPU otherwise.
- */
+ * from L2. Small tiles are for narrow layers, and those too small to fill the GPU otherwise. */
 TILE_ALGORITHM(256, 128, PREFER_NEVER, 4, 2, 1);
 TILE_ALGORITHM(128, 128, PREFER_MMA + 2, 2, 2, 2);
 TILE_ALGORITHM(128, 64, PREFER_MMA + 1, 2, 2, 3);
