@@ -52,6 +52,7 @@ static void take_step(struct history *history, const json_t *record, double step
         history->timed_steps += steps;
     }
     history->step = step;
+    history->ranks = fmax(1, (double)json_array_size(json_object_get(record, "compute_seconds")));
     history->epoch = member_number(record, "epoch");
 }
 
@@ -63,6 +64,11 @@ static void take_scores(struct history *history, const json_t *record, double st
         curve_add(&history->curves[MEASURE_METRICS + i], step, member_number(record, name));
         curve_add(&history->curves[MEASURE_AVERAGED + i], step,
                   member_number(record, averaged.text));
+        if (member_is(record, "best", name)) {
+            history->best_metric = i;
+            history->best_score = member_number(record, name);
+            history->best_epoch = member_number(record, "epoch");
+        }
     }
 }
 

@@ -35,9 +35,12 @@ enum measure {
 struct history {
     json_t *status, *config; /* NULL if missing or damaged */
     struct curve curves[MEASURE_COUNT];
-    double step, epoch;        /* of the latest record of a step */
-    double split[SPLIT_PARTS]; /* seconds, summed over `split_steps` steps */
-    double slowness;           /* seconds an image, summed over `timed_steps` steps */
+    double step, epoch;            /* of the latest record of a step */
+    double ranks;                  /* in that record */
+    double best_epoch, best_score; /* of best.safetensors; epoch 0 if no record says */
+    int best_metric;               /* its row in core/metrics.c */
+    double split[SPLIT_PARTS];     /* seconds, summed over `split_steps` steps */
+    double slowness;               /* seconds an image, summed over `timed_steps` steps */
     double split_steps, timed_steps;
     int64_t damaged_lines;
     off_t offset; /* in metrics.jsonl, of the first line not yet read */

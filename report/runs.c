@@ -165,6 +165,16 @@ static void write_notes(FILE *out, const struct result *result)
                result->name, quantity((double)history->damaged_lines, UNIT_COUNT).text);
 }
 
+static void write_best_epoch(FILE *out, const struct history *history)
+{
+    const int metric = history->best_metric;
+    const struct short_text detail =
+        format_short("with %s %s", metrics[metric].about.label,
+                     quantity(history->best_score, unit_of(metric)).text);
+    if (history->best_epoch > 0)
+        page_tile(out, "Best epoch", quantity(history->best_epoch, UNIT_COUNT).text, detail.text);
+}
+
 static void write_tiles(FILE *out, const struct history *history)
 {
     const json_t *config = history->config;
@@ -189,6 +199,9 @@ static void write_tiles(FILE *out, const struct history *history)
         format_short("the best was %s", quantity(best_of(history, metric), unit_of(metric)).text);
     if (!isnan(latest))
         page_tile(out, title.text, quantity(latest, unit_of(metric)).text, detail.text);
+    write_best_epoch(out, history);
+    if (history->ranks > 0)
+        page_tile(out, "Ranks", quantity(history->ranks, UNIT_COUNT).text, "at the latest record");
     page_tile(out, "Images a second", quantity(history_speed(history), UNIT_NUMBER).text,
               "over the whole run");
     markup(out, "</div>\n");

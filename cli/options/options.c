@@ -422,7 +422,8 @@ static struct option_row training_row(const rondo_option *option)
         [RONDO_OPTION_SWITCH] = &switch_value, [RONDO_OPTION_OFF_SWITCH] = &off_switch_value,
         [RONDO_OPTION_COUNT] = &integer_value, [RONDO_OPTION_SEED] = &integer_value,
         [RONDO_OPTION_REAL] = &real_value,     [RONDO_OPTION_CHOICE] = &choice_value,
-        [RONDO_OPTION_SET] = &set_value,       [RONDO_OPTION_LIST] = &numbers_value};
+        [RONDO_OPTION_SET] = &set_value,       [RONDO_OPTION_LIST] = &numbers_value,
+        [RONDO_OPTION_TEXT] = &text_value};
     double max = isinf(option->max) ? 0 : option->max;
     if (option->kind == RONDO_OPTION_COUNT && (max == 0 || max > INT32_MAX))
         max = MANY;

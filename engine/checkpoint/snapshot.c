@@ -40,7 +40,7 @@ rondo_status snapshot_take(struct snapshot *snapshot, const struct updater *upda
     TRY(reserve(snapshot, updater));
     snapshot->updates = parameters->steps;
     for (int i = 0; i < parameters->item_count; i++)
-        snapshot->counters[i] = parameters->items[i].count + parameters->steps;
+        snapshot->counters[i] = parameter_counter(&parameters->items[i], parameters->steps);
     return copy_arrays(snapshot, updater, false);
 }
 
@@ -58,7 +58,8 @@ rondo_status snapshot_restore(struct snapshot *snapshot, const rondo_context *co
     parameters->version++;
     parameters->steps = snapshot->record.step;
     for (int i = 0; i < parameters->item_count; i++)
-        parameters->items[i].count = snapshot->counters[i] - parameters->steps;
+        parameters->items[i].count =
+            snapshot->counters[i] - (parameters->items[i].frozen ? 0 : parameters->steps);
     return context_agree(context, copy_arrays(snapshot, updater, true));
 }
 

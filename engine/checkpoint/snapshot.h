@@ -10,7 +10,8 @@ struct run_record {
     int64_t step;
     double loss;
     int64_t best_step;            /* of the best validation scores so far, or 0 */
-    double best_score, best_loss; /* the score is the task's `best` metric */
+    double best_score, best_loss; /* the score is the metric of --best */
+    bool out_of_patience; /* so the run has finished; it follows from the rest, and is not stored */
 
     /* What defines the run. */
     int64_t format; /* the checkpoint's, which is that of the data's reading */

@@ -9,6 +9,7 @@
 static struct program_options options_for(const struct memory_budget *budget, int64_t batch)
 {
     return (struct program_options){.training = budget->loss,
+                                    .parameters = budget->model->parameters.items,
                                     .batch = batch,
                                     .pixels = model_pixel_type(budget->model),
                                     .deterministic = budget->model->deterministic,

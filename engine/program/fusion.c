@@ -16,7 +16,14 @@ static void count_consumers(const rondo_graph *graph, struct operation *operatio
     }
 }
 
-static rondo_status describe(struct operation *operation, const struct operation *operations)
+static bool is_frozen(const struct operation *operation, int parameter,
+                      const struct program_options *options)
+{
+    return options->parameters && options->parameters[operation->parameters[parameter]].frozen;
+}
+
+static rondo_status describe(struct operation *operation, const struct operation *operations,
+                             const struct program_options *options)
 {
     struct layer *layer = &operation->layer;
     operation->has_gradient = false;
@@ -28,8 +35,12 @@ static rondo_status describe(struct operation *operation, const struct operation
     }
     TRY(layer_describe(layer));
     for (int i = 0; i < layer->parameter_count; i++)
-        operation->has_gradient |=
-            layer->training && layer->parameters[i].role == PARAMETER_TRAINED;
+        operation->has_gradient |= layer->training &&
+                                   layer->parameters[i].role == PARAMETER_TRAINED &&
+                                   !is_frozen(operation, i, options);
+    operation->frozen_norm = layer->type == &batch_norm_layer && layer->training &&
+                             is_frozen(operation, NORM_MEAN, options) &&
+                             is_frozen(operation, NORM_VARIANCE, options);
     return RONDO_OK;
 }
 
@@ -46,7 +57,7 @@ static rondo_status start_operation(const struct node *node, const void *config,
     memcpy(operation->inputs, node->inputs, sizeof operation->inputs);
     for (int i = 0; i < node->layer.parameter_count; i++)
         operation->parameters[i] = node->first_parameter + i;
-    return describe(operation, operations);
+    return describe(operation, operations, options);
 }
 
 /* A fused layer writes each input's gradient in its own order, so its inputs must differ. */
@@ -79,7 +90,8 @@ static void merge(struct operation *producer, struct operation *consumer, int th
     *producer = (struct operation){0};
 }
 
-static rondo_status offer_to_producers(struct operation *consumer, struct operation *operations)
+static rondo_status offer_to_producers(struct operation *consumer, struct operation *operations,
+                                       const struct program_options *options)
 {
     for (int i = 0; i < consumer->layer.input_count; i++) {
         struct operation *producer = &operations[consumer->inputs[i]];
@@ -87,7 +99,7 @@ static rondo_status offer_to_producers(struct operation *consumer, struct operat
         if (type && type->fuse && producer->consumers == 1 && has_room_for(producer, consumer, i) &&
             type->fuse(&producer->layer, &consumer->layer)) {
             merge(producer, consumer, i);
-            return describe(consumer, operations);
+            return describe(consumer, operations, options);
         }
     }
     return RONDO_OK;
@@ -111,8 +123,8 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *
         const bool configured = options->loss_config && i == graph->node_count - 1;
         TRY(start_operation(node, configured ? options->loss_config : node->layer.config, options,
                             activations, &operations[i], operations));
-        TRY(offer_to_producers(&operations[i], operations));
-        if (layer->uses_batch_stats)
+        TRY(offer_to_producers(&operations[i], operations, options));
+        if (operation_takes_stats(&operations[i]))
             operations[operations[i].inputs[0]].layer.stats_wanted = true;
     }
     return RONDO_OK;
@@ -127,7 +139,7 @@ static struct norm_offer offer_of(const struct operation *source, const struct d
     const struct layer *layer = &source->layer;
     struct norm_offer offer = layer->norm_unpools ? layer->offered[0] : batch_norm_offer(layer);
     offer.fusions.prologue &= source->consumers == 1 || layer->norm_unpools;
-    offer.fusions.epilogue &= !source->drelu_settled;
+    offer.fusions.epilogue &= source->has_gradient && !source->drelu_settled;
     return offer;
 }
 
@@ -145,7 +157,8 @@ static void make_offers(struct operation *consumer, struct operation *operations
     const struct operation *first = &operations[consumer->inputs[0]];
     if (first->layer.type == &normalize_layer && first->consumers == 1 && !device->unfused_norms)
         layer->normalizer = &first->layer;
-    layer->norm_unpools = first->layer.type == &batch_norm_layer && norm_may_unpool(layer, device);
+    layer->norm_unpools = first->layer.type == &batch_norm_layer && first->has_gradient &&
+                          norm_may_unpool(layer, device);
 }
 
 /* After a sparse consumer, the next may mask too, and so spare it the pixels that it skips. */

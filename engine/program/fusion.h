@@ -3,6 +3,7 @@
 #define ENGINE_PROGRAM_FUSION_H
 
 #include "engine/graph/graph.h"
+#include "engine/program/parameters.h"
 
 /* One or more nodes, run as one layer at the place of the last of them. So operation i makes the
  * graph's value i, and a node that was fused leaves an operation with no type and no shape. An
@@ -14,19 +15,26 @@ struct operation {
     int consumers;                        /* an output has the caller as one */
     int consumers_offered;                /* so far, while layers are prepared */
     bool has_gradient;                    /* something that it depends on is trained */
-    bool drelu_settled;                   /* no further consumer is offered its dReLU */
+    bool frozen_norm;   /* a batch norm in training that uses its running statistics */
+    bool drelu_settled; /* no further consumer is offered its dReLU */
 };
 
 struct program_options {
     bool training;
     int64_t batch;
-    enum dtype pixels;       /* of the graph's first input */
-    bool open;               /* see program.h */
-    bool input_gradients;    /* of an open program, to be read after backward */
-    bool deterministic;      /* kernels are chosen by shape alone */
-    int collective_blocks;   /* SMs that backward leaves to the all-reduce */
-    const void *loss_config; /* in place of the last node's own, or NULL */
+    enum dtype pixels;                  /* of the graph's first input */
+    bool open;                          /* see program.h */
+    bool input_gradients;               /* of an open program, to be read after backward */
+    bool deterministic;                 /* kernels are chosen by shape alone */
+    int collective_blocks;              /* SMs that backward leaves to the all-reduce */
+    const void *loss_config;            /* in place of the last node's own, or NULL */
+    const struct parameter *parameters; /* the graph's, if some may be frozen; or NULL */
 };
+
+static inline bool operation_takes_stats(const struct operation *operation)
+{
+    return operation->layer.uses_batch_stats && !operation->frozen_norm;
+}
 
 /* Fills `operations`, one for each node and all zero so far, with described layers. The caller
  * destroys those layers, also after a failure. */

@@ -17,7 +17,8 @@ struct parameter {
     char *name; /* such as "layer1.0.bn1.weight" */
     struct parameter_spec spec;
     int64_t offset; /* in floats; a counter has none */
-    int64_t count;  /* a counter's value when `steps` was 0 */
+    int64_t count;  /* a counter's value when `steps` was 0, or while it is frozen */
+    bool frozen;    /* by a trainer; see freeze.h */
 };
 
 struct parameters {
@@ -57,6 +58,11 @@ rondo_status parameters_round(struct parameters *parameters);
 /* Queues zeros for the gradients of this role and of the later ones. */
 rondo_status parameters_zero_gradients(const struct parameters *parameters,
                                        enum parameter_role first);
+
+static inline int64_t parameter_counter(const struct parameter *parameter, int64_t steps)
+{
+    return parameter->count + (parameter->frozen ? 0 : steps);
+}
 
 /* Whether a weights file holds this parameter. */
 bool parameter_is_saved(const struct parameter *parameter);

@@ -7,7 +7,7 @@
 #include <limits.h>
 #include <stdlib.h>
 
-enum { BUFFERS_FOR_EACH_OPERATION = 10 };
+enum { BUFFERS_FOR_EACH_OPERATION = 12 };
 
 /* Kernels that were never prepared, as when only sizes are wanted, have no passes. */
 static struct layer_kernels kernels_of(const struct layer *layer)
@@ -59,6 +59,7 @@ static struct pass *new_pass(struct program *program, int index, layer_pass *run
         .output_gradient = NO_BUFFER,
         .gradient_sums = NO_BUFFER,
         .pool_saved = NO_BUFFER,
+        .frozen_table = NO_BUFFER,
     };
     for (int i = 0; i < LAYER_MAX_INPUTS; i++) {
         pass->inputs[i] = pass->input_gradients[i] = NO_BUFFER;
@@ -121,6 +122,8 @@ static void add_forward(struct program *program, int index)
         pass->inputs[i] = use_input(program, operation, i);
     if (layer->uses_batch_stats)
         pass->input_stats = use(program, program->slots[operation->inputs[0]].stats);
+    if (operation->frozen_norm)
+        pass->frozen_table = new_channel_pairs(program, layer->output);
     use_norms(program, pass, false);
     if (own->appliers == 0 || own->appliers < operation->consumers)
         pass->output = own->value = new_buffer(program, shape_bytes(layer->output));
@@ -152,6 +155,8 @@ static void add_backward(struct program *program, int index)
         pass->pool = &program->operations[own->pool].layer;
         pass->pool_saved = use(program, program->slots[own->pool].saved);
     }
+    if (operation->frozen_norm)
+        pass->frozen_table = new_channel_pairs(program, layer->output);
     use_norms(program, pass, true);
     if (layer->backward_reads_output)
         pass->output = use(program, own->value);
@@ -324,7 +329,8 @@ const struct layer *program_find_1x1_norm(const struct program *program)
 {
     for (int i = 0; i < program->operation_count; i++) {
         const struct layer *layer = &program->operations[i].layer;
-        if (layer->uses_batch_stats && shape_pixels(layer->inputs[0], 1) == 1)
+        if (operation_takes_stats(&program->operations[i]) &&
+            shape_pixels(layer->inputs[0], 1) == 1)
             return layer;
     }
     return NULL;

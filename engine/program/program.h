@@ -34,6 +34,7 @@ struct pass {
     bool accumulate[LAYER_MAX_INPUTS];
     const struct layer *pool; /* with the next, a struct pooled_gradient */
     int pool_saved;
+    int frozen_table;        /* for frozen_norm_run */
     int64_t gradients_ready; /* so many of the flat gradients are final after it */
 };
 

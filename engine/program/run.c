@@ -1,6 +1,7 @@
 /* Running a program's passes, directly or from a device's CUDA graphs. */
 #include "comm/buckets.h"
 #include "core/scoped.h"
+#include "engine/program/freeze.h"
 #include "engine/program/program.h"
 
 void *program_address(const struct program *program, int buffer)
@@ -67,7 +68,10 @@ static rondo_status run_pass(const struct program *program, const struct pass *p
         if (parameters->bf16_copy && parameter->spec.role == PARAMETER_TRAINED)
             call.bf16_copy[i] = parameters->bf16_copy + parameter->offset;
     }
-    return layer_name_in_error(layer, pass->run(layer, &call));
+    float *table = address(program, batch, pass->frozen_table);
+    const bool backward = pass >= program->passes + program->backward_begin;
+    return layer_name_in_error(layer, table ? frozen_norm_run(layer, call, table, backward)
+                                            : pass->run(layer, &call));
 }
 
 static rondo_status run_passes(const struct program *program, int first, int end,

@@ -58,7 +58,10 @@ static rondo_status read_history(struct run *run)
 
 static rondo_status load(struct run *run, int64_t step)
 {
-    if (step != run->trainer->options.steps)
+    const rondo_train_options *options = &run->trainer->options;
+    run->record.out_of_patience =
+        options->patience > 0 && step < options->steps && run_folder_ended_early(&run->folder);
+    if (step != options->steps && !run->record.out_of_patience)
         return REFUSE("it has finished after %" PRId64 " steps, but this run has %" PRId64, step,
                       run->trainer->options.steps);
     TRY(read_history(run));

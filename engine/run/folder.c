@@ -60,6 +60,13 @@ int64_t run_folder_finished_at(const struct run_folder *folder)
     return done ? json_integer_value(json_object_get(status, "step")) : -1;
 }
 
+bool run_folder_ended_early(const struct run_folder *folder)
+{
+    json_auto_t *status = json_load_file(folder->status_path, 0, NULL);
+    const char *reason = json_string_value(json_object_get(status, "reason"));
+    return reason && strcmp(reason, "--patience") == 0;
+}
+
 rondo_status run_folder_start_over(const struct run_folder *folder)
 {
     if (!exists(folder->weights_path))
@@ -202,13 +209,16 @@ static void add_metrics(json_t *record, const char *prefix, const struct scores 
 }
 
 rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
-                                   const struct scores *scores, const struct scores *averaged)
+                                   const struct scores *scores, const struct scores *averaged,
+                                   const char *best)
 {
     json_auto_t *record =
         json_pack("{s:s, s:I, s:I, s:I}", "event", "eval", "step", (json_int_t)progress->step,
                   "epoch", (json_int_t)progress->epoch, "samples", (json_int_t)scores->samples);
     add_metrics(record, "", scores);
     add_metrics(record, "ema_", averaged);
+    if (best)
+        json_object_set_new(record, "best", json_string(best));
     return append_record(folder, record);
 }
 

@@ -27,6 +27,9 @@ rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *
 /* The last step of a run that has finished and still has its weights, or else -1. */
 int64_t run_folder_finished_at(const struct run_folder *folder);
 
+/* Whether that run was ended by --patience. */
+bool run_folder_ended_early(const struct run_folder *folder);
+
 /* For a folder with no checkpoint to go on from: keeps any weights in it from being replaced. */
 rondo_status run_folder_start_over(const struct run_folder *folder);
 
@@ -37,9 +40,11 @@ rondo_status run_folder_open(struct run_folder *folder, const char *config_json,
 rondo_status run_folder_log_step(struct run_folder *folder, const rondo_progress *progress,
                                  int ranks);
 
-/* `averaged` are the moving average's scores, or NULL. */
+/* `averaged` are the moving average's scores, or NULL. `best` is the metric by which `scores` are
+ * the best so far, or NULL. */
 rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progress *progress,
-                                   const struct scores *scores, const struct scores *averaged);
+                                   const struct scores *scores, const struct scores *averaged,
+                                   const char *best);
 
 /* The next two are for any thread. */
 

@@ -174,6 +174,7 @@ static rondo_status restore(struct run *run)
     TRY(context_agree(run->context, trainer_seek(run->trainer, run->saved_step)));
     TRY(snapshot_restore(&run->saver.snapshot, run->context, &run->trainer->step.updater));
     run->record = run->saver.snapshot.record;
+    run_check_patience(run);
     run->trainer->progress.loss = run->record.loss;
     if (!context_is_root(run->context))
         snapshot_free(&run->saver.snapshot);
@@ -191,7 +192,7 @@ static rondo_status write_split(const struct run *run)
 static rondo_status open_folder(struct run *run)
 {
     const int64_t step = run->trainer->progress.step;
-    const bool finished = step == run->trainer->options.steps;
+    const bool finished = run->record.out_of_patience || step == run->trainer->options.steps;
     TRY(checkpoints_set_aside(run->folder.path, run->saved_step));
     TRY(run_folder_open(&run->folder, finished ? NULL : run->options.config_json, step));
     if (run->only_weights_left)

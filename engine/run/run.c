@@ -37,8 +37,8 @@ static bool ends_epoch(const struct run *run, int64_t step)
 
 static bool ends_job(const struct run *run, int64_t step)
 {
-    return step == run->trainer->options.steps || run->stop.reason[0] ||
-           (run->options.stop_after > 0 && step >= run->options.stop_after);
+    return step == run->trainer->options.steps || run->record.out_of_patience ||
+           run->stop.reason[0] || (run->options.stop_after > 0 && step >= run->options.stop_after);
 }
 
 static bool checkpoint_is_due_at(const struct run *run, int64_t step)
@@ -51,19 +51,6 @@ static bool checkpoint_is_overdue(const struct run *run)
 {
     return run->folder.metrics && run->options.checkpoint_every == 0 &&
            clock_seconds() - run->saved_at >= run->options.checkpoint_seconds;
-}
-
-/* A tie goes to the lower loss. */
-static void note_if_best(struct run_record *record, const rondo_model *model, int64_t step)
-{
-    const rondo_metric score = scores_find(&model->scores, model->task->best);
-    const double loss = model->scores.items[METRIC_LOSS].value;
-    const double gain = (score.value - record->best_score) * (score.higher_is_better ? 1 : -1);
-    if (record->best_step == 0 || gain > 0 || (gain == 0 && loss < record->best_loss)) {
-        record->best_step = step;
-        record->best_score = score.value;
-        record->best_loss = loss;
-    }
 }
 
 static rondo_status score_average(struct run *run, rondo_scores *scores)
@@ -87,10 +74,10 @@ static rondo_status evaluate(struct run *run)
     const struct scores averaged = model->scores;
     const struct short_text averaged_text = format_metrics(model);
     TRY(evaluator_run(&run->evaluator, &scores));
-    note_if_best(&run->record, model, progress->step);
+    const char *best = run_note_scores(run) ? run_best_metric(run) : NULL;
     if (run->folder.metrics)
         note_write(run, run_folder_log_scores(&run->folder, progress, &model->scores,
-                                              averages ? &averaged : NULL));
+                                              averages ? &averaged : NULL, best));
     if (run->options.report)
         run->options.report(progress, &scores, run->options.user);
     if (averages && context_is_root(run->context))
@@ -187,6 +174,9 @@ static rondo_status adopt_options(struct run *run, const rondo_run_options *give
     if (options->checkpoint_every < 0 || options->stop_after < 0 || !(options->max_seconds >= 0) ||
         !(options->checkpoint_seconds >= 0))
         return REFUSE("--checkpoint-every, --stop-after and the run's times cannot be negative");
+    if (!options->validation && (run->trainer->best || run->trainer->options.patience))
+        return REFUSE("--%s needs validation data; give --val or --val-split",
+                      run->trainer->best ? "best" : "patience");
     run->saver = (struct saver){
         .trainer = run->trainer, .folder = &run->folder, .keep = options->keep_checkpoints};
     return watchdog_start(run);
@@ -220,10 +210,16 @@ static rondo_status begin(struct run *run, const rondo_run_options *options)
 static rondo_status record_success(struct run *run)
 {
     const int64_t step = run->trainer->progress.step;
-    const bool done = step == run->trainer->options.steps;
+    const bool early = run->record.out_of_patience;
+    const bool done = early || step == run->trainer->options.steps;
     const bool as_planned =
         done || (run->options.stop_after > 0 && step >= run->options.stop_after);
-    const char *reason = done ? NULL : as_planned ? "--stop-after" : run->stop.reason;
+    const char *reason = early        ? "--patience"
+                         : done       ? NULL
+                         : as_planned ? "--stop-after"
+                                      : run->stop.reason;
+    if (early)
+        run_tell_of_early_stop(run);
     TRY(context_agree(run->context, run->folder.metrics
                                         ? run_folder_set_state(
                                               &run->folder, done ? "done" : "stopped", step, reason)

@@ -50,6 +50,18 @@ rondo_status run_enter_folder(struct run *run);
  * up from its weights, as if from its last checkpoint, and any other starts over. */
 rondo_status run_enter_without_checkpoint(struct run *run);
 
+/* best.c */
+
+const char *run_best_metric(const struct run *run);
+
+/* Takes in the model's latest scores, and returns whether they are the best so far. */
+bool run_note_scores(struct run *run);
+
+/* Sets the record's out_of_patience, at a step whose evaluation, if it has one, is done. */
+void run_check_patience(struct run *run);
+
+void run_tell_of_early_stop(const struct run *run);
+
 /* stop.c */
 
 /* Whether this rank has been asked to stop, or would overrun its time by going on. */

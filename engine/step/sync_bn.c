@@ -60,7 +60,7 @@ rondo_status step_run_synced(struct step *step, int first, int end,
                              const struct synced_batches *synced)
 {
     for (int pass = first; pass < end; pass++)
-        TRY(step->programs[0].passes[pass].operation->layer.uses_batch_stats
+        TRY(operation_takes_stats(step->programs[0].passes[pass].operation)
                 ? run_batch_norm(step, pass, synced)
                 : run_on_each(step, pass, synced, NULL));
     return RONDO_OK;

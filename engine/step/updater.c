@@ -1,6 +1,7 @@
 #include "engine/step/updater.h"
 
 #include "core/scoped.h"
+#include "util/numeric.h"
 
 static const float STATISTICS_MOMENTUM = 0.1F;
 
@@ -25,7 +26,7 @@ rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_o
                                         .bf16_copy = parameters->bf16_copy};
     for (int i = 0; i < parameters->item_count; i++) {
         const struct parameter *item = &parameters->items[i];
-        if (item->spec.role == PARAMETER_TRAINED)
+        if (item->spec.role == PARAMETER_TRAINED && !item->frozen)
             tensors[subject.tensor_count++] = (struct trained_tensor){
                 item->offset, parameter_elements(&item->spec), item->spec.rank <= 1};
     }
@@ -36,10 +37,32 @@ rondo_status updater_set_optimizer(struct updater *updater, const rondo_update_o
     return status;
 }
 
+/* Within a role, the last parameter lies first. */
+static rondo_status find_ranges(struct updater *updater)
+{
+    const struct parameters *parameters = updater->parameters;
+    TRY(ALLOCATE(&updater->ranges, parameters->item_count));
+    struct tensor_range *range = NULL;
+    for (enum parameter_role role = PARAMETER_TRAINED; role <= PARAMETER_STATISTIC; role++) {
+        for (int i = parameters->item_count - 1; i >= 0; i--) {
+            const struct parameter *item = &parameters->items[i];
+            if (item->spec.role != role || (range && range->frozen == item->frozen))
+                continue;
+            if (range)
+                range->end = item->offset;
+            range = &updater->ranges[updater->range_count++];
+            *range = (struct tensor_range){item->offset, updater_averaged_floats(parameters),
+                                           item->frozen};
+        }
+    }
+    return RONDO_OK;
+}
+
 rondo_status updater_open(struct parameters *parameters, double ema, struct updater *updater)
 {
     struct device *device = parameters->device;
     *updater = (struct updater){.parameters = parameters, .ema = ema};
+    TRY(find_ranges(updater));
     TRY(DEVICE_ALLOCATE(device, &updater->found_inf, 1));
     if (ema == 0)
         return RONDO_OK;
@@ -67,6 +90,37 @@ int updater_state(const struct updater *updater, struct state_array arrays[MAX_S
     return count;
 }
 
+/* Does `job`, whose arrays begin where the flat ones do, for all from `first` on that is not
+ * frozen. */
+static rondo_status average_unfrozen(const struct updater *updater, int64_t first,
+                                     struct average job)
+{
+    for (int i = 0; i < updater->range_count; i++) {
+        const struct tensor_range *range = &updater->ranges[i];
+        const int64_t begin = max64(first, range->begin);
+        if (!range->frozen && begin < range->end)
+            TRY(updater->optimizer.kernels->average(
+                updater->parameters->device,
+                (struct average){job.values + begin, job.sources + begin, range->end - begin,
+                                 job.scale, job.weight, updater->found_inf}));
+    }
+    return RONDO_OK;
+}
+
+/* A frozen layer that passes a gradient back adds to its own too, and nothing else clears those. */
+static rondo_status drop_frozen_gradients(const struct updater *updater)
+{
+    struct device *device = updater->parameters->device;
+    for (int i = 0; i < updater->range_count; i++) {
+        const struct tensor_range *range = &updater->ranges[i];
+        if (range->frozen)
+            TRY(device->ops->zero(device, STREAM_COMPUTE,
+                                  updater->parameters->gradients + range->begin,
+                                  (range->end - range->begin) * (int64_t)sizeof(float)));
+    }
+    return RONDO_OK;
+}
+
 static rondo_status move_statistics(const struct updater *updater, int64_t samples)
 {
     const struct parameters *parameters = updater->parameters;
@@ -75,9 +129,10 @@ static rondo_status move_statistics(const struct updater *updater, int64_t sampl
     const int64_t count = parameters->region[PARAMETER_STATISTIC + 1] - begin;
     if (count == 0)
         return RONDO_OK;
-    TRY(updater->optimizer.kernels->average(
-        device, (struct average){parameters->values + begin, parameters->gradients + begin, count,
-                                 1 / (float)samples, STATISTICS_MOMENTUM, updater->found_inf}));
+    TRY(average_unfrozen(updater, begin,
+                         (struct average){parameters->values, parameters->gradients,
+                                          .scale = 1 / (float)samples,
+                                          .weight = STATISTICS_MOMENTUM}));
     return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients + begin,
                              count * (int64_t)sizeof(float));
 }
@@ -87,10 +142,9 @@ static rondo_status move_average(const struct updater *updater, int64_t step)
 {
     const struct parameters *parameters = updater->parameters;
     const float weight = step == 1 ? 1 : (float)(1 - updater->ema);
-    return updater->optimizer.kernels->average(
-        parameters->device,
-        (struct average){updater->average, parameters->values, updater_averaged_floats(parameters),
-                         1, weight, updater->found_inf});
+    return average_unfrozen(
+        updater, 0,
+        (struct average){updater->average, parameters->values, .scale = 1, .weight = weight});
 }
 
 /* No value may change until every gradient is known to be finite, so this cannot be part of the
@@ -114,6 +168,7 @@ rondo_status updater_step(const struct updater *updater, const rondo_update_opti
     if (parameters->bf16_version == parameters->version)
         parameters->bf16_version++;
     parameters->version++;
+    TRY(drop_frozen_gradients(updater));
     TRY(check_gradients(updater, options));
     TRY(optimizer_step(&updater->optimizer, options, step, samples));
     TRY(move_statistics(updater, samples));
@@ -143,5 +198,6 @@ void updater_close(struct updater *updater)
     optimizer_close(&updater->optimizer);
     device->ops->release(device, MEMORY_DEVICE, updater->found_inf);
     device->ops->release(device, MEMORY_DEVICE, updater->average);
+    free(updater->ranges);
     *updater = (struct updater){0};
 }

@@ -6,12 +6,20 @@
 #include "engine/program/parameters.h"
 #include "optim/optimizer.h"
 
+/* Neighbouring tensors in the flat arrays that are all frozen, or all not. */
+struct tensor_range {
+    int64_t begin, end;
+    bool frozen;
+};
+
 struct updater {
     struct parameters *parameters;
     struct optimizer optimizer;
     int32_t *found_inf; /* on the device: set from the first step that is not finite */
     float *average;     /* on the device: the EMA of the trained values and statistics, or NULL */
     double ema;
+    struct tensor_range *ranges; /* of the trained values and the statistics */
+    int range_count;
     bool swapped; /* the parameters hold the average */
 };
 

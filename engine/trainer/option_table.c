@@ -89,6 +89,13 @@ const rondo_option train_options[] = {
      .needs = "--augment cutmix"},
     {"ema", "DECAY", "also score and save a moving average of the weights, such as 0.999; 0 is off",
      RECIPE, FIELD(REAL, ema), .max = 1, .below_max = true, .in_step_bench = true},
+    {"freeze", "PREFIX,...", "tensors whose names begin so keep their values, running statistics "
+                             "included",
+     RECIPE, FIELD(TEXT, freeze)},
+    {"best", "METRIC", "the validation metric that chooses best.safetensors, such as loss or f1",
+     BATCHES, FIELD(TEXT, best), .default_text = "the task's own, such as top1"},
+    {"patience", "N", "early stopping: end the run after N evaluations without a better --best",
+     BATCHES, FIELD(COUNT, patience), .min = 1, .max = MAX_STEPS, .default_text = "never"},
     {"bucket-bytes", "N", "bytes of gradients in one all-reduce",
      COMMUNICATION, FIELD(COUNT, bucket_bytes), .min = MIN_BUCKET_BYTES, .max = MAX_BUCKET_BYTES,
      .default_text = "a size that suits the transport", .may_change = true, .in_step_bench = true},

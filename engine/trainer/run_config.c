@@ -1,5 +1,6 @@
 #include "engine/trainer/run_config.h"
 
+#include "core/random.h"
 #include "core/scoped.h"
 
 #include <inttypes.h>
@@ -40,6 +41,17 @@ static struct line format_set(const rondo_choice *choices, unsigned bits)
     return line;
 }
 
+/* Text that is too long for a line ends in a hash of all of it. */
+static struct line format_words(const char *text)
+{
+    enum { MOST = 240 };
+    struct line line = {""};
+    APPEND(line, " %.*s", MOST, text);
+    if (strlen(text) > MOST)
+        APPEND(line, "... (%016" PRIx64 ")", random_key(text));
+    return line;
+}
+
 const char *option_choice_name(const rondo_option *option, int value)
 {
     const rondo_choice *choice = option->choices;
@@ -76,6 +88,11 @@ static struct line format_option(const rondo_option *option, const rondo_train_o
     case RONDO_OPTION_SWITCH:
     case RONDO_OPTION_OFF_SWITCH:
         given = *(const bool *)field == (option->kind == RONDO_OPTION_SWITCH);
+        break;
+    case RONDO_OPTION_TEXT:
+        given = *(const char *const *)field;
+        if (given)
+            value = format_words(*(const char *const *)field);
         break;
     case RONDO_OPTION_LIST: {
         const float *const *values = field;

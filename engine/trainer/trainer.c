@@ -5,8 +5,10 @@
 #include "data/dataset/dataset.h"
 #include "data/loader/mixup.h"
 #include "engine/model/memory_budget.h"
+#include "engine/program/freeze.h"
 #include "engine/trainer/profile.h"
 #include "util/numeric.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -135,6 +137,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         return REFUSE("the model has no parameter to train");
     trainer->model->deterministic |= options->reproducible;
     trainer->loss = trainer->model->task->loss->for_training(options);
+    TRY(parameters_freeze(&trainer->model->parameters, options->freeze));
     TRY(open_step(trainer));
     TRY(open_reports(trainer));
     const struct prefetcher_options input = {
@@ -156,10 +159,31 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     return prefetcher_open(&input, &trainer->prefetcher);
 }
 
+static rondo_status keep_text(const char **option, char **copy)
+{
+    if (*option)
+        TRY(format_text(copy, "%s", *option));
+    *option = *copy;
+    return RONDO_OK;
+}
+
+static rondo_status check_best(const char *best, const char *const *names)
+{
+    if (!best || is_among(best, names))
+        return RONDO_OK;
+    struct short_text list = {""};
+    for (; *names; names++)
+        text_append(&list, "%s%s", list.text[0] ? ", " : "", *names);
+    return REFUSE("--best %s is no metric of this task; choose one of %s", best, list.text);
+}
+
 static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
                                    const rondo_train_options *options)
 {
     TRY(options_adopt(&trainer->options, options, "rondo_train_options"));
+    TRY(keep_text(&trainer->options.freeze, &trainer->freeze));
+    TRY(keep_text(&trainer->options.best, &trainer->best));
+    TRY(check_best(trainer->best, trainer->model->task->metrics));
     TRY(batch_schedule_make(&trainer->options, rondo_dataset_describe(data),
                             rondo_group_size(trainer->model->context->group),
                             &trainer->batch_schedule));
@@ -244,6 +268,10 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
         close_pending(device, &trainer->pending[i]);
     free(trainer->compute_seconds);
     free(trainer->held);
+    if (trainer->freeze)
+        parameters_freeze(&trainer->model->parameters, NULL);
+    free(trainer->freeze);
+    free(trainer->best);
     rondo_dataset_close(trainer->data);
     rondo_model_destroy(trainer->model);
     free(trainer);

@@ -43,6 +43,7 @@ struct rondo_trainer {
     rondo_dataset *data;
     struct device *device;
     rondo_train_options options;
+    char *freeze, *best; /* the options point at these copies */
     rondo_trainer_info info;
     struct batch_schedule batch_schedule;
 

@@ -266,7 +266,7 @@ static rondo_status add_tensor(struct state_dict *dict, const struct parameters 
     *tensor = (struct stored_tensor){.name = parameter->name, .rank = parameter->spec.rank};
     memcpy(tensor->dims, parameter->spec.dims, sizeof parameter->spec.dims);
     if (parameter->spec.role == PARAMETER_COUNTER) {
-        dict->counters[index] = parameter->count + steps;
+        dict->counters[index] = parameter_counter(parameter, steps);
         tensor->type = "I64";
         tensor->data = &dict->counters[index];
         return RONDO_OK;

@@ -16,7 +16,8 @@ typedef enum rondo_option_kind {
     RONDO_OPTION_REAL = 4,       /* double */
     RONDO_OPTION_CHOICE = 5,     /* an enum, one of the choices' values */
     RONDO_OPTION_SET = 6,        /* unsigned, the choices' bits */
-    RONDO_OPTION_LIST = 7        /* const float *, followed by an int64_t that counts them */
+    RONDO_OPTION_LIST = 7,       /* const float *, followed by an int64_t that counts them */
+    RONDO_OPTION_TEXT = 8        /* const char *, or NULL */
 } rondo_option_kind;
 
 typedef struct rondo_choice {

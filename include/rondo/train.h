@@ -63,7 +63,11 @@ typedef struct rondo_train_options {
     double poly_power;
     double label_smoothing;
     double mixup_alpha, cutmix_alpha;
-    double ema; /* the decay, each step, of a moving average of the weights; 0: none */
+    double ema;         /* the decay, each step, of a moving average of the weights; 0: none */
+    const char *freeze; /* comma-separated prefixes of the tensors that keep their values; copied */
+    /* These two are for rondo_trainer_run, with validation data. */
+    const char *best; /* the metric that chooses the best weights; NULL: the task's own; copied */
+    int64_t patience; /* end the run after so many evaluations without better weights; 0: never */
 } rondo_train_options;
 
 /* clang-format off */
@@ -100,7 +104,10 @@ typedef struct rondo_train_options {
     0,                     /* label_smoothing */   \
     0.2,                   /* mixup_alpha */       \
     1,                     /* cutmix_alpha */      \
-    0                      /* ema */               \
+    0,                     /* ema */               \
+    NULL,                  /* freeze */            \
+    NULL,                  /* best */              \
+    0                      /* patience */          \
 }
 /* clang-format on */
 
@@ -221,7 +228,8 @@ RONDO_API rondo_status rondo_run_preprocessing(const char *folder, rondo_group *
 
 /* Collective. Takes the remaining steps, while rank 0 keeps the run folder and its checkpoints; see
  * docs/how-to/resume.md. A resume needs a trainer that has taken no step. Returns
- * RONDO_INTERRUPTED, with everything saved, if `stop_reason` or `max_seconds` ended it early. */
+ * RONDO_INTERRUPTED, with everything saved, if `stop_reason` or `max_seconds` ended it early. A run
+ * that `patience` ends is finished, and returns RONDO_OK. */
 RONDO_API rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *options);
 
 /* Collective. */

@@ -1,7 +1,7 @@
 rondo_test_program(test_recipe_parts test_parts.c)
 rondo_test(recipes.parts COMMAND test_recipe_parts)
 
-rondo_test_program(test_recipes test_exact.c formulas.c trial.c)
+rondo_test_program(test_recipes test_exact.c formulas.c freezing.c trial.c)
 target_link_libraries(test_recipes PRIVATE test_shards)
 rondo_test(recipes.cpu RANKS 7 COMMAND test_recipes)
 if(TARGET rondo_cuda_sim)

@@ -275,5 +275,6 @@ Suite *test_suite(void)
     tcase_add_test(tests, options_that_cannot_hold_are_refused);
     tcase_add_test(tests, processors_of_two_kinds_get_a_warning);
     add_formula_tests(suite);
+    add_freezing_tests(suite);
     return suite;
 }

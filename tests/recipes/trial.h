@@ -66,5 +66,6 @@ void check_outcome(struct outcome got, struct outcome wanted, double bound);
 void outcome_free(struct outcome outcome);
 
 void add_formula_tests(Suite *suite);
+void add_freezing_tests(Suite *suite);
 
 #endif
