@@ -8,6 +8,7 @@
     ROW(add)                \
     ROW(avg_pool)           \
     ROW(batch_norm)         \
+    ROW(broadcast)          \
     ROW(concatenate)        \
     ROW(conv)               \
     ROW(convert)            \
@@ -15,7 +16,10 @@
     ROW(dropout)            \
     ROW(elementwise_loss)   \
     ROW(flatten)            \
+    ROW(group_norm)         \
     ROW(max_pool)           \
-    ROW(normalize)
+    ROW(normalize)          \
+    ROW(pad)                \
+    ROW(resize)
 
 #endif

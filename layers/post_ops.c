@@ -25,3 +25,13 @@ void reference_store_gradient(const struct layer_call *call, int input, int64_t 
     if (gradient)
         gradient[index] = call->accumulate[input] ? gradient[index] + value : value;
 }
+
+double *reference_gradient_to_add_to(const struct layer *layer, const struct layer_call *call,
+                                     int input)
+{
+    double *gradient = call->input_gradients[input];
+    const int64_t count = call->batch * shape_sample_elements(layer->inputs[input]);
+    if (gradient && !call->accumulate[input])
+        memset(gradient, 0, (size_t)count * sizeof *gradient);
+    return gradient;
+}

@@ -20,4 +20,8 @@ double post_ops_reference(const struct post_ops *post_ops, const struct layer_ca
 void reference_store_gradient(const struct layer_call *call, int input, int64_t index,
                               double value);
 
+/* For references that scatter: an input's gradient, zeroed unless the call adds to it, or NULL. */
+double *reference_gradient_to_add_to(const struct layer *layer, const struct layer_call *call,
+                                     int input);
+
 #endif

@@ -3,14 +3,18 @@
 #include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/broadcast/broadcast.h"
 #include "layers/concatenate/concatenate.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/custom/custom.h"
 #include "layers/dropout/dropout.h"
 #include "layers/elementwise_loss/elementwise_loss.h"
 #include "layers/flatten/flatten.h"
+#include "layers/group_norm/group_norm.h"
 #include "layers/linear/linear.h"
+#include "layers/pad/pad.h"
 #include "layers/pool/pool.h"
+#include "layers/resize/resize.h"
 
 /* A layer with tensors must have a name to save them under. */
 static const char *required(const char *name)
@@ -85,6 +89,104 @@ rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x)
 rondo_value rondo_silu(rondo_graph *graph, rondo_value x)
 {
     return add_layer_on_reals(graph, &silu_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_leaky_relu(rondo_graph *graph, rondo_value x, double negative_slope)
+{
+    const struct activation_config config = {.a = negative_slope};
+    return add_layer_on_reals(graph, &leaky_relu_layer, &config, "", 1, &x);
+}
+
+rondo_value rondo_clip(rondo_graph *graph, rondo_value x, double min, double max)
+{
+    const struct activation_config config = {.a = min, .b = max};
+    return add_layer_on_reals(graph, &clip_layer, &config, "", 1, &x);
+}
+
+rondo_value rondo_gelu(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &gelu_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_gelu_tanh(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &gelu_tanh_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_tanh(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &tanh_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_hard_swish(rondo_graph *graph, rondo_value x)
+{
+    return add_layer_on_reals(graph, &hard_swish_layer, NULL, "", 1, &x);
+}
+
+rondo_value rondo_broadcast_add(rondo_graph *graph, rondo_value a, rondo_value b)
+{
+    return add_layer_on_reals(graph, &broadcast_add_layer, NULL, "", 2,
+                              (const rondo_value[]){a, b});
+}
+
+rondo_value rondo_multiply(rondo_graph *graph, rondo_value a, rondo_value b)
+{
+    return add_layer_on_reals(graph, &multiply_layer, NULL, "", 2, (const rondo_value[]){a, b});
+}
+
+static rondo_value add_norm(rondo_graph *graph, const struct layer_type *type, const char *name,
+                            rondo_value x, int64_t groups, const rondo_norm_options *options)
+{
+    rondo_norm_options settings = RONDO_NORM_OPTIONS_INIT;
+    settings.affine = type != &instance_norm_layer;
+    const rondo_status status =
+        options ? options_adopt(&settings, options, "rondo_norm_options") : RONDO_OK;
+    if (status != RONDO_OK)
+        return graph_fail(graph, status);
+    const struct group_norm_config config = {
+        .groups = groups, .epsilon = settings.epsilon, .affine = settings.affine};
+    return add_layer_on_reals(graph, type, &config,
+                              settings.affine ? required(name)
+                              : name          ? name
+                                              : "",
+                              1, &x);
+}
+
+rondo_value rondo_group_norm(rondo_graph *graph, const char *name, rondo_value x, int64_t groups,
+                             const rondo_norm_options *options)
+{
+    return add_norm(graph, &group_norm_layer, name, x, groups, options);
+}
+
+rondo_value rondo_instance_norm(rondo_graph *graph, const char *name, rondo_value x,
+                                const rondo_norm_options *options)
+{
+    return add_norm(graph, &instance_norm_layer, name, x, 0, options);
+}
+
+rondo_value rondo_layer_norm(rondo_graph *graph, const char *name, rondo_value x,
+                             const rondo_norm_options *options)
+{
+    return add_norm(graph, &layer_norm_layer, name, x, 0, options);
+}
+
+rondo_value rondo_resize(rondo_graph *graph, rondo_value x, rondo_resize_mode mode, int64_t depth,
+                         int64_t height, int64_t width)
+{
+    if (mode != RONDO_RESIZE_NEAREST && mode != RONDO_RESIZE_LINEAR)
+        return graph_fail(graph, REFUSE("%d is not a rondo_resize_mode", (int)mode));
+    const struct resize_config config = {mode == RONDO_RESIZE_LINEAR, depth, height, width};
+    return add_layer_on_reals(graph, &resize_layer, &config, "", 1, &x);
+}
+
+rondo_value rondo_pad(rondo_graph *graph, rondo_value x, rondo_pad_mode mode, const int before[3],
+                      const int after[3])
+{
+    if (!before || !after)
+        return graph_fail(graph, REFUSE("rondo_pad needs the sizes of both borders, not NULL"));
+    const struct pad_config config = {
+        mode, {before[0], before[1], before[2]}, {after[0], after[1], after[2]}};
+    return add_layer_on_reals(graph, &pad_layer, &config, "", 1, &x);
 }
 
 rondo_value rondo_dropout(rondo_graph *graph, rondo_value x, double probability)

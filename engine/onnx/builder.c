@@ -155,13 +155,19 @@ void onnx_output(struct onnx *onnx, const char *name, int64_t width)
     describe_port(onnx, APPEND(onnx, &onnx->graph, outputs, port), name, 1, &width);
 }
 
+static int64_t element_count(int rank, const int64_t *dims)
+{
+    int64_t count = 1;
+    for (int i = 0; i < rank; i++)
+        count *= dims[i];
+    return count;
+}
+
 static void *add_constant(struct onnx *onnx, const char *name, Onnx__Element element, int rank,
                           const int64_t *dims)
 {
     const size_t size = element == ONNX__ELEMENT__FLOAT ? sizeof(float) : sizeof(int64_t);
-    int64_t count = 1;
-    for (int i = 0; i < rank; i++)
-        count *= dims[i];
+    const int64_t count = element_count(rank, dims);
     Onnx__Tensor *tensor = APPEND(onnx, &onnx->graph, initializers, tensor);
     if (!tensor)
         return NULL;
@@ -178,10 +184,25 @@ float *onnx_floats(struct onnx *onnx, const char *name, int rank, const int64_t 
     return add_constant(onnx, name, ONNX__ELEMENT__FLOAT, rank, dims);
 }
 
+const char *onnx_filled(struct onnx *onnx, int rank, const int64_t *dims, float value)
+{
+    const char *name = new_name(onnx, "", "reals", onnx->graph.n_initializers);
+    float *elements = onnx_floats(onnx, name, rank, dims);
+    for (int64_t i = 0; elements && i < element_count(rank, dims); i++)
+        elements[i] = value;
+    return name;
+}
+
+int64_t *onnx_new_integers(struct onnx *onnx, int64_t count, const char **name)
+{
+    *name = new_name(onnx, "", "integers", onnx->graph.n_initializers);
+    return add_constant(onnx, *name, ONNX__ELEMENT__INT64, 1, &count);
+}
+
 const char *onnx_integers(struct onnx *onnx, int count, const int64_t *values)
 {
-    const char *name = new_name(onnx, "", "integers", onnx->graph.n_initializers);
-    int64_t *elements = add_constant(onnx, name, ONNX__ELEMENT__INT64, 1, &(int64_t){count});
+    const char *name = NULL;
+    int64_t *elements = onnx_new_integers(onnx, count, &name);
     if (elements)
         memcpy(elements, values, (size_t)count * sizeof *values);
     return name;
@@ -223,6 +244,13 @@ void onnx_set_real(struct onnx *onnx, const char *name, float value)
         attribute->has_real = true;
         attribute->real = value;
     }
+}
+
+void onnx_set_text(struct onnx *onnx, const char *name, const char *value)
+{
+    Onnx__Attribute *attribute = add_attribute(onnx, name, ONNX__ATTRIBUTE__KIND__TEXT);
+    if (attribute)
+        attribute->text = (char *)value;
 }
 
 void onnx_set_integer(struct onnx *onnx, const char *name, int64_t value)

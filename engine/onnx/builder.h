@@ -26,12 +26,19 @@ float *onnx_floats(struct onnx *onnx, const char *name, int rank, const int64_t 
 /* Adds a constant list of int64, and returns its name. */
 const char *onnx_integers(struct onnx *onnx, int count, const int64_t *values);
 
+/* The same, but returns its elements to be filled in; NULL after a failure. */
+int64_t *onnx_new_integers(struct onnx *onnx, int64_t count, const char **name);
+
+/* Adds a float32 constant with `value` everywhere, and returns its name. */
+const char *onnx_filled(struct onnx *onnx, int rank, const int64_t *dims, float value);
+
 /* Adds a node, and returns its output's name, which begins with `scope`. NULL ends `inputs`. */
 const char *onnx_node(struct onnx *onnx, const char *scope, const char *operation,
                       const char *const *inputs);
 
 /* Attributes of the newest node. */
 void onnx_set_real(struct onnx *onnx, const char *name, float value);
+void onnx_set_text(struct onnx *onnx, const char *name, const char *value);
 void onnx_set_integer(struct onnx *onnx, const char *name, int64_t value);
 void onnx_set_integers(struct onnx *onnx, const char *name, int count, const int64_t *values);
 

@@ -5,14 +5,18 @@
 #include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/broadcast/broadcast.h"
 #include "layers/concatenate/concatenate.h"
 #include "layers/convert/convert.h"
 #include "layers/dropout/dropout.h"
 #include "layers/elementwise_loss/elementwise_loss.h"
 #include "layers/flatten/flatten.h"
+#include "layers/group_norm/group_norm.h"
 #include "layers/linear/linear.h"
 #include "layers/normalize/normalize.h"
+#include "layers/pad/pad.h"
 #include "layers/pool/pool.h"
+#include "layers/resize/resize.h"
 #include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -175,6 +179,179 @@ static struct value translate_silu(struct translation *t)
     return (struct value){EMIT(t, "Mul", input(t, 0).name, sigmoid.name), sigmoid.is_matrix};
 }
 
+static const char *scalar(struct translation *t, double value)
+{
+    return onnx_filled(t->onnx, 0, &(int64_t){1}, (float)value);
+}
+
+/* An element-wise result, in its input's form. */
+static struct value like_input(const struct translation *t, const char *name)
+{
+    return (struct value){name, input(t, 0).is_matrix};
+}
+
+static struct value translate_leaky_relu(struct translation *t)
+{
+    const char *y = EMIT(t, "LeakyRelu", input(t, 0).name);
+    onnx_set_real(t->onnx, "alpha", (float)activation_of(&t->node->layer)->a);
+    return like_input(t, y);
+}
+
+/* x (1 + odd) / 2, in the order that runtimes know as GELU and fuse. */
+static struct value finish_gelu(struct translation *t, const char *odd)
+{
+    const char *doubled = EMIT(t, "Mul", input(t, 0).name, EMIT(t, "Add", odd, scalar(t, 1)));
+    return like_input(t, EMIT(t, "Mul", doubled, scalar(t, 0.5)));
+}
+
+static struct value translate_gelu(struct translation *t)
+{
+    return finish_gelu(t, EMIT(t, "Erf", EMIT(t, "Div", input(t, 0).name, scalar(t, M_SQRT2))));
+}
+
+static struct value translate_gelu_tanh(struct translation *t)
+{
+    const char *x = input(t, 0).name, *square = EMIT(t, "Mul", x, x);
+    const char *cubic = EMIT(t, "Mul", square, scalar(t, GELU_CUBIC));
+    const char *factor = EMIT(t, "Add", cubic, scalar(t, GELU_LINEAR));
+    return finish_gelu(t, EMIT(t, "Tanh", EMIT(t, "Mul", x, factor)));
+}
+
+static struct value translate_tanh(struct translation *t)
+{
+    return like_input(t, EMIT(t, "Tanh", input(t, 0).name));
+}
+
+static struct value translate_hard_swish(struct translation *t)
+{
+    const char *gate = EMIT(t, "HardSigmoid", input(t, 0).name);
+    onnx_set_real(t->onnx, "alpha", 1.0F / 6);
+    return like_input(t, EMIT(t, "Mul", input(t, 0).name, gate));
+}
+
+static struct value translate_clip(struct translation *t)
+{
+    const struct activation_config *config = activation_of(&t->node->layer);
+    const char *min = scalar(t, config->a), *max = scalar(t, config->b);
+    return like_input(t, EMIT(t, "Clip", input(t, 0).name, min, max));
+}
+
+static struct value translate_multiply(struct translation *t)
+{
+    const char *pair[2];
+    const bool matrices = input_pair(t, pair);
+    return (struct value){EMIT(t, "Mul", pair[0], pair[1]), matrices};
+}
+
+static const char *reshaped(struct translation *t, const char *x, int64_t c, int64_t h, int64_t w)
+{
+    return EMIT(t, "Reshape", x, onnx_integers(t->onnx, 4, (const int64_t[]){-1, c, h, w}));
+}
+
+static struct value with_affine(struct translation *t, const char *y)
+{
+    const int64_t dims[] = {t->node->layer.output.c, 1, 1};
+    for (int i = 0; i < t->node->layer.parameter_count; i++)
+        y = EMIT(t, i == GROUP_NORM_WEIGHT ? "Mul" : "Add", y,
+                 shaped_constant(t, i, parameter_of(t, i)->name, 3, dims));
+    return (struct value){y, false};
+}
+
+/* Opset 13 has only instance norm, so each group becomes one channel for it. */
+static struct value translate_group_norm(struct translation *t)
+{
+    const struct group_norm_config *config = t->node->layer.config;
+    const struct shape shape = t->node->layer.output;
+    const char *groups =
+        reshaped(t, input(t, 0).name, config->groups, shape.c / config->groups * shape.h, shape.w);
+    const char *ones = onnx_filled(t->onnx, 1, &config->groups, 1),
+               *zeros = onnx_filled(t->onnx, 1, &config->groups, 0);
+    const char *y = EMIT(t, "InstanceNormalization", groups, ones, zeros);
+    onnx_set_real(t->onnx, "epsilon", (float)config->epsilon);
+    return with_affine(t, reshaped(t, y, shape.c, shape.h, shape.w));
+}
+
+static const char *mean_over_channels(struct translation *t, const char *x)
+{
+    const char *mean = EMIT(t, "ReduceMean", x);
+    onnx_set_integers(t->onnx, "axes", 1, &(int64_t){1});
+    return mean;
+}
+
+static struct value translate_layer_norm(struct translation *t)
+{
+    const struct group_norm_config *config = t->node->layer.config;
+    const char *x = input_as_image(t, 0), *centred = EMIT(t, "Sub", x, mean_over_channels(t, x));
+    const char *variance = mean_over_channels(t, EMIT(t, "Mul", centred, centred));
+    const char *deviation = EMIT(t, "Sqrt", EMIT(t, "Add", variance, scalar(t, config->epsilon)));
+    return with_affine(t, EMIT(t, "Div", centred, deviation));
+}
+
+/* Gathers rows, then columns. source(layer, axis, output) is an output's input. */
+static struct value gathered(struct translation *t,
+                             int64_t (*source)(const struct layer *, int, int64_t))
+{
+    const struct layer *layer = &t->node->layer;
+    const char *y = input_as_image(t, 0), *name = NULL;
+    for (int axis = 1; axis <= 2; axis++) {
+        const int64_t count = shape_extent(layer->output, axis);
+        int64_t *indices = onnx_new_integers(t->onnx, count, &name);
+        for (int64_t i = 0; indices && i < count; i++)
+            indices[i] = source(layer, axis, i);
+        y = EMIT(t, "Gather", y, name);
+        onnx_set_integer(t->onnx, "axis", 1 + axis);
+    }
+    return (struct value){y, false};
+}
+
+static int64_t nearest_source(const struct layer *layer, int axis, int64_t output)
+{
+    return resize_inputs_of(false, shape_extent(layer->inputs[0], axis),
+                            shape_extent(layer->output, axis), output)
+        .begin;
+}
+
+/* Runtimes round the nearest pixel in their own ways, so Resize picks it only where no rounding can
+ * differ: at scales that are powers of two. */
+static bool scales_exactly(int64_t in, int64_t out)
+{
+    return out % in == 0 && (out / in & (out / in - 1)) == 0;
+}
+
+static struct value translate_resize(struct translation *t)
+{
+    const struct resize_config *config = t->node->layer.config;
+    const struct shape in = t->node->layer.inputs[0], out = t->node->layer.output;
+    if (!config->linear && !(scales_exactly(in.h, out.h) && scales_exactly(in.w, out.w)))
+        return gathered(t, nearest_source);
+    const char *x = input_as_image(t, 0), *begin = onnx_integers(t->onnx, 1, &(int64_t){0}),
+               *end = onnx_integers(t->onnx, 1, &(int64_t){2});
+    const char *kept = EMIT(t, "Slice", EMIT(t, "Shape", x), begin, end);
+    const char *sizes =
+        EMIT(t, "Concat", kept, onnx_integers(t->onnx, 2, (const int64_t[]){out.h, out.w}));
+    onnx_set_integer(t->onnx, "axis", 0);
+    const char *y = EMIT(t, "Resize", x, "", "", sizes); /* by default, about the pixels' centres */
+    onnx_set_text(t->onnx, "mode", config->linear ? "linear" : "nearest");
+    return (struct value){y, false};
+}
+
+static int64_t padded_source(const struct layer *layer, int axis, int64_t output)
+{
+    return pad_source(layer->config, layer->inputs[0], axis, output);
+}
+
+static struct value translate_pad(struct translation *t)
+{
+    const struct pad_config *pad = t->node->layer.config;
+    if (pad->mode == RONDO_PAD_CIRCULAR) /* Pad wraps only from opset 19 */
+        return gathered(t, padded_source);
+    const int64_t pads[] = {0, 0, pad->before[1], pad->before[2],
+                            0, 0, pad->after[1],  pad->after[2]};
+    const char *x = input_as_image(t, 0), *y = EMIT(t, "Pad", x, onnx_integers(t->onnx, 8, pads));
+    onnx_set_text(t->onnx, "mode", pad->mode == RONDO_PAD_REFLECT ? "reflect" : "constant");
+    return (struct value){y, false};
+}
+
 static struct value translate_add(struct translation *t)
 {
     const char *pair[2];
@@ -218,19 +395,32 @@ static const struct {
     {&add_layer, translate_add},
     {&avg_pool_layer, translate_avg_pool},
     {&batch_norm_layer, translate_batch_norm},
+    {&broadcast_add_layer, translate_add},
+    {&clip_layer, translate_clip},
     {&concatenate_layer, translate_concatenate},
     {&conv_layer, translate_conv},
     {&convert_layer, pass_through},
     {&dropout_layer, pass_through},
+    {&elementwise_loss_layers[LOSS_mse], translate_mse},
     {&flatten_layer, translate_flatten},
+    {&gelu_layer, translate_gelu},
+    {&gelu_tanh_layer, translate_gelu_tanh},
     {&global_avg_pool_layer, translate_avg_pool},
+    {&group_norm_layer, translate_group_norm},
+    {&hard_swish_layer, translate_hard_swish},
+    {&instance_norm_layer, translate_group_norm},
+    {&layer_norm_layer, translate_layer_norm},
+    {&leaky_relu_layer, translate_leaky_relu},
     {&linear_layer, translate_linear},
     {&max_pool_layer, translate_max_pool},
-    {&elementwise_loss_layers[LOSS_mse], translate_mse},
+    {&multiply_layer, translate_multiply},
     {&normalize_layer, translate_normalize},
+    {&pad_layer, translate_pad},
     {&relu_layer, translate_relu},
+    {&resize_layer, translate_resize},
     {&sigmoid_layer, translate_sigmoid},
     {&silu_layer, translate_silu},
+    {&tanh_layer, translate_tanh},
 };
 
 static rondo_status check_finite(const struct translation *t)
@@ -252,6 +442,10 @@ static rondo_status translate_node(struct translation *t, struct value *value)
 {
     const struct layer *layer = &t->node->layer;
     TRY(check_finite(t));
+    if (layer->output.d > 1)
+        return REFUSE("the %s layer %s makes a volume, which an export cannot hold; run the model "
+                      "with rondo_predictor_run",
+                      layer->type->name, layer->name);
     for (int i = 0; i < COUNT_OF(translators); i++) {
         if (translators[i].type == layer->type) {
             *value = translators[i].translate(t);

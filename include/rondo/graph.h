@@ -49,6 +49,28 @@ typedef struct rondo_conv_options {
 }
 /* clang-format on */
 
+/* For group, instance and layer norm. */
+typedef struct rondo_norm_options {
+    size_t size;
+    bool affine;    /* each channel has a weight and a bias */
+    double epsilon; /* added to the variance */
+} rondo_norm_options;
+
+/* clang-format off */
+#define RONDO_NORM_OPTIONS_INIT {sizeof(rondo_norm_options), true, 1e-5}
+/* clang-format on */
+
+typedef enum rondo_resize_mode {
+    RONDO_RESIZE_NEAREST = 0,
+    RONDO_RESIZE_LINEAR = 1, /* also bilinear and trilinear */
+} rondo_resize_mode;
+
+typedef enum rondo_pad_mode {
+    RONDO_PAD_ZEROS = 0,
+    RONDO_PAD_REFLECT = 1,  /* about the edge pixel, by less than the axis's size */
+    RONDO_PAD_CIRCULAR = 2, /* by at most the axis's size */
+} rondo_pad_mode;
+
 RONDO_API rondo_status rondo_graph_create(rondo_graph **graph);
 RONDO_API void rondo_graph_destroy(rondo_graph *graph);
 
@@ -75,6 +97,39 @@ RONDO_API rondo_value rondo_relu(rondo_graph *graph, rondo_value x);
 RONDO_API rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x);
 RONDO_API rondo_value rondo_silu(rondo_graph *graph, rondo_value x);
 RONDO_API rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b);
+RONDO_API rondo_value rondo_leaky_relu(rondo_graph *graph, rondo_value x, double negative_slope);
+RONDO_API rondo_value rondo_gelu(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_gelu_tanh(rondo_graph *graph, rondo_value x); /* approximate="tanh" */
+RONDO_API rondo_value rondo_tanh(rondo_graph *graph, rondo_value x);
+RONDO_API rondo_value rondo_hard_swish(rondo_graph *graph, rondo_value x);
+
+/* As torch.clamp, which passes the gradient of a value at a bound. A bound may be infinite. */
+RONDO_API rondo_value rondo_clip(rondo_graph *graph, rondo_value x, double min, double max);
+
+/* On each axis, a and b agree, or one has size 1 and is repeated. rondo_add takes only equal
+ * shapes, and can be fused into the layer before it. */
+RONDO_API rondo_value rondo_broadcast_add(rondo_graph *graph, rondo_value a, rondo_value b);
+RONDO_API rondo_value rondo_multiply(rondo_graph *graph, rondo_value a, rondo_value b);
+
+/* These normalise within a sample, so they keep no running statistics: each group of channels, each
+ * channel, or the channels of each pixel. NULL options are PyTorch's defaults, by which instance
+ * norm alone is not affine. A norm that is not affine needs no name. */
+RONDO_API rondo_value rondo_group_norm(rondo_graph *graph, const char *name, rondo_value x,
+                                       int64_t groups, const rondo_norm_options *options);
+RONDO_API rondo_value rondo_instance_norm(rondo_graph *graph, const char *name, rondo_value x,
+                                          const rondo_norm_options *options);
+RONDO_API rondo_value rondo_layer_norm(rondo_graph *graph, const char *name, rondo_value x,
+                                       const rondo_norm_options *options);
+
+/* As PyTorch's interpolate to a size, with align_corners false and no antialiasing. An image has a
+ * depth of 1, and a signal a height of 1 too. */
+RONDO_API rondo_value rondo_resize(rondo_graph *graph, rondo_value x, rondo_resize_mode mode,
+                                   int64_t depth, int64_t height, int64_t width);
+
+/* `before` and `after` are the borders' sizes, as {depth, height, width}. */
+RONDO_API rondo_value rondo_pad(rondo_graph *graph, rondo_value x, rondo_pad_mode mode,
+                                const int before[3], const int after[3]);
+
 RONDO_API rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_window window);
 
 /* Padding counts as zeros in the average. */

@@ -2,22 +2,18 @@
 #include "layers/activation/activation.h"
 
 #include "layers/post_ops.h"
-#include "util/numeric.h"
 
 #include <math.h>
 
-static rondo_status describe(struct layer *layer)
+static rondo_status describe(struct layer *layer, enum activation kind)
 {
-    static const struct layer_type *const types[] = {[ACTIVATION_RELU] = &relu_layer,
-                                                     [ACTIVATION_SIGMOID] = &sigmoid_layer,
-                                                     [ACTIVATION_SILU] = &silu_layer};
-    int kind = 0;
-    while (types[kind] != layer->type) {
-        if (++kind == COUNT_OF(types))
-            return REFUSE("%s is not listed as an activation", layer->type->name);
-    }
-    *(enum activation *)layer->config = (enum activation)kind;
-    const bool relu = kind == ACTIVATION_RELU;
+    struct activation_config *config = layer->config;
+    if (kind == ACTIVATION_leaky_relu && !isfinite(config->a))
+        return REFUSE("its negative slope must be finite, not %g", config->a);
+    if (kind == ACTIVATION_clip && !(config->a <= config->b))
+        return REFUSE("its bounds must be in order, not %g and %g", config->a, config->b);
+    config->kind = kind;
+    const bool relu = kind == ACTIVATION_relu;
     layer->output = layer->inputs[0];
     layer->backward_reads_output = relu;
     layer->backward_reads_input[0] = !relu; /* a saturated output has lost the slope */
@@ -25,26 +21,40 @@ static rondo_status describe(struct layer *layer)
     return RONDO_OK;
 }
 
-static double sigmoid(double x)
+#define REAL(constant) (constant)
+#define WHERE(condition, yes, no) ((condition) ? (yes) : (no))
+#define tanh_of tanh
+
+static double logistic(double x)
 {
     return 1 / (1 + exp(-x));
 }
 
-static double value(enum activation kind, double x)
+static double logistic_slope(double x)
 {
-    return kind == ACTIVATION_RELU      ? (x < 0 ? 0 : x)
-           : kind == ACTIVATION_SIGMOID ? sigmoid(x)
-           : kind == ACTIVATION_SILU    ? sigmoid(x) * x
-                                        : NAN;
+    return logistic(x) * logistic(-x);
 }
 
-static double gradient(enum activation kind, double x, double dy)
+static double normal_cdf(double x)
 {
-    const double slope = sigmoid(x) * sigmoid(-x);
-    return kind == ACTIVATION_RELU      ? (x <= 0 ? 0 : dy)
-           : kind == ACTIVATION_SIGMOID ? dy * slope
-           : kind == ACTIVATION_SILU    ? dy * (sigmoid(x) + x * slope)
-                                        : NAN;
+    return erfc(-x * M_SQRT1_2) / 2;
+}
+
+static double normal_pdf(double x)
+{
+    return NORMAL_PDF_AT_0 * exp(-x * x / 2);
+}
+
+static double evaluate(const struct activation_config *config, bool backward, double x, double dy)
+{
+    const double a = config->a, b = config->b;
+#define CASE(name, y, dx)   \
+    case ACTIVATION_##name: \
+        return backward ? (dx) : (y);
+    switch (config->kind) {
+        FOR_EACH_ACTIVATION(CASE)
+    }
+    return NAN;
 }
 
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
@@ -52,7 +62,7 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
     const double *x = call->inputs[0];
     double *y = call->output;
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++)
-        y[i] = value(activation_of(layer), x[i]);
+        y[i] = evaluate(layer->config, false, x[i], 0);
     return RONDO_OK;
 }
 
@@ -60,13 +70,22 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 {
     const double *x = activation_operand(layer, call), *dy = call->output_gradient;
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++)
-        reference_store_gradient(call, 0, i, gradient(activation_of(layer), x[i], dy[i]));
+        reference_store_gradient(call, 0, i, evaluate(layer->config, true, x[i], dy[i]));
     return RONDO_OK;
 }
 
-#define ACTIVATION_FIELDS                                                                   \
-    .kernels = "activation", .config_bytes = sizeof(enum activation), .describe = describe, \
-    .reference_forward = reference_forward, .reference_backward = reference_backward
-const struct layer_type relu_layer = {"relu", ACTIVATION_FIELDS, .as_post_op = POST_OP_RELU};
-const struct layer_type sigmoid_layer = {"sigmoid", ACTIVATION_FIELDS};
-const struct layer_type silu_layer = {"silu", ACTIVATION_FIELDS};
+#define DEFINE_TYPE(id, y, dx)                                                          \
+    static rondo_status describe_##id(struct layer *layer)                              \
+    {                                                                                   \
+        return describe(layer, ACTIVATION_##id);                                        \
+    }                                                                                   \
+    const struct layer_type id##_layer = {                                              \
+        .name = #id,                                                                    \
+        .kernels = "activation",                                                        \
+        .config_bytes = sizeof(struct activation_config),                               \
+        .as_post_op = ACTIVATION_##id == ACTIVATION_relu ? POST_OP_RELU : POST_OP_NONE, \
+        .describe = describe_##id,                                                      \
+        .reference_forward = reference_forward,                                         \
+        .reference_backward = reference_backward,                                       \
+    };
+FOR_EACH_ACTIVATION(DEFINE_TYPE) /* NOLINT(misc-redundant-expression): in ReLU's own row */

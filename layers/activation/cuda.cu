@@ -5,33 +5,61 @@ extern "C" {
 #include "layers/activation/activation.h"
 }
 
-struct sigmoid {
-    float value, slope;
-};
+#define REAL(constant) ((float)(constant))
+#define WHERE(condition, yes, no) ((condition) ? (yes) : (no))
+#define tanh_of tanhf
 
 /* From exp(-|x|), which cannot overflow. */
-static DEVICE struct sigmoid sigmoid_of(float x)
+static DEVICE float logistic(float x)
 {
     const float small = expf(-fabsf(x)), upper = 1 / (1 + small);
-    return {x < 0 ? small * upper : upper, small * upper * upper};
+    return x < 0 ? small * upper : upper;
 }
 
-template <typename Vec>
-static __global__ void activation_forward(int64_t vecs, enum activation kind, const Vec *inputs,
-                                          Vec *y)
+static DEVICE float logistic_slope(float x)
+{
+    const float small = expf(-fabsf(x)), upper = 1 / (1 + small);
+    return small * upper * upper;
+}
+
+static DEVICE float normal_cdf(float x)
+{
+    return 0.5F * erfcf(-x * REAL(M_SQRT1_2));
+}
+
+static DEVICE float normal_pdf(float x)
+{
+    return REAL(NORMAL_PDF_AT_0) * expf(-0.5F * x * x);
+}
+
+#define DEFINE_FUNCTION(name, y, dx)                                      \
+    struct name##_function {                                              \
+        static DEVICE float value(float x, float a, float b)              \
+        {                                                                 \
+            return y;                                                     \
+        }                                                                 \
+        static DEVICE float gradient(float x, float dy, float a, float b) \
+        {                                                                 \
+            return dx;                                                    \
+        }                                                                 \
+    };
+FOR_EACH_ACTIVATION(DEFINE_FUNCTION)
+
+template <typename Vec, typename Function>
+static __global__ void activation_forward(int64_t vecs, float a, float b, const Vec *inputs, Vec *y)
 {
     const int64_t at = thread_item();
     if (at >= vecs)
         return;
     floats<Vec::N> x = widen(inputs[at]);
 #pragma unroll
-    for (int i = 0; i < Vec::N && kind != ACTIVATION_RELU; i++)
-        x[i] = sigmoid_of(x[i]).value * (kind == ACTIVATION_SILU ? x[i] : 1);
-    y[at] = narrow<Vec>(kind == ACTIVATION_RELU ? relu(x) : x);
+    for (int i = 0; i < Vec::N; i++)
+        x[i] = Function::value(x[i], a, b);
+    y[at] = narrow<Vec>(x);
 }
 
-template <typename Vec>
-static __global__ void activation_backward(int64_t vecs, enum activation kind, const Vec *inputs,
+template <typename Vec, typename Function>
+static __global__ void activation_backward(int64_t vecs, float a, float b, const Vec *inputs,
                                            const Vec *dy, Vec *dx, bool accumulate)
 {
     const int64_t at = thread_item();
@@ -39,34 +67,38 @@ static __global__ void activation_backward(int64_t vecs, enum activation kind, c
         return;
     const floats<Vec::N> x = widen(inputs[at]);
     floats<Vec::N> gradient = widen(dy[at]);
-    if (kind == ACTIVATION_RELU) {
-        store_gradient(dx + at, relu_gradient(gradient, x), accumulate);
-        return;
-    }
 #pragma unroll
-    for (int i = 0; i < Vec::N; i++) {
-        const struct sigmoid s = sigmoid_of(x[i]);
-        gradient[i] *= kind == ACTIVATION_SILU ? s.value + x[i] * s.slope : s.slope;
-    }
+    for (int i = 0; i < Vec::N; i++)
+        gradient[i] = Function::gradient(x[i], gradient[i], a, b);
     store_gradient(dx + at, gradient, accumulate);
 }
+
+#define FORWARD_ROW(name, y, dx) activation_forward<Vec, name##_function>,
+#define BACKWARD_ROW(name, y, dx) activation_backward<Vec, name##_function>,
 
 template <typename Vec>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
+    void (*const activation[])(int64_t, float, float, const Vec *,
+                               Vec *) = {FOR_EACH_ACTIVATION(FORWARD_ROW)};
+    const struct activation_config *config = activation_of(layer);
     const int64_t vecs = call->batch * shape_sample_elements(layer->output) / Vec::N;
-    return LAUNCH_ITEMS(activation_forward<Vec>, layer->device, call_bytes(layer, call), vecs,
-                        activation_of(layer), (const Vec *)call->inputs[0], (Vec *)call->output);
+    return LAUNCH_ITEMS(activation[config->kind], layer->device, call_bytes(layer, call), vecs,
+                        (float)config->a, (float)config->b, (const Vec *)call->inputs[0],
+                        (Vec *)call->output);
 }
 
 template <typename Vec>
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
+    void (*const activation_gradient[])(int64_t, float, float, const Vec *, const Vec *, Vec *,
+                                        bool) = {FOR_EACH_ACTIVATION(BACKWARD_ROW)};
+    const struct activation_config *config = activation_of(layer);
     const int64_t vecs = call->batch * shape_sample_elements(layer->output) / Vec::N;
-    return LAUNCH_ITEMS(activation_backward<Vec>, layer->device, call_bytes(layer, call), vecs,
-                        activation_of(layer), (const Vec *)activation_operand(layer, call),
-                        (const Vec *)call->output_gradient, (Vec *)call->input_gradients[0],
-                        call->accumulate[0]);
+    return LAUNCH_ITEMS(
+        activation_gradient[config->kind], layer->device, call_bytes(layer, call), vecs,
+        (float)config->a, (float)config->b, (const Vec *)activation_operand(layer, call),
+        (const Vec *)call->output_gradient, (Vec *)call->input_gradients[0], call->accumulate[0]);
 }
 
 extern "C" const struct layer_kernels activation_cuda =

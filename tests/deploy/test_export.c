@@ -2,6 +2,7 @@
 #include "layers/activation/activation.h"
 #include "tests/deploy/fixture.h"
 #include "tests/deploy/onnx_runner.h"
+#include "util/numeric.h"
 
 #include <stdlib.h>
 #include <unistd.h>
@@ -22,9 +23,9 @@ static void tear_down(void)
     bench_close(&bench);
 }
 
-/* Every built-in layer, with windows that differ between the axes, and with values that turn from
- * images into matrices and back. */
-static void add_every_layer(rondo_graph *graph, rondo_value x)
+/* The layers of a classifier, with windows that differ between the axes, and with values that turn
+ * from images into matrices and back. */
+static void add_classifier_layers(rondo_graph *graph, rondo_value x)
 {
     rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(4, 3, 1, 1);
     conv.window = (rondo_window){{3, 2}, {1, 2}, {2, 1}};
@@ -42,10 +43,43 @@ static void add_every_layer(rondo_graph *graph, rondo_value x)
     rondo_dropout(graph, rondo_batch_norm(graph, "last", x), 0.5);
 }
 
+static void add_activations(rondo_graph *graph, rondo_value x)
+{
+    rondo_value all = rondo_concatenate(graph, rondo_gelu(graph, x), rondo_gelu_tanh(graph, x));
+    all =
+        rondo_concatenate(graph, all, rondo_leaky_relu(graph, rondo_clip(graph, x, -0.25, 1), 0.2));
+    all = rondo_concatenate(graph, all,
+                            rondo_hard_swish(graph, rondo_add(graph, x, rondo_add(graph, x, x))));
+    const rondo_value gate = rondo_tanh(graph, rondo_linear(graph, "gate", all, 8));
+    all = rondo_broadcast_add(graph, rondo_linear(graph, "shift", x, 1),
+                              rondo_multiply(graph, all, gate));
+    rondo_linear(graph, "fc", rondo_multiply(graph, all, all), CLASSES);
+}
+
+static void add_norms_and_resampling(rondo_graph *graph, rondo_value x)
+{
+    static const int one[] = {0, 1, 2}, two[] = {0, 2, 0};
+    const rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(6, 3, 2, 0);
+    rondo_norm_options norm = RONDO_NORM_OPTIONS_INIT;
+    norm.epsilon = 0.1;
+    x = rondo_group_norm(graph, "group", rondo_conv(graph, "conv", x, &conv), 2, &norm);
+    x = rondo_resize(graph, x, RONDO_RESIZE_NEAREST, 1, 8, 6);
+    x = rondo_resize(graph, rondo_pad(graph, x, RONDO_PAD_REFLECT, one, two), RONDO_RESIZE_LINEAR,
+                     1, 5, 9);
+    x = rondo_layer_norm(graph, "layer", rondo_pad(graph, x, RONDO_PAD_CIRCULAR, two, one), &norm);
+    x = rondo_resize(graph, rondo_pad(graph, x, RONDO_PAD_ZEROS, one, two), RONDO_RESIZE_NEAREST, 1,
+                     13, 7);
+    rondo_linear(graph, "fc", rondo_instance_norm(graph, NULL, x, NULL), CLASSES);
+}
+
 static void add_resnet(rondo_graph *graph, rondo_value x)
 {
     rondo_resnet(graph, "resnet8", x, CLASSES);
 }
+
+/* The last is too slow for the simulator. */
+static void (*const networks[])(rondo_graph *, rondo_value) = {
+    add_classifier_layers, add_activations, add_norms_and_resampling, add_resnet};
 
 /* Batch norm starts as the identity, which would hide a mistake in its operands. */
 static void create_model(void)
@@ -71,8 +105,7 @@ static void create_model(void)
 
 START_TEST(the_file_computes_the_models_logits)
 {
-    (_i ? add_resnet : add_every_layer)(bench.graph,
-                                        rondo_input(bench.graph, HEIGHT, WIDTH, CHANNELS));
+    networks[_i](bench.graph, rondo_input(bench.graph, HEIGHT, WIDTH, CHANNELS));
     create_model();
     const char *path = test_path("model.onnx");
     ck_ok(rondo_model_export(bench.model, path));
@@ -102,15 +135,26 @@ START_TEST(an_unknown_layer_is_refused_by_name)
 {
     static struct layer_type unknown;
     unknown = relu_layer;
-    unknown.name = "gelu";
+    unknown.name = "mish";
     rondo_value x = rondo_input(bench.graph, HEIGHT, WIDTH, CHANNELS);
     x = graph_add_layer(bench.graph, &unknown, NULL, "act", 1, &x);
     rondo_linear(bench.graph, "fc", x, CLASSES);
     create_model();
     const char *path = test_path("refused.onnx");
-    ck_fails(rondo_model_export(bench.model, path), RONDO_ERROR_INPUT, "the gelu layer act");
+    ck_fails(rondo_model_export(bench.model, path), RONDO_ERROR_INPUT, "the mish layer act");
     ck_assert_int_ne(access(path, F_OK), 0);
     ck_fails(rondo_model_export(bench.model, test_path(".")), RONDO_ERROR_INPUT, "not a file");
+}
+END_TEST
+
+START_TEST(a_volume_is_refused)
+{
+    const rondo_value x = rondo_input(bench.graph, HEIGHT, WIDTH, CHANNELS);
+    rondo_linear(bench.graph, "fc", rondo_resize(bench.graph, x, RONDO_RESIZE_LINEAR, 2, 3, 3),
+                 CLASSES);
+    create_model();
+    ck_fails(rondo_model_export(bench.model, test_path("refused.onnx")), RONDO_ERROR_INPUT,
+             "makes a volume");
 }
 END_TEST
 
@@ -119,7 +163,9 @@ Suite *test_suite(void)
     Suite *suite = suite_create("export");
     TCase *tests = test_case(suite, "onnx");
     tcase_add_checked_fixture(tests, set_up, tear_down);
-    tcase_add_loop_test(tests, the_file_computes_the_models_logits, 0, on_gpu() ? 1 : 2);
+    tcase_add_loop_test(tests, the_file_computes_the_models_logits, 0,
+                        COUNT_OF(networks) - on_gpu());
     tcase_add_test(tests, an_unknown_layer_is_refused_by_name);
+    tcase_add_test(tests, a_volume_is_refused);
     return suite;
 }

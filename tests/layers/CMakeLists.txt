@@ -4,6 +4,9 @@ target_link_libraries(layer_cases PRIVATE test_support)
 rondo_test_program(test_references test_references.c $<TARGET_OBJECTS:layer_cases>)
 rondo_test(layers.references COMMAND test_references)
 
+rondo_test_program(test_definitions test_definitions.c)
+rondo_test(layers.definitions COMMAND test_definitions)
+
 add_library(kernel_checks STATIC kernel_check.c kernel_run.c $<TARGET_OBJECTS:layer_cases>)
 target_link_libraries(kernel_checks PUBLIC test_support)
 

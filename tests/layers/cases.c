@@ -4,16 +4,22 @@
 #include "layers/activation/activation.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/broadcast/broadcast.h"
 #include "layers/concatenate/concatenate.h"
 #include "layers/convert/convert.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/dropout/dropout.h"
 #include "layers/elementwise_loss/elementwise_loss.h"
 #include "layers/flatten/flatten.h"
+#include "layers/group_norm/group_norm.h"
 #include "layers/linear/linear.h"
 #include "layers/normalize/normalize.h"
+#include "layers/pad/pad.h"
 #include "layers/pool/pool.h"
+#include "layers/resize/resize.h"
 #include "util/numeric.h"
+
+#include <math.h>
 
 // clang-format off
 #define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
@@ -174,6 +180,72 @@ static const struct layer_case silu_cases[] = {
     {"a volume", &silu_layer, NULL, .input = {2, 3, 5, 7}, .depth = 3},
 };
 
+#define ACTIVATION(name, low, high) &name##_layer, &(struct activation_config){.a = (low), .b = (high)}
+static const struct layer_case activation_cases[] = {
+    {"whole vectors", ACTIVATION(leaky_relu, 0.01, 0), .input = {2, 4, 4, 16}},
+    {"a negative slope, exact zeros", ACTIVATION(leaky_relu, -0.5, 0), .input = {3, 7, 5, 7}, .ties = true},
+    {"whole vectors", &gelu_layer, NULL, .input = {2, 4, 4, 16}, .spread = 2},
+    {"ragged, past exp's range", &gelu_layer, NULL, .input = {3, 7, 9, 7}, .spread = 60},
+    {"whole vectors", &gelu_tanh_layer, NULL, .input = {2, 4, 4, 16}, .spread = 2},
+    {"ragged, past exp's range", &gelu_tanh_layer, NULL, .input = {3, 7, 5, 7}, .spread = 60},
+    {"whole vectors", &tanh_layer, NULL, .input = {2, 4, 4, 16}},
+    {"near zero", &tanh_layer, NULL, .input = {2, 3, 5, 7}, .spread = 1e-4},
+    {"ragged, past exp's range", &tanh_layer, NULL, .input = {3, 7, 5, 7}, .spread = 60},
+    {"a volume", &hard_swish_layer, NULL, .input = {2, 3, 5, 8}, .depth = 3, .spread = 3},
+    {"at the corners", &hard_swish_layer, NULL, .input = {3, 7, 5, 7}, .spread = 3, .ties = true},
+    {"one bound", ACTIVATION(clip, -INFINITY, 0.5), .input = {2, 4, 4, 16}},
+    {"at the bounds", ACTIVATION(clip, -1, 2), .input = {3, 7, 5, 7}, .spread = 2, .ties = true},
+};
+
+static const struct layer_case broadcast_cases[] = {
+    {"squeeze and excite", &multiply_layer, NULL, .input = {3, 9, 8, 24}, .second = {1, 1, 1, 24}},
+    {"the gate first, odd channels", &multiply_layer, NULL, .input = {2, 1, 1, 19}, .second = {1, 5, 3, 19}},
+    {"one shape", &multiply_layer, NULL, .input = {2, 3, 5, 7}, .second = {1, 3, 5, 7}},
+    {"a gate for each pixel", &multiply_layer, NULL, .input = {2, 3, 5, 40}, .second = {1, 3, 5, 1}},
+    {"one number a sample", &multiply_layer, NULL, .input = {2, 7, 6, 37}, .second = {1, 1, 1, 1}},
+    {"rows by columns", &multiply_layer, NULL, .input = {2, 35, 1, 8}, .second = {1, 1, 3, 8}},
+    {"a bias for each channel", &broadcast_add_layer, NULL, .input = {3, 7, 5, 19}, .second = {1, 1, 1, 19}},
+    {"a volume, each on other axes", &broadcast_add_layer, NULL, .input = {2, 1, 5, 1}, .depth = 3, .second = {1, 4, 5, 8}},
+};
+
+#define RESIZE(linear, d, h, w) &resize_layer, &(struct resize_config){(linear), (d), (h), (w)}
+static const struct layer_case resize_cases[] = {
+    {"nearest, doubled", RESIZE(false, 1, 8, 10), .input = {2, 4, 5, 16}},
+    {"nearest, skipping pixels", RESIZE(false, 1, 3, 4), .input = {2, 7, 11, 3}},
+    {"nearest, where fp32 rounds down", RESIZE(false, 1, 1, 22), .input = {2, 1, 26, 1}},
+    {"nearest, a volume", RESIZE(false, 5, 2, 7), .input = {2, 3, 3, 8}, .depth = 2},
+    {"linear, doubled", RESIZE(true, 1, 8, 10), .input = {2, 4, 5, 24}},
+    {"linear, a signal", RESIZE(true, 1, 1, 37), .input = {3, 1, 16, 19}},
+    {"linear, from one pixel", RESIZE(true, 1, 5, 6), .input = {2, 1, 1, 8}},
+    {"linear, skipping pixels", RESIZE(true, 1, 3, 2), .input = {2, 23, 19, 5}},
+    {"linear, the same size", RESIZE(true, 1, 3, 4), .input = {2, 3, 4, 5}, .inference = true},
+    {"linear, a volume", RESIZE(true, 5, 3, 7), .input = {2, 5, 3, 7}, .depth = 3},
+};
+
+#define SAMPLE_NORM(kind, groups, affine) &kind##_norm_layer, &(struct group_norm_config){(groups), 1e-5, (affine), false}
+static const struct layer_case group_norm_cases[] = {
+    {"groups across vectors", SAMPLE_NORM(group, 4, true), .input = {3, 5, 4, 24}},
+    {"odd channels, not affine", SAMPLE_NORM(group, 3, false), .input = {2, 5, 3, 21}},
+    {"wide, one pixel", SAMPLE_NORM(group, 1, true), .input = {2, 1, 1, 264}},
+    {"bands, a mean of 100 deviations", SAMPLE_NORM(group, 2, true), .input = {2, 19, 17, 34}, .offset = 100},
+    {"a volume, inference", SAMPLE_NORM(group, 2, true), .input = {2, 3, 5, 8}, .depth = 3, .inference = true},
+    {"not affine", SAMPLE_NORM(instance, 0, false), .input = {3, 5, 3, 19}},
+    {"a volume, a mean of 100 deviations", SAMPLE_NORM(instance, 0, true), .input = {2, 9, 11, 8}, .depth = 3, .offset = 100},
+    {"whole vectors", SAMPLE_NORM(layer, 0, true), .input = {2, 3, 3, 96}},
+    {"bands, a mean of 100 deviations", SAMPLE_NORM(layer, 0, true), .input = {2, 9, 8, 67}, .offset = 100},
+    {"a volume, not affine", SAMPLE_NORM(layer, 0, false), .input = {2, 3, 5, 7}, .depth = 2},
+    {"inference", SAMPLE_NORM(layer, 0, true), .input = {3, 1, 1, 264}, .inference = true},
+};
+
+#define PAD(mode, ...) &pad_layer, &(struct pad_config){RONDO_PAD_##mode, __VA_ARGS__}
+static const struct layer_case pad_cases[] = {
+    {"zeros, past the size", PAD(ZEROS, {1, 4, 0}, {0, 1, 2}), .input = {2, 3, 5, 7}},
+    {"reflect", PAD(REFLECT, {0, 1, 1}, {0, 1, 1}), .input = {2, 5, 6, 16}},
+    {"reflect, a volume's widest", PAD(REFLECT, {1, 2, 3}, {1, 2, 3}), .input = {2, 3, 4, 3}, .depth = 2},
+    {"circular, across only", PAD(CIRCULAR, {0, 0, 2}, {0, 0, 1}), .input = {3, 4, 7, 19}},
+    {"circular, a volume's widest", PAD(CIRCULAR, {2, 1, 3}, {2, 1, 3}), .input = {2, 1, 3, 8}, .depth = 2},
+};
+
 #define DROPOUT(probability) &dropout_layer, &(struct dropout_config){(probability), 7}
 static const struct layer_case dropout_cases[] = {
     {"whole vectors", DROPOUT(0.5), .input = {3, 4, 4, 16}},
@@ -237,6 +309,7 @@ const struct case_table case_tables[] = {
     TABLE(conv), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
     TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
     TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(mse), TABLE(convert),
+    TABLE(activation), TABLE(broadcast), TABLE(resize), TABLE(group_norm), TABLE(pad),
 };
 const struct case_table consumer_table = TABLE(consumer);
 // clang-format on

@@ -15,6 +15,9 @@ struct layer_case {
     int64_t depth;           /* of the input; 0 means 1 */
     bool second_input;       /* of the output's shape; a loss always has its labels */
     int64_t second_channels; /* or else of the first's height and width, with these channels */
+    struct {
+        int64_t d, h, w, c;
+    } second; /* or else of this shape */
     bool inference;
     bool gpu_only; /* a fusion that the CPU never makes */
     bool bytes;    /* the input is uint8 */

@@ -39,6 +39,9 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
         layer->inputs[layer->input_count++] = layer->output;
     else if (row->second_channels)
         layer->inputs[layer->input_count++].c = row->second_channels;
+    else if (row->second.c)
+        layer->inputs[layer->input_count++] = (struct shape){
+            type, row->input.n, row->second.d, row->second.h, row->second.w, row->second.c};
     for (int i = 0; i < layer->input_count; i++)
         layer->needs_gradient[i] = layer_has_backward(layer) && is_real(layer->inputs[i].type);
     if (usage.first_layer && layer->parameter_count > 0 &&

@@ -112,6 +112,20 @@ static void build_other_layers(rondo_graph *graph, rondo_value x)
     rondo_linear(graph, "fc", rondo_flatten(graph, x), CLASSES);
 }
 
+static void build_dense_layers(rondo_graph *graph, rondo_value x)
+{
+    static const int border[] = {0, 1, 1};
+    const rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(16, 3, 2, 1);
+    x = rondo_gelu(graph,
+                   rondo_group_norm(graph, "group", rondo_conv(graph, "stem", x, &conv), 4, NULL));
+    x = rondo_multiply(graph, x, rondo_global_avg_pool(graph, x));
+    x = rondo_pad(graph, rondo_layer_norm(graph, "layer", x, NULL), RONDO_PAD_REFLECT, border,
+                  border);
+    x = rondo_resize(graph, rondo_broadcast_add(graph, x, rondo_global_avg_pool(graph, x)),
+                     RONDO_RESIZE_LINEAR, 1, 12, 12);
+    rondo_linear(graph, "fc", rondo_global_avg_pool(graph, x), CLASSES);
+}
+
 /* The sums leave out a few small tables, and col2im skips the patches' padding. */
 static const struct small_case {
     void (*build)(rondo_graph *, rondo_value);
@@ -125,6 +139,7 @@ static const struct small_case {
     {build_resnet, RONDO_PRECISION_BF16, "mma_128x32", true, true, 0.002},
     {build_resnet, RONDO_PRECISION_FP32, "cublas", true, false, 0.01},
     {build_resnet, RONDO_PRECISION_BF16, "cublas", false, false, 0.01},
+    {build_dense_layers, RONDO_PRECISION_BF16, "mma_128x32", false, false, 0.002},
     {build_other_layers, RONDO_PRECISION_BF16, "depthwise", false, false, 0.002},
     {build_wide, RONDO_PRECISION_BF16, "hopper", false, false, 0.002},
 };
