@@ -1,6 +1,7 @@
 /* Stands in for each optional library that the build did not find. */
 #include "data/image/codec.h"
 #include "data/image/orientation.h"
+#include "data/table/table.h"
 #include "data/unicode.h"
 
 #define ABSENCE(library, format, package)                                                 \
@@ -29,6 +30,13 @@ rondo_status exif_orientation(const uint8_t *block, int64_t bytes, int *orientat
     return FAIL(RONDO_ERROR_UNAVAILABLE,
                 "this rondo was built without libexif, so it cannot tell whether a photo is stored "
                 "sideways; install libexif-dev and build it again, or give --exif-rotation ignore");
+}
+#endif
+
+#ifdef WITHOUT_CSV
+rondo_status csv_split(const char *text, char separator, struct table *table)
+{
+    return FAIL(RONDO_ERROR_UNAVAILABLE, ABSENCE("libcsv", "CSV", "libcsv-dev"));
 }
 #endif
 

@@ -14,12 +14,13 @@ rondo_status label_from_number(double value, const char *source, int64_t row, in
         *label = (int32_t)value;
         return RONDO_OK;
     }
-    const char *why = "is not a whole number; rondo trains classifiers, and these look like "
-                      "targets for regression";
+    const char *why = "is not a whole number; for regression, give --task regress";
     if (!isfinite(value))
-        why = "is not a class number; leave out the samples that have no label";
+        why = "is not a class number; leave out the samples that have no label, or give --task "
+              "regress";
     else if (value == floor(value) && value < 0)
-        why = "is negative; number the classes from 0, and leave out samples that have no label";
+        why = "is negative; number the classes from 0, give --ignore-label if it marks samples "
+              "that have no label, or give --task regress";
     else if (value == floor(value))
         why = "is past the limit of 4194304 classes; number the classes from 0";
     return REFUSE("%s, row %" PRId64 ": the label %.*g %s", source, row,

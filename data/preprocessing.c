@@ -1,6 +1,8 @@
 #include "data/preprocessing.h"
 
 #include "data/image/image.h"
+#include "data/targets.h"
+#include "util/json.h"
 #include "util/numeric.h"
 
 #include <jansson.h>
@@ -55,6 +57,10 @@ static bool unpack(json_t *object, struct preprocessing *r)
     r->exif_rotation = find_word(uses, exif, &sound);
     r->cf_attributes = find_word(uses, cf, &sound);
     r->layout = find_word(layouts, layout, &sound);
+    r->task = task_named(member_text(object, "task"));
+    sound &= r->task || !json_object_get(object, "task");
+    r->ignores = json_is_integer(json_object_get(object, "ignore_label"));
+    r->ignore_label = json_integer_value(json_object_get(object, "ignore_label"));
     return sound && take_sizes(input, &r->height, &r->width, &r->channels) &&
            take_sizes(shape, &r->shape[0], &r->shape[1], &r->shape[2]) &&
            take_sizes(axes, &r->axes[0], &r->axes[1], &r->axes[2]);
@@ -84,6 +90,9 @@ rondo_status preprocessing_write(const struct preprocessing *preprocessing,
         uses[r->cf_attributes], "layout", layouts[r->layout], "shape",
         SIZES(r->shape[0], r->shape[1], r->shape[2]), "axes",
         SIZES(r->axes[0], r->axes[1], r->axes[2]), "label_base", (json_int_t)r->label_base);
+    if ((r->task && json_object_set_new(object, "task", json_string(rondo_task_name(r->task)))) ||
+        (r->ignores && json_object_set_new(object, "ignore_label", json_integer(r->ignore_label))))
+        return FAIL(RONDO_ERROR_MEMORY, "out of memory for a string");
     *written = (rondo_preprocessing){""};
     const size_t bytes = json_dumpb(object, written->text, sizeof written->text - 1, JSON_COMPACT);
     return bytes > 0 ? RONDO_OK : FAIL(RONDO_ERROR_MEMORY, "out of memory for a string");

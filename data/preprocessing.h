@@ -38,6 +38,10 @@ struct preprocessing {
     int64_t shape[3];
     int64_t axes[PREPROCESSING_MOST_AXES];
     int64_t label_base; /* 0, 1 or -1 */
+
+    rondo_task task;
+    bool ignores; /* `ignore_label` is set */
+    int64_t ignore_label;
 };
 
 #define PREPROCESSING_OPEN \

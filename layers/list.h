@@ -18,6 +18,7 @@
     ROW(flatten)            \
     ROW(group_norm)         \
     ROW(max_pool)           \
+    ROW(masked_loss)        \
     ROW(normalize)          \
     ROW(pad)                \
     ROW(resize)

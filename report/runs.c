@@ -98,6 +98,14 @@ static double last_of(const struct history *history, int measure)
     return history->curves[measure].used ? history->curves[measure].last : NAN;
 }
 
+static bool any_has(const struct result *results, int count, int measure)
+{
+    bool used = false;
+    for (int i = 0; i < count; i++)
+        used |= results[i].history->curves[measure].used != 0;
+    return used;
+}
+
 /* The metric that sums a run up: the first in its records besides the loss. */
 static int main_metric(const struct history *history)
 {
@@ -128,10 +136,14 @@ static rondo_status write_metrics(FILE *out, const struct result *results, int c
     char text[96];
     for (int i = count > 1 ? METRIC_LOSS : METRIC_LOSS + 1; i < metric_count; i++) {
         snprintf(text, sizeof text, "Validation %s", metrics[i].about.label);
-        const struct plot own = {text, {.from_zero = true}, true, {{"", MEASURE_METRICS + i}}};
-        if (!metrics[i].about.is_fraction)
+        const struct plot own = {text,
+                                 {.from_zero = !metrics[i].about.higher_is_better},
+                                 true,
+                                 {{"", MEASURE_METRICS + i}}};
+        if (!metrics[i].about.is_fraction && any_has(results, count, MEASURE_METRICS + i))
             TRY(write_plot(out, &own, results, count));
-        else if (i == first || results->history->curves[MEASURE_METRICS + i].used)
+        else if (metrics[i].about.is_fraction &&
+                 (i == first || results->history->curves[MEASURE_METRICS + i].used))
             *next++ = (struct line){metrics[i].about.label, MEASURE_METRICS + i};
     }
     snprintf(text, sizeof text, "%s of the moving average", metrics[first].about.label);

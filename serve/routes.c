@@ -1,5 +1,6 @@
 /* The paths of the Open Inference Protocol and its extensions, and the model's pages. */
 #include "serve/server.h"
+#include "util/output_name.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -59,9 +60,10 @@ static void write_metadata(const struct server *server, FILE *out)
             ",\"versions\":[\"" MODEL_VERSION "\"],\"platform\":\"rondo\","
             "\"inputs\":[{\"name\":\"" INPUT_NAME "\",\"datatype\":\"%s\","
             "\"shape\":[-1,%" PRId64 ",%" PRId64 ",%" PRId64 "]}],"
-            "\"outputs\":[{\"name\":\"" OUTPUT_NAME "\",\"datatype\":\"FP32\","
+            "\"outputs\":[{\"name\":\"%s\",\"datatype\":\"FP32\","
             "\"shape\":[-1,%" PRId64 "]}]}",
-            input_datatype(model), model->height, model->width, model->channels, model->classes);
+            input_datatype(model), model->height, model->width, model->channels, output_name(model),
+            model->classes);
 }
 
 /* To a client, max_batch_size is the most images that a request may hold. */
@@ -77,10 +79,10 @@ static void write_config(const struct server *server, FILE *out)
             ",\"platform\":\"rondo\",\"backend\":\"rondo\",\"max_batch_size\":%d,"
             "\"input\":[{\"name\":\"" INPUT_NAME "\",\"data_type\":\"TYPE_%s\","
             "\"format\":\"FORMAT_NHWC\",\"dims\":[%" PRId64 ",%" PRId64 ",%" PRId64 "]}],"
-            "\"output\":[{\"name\":\"" OUTPUT_NAME "\",\"data_type\":\"TYPE_FP32\","
+            "\"output\":[{\"name\":\"%s\",\"data_type\":\"TYPE_FP32\","
             "\"dims\":[%" PRId64 "]}],",
             MOST_IMAGES, input_datatype(model), model->height, model->width, model->channels,
-            model->classes);
+            output_name(model), model->classes);
     fprintf(out,
             "\"dynamic_batching\":{\"max_queue_delay_microseconds\":%.0f,\"priority_levels\":%d,"
             "\"default_priority_level\":%d,\"default_queue_policy\":{\"timeout_action\":\"REJECT\","

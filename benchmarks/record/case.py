@@ -11,7 +11,7 @@ import torch
 
 from benchmarks.common.launch import ROOT
 from benchmarks.peer.models import build_model
-from benchmarks.peer.reference import Recipe, evaluate, train
+from benchmarks.peer.reference import Recipe, Tensors, evaluate, train
 
 MODEL = "resnet8"
 SHAPE = (12, 10, 3)
@@ -50,25 +50,38 @@ def brief(value: float) -> float:
     return float(f"{value:.8g}")
 
 
-def main() -> None:
+def make_images() -> torch.Tensor:
     samples = RECIPE.steps * RECIPE.batch_size
     pixels = (noise(PIXELS, samples * math.prod(SHAPE)) + 1) * 128
-    images = pixels.reshape(samples, *SHAPE).to(torch.uint8)
-    labels = torch.arange(samples) % CLASSES
-    model = build_model(MODEL, SHAPE[2], CLASSES)
+    return pixels.reshape(samples, *SHAPE).to(torch.uint8)
+
+
+def make_model(outputs: int) -> tuple[torch.nn.Module, Tensors]:
+    """With its initial values."""
+    model = build_model(MODEL, SHAPE[2], outputs)
     start = {name: x for name, x in model.state_dict().items() if x.is_floating_point()}
     for index, (name, tensor) in enumerate(start.items()):
         centre, spread = centre_and_spread(name, tensor.shape)
         tensor.copy_(centre + spread * noise(WEIGHTS + index, tensor.numel()).view_as(tensor))
+    return model, start
 
-    outcome = train(model, images, labels, RECIPE, torch.float64)
+
+def update_rows(start: Tensors, end: Tensors) -> list[str]:
     rows = []
     for index, (name, tensor) in enumerate(start.items()):
-        update = (outcome.weights[name] - tensor).flatten()
+        update = (end[name] - tensor).flatten()
         along = update @ noise(DIRECTIONS + index, tensor.numel())
         row = [name, tensor.shape, *centre_and_spread(name, tensor.shape)]
         rows.append(json.dumps([*row, brief(update.norm()), brief(along)]))
+    return rows
 
+
+def main() -> None:
+    images = make_images()
+    labels = torch.arange(len(images)) % CLASSES
+    model, start = make_model(CLASSES)
+    outcome = train(model, images, labels, RECIPE, torch.float64)
+    rows = update_rows(start, outcome.weights)
     model.load_state_dict(outcome.weights)
     options = {name.replace("_", "-"): value for name, value in vars(RECIPE).items()}
     head = {

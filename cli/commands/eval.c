@@ -30,7 +30,8 @@ static rondo_status tell_mistakes(const struct session *session, const rondo_eva
     int64_t told = 0;
     for (int64_t sample = 0;
          sample < evaluation->scores.samples && told < session->settings->mistakes; sample++) {
-        if (evaluation->labels[sample] == evaluation->predictions[sample])
+        if (evaluation->labels[sample] < 0 ||
+            evaluation->labels[sample] == evaluation->predictions[sample])
             continue;
         if (told++ == 0 && !list)
             print_line("the first misclassified samples; --mistakes N lists more");
@@ -57,6 +58,12 @@ static rondo_status report_as_json(const struct session *session,
     return status;
 }
 
+static void print_metrics(const rondo_model *model, int64_t samples)
+{
+    print_line("%s sample%s  %s", format_count(samples).text, plural(samples),
+               format_metrics(model).text);
+}
+
 static rondo_status report(const struct session *session, const rondo_evaluation *evaluation)
 {
     const rondo_scores *scores = &evaluation->scores;
@@ -66,8 +73,18 @@ static rondo_status report(const struct session *session, const rondo_evaluation
         return report_as_json(session, evaluation);
     TRY(evaluation_print(rondo_model_describe(session->model), evaluation));
     TRY(tell_mistakes(session, evaluation, NULL));
-    print_line("%s sample%s  %s", format_count(scores->samples).text, plural(scores->samples),
-               format_metrics(session->model).text);
+    print_metrics(session->model, scores->samples);
+    return RONDO_OK;
+}
+
+static rondo_status evaluate_without_classes(const struct session *session)
+{
+    TRY(session_refuse_flags(session, FLAGS("mistakes"), "unless the task is classify"));
+    rondo_scores scores;
+    TRY(rondo_evaluate(session->model, session->data, session->settings->eval_batch, &scores));
+    if (session->settings->json)
+        return print_json(metrics_to_json(session->model, scores.samples));
+    print_metrics(session->model, scores.samples);
     return RONDO_OK;
 }
 
@@ -75,6 +92,8 @@ static rondo_status evaluate(struct session *session)
 {
     TRY(session_open_data(session, RONDO_DATA_VALIDATION));
     TRY(session_open_model(session, false));
+    if (rondo_model_describe(session->model)->task != RONDO_TASK_CLASSIFY)
+        return evaluate_without_classes(session);
     rondo_evaluation *evaluation = NULL;
     TRY(rondo_evaluate_classes(session->model, session->data, session->settings->eval_batch,
                                &evaluation));
@@ -88,10 +107,12 @@ const struct command eval_command = {
     .bit = COMMAND_EVAL,
     .summary = "score saved weights on a data set",
     .usage = "--weights FILE --data PATH [OPTION...]",
-    .description = "Prints each class's accuracy, the confusion matrix, the mean loss, the top-1 "
-                   "and top-5 accuracy, and F1. Every sample counts once, on any number of ranks.\n"
-                   "Weights that rondo wrote need no other flag. Weights from PyTorch need "
-                   "--model, --mean and --std.\n"
-                   "  rondo eval --weights runs/a/model.safetensors --data shards/val",
+    .description =
+        "Prints each class's accuracy, the confusion matrix, the mean loss, the top-1 "
+        "and top-5 accuracy, and F1. A regression has MAE, RMSE and R2 instead, and multi-label "
+        "data mAP, AUC and F1. Every sample counts once, on any number of ranks.\n"
+        "Weights that rondo wrote need no other flag. Weights from PyTorch need "
+        "--model, --mean and --std.\n"
+        "  rondo eval --weights runs/a/model.safetensors --data shards/val",
     .run = evaluate,
 };

@@ -1,5 +1,6 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
+#include "util/output_name.h"
 
 #include <inttypes.h>
 #include <sys/stat.h>
@@ -29,10 +30,10 @@ static rondo_status export_model(struct session *session)
                                     "channels", (json_int_t)model->channels, "height",
                                     (json_int_t)model->height, "width", (json_int_t)model->width,
                                     "classes", (json_int_t)model->classes));
-    print_line(
-        "%s: images [N,%" PRId64 ",%" PRId64 ",%" PRId64 "], %s, give logits [N,%" PRId64 "]",
-        show_text(settings->out).text, model->channels, model->height, model->width,
-        model->pixel_type == RONDO_PIXEL_UINT8 ? "from 0 to 1" : "as stored", model->classes);
+    print_line("%s: images [N,%" PRId64 ",%" PRId64 ",%" PRId64 "], %s, give %s [N,%" PRId64 "]",
+               show_text(settings->out).text, model->channels, model->height, model->width,
+               model->pixel_type == RONDO_PIXEL_UINT8 ? "from 0 to 1" : "as stored",
+               output_name(model), model->classes);
     return RONDO_OK;
 }
 
@@ -43,7 +44,8 @@ const struct command export_command = {
     .usage = "--weights FILE --out MODEL.onnx [OPTION...]",
     .description =
         "The graph (opset 13) takes 'images', float32 [N,C,H,W], with uint8 pixels divided by 255 "
-        "but not normalised, and gives 'logits'.\n"
+        "but not normalised, and gives 'logits', or a regression's 'predictions' in the targets' "
+        "units.\n"
         "Weights that rondo wrote need no other flag. Weights from PyTorch need --model, --mean "
         "and --std, and --size unless it is 224.\n"
         "  rondo export --weights runs/a/model.safetensors --out model.onnx",

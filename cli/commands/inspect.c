@@ -24,7 +24,9 @@ static void print_classes(const rondo_dataset_info *info)
         fewest = min64(fewest, info->class_counts[k]);
         most = max64(most, info->class_counts[k]);
     }
-    print_line("classes   %s, of %s%s%s sample%s each", format_count(info->classes).text,
+    const bool regresses = info->task == RONDO_TASK_REGRESS;
+    print_line("%-9s %s, %s %s%s%s sample%s each", regresses ? "targets" : "classes",
+               format_count(info->classes).text, regresses ? "known for" : "of",
                fewest < most ? format_count(fewest).text : "", fewest < most ? " to " : "",
                format_count(most).text, plural(most));
     for (int64_t k = 0; k < info->classes && k < MOST_CLASSES_LISTED; k++)
@@ -52,6 +54,10 @@ static void print_summary(const rondo_dataset_info *info, const float *mean, con
     print_line("layout    %s", show_text(info->layout).text);
     print_line("storage   %s", info->storage);
     print_line("advice    %s", show_text(info->advice).text);
+    print_line("task      %s", rondo_task_name(info->task));
+    if (info->missing > 0)
+        print_line("missing   %s target%s, NaN or ignored", format_count(info->missing).text,
+                   plural(info->missing));
     print_classes(info);
 }
 
@@ -69,7 +75,8 @@ static json_t *summary_json(const rondo_dataset_info *info, const float *mean, c
             json_array_append_new(names, json_string(info->class_names[k]));
     }
     /* The last three may quote file names, and are null if those are not UTF-8. */
-    return json_pack("{sI sI sI sI sI ss so so so so sI sI so? so? so?}", "samples",
+    return json_pack("{ss sI sI sI sI sI sI ss so so so so sI sI so? so? so?}", "task",
+                     rondo_task_name(info->task), "missing", (json_int_t)info->missing, "samples",
                      (json_int_t)info->samples, "height", (json_int_t)info->height, "width",
                      (json_int_t)info->width, "channels", (json_int_t)info->channels, "classes",
                      (json_int_t)info->classes, "type", pixel_type_name(info), "mean", means, "std",

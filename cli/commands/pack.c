@@ -47,6 +47,7 @@ const struct command pack_command = {
     .bit = COMMAND_PACK,
     .summary = "make HDF5 shards of image files, IDX, CIFAR or other HDF5 files",
     .usage = "IMAGE_FOLDER --out DIR\n"
+             "IMAGE_FOLDER --labels FILE.csv --out DIR\n"
              "IMAGES.idx[.gz] LABELS.idx[.gz] --out DIR\n"
              "CIFAR.bin... --out DIR\n"
              "FILE.h5[:/path] --out DIR",
@@ -55,7 +56,9 @@ const struct command pack_command = {
         "DIR only once all are whole.\n"
         "IMAGE_FOLDER holds one folder of image files for each class. Classes are numbered in byte "
         "order of name, and the files stay compressed. Pack training and validation data "
-        "apart: train matches their classes by name.",
+        "apart: train matches their classes by name.\n"
+        "With --labels, a table names the files and gives their targets: numbers, columns of 0 and "
+        "1, class names, or lists of them.",
     .min_operands = 1,
     .max_operands = 256,
     .run = run,

@@ -33,6 +33,9 @@ static rondo_status list_as_line(struct listing *listing, const rondo_prediction
     for (int64_t i = 0; i < prediction->count; i++)
         fprintf(listing->out, "\t%s\t%.4f", show_class(listing->model, prediction->classes[i]).text,
                 prediction->probabilities[i]);
+    for (int64_t k = 0; listing->model->task == RONDO_TASK_REGRESS && k < listing->model->classes;
+         k++)
+        fprintf(listing->out, "\t%.7g", prediction->values[k]);
     TRY(finish_text(listing));
     print_line("%s", listing->text);
     return RONDO_OK;
@@ -40,15 +43,18 @@ static rondo_status list_as_line(struct listing *listing, const rondo_prediction
 
 static rondo_status list_as_json(struct listing *listing, const rondo_prediction *prediction)
 {
-    json_t *top = json_array();
+    const bool regresses = listing->model->task == RONDO_TASK_REGRESS;
+    json_t *list = json_array();
+    for (int64_t k = 0; regresses && k < listing->model->classes; k++)
+        json_array_append_new(list, json_from_float(prediction->values[k]));
     for (int64_t i = 0; i < prediction->count; i++)
         json_array_append_new(
-            top, json_pack("{si so so}", "class", prediction->classes[i], "name",
-                           class_name_json(listing->model, prediction->classes[i]), "probability",
-                           json_from_float(prediction->probabilities[i])));
+            list, json_pack("{si so so}", "class", prediction->classes[i], "name",
+                            class_name_json(listing->model, prediction->classes[i]), "probability",
+                            json_from_float(prediction->probabilities[i])));
     json_t *file = listing->name ? json_from_text(listing->name) : NULL;
-    json_t *entry =
-        json_pack("{sI so* so}", "sample", (json_int_t)listing->number, "file", file, "top", top);
+    json_t *entry = json_pack("{sI so* so}", "sample", (json_int_t)listing->number, "file", file,
+                              regresses ? "values" : "top", list);
     char *text = format_json(entry, JSON_COMPACT);
     json_decref(entry);
     const bool listed =
@@ -62,7 +68,7 @@ static rondo_status list_prediction(const rondo_prediction *prediction, void *us
     struct listing *listing = user;
     progress_update(prediction->sample + 1, "predict", "%s image%s",
                     format_count(prediction->sample + 1).text, plural(prediction->sample + 1));
-    if (prediction->count == 0)
+    if (listing->settings->predict.top == 0)
         return RONDO_OK;
     TRY(rondo_dataset_identify(listing->data, prediction->sample, &listing->number,
                                &listing->name));
@@ -84,6 +90,8 @@ static rondo_status list_all(struct session *session, struct listing *listing)
     if (options.logits_path)
         print_note("wrote /logits, [%" PRId64 ", %" PRId64 "], to %s", samples,
                    listing->model->classes, options.logits_path);
+    if (options.predictions_path)
+        print_note("wrote /predictions to %s", options.predictions_path);
     TRY(finish_text(listing));
     if (settings->json)
         print_line("{\"samples\":%" PRId64 ",\"classes\":%" PRId64 ",\"predictions\":[%s]}",
@@ -117,11 +125,12 @@ static rondo_status predict(struct session *session)
 const struct command predict_command = {
     .name = "predict",
     .bit = COMMAND_PREDICT,
-    .summary = "classify image files or a data set",
+    .summary = "predict for image files or a data set",
     .usage = "--weights FILE IMAGE... [OPTION...]\n--weights FILE --data PATH [OPTION...]",
     .description =
         "Prints a line for each image, in the order given: its name or number, then the likeliest "
-        "classes and their probabilities, with tabs between. The data needs no labels.\n"
+        "classes and their probabilities, or a regression's values, with tabs between. The data "
+        "needs no labels.\n"
         "Weights that rondo wrote need no other flag. Weights from PyTorch need --model, --mean "
         "and --std.\n"
         "  rondo predict --weights runs/a/model.safetensors photos/*.jpg",

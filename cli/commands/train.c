@@ -77,6 +77,14 @@ static struct settings settings_in_force(const struct session *session)
     settings.profile.trace = NULL; /* or a run from this config would overwrite it */
     settings.mean = (struct numbers){model->mean, model->channels};
     settings.std = (struct numbers){model->std, model->channels};
+    if (model->task != RONDO_TASK_CLASSIFY) {
+        settings.data.task = model->task;
+        settings.loss = model->loss;
+    }
+    if (model->target_mean) {
+        settings.target_mean = (struct numbers){model->target_mean, model->classes};
+        settings.target_std = (struct numbers){model->target_std, model->classes};
+    }
     settings.context = *rondo_context_settings(session->context);
     settings.train = *rondo_trainer_describe(session->trainer)->options;
     /* The run's length stays in the unit that it was given in. */
@@ -210,7 +218,8 @@ const struct command train_command = {
     .usage = "--data PATH [--val PATH] --model NAME --out RUN [OPTION...]",
     .description =
         "Trains on all ranks together, and writes model.safetensors, metrics.jsonl, config.json "
-        "and status.json into the folder RUN. The images' size and the classes come from the "
+        "and status.json into the folder RUN. The images' size, the task and the classes come from "
+        "the "
         "data. With the same --micro-batch, any number of ranks does the same arithmetic.\n"
         "  mpirun -np 8 rondo train --data shards/train --val shards/val \\\n"
         "      --model resnet20 --augment crop,flip --epochs 30 --out runs/a",

@@ -41,6 +41,26 @@ static struct numbers or_recalled(const struct session *session, struct numbers 
                : (struct numbers){recalled, rondo_dataset_describe(session->data)->channels};
 }
 
+static void set_objective(const struct settings *settings, rondo_model_options *options)
+{
+    options->task = settings->data.task;
+    options->loss = settings->loss;
+    options->target_mean = settings->target_mean.values;
+    options->target_mean_count = settings->target_mean.count;
+    options->target_std = settings->target_std.values;
+    options->target_std_count = settings->target_std.count;
+    options->class_weights = settings->class_weights.values;
+    options->class_weight_count = settings->class_weights.count;
+}
+
+static struct short_text format_outputs(const rondo_model_info *model)
+{
+    if (model->task == RONDO_TASK_CLASSIFY)
+        return format_short("%s classes", format_count(model->classes).text);
+    return format_short("%s with %s target%s and %s", rondo_task_name(model->task),
+                        format_count(model->classes).text, plural(model->classes), model->loss);
+}
+
 rondo_status session_open_model(struct session *session, bool for_training)
 {
     if (!session->context)
@@ -61,14 +81,15 @@ rondo_status session_open_model(struct session *session, bool for_training)
     options.std_count = std.count;
     options.height = settings->size.height;
     options.width = settings->size.width;
+    set_objective(settings, &options);
     TRY(create_model(session, options));
 
     const rondo_model_info *model = rondo_model_describe(session->model);
     const rondo_precision precision = rondo_context_settings(session->context)->precision;
-    print_note("%s: %s parameters, %s images, %s classes, %s", model->name,
+    print_note("%s: %s parameters, %s images, %s, %s", model->name,
                format_count(model->parameters).text,
                format_shape(model->height, model->width, model->channels).text,
-               format_count(model->classes).text, rondo_precision_name(precision));
+               format_outputs(model).text, rondo_precision_name(precision));
     return RONDO_OK;
 }
 

@@ -12,6 +12,8 @@ rondo_dataset_options session_data_options(const struct session *session)
     options.shape[2] = settings->shape.channels;
     options.height = settings->size.height;
     options.width = settings->size.width;
+    options.ignores_label = settings->ignore_label != NO_LABEL;
+    options.ignore_label = settings->ignore_label;
     options.unlabelled = session->ignores_labels;
     return options;
 }
@@ -38,6 +40,8 @@ rondo_status session_refuse_data_flags(const struct session *session)
         TRY(session_refuse_flags(session, FLAGS("layout", "shape", "cf-attributes"), "on photos"));
     if (!data->photos && !validation->photos)
         TRY(session_refuse_flags(session, FLAGS("exif-rotation"), "on arrays of pixels"));
+    if (data->task != RONDO_TASK_CLASSIFY)
+        TRY(session_refuse_flags(session, FLAGS("label-base"), "unless the task is classify"));
     if (session->settings->data.label_base > data->label_base)
         TRY(session_refuse_flags(session, FLAGS("label-base"), "on one-hot labels"));
     return RONDO_OK;
@@ -51,7 +55,7 @@ static void warn_of_validation(const rondo_dataset_info *training,
         print_note("--val is the training data, so its scores say nothing of new images");
         return;
     }
-    for (int64_t k = 0; k < validation->classes; k++) {
+    for (int64_t k = 0; validation->task == RONDO_TASK_CLASSIFY && k < validation->classes; k++) {
         if (validation->class_counts[k] == validation->samples)
             rondo_log(RONDO_LOG_WARNING,
                       "every sample of %s is in one class, so a model that always says that class "
@@ -71,6 +75,7 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     options.path = settings->validation.path;
     options.labels = settings->validation.labels;
     options.role = RONDO_DATA_VALIDATION;
+    options.task = training->task;
     if (training->label_base ==
         0) /* a base of 1 is in the preprocessing, and spares rondo's shards */
         options.label_base = 0;

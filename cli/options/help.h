@@ -3,7 +3,8 @@
 
 #include "cli/options/command.h"
 
-#define HELP_SUMMARY "Data-parallel training of image classifiers, one GPU or set of cores a rank."
+#define HELP_SUMMARY \
+    "Data-parallel training of networks for images, one GPU or set of cores a rank."
 #define HELP_EXIT_STATUS "Exit status: 0 done, 1 the run failed, 2 bad usage or input."
 
 enum {

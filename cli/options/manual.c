@@ -78,7 +78,8 @@ static void put_words(const struct command *command)
         PUT(&shell, "_rondo_words['% operands']=/\n", command->name);
     for (const struct option_row *option = NULL; option_next(command, &option);) {
         PUT(&shell, "_rondo_words['% flags']+=' --%'\n", command->name, option->name);
-        const bool file = option->type == &path_value || strcmp(option->name, "config") == 0;
+        const bool file = option->type == &path_value || option->type == &alias_value ||
+                          strcmp(option->name, "config") == 0;
         if (!option_is_switch(option))
             PUT(&shell, "_rondo_words['% --%']='%'\n", command->name, option->name,
                 file ? "/" : list_choices(&option->limits, " ").text);

@@ -17,6 +17,7 @@ const struct settings default_settings = {
     .predict = RONDO_PREDICT_OPTIONS_INIT,
     .run = RONDO_RUN_OPTIONS_INIT,
     .serve = SERVE_OPTIONS_INIT,
+    .ignore_label = NO_LABEL,
     .mistakes = 10,
     .untimed_steps = 3,
     .scale = {.modes = SCALE_WEAK | SCALE_STRONG, .repeats = 3, .job_timeout = 900},
@@ -46,6 +47,10 @@ static const rondo_choice layouts[] = {
     {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
 static const rondo_choice metadata_uses[] = {
     {"apply", RONDO_METADATA_APPLY}, {"ignore", RONDO_METADATA_IGNORE}, {0}};
+static const rondo_choice tasks[] = {
+    {"classify", RONDO_TASK_CLASSIFY}, {"multi-label", RONDO_TASK_MULTI_LABEL},
+    {"regress", RONDO_TASK_REGRESS},   {"segment", RONDO_TASK_SEGMENT},
+    {"field", RONDO_TASK_FIELD},       {0}};
 static const rondo_choice subsets[] = {{"val", SUBSET_VALIDATION}, {"train", SUBSET_TRAINING}, {0}};
 static const rondo_choice devices[] = {
     {"auto", RONDO_DEVICE_AUTO}, {"cpu", RONDO_DEVICE_CPU}, {"cuda", RONDO_DEVICE_CUDA}, {0}};
@@ -149,9 +154,34 @@ static const struct option_row own_rows[] = {
     {"stage", "DIR", "copy the data to this folder on each host's own disk, and read it there",
      FIELD(path_value, data.stage), READING},
 
+    {.help = "Task"},
+    {"task", "NAME", "classify, multi-label or regress; segment and field are refused",
+     FIELD(choice_value, data.task), OPENING | LOADING, .limits.choices = tasks,
+     .default_text = "the weights' own, or as the targets' shape and type say"},
+    {"loss", "NAME", "the loss, which must suit the task",
+     FIELD(name_value, loss), TRAINING | COMMAND_EVAL, .limits.names = rondo_loss_name,
+     .default_text = "cross-entropy, bce or mse; in eval, the weights' own"},
+    {"class-weights", "balanced|W,...", "PyTorch's weight; for multi-label, its pos_weight",
+     FIELD(weights_value, class_weights), COMMAND_TRAIN},
+    {"ignore-label", "N", "leave targets of this value out of the loss and the metrics",
+     FIELD(integer_value, ignore_label), OPENING & ~COMMAND_PREDICT & ~COMMAND_PACK,
+     .limits = {-(1 << 24), 1 << 24}, .default_text = "none; in eval, the weights' own"},
+    {"target-mean", "X,...", "subtracted from each target of a regression, for training",
+     FIELD(numbers_value, target_mean), COMMAND_TRAIN | LOADING, .limits.min = -FLT_MAX,
+     .default_text = "measured on the training data, or the weights' own"},
+    {"target-std", "X,...", "what each target is then divided by",
+     FIELD(numbers_value, target_std), COMMAND_TRAIN | LOADING, .limits.above_min = true,
+     .default_text = "as for --target-mean"},
+
     {.help = "Where a file's shapes do not say"},
-    {"labels", "FILE:/path", "the labels' array",
-     FIELD(path_value, data.labels), OPENING & ~COMMAND_PREDICT},
+    {"labels", "FILE:/path", "the targets' array; to pack a folder, a CSV file",
+     FIELD(path_value, data.labels), OPENING & ~COMMAND_PREDICT, .excludes = "targets"},
+    {"targets", "FILE:/path", "another name for --labels",
+     FIELD(alias_value, data.labels), OPENING & ~COMMAND_PREDICT, .excludes = "labels"},
+    {"name-column", "NAME", "the CSV file's column of file names, by heading or by number from 1",
+     FIELD(text_value, pack.name_column), COMMAND_PACK, .default_text = "the one that names files"},
+    {"label-columns", "NAME,...", "its columns of targets",
+     FIELD(text_value, pack.label_columns), COMMAND_PACK, .default_text = "all the others"},
     {"val-labels", "FILE:/path", "the same for --val",
      FIELD(path_value, validation.labels), COMMAND_TRAIN},
     {"layout", NULL, "the order of the images' axes; ncwh is MATLAB's",
@@ -233,6 +263,8 @@ static const struct option_row own_rows[] = {
      FIELD(path_value, out), COMMAND_EXPORT, .required = COMMAND_EXPORT},
     {"out", "FILE.html", "the page to write",
      FIELD(path_value, out), COMMAND_REPORT, .required = COMMAND_REPORT},
+    {"out", "FILE.h5", "write /predictions, and /names if the data has any, to this HDF5 file",
+     FIELD(path_value, predict.predictions_path), COMMAND_PREDICT},
     {"top", "N", "classes to list for each image; 0 lists no images",
      FIELD(integer_value, predict.top), COMMAND_PREDICT},
     {"mistakes", "N", "the most misclassified samples to list",

@@ -49,6 +49,8 @@ struct scale_settings {
     double job_timeout;
 };
 
+#define NO_LABEL INT64_MIN /* --ignore-label was not given */
+
 struct settings {
     const char *out, *config;
     bool json, verbose;
@@ -56,7 +58,7 @@ struct settings {
 
     rondo_dataset_options data, validation;
     struct shape shape, size;
-    int64_t classes, samples;
+    int64_t classes, samples, ignore_label;
     double val_split;
     const char *split;
     enum subset { SUBSET_VALIDATION, SUBSET_TRAINING } subset;
@@ -65,7 +67,9 @@ struct settings {
     rondo_pack_options pack;
 
     const char *model, *weights, *class_names;
-    struct numbers mean, std;
+    const char *loss;
+    struct numbers mean, std, target_mean, target_std;
+    struct numbers class_weights; /* its count may be RONDO_BALANCED */
     rondo_context_options context;
     rondo_train_options train;
     bool zero_init_residual;

@@ -32,11 +32,13 @@ extern const struct value_type integer_value;    /* int64_t */
 extern const struct value_type int_value;        /* int; needs a max */
 extern const struct value_type real_value;       /* double, finite */
 extern const struct value_type numbers_value;    /* struct numbers, from "0.5,0.4" */
+extern const struct value_type weights_value;    /* the same, or "balanced" */
 extern const struct value_type shape_value;      /* struct shape, from "224x224x3" */
 extern const struct value_type size_value;       /* struct shape, from "224" or "192x256" */
 extern const struct value_type bytes_value;      /* int64_t, from "4096", "512M" or "2GiB" */
 extern const struct value_type text_value;       /* const char *, not empty */
 extern const struct value_type path_value;       /* the same, but ranks need only all have one */
+extern const struct value_type alias_value;      /* the same, for a field that another row saves */
 extern const struct value_type name_value;       /* const char *, one of the choices' names */
 extern const struct value_type choice_value;     /* an enum, one of the choices' values */
 extern const struct value_type set_value;        /* unsigned, the choices' bits, from "crop,flip" */

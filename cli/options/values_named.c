@@ -47,6 +47,13 @@ static json_t *text_to_json(const struct value_limits *limits, const void *field
 const struct value_type text_value = {parse_text, text_to_json, NULL};
 const struct value_type path_value = {parse_text, text_to_json, NULL};
 
+static json_t *no_json(const struct value_limits *limits, const void *field)
+{
+    return NULL;
+}
+
+const struct value_type alias_value = {parse_text, no_json, NULL};
+
 static const char *choice_name(const struct value_limits *limits, int index)
 {
     if (limits->names)

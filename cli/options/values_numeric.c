@@ -127,6 +127,23 @@ static void release_numbers(void *field)
 
 const struct value_type numbers_value = {parse_numbers, numbers_to_json, release_numbers};
 
+static rondo_status parse_weights(const struct value_limits *limits, const char *text, void *field)
+{
+    if (strcmp(text, "balanced") != 0)
+        return parse_numbers(limits, text, field);
+    *(struct numbers *)field = (struct numbers){NULL, RONDO_BALANCED};
+    return RONDO_OK;
+}
+
+static json_t *weights_to_json(const struct value_limits *limits, const void *field)
+{
+    return ((const struct numbers *)field)->count == RONDO_BALANCED
+               ? json_string("balanced")
+               : numbers_to_json(limits, field);
+}
+
+const struct value_type weights_value = {parse_weights, weights_to_json, release_numbers};
+
 /* Reads up to `most` positive sizes joined by 'x'. Returns how many, or 0 for anything else. */
 static int read_sizes(const char *text, int64_t *sizes, int most)
 {

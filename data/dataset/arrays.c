@@ -11,8 +11,12 @@
 
 static rondo_status check_options(const rondo_array_options *o)
 {
-    if (!o->images || !o->labels)
+    if (!o->images || (!o->labels && !o->targets))
         return REFUSE("rondo_array_options.%s is NULL", o->images ? "labels" : "images");
+    TRY(task_check(o->task));
+    if (task_has_rows(o->task) ? o->labels != NULL : o->targets != NULL)
+        return REFUSE("rondo_array_options takes `labels` to classify, or else `targets` with the "
+                      "task RONDO_TASK_MULTI_LABEL or RONDO_TASK_REGRESS");
     TRY(image_check_shape((struct image_shape){o->height, o->width, o->channels, o->pixel_type},
                           "rondo_array_options"));
     if ((unsigned)o->pixel_type > RONDO_PIXEL_FLOAT)
@@ -22,19 +26,39 @@ static rondo_status check_options(const rondo_array_options *o)
     return RONDO_OK;
 }
 
+static rondo_status copy_labels(const rondo_array_options *o, rondo_dataset *dataset)
+{
+    TRY(ALLOCATE(&dataset->labels, o->samples));
+    for (int64_t i = 0; i < o->samples; i++) {
+        const bool ignored = o->ignores_label && o->labels[i] == o->ignore_label;
+        dataset->labels[i] = ignored ? LABEL_IGNORED : o->labels[i];
+        if (!ignored && (o->labels[i] < 0 || o->labels[i] >= o->classes))
+            return REFUSE("sample %" PRId64
+                          " of the arrays has the label %d, but classes go from 0 to %" PRId64,
+                          i, (int)o->labels[i], o->classes - 1);
+    }
+    return RONDO_OK;
+}
+
+static rondo_status copy_targets(const rondo_array_options *o, rondo_dataset *dataset)
+{
+    TRY(allocate_zeroed((void **)&dataset->targets, o->samples,
+                        (size_t)o->classes * sizeof(float)));
+    memcpy(dataset->targets, o->targets, (size_t)(o->samples * o->classes) * sizeof(float));
+    const struct targets targets = {dataset->targets, o->samples, o->classes};
+    if (o->ignores_label)
+        targets_ignore(targets, o->ignore_label);
+    return targets_check(targets, o->task, "the arrays");
+}
+
 static rondo_status copy_samples(const rondo_array_options *o, rondo_dataset *dataset)
 {
     const struct image_shape shape = dataset_shape(dataset);
     const int64_t bytes = image_bytes(shape);
     TRY(allocate_zeroed((void **)&dataset->images, o->samples, (size_t)bytes));
-    TRY(ALLOCATE(&dataset->labels, o->samples));
+    TRY(o->labels ? copy_labels(o, dataset) : copy_targets(o, dataset));
     memcpy(dataset->images, o->images, (size_t)(o->samples * bytes));
     for (int64_t i = 0; i < o->samples; i++) {
-        dataset->labels[i] = o->labels[i];
-        if (o->labels[i] < 0 || o->labels[i] >= o->classes)
-            return REFUSE("sample %" PRId64
-                          " of the arrays has the label %d, but classes go from 0 to %" PRId64,
-                          i, (int)o->labels[i], o->classes - 1);
         if (!image_is_finite((struct image){shape, dataset->images + i * bytes}))
             return REFUSE("sample %" PRId64 " of the arrays has a pixel that is NaN or infinite",
                           i);
@@ -53,7 +77,8 @@ static rondo_status make(const rondo_array_options *given, rondo_group *group,
                                      .width = o.width,
                                      .channels = o.channels,
                                      .pixel_type = o.pixel_type,
-                                     .classes = o.classes};
+                                     .classes = o.classes,
+                                     .task = o.task};
     TRY(ALLOCATE(dataset, 1));
     **dataset = (rondo_dataset){.info = info, .group = group};
     return copy_samples(&o, *dataset);
@@ -66,9 +91,11 @@ static rondo_status check_ranks_agree(const rondo_dataset *dataset)
         return RONDO_OK;
     const rondo_dataset_info *info = &dataset->info;
     const size_t samples = (size_t)info->samples;
+    const void *targets = dataset->labels ? (const void *)dataset->labels : dataset->targets;
+    const size_t each = dataset->labels ? sizeof(int32_t) : (size_t)info->classes * sizeof(float);
     const uLong checksum =
         crc32_z(crc32_z(0, dataset->images, samples * (size_t)image_bytes(dataset_shape(dataset))),
-                (const Bytef *)dataset->labels, samples * sizeof *dataset->labels);
+                targets, samples * each);
     char text[192];
     snprintf(text, sizeof text,
              "%zu samples of %" PRId64 "x%" PRId64 "x%" PRId64 " in %" PRId64

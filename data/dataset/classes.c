@@ -23,6 +23,8 @@ static struct label_range find_range(const struct index *index)
         range.coded &= shard->coded;
         range.packed &= shard->packed;
         for (int64_t row = 0; row < shard->samples; row++) {
+            if (shard->labels[row] == LABEL_IGNORED)
+                continue;
             range.least = min64(range.least, shard->labels[row]);
             range.most = max64(range.most, shard->labels[row]);
         }
@@ -56,6 +58,8 @@ static bool find_stray(const rondo_dataset *dataset, int64_t classes, const int3
 {
     for (int64_t sample = 0; sample < dataset->info.samples; sample++) {
         *place = dataset_place(dataset, sample);
+        if (place->class == LABEL_IGNORED)
+            continue;
         if (place->class < 0 || place->class >= classes || (map && map[place->class] < 0))
             return true;
     }
@@ -83,6 +87,15 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
     const struct index *index = store_index(dataset->store);
     const struct label_range range = find_range(index);
     rondo_dataset_info *info = &dataset->info;
+    info->task = index->shards[0].task;
+    info->class_names = (const char *const *)index->class_names.items;
+    dataset->preprocessing.ignores = options->ignores_label;
+    dataset->preprocessing.ignore_label = options->ignore_label;
+    dataset->preprocessing.task = task_has_rows(info->task) ? info->task : RONDO_TASK_AUTO;
+    if (task_has_rows(info->task)) {
+        info->classes = index->shards[0].columns;
+        return RONDO_OK;
+    }
     info->label_base = range.one_hot || range.coded ? 0 : options->label_base;
     if (info->label_base < 0 && !range.packed && followed->label_base >= 0 &&
         range.least >= followed->label_base)
@@ -94,7 +107,6 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
             options->label_base >= 0 ? options->label_base : info->label_base;
     if (range.coded && index->class_names.count == 0) /* so that data with only +1 is class 1 */
         dataset->preprocessing.label_base = 0;
-    info->class_names = (const char *const *)index->class_names.items;
     info->classes = index->class_names.count ? index->class_names.count
                                              : max64(1, range.most + 1 - info->label_base);
     struct place place;
@@ -117,12 +129,17 @@ rondo_status dataset_count_classes(rondo_dataset *dataset)
     for (int64_t k = 0; k < classes; k++) {
         dataset->model_classes[k] = (int32_t)k;
         counts[k] =
-            dataset->store || dataset->labels ? 0 : samples / classes + (k < samples % classes);
+            dataset->store || dataset->images ? 0 : samples / classes + (k < samples % classes);
     }
-    for (int64_t sample = 0; dataset->store && sample < samples; sample++)
-        counts[dataset_place(dataset, sample).class]++;
-    for (int64_t sample = 0; dataset->labels && sample < samples; sample++)
-        counts[dataset->labels[sample]]++;
+    dataset->info.missing = 0;
+    if (task_has_rows(dataset->info.task)) {
+        dataset_count_columns(dataset);
+        return RONDO_OK;
+    }
+    for (int64_t sample = 0; (dataset->store || dataset->labels) && sample < samples; sample++) {
+        const int32_t label = dataset_label(dataset, sample);
+        ++*(label == LABEL_IGNORED ? &dataset->info.missing : &counts[label]);
+    }
     return RONDO_OK;
 }
 
@@ -166,8 +183,11 @@ static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const
         map[k] = k < classes ? (int32_t)k : -1;
     if (by_name)
         TRY(class_names_match(info->class_names, info->classes, names, classes, map));
-    TRY(check_mapped(dataset, classes, by_name, map));
-    if (!dataset->warned && rondo_group_rank(dataset->group) == 0)
+    const bool rows = task_has_rows(info->task);
+    if (info->missing == info->samples * (rows ? info->classes : 1))
+        return REFUSE("every target of %s is NaN or ignored", info->path);
+    TRY((rows ? dataset_check_columns : check_mapped)(dataset, classes, by_name, map));
+    if (!rows && !dataset->warned && rondo_group_rank(dataset->group) == 0)
         dataset_warn_of_match(dataset, classes, names);
     dataset->warned = true;
     /* Matching the same model again writes nothing, since a loader may be reading. */

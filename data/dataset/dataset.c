@@ -12,8 +12,16 @@
 
 enum { DEFAULT_CACHE_BYTES = 1 << 30 };
 
-static rondo_status check_options(rondo_dataset_options *options, const rondo_group *group)
+static rondo_status check_options(rondo_dataset_options *options,
+                                  const struct preprocessing *followed, const rondo_group *group)
 {
+    TRY(task_check(options->task));
+    if (!options->task)
+        options->task = followed->task;
+    if (!options->ignores_label) {
+        options->ignores_label = followed->ignores;
+        options->ignore_label = followed->ignore_label;
+    }
     if (!options->path || !options->path[0])
         return REFUSE("the data's path is empty");
     if (options->label_base < -1 || options->label_base > 1)
@@ -41,11 +49,12 @@ static rondo_status check_ranks_agree(const rondo_dataset_options *o, rondo_grou
              "the data %.1500s\n--labels %.1500s\nrole %d\n--layout %d\n--shape %" PRId64
              "x%" PRId64 "x%" PRId64 "\n--label-base %" PRId64 "\n--size %" PRId64 "x%" PRId64
              "\nphotos of %" PRId64 "x%" PRId64 "x%" PRId64 "\n%s --stage\n--channels %" PRId64
-             "\nEXIF %d\nCF %d\nthe reading %.1023s",
+             "\nEXIF %d\nCF %d\n--task %s\n%s--ignore-label %" PRId64 "\nthe reading %.1023s",
              o->path, o->labels ? o->labels : "unset", o->role, o->layout, o->shape[0], o->shape[1],
              o->shape[2], o->label_base, o->height, o->width, o->photo_shape[0], o->photo_shape[1],
              o->photo_shape[2], o->stage ? "a" : "no", o->channels, o->exif_rotation,
-             o->cf_attributes, o->preprocessing ? o->preprocessing->text : "");
+             o->cf_attributes, rondo_task_name(o->task), o->ignores_label ? "" : "no ",
+             o->ignore_label, o->preprocessing ? o->preprocessing->text : "");
     return rondo_group_check_same(group, text);
 }
 
@@ -84,6 +93,27 @@ static rondo_status assemble(struct index *index, const rondo_dataset_options *o
     return RONDO_OK;
 }
 
+/* One shard's rows may all be one-hot, or its values whole, by chance. Then all are read again for
+ * the most general task among them. */
+static rondo_status build_for_one_task(rondo_dataset_options *options,
+                                       const struct preprocessing *followed, rondo_group *group,
+                                       struct index *index)
+{
+    TRY(index_build(options, followed, group, index));
+    bool mixed = false;
+    rondo_task task = RONDO_TASK_AUTO;
+    for (int64_t i = 0; i < index->count; i++) {
+        mixed |= index->shards[i].task != index->shards[0].task;
+        task = index->shards[i].task > task ? index->shards[i].task : task;
+    }
+    if (!mixed)
+        return RONDO_OK;
+    index_free(index);
+    *index = (struct index){0};
+    options->task = task;
+    return index_build(options, followed, group, index);
+}
+
 static rondo_status open_dataset(const rondo_dataset_options *given, bool in_order,
                                  rondo_group *group, rondo_dataset **dataset)
 {
@@ -91,10 +121,11 @@ static rondo_status open_dataset(const rondo_dataset_options *given, bool in_ord
     rondo_dataset_options options;
     struct preprocessing followed = PREPROCESSING_OPEN;
     const rondo_status status = dataset_adopt_options(given, &options, &followed);
-    TRY(rondo_group_agree(group, status == RONDO_OK ? check_options(&options, group) : status));
+    TRY(rondo_group_agree(group,
+                          status == RONDO_OK ? check_options(&options, &followed, group) : status));
     TRY(check_ranks_agree(&options, group));
     SCOPED_BY(index_free) struct index index = {0};
-    TRY(index_build(&options, &followed, group, &index));
+    TRY(build_for_one_task(&options, &followed, group, &index));
     if (options.stage)
         TRY(index_stage(&index, options.stage, group));
     TRY_OR_DESTROY(
@@ -121,6 +152,8 @@ rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words)
     for (int i = 0; i < DATASET_TEXTS; i++)
         TRY(format_text(&dataset->text[i], "%s", i == DATASET_ADVICE ? "" : words));
     publish_texts(dataset);
+    if (!dataset->info.task)
+        dataset->info.task = RONDO_TASK_CLASSIFY;
     if (!dataset->preprocessing.format)
         dataset->preprocessing = PREPROCESSING_OPEN;
     return dataset_count_classes(dataset);
@@ -168,15 +201,17 @@ struct place dataset_place(const rondo_dataset *dataset, int64_t sample)
     const int64_t member = dataset->members ? dataset->members[sample] : sample;
     const struct shard *shard = index_find(store_index(dataset->store), member);
     const int64_t row = member - shard->first;
-    return (struct place){shard, row, shard->labels[row] - (int32_t)dataset->info.label_base};
+    const int32_t label = shard->labels[row];
+    return (struct place){
+        shard, row, label == LABEL_IGNORED ? label : label - (int32_t)dataset->info.label_base};
 }
 
 int32_t dataset_label(const rondo_dataset *dataset, int64_t sample)
 {
-    if (dataset->labels)
-        return dataset->model_classes[dataset->labels[sample]];
-    return dataset->model_classes
-        [dataset->store ? dataset_place(dataset, sample).class : sample % dataset->info.classes];
+    const int64_t class = dataset->labels  ? dataset->labels[sample]
+                          : dataset->store ? dataset_place(dataset, sample).class
+                                           : sample % dataset->info.classes;
+    return class == LABEL_IGNORED ? LABEL_IGNORED : dataset->model_classes[class];
 }
 
 static rondo_status load_names(rondo_dataset *dataset, const struct shard *shard)
@@ -235,6 +270,7 @@ void rondo_dataset_close(rondo_dataset *dataset)
     names_free(&dataset->file_names);
     free(dataset->images);
     free(dataset->labels);
+    free(dataset->targets);
     free(dataset->members);
     free(dataset->class_counts);
     free(dataset->model_classes);

@@ -3,6 +3,7 @@
 #define DATA_DATASET_DATASET_H
 
 #include "data/preprocessing.h"
+#include "data/targets.h"
 
 #include <rondo/data.h>
 
@@ -30,8 +31,15 @@ void dataset_read_as_before(rondo_dataset *dataset, bool resuming);
  * nothing for any other. */
 rondo_status dataset_write_split(const rondo_dataset *held_out, const char *path);
 
-/* The label that the loader gives out with a sample. */
+/* The label that the loader gives out with a sample, which may be LABEL_IGNORED. */
 int32_t dataset_label(const rondo_dataset *dataset, int64_t sample);
+
+/* For a task that has rows: a sample's targets in the `columns` of the model that was last matched,
+ * with NaN for those that are unknown. */
+void dataset_targets(const rondo_dataset *dataset, int64_t sample, int64_t columns, float *targets);
+
+/* The same in the data's own columns, [classes]. */
+const float *dataset_row(const rondo_dataset *dataset, int64_t sample);
 
 /* In words, such as "60000 samples of 28x28x1 in 10 classes, content 0123456789abcdef". */
 struct fingerprint {

@@ -81,6 +81,8 @@ static void write_pack_command(FILE *out, const rondo_dataset *dataset,
     if (options->shape[0])
         fprintf(out, " --shape %" PRId64 "x%" PRId64 "x%" PRId64, options->shape[0],
                 options->shape[1], options->shape[2]);
+    if (task_has_rows(options->task))
+        fprintf(out, " --task %s", rondo_task_name(options->task));
     if (options->label_base >= 0)
         fprintf(out, " --label-base %" PRId64, options->label_base);
     fputs(" --out DIR", out);

@@ -24,8 +24,19 @@ static uint64_t hash_pair(int64_t place, uint64_t value)
     return random_mix(random_mix((uint64_t)place + 1) ^ value);
 }
 
+static uint64_t hash_rows(const rondo_dataset *dataset)
+{
+    const size_t bytes = (size_t)dataset->info.classes * sizeof(float);
+    uint64_t sum = dataset->info.task;
+    for (int64_t i = 0; i < dataset->info.samples; i++)
+        sum += hash_pair(i, crc32_z(0, (const Bytef *)dataset_row(dataset, i), bytes));
+    return sum;
+}
+
 static uint64_t hash_labels(const rondo_dataset *dataset)
 {
+    if (task_has_rows(dataset->info.task))
+        return hash_rows(dataset);
     uint64_t sum = 0;
     for (int64_t i = 0; dataset->store && i < dataset->info.samples; i++)
         sum += hash_pair(i, (uint64_t)dataset_place(dataset, i).class);

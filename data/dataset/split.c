@@ -166,7 +166,10 @@ static rondo_status choose(const rondo_dataset *dataset, struct request request,
         return REFUSE("--val-split %g leaves one side of the %" PRId64
                       " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
                       request.fraction, total, dataset->info.path);
-    if (request.stratified && dataset->preprocessing.format != PREPROCESSING_FORMAT_1)
+    const bool has_classes =
+        dataset->info.task == RONDO_TASK_CLASSIFY && dataset->info.missing == 0;
+    if (request.stratified && has_classes &&
+        dataset->preprocessing.format != PREPROCESSING_FORMAT_1)
         return choose_by_class(dataset, held, request.seed, chosen);
     choose_at_random(dataset, held, request.seed, chosen);
     return RONDO_OK;
@@ -224,7 +227,7 @@ static rondo_status split_here(rondo_dataset *dataset, struct request request, r
     TRY(ALLOCATE(&chosen, dataset->info.samples));
     TRY(choose(dataset, request, chosen));
     TRY(assign_members(dataset, chosen, *part));
-    if (rondo_group_rank(dataset->group) == 0)
+    if (rondo_group_rank(dataset->group) == 0 && dataset->info.task != RONDO_TASK_REGRESS)
         warn_of_lost_classes(&dataset->info, &(*part)->info);
     return RONDO_OK;
 }

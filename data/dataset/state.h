@@ -18,7 +18,8 @@ struct rondo_dataset {
     int64_t *members;         /* [samples] rising places in the store, or NULL for all of them */
     uint8_t *images;          /* if it holds copies of the caller's arrays */
     int32_t *labels;
-    int users; /* beside the first owner */
+    float *targets; /* in place of those labels */
+    int users;      /* beside the first owner */
     bool in_order;
     bool resizes; /* its images do not all have the size that the network sees */
     struct preprocessing preprocessing;
@@ -99,13 +100,18 @@ rondo_status decode_file_header(const char *path, struct buffer *file,
 struct place {
     const struct shard *shard;
     int64_t row;
-    int32_t class; /* from 0, among the data set's own */
+    int32_t class; /* from 0, among the data set's own; or LABEL_IGNORED */
 };
 struct place dataset_place(const rondo_dataset *dataset, int64_t sample);
 
 /* Settles the label base and the number of classes, and checks every label against them. */
 rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_options *options,
                                     const struct preprocessing *followed);
+
+/* For a task that has rows: the parts of dataset_count_classes and of dataset_match_classes. */
+void dataset_count_columns(rondo_dataset *dataset);
+rondo_status dataset_check_columns(const rondo_dataset *dataset, int64_t columns, bool by_name,
+                                   const int32_t *map);
 
 /* Warns of labels that can hardly be what the user meant. */
 void dataset_warn_of_labels(const rondo_dataset *dataset);

@@ -241,7 +241,7 @@ static bool are_identifiers(int64_t distinct, int64_t samples)
 
 static bool holds_classes(const struct search *search, const struct array *array)
 {
-    if (is_named_labels(search, array))
+    if (is_named_labels(search, array) || task_has_rows(search->options->task))
         return true;
     const int64_t distinct = count_distinct(search, array);
     return distinct > 1 && !are_identifiers(distinct, search->images->dims[0]);
@@ -262,8 +262,8 @@ static rondo_status fail_for_misfit(const struct search *search, const struct ar
 {
     const char *why = "their counts disagree; there must be one label for each image";
     if (is_mask(search, array))
-        why = "that is a map for each image, as in segmentation; rondo trains classifiers, with "
-              "one class for each image";
+        why = "that is a map for each image, as in segmentation; rondo trains on one class, or one "
+              "row of numbers, for each image";
     else if (array->kind == ARRAY_OTHER)
         why = "labels must be numbers or text; store them in an array of their own";
     else if (labels_fit(array, search->images->dims[search->images->rank - 1]))

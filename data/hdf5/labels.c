@@ -55,7 +55,8 @@ static rondo_status find_hot(const double *values, int64_t step, int64_t width, 
         if (value != 0 && value != 1)
             return REFUSE("%s, row %" PRId64
                           ": %g is neither 0 nor 1, so these rows are not one-hot "
-                          "labels; rondo trains classifiers, with one class for each image",
+                          "labels; for regression, give --task regress, and if it marks an unknown "
+                          "label, --ignore-label",
                           name, row, value);
         if (value == 1) {
             *label = (int32_t)k;
@@ -65,7 +66,7 @@ static rondo_status find_hot(const double *values, int64_t step, int64_t width, 
     if (ones != 1)
         return REFUSE("%s, row %" PRId64 ": %" PRId64
                       " classes are marked, as in multi-label data; "
-                      "rondo trains classifiers, with one class for each image",
+                      "for that, give --task multi-label",
                       name, row, ones);
     return RONDO_OK;
 }
@@ -151,6 +152,32 @@ rondo_status labels_read(const struct catalog *catalog, const struct array *arra
     for (int64_t first = 0; first < samples; first += block)
         TRY(H5_SCOPE(read_block(&reading, first, min64(block, samples - first), labels)));
     return check_signs(reading.name, labels, samples);
+}
+
+rondo_status labels_read_floats(const struct catalog *catalog, const struct array *array,
+                                int64_t samples, bool unpacks, struct targets *targets)
+{
+    const struct label_shape shape = label_shape(array, samples);
+    char name[MESSAGE_BYTES / 2];
+    snprintf(name, sizeof name, "%s:%s", catalog->file, array->path);
+    hid_t dataset = H5I_INVALID_HID;
+    struct storage storage;
+    struct cf cf = {0};
+    TRY(storage_open(catalog, array, &dataset, &storage));
+    if (unpacks)
+        TRY(cf_read(dataset, storage.number, name, &cf));
+    SCOPED double *stored = NULL;
+    TRY(ALLOCATE(&stored, samples * shape.width));
+    TRY(values_read_once(dataset, name, H5T_NATIVE_DOUBLE, NULL, NULL, stored));
+    *targets = (struct targets){.rows = samples, .columns = shape.width};
+    TRY(ALLOCATE(&targets->values, samples * shape.width));
+    for (int64_t i = 0; i < samples * shape.width; i++) {
+        double value = stored[shape.transposed ? i % shape.width * samples + i / shape.width : i];
+        if (cf.is_unsigned && value < 0)
+            value += ldexp(1, 8 * storage.number.bytes);
+        targets->values[i] = (float)(cf.packs ? unpack_number(&cf.packing, value) : value);
+    }
+    return RONDO_OK;
 }
 
 int64_t text_count(const struct array *array)

@@ -4,6 +4,7 @@
 
 #include "data/hdf5/catalog.h"
 #include "data/io.h"
+#include "data/targets.h"
 
 /* Whether the array has one number, or one row of numbers, for each of `samples`. */
 bool labels_fit(const struct array *array, int64_t samples);
@@ -13,6 +14,10 @@ bool labels_fit(const struct array *array, int64_t samples);
  * `unpacks` it applies the CF attributes. */
 rondo_status labels_read(const struct catalog *catalog, const struct array *array, int64_t samples,
                          bool unpacks, int32_t *labels, bool *one_hot);
+
+/* Reads an array of numbers that fits, as floats. With `unpacks`, a missing value becomes NaN. */
+rondo_status labels_read_floats(const struct catalog *catalog, const struct array *array,
+                                int64_t samples, bool unpacks, struct targets *targets);
 
 /* The entries of a list of strings; 0 for any other array. */
 int64_t text_count(const struct array *array);

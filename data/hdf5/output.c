@@ -2,6 +2,9 @@
 
 #include "core/scoped.h"
 #include "util/file.h"
+#include "util/numeric.h"
+
+#include <string.h>
 
 hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
                      const void *values)
@@ -74,4 +77,22 @@ rondo_status h5_write_file(const char *path, h5_filler *fill, const void *conten
     TRY(H5_SCOPE(build(path, fill, content, &image)));
     *bytes = image.capacity;
     return file_replace(path, write_image, &image);
+}
+
+rondo_status h5_write_texts(hid_t file, const char *name, const struct names *names)
+{
+    size_t size = 1;
+    for (int64_t i = 0; i < names->count; i++)
+        size = (size_t)max64((int64_t)size, (int64_t)strlen(names->items[i]));
+    SCOPED char *texts = NULL;
+    TRY(allocate_zeroed((void **)&texts, names->count, size));
+    for (int64_t i = 0; i < names->count; i++)
+        memcpy(texts + (size_t)i * size, names->items[i], strlen(names->items[i]));
+    const hid_t type = h5_hold(H5Tcopy(H5T_C_S1));
+    H5Tset_size(type, size);
+    H5Tset_strpad(type, H5T_STR_NULLPAD);
+    H5Tset_cset(type, H5T_CSET_UTF8);
+    if (h5_write_array(file, name, type, 1, &(hsize_t){(hsize_t)names->count}, texts) < 0)
+        return H5_FAIL(RONDO_ERROR_MEMORY, "cannot build /%s in memory", name);
+    return RONDO_OK;
 }

@@ -4,6 +4,7 @@
 #define DATA_HDF5_OUTPUT_H
 
 #include "data/hdf5/h5.h"
+#include "data/io.h"
 #include "util/memory.h"
 
 typedef rondo_status h5_filler(hid_t file, const void *content);
@@ -19,6 +20,9 @@ rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, str
 /* Without times, so that the same content gives the same bytes. The result is held. */
 hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
                      const void *values);
+
+/* A list of UTF-8 strings. */
+rondo_status h5_write_texts(hid_t file, const char *name, const struct names *names);
 
 bool h5_write_attribute(hid_t object, const char *name, hid_t type, const void *value);
 

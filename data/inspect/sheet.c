@@ -6,6 +6,7 @@
 #include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
+#include "util/text.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -57,8 +58,25 @@ static void floats_to_bytes(struct image image)
             (uint8_t)(isnan(values[i]) ? 0 : lrint((values[i] - least) * scale));
 }
 
+static struct short_text caption_of(const rondo_dataset *dataset, int64_t sample)
+{
+    const rondo_dataset_info *info = &dataset->info;
+    struct short_text text = {""};
+    const int32_t label = dataset_label(dataset, sample);
+    const float *row = task_has_rows(info->task) ? dataset_row(dataset, sample) : NULL;
+    for (int64_t k = 0; k < info->classes; k++) {
+        const char *gap = text.text[0] ? " " : "";
+        if (row && info->task == RONDO_TASK_REGRESS)
+            text_append(&text, "%s%.3g", gap, row[k]);
+        else if (row ? row[k] == 1 : dataset->model_classes[k] == label)
+            text_append(&text, "%s%" PRId64 " %s", gap, k,
+                        info->class_names ? info->class_names[k] : "");
+    }
+    return text;
+}
+
 /* Shows the first three channels as colours, or the first as grey if there are fewer. */
-static void draw_sample(const struct sheet *sheet, int64_t place, int32_t label)
+static void draw_sample(const struct sheet *sheet, int64_t place, int64_t sample)
 {
     const struct image_shape shape = sheet->sample.shape;
     if (shape.type == RONDO_PIXEL_FLOAT)
@@ -76,15 +94,8 @@ static void draw_sample(const struct sheet *sheet, int64_t place, int32_t label)
                 *out++ = pixel[shape.channels < 3 ? 0 : c];
         }
     }
-    const rondo_dataset_info *info = &sheet->dataset->info;
-    int64_t class = 0;
-    while (sheet->dataset->model_classes[class] != label)
-        class ++;
-    char text[64];
-    snprintf(text, sizeof text, "%" PRId64 " %s", class,
-             info->class_names ? info->class_names[class] : "");
     caption_draw(sheet->page, top + sheet->tile_height + MARGIN, left, sheet->cell_width - MARGIN,
-                 text);
+                 caption_of(sheet->dataset, sample).text);
 }
 
 static rondo_status write_png(FILE *file, const void *page)
@@ -102,7 +113,7 @@ static rondo_status draw_sheet(struct sheet *sheet, struct loader *loader, int64
         loader_submit(loader, (struct loader_request){place / epoch, place % epoch, 1,
                                                       sheet->sample.pixels, &label});
         TRY(loader_wait(loader));
-        draw_sample(sheet, place, label);
+        draw_sample(sheet, place, loader_sample_at(loader, place / epoch, place % epoch));
     }
     return file_replace(path, write_png, &sheet->page);
 }

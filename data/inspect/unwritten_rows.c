@@ -102,7 +102,7 @@ void check_unwritten_rows(const rondo_dataset *dataset)
             continue;
         if (budget > 0 && warn_of_tail(shard, find_unwritten_images(&tail), "the images are blank"))
             break;
-        if (!shard->one_hot &&
+        if (!shard->one_hot && !shard->targets &&
             warn_of_tail(shard, find_unwritten_labels(shard), "the labels are all 0"))
             break;
         const int64_t block_rows = store_block_rows(shard);

@@ -47,6 +47,17 @@ static struct slot *slot_of(const struct loader *loader, int64_t request)
     return &loader->slots[request % loader->options.depth];
 }
 
+int64_t loader_sample_at(const struct loader *loader, int64_t epoch, int64_t place)
+{
+    const struct loader_options *options = &loader->options;
+    if (!options->training || !options->shuffle)
+        return place;
+    const struct sampler sampler =
+        sampler_make(loader->dataset->info.samples,
+                     random_stream(options->seed, RANDOM_ORDER, (uint64_t)epoch, 0));
+    return sampler_at(&sampler, place);
+}
+
 static rondo_status read_slice(const struct loader *loader, struct sample_reader *reader,
                                const struct loader_request *request, int64_t begin, int64_t end)
 {
@@ -62,13 +73,9 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                                         loader->limit,
                                         options->seed,
                                         request->epoch};
-    const struct sampler sampler = sampler_make(
-        samples, random_stream(options->seed, RANDOM_ORDER, (uint64_t)request->epoch, 0));
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
     for (int64_t i = begin; i < end; i++) {
-        const int64_t place = request->first + i;
-        const int64_t sample =
-            options->training && options->shuffle ? sampler_at(&sampler, place) : place;
+        const int64_t sample = loader_sample_at(loader, request->epoch, request->first + i);
         TRY(sample_read(loader->dataset, reader, sample, &transform,
                         (uint8_t *)request->images + i * bytes, &request->labels[i]));
     }

@@ -34,6 +34,9 @@ struct loader_request {
 rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *options,
                          struct loader **result);
 
+/* The sample at a place of an epoch's order. */
+int64_t loader_sample_at(const struct loader *loader, int64_t epoch, int64_t place);
+
 /* Queues a request and returns at once. */
 void loader_submit(struct loader *loader, struct loader_request request);
 

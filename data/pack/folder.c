@@ -72,7 +72,7 @@ static void close_folder(struct source *source)
 }
 
 /* A file named as any kind of image is meant as one, and is reported if it cannot be read. */
-static bool is_photo(const char *path)
+bool path_is_photo(const char *path)
 {
     struct sniffed found;
     return io_has_extension(path, ".jpg .jpeg .png .jpe .jfif .bmp .gif .webp .tif .tiff .heic "
@@ -96,7 +96,7 @@ static rondo_status join(char path[PATH_MAX], const char *folder, const char *na
 
 static rondo_status add_file(struct folder_source *folder, const char *path, int depth)
 {
-    if (depth > 0 && is_photo(path))
+    if (depth > 0 && path_is_photo(path))
         return names_add(&folder->photos, "%s", path + strlen(folder->root) + 1);
     if (folder->strays++ == 0)
         snprintf(folder->first_stray, sizeof folder->first_stray, "%s", path);

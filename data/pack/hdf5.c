@@ -45,6 +45,17 @@ static void close_hdf5(struct source *source)
     rondo_dataset_close(hdf5->dataset);
 }
 
+static rondo_status copy_targets(const rondo_dataset *dataset, struct source *source)
+{
+    const rondo_dataset_info *info = &dataset->info;
+    source->task = info->task;
+    source->targets = (struct targets){.rows = info->samples, .columns = info->classes};
+    TRY(ALLOCATE(&source->targets.values, info->samples * info->classes));
+    for (int64_t i = 0; i < info->samples; i++)
+        dataset_targets(dataset, i, info->classes, source->targets.values + i * info->classes);
+    return RONDO_OK;
+}
+
 static rondo_status prepare(struct hdf5_source *hdf5, const rondo_pack_options *options)
 {
     struct source *source = &hdf5->base;
@@ -55,6 +66,8 @@ static rondo_status prepare(struct hdf5_source *hdf5, const rondo_pack_options *
     source->upright = dataset_turns_upright(hdf5->dataset);
     for (int64_t k = 0; info->class_names && k < info->classes; k++)
         TRY(names_add(&source->class_names, "%s", info->class_names[k]));
+    if (task_has_rows(info->task))
+        TRY(copy_targets(hdf5->dataset, source));
     if (info->photos && !options->reading->height) {
         source->read_photo = read_photo;
         source->sample_bytes = info->file_bytes / info->samples;

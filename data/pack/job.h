@@ -21,7 +21,7 @@ struct pack_job {
 /* Reports progress while this rank has `done` of its shard's samples behind it. */
 void pack_report(const struct pack_job *job, int64_t done);
 
-/* Adds a sample's file name to the shard's, if the source has one. */
+/* Adds a sample's file name and its row of targets to the shard's, if the source has them. */
 rondo_status pack_name(const struct pack_job *job, int64_t sample, struct shard_content *content);
 
 /* Reads, checks and perhaps shrinks these photos, on all threads. */

@@ -9,11 +9,12 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 enum { SHARD_BYTES = 128 << 20, MOST_PHOTOS_A_SHARD = 8192, MAX_THREADS = 4096 };
 
-enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5 };
+enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5, INPUT_TABLE };
 
 static rondo_status classify_folder(const char *path, enum input_kind *kind)
 {
@@ -31,6 +32,14 @@ static rondo_status classify(const rondo_pack_options *options, enum input_kind 
 {
     const char *path = options->inputs[0];
     *kind = INPUT_HDF5;
+    const char *labels = options->reading->labels;
+    if (labels && io_has_extension(labels, ".csv .tsv .txt")) {
+        *kind = INPUT_TABLE;
+        return io_is_folder(path) ? RONDO_OK
+                                  : REFUSE("the table %s names image files, so the input must be "
+                                           "their folder, not %s",
+                                           labels, path);
+    }
     if (io_is_folder(path))
         return classify_folder(path, kind);
     if ((access(path, F_OK) != 0 && options->input_count == 1) || shard_has_hdf5_name(path))
@@ -49,14 +58,14 @@ static rondo_status classify(const rondo_pack_options *options, enum input_kind 
 static rondo_status check_options_apply(const rondo_pack_options *options, enum input_kind kind)
 {
     const rondo_dataset_options *reading = options->reading;
-    if (options->input_count > 1 && (kind == INPUT_FOLDER || kind == INPUT_HDF5))
+    if (options->input_count > 1 && kind != INPUT_IDX && kind != INPUT_CIFAR)
         return REFUSE(
             "%s is packed by itself, so %s is one input too many; labels in a second HDF5 "
             "file go with --labels",
             options->inputs[0], options->inputs[1]);
     const char *flag = NULL;
     if (kind != INPUT_HDF5)
-        flag = reading->labels                                ? "--labels"
+        flag = reading->labels && kind != INPUT_TABLE         ? "--labels"
                : reading->layout                              ? "--layout"
                : reading->shape[0]                            ? "--shape"
                : reading->height                              ? "--size"
@@ -69,6 +78,10 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
         flag = "--exif-rotation";
     if (options->classes_from && kind != INPUT_FOLDER)
         flag = "--classes-from";
+    if (reading->task > RONDO_TASK_CLASSIFY && kind != INPUT_HDF5 && kind != INPUT_TABLE)
+        flag = "--task";
+    if ((options->name_column || options->label_columns) && kind != INPUT_TABLE)
+        flag = options->name_column ? "--name-column" : "--label-columns";
     if (flag)
         return REFUSE("%s does not apply to input such as %s; leave it out", flag,
                       options->inputs[0]);
@@ -78,7 +91,7 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
 static rondo_status open_source(struct pack_job *job)
 {
     static source_opener *const openers[] = {source_open_folder, source_open_idx, source_open_cifar,
-                                             source_open_hdf5};
+                                             source_open_hdf5, source_open_table};
     const rondo_pack_options *options = job->options;
     enum input_kind kind = INPUT_HDF5;
     TRY(rondo_group_agree(job->group,
@@ -119,6 +132,10 @@ void pack_report(const struct pack_job *job, int64_t done)
 
 rondo_status pack_name(const struct pack_job *job, int64_t sample, struct shard_content *content)
 {
+    const struct targets *all = &job->source->targets;
+    if (all->values)
+        memcpy(content->targets.values + content->targets.rows++ * all->columns,
+               all->values + sample * all->columns, (size_t)all->columns * sizeof(float));
     const char *name = NULL;
     if (job->source->find_name)
         TRY(job->source->find_name(job->source, sample, &name));
@@ -129,10 +146,15 @@ static rondo_status fill_shard(struct pack_job *job, int64_t first, int64_t coun
                                struct shard_content *content)
 {
     struct source *source = job->source;
+    content->task = source->task;
+    content->targets.columns = source->targets.columns;
+    if (source->task)
+        TRY(ALLOCATE(&content->targets.values, count * source->targets.columns));
     if (source->read_photo)
         return pack_photos(job, first, count, content);
-    *content =
-        (struct shard_content){.samples = count, .shape = source->shape, .masked = source->masked};
+    content->samples = count;
+    content->shape = source->shape;
+    content->masked = source->masked;
     for (int64_t i = 0; i < count; i++)
         TRY(pack_name(job, first + i, content));
     TRY(allocate_zeroed((void **)&content->data, count, (size_t)source->sample_bytes));
@@ -209,6 +231,9 @@ static rondo_status adopt(const rondo_pack_options *given, rondo_pack_options *o
     if (options->reading)
         TRY(options_adopt(reading, options->reading, "rondo_dataset_options"));
     options->reading = reading;
+    TRY(task_check(reading->task));
+    if (reading->ignores_label)
+        return REFUSE("packing keeps every label; give --ignore-label to training");
     if (options->input_count < 1 || !options->inputs || !options->out || !options->out[0])
         return REFUSE("packing needs an input, and a folder for the shards");
     if (options->shard_samples < 0 || options->max_side < 0 || options->threads < 1 ||
@@ -243,6 +268,7 @@ rondo_status rondo_pack(const rondo_pack_options *given, rondo_group *group)
     if (job.source) {
         job.source->close(job.source);
         names_free(&job.source->class_names);
+        targets_free(&job.source->targets);
     }
     free(job.source);
     free(job.drafts);

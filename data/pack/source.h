@@ -23,6 +23,8 @@ struct source {
     struct names class_names; /* may be empty */
     bool masked;              /* NaN among its pixels marks a missing value */
     bool upright;             /* its photos' EXIF rotation is to be applied */
+    rondo_task task;          /* one that has rows, or else AUTO */
+    struct targets targets;   /* of such a task, for all samples */
 
     /* Called with rising `first`. */
     rondo_status (*read_pixels)(struct source *, int64_t first, int64_t count, void *pixels,
@@ -38,6 +40,10 @@ struct source {
 /* Collective. Each sets *source as soon as there is something to close. options->reading is set. */
 typedef rondo_status source_opener(const rondo_pack_options *options, rondo_group *group,
                                    struct source **source);
-source_opener source_open_folder, source_open_idx, source_open_cifar, source_open_hdf5;
+source_opener source_open_folder, source_open_idx, source_open_cifar, source_open_hdf5,
+    source_open_table;
+
+/* Whether a file is meant as a photo, by its name or else its content. */
+bool path_is_photo(const char *path);
 
 #endif

@@ -3,11 +3,9 @@
 #include "core/scoped.h"
 #include "data/hdf5/output.h"
 #include "data/shards/shard.h"
-#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 static rondo_status fail_to_build(const char *part)
 {
@@ -26,22 +24,6 @@ static rondo_status write_list(hid_t file, const char *name, hid_t type, int64_t
     const hsize_t length = (hsize_t)count;
     return h5_write_array(file, name, type, 1, &length, values) < 0 ? fail_to_build(name)
                                                                     : RONDO_OK;
-}
-
-static rondo_status write_texts(hid_t file, const char *name, const struct names *names)
-{
-    size_t size = 1;
-    for (int64_t i = 0; i < names->count; i++)
-        size = (size_t)max64((int64_t)size, (int64_t)strlen(names->items[i]));
-    SCOPED char *texts = NULL;
-    TRY(allocate_zeroed((void **)&texts, names->count, size));
-    for (int64_t i = 0; i < names->count; i++)
-        memcpy(texts + (size_t)i * size, names->items[i], strlen(names->items[i]));
-    const hid_t type = h5_hold(H5Tcopy(H5T_C_S1));
-    H5Tset_size(type, size);
-    H5Tset_strpad(type, H5T_STR_NULLPAD);
-    H5Tset_cset(type, H5T_CSET_UTF8);
-    return write_list(file, name, type, names->count, texts);
 }
 
 static rondo_status write_photos(hid_t file, const struct shard_content *content)
@@ -73,6 +55,14 @@ static rondo_status write_pixels(hid_t file, const struct shard_content *content
     return RONDO_OK;
 }
 
+static rondo_status write_targets(hid_t file, const struct shard_content *content)
+{
+    const hsize_t dims[] = {(hsize_t)content->samples, (hsize_t)content->targets.columns};
+    if (h5_write_array(file, "targets", H5T_NATIVE_FLOAT, 2, dims, content->targets.values) < 0)
+        return fail_to_build("targets");
+    return write_attribute(file, "task", content->task);
+}
+
 struct named_shard {
     const struct shard_content *content;
     const struct names *class_names;
@@ -82,12 +72,14 @@ static rondo_status write_arrays(hid_t file, const void *shard)
 {
     const struct shard_content *content = ((const struct named_shard *)shard)->content;
     const struct names *class_names = ((const struct named_shard *)shard)->class_names;
-    TRY(write_attribute(file, "rondo_format", content->needs_format_2 ? 2 : 1));
-    TRY(write_list(file, "labels", H5T_NATIVE_INT32, content->samples, content->labels));
+    TRY(write_attribute(file, "rondo_format", content->task ? 3 : content->needs_format_2 ? 2 : 1));
+    TRY(content->task
+            ? write_targets(file, content)
+            : write_list(file, "labels", H5T_NATIVE_INT32, content->samples, content->labels));
     if (class_names->count > 0)
-        TRY(write_texts(file, "classes", class_names));
+        TRY(h5_write_texts(file, "classes", class_names));
     if (content->names.count > 0)
-        TRY(write_texts(file, "names", &content->names));
+        TRY(h5_write_texts(file, "names", &content->names));
     return content->offsets ? write_photos(file, content) : write_pixels(file, content);
 }
 
@@ -102,5 +94,6 @@ void shard_content_free(struct shard_content *content)
     free(content->data);
     free(content->offsets);
     free(content->labels);
+    targets_free(&content->targets);
     names_free(&content->names);
 }

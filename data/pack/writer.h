@@ -4,6 +4,7 @@
 
 #include "data/image/image.h"
 #include "data/io.h"
+#include "data/targets.h"
 
 struct shard_content {
     int64_t samples;
@@ -11,10 +12,12 @@ struct shard_content {
     uint8_t *data;            /* pixels, or photos end to end */
     int64_t *offsets;         /* [samples + 1] into the photos; NULL for pixels */
     int32_t *labels;
-    struct names names;  /* of the samples' files; may be empty */
-    bool masked;         /* NaN among the pixels marks a missing value */
-    bool upright;        /* the photos' EXIF rotation is to be applied */
-    bool needs_format_2; /* a reader of format 1 would get some photo wrong */
+    rondo_task task;        /* one that has rows, or else AUTO */
+    struct targets targets; /* of such a task, in place of the labels */
+    struct names names;     /* of the samples' files; may be empty */
+    bool masked;            /* NaN among the pixels marks a missing value */
+    bool upright;           /* the photos' EXIF rotation is to be applied */
+    bool needs_format_2;    /* a reader of format 1 would get some photo wrong */
 };
 
 /* Sets *bytes to the file's size. `class_names` may be empty. */

@@ -96,6 +96,8 @@ static rondo_status move_shard(struct cursor *cursor, struct shard *shard)
         TRY(move_array(cursor, (void **)text, *text ? (int64_t)strlen(*text) + 1 : 0));
     }
     TRY(move_array(cursor, (void **)&shard->labels, shard->samples * (int64_t)sizeof(int32_t)));
+    TRY(move_array(cursor, (void **)&shard->targets,
+                   shard->samples * shard->columns * (int64_t)sizeof(float)));
     return move_array(cursor, (void **)&shard->offsets,
                       shard->photos ? (shard->samples + 1) * (int64_t)sizeof(int64_t) : 0);
 }
@@ -173,7 +175,7 @@ static rondo_status check_alike(const struct shard *a, const struct shard *b)
     const bool same_images =
         image_same_size(a->shape, b->shape) && a->shape.channels == b->shape.channels &&
         a->shape.type == b->shape.type && floats == (b->storage.number.kind == NUMBER_FLOAT);
-    if (a->photos == b->photos &&
+    if (a->photos == b->photos && (a->task != b->task || a->columns == b->columns) &&
         (a->photos ? image_channels_convert(a->shape.channels, b->shape.channels) : same_images))
         return RONDO_OK;
     return REFUSE(

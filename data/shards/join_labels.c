@@ -60,7 +60,7 @@ static rondo_status join_signs(struct index *index)
     for (const struct shard *shard = index->shards; shard < index->shards + index->count; shard++) {
         for (int64_t row = 0; row < shard->samples; row++) {
             ones += shard->labels[row] == 1;
-            if (shard->labels[row] < 0 && negatives++ == 0) {
+            if (shard->labels[row] == -1 && negatives++ == 0) {
                 negative = shard;
                 first = row;
             }
@@ -82,6 +82,8 @@ rondo_status index_join_labels(struct index *index)
 {
     const struct shard *first = index->shards;
     for (const struct shard *shard = first; shard < first + index->count; shard++) {
+        if (shard->targets && !first->coded) /* all will be read as targets */
+            return RONDO_OK;
         if (shard->text_labels != first->text_labels || shard->renumbered != first->renumbered)
             return REFUSE("the labels %s and %s are not of one kind; store text, named codes or "
                           "class numbers in all shards",

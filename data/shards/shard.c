@@ -6,6 +6,7 @@
 #include "data/hdf5/labels.h"
 #include "data/hdf5/virtual.h"
 #include "data/image/encoded.h"
+#include "data/shards/shard_targets.h"
 #include "data/unicode.h"
 #include "util/numeric.h"
 
@@ -55,6 +56,9 @@ static rondo_status hash_class_names(const struct names *names, uint64_t *hash)
 
 static rondo_status scan_text_labels(const struct search *search, struct shard *shard)
 {
+    if (task_has_rows(search->options->task))
+        return REFUSE("%s holds text, but --task %s takes numbers", shard->text[SHARD_LABELS],
+                      rondo_task_name(search->options->task));
     SCOPED_BY(names_free) struct names texts = {0};
     TRY(text_labels_read(search->labels_in, search->labels, shard->labels, &texts));
     json_auto_t *list = json_array();
@@ -76,14 +80,15 @@ static rondo_status scan_number_labels(const struct search *search, struct shard
     TRY(class_names_read(catalog, search->labels, shard->samples, names));
     if (names->count == 0 && search->images_in != catalog)
         TRY(class_names_read(search->images_in, search->images, shard->samples, names));
-    if (names->count == 0 && applies_cf(search)) {
+    if (names->count == 0 && applies_cf(search) && !task_has_rows(search->options->task)) {
         TRY(label_codes_read(catalog, search->labels, shard->samples, shard->labels, names,
                              &shard->renumbered));
         shard->coded = names->count > 0;
     }
     if (!shard->coded)
-        TRY(labels_read(catalog, search->labels, shard->samples, applies_cf(search), shard->labels,
-                        &shard->one_hot));
+        TRY(shard_read_targets(search, names->count, shard));
+    if (shard->targets && names->count != shard->columns) /* they name something else */
+        names_free(names);
     return hash_class_names(names, &shard->class_names);
 }
 
@@ -100,8 +105,13 @@ static rondo_status scan_labels(struct search *search, struct shard *shard, stru
         return RONDO_OK;
     TRY(discover_labels(search));
     TRY(format_text(&shard->text[SHARD_LABELS], "%s:%s", catalog->file, search->labels->path));
-    return search->labels->kind == ARRAY_TEXT ? scan_text_labels(search, shard)
-                                              : scan_number_labels(search, shard, names);
+    TRY(search->labels->kind == ARRAY_TEXT ? scan_text_labels(search, shard)
+                                           : scan_number_labels(search, shard, names));
+    if (shard->coded && search->options->ignores_label)
+        return REFUSE("--ignore-label takes labels that are plain numbers, but %s names its own; "
+                      "give that class the weight 0 with --class-weights",
+                      shard->text[SHARD_LABELS]);
+    return RONDO_OK;
 }
 
 static rondo_status describe_reading(const struct search *search, struct shard *shard)
@@ -140,7 +150,8 @@ static rondo_status scan_arrays(struct search *search, struct shard *shard, stru
     if (applies_cf(search))
         TRY(cf_read(dataset, shard->storage.number, name, &shard->cf));
     shard->standard = strcmp(search->images->path, "/images") == 0 && search->images->rank == 4 &&
-                      (!search->labels || strcmp(search->labels->path, "/labels") == 0) &&
+                      (!search->labels || strcmp(search->labels->path, "/labels") == 0 ||
+                       (shard->targets && strcmp(search->labels->path, "/targets") == 0)) &&
                       shard->layout == RONDO_LAYOUT_NHWC && !shard->one_hot;
     TRY(describe_reading(search, shard));
     return locate_pixels(catalog, search->images, dataset, shard);
@@ -250,7 +261,7 @@ rondo_status shard_scan(struct location images, const struct location *labels,
                         const rondo_dataset_options *options, const struct preprocessing *followed,
                         struct shard *shard, struct names *class_names)
 {
-    *shard = (struct shard){.examined_here = true};
+    *shard = (struct shard){.examined_here = true, .task = RONDO_TASK_CLASSIFY};
     struct stamp before = {0};
     TRY(io_stamp(-1, images.file, &before));
     TRY(H5_SCOPE(scan_file(images, labels, options, followed, shard, class_names)));
@@ -296,5 +307,6 @@ void shard_free(struct shard *shard)
     for (int i = 0; i < SHARD_TEXTS; i++)
         free(shard->text[i]);
     free(shard->labels);
+    free(shard->targets);
     free(shard->offsets);
 }

@@ -5,9 +5,10 @@
 #include "data/hdf5/cf.h"
 #include "data/hdf5/storage.h"
 #include "data/preprocessing.h"
+#include "data/targets.h"
 
 /* The newest layout of packed shards that this version reads; see docs/reference/formats.md. */
-enum { SHARD_FORMAT = 2 };
+enum { SHARD_FORMAT = 3 };
 
 /* No file may claim more; it keeps a damaged header from asking for all memory. */
 #define SHARD_MAX_SAMPLES ((int64_t)1 << 31)
@@ -42,8 +43,11 @@ struct shard {
     bool coded;           /* its labels were made classes from 0, so no --label-base applies */
     bool renumbered;      /* by an enum or flag_values, which format 1 did not read */
     bool self_contained;  /* a copy of SHARD_PIXEL_FILE holds all its pixels */
+    rondo_task task;
+    int64_t columns;         /* of `targets` */
     char *text[SHARD_TEXTS]; /* never NULL in a shard that was scanned */
-    int32_t *labels;         /* [samples], as stored */
+    int32_t *labels;         /* [samples], as stored or LABEL_IGNORED; 0 beside targets */
+    float *targets;          /* [samples][columns] if the task has rows, or NULL */
     int64_t *offsets;        /* [samples + 1] into the bytes of photos, or NULL */
 };
 

@@ -3,7 +3,6 @@
 #include "core/scoped.h"
 #include "data/dataset/dataset.h"
 #include "engine/inference/evaluator.h"
-#include "util/numeric.h"
 
 #include <stdlib.h>
 
@@ -19,13 +18,11 @@ static int by_place(const void *left, const void *right)
 static void list_samples(const struct scan *scan, int ranks, const int32_t *guesses, int64_t room,
                          rondo_confusion_cell *cells)
 {
-    const int64_t batches = ceil_div(scan->samples, scan->batch);
     for (int rank = 0; rank < ranks; rank++) {
-        const int64_t first = scan_range(scan, share_begin(batches, ranks, rank)).first,
-                      end = scan_range(scan, share_begin(batches, ranks, rank + 1)).first;
-        for (int64_t sample = first; sample < end; sample++)
+        const struct sample_range share = scan_share(scan, ranks, rank);
+        for (int64_t sample = share.first; sample < share.first + share.count; sample++)
             cells[sample] = (rondo_confusion_cell){dataset_label(scan->data, sample),
-                                                   guesses[rank * room + sample - first], 1};
+                                                   guesses[rank * room + sample - share.first], 1};
     }
 }
 
@@ -49,6 +46,8 @@ static rondo_status tabulate(const struct evaluator *evaluator, const int32_t *g
     qsort(cells, (size_t)samples, sizeof *cells, by_place);
     int64_t count = 0;
     for (int64_t i = 0; i < samples; i++) {
+        if (cells[i].label == LABEL_IGNORED)
+            continue;
         evaluation->class_samples[cells[i].label]++;
         evaluation->class_correct[cells[i].label] += cells[i].predicted == cells[i].label;
         if (count > 0 && by_place(&cells[count - 1], &cells[i]) == 0)
@@ -72,8 +71,7 @@ static rondo_status evaluate(rondo_model *model, rondo_dataset *data, int64_t ba
     TRY(evaluator_open(model, data, batch, &evaluator));
     const struct scan *scan = &evaluator.scan;
     rondo_group *group = model->context->group;
-    const int64_t room =
-        ceil_div(ceil_div(scan->samples, scan->batch), rondo_group_size(group)) * scan->batch;
+    const int64_t room = scan_room(scan, rondo_group_size(group));
     SCOPED int32_t *own = NULL, *guesses = NULL;
     TRY(rondo_group_agree(group, ALLOCATE(&own, room)));
     evaluator.observe = note_guess;
@@ -89,6 +87,9 @@ rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data, int
     REQUIRE(model);
     REQUIRE(data);
     REQUIRE(evaluation);
+    if (model->info.task != RONDO_TASK_CLASSIFY)
+        return REFUSE("the task %s has no confusion matrix; call rondo_evaluate",
+                      rondo_task_name(model->info.task));
     TRY(ALLOCATE(evaluation, 1));
     TRY_OR_DESTROY(evaluate(model, data, batch, *evaluation), rondo_evaluation_destroy, evaluation);
     return RONDO_OK;

@@ -7,7 +7,10 @@
 struct evaluator {
     rondo_model *model;
     struct scan scan;
-    void *target; /* of one sample */
+    int64_t columns; /* of scores that are kept for each sample */
+    float *scores;   /* [scan_room][columns], of this rank's samples */
+    float *truths;   /* [samples][columns], or one sample's if there are no columns */
+    struct scored *scratch;
     struct totals *totals;
     /* If the caller sets it, is shown the outputs of this rank's samples, counted from 0. */
     void (*observe)(void *user, int64_t index, const float *outputs, int64_t count);

@@ -2,6 +2,7 @@
  * in order. */
 #include "core/scoped.h"
 #include "data/hdf5/logits.h"
+#include "data/hdf5/predictions.h"
 #include "engine/inference/scan.h"
 #include "util/numeric.h"
 
@@ -19,6 +20,8 @@ struct predicting {
     int32_t *classes;     /* [top] */
     float *probabilities; /* [top] */
     float *kept;          /* [samples][classes], if there is a file to write */
+    float *values;        /* [classes], unless the task is classification */
+    struct predictions file;
 };
 
 /* An insertion sort that keeps only the first `top`. */
@@ -35,21 +38,51 @@ static void rank_classes(const float *logits, int64_t classes, int64_t top, int3
     }
 }
 
-static rondo_status report_sample(const struct predicting *job, int64_t sample, const float *logits)
+/* Fills in all that the task predicts from the logits. */
+static rondo_prediction interpret(const struct predicting *job, int64_t sample, const float *logits)
 {
-    const int64_t classes = job->model->info.classes, top = job->options.top;
-    const double log_sum = logits_log_sum(logits, classes);
-    if (!isfinite(log_sum))
-        return scan_refuse(&job->scan, sample);
+    const rondo_model_info *info = &job->model->info;
+    const int64_t top = job->options.top;
+    if (job->values)
+        outputs_to_units(info, logits, job->values);
+    for (int64_t k = 0; job->values && info->task == RONDO_TASK_MULTI_LABEL && k < info->classes;
+         k++)
+        job->values[k] = (float)(1 / (1 + exp(-(double)logits[k])));
+    if (top > 0)
+        rank_classes(logits, info->classes, top, job->classes);
+    const double log_sum = job->values ? 0 : logits_log_sum(logits, info->classes);
+    for (int64_t i = 0; i < top; i++)
+        job->probabilities[i] = job->values ? job->values[job->classes[i]]
+                                            : (float)exp(logits[job->classes[i]] - log_sum);
+    return (rondo_prediction){sample, logits, top, job->classes, job->probabilities, job->values};
+}
+
+static rondo_status add_to_file(struct predicting *job, const rondo_prediction *prediction)
+{
+    struct predictions *file = &job->file;
+    const int64_t sample = prediction->sample;
+    if (prediction->values)
+        memcpy((float *)file->values + sample * file->columns, prediction->values,
+               (size_t)file->columns * sizeof(float));
+    else
+        ((int32_t *)file->values)[sample] =
+            logits_top_class(prediction->logits, job->model->info.classes);
+    int64_t number = 0;
+    const char *name = NULL;
+    TRY(rondo_dataset_identify(job->scan.data, sample, &number, &name));
+    return name ? names_add(&file->names, "%s", name) : RONDO_OK;
+}
+
+static rondo_status report_sample(struct predicting *job, int64_t sample, const float *logits)
+{
+    const int64_t classes = job->model->info.classes;
+    TRY(scan_check(&job->scan, sample, logits));
     if (job->kept)
         memcpy(job->kept + sample * classes, logits, (size_t)classes * sizeof *logits);
-    if (!job->options.report)
-        return RONDO_OK;
-    rank_classes(logits, classes, top, job->classes);
-    for (int64_t i = 0; i < top; i++)
-        job->probabilities[i] = (float)exp(logits[job->classes[i]] - log_sum);
-    const rondo_prediction prediction = {sample, logits, top, job->classes, job->probabilities};
-    return job->options.report(&prediction, job->options.user);
+    const rondo_prediction prediction = interpret(job, sample, logits);
+    if (job->file.values)
+        TRY(add_to_file(job, &prediction));
+    return job->options.report ? job->options.report(&prediction, job->options.user) : RONDO_OK;
 }
 
 static rondo_status predict_rounds(struct predicting *job)
@@ -72,7 +105,26 @@ static rondo_status predict_rounds(struct predicting *job)
     if (status == RONDO_OK && job->kept)
         status = logits_write(job->options.logits_path, job->kept, scan->samples,
                               job->model->info.classes);
+    if (status == RONDO_OK && job->file.values)
+        status = predictions_write(job->options.predictions_path, &job->file);
     return context_agree(context, status);
+}
+
+static rondo_status open_files(struct predicting *job, int64_t samples)
+{
+    const rondo_predict_options *options = &job->options;
+    const int64_t classes = job->model->info.classes;
+    job->file = (struct predictions){.samples = samples, .columns = job->values ? classes : 0};
+    if (options->predictions_path)
+        TRY(predictions_open(options->predictions_path, &job->file));
+    if (!options->logits_path)
+        return RONDO_OK;
+    if (job->model->info.task == RONDO_TASK_REGRESS)
+        return REFUSE("a regression has no logits; give --out in place of --logits");
+    if (options->predictions_path && strcmp(options->predictions_path, options->logits_path) == 0)
+        return REFUSE("--out and --logits name the same file; give each its own");
+    TRY(logits_check(options->logits_path, samples, classes));
+    return ALLOCATE(&job->kept, samples * classes);
 }
 
 static rondo_status prepare(struct predicting *job, const rondo_predict_options *given,
@@ -83,15 +135,14 @@ static rondo_status prepare(struct predicting *job, const rondo_predict_options 
     TRY(options_adopt(options, given, "rondo_predict_options"));
     if (options->top < 0)
         return REFUSE("--top must be at least 0, not %" PRId64, options->top);
-    options->top = min64(options->top, classes);
+    options->top = job->model->info.task == RONDO_TASK_REGRESS ? 0 : min64(options->top, classes);
     if (!context_is_root(job->model->context))
         return RONDO_OK;
     TRY(ALLOCATE(&job->classes, options->top));
     TRY(ALLOCATE(&job->probabilities, options->top));
-    if (!options->logits_path)
-        return RONDO_OK;
-    TRY(logits_check(options->logits_path, samples, classes));
-    return ALLOCATE(&job->kept, samples * classes);
+    if (job->model->info.task != RONDO_TASK_CLASSIFY)
+        TRY(ALLOCATE(&job->values, classes));
+    return open_files(job, samples);
 }
 
 rondo_status rondo_predict(rondo_model *model, rondo_dataset *data,
@@ -110,5 +161,7 @@ rondo_status rondo_predict(rondo_model *model, rondo_dataset *data,
     free(job.classes);
     free(job.probabilities);
     free(job.kept);
+    free(job.values);
+    predictions_free(&job.file);
     return status;
 }

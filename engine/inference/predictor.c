@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <stdlib.h>
-#include <string.h>
 
 static rondo_status prepare(rondo_predictor *predictor, rondo_model *model, int64_t batch)
 {
@@ -76,13 +75,14 @@ rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
     if (count < 0)
         return REFUSE("cannot predict %" PRId64 " images", count);
     const int64_t most = rondo_predictor_batch(predictor);
-    const int64_t classes = predictor->inference.model->info.classes;
+    const rondo_model_info *info = &predictor->inference.model->info;
     for (int64_t first = 0; first < count; first += most) {
         const int64_t batch = min64(most, count - first);
         TRY(predictor_compute(predictor, (const char *)images + first * predictor->image_bytes,
                               batch, NULL, NULL));
-        memcpy(logits + first * classes, predictor->logits,
-               (size_t)(batch * classes) * sizeof *logits);
+        for (int64_t i = 0; i < batch; i++)
+            outputs_to_units(info, predictor->logits + i * info->classes,
+                             logits + (first + i) * info->classes);
     }
     return RONDO_OK;
 }

@@ -12,6 +12,19 @@ struct sample_range scan_range(const struct scan *scan, int64_t batch)
     return (struct sample_range){first, min64(scan->batch, scan->samples - first)};
 }
 
+struct sample_range scan_share(const struct scan *scan, int ranks, int rank)
+{
+    const int64_t batches = ceil_div(scan->samples, scan->batch);
+    const int64_t first = scan_range(scan, share_begin(batches, ranks, rank)).first;
+    return (struct sample_range){
+        first, scan_range(scan, share_begin(batches, ranks, rank + 1)).first - first};
+}
+
+int64_t scan_room(const struct scan *scan, int ranks)
+{
+    return ceil_div(ceil_div(scan->samples, scan->batch), ranks) * scan->batch;
+}
+
 static struct sample_range own_range(const struct scan *scan, int64_t index)
 {
     return scan_range(scan, scan->first + index * scan->stride);
@@ -91,8 +104,13 @@ void scan_rewind(struct scan *scan)
     scan->requested = scan->started = scan->finished = 0;
 }
 
-rondo_status scan_refuse(const struct scan *scan, int64_t sample)
+rondo_status scan_check(const struct scan *scan, int64_t sample, const float *logits)
 {
+    bool finite = true;
+    for (int64_t k = 0; k < scan->inference.model->info.classes; k++)
+        finite &= isfinite(logits[k]) != 0;
+    if (finite)
+        return RONDO_OK;
     return FAIL(RONDO_ERROR_DIVERGED,
                 "the logits of sample %" PRId64 " of %s are not finite; the weights have diverged, "
                 "or the image holds a huge value",

@@ -41,8 +41,12 @@ void scan_rewind(struct scan *scan);
 /* The samples of a batch, counted through all ranks; none for one past the end. */
 struct sample_range scan_range(const struct scan *scan, int64_t batch);
 
-/* Fails for a sample whose logits are not finite. */
-rondo_status scan_refuse(const struct scan *scan, int64_t sample);
+/* With PARTITION_CONTIGUOUS: the samples of a rank, and the most that any has. */
+struct sample_range scan_share(const struct scan *scan, int ranks, int rank);
+int64_t scan_room(const struct scan *scan, int ranks);
+
+/* Fails if a sample's logits are not finite. */
+rondo_status scan_check(const struct scan *scan, int64_t sample, const float *logits);
 
 void scan_close(struct scan *scan);
 

@@ -3,6 +3,7 @@
 
 #include "core/parallel.h"
 #include "core/scoped.h"
+#include "data/dataset/dataset.h"
 #include "engine/model/sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
@@ -24,8 +25,7 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     const rondo_value logits = network ? graph_add_graph(graph, network, x)
                                        : rondo_resnet(graph, info->name, x, info->classes);
     const rondo_value targets = graph_add_input(graph, model->task->target_shape(info));
-    graph_add_layer(graph, model->task->loss->layer, NULL, "", 2,
-                    (const rondo_value[]){logits, targets});
+    graph_add_layer(graph, model->task->layer, NULL, "", 2, (const rondo_value[]){logits, targets});
     TRY(rondo_graph_status(graph));
     if (graph_shape(graph, logits).c != info->classes)
         return REFUSE("the graph gives %" PRId64 " logits, but there are %" PRId64 " classes",
@@ -59,7 +59,6 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
         TRY(weights_open(sources->options.weights, &sources->weights));
     model->has_given_weights = sources->options.weights;
     model->zero_init_residual = sources->options.zero_init_residual;
-    model->task = &classification_task;
     TRY(model_describe(model, sources));
     TRY(build_graph(model, sources->options.graph));
     TRY(parameters_create(model->context, model->graph, &model->parameters));
@@ -160,7 +159,12 @@ rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data)
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data)
 {
     TRY(model_accept_images(model, data));
-    return model->task->accept_targets(&model->info, data);
+    const rondo_dataset_info *info = rondo_dataset_describe(data);
+    if (!info->unlabelled && info->task != model->info.task)
+        return REFUSE(
+            "%s was read for the task %s, but the model's is %s; open it with that --task",
+            info->path, rondo_task_name(info->task), rondo_task_name(model->info.task));
+    return dataset_match_classes(data, model->info.classes, model->info.class_names);
 }
 
 const rondo_model_info *rondo_model_describe(const rondo_model *model)
@@ -180,6 +184,7 @@ void rondo_model_destroy(rondo_model *model)
     parameters_destroy(&model->parameters);
     rondo_graph_destroy(model->graph);
     model_info_free(&model->info);
+    free(model->class_weights);
     rondo_context_close(model->context);
     free(model);
 }

@@ -4,6 +4,7 @@
 #include "data/preprocessing.h"
 #include "engine/model/task.h"
 #include "engine/program/parameters.h"
+#include "util/text.h"
 
 #include <rondo/model.h>
 
@@ -12,6 +13,7 @@ struct rondo_model {
     rondo_model_info info;              /* its strings and arrays are the model's own */
     struct preprocessing preprocessing; /* of its training data */
     const struct task *task;
+    float *class_weights; /* [classes] for training, or NULL */
     struct scores scores; /* of the latest evaluation */
     /* The images, their normalisation, the network, the targets, and last the loss. */
     rondo_graph *graph;
@@ -57,6 +59,10 @@ rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data);
 
 /* Collective. Checks that the model can take this data, and makes the targets the model's. */
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);
+
+/* What follows the model's name where ranks or runs are compared. Empty for plain classification.
+ */
+struct short_text model_objective_text(const rondo_model *model);
 
 /* Frees the strings and arrays of a description that owns them. */
 void model_info_free(rondo_model_info *info);

@@ -18,6 +18,8 @@ void model_info_free(rondo_model_info *info)
     free((char *)info->name);
     free((float *)info->mean);
     free((float *)info->std);
+    free((float *)info->target_mean);
+    free((float *)info->target_std);
     *info = (rondo_model_info){0};
 }
 
@@ -79,6 +81,14 @@ static rondo_status choose_head(const rondo_model *model, struct sources *source
     const int64_t stored = sources->weights.info.classes, classes = model->info.classes;
     if (!options->for_training)
         return RONDO_OK;
+    const rondo_task before = sources->weights.info.task;
+    if (before && before != model->info.task) {
+        sources->adaptation.new_head = true;
+        if (context_is_root(model->context))
+            rondo_log(RONDO_LOG_WARNING, "%s has the task %s, so the last layer starts afresh",
+                      options->weights, rondo_task_name(before));
+        return RONDO_OK;
+    }
     if (sources->weights.info.class_names && data->class_names && !resumes_format_1(sources))
         return match_head(model, sources, data->class_names);
     const bool headless = options->weights && stored == 0 && !options->graph;
@@ -261,7 +271,9 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
     rescale_buffers(&sources->weights, info->pixel_type);
     TRY(ALLOCATE((float **)&info->mean, info->channels));
     TRY(ALLOCATE((float **)&info->std, info->channels));
-    return choose_classes(model, sources, data);
+    TRY(model_choose_task(model, sources, data));
+    TRY(choose_classes(model, sources, data));
+    return model_choose_weighting(model, sources);
 }
 
 /* The caller's values win over the stored ones. With neither, `values` is left as it is. */
@@ -302,8 +314,8 @@ rondo_status model_choose_normalization(rondo_model *model, const struct sources
     const bool known =
         (sources->weights.info.mean && !sources->new_scale) || (options->mean && options->std);
     SCOPED char *summary = NULL;
-    TRY(format_text(&summary, "the model %s\n%" PRId64 " parameters\n%s\n%s", model->info.name,
-                    model->info.parameters,
+    TRY(format_text(&summary, "the model %s%s\n%" PRId64 " parameters\n%s\n%s", model->info.name,
+                    model_objective_text(model).text, model->info.parameters,
                     known ? "a given mean and std" : "no given mean and std",
                     options->for_training ? "a model to train" : "a model to score"));
     TRY(rondo_group_check_same(model->context->group, summary));

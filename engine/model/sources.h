@@ -14,6 +14,12 @@ struct sources {
 /* Fills in the model's info, all but the values of the mean and std and the count of parameters. */
 rondo_status model_describe(rondo_model *model, struct sources *sources);
 
+/* The parts of that which set the task and the loss, and then, once the classes are known, the
+ * targets' scale and the class weights. */
+rondo_status model_choose_task(rondo_model *model, const struct sources *sources,
+                               const rondo_dataset_info *data);
+rondo_status model_choose_weighting(rondo_model *model, const struct sources *sources);
+
 /* Collective. Sets the mean and std. */
 rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources);
 

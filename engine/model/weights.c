@@ -1,6 +1,7 @@
 #include "engine/model/weights.h"
 
 #include "core/scoped.h"
+#include "data/targets.h"
 #include "engine/weights/tensor_names.h"
 #include "util/numeric.h"
 
@@ -8,6 +9,9 @@
 #include <stdlib.h>
 
 static const char VERSION_KEY[] = "rondo_format";
+
+/* Of weights for another task than classification, which older readers must refuse. */
+enum { FORMAT_WITH_TASK = 3 };
 
 /* Metadata holds only strings, so its lists are JSON text. */
 static json_t *metadata_list(const struct safetensors *file, const char *key)
@@ -53,6 +57,21 @@ static rondo_status parse_class_names(const struct safetensors *file, rondo_mode
     return RONDO_OK;
 }
 
+static rondo_status parse_task(const struct safetensors *file, rondo_model_info *info)
+{
+    const char *task = safetensors_metadata(file, "task"),
+               *loss = safetensors_metadata(file, "loss");
+    info->task = task ? task_named(task) : RONDO_TASK_CLASSIFY;
+    const struct task *found = task_find(info->task);
+    info->loss = found && loss ? task_find_loss(found, loss) : NULL;
+    if (!found || (loss && !info->loss))
+        return REFUSE("%s has a task or a loss from a newer rondo; upgrade to read it", file->path);
+    if (info->task != RONDO_TASK_REGRESS)
+        return RONDO_OK;
+    TRY(parse_floats(file, "target_mean", info->classes, (float **)&info->target_mean));
+    return parse_floats(file, "target_std", info->classes, (float **)&info->target_std);
+}
+
 static rondo_status parse_description(const struct safetensors *file, rondo_model_info *info)
 {
     const char *name = safetensors_metadata(file, "model"),
@@ -72,6 +91,7 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
     TRY(parse_floats(file, "mean", info->channels, (float **)&info->mean));
     TRY(parse_floats(file, "std", info->channels, (float **)&info->std));
     TRY(parse_class_names(file, info));
+    TRY(parse_task(file, info));
     return format_text((char **)&info->name, "%s", name);
 }
 
@@ -122,7 +142,7 @@ rondo_status weights_open(const char *path, struct weights *weights)
     TRY(safetensors_open(path, &weights->file));
     const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
     weights->format = version ? strtol(version, NULL, 10) : 0;
-    if (weights->format > PREPROCESSING_FORMAT)
+    if (weights->format > FORMAT_WITH_TASK)
         return REFUSE("%s is in format %s, from a newer rondo; upgrade to read it", path, version);
     tensors_find_aliases(&weights->file);
     if (version) {
@@ -168,7 +188,9 @@ rondo_status rondo_weights_preprocessing(const char *path, bool for_training,
     SCOPED_BY(weights_close) struct weights weights = {0};
     TRY(weights_open(path, &weights));
     struct preprocessing found = weights.preprocessing;
+    found.task = for_training ? RONDO_TASK_AUTO : weights.info.task;
     if (for_training) {
+        found.ignores = false;
         found.converts = false;
         found.pixel_type = -1;
         found.range = PIXELS_UNKNOWN;
@@ -209,6 +231,22 @@ static json_t *floats_as_string(const float *values, int64_t count)
     return list_as_string(list);
 }
 
+/* Returns 0, or else memory ran out. */
+static int describe_task(const rondo_model_info *info, json_t *metadata)
+{
+    if (info->task == RONDO_TASK_CLASSIFY)
+        return 0;
+    return json_object_update_new(
+               metadata,
+               json_pack("{ss ss}", "task", rondo_task_name(info->task), "loss", info->loss)) ||
+           (info->target_mean &&
+            json_object_update_new(metadata,
+                                   json_pack("{so so}", "target_mean",
+                                             floats_as_string(info->target_mean, info->classes),
+                                             "target_std",
+                                             floats_as_string(info->target_std, info->classes))));
+}
+
 json_t *weights_describe(const rondo_model_info *info)
 {
     json_t *shape = json_pack("[III]", (json_int_t)info->height, (json_int_t)info->width,
@@ -219,6 +257,10 @@ json_t *weights_describe(const rondo_model_info *info)
                                  floats_as_string(info->mean, info->channels), "std",
                                  floats_as_string(info->std, info->channels), "classes",
                                  json_sprintf("%" PRId64, info->classes));
+    if (describe_task(info, metadata) != 0) {
+        json_decref(metadata);
+        return NULL;
+    }
     if (info->class_names) {
         json_t *names = json_array();
         for (int64_t i = 0; i < info->classes; i++)
@@ -237,9 +279,11 @@ rondo_status weights_write(const rondo_model *model, const float *host, int64_t 
 {
     rondo_preprocessing preprocessing;
     TRY(preprocessing_write(&model->preprocessing, &preprocessing));
+    const int64_t format =
+        model->info.task == RONDO_TASK_CLASSIFY ? model->preprocessing.format : FORMAT_WITH_TASK;
     json_auto_t *metadata =
-        json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY,
-                  json_sprintf("%" PRId64, model->preprocessing.format), "preprocessing",
+        json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY, json_sprintf("%" PRId64, format),
+                  "preprocessing",
                   model->preprocessing.format > PREPROCESSING_FORMAT_1 ? preprocessing.text : NULL);
     if (json_object_update_new(metadata, weights_describe(&model->info)) != 0)
         return FAIL(RONDO_ERROR_IO,

@@ -20,6 +20,7 @@
 #include "util/file.h"
 #include "util/memory.h"
 #include "util/numeric.h"
+#include "util/output_name.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -458,6 +459,27 @@ static rondo_status translate_node(struct translation *t, struct value *value)
         layer->type->name, layer->name);
 }
 
+static const char *column_constant(struct translation *t, const char *name, const float *values)
+{
+    const int64_t columns = t->model->info.classes;
+    float *elements = onnx_floats(t->onnx, name, 1, &columns);
+    if (elements)
+        memcpy(elements, values, (size_t)columns * sizeof *values);
+    return name;
+}
+
+/* A regression's outputs go back to the targets' units. */
+static void translate_output(struct translation *t, const char *outputs)
+{
+    const rondo_model_info *info = &t->model->info;
+    if (info->target_mean) {
+        const char *scaled =
+            EMIT(t, "Mul", outputs, column_constant(t, "target_std", info->target_std));
+        EMIT(t, "Add", scaled, column_constant(t, "target_mean", info->target_mean));
+    }
+    onnx_output(t->onnx, output_name(info), info->classes);
+}
+
 static rondo_status translate(struct translation *t, json_t *description)
 {
     const rondo_model_info *info = &t->model->info;
@@ -478,8 +500,7 @@ static rondo_status translate(struct translation *t, json_t *description)
         t->node = &t->model->graph->nodes[value];
         TRY(translate_node(t, &t->values[value]));
     }
-    as_matrix(t, t->values[logits]);
-    onnx_output(t->onnx, "logits", info->classes);
+    translate_output(t, as_matrix(t, t->values[logits]));
     return RONDO_OK;
 }
 

@@ -105,6 +105,8 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
     if (prefetcher->options.mixing)
         mix_request(prefetcher->options.mixing, rondo_dataset_describe(prefetcher->options.data),
                     device->threads, request);
+    if (prefetcher->options.write_targets)
+        prefetcher->options.write_targets(prefetcher->options.user, request);
     const char *memory = prefetcher->slots[index % PREFETCHER_SLOTS].memory;
     if (uploads(device))
         TRY(upload(prefetcher, index, &memory));

@@ -27,6 +27,8 @@ struct prefetcher_options {
     int64_t target_bytes;         /* of one sample, after any mixing */
     /* Sets the epoch, first and count of the next batch, or returns false after the last. */
     bool (*next)(void *user, struct loader_request *request);
+    /* Optional. Writes a batch's targets over its labels, during the call that delivers it. */
+    void (*write_targets)(void *user, const struct loader_request *request);
     void *user;
     const rondo_train_options *mixing; /* that ask for mixup or cutmix, or NULL */
     struct buckets *buckets; /* whose all-reduces an upload may have to wait behind; may be NULL */

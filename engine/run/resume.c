@@ -12,7 +12,11 @@ static rondo_status describe_options(const rondo_trainer *trainer, struct run_re
     SCOPED char *options = NULL;
     TRY(run_config_write(&trainer->options, &options));
     snprintf(record->options, sizeof record->options, "%s", options);
+    const struct short_text objective = model_objective_text(trainer->model);
     snprintf(record->model, sizeof record->model, "%s", trainer->model->info.name);
+    if (objective.text[0])
+        snprintf(record->model, sizeof record->model, "%.47s%.80s", trainer->model->info.name,
+                 objective.text);
     record->zero_init_residual = trainer->model->zero_init_residual;
     record->micro_batch = trainer->options.micro_batch;
     return RONDO_OK;

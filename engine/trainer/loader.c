@@ -140,6 +140,9 @@ static rondo_status prepare(rondo_loader *loader, const rondo_train_options *giv
     TRY(options_adopt(options, given, "rondo_train_options"));
     if (options->balance || options->augment & AUGMENT_MIXING)
         return REFUSE("only rondo_trainer has `balance`, mixup and cutmix");
+    if (data->task != RONDO_TASK_CLASSIFY || data->missing > 0)
+        return REFUSE("rondo_loader gives one class for each sample; train float targets or "
+                      "ignored labels with rondo_trainer");
     TRY(batch_schedule_make(options, data, rondo_group_size(loader->context->group),
                             &loader->schedule));
     loader->most = options->micro_batch *

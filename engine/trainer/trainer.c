@@ -136,7 +136,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     if (trainer->model->parameters.region[PARAMETER_TRAINED + 1] == 0)
         return REFUSE("the model has no parameter to train");
     trainer->model->deterministic |= options->reproducible;
-    trainer->loss = trainer->model->task->loss->for_training(options);
+    TRY(trainer->model->task->for_training(trainer->model, data, options, &trainer->loss));
     TRY(parameters_freeze(&trainer->model->parameters, options->freeze));
     TRY(open_step(trainer));
     TRY(open_reports(trainer));
@@ -152,6 +152,7 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         .batch = trainer->step.program_count * options->micro_batch,
         .target_bytes = trainer->loss.target_bytes,
         .next = next_request,
+        .write_targets = trainer->loss.weighted ? trainer_write_targets : NULL,
         .user = trainer,
         .mixing = options->augment & AUGMENT_MIXING ? options : NULL,
         .buckets = &trainer->step.buckets,
@@ -184,6 +185,10 @@ static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
     TRY(keep_text(&trainer->options.freeze, &trainer->freeze));
     TRY(keep_text(&trainer->options.best, &trainer->best));
     TRY(check_best(trainer->best, trainer->model->task->metrics));
+    const rondo_model_info *model = &trainer->model->info;
+    if (trainer->best && strcmp(trainer->best, "auc") == 0 &&
+        trainer->model->task->score_columns(model) == 0)
+        return REFUSE("--best auc needs two classes, and there are %" PRId64, model->classes);
     TRY(batch_schedule_make(&trainer->options, rondo_dataset_describe(data),
                             rondo_group_size(trainer->model->context->group),
                             &trainer->batch_schedule));

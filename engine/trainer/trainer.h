@@ -48,6 +48,10 @@ struct rondo_trainer {
     struct batch_schedule batch_schedule;
 
     struct training_loss loss;
+    struct {
+        int64_t step;
+        double value;
+    } loss_scale; /* see trainer_write_targets */
     struct step step;
     struct balance balance; /* open if the batch schedule's shares can move */
     struct prefetcher prefetcher;
@@ -96,6 +100,9 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer);
 
 /* Logs the warnings about a run that are the same for all ranks. */
 void trainer_advise(const rondo_trainer *trainer);
+
+/* The prefetcher's write_targets, for a loss that is `weighted`. */
+void trainer_write_targets(void *user, const struct loader_request *request);
 
 /* Queues the whole of step number `trainer->started`. */
 rondo_status trainer_queue_step(rondo_trainer *trainer);

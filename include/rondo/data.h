@@ -15,6 +15,20 @@ typedef enum rondo_pixel_type {
     RONDO_PIXEL_FLOAT = 1, /* taken as it is */
 } rondo_pixel_type;
 
+/* What a model learns to give for a sample. See docs/how-to/tasks.md. */
+typedef enum rondo_task {
+    RONDO_TASK_AUTO = 0,        /* as the targets' shape and type say */
+    RONDO_TASK_CLASSIFY = 1,    /* one class */
+    RONDO_TASK_MULTI_LABEL = 2, /* 0 or 1 for each class */
+    RONDO_TASK_REGRESS = 3,     /* a number for each column */
+    /* These have a target for each pixel. This version refuses them. */
+    RONDO_TASK_SEGMENT = 4,
+    RONDO_TASK_FIELD = 5,
+} rondo_task;
+
+/* As --task spells it, or NULL if there is no such task. */
+RONDO_API const char *rondo_task_name(rondo_task task);
+
 /* Bits of rondo_train_options.augment. */
 enum {
     RONDO_AUGMENT_CROP = 1 << 0,         /* a random crop, after padding with 4 pixels */
@@ -76,6 +90,9 @@ typedef struct rondo_dataset_options {
     int64_t channels; /* 1 or 3, to which grey and RGB are converted; 0: their own */
     rondo_metadata_use exif_rotation; /* a photo's orientation */
     rondo_metadata_use cf_attributes; /* scale_factor, _FillValue and their like */
+    bool ignores_label;
+    int64_t ignore_label; /* if so, targets of this value count in no loss or metric */
+    rondo_task task;
 } rondo_dataset_options;
 
 /* clang-format off */
@@ -96,7 +113,10 @@ typedef struct rondo_dataset_options {
     NULL,                /* preprocessing */ \
     0,                   /* channels */      \
     RONDO_METADATA_AUTO, /* exif_rotation */ \
-    RONDO_METADATA_AUTO  /* cf_attributes */ \
+    RONDO_METADATA_AUTO, /* cf_attributes */ \
+    false,               /* ignores_label */ \
+    0,                   /* ignore_label */  \
+    RONDO_TASK_AUTO      /* task */          \
 }
 /* clang-format on */
 
@@ -116,6 +136,10 @@ typedef struct rondo_dataset_info {
     const char *advice;  /* how this data could be read faster */
     bool unlabelled;     /* every sample then stands as class 0 of 1 */
     int64_t photos;      /* the samples that are image files, not rows of an array: all or none */
+    /* Never AUTO. In the other tasks than classification, the classes are the targets' columns, and
+     * class_counts has each one's ones (multi-label) or known values (regression). */
+    rondo_task task;
+    int64_t missing; /* targets that are NaN or ignored */
 } rondo_dataset_info;
 
 /* Collective. Checks every shard's shape and every label. The group must outlive the data set. */
@@ -140,19 +164,27 @@ typedef struct rondo_array_options {
     const int32_t *labels; /* [samples], from 0 */
     rondo_pixel_type pixel_type;
     int64_t samples, height, width, channels, classes;
+    const float *targets; /* in place of `labels`: [samples][classes], with NaN where unknown */
+    bool ignores_label;
+    int64_t ignore_label; /* as in rondo_dataset_options */
+    rondo_task task;      /* with `targets`, MULTI_LABEL or REGRESS */
 } rondo_array_options;
 
 /* clang-format off */
-#define RONDO_ARRAY_OPTIONS_INIT {      \
-    sizeof(rondo_array_options),        \
-    NULL,              /* images */     \
-    NULL,              /* labels */     \
-    RONDO_PIXEL_UINT8, /* pixel_type */ \
-    0,                 /* samples */    \
-    0,                 /* height */     \
-    0,                 /* width */      \
-    0,                 /* channels */   \
-    0                  /* classes */    \
+#define RONDO_ARRAY_OPTIONS_INIT {         \
+    sizeof(rondo_array_options),           \
+    NULL,              /* images */        \
+    NULL,              /* labels */        \
+    RONDO_PIXEL_UINT8, /* pixel_type */    \
+    0,                 /* samples */       \
+    0,                 /* height */        \
+    0,                 /* width */         \
+    0,                 /* channels */      \
+    0,                 /* classes */       \
+    NULL,              /* targets */       \
+    false,             /* ignores_label */ \
+    0,                 /* ignore_label */  \
+    RONDO_TASK_AUTO    /* task */          \
 }
 /* clang-format on */
 
@@ -171,7 +203,8 @@ RONDO_API rondo_status rondo_dataset_split(rondo_dataset *dataset, double fracti
                                            rondo_dataset **held_out);
 
 /* The same, but takes that fraction of each class. Where there are enough to hold out, a class of
- * two samples or more has one on each side. */
+ * two samples or more has one on each side. Other tasks, and data with ignored labels, are split
+ * at random. */
 RONDO_API rondo_status rondo_dataset_split_stratified(rondo_dataset *dataset, double fraction,
                                                       uint64_t seed, rondo_dataset **held_out);
 
@@ -265,6 +298,9 @@ typedef struct rondo_pack_options {
     /* Called on the calling thread as work advances, last with the final counts; may be NULL. */
     void (*report)(const rondo_pack_progress *progress, void *user);
     void *user;
+    /* For a folder whose `preprocessing->labels` is a CSV file: the heading of its file names, and
+     * those of its targets with commas between. NULL: inferred. */
+    const char *name_column, *label_columns;
 } rondo_pack_options;
 
 /* clang-format off */
@@ -281,7 +317,9 @@ typedef struct rondo_pack_options {
     false, /* skip_unreadable */  \
     false, /* overwrite */        \
     NULL,  /* report */           \
-    NULL   /* user */             \
+    NULL,  /* user */             \
+    NULL,  /* name_column */      \
+    NULL   /* label_columns */    \
 }
 /* clang-format on */
 

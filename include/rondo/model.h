@@ -1,4 +1,4 @@
-/* An image classifier: a network, its weights on a device, and how its input is normalised. */
+/* A model: a network, its task, its weights on a device, and how its input is normalised. */
 #ifndef RONDO_MODEL_H
 #define RONDO_MODEL_H
 
@@ -31,7 +31,24 @@ typedef struct rondo_model_options {
     const char *const *class_names; /* one for each class, in UTF-8; may be NULL */
     int64_t class_name_count;
     int64_t height, width; /* of the input, without `data`; 0: the graph's, the weights' or 224 */
+
+    const char *loss; /* a rondo_loss_name; NULL: the task's first, or to score, the weights' own */
+    /* Standardise a regression's targets: one value, or one a column. NULL: measured on training
+     * data, or else the weights' own. */
+    const float *target_mean;
+    int64_t target_mean_count;
+    const float *target_std;
+    int64_t target_std_count;
+    /* For training, one a class: PyTorch's `weight`, or in multi-label data its `pos_weight`. */
+    const float *class_weights;
+    int64_t class_weight_count; /* or RONDO_BALANCED, to derive them from the data's counts */
+    rondo_task task;            /* needed only for weights that do not store theirs */
 } rondo_model_options;
+
+enum { RONDO_BALANCED = -1 };
+
+/* The losses of all tasks, from index 0. NULL past the last. */
+RONDO_API const char *rondo_loss_name(int index);
 
 /* clang-format off */
 #define RONDO_MODEL_OPTIONS_INIT {  \
@@ -50,7 +67,15 @@ typedef struct rondo_model_options {
     NULL,  /* class_names */        \
     0,     /* class_name_count */   \
     0,     /* height */             \
-    0      /* width */              \
+    0,     /* width */              \
+    NULL,  /* loss */               \
+    NULL,  /* target_mean */        \
+    0,     /* target_mean_count */  \
+    NULL,  /* target_std */         \
+    0,     /* target_std_count */   \
+    NULL,  /* class_weights */      \
+    0,     /* class_weight_count */ \
+    RONDO_TASK_AUTO /* task */      \
 }
 /* clang-format on */
 
@@ -63,6 +88,9 @@ typedef struct rondo_model_info {
     const char *const *class_names; /* [classes], or NULL */
     const float *mean, *std;        /* [channels] */
     int64_t parameters;             /* trainable numbers */
+    rondo_task task;                /* never AUTO; a regression's `classes` are its columns */
+    const char *loss;
+    const float *target_mean, *target_std; /* [classes] in a regression, and otherwise NULL */
 } rondo_model_info;
 
 /* Collective. Every rank gets the same weights. */
@@ -86,15 +114,16 @@ RONDO_API rondo_status rondo_weights_preprocessing(const char *path, bool for_tr
                                                    rondo_preprocessing *preprocessing);
 
 /* Collective; rank 0 writes. Replaces `path` with an ONNX model (opset 13) from `images`, float32
- * [N,C,H,W] and scaled but not normalised, to `logits`. A custom layer is refused, and a build
+ * [N,C,H,W] and scaled but not normalised, to `logits`, or in a regression to `predictions` in the
+ * targets' units. A custom layer is refused, and a build
  * without protobuf-c fails with RONDO_ERROR_UNAVAILABLE. */
 RONDO_API rondo_status rondo_model_export(rondo_model *model, const char *path);
 
 /* rondo_model_metric has these and the other metrics. */
 typedef struct rondo_scores {
     int64_t samples;
-    double loss;       /* the mean cross-entropy */
-    double top1, top5; /* fractions */
+    double loss;       /* the mean, without class weights */
+    double top1, top5; /* fractions; NaN unless the task is classification */
 } rondo_scores;
 
 /* Collective. Scores every sample exactly once, `batch` at a time on each rank (0: a size that

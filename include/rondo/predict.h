@@ -23,10 +23,12 @@ typedef struct rondo_evaluation {
     /* The confusion matrix's cells that are not 0, by label and then by prediction. */
     rondo_confusion_cell *cells;
     int64_t cell_count;
-    int32_t *labels, *predictions; /* [scores.samples], among the model's classes */
+    int32_t *labels, *predictions; /* [scores.samples], among the model's classes; an ignored label
+                                      is negative */
 } rondo_evaluation;
 
-/* Collective. As rondo_evaluate, and every rank also gets the scores of each class. */
+/* Collective. As rondo_evaluate, and every rank also gets the scores of each class. Only for
+ * classification. */
 RONDO_API rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data,
                                               int64_t batch, rondo_evaluation **evaluation);
 RONDO_API void rondo_evaluation_destroy(rondo_evaluation *evaluation);
@@ -34,10 +36,13 @@ RONDO_API void rondo_evaluation_destroy(rondo_evaluation *evaluation);
 /* Valid during the call that reports it. Later versions may add fields at the end. */
 typedef struct rondo_prediction {
     int64_t sample;
-    const float *logits; /* [the model's classes] */
-    int64_t count;
+    const float *logits;        /* [the model's classes] */
+    int64_t count;              /* 0 in a regression */
     const int32_t *classes;     /* [count], the likeliest first */
     const float *probabilities; /* [count] */
+    /* [the model's classes]: a regression's values in the targets' units, or each label's
+     * probability. NULL in a classification. */
+    const float *values;
 } rondo_prediction;
 
 typedef struct rondo_predict_options {
@@ -50,11 +55,14 @@ typedef struct rondo_predict_options {
     /* Called on rank 0 for each sample, in order; may be NULL. A failure ends the work. */
     rondo_status (*report)(const rondo_prediction *prediction, void *user);
     void *user;
+    /* An HDF5 file to get /predictions, and /names if the data has any; may be NULL. A file that is
+     * already there is replaced only if it holds predictions. */
+    const char *predictions_path;
 } rondo_predict_options;
 
-#define RONDO_PREDICT_OPTIONS_INIT                            \
-    {                                                         \
-        sizeof(rondo_predict_options), 0, 5, NULL, NULL, NULL \
+#define RONDO_PREDICT_OPTIONS_INIT                                  \
+    {                                                               \
+        sizeof(rondo_predict_options), 0, 5, NULL, NULL, NULL, NULL \
     }
 
 /* Collective. The ranks share the work, and the data's labels are not used. */
@@ -70,7 +78,8 @@ RONDO_API rondo_status rondo_predictor_create(rondo_model *model, int64_t batch,
                                               rondo_predictor **predictor);
 
 /* Fills `logits`, [count, classes], for any number of images, [count, H, W, C] in the model's pixel
- * type and not normalised. A NaN among an image's pixels gives that image NaN logits. */
+ * type and not normalised. A NaN among an image's pixels gives that image NaN logits. A regression
+ * gives its values, in the targets' units. */
 RONDO_API rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
                                            int64_t count, float *logits);
 

@@ -43,6 +43,7 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         const struct softmax softmax = softmax_of(logits, classes);
         const struct target target = target_of(*config, call->inputs[1], n, classes);
         losses[n] = logf(softmax.total) + shortfall(logits, classes, softmax.largest, target);
+        losses[n] *= target.scale;
     }
     double sum = 0;
     for (int64_t n = 0; n < call->batch; n++)
@@ -62,15 +63,16 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
         float *dx = (float *)call->input_gradients[0] + n * classes;
         const struct softmax softmax = softmax_of(logits, classes);
         const struct target target = target_of(*config, call->inputs[1], n, classes);
+        const float slope = dy[n] * target.scale;
         for (int64_t k = 0; k < classes; k += LANES) {
             const vec powers =
                 vec_exp_negative(vec_load_part(logits + k, classes - k) - softmax.largest);
             vec_put_part(dx + k, classes - k,
-                         powers * (dy[n] / softmax.total) - dy[n] * target.each,
+                         powers * (slope / softmax.total) - slope * target.each,
                          call->accumulate[0]);
         }
-        dx[target.first] -= dy[n] * target.first_weight;
-        dx[target.second] -= dy[n] * target.second_weight;
+        dx[target.first] -= slope * target.first_weight;
+        dx[target.second] -= slope * target.second_weight;
     }
     return RONDO_OK;
 }

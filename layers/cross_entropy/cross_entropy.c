@@ -46,6 +46,7 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
         losses[n] = 0;
         for (int64_t k = 0; k < classes; k++)
             losses[n] += target_at(target, k) == 0 ? 0 : target_at(target, k) * (total - logits[k]);
+        losses[n] *= target.scale;
         accumulator[ACCUMULATOR_LOSS] += losses[n];
     }
     return RONDO_OK;
@@ -61,7 +62,8 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
         const double total = log_sum_exp(logits, classes);
         for (int64_t k = 0; k < classes; k++)
             reference_store_gradient(call, 0, n * classes + k,
-                                     dy[n] * (exp(logits[k] - total) - target_at(target, k)));
+                                     dy[n] * target.scale *
+                                         (exp(logits[k] - total) - target_at(target, k)));
     }
     return RONDO_OK;
 }

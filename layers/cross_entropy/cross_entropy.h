@@ -9,26 +9,42 @@
 struct cross_entropy_config {
     float smoothing; /* the share of the target that is spread over all classes */
     bool mixed;      /* each label is a struct mixed_label */
+    bool weighted;   /* each label is a struct weighted_label */
+};
+
+struct weighted_label {
+    int32_t label;
+    float weight; /* of the sample's loss */
 };
 
 /* The probabilities that a sample is trained toward: `each` for every class, and more for two. */
 struct target {
     int32_t first, second;
     float first_weight, second_weight, each;
+    float scale; /* of the loss */
 };
 
 static inline HOST_AND_DEVICE struct target
 target_of(struct cross_entropy_config config, const void *labels, int64_t n, int64_t classes)
 {
     struct mixed_label label = {0, 0, 1};
-    if (config.mixed)
+    float scale = 1;
+    if (config.weighted) {
+        const struct weighted_label own = ((const struct weighted_label *)labels)[n];
+        label.first = label.second = own.label;
+        scale = own.weight;
+    } else if (config.mixed)
         label = ((const struct mixed_label *)labels)[n];
     else
         label.first = label.second = ((const int32_t *)labels)[n];
     const float kept = 1 - config.smoothing;
-    const struct target invalid = {0, 0, NAN, NAN, NAN},
-                        valid = {label.first, label.second, kept * label.weight,
-                                 kept * (1 - label.weight), config.smoothing / (float)classes};
+    const struct target invalid = {0, 0, NAN, NAN, NAN, NAN},
+                        valid = {label.first,
+                                 label.second,
+                                 kept * label.weight,
+                                 kept * (1 - label.weight),
+                                 config.smoothing / (float)classes,
+                                 scale};
     return label.first < 0 || label.first >= classes || label.second < 0 || label.second >= classes
                ? invalid
                : valid;

@@ -53,7 +53,7 @@ static __global__ void cross_entropy_forward(int64_t lanes, int classes, const E
     }
     shortfall = warp_sum(shortfall);
     if (lane == 0)
-        losses[n] = shortfall + logf(softmax.sum);
+        losses[n] = target.scale * (shortfall + logf(softmax.sum));
 }
 
 template <typename Element>
@@ -71,8 +71,8 @@ static __global__ void cross_entropy_backward(int64_t lanes, int classes, const 
     const struct softmax softmax = warp_softmax(logits, classes, lane);
     for (int k = lane; k < classes; k += WARP_THREADS) {
         const float probability = expf(widen(logits[k])[0] - softmax.largest) / softmax.sum;
-        store_gradient(dx + n * classes + k, {{dy[n] * (probability - target_at(target, k))}},
-                       accumulate);
+        store_gradient(dx + n * classes + k,
+                       {{dy[n] * target.scale * (probability - target_at(target, k))}}, accumulate);
     }
 }
 

@@ -10,7 +10,20 @@
 
 /* A row is all of a loss, for the reference and both back ends: its name, its value, and its
  * derivatives by x and by t. They are expressions of x, t and d = x - t, and must keep a NaN. */
-#define FOR_EACH_ELEMENTWISE_LOSS(ROW) ROW(mse, (d * d), (2 * d), (-2 * d))
+#define FOR_EACH_ELEMENTWISE_LOSS(ROW)                                                     \
+    ROW(mse, (d * d), (2 * d), (-2 * d))                                                   \
+    ROW(mae, (d < 0 ? -d : d), (d > 0 ? 1 : d < 0 ? -1 : d), (d > 0 ? -1 : d < 0 ? 1 : d)) \
+    ROW(huber,                                                                             \
+        (d > 1    ? d - 0.5F                                                               \
+         : d < -1 ? -d - 0.5F                                                              \
+                  : d * d / 2),                                                            \
+        (d > 1    ? 1                                                                      \
+         : d < -1 ? -1                                                                     \
+                  : d),                                                                    \
+        (d > 1    ? -1                                                                     \
+         : d < -1 ? 1                                                                      \
+                  : -d))                                                                   \
+    ROW(bce, ((x > 0 ? x : 0) - x * t + log1p(exp(x > 0 ? -x : x))), (1 / (1 + exp(-x)) - t), (-x))
 
 #define LOSS_ENUMERATOR(name, ...) LOSS_##name,
 enum elementwise_loss { FOR_EACH_ELEMENTWISE_LOSS(LOSS_ENUMERATOR) LOSS_COUNT };
@@ -27,6 +40,7 @@ enum loss_term { LOSS_BY_X, LOSS_BY_TARGET, LOSS_VALUE };
     {                                                                                             \
         return (real)(FOR_EACH_ELEMENTWISE_LOSS(LOSS_TERM) NAN);                                  \
     }
+// NOLINTNEXTLINE(performance-type-promotion-in-math-fn): a row serves both types
 DEFINE_LOSS_IN(float)
 DEFINE_LOSS_IN(double)
 

@@ -2,6 +2,7 @@
 
 #include "serve/http/reply.h"
 #include "serve/protocol/tensor_text.h"
+#include "util/output_name.h"
 
 #include <errno.h>
 #include <inttypes.h>
@@ -135,20 +136,21 @@ static rondo_status read_input(const rondo_model_info *model, const json_t *inpu
     return RONDO_OK;
 }
 
-static rondo_status read_output(const json_t *outputs, struct request *request)
+static rondo_status read_output(const char *name, const json_t *outputs, struct request *request)
 {
     if (!outputs || (json_is_array(outputs) && json_array_size(outputs) == 0))
         return RONDO_OK;
     const json_t *output = json_array_get(outputs, 0), *parameters = NULL;
     if (json_array_size(outputs) != 1 || !json_is_object(output))
-        return REFUSE("\"outputs\" must be a list of one tensor, named \"" OUTPUT_NAME "\"");
-    TRY(expect_text(output, "output", "name", OUTPUT_NAME));
+        return REFUSE("\"outputs\" must be a list of one tensor, named \"%s\"", name);
+    TRY(expect_text(output, "output", "name", name));
     TRY(parameters_of(output, &parameters));
     TRY(flag_at(parameters, "binary_data", &request->binary_output));
     return count_at(parameters, "classification", &request->top);
 }
 
-static rondo_status read_settings(const json_t *root, struct request *request)
+static rondo_status read_settings(const rondo_model_info *model, const json_t *root,
+                                  struct request *request)
 {
     const json_t *id = member(root, "id"), *parameters = NULL;
     if (id && (!json_is_string(id) || json_string_length(id) > ID_LIMIT))
@@ -162,7 +164,11 @@ static rondo_status read_settings(const json_t *root, struct request *request)
     TRY(count_at(parameters, "timeout", &microseconds));
     set_urgency(request, level, microseconds);
     TRY(flag_at(parameters, "binary_data_output", &request->binary_output));
-    return read_output(member(root, "outputs"), request);
+    TRY(read_output(output_name(model), member(root, "outputs"), request));
+    if (request->top > 0 && model->task == RONDO_TASK_REGRESS)
+        return REFUSE(
+            "this model is a regression, so it has no \"classification\"; leave that out");
+    return RONDO_OK;
 }
 
 rondo_status request_read(const rondo_model_info *model, const char *body, int64_t bytes,
@@ -184,7 +190,7 @@ rondo_status request_read(const rondo_model_info *model, const char *body, int64
     const struct span tail = {body + json_bytes, bytes - json_bytes};
     rondo_status status = read_input(model, member(root, "inputs"), envelope.data, tail, request);
     if (status == RONDO_OK)
-        status = read_settings(root, request);
+        status = read_settings(model, root, request);
     json_decref(root);
     request->top = min64(request->top, model->classes);
     return status;
@@ -200,6 +206,8 @@ rondo_status request_read_photo(const rondo_model_info *model, const char *body,
     TRY(count_in_text(arguments.priority, "priority", &level));
     TRY(count_in_text(arguments.timeout, "timeout", &microseconds));
     set_urgency(request, level, microseconds);
-    request->top = min64(request->top, model->classes);
+    if (arguments.top && model->task == RONDO_TASK_REGRESS)
+        return REFUSE("this model is a regression, so it has no top classes; leave out top");
+    request->top = model->task == RONDO_TASK_REGRESS ? 0 : min64(request->top, model->classes);
     return RONDO_OK;
 }

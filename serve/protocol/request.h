@@ -6,7 +6,6 @@
 #include "serve/schedule/scheduler.h"
 
 #define INPUT_NAME "images"
-#define OUTPUT_NAME "logits"
 
 enum { MOST_IMAGES = 4096 }; /* in one request */
 enum { ID_LIMIT = 1024 };    /* bytes */

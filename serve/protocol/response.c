@@ -1,4 +1,5 @@
 #include "serve/protocol/response.h"
+#include "util/output_name.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -72,7 +73,9 @@ static void write_top_classes(FILE *out, const rondo_model_info *model, int64_t 
         else
             fputs("null", out);
         fprintf(out, ",\"probability\":%.7g}",
-                exp((double)ranking[k].logit - ranking[0].logit) / sum);
+                model->task == RONDO_TASK_MULTI_LABEL
+                    ? 1 / (1 + exp(-(double)ranking[k].logit))
+                    : exp((double)ranking[k].logit - ranking[0].logit) / sum);
     }
     fputs("]}", out);
 }
@@ -131,9 +134,9 @@ static bool write_output(struct reply *reply, const rondo_model_info *model,
 {
     FILE *out = reply->out;
     fprintf(out,
-            ",\"outputs\":[{\"name\":\"" OUTPUT_NAME "\",\"datatype\":\"%s\",\"shape\":[%" PRId64
-            ",%" PRId64 "],",
-            request->top > 0 ? "BYTES" : "FP32", request->images,
+            ",\"outputs\":[{\"name\":\"%s\",\"datatype\":\"%s\",\"shape\":[%" PRId64 ",%" PRId64
+            "],",
+            output_name(model), request->top > 0 ? "BYTES" : "FP32", request->images,
             request->top > 0 ? request->top : model->classes);
     /* Triton's C++ client wants binary_data_size in any "parameters", so JSON data gets none. */
     if (!request->binary_output)
@@ -167,6 +170,10 @@ static bool write_body(struct reply *reply, const struct served_model *model,
     }
     if (request->form != INPUT_PHOTO)
         return write_output(reply, model->info, request, logits, ranking);
+    if (model->info->task == RONDO_TASK_REGRESS)
+        return fputs(",\"predictions\":[", reply->out) >= 0 &&
+               write_elements(reply->out, model->info, request, logits, ranking) &&
+               fputs("]}", reply->out) >= 0;
     rank_classes(logits, model->info->classes, ranking);
     write_top_classes(reply->out, model->info, request->top, ranking);
     return true;

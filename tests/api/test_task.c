@@ -13,6 +13,23 @@ static const int32_t LABELS[SAMPLES] = {0, 0, 0, 1, 1, 2, 2},
 static rondo_dataset *data;
 static rondo_model *model;
 
+static void open_on(const rondo_array_options *arrays, bool trainable)
+{
+    ck_ok(rondo_dataset_from_arrays(arrays, test_group(), &data));
+    rondo_graph *g = new_graph();
+    const rondo_value x = rondo_flatten(g, rondo_input(g, 1, arrays->width, 1));
+    if (trainable)
+        rondo_linear(g, "fc", x, CLASSES);
+    rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
+    options.graph = g;
+    options.data = data;
+    options.mean = (const float[]){0};
+    options.std = (const float[]){1};
+    options.mean_count = options.std_count = 1;
+    ck_ok(rondo_model_create(context, &options, &model));
+    rondo_graph_destroy(g);
+}
+
 /* An image is its own logits: 1 for the predicted class, and 0 for the others. */
 static void open_model(bool trainable)
 {
@@ -25,19 +42,7 @@ static void open_model(bool trainable)
     arrays.samples = SAMPLES;
     arrays.height = 1;
     arrays.width = arrays.classes = CLASSES;
-    ck_ok(rondo_dataset_from_arrays(&arrays, test_group(), &data));
-    rondo_graph *g = new_graph();
-    const rondo_value x = rondo_flatten(g, rondo_input(g, 1, CLASSES, 1));
-    if (trainable)
-        rondo_linear(g, "fc", x, CLASSES);
-    rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
-    options.graph = g;
-    options.data = data;
-    options.mean = (const float[]){0};
-    options.std = (const float[]){1};
-    options.mean_count = options.std_count = 1;
-    ck_ok(rondo_model_create(context, &options, &model));
-    rondo_graph_destroy(g);
+    open_on(&arrays, trainable);
 }
 
 static void close_model(void)
@@ -73,6 +78,31 @@ START_TEST(metrics_by_hand)
     ck_assert_double_eq(scores.top1, value_of("top1"));
     ck_assert(!rondo_model_metric(model, 0)->higher_is_better);
     ck_assert_ptr_null(rondo_model_metric(model, -1));
+    close_model();
+}
+END_TEST
+
+/* An image is its own outputs. Ties, a column of zeros and a gap, as scikit-learn treats them. */
+START_TEST(float_targets_from_arrays)
+{
+    static const float outputs[] = {2, -1, 2, -1, -1, -1, 1, 3},
+                       targets[] = {1, 0, 0, 0, 0, 0, 1, NAN};
+    rondo_array_options arrays = rows_as_arrays();
+    arrays.images = outputs;
+    arrays.labels = NULL;
+    arrays.targets = targets;
+    arrays.samples = 4;
+    arrays.height = 1;
+    arrays.width = arrays.classes = 2;
+    ck_assert_int_eq(rondo_dataset_from_arrays(&arrays, test_group(), &data), RONDO_ERROR_INPUT);
+    arrays.task = RONDO_TASK_MULTI_LABEL;
+    open_on(&arrays, false);
+    rondo_scores scores;
+    ck_ok(rondo_evaluate(model, data, 1, &scores));
+    ck_assert_double_eq_tol(value_of("map"), ((1.0 / 2 + 2.0 / 3) / 2 + 0) / 2, 1e-15);
+    ck_assert_double_eq_tol(value_of("auc"), 2.5 / 4, 1e-15);
+    ck_assert_double_eq_tol(value_of("f1"), (4.0 / 5 + 0) / 2, 1e-15);
+    ck_assert(isnan(scores.top1));
     close_model();
 }
 END_TEST
@@ -131,6 +161,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("task");
     TCase *tests = api_case(suite, "task");
     tcase_add_test(tests, metrics_by_hand);
+    tcase_add_test(tests, float_targets_from_arrays);
     tcase_add_test(tests, a_run_reports_the_weights_metrics_and_records_the_averages_too);
     return suite;
 }

@@ -6,7 +6,7 @@ add_executable(uneven_failure uneven_failure.c ${cli}/job/launch.c ${cli}/job/de
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
 set(survival_runs ALONE)
-foreach(name bad_input data launch recorded run_folder survival usage)
+foreach(name bad_input data launch recorded run_folder survival tasks usage)
     rondo_test_program(test_cli_${name} test_${name}.c shell.c)
     target_link_libraries(test_cli_${name} PRIVATE test_shards)
     add_dependencies(test_cli_${name} rondo_cli uneven_failure)
@@ -14,6 +14,15 @@ foreach(name bad_input data launch recorded run_folder survival usage)
         ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "UNEVEN_FAILURE=$<TARGET_FILE:uneven_failure>"
                     "MPIEXEC=${MPIEXEC_EXECUTABLE}" "SOURCE=${PROJECT_SOURCE_DIR}")
 endforeach()
+if(TARGET rondo-sim)
+    add_dependencies(test_cli_recorded rondo-sim)
+    set_property(TEST cli.recorded APPEND PROPERTY
+                 ENVIRONMENT "RONDO_SIMULATED=$<TARGET_FILE:rondo-sim>")
+endif()
+get_property(has_csv GLOBAL PROPERTY RONDO_HAS_CSV)
+get_property(has_png GLOBAL PROPERTY RONDO_HAS_PNG)
+target_compile_definitions(test_cli_tasks PRIVATE
+    "HAS_TABLES=$<AND:$<BOOL:${has_csv}>,$<BOOL:${has_png}>>")
 
 rondo_test_program(test_cli_display test_display.c ${cli}/output/placement.c
                    ${cli}/output/format.c)

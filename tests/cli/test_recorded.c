@@ -1,10 +1,11 @@
 /* Three steps with uneven micro-batches, against PyTorch's in float64. benchmarks/record/case.py
- * wrote recorded.json, from the same formulas. The weights files are written and read here by
- * hand, so that rondo's own code is not its judge. */
+ * wrote recorded.json, and tasks.py recorded_tasks.json, from the same formulas. The weights files
+ * are written and read here by hand, so that rondo's own code is not its judge. */
 #include "tests/cli/shell.h"
 
 #include "util/memory.h"
 #include "util/numeric.h"
+#include "util/text.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -46,7 +47,8 @@ static float next_initial(const json_t *row, uint64_t *state)
     return (float)(cell(row, CENTRE) + cell(row, SPREAD) * next_noise(state));
 }
 
-static void write_data(const json_t *record)
+/* `given` are the targets, with null for NaN, or NULL for labels in turn. */
+static void write_data(const json_t *record, const json_t *given)
 {
     const json_t *shape = json_object_get(record, "images");
     struct test_shard shard = {.samples = (int64_t)cell(shape, 0),
@@ -62,9 +64,14 @@ static void write_data(const json_t *record)
         images[i] = (uint8_t)((next_noise(&state) + 1) * 128);
     for (int i = 0; i < shard.samples; i++)
         labels[i] = i % (int)number_at(record, "classes");
+    float targets[256];
+    ck_assert_uint_le(json_array_size(given), COUNT_OF(targets));
+    for (size_t i = 0; i < json_array_size(given); i++)
+        targets[i] = json_is_null(json_array_get(given, i)) ? NAN : (float)cell(given, i);
     shard.images = images;
     shard.labels = labels;
-    ck_ok(test_shard_write("./data.h5", &shard));
+    ck_ok(test_shard_write_targets("./data.h5", &shard, given ? targets : NULL,
+                                   (int64_t)json_array_size(given) / shard.samples));
     free(images);
     free(labels);
 }
@@ -125,6 +132,8 @@ static void check_weights(const json_t *tensors)
     ck_assert_uint_gt(json_array_size(tensors), 0);
     for (size_t i = 0; i < json_array_size(tensors); i++) {
         const json_t *row = json_array_get(tensors, i);
+        if (json_is_null(row))
+            continue;
         const json_t *entry = json_object_get(header, name_of(row));
         ck_assert_msg(json_equal(json_object_get(entry, "shape"), json_array_get(row, SHAPE)),
                       "%s is missing or misshapen", name_of(row));
@@ -146,7 +155,7 @@ START_TEST(training_follows_pytorch)
 {
     succeeds(shell("cp \"$SOURCE/tests/cli/recorded.json\" ."));
     const json_t *record = read_json("recorded.json");
-    write_data(record);
+    write_data(record, NULL);
     write_weights(json_object_get(record, "tensors"));
     ck_assert_int_eq(json_dump_file(json_object_get(record, "options"), "options.json", 0), 0);
     succeeds(shell("%s" RONDO "train --device cpu --config options.json --data data.h5 "
@@ -167,9 +176,89 @@ START_TEST(training_follows_pytorch)
 }
 END_TEST
 
+enum { TASK_CASES = 6 };
+
+/* A case records the first tensor and the head's two. Returns those in their places among nulls. */
+static json_t *adopt_ends(json_t *tensors, const json_t *ends)
+{
+    const size_t count = json_array_size(tensors);
+    json_t *checked = json_array();
+    for (size_t i = 0; i < count; i++) {
+        json_t *row = i == 0           ? json_array_get(ends, 0)
+                      : i + 2 >= count ? json_array_get(ends, i + 3 - count)
+                                       : NULL;
+        json_array_append(checked, row ? row : json_null());
+        if (row)
+            json_array_set(tensors, i, row);
+    }
+    return checked;
+}
+
+static void check_scores(const json_t *got, json_t *wanted)
+{
+    const char *key = NULL;
+    json_t *value = NULL;
+    json_object_foreach(wanted, key, value)
+        ck_assert_msg(fabs(number_at(got, key) - json_number_value(value)) <= 3 * loss_tolerance,
+                      "%s is %.8g, not %.8g", key, number_at(got, key), json_number_value(value));
+}
+
+static void follow_case(int index, const char *launch, const char *flags)
+{
+    succeeds(shell("rm -rf run; cp \"$SOURCE\"/tests/cli/recorded*.json ."));
+    const json_t *record = read_json("recorded.json"),
+                 *cases = json_object_get(read_json("recorded_tasks.json"), "cases");
+    ck_assert_uint_eq(json_array_size(cases), TASK_CASES);
+    const json_t *own = json_array_get(cases, (size_t)index);
+    json_auto_t *checked =
+        adopt_ends(json_object_get(record, "tensors"), json_object_get(own, "ends"));
+    write_data(record, json_object_get(own, "targets"));
+    write_weights(json_object_get(record, "tensors"));
+    ck_assert_int_eq(json_dump_file(json_object_get(record, "options"), "options.json", 0), 0);
+    succeeds(shell("%s train --config options.json --data data.h5 --val data.h5 --init "
+                   "start.safetensors --out run %s %s",
+                   launch, flags, string_at(own, "flags")));
+    const json_t *losses = json_object_get(own, "losses"), *steps = read_records("run", "step");
+    ck_assert_uint_eq(json_array_size(steps), json_array_size(losses));
+    for (size_t i = 0; i < json_array_size(losses); i++)
+        check_close(number_at(json_array_get(steps, i), "loss"), cell(losses, i));
+    check_weights(checked);
+    check_scores(json_array_get(read_records("run", "eval"), 0), json_object_get(own, "scores"));
+    if (strstr(flags, "cpu")) /* small batches give every rank a share, and the last a short one */
+        check_scores(
+            last_line_json(succeeds(shell("%s eval --device cpu --weights run/model.safetensors "
+                                          "--data data.h5 --batch-size 4 --json",
+                                          launch))),
+            json_object_get(own, "scores"));
+}
+
+/* Each loss gets one count of ranks, or with RONDO_TEST_LARGE all three. */
+START_TEST(each_loss_follows_pytorch_and_each_metric_scikit_learn)
+{
+    for (int ranks = 1; ranks <= 3; ranks++) {
+        if (getenv("RONDO_TEST_LARGE") || ranks == 1 + (_i + 2) % 3)
+            follow_case(_i, format_short("%s" RONDO, on_ranks(ranks)).text,
+                        _i % 2 ? "--device cpu --threads 1 --reproducible"
+                               : "--device cpu --threads 1");
+    }
+}
+END_TEST
+
+/* Huber, binary cross-entropy and weighted cross-entropy. */
+START_TEST(the_simulated_gpu_follows_them_too)
+{
+    follow_case(_i, "\"$RONDO_SIMULATED\"", "--device cuda --precision fp32");
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("recorded");
-    tcase_add_loop_test(shell_case(suite), training_follows_pytorch, 1, 4);
+    TCase *tests = shell_case(suite);
+    tcase_add_loop_test(tests, training_follows_pytorch, 1, 4);
+    tcase_add_loop_test(tests, each_loss_follows_pytorch_and_each_metric_scikit_learn, 0,
+                        TASK_CASES);
+    if (getenv("RONDO_SIMULATED"))
+        tcase_add_loop_test(tests, the_simulated_gpu_follows_them_too, 2, 5);
     return suite;
 }

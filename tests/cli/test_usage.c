@@ -93,7 +93,7 @@ START_TEST(help_and_version_need_no_mpi)
     ck_contains(succeeds(shell(WITHOUT_MPI RONDO "help eval"))->out, "--weights FILE");
     const char *help = succeeds(shell(WITHOUT_MPI RONDO "train --lr fast --help"))->out;
     ck_contains(help, "--schedule cosine|constant");
-    ck_contains(help, "(default: 0.0005)");
+    ck_contains(help, "(default: 0.9)");
     ck_assert_int_eq(occurrences(succeeds(shell(MPIRUN "-n 2 " RONDO "-h"))->out, "Usage:"), 1);
 }
 END_TEST

@@ -18,7 +18,8 @@ static rondo_status write_array(hid_t file, const char *name, hid_t type, int ra
     return RONDO_OK;
 }
 
-static rondo_status write_file(const char *path, const struct test_shard *shard)
+static rondo_status write_file(const char *path, const struct test_shard *shard,
+                               const float *targets, int64_t columns)
 {
     const hid_t file = h5_hold(H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT));
     const hsize_t dims[] = {(hsize_t)shard->samples, (hsize_t)shard->height, (hsize_t)shard->width,
@@ -26,7 +27,9 @@ static rondo_status write_file(const char *path, const struct test_shard *shard)
     const hid_t pixel =
         shard->pixel_type == RONDO_PIXEL_UINT8 ? H5T_NATIVE_UINT8 : H5T_NATIVE_FLOAT;
     TRY(write_array(file, "images", pixel, 4, dims, shard->images));
-    TRY(write_array(file, "labels", H5T_NATIVE_INT32, 1, dims, shard->labels));
+    TRY(targets ? write_array(file, "targets", H5T_NATIVE_FLOAT, 2,
+                              (const hsize_t[]){dims[0], (hsize_t)columns}, targets)
+                : write_array(file, "labels", H5T_NATIVE_INT32, 1, dims, shard->labels));
     if (!shard->class_names)
         return RONDO_OK;
     const hid_t text = h5_hold(H5Tcopy(H5T_C_S1));
@@ -38,8 +41,14 @@ static rondo_status write_file(const char *path, const struct test_shard *shard)
 
 rondo_status test_shard_write(const char *path, const struct test_shard *shard)
 {
+    return test_shard_write_targets(path, shard, NULL, 0);
+}
+
+rondo_status test_shard_write_targets(const char *path, const struct test_shard *shard,
+                                      const float *targets, int64_t columns)
+{
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
     TRY(make_folders(dirname(folder)));
-    return H5_SCOPE(write_file(path, shard));
+    return H5_SCOPE(write_file(path, shard, targets, columns));
 }

@@ -17,4 +17,8 @@ struct test_shard {
 /* Makes the file's folder if it is missing. */
 rondo_status test_shard_write(const char *path, const struct test_shard *shard);
 
+/* The same with /targets, [samples][columns], in place of the labels unless it is NULL. */
+rondo_status test_shard_write_targets(const char *path, const struct test_shard *shard,
+                                      const float *targets, int64_t columns);
+
 #endif

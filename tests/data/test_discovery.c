@@ -82,8 +82,7 @@ static const struct scenario {
      .refusal = "segmentation"},
     {{IMAGES("/x", 20, 8, 8, 3), IMAGES("/masks", 20, 8, 8)}, .refusal = "segmentation"},
     {{IMAGES("/x", 3, 8, 8), {"/y", "u1", .dims = {3, 2}, .values = two_hot}},
-     .refusal = "row 2",
-     .also = "multi-label"},
+     .found = "labels /y"},
     {{IMAGES("/x", 20, 8, 8), LABELS("/y", 20, 4)}, .refusal = "row 0: 2 is neither"},
 
     /* Axes. */

@@ -76,7 +76,7 @@ static rondo_status check_prediction(const rondo_prediction *prediction, void *u
 static rondo_status predict(rondo_dataset *data, const char *logits_path, void *user)
 {
     const rondo_predict_options options = {sizeof options,   BATCH, TOP, logits_path,
-                                           check_prediction, user};
+                                           check_prediction, user,  NULL};
     reported = 0;
     return rondo_predict(bench.model, data, &options);
 }

@@ -268,11 +268,14 @@ static const struct layer_case concatenate_cases[] = {
     {"a volume", &concatenate_layer, NULL, .input = {2, 3, 5, 7}, .second_channels = 2, .depth = 3},
 };
 
-static const struct layer_case mse_cases[] = {
+static const struct layer_case elementwise_loss_cases[] = {
     {"one number a sample", &elementwise_loss_layers[LOSS_mse], NULL, .input = {5, 1, 1, 1}, .second_channels = 1},
     {"ragged", &elementwise_loss_layers[LOSS_mse], NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
     {"more than a block", &elementwise_loss_layers[LOSS_mse], NULL, .input = {2, 23, 25, 8}, .second_channels = 8},
     {"a volume", &elementwise_loss_layers[LOSS_mse], NULL, .input = {2, 3, 5, 7}, .second_channels = 7, .depth = 3},
+    {"absolute", &elementwise_loss_layers[LOSS_mae], NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
+    {"Huber", &elementwise_loss_layers[LOSS_huber], NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
+    {"binary cross-entropy", &elementwise_loss_layers[LOSS_bce], NULL, .input = {3, 5, 3, 7}, .second_channels = 7},
 };
 
 static const struct layer_case convert_cases[] = {
@@ -308,7 +311,7 @@ static const struct layer_case consumer_cases[] = {
 const struct case_table case_tables[] = {
     TABLE(conv), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
     TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
-    TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(mse), TABLE(convert),
+    TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(elementwise_loss), TABLE(convert),
     TABLE(activation), TABLE(broadcast), TABLE(resize), TABLE(group_norm), TABLE(pad),
 };
 const struct case_table consumer_table = TABLE(consumer);

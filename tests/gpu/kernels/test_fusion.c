@@ -167,8 +167,8 @@ static rondo_dataset *open_data(bool float_pixels)
         images[i] = (float)random_uniform(&random);
     for (int i = 0; i < SAMPLES; i++)
         labels[i] = i % CLASSES;
-    const rondo_array_options options = {
-        sizeof options, images, labels, RONDO_PIXEL_FLOAT, SAMPLES, SIDE, SIDE, 3, CLASSES};
+    const rondo_array_options options = {sizeof options, images, labels, RONDO_PIXEL_FLOAT, SAMPLES,
+                                         SIDE,           SIDE,   3,      .classes = CLASSES};
     ck_ok(rondo_dataset_from_arrays(&options, NULL, &data));
     return data;
 }

@@ -1,0 +1,20 @@
+/* The file that `rondo predict --out` writes. */
+#ifndef DATA_HDF5_PREDICTIONS_H
+#define DATA_HDF5_PREDICTIONS_H
+
+#include "data/io.h"
+
+struct predictions {
+    int64_t samples;
+    int64_t columns; /* of float32; 0: one int32 class a sample */
+    void *values;
+    struct names names; /* written if there is one a sample */
+};
+
+/* Allocates the values. Fails now if writing would, or would replace anything but predictions. */
+rondo_status predictions_open(const char *path, struct predictions *predictions);
+
+rondo_status predictions_write(const char *path, const struct predictions *predictions);
+void predictions_free(struct predictions *predictions);
+
+#endif

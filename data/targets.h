@@ -1,0 +1,42 @@
+/* The tasks as the data sees them, and what counts as a target of each. */
+#ifndef DATA_TARGETS_H
+#define DATA_TARGETS_H
+
+#include "util/status.h"
+
+#include <rondo/data.h>
+
+/* Stands for a label that --ignore-label left out. Among floats, NaN does. */
+enum { LABEL_IGNORED = -100 };
+
+/* Whether a sample's target is a row of floats, which are all kept in memory. */
+static inline bool task_has_rows(rondo_task task)
+{
+    return task == RONDO_TASK_MULTI_LABEL || task == RONDO_TASK_REGRESS;
+}
+
+/* RONDO_TASK_AUTO for a name that is no task's. */
+rondo_task task_named(const char *name);
+
+/* Fails for a task that this version cannot train. AUTO passes. */
+rondo_status task_check(rondo_task task);
+
+/* A matrix of targets. NaN marks one that is unknown. */
+struct targets {
+    float *values; /* [rows][columns] */
+    int64_t rows, columns;
+};
+
+void targets_free(struct targets *targets);
+
+/* Replaces each value that equals `ignore_label` with NaN. */
+void targets_ignore(struct targets targets, int64_t ignore_label);
+
+/* The task of targets that are not classes: multi-label for columns of 0 and 1, regression if some
+ * value has a fraction, and otherwise AUTO, since whole numbers leave it open. */
+rondo_task targets_infer_task(struct targets targets);
+
+/* Fails, naming `source`, the row and the value, unless all suit the task. */
+rondo_status targets_check(struct targets targets, rondo_task task, const char *source);
+
+#endif
