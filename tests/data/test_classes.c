@@ -130,7 +130,7 @@ static void expect_classes(rondo_dataset_options options, const int32_t *labels,
     for (int64_t k = 0; names && k < classes; k++)
         ck_assert_str_eq(info->class_names[k], names[k]);
     const struct epoch epoch = read_in_order(dataset);
-    ck_assert_mem_eq(epoch.labels, labels, (size_t)info->samples * sizeof *labels);
+    ck_assert_int_eq(memcmp(epoch.labels, labels, (size_t)info->samples * sizeof *labels), 0);
     epoch_free(epoch);
     rondo_dataset_close(dataset);
 }

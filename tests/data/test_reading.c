@@ -83,7 +83,8 @@ START_TEST(matlab_s_labels_count_as_they_did_in_training)
     rondo_dataset *subset = open_following(paths[1], &preprocessing);
     const rondo_dataset_info *info = rondo_dataset_describe(subset);
     ck_assert_int_eq(info->classes, 3);
-    ck_assert_mem_eq(info->class_counts, ((int64_t[]){0, 1, 2}), 3 * sizeof(int64_t));
+    for (int k = 0; k < 3; k++)
+        ck_assert_int_eq(info->class_counts[k], k);
     rondo_dataset_close(subset);
 }
 END_TEST
