@@ -20,6 +20,15 @@ endfunction()
 rondo_data_uses("${HDF5_C_INCLUDE_DIRS}" "${HDF5_C_LIBRARIES}")
 rondo_data_uses("${ZLIB_INCLUDE_DIRS}" "${ZLIB_LIBRARIES}")
 
+# A prefix such as conda's has GNU's iconv.h, which hides the C library's and needs its own library.
+get_target_property(prefixes rondo_objects INCLUDE_DIRECTORIES)
+list(APPEND prefixes ${MPI_C_INCLUDE_DIRS})
+list(TRANSFORM prefixes APPEND /../lib)
+find_library(ICONV_LIBRARY iconv HINTS ${prefixes})
+if(ICONV_LIBRARY)
+    target_link_libraries(rondo_objects PUBLIC "${ICONV_LIBRARY}")
+endif()
+
 # Debian's libjpeg-dev is libjpeg-turbo; plain libjpeg cannot decode part of a photo.
 include(CheckLibraryExists)
 find_package(JPEG QUIET)
