@@ -4,6 +4,7 @@
 #include "data/preprocessing.h"
 #include "engine/model/task.h"
 #include "engine/program/parameters.h"
+#include "util/model_shape.h"
 #include "util/text.h"
 
 #include <rondo/model.h>

@@ -267,12 +267,15 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
     info->height = data->height;
     info->width = data->width;
     info->channels = data->channels;
+    info->depth = 1;
+    info->spatial_dims = 2;
     info->pixel_type = data->pixel_type;
     rescale_buffers(&sources->weights, info->pixel_type);
     TRY(ALLOCATE((float **)&info->mean, info->channels));
     TRY(ALLOCATE((float **)&info->std, info->channels));
     TRY(model_choose_task(model, sources, data));
     TRY(choose_classes(model, sources, data));
+    info->outputs = info->classes * (model_is_dense(info) ? model_pixels(info) : 1);
     return model_choose_weighting(model, sources);
 }
 

@@ -33,8 +33,8 @@ typedef struct rondo_model_options {
     int64_t height, width; /* of the input, without `data`; 0: the graph's, the weights' or 224 */
 
     const char *loss; /* a rondo_loss_name; NULL: the task's first, or to score, the weights' own */
-    /* Standardise a regression's targets: one value, or one a column. NULL: measured on training
-     * data, or else the weights' own. */
+    /* Standardise a regression's or a field's targets: one value, or one a column. NULL: measured
+     * on training data, or else the weights' own. */
     const float *target_mean;
     int64_t target_mean_count;
     const float *target_std;
@@ -43,6 +43,10 @@ typedef struct rondo_model_options {
     const float *class_weights;
     int64_t class_weight_count; /* or RONDO_BALANCED, to derive them from the data's counts */
     rondo_task task;            /* needed only for weights that do not store theirs */
+
+    int64_t depth; /* of a volume, as `height` and `width` are */
+    const char
+        *encoder; /* of the network "unet": a ResNet's name; NULL: the weights' or resnet18 */
 } rondo_model_options;
 
 enum { RONDO_BALANCED = -1 };
@@ -75,7 +79,9 @@ RONDO_API const char *rondo_loss_name(int index);
     0,     /* target_std_count */   \
     NULL,  /* class_weights */      \
     0,     /* class_weight_count */ \
-    RONDO_TASK_AUTO /* task */      \
+    RONDO_TASK_AUTO, /* task */     \
+    0,     /* depth */              \
+    NULL   /* encoder */            \
 }
 /* clang-format on */
 
@@ -90,7 +96,11 @@ typedef struct rondo_model_info {
     int64_t parameters;             /* trainable numbers */
     rondo_task task;                /* never AUTO; a regression's `classes` are its columns */
     const char *loss;
-    const float *target_mean, *target_std; /* [classes] in a regression, and otherwise NULL */
+    const float *target_mean, *target_std; /* [classes] for regress and field, and otherwise NULL */
+    int64_t depth;                         /* 1 but for a volume; a signal's height is 1 too */
+    int64_t spatial_dims;                  /* 1 for signals, 2 for images, 3 for volumes */
+    int64_t outputs; /* numbers for one sample: `classes`, in segment and field for each pixel */
+    const char *encoder; /* of the network "unet", and otherwise NULL */
 } rondo_model_info;
 
 /* Collective. Every rank gets the same weights. */
