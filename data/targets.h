@@ -15,10 +15,27 @@ static inline bool task_has_rows(rondo_task task)
     return task == RONDO_TASK_MULTI_LABEL || task == RONDO_TASK_REGRESS;
 }
 
+/* Whether there is a target for each pixel. Those are read as the pixels are. */
+static inline bool task_is_dense(rondo_task task)
+{
+    return task == RONDO_TASK_SEGMENT || task == RONDO_TASK_FIELD;
+}
+
+/* The int32 or float values of a pixel's targets, and of a sample's. */
+static inline int64_t dense_target_columns(const rondo_dataset_info *data)
+{
+    return data->task == RONDO_TASK_FIELD ? data->classes : 1;
+}
+
+static inline int64_t dense_target_values(const rondo_dataset_info *data)
+{
+    return data->depth * data->height * data->width * dense_target_columns(data);
+}
+
 /* RONDO_TASK_AUTO for a name that is no task's. */
 rondo_task task_named(const char *name);
 
-/* Fails for a task that this version cannot train. AUTO passes. */
+/* Fails for a number that is no task's. AUTO passes. */
 rondo_status task_check(rondo_task task);
 
 /* A matrix of targets. NaN marks one that is unknown. */

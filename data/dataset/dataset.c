@@ -76,6 +76,9 @@ static rondo_status assemble(struct index *index, const rondo_dataset_options *o
     dataset->group = group;
     dataset->in_order = in_order;
     dataset->info.samples = index->samples;
+    dataset->info.whole_samples = index->samples;
+    dataset->info.depth = 1;
+    dataset->info.spatial_dims = 2;
     dataset->info.files = index->files;
     dataset->info.unlabelled = options->unlabelled;
     dataset->info.photos = index->shards[0].photos ? index->samples : 0;
@@ -152,6 +155,9 @@ rondo_status dataset_describe_as(rondo_dataset *dataset, const char *words)
     for (int i = 0; i < DATASET_TEXTS; i++)
         TRY(format_text(&dataset->text[i], "%s", i == DATASET_ADVICE ? "" : words));
     publish_texts(dataset);
+    dataset->info.whole_samples = dataset->info.samples;
+    dataset->info.depth = 1;
+    dataset->info.spatial_dims = 2;
     if (!dataset->info.task)
         dataset->info.task = RONDO_TASK_CLASSIFY;
     if (!dataset->preprocessing.format)

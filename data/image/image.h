@@ -20,9 +20,12 @@ struct image {
     void *pixels;
 };
 
+/* A volume's planes lie one below another. */
 static inline struct image_shape image_shape_of(const rondo_dataset_info *data)
 {
-    return (struct image_shape){data->height, data->width, data->channels, data->pixel_type};
+    const int64_t planes = data->depth > 1 ? data->depth : 1;
+    return (struct image_shape){planes * data->height, data->width, data->channels,
+                                data->pixel_type};
 }
 
 static inline int64_t image_values(struct image_shape shape)

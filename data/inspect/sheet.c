@@ -111,7 +111,7 @@ static rondo_status draw_sheet(struct sheet *sheet, struct loader *loader, int64
     for (int64_t place = 0; place < samples; place++) {
         int32_t label = 0;
         loader_submit(loader, (struct loader_request){place / epoch, place % epoch, 1,
-                                                      sheet->sample.pixels, &label});
+                                                      sheet->sample.pixels, &label, NULL});
         TRY(loader_wait(loader));
         draw_sample(sheet, place, loader_sample_at(loader, place / epoch, place % epoch));
     }

@@ -65,7 +65,7 @@ static rondo_status draw_batches(const struct timing *t)
         loader_submit(t->loader,
                       (struct loader_request){drawn / samples, place + begin,
                                               share_begin(batch, ranks, rank + 1) - begin,
-                                              t->images + slot * bytes, t->labels + slot});
+                                              t->images + slot * bytes, t->labels + slot, NULL});
         drawn += batch;
     }
     for (int64_t left = min64(DEPTH, submitted); left > 0; left--)

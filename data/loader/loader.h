@@ -26,8 +26,12 @@ struct loader_options {
 struct loader_request {
     int64_t epoch; /* from 0 */
     int64_t first, count;
-    void *images;    /* [count,H,W,C] of uint8 or float, as the data set's pixel_type says */
+    /* Each of these may be NULL, and is then not read. */
+    void *images;    /* [count,D,H,W,C] of uint8 or float, as the data set's pixel_type says */
     int32_t *labels; /* [count] */
+    /* Of a dense task: int32 [count,D,H,W] with LABEL_IGNORED, or float [count,D,H,W,K] with NaN.
+     */
+    void *targets;
 };
 
 /* Local, as is everything here. Several loaders may share a data set. */

@@ -18,7 +18,7 @@ static rondo_status read_pixels(struct source *source, int64_t first, int64_t co
                                 int32_t *labels)
 {
     struct loader *loader = ((struct hdf5_source *)source)->loader;
-    loader_submit(loader, (struct loader_request){0, first, count, pixels, labels});
+    loader_submit(loader, (struct loader_request){0, first, count, pixels, labels, NULL});
     return loader_wait(loader);
 }
 

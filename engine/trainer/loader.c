@@ -48,8 +48,8 @@ static void request_ahead(rondo_loader *loader)
         if (next.count == 0)
             return;
         struct loader_request *slot = &loader->slots[loader->requested % SLOTS];
-        *slot =
-            (struct loader_request){next.epoch, next.first, next.count, slot->images, slot->labels};
+        *slot = (struct loader_request){next.epoch,   next.first,   next.count,
+                                        slot->images, slot->labels, NULL};
         loader_submit(loader->reader, *slot);
     }
 }

@@ -1,4 +1,5 @@
-/* Opening, inspecting and packing labelled images in HDF5 files. See docs/reference/data.md. */
+/* Opening, inspecting and packing signals, images and volumes with their targets. See
+ * docs/reference/data.md. */
 #ifndef RONDO_DATA_H
 #define RONDO_DATA_H
 
@@ -21,9 +22,8 @@ typedef enum rondo_task {
     RONDO_TASK_CLASSIFY = 1,    /* one class */
     RONDO_TASK_MULTI_LABEL = 2, /* 0 or 1 for each class */
     RONDO_TASK_REGRESS = 3,     /* a number for each column */
-    /* These have a target for each pixel. This version refuses them. */
-    RONDO_TASK_SEGMENT = 4,
-    RONDO_TASK_FIELD = 5,
+    RONDO_TASK_SEGMENT = 4,     /* a class for each pixel */
+    RONDO_TASK_FIELD = 5,       /* a number for each pixel and column */
 } rondo_task;
 
 /* As --task spells it, or NULL if there is no such task. */
@@ -38,15 +38,36 @@ enum {
     /* These two pair the samples of a micro-batch, so only a trainer applies them. */
     RONDO_AUGMENT_MIXUP = 1 << 4,
     RONDO_AUGMENT_CUTMIX = 1 << 5,
+    RONDO_AUGMENT_VFLIP = 1 << 6, /* top to bottom, half of the time */
+    RONDO_AUGMENT_ROT90 = 1 << 7, /* 0 to 3 quarter turns in the plane of height and width */
+    RONDO_AUGMENT_ZFLIP = 1 << 8, /* a volume's first plane to its last, half of the time */
 };
 
-/* The order of a stored image's axes. */
+/* The order of a stored array's axes. One channel needs no axis. */
 typedef enum rondo_layout {
     RONDO_LAYOUT_AUTO = 0,
     RONDO_LAYOUT_NHWC = 1,
     RONDO_LAYOUT_NCHW = 2,
     RONDO_LAYOUT_NCWH = 3, /* MATLAB's H x W x C x N */
+    RONDO_LAYOUT_NLC = 4,
+    RONDO_LAYOUT_NCL = 5,
+    RONDO_LAYOUT_NDHWC = 6,
+    RONDO_LAYOUT_NCDHW = 7,
+    /* A file is one sample. */
+    RONDO_LAYOUT_LC = 8,
+    RONDO_LAYOUT_CL = 9,
+    RONDO_LAYOUT_HWC = 10,
+    RONDO_LAYOUT_CHW = 11,
+    RONDO_LAYOUT_DHWC = 12,
+    RONDO_LAYOUT_CDHW = 13,
 } rondo_layout;
+
+/* What the network gets in place of a missing input. */
+typedef enum rondo_fill {
+    RONDO_FILL_AUTO = 0, /* as `preprocessing` says, else the mean, and unmarked NaN is refused */
+    RONDO_FILL_MEAN = 1, /* its channel's */
+    RONDO_FILL_VALUE = 2,
+} rondo_fill;
 
 /* What the data is for. In a file with several sets of images, training takes the one named
  * "train", and validation the one named "val" or else "test". */
@@ -71,8 +92,8 @@ typedef struct rondo_preprocessing {
 
 typedef struct rondo_dataset_options {
     size_t size;
-    const char *path;   /* a folder of shards, one HDF5 file, or FILE:/path */
-    const char *labels; /* FILE or FILE:/path; NULL: beside the images */
+    const char *path;   /* a folder, an HDF5 file, FILE:/path, or FILE:/a,/b for channels */
+    const char *labels; /* in the same forms; NULL: beside the images */
     rondo_data_role role;
     rondo_layout layout;
     int64_t shape[3];      /* H, W and C of images stored as flat rows, or zeros */
@@ -93,6 +114,17 @@ typedef struct rondo_dataset_options {
     bool ignores_label;
     int64_t ignore_label; /* if so, targets of this value count in no loss or metric */
     rondo_task task;
+    int64_t depth;       /* beside `height` and `width`, for volumes */
+    int64_t shape_depth; /* beside `shape`, for volumes; a signal's shape is {1, L, C} */
+    /* D, H and W of the part of a sample that the network sees: a random one in training, and else
+     * the centre or, with a target for each pixel, overlapping tiles. Images have no D, and W alone
+     * stands for every axis. Zeros: whole samples. */
+    int64_t crop[3];
+    int64_t lead;               /* if not 0, a sample's targets are those of so many rows later */
+    const int32_t *mask_values; /* [mask_value_count]: what masks hold for each class; or NULL */
+    int64_t mask_value_count;
+    rondo_fill fill;
+    double fill_value; /* after scaling */
 } rondo_dataset_options;
 
 /* clang-format off */
@@ -116,7 +148,14 @@ typedef struct rondo_dataset_options {
     RONDO_METADATA_AUTO, /* cf_attributes */ \
     false,               /* ignores_label */ \
     0,                   /* ignore_label */  \
-    RONDO_TASK_AUTO      /* task */          \
+    RONDO_TASK_AUTO,     /* task */          \
+    0,                   /* depth */         \
+    0,                   /* shape_depth */   \
+    {0, 0, 0},           /* crop */          \
+    0,                   /* lead */          \
+    NULL, 0,             /* mask_values */   \
+    RONDO_FILL_AUTO,     /* fill */          \
+    0                    /* fill_value */    \
 }
 /* clang-format on */
 
@@ -136,10 +175,16 @@ typedef struct rondo_dataset_info {
     const char *advice;  /* how this data could be read faster */
     bool unlabelled;     /* every sample then stands as class 0 of 1 */
     int64_t photos;      /* the samples that are image files, not rows of an array: all or none */
-    /* Never AUTO. In the other tasks than classification, the classes are the targets' columns, and
-     * class_counts has each one's ones (multi-label) or known values (regression). */
+    /* Never AUTO. Unless it is CLASSIFY or SEGMENT, the classes are the targets' columns, and
+     * class_counts has each one's ones (multi-label) or known values. SEGMENT and FIELD count
+     * pixels, and of large data only those of a fixed sample. */
     rondo_task task;
-    int64_t missing; /* targets that are NaN or ignored */
+    int64_t missing;      /* targets that are NaN or ignored */
+    int64_t depth;        /* 1 unless the samples are volumes */
+    int64_t spatial_dims; /* 1, 2 or 3; a signal's height is 1 */
+    /* Where samples with a target for each pixel are cropped, `samples` counts the tiles that cover
+     * them, and an epoch draws as many random crops. Otherwise these two are equal. */
+    int64_t whole_samples;
 } rondo_dataset_info;
 
 /* Collective. Checks every shard's shape and every label. The group must outlive the data set. */
@@ -160,14 +205,16 @@ RONDO_API rondo_status rondo_dataset_open_photos_as(const char *const *paths, in
 
 typedef struct rondo_array_options {
     size_t size;
-    const void *images;    /* [samples][height][width][channels], of uint8_t or float */
-    const int32_t *labels; /* [samples], from 0 */
+    const void *images;    /* [samples][depth][height][width][channels], of uint8_t or float */
+    const int32_t *labels; /* [samples], from 0; to segment, one for each pixel */
     rondo_pixel_type pixel_type;
     int64_t samples, height, width, channels, classes;
-    const float *targets; /* in place of `labels`: [samples][classes], with NaN where unknown */
+    const float *targets; /* or [classes] for each sample or pixel, with NaN where unknown */
     bool ignores_label;
     int64_t ignore_label; /* as in rondo_dataset_options */
-    rondo_task task;      /* with `targets`, MULTI_LABEL or REGRESS */
+    rondo_task task;      /* with `targets`, MULTI_LABEL, REGRESS or FIELD */
+    int64_t depth;        /* of volumes, or 0 */
+    int64_t spatial_dims; /* 1 for signals, whose height is 1; 0: 3 with a depth, else 2 */
 } rondo_array_options;
 
 /* clang-format off */
@@ -184,7 +231,9 @@ typedef struct rondo_array_options {
     NULL,              /* targets */       \
     false,             /* ignores_label */ \
     0,                 /* ignore_label */  \
-    RONDO_TASK_AUTO    /* task */          \
+    RONDO_TASK_AUTO,   /* task */          \
+    0,                 /* depth */         \
+    0                  /* spatial_dims */  \
 }
 /* clang-format on */
 
@@ -197,8 +246,13 @@ RONDO_API rondo_status rondo_dataset_synthetic(int64_t samples, int64_t height, 
                                                int64_t channels, int64_t classes,
                                                rondo_dataset **dataset);
 
+/* The same for any task, shape and pixel type. The options' arrays are not read. */
+RONDO_API rondo_status rondo_dataset_synthetic_as(const rondo_array_options *options,
+                                                  rondo_dataset **dataset);
+
 /* Collective. Moves a random `fraction` of the samples, chosen by the seed alone, into a new data
- * set. Call it before anything reads `dataset`. The two may be closed in any order. */
+ * set; of a forecast, the last ones; and of one large sample, the end of an axis. Call it before
+ * anything reads `dataset`. The two may be closed in any order. */
 RONDO_API rondo_status rondo_dataset_split(rondo_dataset *dataset, double fraction, uint64_t seed,
                                            rondo_dataset **held_out);
 
@@ -265,7 +319,7 @@ typedef struct rondo_draw_options {
 }
 /* clang-format on */
 
-/* Collective. Writes a PNG contact sheet of up to 1,024 samples, each above its label. */
+/* Collective. Writes a PNG contact sheet of up to 1,024 samples, each with its targets. */
 RONDO_API rondo_status rondo_dataset_write_sheet(rondo_dataset *dataset,
                                                  const rondo_draw_options *options,
                                                  const char *path);

@@ -194,7 +194,7 @@ START_TEST(a_labels_weight_is_its_share_of_the_image)
                 images[n][i] = (float)n;
         }
         mix_request(&options, &data, 1,
-                    &(struct loader_request){round, 0, IMAGES, images, (int32_t *)labels});
+                    &(struct loader_request){round, 0, IMAGES, images, (int32_t *)labels, NULL});
         cuts += mix_draw(&options, &data, round, 0).cut;
         for (int n = 0; n < IMAGES; n++) {
             double mean = 0;
