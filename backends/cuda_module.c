@@ -1,6 +1,7 @@
 /* What librondo finds in librondo-cuda.so, and the back end's kernels by name. */
 #include "comm/cuda_nccl.h"
 #include "core/cuda/device.h"
+#include "core/view.h"
 #include "diagnostics/doctor/inventory.h"
 #include "diagnostics/peak.h"
 #include "layers/conv/cuda/hopper/qualify.h"
@@ -12,11 +13,15 @@
 FOR_EACH_LAYER(DECLARE)
 extern const struct optimizer_kernels optimizer_cuda;
 extern const struct peak_kernel peak_cuda;
+extern const struct view_kernels view_cuda;
 
 #define ENTRY(name) {#name, &name##_cuda},
 static const struct kernel_entry kernel_table[] = {
-    {"collective", &nccl_collective},  {"inventory", &inventory_cuda},
-    {"optimizer", &optimizer_cuda},    {"peak", &peak_cuda},
+    {"collective", &nccl_collective},
+    {"inventory", &inventory_cuda},
+    {"optimizer", &optimizer_cuda},
+    {"peak", &peak_cuda},
+    {"view", &view_cuda},
     FOR_EACH_LAYER(ENTRY){NULL, NULL},
 };
 

@@ -126,14 +126,19 @@ static rondo_status join(struct mpi_group *self, MPI_Comm parent)
     return status;
 }
 
+static bool mpi_is_running(void)
+{
+    int started = 0, ended = 0;
+    MPI_Initialized(&started);
+    MPI_Finalized(&ended);
+    return started && !ended;
+}
+
 rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group)
 {
     REQUIRE(group);
     *group = NULL;
-    int started = 0, ended = 0;
-    MPI_Initialized(&started);
-    MPI_Finalized(&ended);
-    if (!started || ended || communicator == MPI_COMM_NULL)
+    if (!mpi_is_running() || communicator == MPI_COMM_NULL)
         return REFUSE("rondo_group_open_mpi needs a communicator, between MPI_Init "
                       "and MPI_Finalize");
     struct mpi_group *self = NULL;
@@ -146,4 +151,10 @@ rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group)
     else
         close_group(&self->base);
     return status;
+}
+
+rondo_status rondo_group_open_mpi_fortran(int communicator, rondo_group **group)
+{
+    return rondo_group_open_mpi(mpi_is_running() ? MPI_Comm_f2c(communicator) : MPI_COMM_NULL,
+                                group);
 }

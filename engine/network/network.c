@@ -19,8 +19,10 @@ static rondo_status add_port(const rondo_network *network, rondo_value value, st
     struct shape shape = graph_shape(network->graph, value);
     shape.n = network->options.batch;
     TRY(GROW(&ports->items, ports->count));
-    ports->items[ports->count++] = (struct port){
-        value, tensor_of_shape(shape), RONDO_SHAPE_INIT(shape.d, shape.h, shape.w, shape.c)};
+    ports->items[ports->count++] =
+        (struct port){.value = value,
+                      .shape = tensor_of_shape(shape),
+                      .sample = RONDO_SHAPE_INIT(shape.d, shape.h, shape.w, shape.c)};
     return RONDO_OK;
 }
 
@@ -273,6 +275,7 @@ void rondo_network_destroy(rondo_network *network)
     free(network->inputs.items);
     free(network->outputs.items);
     free(network->needed);
+    free(network->packed.data);
     free(network->listed);
     rondo_context_close(network->context);
     free(network);

@@ -1,7 +1,9 @@
 #ifndef ENGINE_NETWORK_NETWORK_H
 #define ENGINE_NETWORK_NETWORK_H
 
+#include "core/view.h"
 #include "engine/step/step.h"
+#include "util/memory.h"
 
 #include <rondo/network.h>
 
@@ -10,6 +12,9 @@ struct port {
     rondo_value value;
     rondo_tensor shape;
     rondo_shape sample;
+    /* Of the call in progress. The data is NULL if the tensor was left out. */
+    rondo_view given;
+    enum memory_owner owner;
 };
 
 struct ports {
@@ -22,8 +27,9 @@ struct rondo_network {
     rondo_network_options options;
     rondo_graph *graph; /* made for the device, with fp32 inputs and outputs */
     struct ports inputs, outputs;
-    bool *needed; /* [nodes] scratch */
-    float *ones;  /* [batch], in staging memory */
+    bool *needed;         /* [nodes] scratch */
+    float *ones;          /* [batch], in staging memory */
+    struct buffer packed; /* a view of host memory on its way to or from a GPU */
 
     struct parameters parameters;
     rondo_parameter_info *listed;

@@ -1,6 +1,7 @@
 /* A network's forward, backward and inference. */
 #include "engine/context/stream_interop.h"
 #include "engine/network/tensors.h"
+#include "engine/program/borrow.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -12,13 +13,15 @@ static rondo_status check_needed_inputs(rondo_network *network, bool training,
     const rondo_graph *graph = network->graph;
     memset(network->needed, 0, (size_t)graph->node_count * sizeof *network->needed);
     for (int i = 0; i < outputs->count; i++)
-        network->needed[outputs->ports->items[i].value] = training || outputs->items[i].data;
+        network->needed[outputs->ports->items[i].value] =
+            training || outputs->ports->items[i].given.data;
     for (int i = graph->node_count - 1; i >= 0; i--) {
         for (int j = 0; network->needed[i] && j < graph->nodes[i].layer.input_count; j++)
             network->needed[graph->nodes[i].inputs[j]] = true;
     }
     for (int i = 0; i < inputs->count; i++) {
-        if (!inputs->items[i].data && network->needed[inputs->ports->items[i].value])
+        const struct port *port = &inputs->ports->items[i];
+        if (!port->given.data && network->needed[port->value])
             return REFUSE("the data of input %d is NULL, but %s", i,
                           training ? "training needs every input"
                                    : "an output that is asked for depends on it");
@@ -41,6 +44,8 @@ static rondo_status queue_inference(rondo_network *network, const struct tensors
 {
     struct program *program = &network->inference;
     TRY(interop_enter(network->context));
+    program_return_borrowed(program);
+    tensors_lend(program, inputs, outputs, 0);
     TRY(tensors_copy_in(program, inputs, 0, samples));
     TRY(program_run(program, program->forward_begin, program->backward_begin,
                     &(struct batch){.count = samples}));
@@ -51,8 +56,8 @@ rondo_status rondo_network_infer(rondo_network *network, const rondo_tensor *inp
                                  int input_count, const rondo_tensor *outputs, int output_count)
 {
     REQUIRE(network);
-    const struct tensors in = {"input", &network->inputs, inputs, input_count, false};
-    const struct tensors out = {"output", &network->outputs, outputs, output_count, false};
+    const struct tensors in = {network, "input", &network->inputs, inputs, input_count, false};
+    const struct tensors out = {network, "output", &network->outputs, outputs, output_count, false};
     int64_t samples = 0;
     TRY(check_forward(network, false, &in, &out, &samples));
     if (!network->inference.arena)
@@ -118,6 +123,13 @@ static int64_t forwarded_samples(const rondo_network *network)
     return last < 0 ? 0 : last * network->options.micro_batch + network->batches[last].count;
 }
 
+static void lend_micro_batches(const rondo_network *network, const struct tensors *read,
+                               const struct tensors *written)
+{
+    for (int64_t i = 0; i < network->forwarded.count; i++)
+        tensors_lend(&network->step.programs[i], read, written, i * network->options.micro_batch);
+}
+
 static rondo_status copy_micro_batches(const rondo_network *network, const struct tensors *tensors,
                                        bool in)
 {
@@ -143,6 +155,9 @@ static rondo_status queue_forward(rondo_network *network, const struct tensors *
 {
     const struct program *program = &network->step.programs[0];
     TRY(interop_enter(network->context));
+    for (int64_t i = 0; i < network->forwarded.count; i++)
+        program_return_borrowed(&network->step.programs[i]);
+    lend_micro_batches(network, inputs, outputs);
     TRY(copy_micro_batches(network, inputs, true));
     TRY(network->options.sync_bn
             ? run_synced(network, program->forward_begin, program->backward_begin)
@@ -155,8 +170,8 @@ rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *i
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    const struct tensors in = {"input", &network->inputs, inputs, input_count, false};
-    const struct tensors out = {"output", &network->outputs, outputs, output_count, false};
+    const struct tensors in = {network, "input", &network->inputs, inputs, input_count, false};
+    const struct tensors out = {network, "output", &network->outputs, outputs, output_count, false};
     const bool synced = network->options.sync_bn;
     int64_t samples = 0;
     rondo_status status = check_training_forward(network, &in, &out, &samples);
@@ -221,10 +236,12 @@ static rondo_status seed_with_ones(const rondo_network *network, const struct te
     return RONDO_OK;
 }
 
-static rondo_status queue_backward(rondo_network *network, const struct tensors *given, bool last)
+static rondo_status queue_backward(rondo_network *network, const struct tensors *given,
+                                   const struct tensors *wanted, bool last)
 {
     const struct program *program = &network->step.programs[0];
     TRY(interop_enter(network->context));
+    lend_micro_batches(network, given, wanted);
     TRY(copy_micro_batches(network, given, true));
     TRY(seed_with_ones(network, given));
     /* A loss that nobody reads must not overflow the fixed point. */
@@ -240,7 +257,7 @@ static rondo_status backward_alone(rondo_network *network, const struct tensors 
 {
     rondo_status status = check_backward(network, given, wanted);
     TRY(network->options.sync_bn ? context_agree(network->context, status) : status);
-    status = queue_backward(network, given, false);
+    status = queue_backward(network, given, wanted, false);
     if (status == RONDO_OK)
         status = copy_micro_batches(network, wanted, false);
     status = interop_leave(network->context, status);
@@ -258,7 +275,7 @@ static rondo_status backward_overlapped(rondo_network *network, const struct ten
     TRY(network_begin_overlap(network, check_backward(network, given, wanted),
                               forwarded_samples(network), &total));
     rondo_status status =
-        network_finish_all_reduce(network, &total, queue_backward(network, given, true));
+        network_finish_all_reduce(network, &total, queue_backward(network, given, wanted, true));
     if (status == RONDO_OK)
         status = copy_micro_batches(network, wanted, false);
     return interop_leave(network->context, status);
@@ -270,10 +287,10 @@ rondo_status rondo_network_backward(rondo_network *network, const rondo_tensor *
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    const struct tensors given = {"output gradient", &network->outputs, output_gradients,
-                                  output_count, true};
-    const struct tensors wanted = {"input gradient", &network->inputs, input_gradients, input_count,
-                                   true};
+    const struct tensors given = {network,          "output gradient", &network->outputs,
+                                  output_gradients, output_count,      true};
+    const struct tensors wanted = {network,         "input gradient", &network->inputs,
+                                   input_gradients, input_count,      true};
     return backward_alone(network, &given, &wanted);
 }
 
@@ -283,10 +300,10 @@ rondo_status rondo_network_last_backward(rondo_network *network,
 {
     REQUIRE(network);
     TRY(network_require_training(network, __func__));
-    const struct tensors given = {"output gradient", &network->outputs, output_gradients,
-                                  output_count, true};
-    const struct tensors wanted = {"input gradient", &network->inputs, input_gradients, input_count,
-                                   true};
+    const struct tensors given = {network,          "output gradient", &network->outputs,
+                                  output_gradients, output_count,      true};
+    const struct tensors wanted = {network,         "input gradient", &network->inputs,
+                                   input_gradients, input_count,      true};
     if (!network->options.sync_bn)
         return backward_overlapped(network, &given, &wanted);
     TRY(backward_alone(network, &given, &wanted)); /* whose batch norms need the transport */

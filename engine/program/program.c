@@ -348,6 +348,7 @@ void program_destroy(struct program *program)
     device->ops->release(device, MEMORY_DEVICE, program->arena);
     for (int i = 0; i < program->operation_count; i++)
         layer_destroy(&program->operations[i].layer);
+    free(program->borrowed);
     free(program->replay_list);
     free(program->operations);
     free(program->slots);

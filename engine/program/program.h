@@ -83,6 +83,7 @@ struct program {
     int initial_gradient; /* the buffer of ones */
     int64_t arena_bytes;
     char *arena;
+    void **borrowed; /* [buffer_count] memory that stands in for a buffer, or NULL; see borrow.h */
 
     int64_t prepacked_version; /* of the parameters */
     bool replays;              /* whether passes are captured */
@@ -113,7 +114,7 @@ rondo_status program_allocate(struct program *program);
 /* The first batch norm that sees one value a channel in a batch of 1, or NULL. */
 const struct layer *program_find_1x1_norm(const struct program *program);
 
-/* Where a buffer of the arena lies; NULL for NO_BUFFER. */
+/* Where a buffer lies; NULL for NO_BUFFER. */
 void *program_address(const struct program *program, int buffer);
 
 /* Queues passes [first, end), which are forward's or backward's. Prepack passes come first when the

@@ -1,12 +1,16 @@
 /* Running a program's passes, directly or from a device's CUDA graphs. */
 #include "comm/buckets.h"
 #include "core/scoped.h"
+#include "engine/program/borrow.h"
 #include "engine/program/freeze.h"
 #include "engine/program/program.h"
 
 void *program_address(const struct program *program, int buffer)
 {
-    return buffer == NO_BUFFER ? NULL : program->arena + program->buffers[buffer].offset;
+    if (buffer == NO_BUFFER)
+        return NULL;
+    return program->borrowed[buffer] ? program->borrowed[buffer]
+                                     : program->arena + program->buffers[buffer].offset;
 }
 
 static void *address(const struct program *program, const struct batch *batch, int buffer)
@@ -18,6 +22,7 @@ static void *address(const struct program *program, const struct batch *batch, i
 rondo_status program_allocate(struct program *program)
 {
     struct device *device = program->device;
+    TRY(ALLOCATE(&program->borrowed, program->buffer_count));
     TRY(device->ops->allocate(device, MEMORY_DEVICE, program->arena_bytes,
                               (void **)&program->arena));
     if (program->initial_gradient == NO_BUFFER)
@@ -136,12 +141,18 @@ static rondo_status replay_passes(struct program *program, int first, int end,
     return play(device, replay);
 }
 
-/* Replays the ranges between the passes that are never captured, and runs those directly. */
+/* A CUDA graph would keep the address of borrowed memory, which the next call may not bring. */
+static bool is_captured(const struct program *program, const struct pass *pass)
+{
+    return !pass->operation->layer.never_captured && !pass_uses_borrowed(program, pass);
+}
+
+/* Replays the ranges between the passes that are not captured, and runs those directly. */
 static rondo_status replay_around(struct program *program, int first, int end,
                                   const struct batch *batch)
 {
     for (int i = first; i <= end; i++) {
-        if (i < end && !program->passes[i].operation->layer.never_captured)
+        if (i < end && is_captured(program, &program->passes[i]))
             continue;
         if (first < i)
             TRY(replay_passes(program, first, i, batch));

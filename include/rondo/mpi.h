@@ -15,6 +15,9 @@ extern "C" {
  * trainer's backward pass, so a custom layer that calls MPI there needs MPI_THREAD_MULTIPLE. */
 RONDO_API rondo_status rondo_group_open_mpi(MPI_Comm communicator, rondo_group **group);
 
+/* The same for a communicator of Fortran's: an integer, or the MPI_VAL of a type(MPI_Comm). */
+RONDO_API rondo_status rondo_group_open_mpi_fortran(int communicator, rondo_group **group);
+
 #ifdef __cplusplus
 }
 #endif

@@ -37,6 +37,9 @@ typedef struct rondo_network_options {
     /* With sync_bn, a batch is computed in pieces of this size, and `reproducible` then needs only
      * the pieces to be the same. 0: in one piece. */
     int64_t micro_batch;
+    /* The caller leaves a forward's inputs unchanged until its backward is done, as PyTorch asks.
+     * Those that backward reads are then used in place too. */
+    bool borrow_inputs;
 } rondo_network_options;
 
 /* clang-format off */
@@ -51,7 +54,8 @@ typedef struct rondo_network_options {
     false, /* reproducible */                   \
     false, /* sync_bn */                        \
     0,     /* batch_size */                     \
-    0      /* micro_batch */                    \
+    0,     /* micro_batch */                    \
+    false  /* borrow_inputs */                  \
 }
 /* clang-format on */
 
@@ -71,7 +75,10 @@ RONDO_API const rondo_shape *rondo_network_input_shape(const rondo_network *netw
 RONDO_API const rondo_shape *rondo_network_output_shape(const rondo_network *network, int index);
 
 /* ---- Running. Each array has one tensor for each input or output, all of one batch size. A tensor
- * whose data is NULL is left out. rondo_context_set_stream says when a GPU's results are ready. */
+ * whose data is NULL is left out. rondo_context_set_stream says when a GPU's results are ready.
+ *
+ * A tensor may be fp64, or stand for a rondo_view. One that is dense fp32 with its channels last is
+ * used in place where that is safe; docs/how-to/library.md says where. */
 
 /* With running statistics and no dropout. An input may be left out if no output that is asked for
  * depends on it. In a network for training, the first call plans and allocates its memory. */
@@ -79,7 +86,8 @@ RONDO_API rondo_status rondo_network_infer(rondo_network *network, const rondo_t
                                            int input_count, const rondo_tensor *outputs,
                                            int output_count);
 
-/* With this batch's statistics and dropout. Keeps all that backward needs, inputs included. */
+/* With this batch's statistics and dropout. Keeps all that backward needs, inputs included, unless
+ * the network has `borrow_inputs`. */
 RONDO_API rondo_status rondo_network_forward(rondo_network *network, const rondo_tensor *inputs,
                                              int input_count, const rondo_tensor *outputs,
                                              int output_count);

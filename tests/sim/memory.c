@@ -18,6 +18,7 @@ struct history {
 struct allocation {
     char *begin;
     size_t bytes;
+    int gpu;
     struct history *words;
     uint64_t writes;
     bool reachable, poisoned;
@@ -181,6 +182,7 @@ static struct allocation *new_allocation(char *begin, size_t bytes)
     struct allocation *allocation = sim_new(sizeof *allocation);
     allocation->begin = begin;
     allocation->bytes = bytes;
+    cudaGetDevice(&allocation->gpu);
     allocation->words = sim_new((bytes / WORD_BYTES + 1) * sizeof *allocation->words);
     return allocation;
 }
@@ -194,6 +196,18 @@ cudaError_t cudaMemGetInfo(size_t *free, size_t *total)
 {
     *total = (size_t)sim_setting("MEMORY_MIB", 2048) << 20;
     *free = *total > allocated_bytes ? *total - allocated_bytes : 0;
+    return cudaSuccess;
+}
+
+cudaError_t cudaPointerGetAttributes(struct cudaPointerAttributes *attributes, const void *ptr)
+{
+    const struct allocation *owner = owner_of(ptr);
+    *attributes = (struct cudaPointerAttributes){.type = cudaMemoryTypeUnregistered,
+                                                 .device = cudaInvalidDeviceId};
+    if (owner) {
+        attributes->type = in_arena(ptr) ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
+        attributes->device = owner->gpu;
+    }
     return cudaSuccess;
 }
 
