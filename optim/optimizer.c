@@ -7,6 +7,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+const rondo_choice optimizer_choices[] = {{"sgd", RONDO_OPTIMIZER_SGD},
+                                          {"adamw", RONDO_OPTIMIZER_ADAMW},
+                                          {"lars", RONDO_OPTIMIZER_LARS},
+                                          {0}};
+
 rondo_status optimizer_check_options(const rondo_update_options *options)
 {
     const struct {

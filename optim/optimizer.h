@@ -5,6 +5,10 @@
 #include "optim/kernels.h"
 
 #include <rondo/network.h>
+#include <rondo/options.h>
+
+/* In the order of rondo_optimizer. Checkpoints store these names, so they never change. */
+extern const rondo_choice optimizer_choices[];
 
 /* A tensor's place in the flat arrays. It begins a line of TENSOR_ALIGNMENT bytes, and the rest of
  * its last line is zero. */

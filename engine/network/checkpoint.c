@@ -10,7 +10,6 @@
 #include <stdlib.h>
 
 /* What a network keeps from its first update, in the words of a run's options. */
-static const char *const rule_names[] = {"sgd", "adamw", "lars"};
 static const char no_decay[] = "--no-decay-norm-bias\n";
 
 static struct run_record describe(const rondo_network *network)
@@ -23,7 +22,7 @@ static struct run_record describe(const rondo_network *network)
     snprintf(record.model, sizeof record.model, "network %016" PRIx64, network_digest(network));
     if (network->step.updater.optimizer.device)
         snprintf(record.options, sizeof record.options, "--optimizer %s\n--weight-decay %a\n%s",
-                 rule_names[options->optimizer], options->weight_decay,
+                 optimizer_choices[options->optimizer].name, options->weight_decay,
                  options->decay_norm_bias ? "" : no_decay);
     return record;
 }
@@ -31,9 +30,9 @@ static struct run_record describe(const rondo_network *network)
 static rondo_update_options optimizer_of(const struct run_record *record)
 {
     rondo_update_options options = RONDO_UPDATE_OPTIONS_INIT(0);
-    for (int rule = 0; rule <= RONDO_OPTIMIZER_LARS; rule++) {
-        if (strstr(record->options, rule_names[rule]))
-            options.optimizer = (rondo_optimizer)rule;
+    for (const rondo_choice *choice = optimizer_choices; choice->name; choice++) {
+        if (strstr(record->options, choice->name))
+            options.optimizer = (rondo_optimizer)choice->value;
     }
     const char *decay = strstr(record->options, "0x");
     options.weight_decay = decay ? strtod(decay, NULL) : 0;
