@@ -10,7 +10,7 @@ find_package(ZLIB)
 rondo_require(ZLIB_FOUND zlib zlib1g-dev)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/(image/(bmp|exif|jpeg|png|tiff|webp)|unicode|table/csv)[^/]*$")
+list(FILTER sources EXCLUDE REGEX "/(image/(bmp|exif|jpeg|png|tiff|webp)|unicode|table/csv|numpy/npz)[^/]*$")
 
 # An imported target is known only in the folder that found it, so these go by their paths.
 function(rondo_data_uses include_dirs libraries)
@@ -42,6 +42,7 @@ pkg_check_modules(WEBP QUIET libwebp libwebpdemux)
 pkg_check_modules(BMP QUIET stb)
 pkg_check_modules(EXIF QUIET libexif)
 pkg_check_modules(UNICODE QUIET libutf8proc)
+pkg_check_modules(ZIP QUIET libzip)
 find_path(CSV_INCLUDE_DIRS csv.h)
 find_library(CSV_LIBRARIES csv)
 if(CSV_INCLUDE_DIRS AND CSV_LIBRARIES)
@@ -67,5 +68,6 @@ rondo_data_option(BMP image/bmp.c BMP_LINK_LIBRARIES "BMP files are" libstb-dev)
 rondo_data_option(EXIF image/exif.c EXIF_LINK_LIBRARIES "EXIF rotation is" libexif-dev)
 rondo_data_option(UNICODE unicode.c UNICODE_LINK_LIBRARIES "Unicode normalisation is" libutf8proc-dev)
 rondo_data_option(CSV table/csv.c CSV_LIBRARIES "CSV files are" libcsv-dev)
+rondo_data_option(ZIP numpy/npz.c ZIP_LINK_LIBRARIES ".npz files are" libzip-dev)
 
 target_sources(rondo_objects PRIVATE ${sources})

@@ -1,6 +1,7 @@
 /* Stands in for each optional library that the build did not find. */
 #include "data/image/codec.h"
 #include "data/image/orientation.h"
+#include "data/numpy/numpy.h"
 #include "data/table/table.h"
 #include "data/unicode.h"
 
@@ -37,6 +38,13 @@ rondo_status exif_orientation(const uint8_t *block, int64_t bytes, int *orientat
 rondo_status csv_split(const char *text, char separator, struct table *table)
 {
     return FAIL(RONDO_ERROR_UNAVAILABLE, ABSENCE("libcsv", "CSV", "libcsv-dev"));
+}
+#endif
+
+#ifdef WITHOUT_ZIP
+rondo_status npz_visit(const char *path, int64_t entry, numpy_visitor *visit, void *user)
+{
+    return FAIL(RONDO_ERROR_UNAVAILABLE, ABSENCE("libzip", ".npz", "libzip-dev"));
 }
 #endif
 

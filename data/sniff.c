@@ -23,7 +23,7 @@ static const struct signature {
     {MAGIC(0, "\xff\xd8\xff"), FILE_JPEG, "a JPEG image"},
     {MAGIC(0, "\x89PNG\r\n\x1a\n"), FILE_PNG, "a PNG image"},
     {MAGIC(0, "\x1f\x8b\x08"), FILE_GZIP, "compressed with gzip; unpack it with gunzip"},
-    {MAGIC(0, "PK\x03\x04"), FILE_OTHER, "a zip archive (as .npz and .pt files are); unpack it"},
+    {MAGIC(0, "PK\x03\x04"), FILE_OTHER, "a zip archive (as .pt files are); unpack it"},
     {MAGIC(4, "1AY&SY"), FILE_OTHER, "compressed with bzip2; unpack it with bunzip2"},
     {MAGIC(0, "\3757zXZ"), FILE_OTHER, "compressed with xz; unpack it with unxz"},
     {MAGIC(0, "\x28\xb5\x2f\xfd"), FILE_OTHER, "compressed with zstd; unpack it with unzstd"},
@@ -33,7 +33,7 @@ static const struct signature {
      "a Git LFS pointer; fetch the real file with git lfs pull"},
     {MAGIC(0, "MATLAB 5.0"), FILE_OTHER, "an older MATLAB file; save it again with -v7.3"},
     {MAGIC(0, "MATLAB 7.3"), FILE_OTHER, "the start of a MATLAB file, cut off; copy it again"},
-    {MAGIC(0, "\x93NUMPY"), FILE_OTHER, "a NumPy array; write it to HDF5 with h5py"},
+    {MAGIC(0, "\x93NUMPY"), FILE_NPY, "a NumPy array"},
     {MAGIC(0, "\x80\x02}"), FILE_OTHER, "a Python pickle; write its arrays to HDF5 with h5py"},
     {MAGIC(0, "\x80\x04\x95"), FILE_OTHER, "a Python pickle; write its arrays to HDF5 with h5py"},
     {MAGIC(0, "\x0e\x03\x13\x01"), FILE_OTHER, "an HDF4 file; convert it with h4toh5"},
@@ -75,11 +75,23 @@ static bool is_idx(const uint8_t *bytes, int64_t count)
            bytes[3] >= 1 && bytes[3] <= 4;
 }
 
+/* A zip archive whose first member is a .npy file. */
+static bool is_npz(const uint8_t *bytes, int64_t count)
+{
+    enum { NAME_LENGTH_AT = 26, NAME_AT = 30 };
+    if (count < NAME_AT || memcmp(bytes, "PK\x03\x04", 4) != 0)
+        return false;
+    const int end = NAME_AT + (bytes[NAME_LENGTH_AT] | bytes[NAME_LENGTH_AT + 1] << 8);
+    return end <= count && memcmp(bytes + end - 4, ".npy", 4) == 0;
+}
+
 struct sniffed sniff_bytes(const uint8_t *bytes, int64_t count)
 {
     count = min64(count, HEAD_BYTES);
     if (count == 0)
         return (struct sniffed){FILE_OTHER, "empty, perhaps after a failed download or copy"};
+    if (is_npz(bytes, count))
+        return (struct sniffed){FILE_NPZ, "an archive of NumPy arrays"};
     for (int i = 0; i < COUNT_OF(signatures); i++) {
         const struct signature *known = &signatures[i];
         if (count >= known->offset + known->length &&

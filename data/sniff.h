@@ -7,6 +7,8 @@
 enum file_kind {
     FILE_OTHER,
     FILE_HDF5,
+    FILE_NPY,
+    FILE_NPZ,
     FILE_GZIP,
     FILE_IDX,
     FILE_JPEG,
@@ -19,6 +21,11 @@ enum file_kind {
 static inline bool file_is_photo(enum file_kind kind)
 {
     return kind >= FILE_JPEG;
+}
+
+static inline bool file_is_numpy(enum file_kind kind)
+{
+    return kind == FILE_NPY || kind == FILE_NPZ;
 }
 
 struct sniffed {

@@ -36,6 +36,8 @@ static void write_storage(FILE *out, const struct shard *shard)
     const struct storage *storage = &shard->storage;
     if (storage->is_virtual) {
         fprintf(out, "virtual, from %" PRId64 " sources", storage->reach.sources);
+    } else if (storage->is_unpacked) {
+        fputs("compressed or in Fortran order, so each rank unpacks a copy in $TMPDIR", out);
     } else if (!storage->chunk[0]) {
         fputs("contiguous", out);
     } else {

@@ -1,6 +1,7 @@
 #include "data/hdf5/h5.h"
 
 #include "data/hdf5/filters.h"
+#include "data/numpy/view.h"
 #include "data/sniff.h"
 #include "util/memory.h"
 
@@ -130,11 +131,14 @@ static const char too_new[] =
     "is damaged, or needs a later HDF5 than this rondo was built with; if "
     "h5py wrote it, write it again without libver='latest'";
 
-static rondo_status fail_to_open(const char *path)
+/* Follows HDF5's own failure to open the file. */
+static rondo_status open_otherwise(const char *path, hid_t *file)
 {
     const struct cause cause = latest_cause();
     struct sniffed found;
     TRY(sniff_file(path, &found));
+    if (file_is_numpy(found.kind))
+        return numpy_view_open(path, found.kind == FILE_NPZ, file);
     if (found.kind != FILE_HDF5)
         return sniff_refuse(path, "an HDF5 file", found);
     const char *why = "is damaged or cut off; copy or download it again";
@@ -153,14 +157,14 @@ rondo_status h5_open_file(const char *path, hid_t *file)
 {
     struct stat status;
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) /* HDF5 would wait on a pipe */
-        return fail_to_open(path);
+        return open_otherwise(path, file);
     filters_register();
     *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, file_access()));
     /* HDF5 lets a process open a file twice only with the same flags for locking, and the host
      * program may have it open with the default ones. */
     if (*file < 0 && is_open_with_locks(latest_cause()))
         *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, H5P_DEFAULT));
-    return *file < 0 ? fail_to_open(path) : RONDO_OK;
+    return *file < 0 ? open_otherwise(path, file) : RONDO_OK;
 }
 
 static rondo_status fail_to_follow(hid_t location, const char *file, const char *name)
@@ -168,7 +172,8 @@ static rondo_status fail_to_follow(hid_t location, const char *file, const char 
     const struct cause cause = latest_cause();
     H5L_info_t link;
     if (H5Lget_info(location, name, &link, H5P_DEFAULT) < 0)
-        return REFUSE("%s has no %s; h5ls -r lists what it holds", file, name);
+        return REFUSE("%s has no %s; %s lists what it holds", file, name,
+                      io_has_extension(file, ".npz") ? "unzip -l" : "h5ls -r");
     char value[2 * PATH_MAX] = "";
     const char *target = NULL, *inside = NULL;
     if (link.type == H5L_TYPE_EXTERNAL && link.u.val_size < sizeof value &&
@@ -192,7 +197,8 @@ rondo_status h5_open_object(hid_t location, const char *file, const char *name, 
         H5Pset_elink_fapl(access, h5_hold(H5Pcreate(H5P_FILE_ACCESS)));
         *object = h5_hold(H5Oopen(location, name, access));
     }
-    return *object < 0 ? fail_to_follow(location, file, name) : RONDO_OK;
+    return *object < 0 ? fail_to_follow(location, file, name)
+                       : numpy_view_check(*object, file, name);
 }
 
 rondo_status h5_file_name(hid_t object, char **name)
@@ -200,7 +206,7 @@ rondo_status h5_file_name(hid_t object, char **name)
     char path[PATH_MAX] = "";
     if (H5Fget_name(object, path, sizeof path) < 0)
         return H5_FAIL(RONDO_ERROR_INPUT, "cannot tell which file holds a dataset");
-    return format_text(name, "%s", path);
+    return format_text(name, "%s", numpy_view_path(path));
 }
 
 bool h5_read_attribute(hid_t object, const char *name, hid_t type, void *value)

@@ -24,7 +24,7 @@ hid_t h5_hold(hid_t id);
 #define H5_FAIL(status, ...) (h5_explain(status, __VA_ARGS__), (status))
 void h5_explain(rondo_status status, const char *format, ...) RONDO_PRINTF(2);
 
-/* Opens a file for reading, or says what it is instead. The identifier is held. */
+/* Opens an HDF5 or NumPy file for reading, or says what it is instead. The identifier is held. */
 rondo_status h5_open_file(const char *path, hid_t *file);
 
 /* Opens a group or dataset, following links into other files. The identifier is held. `file` is

@@ -1,6 +1,7 @@
 #include "data/hdf5/storage.h"
 
 #include "data/hdf5/virtual.h"
+#include "data/numpy/view.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -127,6 +128,13 @@ static rondo_status inspect(hid_t dataset, const struct array *array, const char
         return REFUSE("%s is damaged: no file can hold its shape", name);
     if (bytes == 0)
         return RONDO_OK;
+    struct numpy_array numpy;
+    if (numpy_view_find(dataset, &numpy)) {
+        storage->is_unpacked = !numpy_is_in_place(&numpy);
+        storage->access = plain_numbers && !storage->is_unpacked ? ACCESS_PLAIN : ACCESS_LIBRARY;
+        storage->offset = numpy.offset;
+        return RONDO_OK;
+    }
     TRY(storage_check_readable(dataset, name, 0, &storage->reach));
 
     const hid_t creation = h5_hold(H5Dget_create_plist(dataset));

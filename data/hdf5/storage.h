@@ -32,6 +32,7 @@ struct storage {
     int64_t chunk_bytes;     /* before filtering */
     struct pipeline pipeline;
     bool is_virtual;
+    bool is_unpacked; /* a NumPy array that is read from a temporary copy */
     struct reach reach;
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/scoped.h"
 #include "data/hdf5/virtual_path.h"
+#include "data/numpy/view.h"
 #include "util/numeric.h"
 
 #include <stdlib.h>
@@ -50,6 +51,8 @@ rondo_status values_open(hid_t dataset, const char *name, struct values **result
 {
     TRY(ALLOCATE(result, 1));
     struct values *values = *result;
+    values->dataset = H5I_INVALID_HID;
+    TRY(numpy_values_open(&dataset, &values->numpy));
     values->dataset = dataset;
     H5Iinc_ref(dataset);
     TRY(format_text(&values->name, "%s", name));
@@ -92,6 +95,7 @@ void values_close(struct values *values)
         free(mapping->inside);
     }
     H5Idec_ref(values->dataset);
+    numpy_values_close(values->numpy);
     free(values->mappings);
     free(values->name);
     free(values);

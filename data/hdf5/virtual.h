@@ -11,6 +11,7 @@
 struct values {
     hid_t dataset;
     char *name;
+    struct numpy_values *numpy; /* of a NumPy file */
     bool is_virtual;
     struct mapping *mappings;
     int64_t mapping_count, open_sources;

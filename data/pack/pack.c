@@ -22,7 +22,8 @@ static rondo_status classify_folder(const char *path, enum input_kind *kind)
     TRY(io_list(path, &files, &folders));
     *kind = INPUT_FOLDER;
     for (int64_t i = 0; i < files.count && folders.count < 2; i++) {
-        if (shard_has_hdf5_name(files.items[i]) || io_has_extension(files.items[i], ".mat .nc"))
+        if (shard_has_hdf5_name(files.items[i]) ||
+            io_has_extension(files.items[i], ".mat .nc .npz"))
             *kind = INPUT_HDF5;
     }
     return RONDO_OK;
@@ -46,11 +47,11 @@ static rondo_status classify(const rondo_pack_options *options, enum input_kind 
         return RONDO_OK; /* perhaps FILE:/path; opening it says what is wrong */
     struct sniffed found;
     TRY(sniff_file(path, &found));
-    if (found.kind != FILE_HDF5)
+    if (found.kind != FILE_HDF5 && !file_is_numpy(found.kind))
         *kind = io_has_extension(path, ".bin") && found.kind != FILE_IDX ? INPUT_CIFAR : INPUT_IDX;
     if (*kind == INPUT_IDX && options->input_count == 1 && found.kind != FILE_IDX &&
         found.kind != FILE_GZIP)
-        return sniff_refuse(path, "a folder, or an HDF5, IDX or CIFAR file", found);
+        return sniff_refuse(path, "a folder, or an HDF5, NumPy, IDX or CIFAR file", found);
     return RONDO_OK;
 }
 
@@ -59,10 +60,9 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
 {
     const rondo_dataset_options *reading = options->reading;
     if (options->input_count > 1 && kind != INPUT_IDX && kind != INPUT_CIFAR)
-        return REFUSE(
-            "%s is packed by itself, so %s is one input too many; labels in a second HDF5 "
-            "file go with --labels",
-            options->inputs[0], options->inputs[1]);
+        return REFUSE("%s is packed by itself, so %s is one input too many; labels in a second "
+                      "file go with --labels",
+                      options->inputs[0], options->inputs[1]);
     const char *flag = NULL;
     if (kind != INPUT_HDF5)
         flag = reading->labels && kind != INPUT_TABLE         ? "--labels"

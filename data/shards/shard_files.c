@@ -108,7 +108,7 @@ static rondo_status consider_file(const char *path, bool any_named, struct names
     if (io_has_extension(path, ".jpg .jpeg .png .tif .tiff .webp .bmp") ||
         sniff_file(path, &found) != RONDO_OK)
         return RONDO_OK;
-    if (found.kind == FILE_HDF5 && !any_named)
+    if ((found.kind == FILE_HDF5 || found.kind == FILE_NPZ) && !any_named)
         return names_add(paths, "%s", path);
     if (found.kind == FILE_HDF5 || strcasestr(io_base_name(path), ".h5."))
         rondo_log(RONDO_LOG_WARNING, "left out %s, whose name does not end in .h5 or .hdf5", path);

@@ -29,6 +29,11 @@ data_test(scale RANKS 3)
 data_test(pack RANKS 3)
 data_test(fuzz)
 
+get_property(has_zip GLOBAL PROPERTY RONDO_HAS_ZIP)
+if(has_zip)
+    data_test(numpy RANKS 2)
+endif()
+
 get_property(has_jpeg GLOBAL PROPERTY RONDO_HAS_JPEG)
 get_property(has_png GLOBAL PROPERTY RONDO_HAS_PNG)
 if(has_jpeg AND has_png)

@@ -21,7 +21,7 @@ static const struct {
     {CONTENT("PK\3\4\0\0"), "zip archive"},
     {CONTENT("\3757zXZ\0"), "unxz"},
     {CONTENT("MATLAB 5.0 MAT-file"), "-v7.3"},
-    {CONTENT("\x93NUMPY\1\0"), "NumPy"},
+    {CONTENT("\x93NUMPY\1\0"), "cut off"},
     {CONTENT("\0\0\x08\3\0\0\0\0"), "IDX"},
     {CONTENT("\1\2\3\4\5\6"), "unknown kind"},
     {CONTENT("\x89HDF\r\n\x1a\n\0\0"), "cut off"},
