@@ -1,7 +1,7 @@
 #include "data/hdf5/h5.h"
 
 #include "data/hdf5/filters.h"
-#include "data/numpy/view.h"
+#include "data/hdf5/numpy_view.h"
 #include "data/sniff.h"
 #include "util/memory.h"
 

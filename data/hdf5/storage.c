@@ -1,7 +1,7 @@
 #include "data/hdf5/storage.h"
 
+#include "data/hdf5/numpy_view.h"
 #include "data/hdf5/virtual.h"
-#include "data/numpy/view.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 

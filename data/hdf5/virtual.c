@@ -1,8 +1,8 @@
 #include "data/hdf5/virtual.h"
 
 #include "core/scoped.h"
+#include "data/hdf5/numpy_view.h"
 #include "data/hdf5/virtual_path.h"
-#include "data/numpy/view.h"
 #include "util/numeric.h"
 
 #include <stdlib.h>

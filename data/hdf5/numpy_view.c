@@ -1,4 +1,4 @@
-#include "data/numpy/view.h"
+#include "data/hdf5/numpy_view.h"
 
 #include "data/hdf5/output.h"
 #include "util/text.h"

@@ -1,7 +1,7 @@
 /* A NumPy file seen as an HDF5 file, so that one code finds and reads the arrays of both. The view
  * is in memory, and its datasets have shapes and types but no values. For use in an HDF5 scope. */
-#ifndef DATA_NUMPY_VIEW_H
-#define DATA_NUMPY_VIEW_H
+#ifndef DATA_HDF5_NUMPY_VIEW_H
+#define DATA_HDF5_NUMPY_VIEW_H
 
 #include "data/hdf5/h5.h"
 #include "data/numpy/numpy.h"
