@@ -39,7 +39,7 @@ static rondo_status check_size(const int64_t *dims, int rank)
     return RONDO_OK;
 }
 
-static rondo_status check_shape(struct shape shape)
+rondo_status layer_check_size(struct shape shape)
 {
     return check_size((const int64_t[]){shape.n, shape.d, shape.h, shape.w, shape.c}, 5);
 }
@@ -48,11 +48,11 @@ static rondo_status describe(struct layer *layer)
 {
     layer->parameter_count = 0;
     for (int i = 0; i < layer->input_count; i++)
-        TRY(check_shape(layer->inputs[i]));
+        TRY(layer_check_size(layer->inputs[i]));
     TRY(layer->type->describe(layer));
     for (int i = 0; i < layer->parameter_count; i++)
         TRY(check_size(layer->parameters[i].dims, layer->parameters[i].rank));
-    return check_shape(layer->output);
+    return layer_check_size(layer->output);
 }
 
 rondo_status layer_describe(struct layer *layer)

@@ -30,11 +30,13 @@ struct parameter_spec {
     const char *name; /* follows the layer's name and a dot */
     enum parameter_role role;
     int rank;
-    int64_t dims[4]; /* PyTorch's */
-    /* Above 1, PyTorch's [dims[0]][channels][taps] is held as [dims[0]][taps][channels]. */
+    int64_t dims[5]; /* PyTorch's */
+    /* Above 1, PyTorch's [dims[0]][channels][taps] is held as [dims[0]][taps][channels]. At
+     * rank 5, the taps are then in the order [height][width][depth]. */
     int64_t taps;
     enum initializer init;
     double init_scale; /* the constant, the standard deviation, or the bound */
+    double momentum;   /* of a statistic: the weight of each step in its value */
 };
 
 /* In training, a batch norm offers two fusions to a layer that reads its output. Each spares passes
@@ -225,6 +227,9 @@ struct sample_text format_sample(struct shape shape);
 
 /* For describe: fails unless the first two inputs have one shape. */
 rondo_status layer_check_inputs_alike(const struct layer *layer);
+
+/* For a describe that counts the elements of a shape that it made: fails if they could overflow. */
+rondo_status layer_check_size(struct shape shape);
 
 /* For the describe of a layer that knows no depth axis. */
 rondo_status layer_require_image(struct shape input);

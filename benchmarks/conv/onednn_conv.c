@@ -27,11 +27,11 @@ static rondo_status describe_image(dnnl_memory_desc_t *image, struct shape shape
 static rondo_status describe(struct onednn_conv *conv, const struct layer *layer, enum pass pass,
                              enum layout layout)
 {
-    const rondo_window *window = &((const struct conv_config *)layer->config)->window;
-    const dnnl_dims_t stride = {window->stride[0], window->stride[1]},
-                      padding = {window->padding[0], window->padding[1]},
-                      weights = {layer->output.c, layer->inputs[0].c, window->kernel[0],
-                                 window->kernel[1]};
+    const struct window *window = &((const struct conv_config *)layer->config)->window;
+    const dnnl_dims_t stride = {window->stride[1], window->stride[2]},
+                      padding = {window->before[1], window->before[2]},
+                      weights = {layer->output.c, layer->inputs[0].c, window->kernel[1],
+                                 window->kernel[2]};
     dnnl_memory_desc_t x, w, y;
     TRY(describe_image(&x, layer->inputs[0], layout));
     TRY(describe_image(&y, layer->output, layout));

@@ -96,11 +96,11 @@ double conv_timing_gigaflop(const struct conv_timing *timing)
 
 void conv_timing_print_shape(const struct conv_timing *timing)
 {
-    const rondo_window *window = &((const struct conv_config *)timing->layer.config)->window;
+    const struct window *window = &((const struct conv_config *)timing->layer.config)->window;
     const struct shape in = timing->layer.inputs[0];
     printf("%5d %4" PRId64 " %4" PRId64 " %4" PRId64 " %4" PRId64 " %4" PRId64 " %6d %6d %3d",
-           timing->count, in.n, in.h, in.w, in.c, timing->layer.output.c, window->kernel[0],
-           window->stride[0], window->padding[0]);
+           timing->count, in.n, in.h, in.w, in.c, timing->layer.output.c,
+           window->kernel[AXIS_WIDTH], window->stride[AXIS_WIDTH], window->before[AXIS_WIDTH]);
 }
 
 static rondo_status prepare(struct conv_timing *timing, const struct layer *model, int64_t batch,

@@ -68,6 +68,7 @@ rondo_status session_open_model(struct session *session, bool for_training)
     const struct settings *settings = session->settings;
     rondo_model_options options = RONDO_MODEL_OPTIONS_INIT;
     options.name = settings->model;
+    options.encoder = settings->encoder;
     options.weights = settings->weights;
     options.seed = settings->train.seed;
     options.zero_init_residual = settings->zero_init_residual;

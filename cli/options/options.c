@@ -43,6 +43,11 @@ enum {
 
 #define MANY 1e9 /* a bound on counts that keeps the product of two within 64 bits */
 
+static const char *model_name(int index)
+{
+    return index == 0 ? "unet" : rondo_resnet_name(index - 1);
+}
+
 static const rondo_choice layouts[] = {
     {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
 static const rondo_choice metadata_uses[] = {
@@ -194,7 +199,10 @@ static const struct option_row own_rows[] = {
     {.help = "Model"},
     {"model", "NAME", "the network",
      FIELD(name_value, model), MODELS | COMMAND_EXPORT, .required = TIMING,
-     .limits.names = rondo_resnet_name, .default_text = "the weights' own"},
+     .limits.names = model_name, .default_text = "the weights' own"},
+    {"encoder", "NAME", "a U-Net's encoder",
+     FIELD(name_value, encoder), MODELS | COMMAND_EXPORT,
+     .limits.names = rondo_resnet_name, .default_text = "the weights' own, or resnet18"},
     {"weights", "FILE", "a safetensors file, from rondo or from PyTorch",
      FIELD(path_value, weights), LOADING, .required = LOADING},
     {"weights", "FILE", "a safetensors file, from rondo or from PyTorch",

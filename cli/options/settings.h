@@ -66,7 +66,7 @@ struct settings {
     const char *sheet;
     rondo_pack_options pack;
 
-    const char *model, *weights, *class_names;
+    const char *model, *encoder, *weights, *class_names;
     const char *loss;
     struct numbers mean, std, target_mean, target_std;
     struct numbers class_weights; /* its count may be RONDO_BALANCED */

@@ -46,7 +46,7 @@ static rondo_status allocate_operands(struct convolution *conv)
 
 static rondo_status prepare(struct convolution *conv, int64_t batch)
 {
-    const struct conv_config config = {.channels = CHANNELS, .window = RONDO_WINDOW(KERNEL, 1, 1)};
+    const struct conv_config config = {.channels = CHANNELS, .window = SQUARE_WINDOW(KERNEL, 1, 1)};
     struct layer *layer = &conv->layer;
     TRY(layer_init(layer, &conv_layer, &config));
     layer->name = "probe";

@@ -35,7 +35,8 @@ static rondo_status copy_nodes(rondo_graph *graph, const rondo_graph *other, ron
         if (node->layer.type)
             (*copies)[i] = copy_layer(graph, node, *copies);
         else
-            (*copies)[i] = x >= 0 ? x : graph_add_input(graph, node->layer.output);
+            (*copies)[i] =
+                x >= 0 ? x : graph_add_input_nd(graph, node->layer.output, node->dimensions);
     }
     return RONDO_OK;
 }

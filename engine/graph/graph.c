@@ -46,6 +46,11 @@ struct shape graph_shape(const rondo_graph *graph, rondo_value value)
     return exists ? graph->nodes[value].layer.output : (struct shape){0};
 }
 
+int graph_dimensions(const rondo_graph *graph, rondo_value value)
+{
+    return graph_shape(graph, value).n ? graph->nodes[value].dimensions : 2;
+}
+
 /* Takes the node over if it was made, and destroys it otherwise. */
 static rondo_value append(rondo_graph *graph, struct node *node, rondo_status made)
 {
@@ -60,15 +65,28 @@ static rondo_value append(rondo_graph *graph, struct node *node, rondo_status ma
     return graph->node_count++;
 }
 
-rondo_value graph_add_input(rondo_graph *graph, struct shape sample)
+static int least_dimensions(struct shape shape)
+{
+    return shape.d > 1 ? 3 : shape.h > 1 ? 2 : 1;
+}
+
+rondo_value graph_add_input_nd(rondo_graph *graph, struct shape sample, int dimensions)
 {
     if (!graph || graph->error.status != RONDO_OK)
         return -1;
     rondo_status status = RONDO_OK;
+    dimensions = dimensions ? dimensions : sample.d > 1 ? 3 : 2;
     if (!shape_is_possible(sample))
         status = REFUSE("an input cannot be %s", format_sample(sample).text);
+    else if (dimensions < least_dimensions(sample) || dimensions > AXES)
+        status = REFUSE("an input of %s cannot be %d-D", format_sample(sample).text, dimensions);
     sample.n = 1;
-    return append(graph, &(struct node){.layer.output = sample}, status);
+    return append(graph, &(struct node){.layer.output = sample, .dimensions = dimensions}, status);
+}
+
+rondo_value graph_add_input(rondo_graph *graph, struct shape sample)
+{
+    return graph_add_input_nd(graph, sample, 0);
 }
 
 static rondo_status check_name(const rondo_graph *graph, const struct layer_type *type,
@@ -102,8 +120,11 @@ static rondo_status make_node(const rondo_graph *graph, const struct layer_type 
         if (layer->inputs[i].n == 0)
             return REFUSE("the %s layer %s reads %d, which is not a value of this graph",
                           type->name, name, (int)inputs[i]);
+        node->dimensions = (int)max64(node->dimensions, graph_dimensions(graph, inputs[i]));
     }
-    return layer_describe(layer);
+    TRY(layer_describe(layer));
+    node->dimensions = (int)max64(node->dimensions, least_dimensions(layer->output));
+    return RONDO_OK;
 }
 
 rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,

@@ -3,7 +3,7 @@
 #ifndef ENGINE_GRAPH_GRAPH_H
 #define ENGINE_GRAPH_GRAPH_H
 
-#include "layers/layer.h"
+#include "layers/conv/conv.h"
 
 #include <rondo/graph.h>
 
@@ -12,6 +12,7 @@ struct node {
     struct layer layer;
     rondo_value inputs[LAYER_MAX_INPUTS];
     int first_parameter; /* counted through the graph */
+    int dimensions;      /* spatial ones, 1 to 3: an input's own, or the most of its inputs' */
 };
 
 struct rondo_graph {
@@ -34,11 +35,28 @@ static inline rondo_value graph_output(const rondo_graph *graph, int index)
     return graph->output_count ? graph->outputs[index] : graph->node_count - 1;
 }
 
+/* With 0 dimensions, or without them, it has 3 if its depth is above 1 and else 2. */
+rondo_value graph_add_input_nd(rondo_graph *graph, struct shape sample, int dimensions);
 rondo_value graph_add_input(rondo_graph *graph, struct shape sample);
 
 /* `name` may be "" for a layer with no tensor to save. */
 rondo_value graph_add_layer(rondo_graph *graph, const struct layer_type *type, const void *config,
                             const char *name, int input_count, const rondo_value *inputs);
+
+/* The same for a layer that cannot read labels. */
+rondo_value add_layer_on_reals(rondo_graph *graph, const struct layer_type *type,
+                               const void *config, const char *name, int input_count,
+                               const rondo_value *inputs);
+
+/* A layer with tensors must have a name to save them under. */
+static inline const char *required(const char *name)
+{
+    return name && name[0] ? name : NULL;
+}
+
+/* A convolution, whose `config` holds what the options cannot say. */
+rondo_value graph_add_conv(rondo_graph *graph, const char *name, rondo_value x,
+                           const rondo_conv_nd_options *options, struct conv_config config);
 
 /* Fails unless the graph is finished: it has no error, and every value leads to an output. */
 rondo_status graph_check(const rondo_graph *graph);
@@ -55,5 +73,8 @@ rondo_value graph_fail(rondo_graph *graph, rondo_status status);
 
 /* The shape of one sample of a value, or all zeros if there is no such value. */
 struct shape graph_shape(const rondo_graph *graph, rondo_value value);
+
+/* A value's spatial dimensions, or 2 if there is no such value. */
+int graph_dimensions(const rondo_graph *graph, rondo_value value);
 
 #endif

@@ -16,20 +16,14 @@
 #include "layers/pool/pool.h"
 #include "layers/resize/resize.h"
 
-/* A layer with tensors must have a name to save them under. */
-static const char *required(const char *name)
-{
-    return name && name[0] ? name : NULL;
-}
-
 static bool is_labels(const rondo_graph *graph, rondo_value value)
 {
     return graph_shape(graph, value).type == DTYPE_I32;
 }
 
-static rondo_value add_layer_on_reals(rondo_graph *graph, const struct layer_type *type,
-                                      const void *config, const char *name, int input_count,
-                                      const rondo_value *inputs)
+rondo_value add_layer_on_reals(rondo_graph *graph, const struct layer_type *type,
+                               const void *config, const char *name, int input_count,
+                               const rondo_value *inputs)
 {
     for (int i = 0; i < input_count; i++) {
         if (is_labels(graph, inputs[i]))
@@ -55,25 +49,35 @@ rondo_value rondo_shaped_input(rondo_graph *graph, const rondo_shape *shape)
         graph, (struct shape){DTYPE_F32, 1, own.depth, own.height, own.width, own.channels});
 }
 
-rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
-                       const rondo_conv_options *options)
+rondo_value rondo_input_nd(rondo_graph *graph, int dimensions, const int64_t *extents,
+                           int64_t channels)
 {
-    rondo_conv_options settings = RONDO_CONV_OPTIONS_INIT(0, 1, 1, 0);
-    const rondo_status status = options_adopt(&settings, options, "rondo_conv_options");
+    if (dimensions < 1 || dimensions > AXES || !extents)
+        return graph_fail(graph,
+                          REFUSE("rondo_input_nd needs the extents of 1, 2 or 3 dimensions"));
+    int64_t all[AXES] = {1, 1, 1};
+    memcpy(all + AXES - dimensions, extents, (size_t)dimensions * sizeof *extents);
+    return graph_add_input_nd(graph, (struct shape){DTYPE_F32, 1, all[0], all[1], all[2], channels},
+                              dimensions);
+}
+
+rondo_value rondo_batch_norm_with(rondo_graph *graph, const char *name, rondo_value x,
+                                  const rondo_batch_norm_options *options)
+{
+    rondo_batch_norm_options own = RONDO_BATCH_NORM_OPTIONS_INIT;
+    const rondo_status status =
+        options ? options_adopt(&own, options, "rondo_batch_norm_options") : RONDO_OK;
     if (status != RONDO_OK)
         return graph_fail(graph, status);
-    const struct conv_config config = {.channels = settings.channels,
-                                       .window = settings.window,
-                                       .bias = settings.bias,
-                                       .dilation = {settings.dilation[0], settings.dilation[1]},
-                                       .groups = settings.groups};
-    return add_layer_on_reals(graph, &conv_layer, &config, required(name), 1, &x);
+    if (own.epsilon == 0)
+        return graph_fail(graph, REFUSE("a batch norm's epsilon must be above 0, not 0"));
+    const struct batch_norm_config config = {.epsilon = own.epsilon, .momentum = own.momentum};
+    return add_layer_on_reals(graph, &batch_norm_layer, &config, required(name), 1, &x);
 }
 
 rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x)
 {
-    return add_layer_on_reals(graph, &batch_norm_layer, &(struct batch_norm_config){0},
-                              required(name), 1, &x);
+    return rondo_batch_norm_with(graph, name, x, NULL);
 }
 
 rondo_value rondo_relu(rondo_graph *graph, rondo_value x)
@@ -224,16 +228,6 @@ rondo_value rondo_mse_loss(rondo_graph *graph, rondo_value x, rondo_value target
 rondo_value rondo_add(rondo_graph *graph, rondo_value a, rondo_value b)
 {
     return add_layer_on_reals(graph, &add_layer, NULL, "", 2, (const rondo_value[]){a, b});
-}
-
-rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_window window)
-{
-    return add_layer_on_reals(graph, &max_pool_layer, &window, "", 1, &x);
-}
-
-rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window window)
-{
-    return add_layer_on_reals(graph, &avg_pool_layer, &window, "", 1, &x);
 }
 
 rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x)

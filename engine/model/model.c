@@ -4,6 +4,7 @@
 #include "core/parallel.h"
 #include "core/scoped.h"
 #include "data/dataset/dataset.h"
+#include "engine/graph/builtin.h"
 #include "engine/model/sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
@@ -23,7 +24,7 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     rondo_value x = rondo_input(graph, info->height, info->width, info->channels);
     x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
     const rondo_value logits = network ? graph_add_graph(graph, network, x)
-                                       : rondo_resnet(graph, info->name, x, info->classes);
+                                       : graph_add_builtin(graph, info->name, x, info->classes);
     const rondo_value targets = graph_add_input(graph, model->task->target_shape(info));
     graph_add_layer(graph, model->task->layer, NULL, "", 2, (const rondo_value[]){logits, targets});
     TRY(rondo_graph_status(graph));
@@ -78,7 +79,7 @@ static rondo_status fill_values(rondo_model *model, const struct sources *source
     const bool loading = sources->options.weights;
     PARALLEL_FOR_DYNAMIC(model->context->device->threads)
     for (int i = 0; i < parameters->item_count; i++) {
-        if (host && (!loading || head_owns(model, i)))
+        if (host && (!loading || sources->adaptation.encoder_only || head_owns(model, i)))
             parameter_initialize(&parameters->items[i], sources->options.seed, host);
     }
     if (host) {

@@ -3,6 +3,7 @@
 #include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/dataset.h"
+#include "engine/graph/builtin.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -81,6 +82,13 @@ static rondo_status choose_head(const rondo_model *model, struct sources *source
     const int64_t stored = sources->weights.info.classes, classes = model->info.classes;
     if (!options->for_training)
         return RONDO_OK;
+    if (sources->adaptation.encoder_only) {
+        sources->adaptation.new_head = true;
+        if (context_is_root(model->context))
+            rondo_log(RONDO_LOG_INFO, "the encoder starts from %s, and the decoder afresh",
+                      options->weights);
+        return RONDO_OK;
+    }
     const rondo_task before = sources->weights.info.task;
     if (before && before != model->info.task) {
         sources->adaptation.new_head = true;
@@ -151,7 +159,25 @@ static rondo_status choose_classes(rondo_model *model, struct sources *sources,
                                                       : RONDO_OK;
 }
 
-static rondo_status choose_name(rondo_model *model, const struct sources *sources)
+/* The name holds the encoder. Weights with no decoder are those of the encoder alone. */
+static rondo_status name_unet(rondo_model_info *info, struct sources *sources, const char *name)
+{
+    const rondo_model_options *options = &sources->options;
+    const char *stored = sources->weights.info.name;
+    const char *encoder = options->encoder          ? options->encoder
+                          : unet_encoder_of(name)   ? unet_encoder_of(name)
+                          : unet_encoder_of(stored) ? unet_encoder_of(stored)
+                          : resnet_exists(stored)   ? stored
+                                                    : "resnet18";
+    TRY(format_text((char **)&info->name, UNET_PREFIX "%s", encoder));
+    info->encoder = unet_encoder_of(info->name);
+    sources->adaptation.encoder_only =
+        options->weights && options->for_training &&
+        !state_dict_find(&sources->weights.file, "decoder.blocks.0.conv1.0.weight");
+    return RONDO_OK;
+}
+
+static rondo_status choose_name(rondo_model *model, struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
@@ -165,6 +191,10 @@ static rondo_status choose_name(rondo_model *model, const struct sources *source
             options->weights);
     if (!name)
         return REFUSE("no network was chosen; pass --model");
+    if (!options->graph && (strcmp(name, "unet") == 0 || unet_encoder_of(name)))
+        return name_unet(&model->info, sources, name);
+    if (options->encoder)
+        return REFUSE("--encoder is for --model unet, but the network is %s", name);
     return format_text((char **)&model->info.name, "%s", name);
 }
 

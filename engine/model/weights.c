@@ -2,6 +2,7 @@
 
 #include "core/scoped.h"
 #include "data/targets.h"
+#include "engine/graph/builtin.h"
 #include "engine/weights/tensor_names.h"
 #include "util/numeric.h"
 
@@ -151,8 +152,11 @@ rondo_status weights_open(const char *path, struct weights *weights)
     }
     const struct stored_tensor *head = state_dict_find(&weights->file, "fc.weight");
     weights->info.classes = head && head->rank == 2 ? head->dims[0] : 0;
+    head = state_dict_find(&weights->file, UNET_HEAD ".weight");
+    if (head && head->rank > 2)
+        weights->info.classes = head->dims[0];
     const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
-    weights->info.channels = stem && stem->rank == 4 ? stem->dims[1] : 0;
+    weights->info.channels = stem && stem->rank > 2 ? stem->dims[1] : 0;
     TRY(read_buffer(&weights->file, INPUT_MEAN, weights->info.channels, &weights->info.mean));
     TRY(read_buffer(&weights->file, INPUT_STD, weights->info.channels, &weights->info.std));
     return parse_preprocessing(weights);
@@ -207,7 +211,8 @@ rondo_status weights_read(const struct weights *weights, rondo_model *model,
     const struct recipient recipient = {
         .parameters = &model->parameters,
         .name = model->info.name,
-        .remedy = "check --model and the data's channels",
+        .remedy = model->info.encoder ? "check --model, --encoder and the data's channels"
+                                      : "check --model and the data's channels",
         .adaptation = adaptation ? *adaptation : (struct adaptation){0},
         .head_first = head->first_parameter,
         .head_count = head->layer.parameter_count,

@@ -96,12 +96,23 @@ static void set_pair(struct translation *t, const char *name, const int pair[2])
     onnx_set_integers(t->onnx, name, 2, (const int64_t[]){pair[0], pair[1]});
 }
 
-static void set_window(struct translation *t, const rondo_window *window)
+static void set_window(struct translation *t, const struct window *window)
 {
-    const int *pad = window->padding;
-    set_pair(t, "kernel_shape", window->kernel);
-    set_pair(t, "strides", window->stride);
-    onnx_set_integers(t->onnx, "pads", 4, (const int64_t[]){pad[0], pad[1], pad[0], pad[1]});
+    const int *before = window->before, *after = window->after;
+    set_pair(t, "kernel_shape", window->kernel + AXIS_HEIGHT);
+    set_pair(t, "strides", window->stride + AXIS_HEIGHT);
+    onnx_set_integers(t->onnx, "pads", 4,
+                      (const int64_t[]){before[1], before[2], after[1], after[2]});
+    if (window->dilation[AXIS_HEIGHT] > 1 || window->dilation[AXIS_WIDTH] > 1)
+        set_pair(t, "dilations", window->dilation + AXIS_HEIGHT);
+}
+
+static void set_pool(struct translation *t)
+{
+    const struct pool_config *config = t->node->layer.config;
+    set_window(t, &config->window);
+    if (config->ceil_mode)
+        onnx_set_integer(t->onnx, "ceil_mode", 1);
 }
 
 static struct value translate_normalize(struct translation *t)
@@ -117,9 +128,11 @@ static struct value translate_conv(struct translation *t)
 {
     const struct conv_config *config = t->node->layer.config;
     const char *x = input_as_image(t, 0), *weight = constant(t, CONV_WEIGHT);
-    const char *y = EMIT(t, "Conv", x, weight, config->bias ? constant(t, CONV_BIAS) : NULL);
+    const char *y = EMIT(t, config->transposed ? "ConvTranspose" : "Conv", x, weight,
+                         config->bias ? constant(t, CONV_BIAS) : NULL);
     set_window(t, &config->window);
-    set_pair(t, "dilations", config->dilation);
+    if (config->transposed)
+        set_pair(t, "output_padding", config->output_padding + AXIS_HEIGHT);
     onnx_set_integer(t->onnx, "group", config->groups);
     return (struct value){y, false};
 }
@@ -139,27 +152,25 @@ static struct value translate_batch_norm(struct translation *t)
                *bias = constant(t, NORM_BIAS), *mean = constant(t, NORM_MEAN),
                *variance = constant(t, NORM_VARIANCE);
     const char *y = EMIT(t, "BatchNormalization", x, weight, bias, mean, variance);
-    onnx_set_real(t->onnx, "epsilon", (float)NORM_EPSILON);
+    onnx_set_real(t->onnx, "epsilon", (float)batch_norm_epsilon(&t->node->layer));
     return (struct value){y, false};
 }
 
 static struct value translate_max_pool(struct translation *t)
 {
     const char *y = EMIT(t, "MaxPool", input_as_image(t, 0));
-    set_window(t, t->node->layer.config);
+    set_pool(t);
     return (struct value){y, false};
 }
 
 static struct value translate_avg_pool(struct translation *t)
 {
-    const rondo_window *window = t->node->layer.config;
-    const struct shape in = t->node->layer.inputs[0];
-    const bool global = window->kernel[0] == in.h && window->kernel[1] == in.w &&
-                        window->padding[0] == 0 && window->padding[1] == 0;
+    const struct pool_config *config = t->node->layer.config;
+    const bool global = pool_is_global(&t->node->layer);
     const char *y = EMIT(t, global ? "GlobalAveragePool" : "AveragePool", input_as_image(t, 0));
     if (!global) {
-        set_window(t, window);
-        onnx_set_integer(t->onnx, "count_include_pad", 1);
+        set_pool(t);
+        onnx_set_integer(t->onnx, "count_include_pad", config->count_include_pad);
     }
     return (struct value){y, false};
 }

@@ -1,6 +1,7 @@
 #include "engine/program/parameters.h"
 
 #include "core/random.h"
+#include "layers/conv/conv.h"
 #include "optim/kernels.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -118,7 +119,9 @@ int64_t parameter_position(const struct parameter *parameter, int64_t index)
         return parameter->offset + index;
     const int64_t row = parameter_elements(&parameter->spec) / parameter->spec.dims[0],
                   within = index % row;
-    return parameter->offset + index - within + within % taps * (row / taps) + within / taps;
+    const int64_t depth = parameter->spec.rank == 5 ? parameter->spec.dims[2] : 1;
+    const int64_t tap = conv_stored_tap(within % taps, taps, depth);
+    return parameter->offset + index - within + tap * (row / taps) + within / taps;
 }
 
 void parameter_initialize(const struct parameter *parameter, uint64_t seed, float *host)

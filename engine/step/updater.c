@@ -3,8 +3,6 @@
 #include "core/scoped.h"
 #include "util/numeric.h"
 
-static const float STATISTICS_MOMENTUM = 0.1F;
-
 int64_t updater_device_bytes(const struct parameters *parameters, rondo_optimizer rule, double ema)
 {
     return (int64_t)sizeof(float) *
@@ -46,13 +44,14 @@ static rondo_status find_ranges(struct updater *updater)
     for (enum parameter_role role = PARAMETER_TRAINED; role <= PARAMETER_STATISTIC; role++) {
         for (int i = parameters->item_count - 1; i >= 0; i--) {
             const struct parameter *item = &parameters->items[i];
-            if (item->spec.role != role || (range && range->frozen == item->frozen))
+            if (item->spec.role != role ||
+                (range && range->frozen == item->frozen && range->momentum == item->spec.momentum))
                 continue;
             if (range)
                 range->end = item->offset;
             range = &updater->ranges[updater->range_count++];
             *range = (struct tensor_range){item->offset, updater_averaged_floats(parameters),
-                                           item->frozen};
+                                           item->frozen, item->spec.momentum};
         }
     }
     return RONDO_OK;
@@ -90,14 +89,16 @@ int updater_state(const struct updater *updater, struct state_array arrays[MAX_S
     return count;
 }
 
-/* Does `job`, whose arrays begin where the flat ones do, for all from `first` on that is not
- * frozen. */
-static rondo_status average_unfrozen(const struct updater *updater, int64_t first,
+/* Does `job`, whose arrays begin where the flat ones do, for all that is not frozen; or only
+ * for such `statistics`, each with its momentum as the weight. */
+static rondo_status average_unfrozen(const struct updater *updater, bool statistics,
                                      struct average job)
 {
+    const int64_t first = statistics ? updater->parameters->region[PARAMETER_STATISTIC] : 0;
     for (int i = 0; i < updater->range_count; i++) {
         const struct tensor_range *range = &updater->ranges[i];
         const int64_t begin = max64(first, range->begin);
+        job.weight = statistics ? (float)range->momentum : job.weight;
         if (!range->frozen && begin < range->end)
             TRY(updater->optimizer.kernels->average(
                 updater->parameters->device,
@@ -129,10 +130,9 @@ static rondo_status move_statistics(const struct updater *updater, int64_t sampl
     const int64_t count = parameters->region[PARAMETER_STATISTIC + 1] - begin;
     if (count == 0)
         return RONDO_OK;
-    TRY(average_unfrozen(updater, begin,
-                         (struct average){parameters->values, parameters->gradients,
-                                          .scale = 1 / (float)samples,
-                                          .weight = STATISTICS_MOMENTUM}));
+    TRY(average_unfrozen(
+        updater, true,
+        (struct average){parameters->values, parameters->gradients, .scale = 1 / (float)samples}));
     return device->ops->zero(device, STREAM_COMPUTE, parameters->gradients + begin,
                              count * (int64_t)sizeof(float));
 }
@@ -143,7 +143,7 @@ static rondo_status move_average(const struct updater *updater, int64_t step)
     const struct parameters *parameters = updater->parameters;
     const float weight = step == 1 ? 1 : (float)(1 - updater->ema);
     return average_unfrozen(
-        updater, 0,
+        updater, false,
         (struct average){updater->average, parameters->values, .scale = 1, .weight = weight});
 }
 

@@ -6,10 +6,12 @@
 #include "engine/program/parameters.h"
 #include "optim/optimizer.h"
 
-/* Neighbouring tensors in the flat arrays that are all frozen, or all not. */
+/* Neighbouring tensors in the flat arrays that are all frozen, or all not, and have one momentum.
+ */
 struct tensor_range {
     int64_t begin, end;
     bool frozen;
+    double momentum; /* of statistics */
 };
 
 struct updater {

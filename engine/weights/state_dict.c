@@ -1,6 +1,7 @@
 #include "engine/weights/state_dict.h"
 
 #include "core/scoped.h"
+#include "engine/graph/builtin.h"
 #include "engine/weights/tensor_names.h"
 #include "util/numeric.h"
 
@@ -65,6 +66,22 @@ static struct shape_text format_shape(const int64_t *dims, int rank)
     return shape;
 }
 
+/* The ResNet's own name for a tensor of a U-Net's encoder; NULL for any other. */
+static const char *name_in_encoder(const char *name)
+{
+    const size_t length = strlen(UNET_ENCODER);
+    return strncmp(name, UNET_ENCODER, length) == 0 ? name + length : NULL;
+}
+
+/* What the file calls a parameter; NULL if it is not to hold it. */
+static const char *name_in_file(const struct recipient *recipient,
+                                const struct parameter *parameter)
+{
+    if (!parameter_is_saved(parameter))
+        return NULL;
+    return recipient->adaptation.encoder_only ? name_in_encoder(parameter->name) : parameter->name;
+}
+
 /* The axis on which a tensor may differ from the parameter, or -1. */
 static int adapted_axis(const struct recipient *recipient, int index)
 {
@@ -74,8 +91,9 @@ static int adapted_axis(const struct recipient *recipient, int index)
     if (in_head && recipient->adaptation.head_rows &&
         parameter->spec.dims[0] == recipient->adaptation.classes)
         return 0;
-    return recipient->adaptation.new_channels && strcmp(parameter->name, "conv1.weight") == 0 ? 1
-                                                                                              : -1;
+    const bool first = strcmp(parameter->name, "conv1.weight") == 0 ||
+                       strcmp(parameter->name, UNET_ENCODER "conv1.weight") == 0;
+    return recipient->adaptation.new_channels && first ? 1 : -1;
 }
 
 static rondo_status check_fit(const struct safetensors *file, const struct stored_tensor *tensor,
@@ -87,8 +105,8 @@ static rondo_status check_fit(const struct safetensors *file, const struct store
         return REFUSE(
             "%s has no tensor %s, which %s needs; beside those that fit, it has %s; rename "
             "them, or %s",
-            file->path, parameter->name, recipient->name, tensor_list(file, wanted).text,
-            recipient->remedy);
+            file->path, name_in_file(recipient, parameter), recipient->name,
+            tensor_list(file, wanted).text, recipient->remedy);
     const int adapted = adapted_axis(recipient, index);
     bool fits = tensor->rank == spec->rank && tensor->elements > 0;
     for (int axis = 0; fits && axis < spec->rank; axis++)
@@ -126,12 +144,12 @@ static void put_rows(const double *values, const int32_t *rows, const struct par
     }
 }
 
-/* From [O,stored,H,W] to [O,C,H,W], as timm does it: one channel gets the sum of the stored ones,
+/* From [O,stored,taps] to [O,C,taps], as timm does it: one channel gets the sum of the stored ones,
  * and more get them in turn, scaled so that the response to a grey image stays about the same. */
 static void put_channels(const double *values, int64_t stored, const struct parameter *parameter,
                          float *host)
 {
-    const int64_t *dims = parameter->spec.dims, channels = dims[1], area = dims[2] * dims[3];
+    const int64_t *dims = parameter->spec.dims, channels = dims[1], area = parameter->spec.taps;
     for (int64_t i = 0; i < dims[0] * channels * area; i++) {
         const double *filter = values + i / area / channels * stored * area + i % area;
         double value = channels > 1 ? filter[i / area % channels % stored * area] * (double)stored /
@@ -218,23 +236,24 @@ rondo_status state_dict_read(const struct safetensors *file, const struct recipi
     SCOPED bool *wanted = NULL;
     TRY(ALLOCATE(&wanted, file->count));
     for (int64_t i = 0; i < file->count; i++)
-        wanted[i] = strcmp(file->tensors[i].alias, INPUT_MEAN) == 0 ||
-                    strcmp(file->tensors[i].alias, INPUT_STD) == 0;
+        wanted[i] =
+            strcmp(file->tensors[i].alias, INPUT_MEAN) == 0 ||
+            strcmp(file->tensors[i].alias, INPUT_STD) == 0 ||
+            (recipient->adaptation.encoder_only && strncmp(file->tensors[i].alias, "fc.", 3) == 0);
     const struct parameters *parameters = recipient->parameters;
     for (int i = 0; i < parameters->item_count; i++) {
-        const struct parameter *parameter = &parameters->items[i];
-        const struct stored_tensor *tensor =
-            parameter_is_saved(parameter) ? state_dict_find(file, parameter->name) : NULL;
+        const char *name = name_in_file(recipient, &parameters->items[i]);
+        const struct stored_tensor *tensor = name ? state_dict_find(file, name) : NULL;
         if (tensor)
             wanted[tensor - file->tensors] = true;
     }
     const int fresh = recipient->adaptation.new_head ? recipient->head_count : 0;
     for (int i = 0; i < parameters->item_count; i++) {
         struct parameter *parameter = &parameters->items[i];
-        if (!parameter_is_saved(parameter) ||
-            (i >= recipient->head_first && i < recipient->head_first + fresh))
+        const char *name = name_in_file(recipient, parameter);
+        if (!name || (i >= recipient->head_first && i < recipient->head_first + fresh))
             continue;
-        const struct stored_tensor *tensor = state_dict_find(file, parameter->name);
+        const struct stored_tensor *tensor = state_dict_find(file, name);
         if (parameter->spec.role == PARAMETER_COUNTER) {
             TRY(read_counter(file, tensor, parameter));
             continue;

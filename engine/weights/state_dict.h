@@ -19,6 +19,7 @@ struct tensor_list tensor_list(const struct safetensors *file, const bool *skipp
 struct adaptation {
     bool trains;        /* so layers that lie beside the network may be left out */
     bool new_channels;  /* conv1 is adapted to the input's */
+    bool encoder_only;  /* the file is a ResNet's, and starts a U-Net's encoder */
     bool new_head;      /* the last layer is not read, whatever the file has for it */
     int32_t *head_rows; /* [classes]: each one's row in the file, or -1 for none; NULL: its own */
     int64_t classes, stored_classes; /* with those */

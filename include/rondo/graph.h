@@ -49,6 +49,62 @@ typedef struct rondo_conv_options {
 }
 /* clang-format on */
 
+/* A sliding window over a signal, an image or a volume. As in PyTorch and ONNX, only the first
+ * `dimensions` entries of each array count: {width}, {height, width} or {depth, height, width}. */
+typedef struct rondo_window_nd {
+    int dimensions; /* 1, 2 or 3; 0 means the input's */
+    int kernel[3], stride[3], dilation[3];
+    int padding_before[3], padding_after[3];
+} rondo_window_nd;
+
+typedef struct rondo_conv_nd_options {
+    size_t size;
+    int64_t channels; /* of the output */
+    rondo_window_nd window;
+    bool bias;
+    int groups;
+    int output_padding[3]; /* transposed only: outputs added at the end of each axis */
+} rondo_conv_nd_options;
+
+typedef struct rondo_pool_options {
+    size_t size;
+    rondo_window_nd window; /* with less padding on each side than it spans */
+    bool ceil_mode;         /* the output's size is rounded up */
+    bool count_include_pad; /* padding counts as zeros in an average */
+} rondo_pool_options;
+
+typedef struct rondo_batch_norm_options {
+    size_t size;
+    double epsilon;  /* added to the variance */
+    double momentum; /* as in PyTorch, the weight of each step in the running statistics */
+} rondo_batch_norm_options;
+
+/* clang-format off */
+#define RONDO_WINDOW_ND(kernel, stride, padding) {                       \
+    0, {(kernel), (kernel), (kernel)}, {(stride), (stride), (stride)},   \
+    {1, 1, 1}, /* dilation */                                            \
+    {(padding), (padding), (padding)}, {(padding), (padding), (padding)} \
+}
+
+#define RONDO_CONV_ND_OPTIONS_INIT(channels, kernel, stride, padding) { \
+    sizeof(rondo_conv_nd_options),                                      \
+    (channels),                                                         \
+    RONDO_WINDOW_ND(kernel, stride, padding),                           \
+    false,    /* bias */                                                \
+    1,        /* groups */                                              \
+    {0, 0, 0} /* output_padding */                                      \
+}
+
+#define RONDO_POOL_OPTIONS_INIT(kernel, stride, padding) { \
+    sizeof(rondo_pool_options),                            \
+    RONDO_WINDOW_ND(kernel, stride, padding),              \
+    false, /* ceil_mode */                                 \
+    true   /* count_include_pad */                         \
+}
+
+#define RONDO_BATCH_NORM_OPTIONS_INIT {sizeof(rondo_batch_norm_options), 1e-5, 0.1}
+/* clang-format on */
+
 /* For group, instance and layer norm. */
 typedef struct rondo_norm_options {
     size_t size;
@@ -80,8 +136,13 @@ RONDO_API rondo_status rondo_graph_status(const rondo_graph *graph);
 RONDO_API rondo_value rondo_input(rondo_graph *graph, int64_t height, int64_t width,
                                   int64_t channels);
 
-/* An input that may have a depth. Convolution, pooling with a window and custom layers refuse a
- * depth above 1; all other layers take it. */
+/* An input with 1, 2 or 3 spatial dimensions, whose `extents` are {width}, {height, width} or
+ * {depth, height, width}. The values made from it have as many. Custom layers, and the calls that
+ * take a rondo_window, refuse a depth above 1. */
+RONDO_API rondo_value rondo_input_nd(rondo_graph *graph, int dimensions, const int64_t *extents,
+                                     int64_t channels);
+
+/* A volume if its depth is above 1, and else an image. */
 RONDO_API rondo_value rondo_shaped_input(rondo_graph *graph, const rondo_shape *shape);
 
 /* An input of one int32 a sample, its class from 0, which only rondo_cross_entropy reads. */
@@ -92,7 +153,18 @@ RONDO_API rondo_value rondo_output(rondo_graph *graph, rondo_value value);
 
 RONDO_API rondo_value rondo_conv(rondo_graph *graph, const char *name, rondo_value x,
                                  const rondo_conv_options *options);
+
+/* The weight is [channels][x's channels / groups][kernel...]. */
+RONDO_API rondo_value rondo_conv_nd(rondo_graph *graph, const char *name, rondo_value x,
+                                    const rondo_conv_nd_options *options);
+
+/* The weight is [x's channels][channels / groups][kernel...], and padding crops the output. */
+RONDO_API rondo_value rondo_conv_transpose(rondo_graph *graph, const char *name, rondo_value x,
+                                           const rondo_conv_nd_options *options);
+
 RONDO_API rondo_value rondo_batch_norm(rondo_graph *graph, const char *name, rondo_value x);
+RONDO_API rondo_value rondo_batch_norm_with(rondo_graph *graph, const char *name, rondo_value x,
+                                            const rondo_batch_norm_options *options);
 RONDO_API rondo_value rondo_relu(rondo_graph *graph, rondo_value x);
 RONDO_API rondo_value rondo_sigmoid(rondo_graph *graph, rondo_value x);
 RONDO_API rondo_value rondo_silu(rondo_graph *graph, rondo_value x);
@@ -134,6 +206,11 @@ RONDO_API rondo_value rondo_max_pool(rondo_graph *graph, rondo_value x, rondo_wi
 
 /* Padding counts as zeros in the average. */
 RONDO_API rondo_value rondo_avg_pool(rondo_graph *graph, rondo_value x, rondo_window window);
+
+RONDO_API rondo_value rondo_max_pool_nd(rondo_graph *graph, rondo_value x,
+                                        const rondo_pool_options *options);
+RONDO_API rondo_value rondo_avg_pool_nd(rondo_graph *graph, rondo_value x,
+                                        const rondo_pool_options *options);
 RONDO_API rondo_value rondo_global_avg_pool(rondo_graph *graph, rondo_value x);
 
 /* Training zeroes each number with this probability, and divides the others by 1 - probability.
@@ -162,11 +239,17 @@ RONDO_API rondo_value rondo_elementwise_loss(rondo_graph *graph, const char *los
 RONDO_API rondo_value rondo_cross_entropy(rondo_graph *graph, rondo_value logits,
                                           rondo_value labels);
 
-/* Appends a built-in network, such as "resnet50", and returns its logits. */
+/* Appends a built-in network, such as "resnet50", and returns its logits. Its kernels have as many
+ * dimensions as x. */
 RONDO_API rondo_value rondo_resnet(rondo_graph *graph, const char *model, rondo_value x,
                                    int64_t classes);
 
-/* The built-in networks' names, from index 0; NULL past the last. */
+/* Appends a U-Net around the built-in ResNet `encoder`, and returns `outputs` channels for each of
+ * x's pixels. Structure and tensor names are those of segmentation_models_pytorch's Unet. */
+RONDO_API rondo_value rondo_unet(rondo_graph *graph, const char *encoder, rondo_value x,
+                                 int64_t outputs);
+
+/* The built-in ResNets' names, from index 0; NULL past the last. */
 RONDO_API const char *rondo_resnet_name(int index);
 
 #ifdef __cplusplus

@@ -1,14 +1,14 @@
 /* Batch norm's definition and reference. */
 #include "layers/batch_norm/batch_norm.h"
 
-#include "layers/window.h"
+#include "layers/pool_config.h"
 
 #include <math.h>
 
 /* One block of a GPU averages a sample, so large ones are left to the pool. */
 enum { MOST_AVERAGED_PIXELS = 256 };
 
-void batch_norm_declare(struct layer *layer, int64_t channels)
+void batch_norm_declare(struct layer *layer, int64_t channels, double momentum)
 {
     layer_declare(layer, vector_parameter("weight", PARAMETER_TRAINED, channels, 1));
     layer_declare(layer, vector_parameter("bias", PARAMETER_TRAINED, channels, 0));
@@ -16,16 +16,23 @@ void batch_norm_declare(struct layer *layer, int64_t channels)
     layer_declare(layer, vector_parameter("running_var", PARAMETER_STATISTIC, channels, 1));
     layer_declare(
         layer, (struct parameter_spec){.name = "num_batches_tracked", .role = PARAMETER_COUNTER});
+    struct parameter_spec *declared = layer->parameters + layer->parameter_count - (NORM_STEPS + 1);
+    declared[NORM_MEAN].momentum = declared[NORM_VARIANCE].momentum = momentum;
 }
 
 static rondo_status describe(struct layer *layer)
 {
-    const struct batch_norm_config *config = layer->config;
+    struct batch_norm_config *config = layer->config;
     const struct post_ops post_ops = config->post_ops;
+    config->epsilon = config->epsilon == 0 ? NORM_EPSILON : config->epsilon;
+    if (!(config->epsilon > 0 && isfinite(config->epsilon)))
+        return REFUSE("epsilon must be above 0, not %g", config->epsilon);
+    if (!(config->momentum >= 0 && config->momentum <= 1))
+        return REFUSE("momentum must be from 0 to 1, not %g", config->momentum);
     layer->output = layer->inputs[0];
     if (config->averages)
         layer->output.d = layer->output.h = layer->output.w = 1;
-    batch_norm_declare(layer, layer->output.c);
+    batch_norm_declare(layer, layer->output.c, config->momentum);
     layer->uses_batch_stats = layer->training;
     layer->backward_reads_input[0] = true;
     /* Without a residual, ReLU's mask is recomputed from x, which backward reads anyway. */
@@ -36,14 +43,6 @@ static rondo_status describe(struct layer *layer)
     return RONDO_OK;
 }
 
-static bool is_global_average(const struct layer *next)
-{
-    const rondo_window *window = next->config;
-    const struct shape x = next->inputs[0];
-    return next->type->as_post_op == POST_OP_AVERAGE && window->kernel[0] == x.h &&
-           window->kernel[1] == x.w && window->padding[0] == 0 && window->padding[1] == 0;
-}
-
 /* Only a GPU has bf16, and only its kernels average. */
 static bool fuse(struct layer *layer, const struct layer *next)
 {
@@ -51,7 +50,7 @@ static bool fuse(struct layer *layer, const struct layer *next)
     if (config->averages)
         return false;
     config->averages = layer->training && layer->activations == DTYPE_BF16 &&
-                       is_global_average(next) &&
+                       next->type->as_post_op == POST_OP_AVERAGE && pool_is_global(next) &&
                        shape_pixels(layer->output, 1) <= MOST_AVERAGED_PIXELS;
     return config->averages || post_ops_fuse(&config->post_ops, next);
 }
@@ -91,7 +90,7 @@ static struct channel reference_channel(const struct layer *layer, const struct 
         channel.mean = ((const double *)call->parameters[NORM_MEAN])[c];
         channel.variance = ((const double *)call->parameters[NORM_VARIANCE])[c];
     }
-    channel.inverse_std = 1 / sqrt(channel.variance + NORM_EPSILON);
+    channel.inverse_std = 1 / sqrt(channel.variance + batch_norm_epsilon(layer));
     return channel;
 }
 

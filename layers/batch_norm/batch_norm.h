@@ -13,13 +13,20 @@
 
 struct batch_norm_config {
     struct post_ops post_ops;
-    bool averages; /* the output is the mean of y over each sample's pixels; on a GPU only */
+    bool averages;  /* the output is the mean of y over each sample's pixels; on a GPU only */
+    double epsilon; /* describe turns 0 into NORM_EPSILON */
+    double momentum;
 };
+
+static inline double batch_norm_epsilon(const struct layer *layer)
+{
+    return ((const struct batch_norm_config *)layer->config)->epsilon;
+}
 
 enum { NORM_WEIGHT, NORM_BIAS, NORM_MEAN, NORM_VARIANCE, NORM_STEPS };
 
 /* Declares the parameters above, for batch norm itself or a layer that fused one. */
-void batch_norm_declare(struct layer *layer, int64_t channels);
+void batch_norm_declare(struct layer *layer, int64_t channels, double momentum);
 
 /* The most that a layer can offer its consumers: nothing, unless it is a batch norm in training. */
 struct norm_offer batch_norm_offer(const struct layer *layer);

@@ -51,7 +51,8 @@ static rondo_status prepack(const struct layer *layer, const struct layer_call *
 {
     if (!layer->training)
         affine_from_stats(call->cache, layer->output.c, call->parameters,
-                          call->parameters[NORM_MEAN], call->parameters[NORM_VARIANCE]);
+                          call->parameters[NORM_MEAN], call->parameters[NORM_VARIANCE],
+                          batch_norm_epsilon(layer));
     return RONDO_OK;
 }
 
@@ -86,7 +87,7 @@ static void learn_statistics(const struct layer *layer, const struct layer_call 
         join_shares(layer, call, true, mean);
     else
         take_stats(layer, call, mean);
-    affine_from_stats(saved, channels, call->parameters, mean, variance);
+    affine_from_stats(saved, channels, call->parameters, mean, variance, batch_norm_epsilon(layer));
 
     const float batch = (float)call->batch;
     const float unbias = (float)((double)count / (double)max64(count - 1, 1));
@@ -147,7 +148,7 @@ static void spend_sums(const struct layer *layer, const struct layer_call *call,
     const float *variances = (const float *)call->saved + SAVED_VARIANCE * channels;
     float *plain = sums + SUM_PLAIN * channels, *weighted = sums + SUM_WEIGHTED * channels;
     for (int64_t c = 0; c < channels; c++) {
-        const double variance = variances[c] + NORM_EPSILON;
+        const double variance = variances[c] + batch_norm_epsilon(layer);
         ((float *)call->gradients[NORM_BIAS])[c] += plain[c];
         ((float *)call->gradients[NORM_WEIGHT])[c] += (float)(weighted[c] / sqrt(variance));
         plain[c] = (float)(plain[c] / count);

@@ -5,12 +5,12 @@
 #include <math.h>
 
 void affine_from_stats(float *affine, int64_t channels, const void *const *norm, const float *mean,
-                       const float *variance)
+                       const float *variance, double epsilon)
 {
     const float *weight = norm[NORM_WEIGHT], *bias = norm[NORM_BIAS];
     for (int64_t c = 0; c < channels; c++) {
         affine[AFFINE_CENTER * channels + c] = mean[c];
-        affine[AFFINE_SCALE * channels + c] = (float)(weight[c] / sqrt(variance[c] + NORM_EPSILON));
+        affine[AFFINE_SCALE * channels + c] = (float)(weight[c] / sqrt(variance[c] + epsilon));
         affine[AFFINE_SHIFT * channels + c] = bias[c];
     }
 }

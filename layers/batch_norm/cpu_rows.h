@@ -27,7 +27,7 @@ enum { AFFINE_CENTER, AFFINE_SCALE, AFFINE_SHIFT, AFFINE_ROWS };
 
 /* `norm` points at batch norm's parameters, in their declared order. */
 void affine_from_stats(float *affine, int64_t channels, const void *const *norm, const float *mean,
-                       const float *variance);
+                       const float *variance, double epsilon);
 
 /* The map of one vector of channels. */
 struct affine_vec {

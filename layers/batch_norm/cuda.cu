@@ -59,7 +59,8 @@ static struct norm_vectors vectors_of(const struct layer *layer, const struct la
     const void *const *parameters = call->parameters;
     return {stats ? stats : (const float *)parameters[NORM_MEAN],
             stats ? stats + layer->output.c : (const float *)parameters[NORM_VARIANCE],
-            (const float *)parameters[NORM_WEIGHT], (const float *)parameters[NORM_BIAS]};
+            (const float *)parameters[NORM_WEIGHT], (const float *)parameters[NORM_BIAS],
+            (float)batch_norm_epsilon(layer)};
 }
 
 /* Into the start of the workspace. */
@@ -193,7 +194,8 @@ static struct line_source line_of(const struct layer *layer, const struct layer_
             (float *)call->gradients[NORM_WEIGHT],
             (float *)call->gradients[NORM_BIAS],
             (float)shape_pixels(layer->inputs[0], call->batch),
-            (int)layer->output.c};
+            (int)layer->output.c,
+            (float)batch_norm_epsilon(layer)};
 }
 
 /* It reads two vectors. With sums it also reads the variance, and adds to two more. */

@@ -12,11 +12,12 @@ extern "C" {
 /* Per-channel fp32 vectors. */
 struct norm_vectors {
     const float *mean, *variance, *weight, *bias;
+    float epsilon;
 };
 
-static DEVICE float inverse_std(float variance)
+static DEVICE float inverse_std(float variance, float epsilon)
 {
-    return rsqrtf(variance + (float)NORM_EPSILON);
+    return rsqrtf(variance + epsilon);
 }
 
 template <int N>
@@ -28,7 +29,7 @@ static DEVICE channel_norm<N> derive_norm(const struct norm_vectors &vectors, in
     const floats<N> variance = load_channels<N>(vectors.variance, column);
 #pragma unroll
     for (int i = 0; i < N; i++)
-        constants.scale[i] *= inverse_std(variance[i]);
+        constants.scale[i] *= inverse_std(variance[i], vectors.epsilon);
     return constants;
 }
 
@@ -196,6 +197,7 @@ struct line_source {
     float *weight_sums, *bias_sums;
     float pixels;
     int channels;
+    float epsilon;
 
     template <int N> DEVICE channel_line<N> load(int column) const
     {
@@ -207,7 +209,7 @@ struct line_source {
         const floats<N> variances = load_channels<N>(variance, column);
 #pragma unroll
         for (int i = 0; i < N; i++) {
-            const float inverse = inverse_std(variances[i]);
+            const float inverse = inverse_std(variances[i], epsilon);
             line.offset[i] /= pixels;
             line.slope[i] = line.slope[i] * inverse * inverse / pixels;
         }
@@ -217,7 +219,7 @@ struct line_source {
     DEVICE void add_parameter_gradients(int c) const
     {
         bias_sums[c] += sums[c];
-        weight_sums[c] += sums[channels + c] * inverse_std(variance[c]);
+        weight_sums[c] += sums[channels + c] * inverse_std(variance[c], epsilon);
     }
 
     /* The same, by the first band of a 2-D launch over vectors of N channels. */

@@ -5,6 +5,10 @@
 
 #include "layers/cuda/window.cuh"
 
+extern "C" {
+#include "layers/pool_config.h"
+}
+
 #include <type_traits>
 
 /* Four bits for each channel of a vector. */
@@ -45,7 +49,7 @@ template <typename Vec> struct winning_taps {
 
 static inline int tap_planes(const struct layer *pool)
 {
-    return !pool->training ? 0 : window_taps((const rondo_window *)pool->config) > 16 ? 2 : 1;
+    return !pool->training ? 0 : window_taps(pool_window_of(pool)) > 16 ? 2 : 1;
 }
 
 template <typename Vec> static int64_t winning_taps_bytes(const struct layer *pool, int64_t batch)
@@ -71,14 +75,13 @@ static winning_taps<Vec> winning_taps_of(const struct layer *pool, const void *s
     return {low, tap_planes(pool) == 2 ? low + vecs : nullptr};
 }
 
-static inline struct cuda_window pool_window(const struct layer *pool)
+static inline struct volume_window pool_window(const struct layer *pool)
 {
-    return make_window((const rondo_window *)pool->config, NO_DILATION, pool->inputs[0],
-                       pool->output);
+    return make_volume_window(pool_window_of(pool), pool->inputs[0], pool->output);
 }
 
 template <typename Vec> struct max_gradient {
-    struct cuda_window window;
+    struct volume_window window;
     const Vec *dy;
     winning_taps<Vec> winners;
 

@@ -18,15 +18,20 @@ rondo_status cuda_check_counts(struct layer *layer)
     return check_count((double)max64(in.c, out.c), "channels", "use fewer");
 }
 
-rondo_status cuda_check_window(struct layer *layer, const rondo_window *window)
+rondo_status cuda_check_window(struct layer *layer, const struct window *window)
 {
-    const struct shape in = layer->inputs[0];
+    const struct shape in = layer->inputs[0], out = layer->output;
     TRY(cuda_check_counts(layer));
-    for (int axis = 0; axis < 2; axis++) {
-        TRY(check_count((double)(axis == 0 ? in.h : in.w) + 2.0 * window->padding[axis] +
+    for (int axis = 0; axis < AXES; axis++) {
+        const int64_t extent = max64(shape_extent(in, axis), shape_extent(out, axis));
+        TRY(check_count((double)extent + window->before[axis] + window->after[axis] +
                             window->stride[axis],
                         "pixels of input, padding and stride", "use less padding or stride"));
     }
-    return check_count((double)window_taps(window) * (double)in.c, "values under one window",
-                       "use a smaller kernel");
+    /* A convolution has an image of one side's size for each plane of the other. */
+    const double planes = (double)in.n * (double)max64(in.d, out.d);
+    TRY(check_count(planes * (double)max64(in.h * in.w, out.h * out.w), "pixels in a micro-batch",
+                    "use a smaller micro-batch"));
+    return check_count((double)window_taps(window) * (double)max64(in.c, out.c),
+                       "values under one window", "use a smaller kernel");
 }

@@ -13,6 +13,6 @@ enum { CUDA_MAX_COUNT = (1 << 30) - 1 };
 rondo_status cuda_check_counts(struct layer *layer);
 
 /* The same, and the extents of a window over that input. */
-rondo_status cuda_check_window(struct layer *layer, const rondo_window *window);
+rondo_status cuda_check_window(struct layer *layer, const struct window *window);
 
 #endif

@@ -7,6 +7,8 @@
 #include "layers/window.h"
 #include "util/numeric.h"
 
+#include <rondo/graph.h>
+
 static inline int64_t float_bytes(int64_t count)
 {
     return count * dtype_bytes(DTYPE_F32);

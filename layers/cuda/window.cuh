@@ -48,7 +48,12 @@ static inline struct window_axis make_axis(int64_t input, int64_t output, int64_
             make_divisor(stride), make_divisor(dilation), (int)padding};
 }
 
-constexpr int NO_DILATION[2] = {1, 1};
+static inline struct window_axis make_axis(const struct window *window, int axis,
+                                           struct shape input, struct shape output)
+{
+    return make_axis(shape_extent(input, axis), shape_extent(output, axis), window->kernel[axis],
+                     window->stride[axis], window->dilation[axis], window->before[axis]);
+}
 
 static inline struct cuda_window make_window(const rondo_window *window, const int dilation[2],
                                              struct shape input, struct shape output)
@@ -146,6 +151,62 @@ static DEVICE void for_each_cover(const struct cuda_window &window, int pixel, V
         for_each_consumer(window.x, at.x, [&](int q, int s) {
             visit((int64_t)((at.n * window.y.output.value + p) * window.x.output.value + q),
                   r * window.x.kernel.value + s);
+        });
+    });
+}
+
+/* A window that may have a depth. Its taps are in PyTorch's order. */
+struct volume_window {
+    struct window_axis z;
+    struct cuda_window plane;
+    struct divisor input_pixels, output_pixels; /* of a plane */
+    bool flat;                                  /* it keeps to one plane, and skips none */
+};
+
+static inline struct volume_window make_volume_window(const struct window *window,
+                                                      struct shape input, struct shape output)
+{
+    return {make_axis(window, AXIS_DEPTH, input, output),
+            {make_axis(window, AXIS_HEIGHT, input, output),
+             make_axis(window, AXIS_WIDTH, input, output)},
+            make_divisor(input.h * input.w),
+            make_divisor(output.h * output.w),
+            window->kernel[AXIS_DEPTH] == 1 && window->stride[AXIS_DEPTH] == 1 &&
+                input.d == output.d};
+}
+
+template <typename Visit>
+static DEVICE void for_each_tap(const struct volume_window &window, int output_pixel, Visit visit)
+{
+    if (window.flat)
+        return for_each_tap(window.plane, output_pixel, visit);
+    const struct division plane = divide(output_pixel, window.output_pixels);
+    const struct division sample = divide(plane.quotient, window.z.output);
+    const int corner = sample.remainder * window.z.stride.value - window.z.padding;
+    const int plane_taps = window.plane.y.kernel.value * window.plane.x.kernel.value;
+    const struct tap_range taps = taps_inside(window.z, corner);
+#pragma unroll 1
+    for (int t = taps.begin; t < taps.end; t++) {
+        const int z = corner + t * window.z.dilation.value;
+        const int first = (sample.quotient * window.z.input.value + z) * window.input_pixels.value;
+        for_each_tap(window.plane, plane.remainder,
+                     [&](int64_t source, int tap) { visit(first + source, t * plane_taps + tap); });
+    }
+}
+
+template <typename Visit>
+static DEVICE void for_each_cover(const struct volume_window &window, int pixel, Visit visit)
+{
+    if (window.flat)
+        return for_each_cover(window.plane, pixel, visit);
+    const struct division plane = divide(pixel, window.input_pixels);
+    const struct division sample = divide(plane.quotient, window.z.input);
+    const int plane_taps = window.plane.y.kernel.value * window.plane.x.kernel.value;
+    for_each_consumer(window.z, sample.remainder, [&](int z, int t) {
+        const int first =
+            (sample.quotient * window.z.output.value + z) * window.output_pixels.value;
+        for_each_cover(window.plane, plane.remainder, [&](int64_t output, int tap) {
+            visit(first + output, t * plane_taps + tap);
         });
     });
 }

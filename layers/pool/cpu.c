@@ -8,42 +8,93 @@
 
 typedef uint8_t byte_vec __attribute__((vector_size(SIMD_LANES)));
 
-/* Along one axis, the taps [begin, end) of a window lie inside the input; tap 0 is at `origin`. */
+/* Along one axis, the taps [begin, end) of a window lie inside the input; tap 0 is at `origin`. An
+ * average counts so many. */
 struct reach {
-    int64_t origin, begin, end;
+    int64_t origin, begin, end, counted;
 };
 
-static struct reach reach_of(const rondo_window *window, int axis, int64_t output, int64_t extent)
+/* How many of a window's taps lie before a position. */
+static int64_t taps_before(const struct window *window, int axis, int64_t distance)
 {
-    const int64_t origin = output * window->stride[axis] - window->padding[axis];
-    return (struct reach){origin, max64(0, -origin), min64(window->kernel[axis], extent - origin)};
+    const int64_t dilation = window->dilation[axis];
+    distance = max64(0, distance);
+    return min64(window->kernel[axis], dilation == 1 ? distance : ceil_div(distance, dilation));
+}
+
+static struct reach reach_of(const struct layer *layer, int axis, int64_t output)
+{
+    const struct window *window = pool_window_of(layer);
+    const struct counted_range counted = pool_counted_range(layer, axis);
+    const int64_t origin = window_origin(window, axis, output);
+    return (struct reach){origin, taps_before(window, axis, -origin),
+                          taps_before(window, axis, shape_extent(layer->inputs[0], axis) - origin),
+                          taps_before(window, axis, counted.end - origin) -
+                              taps_before(window, axis, counted.begin - origin)};
 }
 
 /* One output pixel. */
 struct site {
-    struct reach rows, columns;
-    int64_t input_width, channels, kernel_width;
-    float share; /* of each tap in an average */
+    struct reach reach[AXES];
+    int64_t pixel_step[AXES], tap_step[AXES]; /* in floats of the input */
+    int64_t kernel_height, kernel_width;
     struct applied_norm norm;
 };
 
-SIMD_INLINE void max_step(const struct site *site, const float *image, float *y, uint8_t *winners,
+/* With no reach across yet. */
+static struct site site_of(const struct layer *layer, const struct layer_call *call, int64_t z,
+                           int64_t p)
+{
+    const struct window *window = pool_window_of(layer);
+    const struct shape in = layer->inputs[0];
+    struct site site = {
+        .reach = {reach_of(layer, AXIS_DEPTH, z), reach_of(layer, AXIS_HEIGHT, p)},
+        .pixel_step = {in.h * in.w * in.c, in.w * in.c, in.c},
+        .kernel_height = window->kernel[AXIS_HEIGHT],
+        .kernel_width = window->kernel[AXIS_WIDTH],
+        .norm = applied_norm_of(layer, call->norms[0].saved),
+    };
+    for (int axis = 0; axis < AXES; axis++)
+        site.tap_step[axis] = site.pixel_step[axis] * window->dilation[axis];
+    return site;
+}
+
+SIMD_INLINE int64_t offset_of(const struct site *site, int axis, int64_t tap)
+{
+    return site->reach[axis].origin * site->pixel_step[axis] + tap * site->tap_step[axis];
+}
+
+/* The number of the first tap in row r of the window's plane t. */
+SIMD_INLINE int64_t first_tap(const struct site *site, int64_t t, int64_t r)
+{
+    return (t * site->kernel_height + r) * site->kernel_width;
+}
+
+/* Of each tap in an average. */
+SIMD_INLINE float share_of(const struct site *site)
+{
+    const struct reach *reach = site->reach;
+    return 1.0F / (float)(reach[0].counted * reach[1].counted * reach[2].counted);
+}
+
+SIMD_INLINE void max_step(const struct site *site, const float *sample, float *y, uint8_t *winners,
                           int64_t c, int64_t left)
 {
     const struct applied_norm norm = site->norm;
+    const struct reach planes = site->reach[0], rows = site->reach[1], columns = site->reach[2];
     const struct affine_vec map = norm.channels ? norm_load(norm, c, left) : (struct affine_vec){0};
     vec best = vec_splat(-INFINITY);
-    ivec winner =
-        (ivec){0} + (int32_t)(site->rows.begin * site->kernel_width + site->columns.begin);
-    for (int64_t r = site->rows.begin; r < site->rows.end; r++) {
-        const int64_t row_start =
-            (site->rows.origin + r) * site->input_width + site->columns.origin;
-        for (int64_t s = site->columns.begin; s < site->columns.end; s++) {
-            vec x = vec_load_part(image + (row_start + s) * site->channels + c, left);
-            x = norm.channels ? norm_apply(map, norm.relu, x) : x;
-            const ivec wins = (x > best) | (x != x); // NOLINT(misc-redundant-expression): NaN wins
-            best = vec_select(wins, x, best);
-            winner = (wins & (int32_t)(r * site->kernel_width + s)) | (~wins & winner);
+    ivec winner = (ivec){0} + (int32_t)(first_tap(site, planes.begin, rows.begin) + columns.begin);
+    for (int64_t t = planes.begin; t < planes.end; t++) {
+        for (int64_t r = rows.begin; r < rows.end; r++) {
+            const float *row = sample + offset_of(site, 0, t) + offset_of(site, 1, r) + c;
+            for (int64_t s = columns.begin; s < columns.end; s++) {
+                vec x = vec_load_part(row + offset_of(site, 2, s), left);
+                x = norm.channels ? norm_apply(map, norm.relu, x) : x;
+                const ivec wins = (x > best) | (x != x); // NOLINT(misc-redundant-expression): NaN
+                best = vec_select(wins, x, best);
+                winner = (wins & (int32_t)(first_tap(site, t, r) + s)) | (~wins & winner);
+            }
         }
     }
     vec_store_part(y + c, left, best);
@@ -53,40 +104,26 @@ SIMD_INLINE void max_step(const struct site *site, const float *image, float *y,
     }
 }
 
-SIMD_INLINE void avg_step(const struct site *site, const float *image, float *y, int64_t c,
+SIMD_INLINE void avg_step(const struct site *site, const float *sample, float *y, int64_t c,
                           int64_t left)
 {
+    const struct reach planes = site->reach[0], rows = site->reach[1], columns = site->reach[2];
     vec sum = {0};
-    for (int64_t r = site->rows.begin; r < site->rows.end; r++) {
-        const int64_t row_start =
-            (site->rows.origin + r) * site->input_width + site->columns.origin;
-        for (int64_t s = site->columns.begin; s < site->columns.end; s++)
-            sum += vec_load_part(image + (row_start + s) * site->channels + c, left);
+    for (int64_t t = planes.begin; t < planes.end; t++) {
+        for (int64_t r = rows.begin; r < rows.end; r++) {
+            const float *row = sample + offset_of(site, 0, t) + offset_of(site, 1, r) + c;
+            for (int64_t s = columns.begin; s < columns.end; s++)
+                sum += vec_load_part(row + offset_of(site, 2, s), left);
+        }
     }
-    vec_store_part(y + c, left, sum * site->share);
-}
-
-static struct site site_of(const struct layer *layer, const struct layer_call *call, int64_t p,
-                           int64_t q)
-{
-    const rondo_window *window = layer->config;
-    const struct shape in = layer->inputs[0];
-    return (struct site){
-        .rows = reach_of(window, 0, p, in.h),
-        .columns = reach_of(window, 1, q, in.w),
-        .input_width = in.w,
-        .channels = in.c,
-        .kernel_width = window->kernel[1],
-        .share = 1.0F / (float)window_taps(window),
-        .norm = applied_norm_of(layer, call->norms[0].saved),
-    };
+    vec_store_part(y + c, left, sum * share_of(site));
 }
 
 /* Backward is not given the input, which the dReLU of a norm with a residual would need. The
  * workspace holds the dReLU's sums for each row. */
 static rondo_status prepare_max(struct layer *layer)
 {
-    const struct shape in = layer->inputs[0];
+    const struct shape in = shape_as_image(layer->inputs[0]);
     if (!layer->offered[0].residual)
         layer->taken[0] = layer->offered[0].fusions;
     if (layer->taken[0].epilogue)
@@ -98,58 +135,73 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
 {
     const struct shape in = layer->inputs[0], out = layer->output;
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t row = 0; row < call->batch * out.h; row++) {
-        const float *image =
-            (const float *)call->inputs[0] + row / out.h * shape_sample_elements(in);
+    for (int64_t row = 0; row < call->batch * out.d * out.h; row++) {
+        const struct voxel start = voxel_at(out, row * out.w);
+        const float *sample = (const float *)call->inputs[0] + start.n * shape_sample_elements(in);
+        struct site site = site_of(layer, call, start.z, start.y);
         for (int64_t q = 0; q < out.w; q++) {
-            const struct site site = site_of(layer, call, row % out.h, q);
+            site.reach[AXIS_WIDTH] = reach_of(layer, AXIS_WIDTH, q);
             const int64_t at = (row * out.w + q) * out.c;
             float *y = (float *)call->output + at;
             if (layer->type != &max_pool_layer) {
-                FOR_EACH_VECTOR(out.c, avg_step, &site, image, y);
+                FOR_EACH_VECTOR(out.c, avg_step, &site, sample, y);
             } else {
                 uint8_t *winners = layer->training ? (uint8_t *)call->saved + at : NULL;
-                FOR_EACH_VECTOR(out.c, max_step, &site, image, y, winners);
+                FOR_EACH_VECTOR(out.c, max_step, &site, sample, y, winners);
             }
         }
     }
     return RONDO_OK;
 }
 
-/* Adds one output pixel's gradient to the inputs under row r of its window. */
-SIMD_INLINE void spread_step(const struct site *site, int64_t r, const float *dy,
+/* Adds one output pixel's gradient to the inputs under the row of its window that begins with tap
+ * `first`. */
+SIMD_INLINE void spread_step(const struct site *site, int64_t first, const float *dy,
                              const uint8_t *winners, float *dx_row, int64_t c, int64_t left)
 {
-    const vec gradient = vec_load_part(dy + c, left);
+    const vec gradient = vec_load_part(dy + c, left) * (winners ? 1 : share_of(site));
+    const struct reach columns = site->reach[AXIS_WIDTH];
     byte_vec narrow = {0};
     if (winners)
         memcpy(&narrow, winners + c, (size_t)left);
     const ivec winner = __builtin_convertvector(narrow, ivec);
-    for (int64_t s = site->columns.begin; s < site->columns.end; s++) {
-        const int32_t tap = (int32_t)(r * site->kernel_width + s);
-        const vec part = winners ? vec_zero_where(winner != tap, gradient) : gradient * site->share;
-        vec_put_part(dx_row + (site->columns.origin + s) * site->channels + c, left, part, true);
+    for (int64_t s = columns.begin; s < columns.end; s++) {
+        const vec part =
+            winners ? vec_zero_where(winner != (int32_t)(first + s), gradient) : gradient;
+        vec_put_part(dx_row + offset_of(site, AXIS_WIDTH, s) + c, left, part, true);
     }
 }
 
-static void backward_row(const struct layer *layer, const struct layer_call *call, int64_t n,
-                         int64_t h)
+/* From the output's row that begins at pixel `start`, through row r of the window's plane t. */
+static void spread_row(const struct layer *layer, const struct layer_call *call, struct voxel start,
+                       int64_t t, int64_t r, float *dx_row)
 {
-    const rondo_window *window = layer->config;
+    const struct shape out = layer->output;
+    struct site site = site_of(layer, call, start.z, start.y);
+    int64_t at = pixel_index(out, start.n, start.z, start.y, 0) * out.c;
+    for (int64_t q = 0; q < out.w; q++, at += out.c) {
+        site.reach[AXIS_WIDTH] = reach_of(layer, AXIS_WIDTH, q);
+        const uint8_t *winners =
+            layer->type == &max_pool_layer ? (const uint8_t *)call->saved + at : NULL;
+        FOR_EACH_VECTOR(out.c, spread_step, &site, first_tap(&site, t, r),
+                        (const float *)call->output_gradient + at, winners, dx_row);
+    }
+}
+
+static void backward_row(const struct layer *layer, const struct layer_call *call, int64_t row)
+{
+    const struct window *window = pool_window_of(layer);
     const struct shape in = layer->inputs[0], out = layer->output;
-    float *dx_row = (float *)call->input_gradients[0] + (n * in.h + h) * in.w * in.c;
+    const struct voxel place = voxel_at(in, row * in.w);
+    float *dx_row = (float *)call->input_gradients[0] + row * in.w * in.c;
     if (!call->accumulate[0])
         memset(dx_row, 0, (size_t)(in.w * in.c) * sizeof *dx_row);
-    const int64_t padded = h + window->padding[0];
-    const int64_t first = ceil_div(max64(0, padded - window->kernel[0] + 1), window->stride[0]);
-    for (int64_t p = first; p < out.h && p * window->stride[0] <= padded; p++) {
-        for (int64_t q = 0; q < out.w; q++) {
-            const struct site site = site_of(layer, call, p, q);
-            const int64_t at = ((n * out.h + p) * out.w + q) * out.c;
-            const uint8_t *winners =
-                layer->type == &max_pool_layer ? (const uint8_t *)call->saved + at : NULL;
-            FOR_EACH_VECTOR(out.c, spread_step, &site, h - site.rows.origin,
-                            (const float *)call->output_gradient + at, winners, dx_row);
+    for (int64_t t = window->kernel[AXIS_DEPTH] - 1; t >= 0; t--) {
+        const int64_t z = window_reaching(window, AXIS_DEPTH, out.d, place.z, t);
+        for (int64_t r = window->kernel[AXIS_HEIGHT] - 1; z >= 0 && r >= 0; r--) {
+            const int64_t p = window_reaching(window, AXIS_HEIGHT, out.h, place.y, r);
+            if (p >= 0)
+                spread_row(layer, call, (struct voxel){place.n, z, p, 0}, t, r, dx_row);
         }
     }
 }
@@ -166,10 +218,10 @@ static void drelu_row(const struct layer *layer, const struct layer_call *call, 
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
-    const struct shape in = layer->inputs[0];
+    const struct shape in = shape_as_image(layer->inputs[0]);
     PARALLEL_FOR(layer->device->threads)
     for (int64_t row = 0; row < call->batch * in.h; row++) {
-        backward_row(layer, call, row / in.h, row % in.h);
+        backward_row(layer, call, row);
         if (layer->taken[0].epilogue)
             drelu_row(layer, call, row);
     }

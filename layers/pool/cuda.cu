@@ -3,6 +3,10 @@
 #include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/cuda/argmax.cuh"
 
+extern "C" {
+#include "layers/pool/pool.h"
+}
+
 template <typename Vec> struct max_outputs {
     Vec *y, *winning_x; /* either may be NULL */
     winning_taps<Vec> taps;
@@ -10,7 +14,7 @@ template <typename Vec> struct max_outputs {
 
 template <typename Vec>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    max_pool_forward(struct grid_2d grid, struct cuda_window window, struct fused_norm fused,
+    max_pool_forward(struct grid_2d grid, struct volume_window window, struct fused_norm fused,
                      const Vec *__restrict__ x, const max_outputs<Vec> outputs)
 {
     constexpr int N = Vec::N;
@@ -43,25 +47,59 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     }
 }
 
+/* How many of an output's taps along one axis an average counts. */
+static DEVICE int counted_taps(struct window_axis axis, struct counted_range range, int output)
+{
+    axis.input.value = (int)(range.end - range.begin);
+    const struct tap_range taps =
+        taps_inside(axis, output * axis.stride.value - axis.padding - (int)range.begin);
+    return taps.end - taps.begin;
+}
+
 /* A mean over a window. The two passes differ only in which pixels they gather. */
 template <typename Vec, bool BACKWARD> struct window_mean {
-    struct cuda_window window;
+    struct volume_window window;
     const Vec *from;
+    struct counted_range counted[AXES];
+    float each; /* a tap's share, if that is the same in all windows; or else 0 */
+
+    window_mean(const struct layer *layer, const void *source)
+        : window(pool_window(layer)), from((const Vec *)source), counted()
+    {
+        const struct pool_config *config = (const struct pool_config *)layer->config;
+        for (int axis = 0; axis < AXES; axis++)
+            counted[axis] = pool_counted_range(layer, axis);
+        const bool whole =
+            !config->ceil_mode && (config->count_include_pad || !window_is_padded(&config->window));
+        each = whole ? 1 / (float)window_taps(&config->window) : 0;
+    }
+
+    DEVICE float share_in(int output) const
+    {
+        if (each > 0)
+            return each;
+        const struct position at = locate(output, window.plane.y.output, window.plane.x.output);
+        const int z = divide(at.n, window.z.output).remainder;
+        return 1 / (float)(counted_taps(window.z, counted[AXIS_DEPTH], z) *
+                           counted_taps(window.plane.y, counted[AXIS_HEIGHT], at.y) *
+                           counted_taps(window.plane.x, counted[AXIS_WIDTH], at.x));
+    }
 
     DEVICE floats<Vec::N> operator()(int pixel, int columns, int column) const
     {
         floats<Vec::N> sum = {};
+        const float own = BACKWARD ? 0 : share_in(pixel);
         const auto add = [&](int64_t source, int) {
-            sum = sum + widen(from[source * columns + column]);
+            const floats<Vec::N> value = widen(from[source * columns + column]);
+            const float share = BACKWARD ? share_in((int)source) : own;
+#pragma unroll
+            for (int i = 0; i < Vec::N; i++)
+                sum[i] += value[i] * share;
         };
         if constexpr (BACKWARD)
             for_each_cover(window, pixel, add);
         else
             for_each_tap(window, pixel, add);
-        const float each = 1 / (float)(window.y.kernel.value * window.x.kernel.value);
-#pragma unroll
-        for (int i = 0; i < Vec::N; i++)
-            sum[i] *= each;
         return sum;
     }
 };
@@ -97,7 +135,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
 
 static rondo_status prepare(struct layer *layer)
 {
-    TRY(cuda_check_window(layer, (const rondo_window *)layer->config));
+    TRY(cuda_check_window(layer, pool_window_of(layer)));
     layer->taken[0].epilogue = layer->offered[0].fusions.epilogue && !layer->norm_unpools;
     if (layer->taken[0].epilogue)
         layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->inputs[0]);
@@ -138,7 +176,7 @@ template <typename Vec>
 static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct grid_2d grid = output_grid<Vec>(layer, call);
-    const window_mean<Vec, false> mean = {pool_window(layer), (const Vec *)call->inputs[0]};
+    const window_mean<Vec, false> mean = {layer, call->inputs[0]};
     return LAUNCH_2D(avg_pool_forward<Vec>, layer->device, call_bytes(layer, call), grid, mean,
                      (Vec *)call->output);
 }
@@ -170,7 +208,7 @@ static rondo_status max_backward(const struct layer *layer, const struct layer_c
 template <typename Vec>
 static rondo_status avg_backward(const struct layer *layer, const struct layer_call *call)
 {
-    const window_mean<Vec, true> mean = {pool_window(layer), (const Vec *)call->output_gradient};
+    const window_mean<Vec, true> mean = {layer, call->output_gradient};
     return backward<Vec>(layer, call, mean, 0);
 }
 

@@ -6,30 +6,39 @@
 #include <inttypes.h>
 #include <math.h>
 
+/* Each window must have a tap on the input. */
 static rondo_status describe(struct layer *layer)
 {
-    const rondo_window *window = layer->config;
-    TRY(window_output(window, layer->inputs[0], &layer->output));
-    for (int axis = 0; axis < 2; axis++) {
-        if (window->padding[axis] > window->kernel[axis] / 2)
-            return REFUSE("padding %d is more than half of kernel %d", window->padding[axis],
-                          window->kernel[axis]);
+    struct pool_config *config = layer->config;
+    const struct window *window = &config->window;
+    TRY(window_check(&config->window, layer->inputs[0]));
+    TRY(window_output(window, config->ceil_mode, layer->inputs[0], &layer->output));
+    for (int axis = 0; axis < AXES; axis++) {
+        const int64_t padding = max64(window->before[axis], window->after[axis]);
+        if (padding >= window_span(window, axis))
+            return REFUSE("padding %" PRId64 " would hold a whole kernel of %" PRId64, padding,
+                          window_span(window, axis));
+        if (window->kernel[axis] > 1 &&
+            window->dilation[axis] > shape_extent(layer->inputs[0], axis))
+            return REFUSE("a dilation of %d steps over the input's whole %s",
+                          window->dilation[axis], axis_name(axis));
     }
-    return RONDO_OK;
+    return layer_check_size(layer->output);
 }
 
 static rondo_status describe_global(struct layer *layer)
 {
-    *(rondo_window *)layer->config = window_over_all(&layer->inputs[0]);
+    *(struct pool_config *)layer->config =
+        (struct pool_config){.window = window_over_all(&layer->inputs[0])};
     return describe(layer);
 }
 
 static rondo_status describe_max(struct layer *layer)
 {
     TRY(describe(layer));
-    if (window_taps(layer->config) > MAX_POOL_MAX_TAPS)
+    if (window_taps(pool_window_of(layer)) > MAX_POOL_MAX_TAPS)
         return REFUSE("a window of %" PRId64 " pixels is past the limit of %d",
-                      window_taps(layer->config), MAX_POOL_MAX_TAPS);
+                      window_taps(pool_window_of(layer)), MAX_POOL_MAX_TAPS);
     /* The winning taps, as uint8 in the shape of the output, unless a back end packs them. */
     layer->saved_bytes =
         layer->training ? layer->output.n * shape_sample_elements(layer->output) : 0;
@@ -40,8 +49,8 @@ static rondo_status describe_max(struct layer *layer)
 static int64_t source_element(const struct layer *layer, int64_t index, int64_t tap)
 {
     const int64_t channels = layer->output.c;
-    const int64_t pixel =
-        window_source(layer->config, layer->inputs[0], layer->output, index / channels, tap);
+    const int64_t pixel = window_source(pool_window_of(layer), layer->inputs[0], layer->output,
+                                        index / channels, tap);
     return pixel < 0 ? -1 : pixel * channels + index % channels;
 }
 
@@ -58,7 +67,7 @@ static rondo_status max_forward(const struct layer *layer, const struct layer_ca
     uint8_t *winners = call->saved;
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++) {
         int64_t winner = -1;
-        for (int64_t tap = 0; tap < window_taps(layer->config); tap++) {
+        for (int64_t tap = 0; tap < window_taps(pool_window_of(layer)); tap++) {
             const int64_t at = source_element(layer, i, tap);
             if (at >= 0 && (winner < 0 || x[at] > y[i] || isnan(x[at]))) {
                 y[i] = x[at];
@@ -82,16 +91,34 @@ static rondo_status max_backward(const struct layer *layer, const struct layer_c
     return RONDO_OK;
 }
 
+/* Of the average that is output element `index`. */
+static double divisor_of(const struct layer *layer, int64_t index)
+{
+    const struct window *window = pool_window_of(layer);
+    const struct voxel place = voxel_at(layer->output, index / layer->output.c);
+    const int64_t outputs[AXES] = {place.z, place.y, place.x};
+    double divisor = 1;
+    for (int axis = 0; axis < AXES; axis++) {
+        const struct counted_range range = pool_counted_range(layer, axis);
+        int64_t at = window_origin(window, axis, outputs[axis]), counted = 0;
+        for (int tap = 0; tap < window->kernel[axis]; tap++, at += window->dilation[axis])
+            counted += at >= range.begin && at < range.end;
+        divisor *= (double)counted;
+    }
+    return divisor;
+}
+
 static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
 {
-    const int64_t taps = window_taps(layer->config);
+    const int64_t taps = window_taps(pool_window_of(layer));
     const double *x = call->inputs[0];
     double *y = call->output;
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++) {
         y[i] = 0;
+        const double divisor = divisor_of(layer, i);
         for (int64_t tap = 0; tap < taps; tap++) {
             const int64_t at = source_element(layer, i, tap);
-            y[i] += at < 0 ? 0 : x[at] / (double)taps;
+            y[i] += at < 0 ? 0 : x[at] / divisor;
         }
     }
     return RONDO_OK;
@@ -99,15 +126,16 @@ static rondo_status avg_forward(const struct layer *layer, const struct layer_ca
 
 static rondo_status avg_backward(const struct layer *layer, const struct layer_call *call)
 {
-    const int64_t taps = window_taps(layer->config);
+    const int64_t taps = window_taps(pool_window_of(layer));
     const double *dy = call->output_gradient;
     double *dx = call->input_gradients[0];
     start_gradient(layer, call);
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++) {
+        const double divisor = divisor_of(layer, i);
         for (int64_t tap = 0; tap < taps; tap++) {
             const int64_t at = source_element(layer, i, tap);
             if (at >= 0)
-                dx[at] += dy[i] / (double)taps;
+                dx[at] += dy[i] / divisor;
         }
     }
     return RONDO_OK;
@@ -116,7 +144,7 @@ static rondo_status avg_backward(const struct layer *layer, const struct layer_c
 const struct layer_type max_pool_layer = {
     .name = "max_pool",
     .kernels = "max_pool",
-    .config_bytes = sizeof(rondo_window),
+    .config_bytes = sizeof(struct pool_config),
     .describe = describe_max,
     .reference_forward = max_forward,
     .reference_backward = max_backward,
@@ -125,7 +153,7 @@ const struct layer_type max_pool_layer = {
 const struct layer_type avg_pool_layer = {
     .name = "avg_pool",
     .kernels = "avg_pool",
-    .config_bytes = sizeof(rondo_window),
+    .config_bytes = sizeof(struct pool_config),
     .as_post_op = POST_OP_AVERAGE,
     .describe = describe,
     .reference_forward = avg_forward,
@@ -135,7 +163,7 @@ const struct layer_type avg_pool_layer = {
 const struct layer_type global_avg_pool_layer = {
     .name = "avg_pool",
     .kernels = "avg_pool",
-    .config_bytes = sizeof(rondo_window),
+    .config_bytes = sizeof(struct pool_config),
     .as_post_op = POST_OP_AVERAGE,
     .describe = describe_global,
     .reference_forward = avg_forward,

@@ -69,7 +69,7 @@ static void check_refused(rondo_graph *graph, const char *message)
 
 START_TEST(what_knows_no_depth_refuses_it)
 {
-    const char *message = "it takes a depth of 1 only, but its input is a volume of 4x2x3x8";
+    const char *message = "takes a depth of 1 only, but its input is a volume of 4x2x3x8";
     rondo_graph *g = new_graph();
     rondo_conv(g, "conv", rondo_shaped_input(g, &VOLUME),
                &(rondo_conv_options)RONDO_CONV_OPTIONS_INIT(4, 1, 1, 0));

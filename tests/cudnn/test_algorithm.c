@@ -30,7 +30,7 @@ static void close_device(void)
 
 // clang-format off
 #define CONV(kernel, ...) &conv_layer, \
-    &(struct conv_config){.channels = 16, .window = RONDO_WINDOW(kernel, 1, (kernel) / 2), __VA_ARGS__}
+    &(struct conv_config){.channels = 16, .window = SQUARE_WINDOW(kernel, 1, (kernel) / 2), __VA_ARGS__}
 
 /* Their outputs are larger than the simulator's L2, so they are worth fusing. */
 static const struct layer_case fusable_cases[] = {

@@ -87,13 +87,9 @@ static void add_if_new(struct shapes *shapes, const struct conv_problem *problem
 
 static struct conv_problem problem_of_layer(const struct layer *layer, struct device *device)
 {
-    const struct conv_config *config = layer->config;
-    return (struct conv_problem){device,
-                                 layer->inputs[0],
-                                 layer->output,
-                                 config->window,
-                                 .dilation = {config->dilation[0], config->dilation[1]},
-                                 .groups = config->groups};
+    struct conv_problem problem = conv_plain_problem(layer);
+    problem.device = device;
+    return problem;
 }
 
 /* Its convolutions and its linear layer, at ImageNet's size. */

@@ -135,15 +135,19 @@ double oracle_step(struct oracle *oracle, const rondo_train_options *options, in
     const double *accumulator = start_sums(oracle);
     for (int64_t done = 0; done < count; done += options->micro_batch)
         run_micro_batch(oracle, first + done, min64(options->micro_batch, count - done), NULL);
-    const int64_t *region = oracle->model->parameters.region;
-    for (int64_t i = 0; i < region[PARAMETER_STATISTIC + 1]; i++) {
-        const double mean = oracle->sums[i] / (double)count;
-        if (i < region[PARAMETER_STATISTIC]) {
-            oracle->velocity[i] = options->momentum * oracle->velocity[i] + mean +
-                                  options->weight_decay * oracle->values[i];
-            oracle->values[i] -= options->lr * oracle->velocity[i];
-        } else {
-            oracle->values[i] = 0.9 * oracle->values[i] + 0.1 * mean;
+    const struct parameters *parameters = &oracle->model->parameters;
+    for (int p = 0; p < parameters->item_count; p++) {
+        const struct parameter *item = &parameters->items[p];
+        const int64_t end = item->offset + parameter_elements(&item->spec);
+        for (int64_t i = item->offset; item->spec.role <= PARAMETER_STATISTIC && i < end; i++) {
+            const double mean = oracle->sums[i] / (double)count;
+            if (item->spec.role == PARAMETER_TRAINED) {
+                oracle->velocity[i] = options->momentum * oracle->velocity[i] + mean +
+                                      options->weight_decay * oracle->values[i];
+                oracle->values[i] -= options->lr * oracle->velocity[i];
+            } else {
+                oracle->values[i] += item->spec.momentum * (mean - oracle->values[i]);
+            }
         }
     }
     return accumulator[ACCUMULATOR_LOSS] / (double)count;

@@ -103,19 +103,24 @@ static rondo_value random_layer(struct random *random, const rondo_value *values
     char name[32];
     snprintf(name, sizeof name, "layer%d", count);
     const rondo_value x = values[count - 1 - random_below(random, min64(count, 2))];
-    rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(5, 3, 1, 1);
+    rondo_conv_nd_options conv = RONDO_CONV_ND_OPTIONS_INIT(5, 3, 1, 1);
+    rondo_pool_options pool = RONDO_POOL_OPTIONS_INIT(3, 1, 1);
+    const rondo_batch_norm_options norm = {sizeof norm, .epsilon = 0.01 * count, 0.1 * count};
+    pool.count_include_pad = count % 2;
     conv.bias = random_below(random, 2);
     switch (random_below(random, 9)) {
     case 0:
+        return rondo_conv_nd(graph, name, x, &conv);
     case 1:
-        return rondo_conv(graph, name, x, &conv);
+        return rondo_conv_transpose(graph, name, x, &conv);
     case 2:
+        return rondo_batch_norm_with(graph, name, x, &norm);
     case 3:
         return rondo_batch_norm(graph, name, x);
     case 4:
         return rondo_relu(graph, x);
     case 5:
-        return rondo_avg_pool(graph, x, conv.window);
+        return rondo_avg_pool_nd(graph, x, &pool);
     default:
         return rondo_add(graph, x, values[random_below(random, count)]);
     }
@@ -137,16 +142,19 @@ static bool is_read(rondo_value value)
 START_TEST(any_graph_trains_as_the_oracle_does)
 {
     struct random random = random_stream(3, RANDOM_SYNTHETIC, (uint64_t)_i, 0);
-    const rondo_conv_options stem = RONDO_CONV_OPTIONS_INIT(5, 3, 2, 1);
+    const rondo_conv_nd_options stem = RONDO_CONV_ND_OPTIONS_INIT(5, 3, 2, 1);
     rondo_value values[10];
-    values[0] = rondo_conv(graph, "stem", rondo_input(graph, HEIGHT, WIDTH, CHANNELS), &stem);
+    values[0] = rondo_input(graph, HEIGHT, WIDTH, CHANNELS);
+    if (_i % 3 == 0) /* a volume from here on */
+        values[0] = rondo_resize(graph, values[0], RONDO_RESIZE_LINEAR, 3, HEIGHT - 4, WIDTH);
+    values[0] = rondo_conv_nd(graph, "stem", values[0], &stem);
     for (int i = 1; i < COUNT_OF(values); i++)
         values[i] = random_layer(&random, values, i);
     rondo_value x = values[COUNT_OF(values) - 1];
     for (int i = 0; i < COUNT_OF(values) - 1; i++)
         x = is_read(values[i]) ? x : rondo_add(graph, x, values[i]);
-    x = rondo_max_pool(graph, rondo_batch_norm(graph, "last", x),
-                       (rondo_window)RONDO_WINDOW(2, 2, 0));
+    x = rondo_max_pool_nd(graph, rondo_batch_norm(graph, "last", x),
+                          &(rondo_pool_options)RONDO_POOL_OPTIONS_INIT(2, 2, 0));
     rondo_linear(graph, "fc", x, CLASSES);
     open_model(NULL, 11);
     const rondo_train_options options = recipe(3, 8, 3); /* 3 + 3 + 2, then the epoch's tail of 3 */
@@ -158,6 +166,18 @@ START_TEST(a_resnet_trains_as_the_oracle_does)
 {
     open_model("resnet8", 10);
     const rondo_train_options options = recipe(2, 10, 5); /* a third rank has nothing to do */
+    train_both(&options, &options);
+}
+END_TEST
+
+/* Skip connections, at a size that no stride divides. */
+START_TEST(a_unet_trains_as_the_oracle_does)
+{
+    const rondo_value x =
+        rondo_unet(graph, "resnet8", rondo_input(graph, HEIGHT, WIDTH, CHANNELS), 2);
+    rondo_linear(graph, "fc", x, CLASSES);
+    open_model(NULL, 7);
+    const rondo_train_options options = recipe(1, 4, 2);
     train_both(&options, &options);
 }
 END_TEST
@@ -247,6 +267,7 @@ Suite *test_suite(void)
     tcase_add_checked_fixture(tests, set_up, tear_down);
     tcase_add_loop_test(tests, any_graph_trains_as_the_oracle_does, 0, RANDOM_GRAPHS);
     tcase_add_test(tests, a_resnet_trains_as_the_oracle_does);
+    tcase_add_test(tests, a_unet_trains_as_the_oracle_does);
     tcase_add_loop_test(tests, without_batch_norm_any_cut_gives_one_gradient, 0, 3);
     tcase_add_loop_test(tests, evaluation_counts_every_sample_once, 0, 2);
     tcase_add_test(tests, one_value_a_channel_is_refused_or_stays_finite);

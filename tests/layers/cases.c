@@ -22,12 +22,12 @@
 #include <math.h>
 
 // clang-format off
-#define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
+#define SQUARE(kernel, stride, padding) .window = SQUARE_WINDOW(kernel, stride, padding)
 #define CONV(k, ...) &conv_layer, &(struct conv_config){.channels = (k), __VA_ARGS__}
 #define LINEAR(k, with_bias) &linear_layer, &(struct conv_config){.channels = (k), .bias = (with_bias)}
 #define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){.post_ops = {(add), (relu)}}
 #define AVERAGED_NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){{(add), (relu)}, .averages = true}, .gpu_only = true
-#define POOL(type, kernel, stride, padding) &(type), &(rondo_window)RONDO_WINDOW(kernel, stride, padding)
+#define POOL(type, kernel, stride, padding) &(type), &(struct pool_config){.window = SQUARE_WINDOW(kernel, stride, padding), .count_include_pad = true}
 
 static const struct layer_case conv_cases[] = {
     {"one of everything", CONV(1, SQUARE(1, 1, 0)), .input = {1, 1, 1, 1}},
@@ -54,26 +54,26 @@ static const struct layer_case conv_cases[] = {
     {"7x7, patches in several pieces", CONV(8, SQUARE(7, 2, 3)), .input = {3, 61, 59, 16}},
     {"nine stride classes", CONV(8, SQUARE(2, 3, 1)), .input = {2, 10, 8, 8}},
     {"stride past the input", CONV(8, SQUARE(3, 4, 4)), .input = {2, 3, 2, 16}},
-    {"the tallest tensor-core kernel", CONV(24, .window = {{8, 2}, {3, 1}, {9, 0}}), .input = {2, 13, 5, 8}},
-    {"one row taller", CONV(8, .window = {{9, 1}, {1, 1}, {4, 0}}), .input = {2, 10, 3, 8}},
-    {"oblong stem", CONV(8, .window = {{2, 5}, {1, 3}, {1, 4}}), .input = {2, 6, 11, 5}},
+    {"the tallest tensor-core kernel", CONV(24, .window = {.kernel = {1, 8, 2}, .stride = {1, 3, 1}, .before = {0, 9, 0}, .after = {0, 9, 0}}), .input = {2, 13, 5, 8}},
+    {"one row taller", CONV(8, .window = {.kernel = {1, 9, 1}, .stride = {1, 1, 1}, .before = {0, 4, 0}, .after = {0, 4, 0}}), .input = {2, 10, 3, 8}},
+    {"oblong stem", CONV(8, .window = {.kernel = {1, 2, 5}, .stride = {1, 1, 3}, .before = {0, 1, 4}, .after = {0, 1, 4}}), .input = {2, 6, 11, 5}},
     {"small stem", CONV(16, SQUARE(3, 1, 1)), .input = {3, 13, 11, 1}},
     {"large stem", CONV(64, SQUARE(7, 2, 3)), .input = {2, 23, 19, 3}},
     {"stride past the kernel", CONV(7, SQUARE(2, 3, 0)), .input = {2, 10, 9, 5}},
-    {"oblong", CONV(9, .window = {{2, 5}, {1, 3}, {0, 2}}, .bias = true), .input = {2, 6, 11, 4}},
+    {"oblong", CONV(9, .window = {.kernel = {1, 2, 5}, .stride = {1, 1, 3}, .before = {0, 0, 2}, .after = {0, 0, 2}}, .bias = true), .input = {2, 6, 11, 4}},
     {"kernel of the input's size", CONV(6, SQUARE(3, 2, 0)), .input = {4, 3, 3, 5}},
-    {"dilated", CONV(16, SQUARE(3, 1, 2), .dilation = {2, 2}), .input = {2, 9, 7, 16}},
-    {"dilation and stride share a factor", CONV(5, SQUARE(3, 2, 2), .dilation = {2, 4}), .input = {2, 9, 12, 3}},
-    {"dilation and stride share none", CONV(9, SQUARE(4, 3, 2), .dilation = {2, 1}), .input = {2, 11, 8, 5}},
-    {"widely dilated", CONV(8, SQUARE(3, 1, 7), .dilation = {6, 12}), .input = {2, 9, 14, 8}},
-    {"dilated down, strided across", CONV(8, .window = {{3, 3}, {1, 2}, {1, 1}}, .dilation = {3, 1}), .input = {2, 9, 8, 8}},
-    {"dilated and strided, whole vectors", CONV(8, SQUARE(3, 2, 6), .dilation = {3, 2}), .input = {2, 7, 8, 8}},
+    {"dilated", CONV(16, SQUARE(3, 1, 2), .window.dilation = {1, 2, 2}), .input = {2, 9, 7, 16}},
+    {"dilation and stride share a factor", CONV(5, SQUARE(3, 2, 2), .window.dilation = {1, 2, 4}), .input = {2, 9, 12, 3}},
+    {"dilation and stride share none", CONV(9, SQUARE(4, 3, 2), .window.dilation = {1, 2, 1}), .input = {2, 11, 8, 5}},
+    {"widely dilated", CONV(8, SQUARE(3, 1, 7), .window.dilation = {1, 6, 12}), .input = {2, 9, 14, 8}},
+    {"dilated down, strided across", CONV(8, .window = {.kernel = {1, 3, 3}, .stride = {1, 1, 2}, .before = {0, 1, 1}, .after = {0, 1, 1}}, .window.dilation = {1, 3, 1}), .input = {2, 9, 8, 8}},
+    {"dilated and strided, whole vectors", CONV(8, SQUARE(3, 2, 6), .window.dilation = {1, 3, 2}), .input = {2, 7, 8, 8}},
     {"grouped, whole vectors", CONV(16, SQUARE(3, 1, 1), .groups = 2), .input = {2, 4, 5, 16}},
     {"depthwise, several bands", CONV(40, SQUARE(5, 1, 2), .groups = 40), .input = {2, 13, 11, 40}},
     {"grouped", CONV(33, SQUARE(3, 2, 1), .groups = 3, .bias = true), .input = {3, 7, 8, 18}},
     {"grouped 1x1", CONV(32, SQUARE(1, 1, 0), .groups = 2), .input = {2, 5, 3, 48}},
     {"depthwise", CONV(19, SQUARE(3, 1, 1), .groups = 19, .bias = true), .input = {3, 7, 6, 19}},
-    {"depthwise, strided and dilated", CONV(16, SQUARE(3, 2, 2), .groups = 16, .dilation = {2, 3}), .input = {2, 9, 10, 16}},
+    {"depthwise, strided and dilated", CONV(16, SQUARE(3, 2, 2), .groups = 16, .window.dilation = {1, 2, 3}), .input = {2, 9, 10, 16}},
     {"depthwise, two outputs a channel", CONV(6, SQUARE(3, 1, 0), .groups = 3), .input = {2, 3, 3, 3}},
     {"grouped, folded", CONV(12, SQUARE(3, 1, 1), .groups = 4, .norm = true, .post_ops = {true, true}),
      .input = {2, 5, 4, 8}, .second_input = true, .inference = true},
@@ -88,6 +88,43 @@ static const struct layer_case conv_cases[] = {
      .input = {3, 21, 19, 3}, .second_input = true, .inference = true},
     {"folded add, wide", CONV(144, SQUARE(3, 1, 1), .post_ops = {true, false}),
      .input = {2, 5, 4, 16}, .second_input = true, .inference = true},
+};
+
+#define CUBE(k, s, p) .window = {{k, k, k}, {s, s, s}, {p, p, p}, {p, p, p}, .dimensions = 3}
+#define LINE(k, s, before, after) .window = {{1, 1, k}, {1, 1, s}, {0, 0, before}, {0, 0, after}, .dimensions = 1}
+#define UNEVEN .window = {{2, 3, 4}, {3, 1, 2}, {2, 0, 3}, {0, 2, 1}, {2, 1, 1}, 3}
+static const struct layer_case conv_nd_cases[] = {
+    {"a signal", CONV(24, LINE(7, 2, 3, 3), .bias = true), .input = {3, 1, 45, 3}},
+    {"a signal, causal", CONV(16, LINE(3, 1, 4, 0), .window.dilation = {1, 1, 2}), .input = {2, 1, 21, 16}},
+    {"padded after only", CONV(40, .window = {{1, 3, 3}, {1, 2, 2}, .after = {0, 1, 1}}), .input = {2, 6, 8, 40}},
+    {"3x3, padded unevenly", CONV(16, .window = {{1, 3, 3}, {1, 1, 1}, {0, 2, 0}, {0, 7, 3}}), .input = {2, 4, 5, 16}},
+    {"1x1, padded after", CONV(8, .window = {{1, 1, 1}, {1, 1, 1}, .after = {0, 1, 2}}), .input = {2, 3, 4, 8}},
+    {"3x3x3", CONV(32, CUBE(3, 1, 1)), .input = {2, 5, 6, 16}, .depth = 3},
+    {"3x3x3, blocks that split a plane's channels", CONV(48, CUBE(3, 1, 1)), .input = {2, 2, 3, 64}, .depth = 2},
+    {"3x3x3, unpadded", CONV(16, CUBE(3, 1, 0), .bias = true), .input = {2, 3, 3, 16}, .depth = 4},
+    {"3x3x3, stride 2", CONV(24, CUBE(3, 2, 1)), .input = {3, 6, 5, 8}, .depth = 5},
+    {"a volume's stem", CONV(16, CUBE(7, 2, 3)), .input = {2, 7, 9, 4}, .depth = 6},
+    {"1x1x1", CONV(24, CUBE(1, 1, 0)), .input = {2, 3, 5, 16}, .depth = 3},
+    {"1x1x1, stride 2", CONV(16, CUBE(1, 2, 0)), .input = {2, 3, 4, 8}, .depth = 4},
+    {"kernel of the volume's size", CONV(6, CUBE(2, 1, 0)), .input = {3, 2, 2, 5}, .depth = 2},
+    {"uneven in every way", CONV(7, UNEVEN, .bias = true), .input = {2, 4, 5, 3}, .depth = 7},
+    {"a volume, grouped", CONV(16, CUBE(3, 2, 1), .groups = 2), .input = {2, 4, 3, 16}, .depth = 3},
+    {"a volume, depthwise", CONV(19, UNEVEN, .groups = 19), .input = {2, 3, 4, 19}, .depth = 6},
+    {"a volume, folded", CONV(16, CUBE(3, 1, 1), .norm = true, .norm_epsilon = 0.3, .post_ops = {true, true}),
+     .input = {2, 4, 5, 16}, .depth = 3, .second_input = true, .inference = true},
+    {"transposed, 2x2", CONV(24, SQUARE(2, 2, 0), .transposed = true, .bias = true), .input = {2, 5, 4, 40}},
+    {"transposed, 3x3", CONV(16, SQUARE(3, 1, 1), .transposed = true), .input = {2, 5, 6, 32}},
+    {"transposed, output padding", CONV(40, SQUARE(3, 2, 1), .transposed = true, .output_padding = {0, 1, 1}), .input = {2, 3, 4, 40}},
+    {"transposed, output padding past the stride", CONV(8, SQUARE(2, 1, 0), .window.dilation = {1, 3, 2}, .transposed = true,
+     .output_padding = {0, 2, 1}), .input = {2, 3, 4, 8}},
+    {"transposed, from one pixel", CONV(5, SQUARE(4, 1, 0), .transposed = true), .input = {3, 1, 1, 9}},
+    {"transposed, a signal with gaps", CONV(3, LINE(2, 3, 0, 1), .transposed = true, .bias = true), .input = {2, 1, 9, 8}},
+    {"transposed, a volume", CONV(8, CUBE(4, 2, 1), .transposed = true), .input = {2, 2, 3, 16}, .depth = 2},
+    {"transposed, uneven and grouped", CONV(6, UNEVEN, .transposed = true, .groups = 3, .output_padding = {2, 0, 1}),
+     .input = {2, 3, 4, 9}, .depth = 2},
+    {"transposed, depthwise", CONV(16, SQUARE(4, 2, 1), .transposed = true, .groups = 16), .input = {2, 3, 4, 16}},
+    {"transposed, folded", CONV(16, CUBE(2, 2, 0), .transposed = true, .bias = true, .norm = true, .post_ops = {true, true}),
+     .input = {2, 2, 3, 8}, .depth = 2, .second_input = true, .inference = true},
 };
 
 static const struct layer_case linear_cases[] = {
@@ -107,6 +144,8 @@ static const struct layer_case batch_norm_cases[] = {
     {"add and ReLU", NORM(true, true), .input = {3, 7, 7, 33}, .second_input = true},
     {"add and ReLU, wide", NORM(true, true), .input = {3, 5, 5, 520}, .second_input = true},
     {"a mean of 100 deviations", NORM(false, false), .input = {4, 19, 17, 16}, .offset = 100},
+    {"its own epsilon", &batch_norm_layer, &(struct batch_norm_config){.epsilon = 0.3}, .input = {3, 5, 3, 16}},
+    {"its own epsilon, inference", &batch_norm_layer, &(struct batch_norm_config){.epsilon = 0.3}, .input = {2, 3, 3, 5}, .inference = true},
     {"one value a channel", NORM(false, true), .input = {1, 1, 1, 8}},
     {"averaged", AVERAGED_NORM(false, true), .input = {3, 5, 3, 19}},
     {"add and ReLU, averaged", AVERAGED_NORM(true, true), .input = {4, 7, 7, 264}, .second_channels = 264},
@@ -136,9 +175,13 @@ static const struct layer_case max_pool_cases[] = {
     {"all negative, odd channels", POOL(max_pool_layer, 3, 2, 1), .input = {3, 7, 8, 19}, .offset = -9},
     {"ties", POOL(max_pool_layer, 3, 1, 1), .input = {2, 5, 6, 8}, .ties = true},
     {"leaving pixels out", POOL(max_pool_layer, 2, 3, 0), .input = {2, 9, 7, 3}},
-    {"oblong", &max_pool_layer, &(rondo_window){{2, 5}, {1, 2}, {1, 2}}, .input = {2, 4, 9, 17}},
+    {"oblong", &max_pool_layer, &(struct pool_config){.window = {.kernel = {1, 2, 5}, .stride = {1, 1, 2}, .before = {0, 1, 2}, .after = {0, 1, 2}}, .count_include_pad = true}, .input = {2, 4, 9, 17}},
     {"the largest window", POOL(max_pool_layer, 16, 1, 0), .input = {2, 16, 17, 5}},
     {"past 16 taps, in whole packs", POOL(max_pool_layer, 5, 2, 2), .input = {2, 7, 9, 16}},
+    {"a volume", &max_pool_layer, &(struct pool_config){CUBE(3, 2, 1)}, .input = {2, 6, 5, 16}, .depth = 5},
+    {"a volume, ties", &max_pool_layer, &(struct pool_config){CUBE(2, 1, 0)}, .input = {2, 3, 4, 8}, .depth = 3, .ties = true},
+    {"uneven, rounded up", &max_pool_layer, &(struct pool_config){UNEVEN, .ceil_mode = true}, .input = {2, 4, 5, 19}, .depth = 7},
+    {"a signal, dilated", &max_pool_layer, &(struct pool_config){LINE(3, 2, 2, 1), .window.dilation = {1, 1, 3}}, .input = {2, 1, 17, 8}},
     {"inference", POOL(max_pool_layer, 3, 2, 1), .input = {2, 6, 5, 24}, .inference = true},
 };
 
@@ -146,7 +189,11 @@ static const struct layer_case avg_pool_cases[] = {
     {"global", POOL(avg_pool_layer, 7, 1, 0), .input = {3, 7, 7, 72}},
     {"padded, odd channels", POOL(avg_pool_layer, 3, 2, 1), .input = {2, 7, 8, 19}},
     {"leaving pixels out", POOL(avg_pool_layer, 2, 3, 0), .input = {2, 9, 7, 3}},
-    {"oblong", &avg_pool_layer, &(rondo_window){{2, 5}, {1, 2}, {1, 2}}, .input = {2, 4, 9, 16}},
+    {"oblong", &avg_pool_layer, &(struct pool_config){.window = {.kernel = {1, 2, 5}, .stride = {1, 1, 2}, .before = {0, 1, 2}, .after = {0, 1, 2}}, .count_include_pad = true}, .input = {2, 4, 9, 16}},
+    {"a window in a volume", &avg_pool_layer, &(struct pool_config){CUBE(2, 2, 0)}, .input = {2, 4, 5, 16}, .depth = 5},
+    {"padding not counted", &avg_pool_layer, &(struct pool_config){UNEVEN}, .input = {2, 4, 5, 19}, .depth = 7},
+    {"rounded up", &avg_pool_layer, &(struct pool_config){UNEVEN, .ceil_mode = true, .count_include_pad = true},
+     .input = {2, 4, 5, 8}, .depth = 7},
     {"a volume", &global_avg_pool_layer, NULL, .input = {2, 3, 5, 19}, .depth = 3},
 };
 
@@ -296,9 +343,14 @@ static const struct layer_case consumer_cases[] = {
     {"3x3, stride 2", CONV(40, SQUARE(3, 2, 1)), .input = {3, 15, 13, 24}},
     {"a mean of many deviations", CONV(16, SQUARE(3, 1, 1)), .input = {2, 6, 5, 16}, .offset = 20},
     {"nine stride classes", CONV(8, SQUARE(2, 3, 1)), .input = {2, 10, 8, 8}},
-    {"dilated", CONV(16, SQUARE(3, 1, 2), .dilation = {2, 2}), .input = {2, 9, 7, 16}},
+    {"dilated", CONV(16, SQUARE(3, 1, 2), .window.dilation = {1, 2, 2}), .input = {2, 9, 7, 16}},
     {"grouped", CONV(12, SQUARE(3, 2, 1), .groups = 3), .input = {3, 7, 8, 12}},
     {"depthwise", CONV(16, SQUARE(3, 1, 1), .groups = 16), .input = {3, 7, 6, 16}},
+    {"3x3x3", CONV(16, CUBE(3, 1, 1)), .input = {2, 4, 5, 16}, .depth = 3},
+    {"3x3x3, stride 2", CONV(8, CUBE(3, 2, 1)), .input = {2, 4, 4, 8}, .depth = 5},
+    {"1x1x1", CONV(8, CUBE(1, 1, 0)), .input = {2, 3, 4, 16}, .depth = 3},
+    {"transposed", CONV(8, SQUARE(2, 2, 0), .transposed = true), .input = {2, 3, 4, 16}},
+    {"a volume's pool", &max_pool_layer, &(struct pool_config){CUBE(3, 2, 1)}, .input = {2, 4, 5, 16}, .depth = 5},
     {"linear", LINEAR(16, true), .input = {5, 2, 3, 8}},
     {"ResNet's pool", POOL(max_pool_layer, 3, 2, 1), .input = {2, 12, 9, 16}},
     {"pool, odd channels", POOL(max_pool_layer, 2, 3, 0), .input = {3, 9, 7, 3}},
@@ -309,7 +361,7 @@ static const struct layer_case consumer_cases[] = {
 
 #define TABLE(layer) {#layer, layer##_cases, COUNT_OF(layer##_cases)}
 const struct case_table case_tables[] = {
-    TABLE(conv), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
+    TABLE(conv), TABLE(conv_nd), TABLE(linear), TABLE(batch_norm), TABLE(relu), TABLE(add), TABLE(max_pool),
     TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
     TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(elementwise_loss), TABLE(convert),
     TABLE(activation), TABLE(broadcast), TABLE(resize), TABLE(group_norm), TABLE(pad),

@@ -1,6 +1,7 @@
 #include "tests/layers/kernel_check.h"
 
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/conv/cuda/depth.h"
 #include "layers/pool/pool.h"
 #include "tests/layers/kernel_run.h"
 #include "tests/support/devices.h"
@@ -239,6 +240,10 @@ static void check_pair(const struct pair *want, struct pair *got, bool exactly)
         if (got->consumer.parameters[i].role != PARAMETER_TRAINED)
             forget(&got->of_consumer.sums[i]); /* the reference repeats forward with backward */
     }
+    /* An unfolded gradient is rounded once for each plane, and so not as the reference's is. */
+    const bool unfolds = got->consumer.type == &conv_layer && conv_unfolds(&got->consumer);
+    for (int i = NORM_WEIGHT; unfolds && i <= NORM_BIAS; i++)
+        got->of_norm.sums[i].type = test_device->activations;
     check_results(&got->consumer, &got->of_consumer, &want->of_consumer, exactly);
     check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);
 }

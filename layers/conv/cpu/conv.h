@@ -30,9 +30,10 @@ struct epilogue {
 struct correlation {
     struct patches patches;
     struct filter filter;
-    /* Grid pixel (n, h, w) goes to result[first + n * image_step + h * step[0] + w * step[1]]. */
+    /* Grid pixel (n, z, h, w) goes to
+     * result[first + n * sample_step + z * image_step + h * step[0] + w * step[1]]. */
     float *result;
-    int64_t result_first, image_step, result_step[2];
+    int64_t result_first, sample_step, image_step, result_step[2];
     bool accumulate;
     struct epilogue epilogue; /* all but its dReLU need a dense result */
     bool keeps_filter;        /* the prepared filter serves many calls */
@@ -42,15 +43,18 @@ struct correlation {
 static inline int64_t result_offset(const struct correlation *task, int64_t row)
 {
     const int64_t *grid = task->patches.grid, line = row / grid[1];
-    return task->result_first + line / grid[0] * task->image_step +
-           line % grid[0] * task->result_step[0] + row % grid[1] * task->result_step[1];
+    const int64_t image = line / grid[0], planes = task->patches.depth.grid;
+    return task->result_first + image / planes * task->sample_step +
+           image % planes * task->image_step + line % grid[0] * task->result_step[0] +
+           row % grid[1] * task->result_step[1];
 }
 
 /* How many of `rows` rows, from `row`, lie evenly spaced in the result. */
 static inline int64_t result_run(const struct correlation *task, int64_t row, int64_t rows)
 {
     const int64_t *grid = task->patches.grid, *step = task->result_step;
-    const bool even = step[0] == grid[1] * step[1] && task->image_step == grid[0] * step[0];
+    const bool even = step[0] == grid[1] * step[1] && task->image_step == grid[0] * step[0] &&
+                      task->sample_step == task->patches.depth.grid * task->image_step;
     return even ? rows : min64(rows, grid[1] - row % grid[1]);
 }
 
@@ -96,7 +100,7 @@ struct cpu_algorithm {
 
 extern const struct cpu_algorithm direct_algorithm;
 
-/* Only for one group of undilated 3x3 taps, a step of 1, and whole vectors in and out. */
+/* Only for one group of undilated 3x3 taps in a plane, steps of 1, and whole vectors in and out. */
 extern const struct cpu_algorithm winograd_algorithm;
 
 /* When dw alone has fewer blocks than this, the sum over the batch is cut into *splits*, which are

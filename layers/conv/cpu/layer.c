@@ -9,9 +9,10 @@
 struct conv_plan {
     struct conv_shape shape;
     const struct cpu_algorithm *algorithm; /* NULL for a depthwise layer */
+    bool transposed;
     int threads;
     int64_t affine_floats; /* at the start of the cache */
-    int64_t kept_floats;   /* of each group's prepared filter, which follow; 0 in training */
+    int64_t kept_floats;   /* of each group's prepared filter, which follow; 0 if none is kept */
     int64_t partial_floats;
 };
 
@@ -23,7 +24,8 @@ static bool winograd_applies(const struct conv_shape *shape)
             x->origin[axis] < -2)
             return false;
     }
-    return shape->groups == 1 && x->channels % LANES == 0 && shape->outputs % LANES == 0;
+    return shape->groups == 1 && x->depth.step == 1 && x->plane_channels % LANES == 0 &&
+           shape->outputs % LANES == 0;
 }
 
 /* The choice rests on the shape alone. Winograd needs tiles that are mostly inside the image, and
@@ -44,8 +46,9 @@ static const struct cpu_algorithm *choose_algorithm(const struct conv_shape *sha
  * would take several times the weights' memory. */
 static struct correlation forward_of(const struct layer *layer, int64_t batch)
 {
-    struct correlation task = forward_task(&((const struct conv_plan *)layer->plan)->shape, batch);
-    task.keeps_filter = !layer->training;
+    const struct conv_plan *plan = layer->plan;
+    struct correlation task = forward_task(&plan->shape, batch);
+    task.keeps_filter = !layer->training && !plan->transposed;
     return task;
 }
 
@@ -58,23 +61,24 @@ static int64_t correlation_floats(const struct conv_plan *plan, const struct cor
 static void size_memory(struct layer *layer, struct conv_plan *plan)
 {
     const struct conv_shape *shape = &plan->shape;
-    const struct correlation forward = forward_of(layer, shape->input.batch);
+    const int64_t batch = layer->output.n;
+    const bool has_classes = plan->transposed || (layer->training && layer->needs_gradient[0]);
+    const struct correlation forward = forward_of(layer, batch);
     int64_t scratch = correlation_floats(plan, &forward), stats = 0, drelu_sums = 0;
     if (layer->gives_stats)
         stats = plan->algorithm->row_blocks(&forward) * PARTIAL_ROWS * shape->outputs;
-    for (int64_t i = 0; layer->training && layer->needs_gradient[0] && i < class_count(shape);
-         i++) {
-        const struct correlation task = class_task(shape, shape->input.batch, i).task;
+    for (int64_t i = 0; has_classes && i < class_count(shape); i++) {
+        const struct correlation task = class_task(shape, batch, i).task;
         if (!has_work(&task))
             continue;
         scratch = max64(scratch, correlation_floats(plan, &task));
         if (layer->taken[0].epilogue)
             drelu_sums += plan->algorithm->row_blocks(&task) * SUM_ROWS * task.filter.outputs;
     }
-    const struct weight_gradient weights = gradient_task(shape, shape->input.batch);
+    const struct weight_gradient weights = gradient_task(shape, batch);
     if (layer->training)
         scratch = max64(scratch, gradient_scratch(plan->algorithm, &weights, plan->threads));
-    else
+    else if (forward.keeps_filter)
         plan->kept_floats = plan->algorithm->filter_floats(&forward);
     plan->partial_floats = round_up(max64(stats, drelu_sums), CACHE_LINE_FLOATS);
     layer->workspace_bytes = (plan->partial_floats + scratch) * (int64_t)sizeof(float);
@@ -86,17 +90,17 @@ static float *kept_filter(const struct conv_plan *plan, const struct layer_call 
     return (float *)call->cache + plan->affine_floats + group * plan->kept_floats;
 }
 
-/* The epilogue needs whole pixels, which no single group makes. */
+/* The epilogue needs whole pixels, which no single group makes, nor a transposed layer's class. */
 static bool epilogue_is_fused(const struct conv_plan *plan)
 {
-    return plan->algorithm && plan->shape.groups == 1;
+    return plan->algorithm && plan->shape.groups == 1 && !plan->transposed;
 }
 
 static void take_norm_fusions(struct layer *layer, struct conv_plan *plan)
 {
     layer->gives_stats = layer->stats_wanted && epilogue_is_fused(plan);
     /* A long pixel's channels are not the norm's. */
-    if (!epilogue_is_fused(plan) || plan->shape.input.channels != layer->inputs[0].c)
+    if (!epilogue_is_fused(plan) || plan->shape.input.plane_channels != layer->inputs[0].c)
         return;
     layer->taken[0] = layer->offered[0].fusions;
     layer->taken[0].epilogue &= classes_all_reached(&plan->shape);
@@ -113,6 +117,7 @@ static rondo_status prepare(struct layer *layer)
     struct conv_plan *plan = NULL;
     TRY(ALLOCATE(&plan, 1));
     layer->plan = plan;
+    plan->transposed = config->transposed;
     plan->threads = layer->device->threads;
     plan->shape = conv_shape_of(layer, depthwise ? 1 : config->groups);
     plan->algorithm = depthwise ? NULL : choose_algorithm(&plan->shape, forced);
@@ -138,7 +143,8 @@ static void fold_affine(const struct conv_config *config, const struct layer_cal
         affine[i] = i / outputs == AFFINE_SCALE ? 1 : 0;
     if (config->norm) {
         const void *const *norm = call->parameters + conv_first_norm_parameter(config);
-        affine_from_stats(affine, outputs, norm, norm[NORM_MEAN], norm[NORM_VARIANCE]);
+        affine_from_stats(affine, outputs, norm, norm[NORM_MEAN], norm[NORM_VARIANCE],
+                          config->norm_epsilon);
     }
     for (int64_t k = 0; config->bias && k < outputs; k++)
         affine[AFFINE_CENTER * outputs + k] -= ((const float *)call->parameters[CONV_BIAS])[k];
@@ -155,7 +161,7 @@ static rondo_status prepack(const struct layer *layer, const struct layer_call *
     const struct conv_plan *plan = layer->plan;
     if (plan->affine_floats)
         fold_affine(layer->config, call, call->cache);
-    struct correlation task = forward_of(layer, plan->shape.input.batch);
+    struct correlation task = forward_of(layer, layer->output.n);
     for (int64_t group = 0; plan->kept_floats > 0 && group < plan->shape.groups; group++) {
         task.filter.first = weights_of(plan, call, group);
         plan->algorithm->prepare_filter(&task, plan->threads, kept_filter(plan, call, group));
@@ -175,16 +181,126 @@ static void correlate(const struct conv_plan *plan, const struct correlation *ta
     plan->algorithm->correlate(task, filter, plan->threads, scratch);
 }
 
-static void attach_input(struct patches *patches, const struct layer_call *call, int64_t group)
+/* A pass reads two of these and writes the third. They are the convolution's own x, w and y or
+ * their gradients, so a transposed layer's input is y. */
+struct pass {
+    const struct layer *layer;
+    const struct layer_call *call;
+    const float *x, *y;
+    float *result;
+    bool accumulate;
+};
+
+static struct depthwise depthwise_of(const struct pass *pass)
 {
-    patches->source = (const float *)call->inputs[0] + group * patches->channels;
-    patches->norm.affine = call->norms[0].saved;
+    const struct conv_plan *plan = pass->layer->plan;
+    return (struct depthwise){patches_of_batch(&plan->shape, pass->call->batch),
+                              &((const struct conv_config *)pass->layer->config)->window,
+                              pass->x,
+                              pass->call->parameters[CONV_WEIGHT],
+                              pass->y,
+                              pass->result,
+                              pass->accumulate,
+                              pass->call->workspace,
+                              plan->threads};
+}
+
+static void attach_x(struct patches *patches, const struct pass *pass, int64_t group)
+{
+    patches->source = pass->x + group * patches->plane_channels;
+    patches->norm.affine = pass->call->norms[0].saved;
+}
+
+static void convolve(const struct pass *pass, struct epilogue epilogue)
+{
+    const struct conv_plan *plan = pass->layer->plan;
+    if (!plan->algorithm) {
+        const struct depthwise task = depthwise_of(pass);
+        depthwise_forward(&task);
+        return;
+    }
+    struct correlation task = forward_of(pass->layer, pass->call->batch);
+    task.epilogue = epilogue;
+    task.accumulate = pass->accumulate;
+    for (int64_t group = 0; group < plan->shape.groups; group++) {
+        attach_x(&task.patches, pass, group);
+        task.filter.first = weights_of(plan, pass->call, group);
+        task.result = pass->result + group * plan->shape.outputs;
+        correlate(plan, &task, pass->call, group);
+    }
+    if (epilogue.stats)
+        stats_merge(epilogue.stats, plan->algorithm->row_blocks(&task), plan->shape.outputs,
+                    plan->threads, pass->call->output_stats);
+}
+
+static void clear_x(const struct pass *pass)
+{
+    const struct shape x = conv_x(pass->layer);
+    PARALLEL_FOR(pass->layer->device->threads)
+    for (int64_t row = 0; row < pass->call->batch * x.d * x.h; row++)
+        memset(pass->result + row * x.w * x.c, 0, (size_t)(x.w * x.c) * sizeof(float));
+}
+
+static void group_data_gradient(const struct pass *pass, int64_t group)
+{
+    const struct layer_call *call = pass->call;
+    const struct conv_plan *plan = pass->layer->plan;
+    const int64_t channels = plan->shape.input.plane_channels;
+    float *drelu_sums = pass->layer->taken[0].epilogue ? call->workspace : NULL;
+    int64_t blocks = 0;
+    for (int64_t i = 0; i < class_count(&plan->shape); i++) {
+        struct class_task part = class_task(&plan->shape, call->batch, i);
+        struct correlation *task = &part.task;
+        if (!has_work(task))
+            continue;
+        task->patches.source = pass->y + group * plan->shape.outputs;
+        task->filter.first = weights_of(plan, call, group) + part.filter_at;
+        task->result = pass->result + group * channels;
+        task->accumulate = pass->accumulate;
+        task->epilogue.drelu = drelu_of_consumer(pass->layer, call);
+        task->epilogue.drelu_sums = drelu_sums ? drelu_sums + blocks * SUM_ROWS * channels : NULL;
+        correlate(plan, task, call, group);
+        blocks += plan->algorithm->row_blocks(task);
+    }
+    if (drelu_sums)
+        drelu_sums_merge(drelu_sums, blocks, channels, plan->threads, call->norms[0].gradient_sums);
+}
+
+static void data_gradient(const struct pass *pass)
+{
+    const struct conv_plan *plan = pass->layer->plan;
+    if (!plan->algorithm) {
+        const struct depthwise task = depthwise_of(pass);
+        depthwise_data_gradient(&task);
+        return;
+    }
+    if (!pass->accumulate && !classes_all_reached(&plan->shape))
+        clear_x(pass);
+    for (int64_t group = 0; group < plan->shape.groups; group++)
+        group_data_gradient(pass, group);
+}
+
+static void weight_gradient(const struct pass *pass)
+{
+    const struct conv_plan *plan = pass->layer->plan;
+    if (!plan->algorithm) {
+        const struct depthwise task = depthwise_of(pass);
+        depthwise_weight_gradient(&task);
+        return;
+    }
+    struct weight_gradient task = gradient_task(&plan->shape, pass->call->batch);
+    for (int64_t group = 0; group < plan->shape.groups; group++) {
+        attach_x(&task.patches, pass, group);
+        task.dy = pass->y + group * plan->shape.outputs;
+        task.dw = pass->result + group * group_weights(&plan->shape);
+        gradient_run(plan->algorithm, &task, plan->threads, pass->call->workspace);
+    }
 }
 
 static void run_epilogue_apart(const struct layer *layer, const struct layer_call *call,
                                const struct epilogue *epilogue)
 {
-    const struct shape out = layer->output;
+    const struct shape out = shape_as_image(layer->output);
     PARALLEL_FOR(layer->device->threads)
     for (int64_t row = 0; row < call->batch * out.h; row++)
         affine_apply(epilogue->affine, epilogue->post_ops, call->output, epilogue->residual,
@@ -194,78 +310,25 @@ static void run_epilogue_apart(const struct layer *layer, const struct layer_cal
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     const struct conv_plan *plan = layer->plan;
-    const struct conv_shape *shape = &plan->shape;
-    struct correlation task = forward_of(layer, call->batch);
     const struct epilogue epilogue = {
         .affine = plan->affine_floats ? call->cache : NULL,
         .post_ops = ((const struct conv_config *)layer->config)->post_ops,
         .residual = call->inputs[1],
         .stats = layer->gives_stats ? call->workspace : NULL,
     };
-    if (epilogue_is_fused(plan))
-        task.epilogue = epilogue;
-    if (!plan->algorithm)
-        depthwise_forward(&shape->input, call, plan->threads);
-    for (int64_t group = 0; plan->algorithm && group < shape->groups; group++) {
-        attach_input(&task.patches, call, group);
-        task.filter.first = weights_of(plan, call, group);
-        task.result = (float *)call->output + group * shape->outputs;
-        correlate(plan, &task, call, group);
-    }
+    if (plan->transposed)
+        data_gradient(&(struct pass){layer, call, .y = call->inputs[0], .result = call->output});
+    else
+        convolve(&(struct pass){layer, call, .x = call->inputs[0], .result = call->output},
+                 epilogue_is_fused(plan) ? epilogue : (struct epilogue){0});
     if (!epilogue_is_fused(plan) && epilogue.affine)
         run_epilogue_apart(layer, call, &epilogue);
-    if (epilogue_is_fused(plan) && epilogue.stats)
-        stats_merge(epilogue.stats, plan->algorithm->row_blocks(&task), shape->outputs,
-                    plan->threads, call->output_stats);
     return RONDO_OK;
-}
-
-static void clear_input_gradient(const struct layer *layer, const struct layer_call *call)
-{
-    const struct shape in = layer->inputs[0];
-    float *dx = call->input_gradients[0];
-    PARALLEL_FOR(layer->device->threads)
-    for (int64_t row = 0; row < call->batch * in.h; row++)
-        memset(dx + row * in.w * in.c, 0, (size_t)(in.w * in.c) * sizeof *dx);
-}
-
-static void data_gradient(const struct layer *layer, const struct layer_call *call, int64_t group)
-{
-    const struct conv_plan *plan = layer->plan;
-    const int64_t channels = plan->shape.input.channels;
-    float *drelu_sums = layer->taken[0].epilogue ? call->workspace : NULL;
-    int64_t blocks = 0;
-    for (int64_t i = 0; i < class_count(&plan->shape); i++) {
-        struct class_task part = class_task(&plan->shape, call->batch, i);
-        struct correlation *task = &part.task;
-        if (!has_work(task))
-            continue;
-        task->patches.source = (const float *)call->output_gradient + group * plan->shape.outputs;
-        task->filter.first = weights_of(plan, call, group) + part.filter_at;
-        task->result = (float *)call->input_gradients[0] + group * channels;
-        task->accumulate = call->accumulate[0];
-        task->epilogue.drelu = drelu_of_consumer(layer, call);
-        task->epilogue.drelu_sums = drelu_sums ? drelu_sums + blocks * SUM_ROWS * channels : NULL;
-        correlate(plan, task, call, group);
-        blocks += plan->algorithm->row_blocks(task);
-    }
-    if (drelu_sums)
-        drelu_sums_merge(drelu_sums, blocks, channels, plan->threads, call->norms[0].gradient_sums);
-}
-
-static void weight_gradient(const struct conv_plan *plan, const struct layer_call *call,
-                            int64_t group)
-{
-    struct weight_gradient task = gradient_task(&plan->shape, call->batch);
-    attach_input(&task.patches, call, group);
-    task.dy = (const float *)call->output_gradient + group * plan->shape.outputs;
-    task.dw = (float *)call->gradients[CONV_WEIGHT] + group * group_weights(&plan->shape);
-    gradient_run(plan->algorithm, &task, plan->threads, call->workspace);
 }
 
 static void bias_gradient(const struct layer *layer, const struct layer_call *call)
 {
-    const int64_t outputs = layer->output.c, rows = call->batch * layer->output.h * layer->output.w;
+    const int64_t outputs = layer->output.c, rows = shape_pixels(layer->output, call->batch);
     const float *dy = call->output_gradient;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t first = 0; first < outputs; first += CACHE_LINE_FLOATS) {
@@ -282,20 +345,19 @@ static void bias_gradient(const struct layer *layer, const struct layer_call *ca
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
-    const struct conv_plan *plan = layer->plan;
-    if (((const struct conv_config *)layer->config)->bias)
+    const struct conv_config *config = layer->config;
+    if (config->bias)
         bias_gradient(layer, call);
-    if (!plan->algorithm) {
-        depthwise_backward(&plan->shape.input, call, plan->threads);
-        return RONDO_OK;
-    }
-    if (call->input_gradients[0] && !call->accumulate[0] && !classes_all_reached(&plan->shape))
-        clear_input_gradient(layer, call);
-    for (int64_t group = 0; group < plan->shape.groups; group++) {
-        weight_gradient(plan, call, group);
-        if (call->input_gradients[0])
-            data_gradient(layer, call, group);
-    }
+    struct pass pass = {layer, call, config->transposed ? call->output_gradient : call->inputs[0],
+                        config->transposed ? call->inputs[0] : call->output_gradient,
+                        .result = call->gradients[CONV_WEIGHT]};
+    weight_gradient(&pass);
+    pass.result = call->input_gradients[0];
+    pass.accumulate = call->accumulate[0];
+    if (pass.result && config->transposed)
+        convolve(&pass, (struct epilogue){0});
+    else if (pass.result)
+        data_gradient(&pass);
     return RONDO_OK;
 }
 

@@ -93,14 +93,15 @@ static void pack_outputs(const struct filter *filter, int64_t first, float *pane
     }
 }
 
+/* From channel `first` of each plane. */
 static void pack_channels(const struct filter *filter, int64_t first, float *packed)
 {
-    const int64_t channels = min64(PANEL, filter->channels - first);
-    for (int64_t tap = 0; tap < filter->taps[0] * filter->taps[1]; tap++) {
-        const float *from = tap_of(filter, tap) + first * filter->channel_step;
+    const int64_t each = filter->channels / filter->planes, channels = min64(PANEL, each - first);
+    for (int64_t i = 0; i < filter->taps[0] * filter->taps[1] * filter->planes; i++) {
+        const float *from = tap_of(filter, i / filter->planes) +
+                            i % filter->planes * filter->plane_step + first * filter->channel_step;
         panels_pack((struct matrix){from, channels, filter->outputs, filter->channel_step},
-                    packed + (tap * filter->channels + first) * PANEL,
-                    panel_step(filter_depth(filter)));
+                    packed + (i * each + first) * PANEL, panel_step(filter_depth(filter)));
     }
 }
 
@@ -108,9 +109,9 @@ static void pack_channels(const struct filter *filter, int64_t first, float *pac
 void filter_pack(const struct filter *filter, int threads, float *packed)
 {
     const bool by_outputs = filter->channel_step == 1;
+    const int64_t end = by_outputs ? filter->outputs : filter->channels / filter->planes;
     PARALLEL_FOR(threads)
-    for (int64_t first = 0; first < (by_outputs ? filter->outputs : filter->channels);
-         first += PANEL) {
+    for (int64_t first = 0; first < end; first += PANEL) {
         if (by_outputs)
             pack_outputs(filter, first, packed + first / PANEL * panel_step(filter_depth(filter)));
         else

@@ -34,6 +34,9 @@ void matrix_transpose(struct matrix from, float *to, int64_t to_step, bool accum
 struct filter {
     const float *first; /* the first tap, from the first channel to the first output */
     int64_t taps[2], channels, outputs;
+    /* The channels are so many equal runs, `plane_step` apart; more than one only if output_step is
+     * the 1. */
+    int64_t planes, plane_step;
     int64_t tap_step[2], channel_step, output_step;
 };
 

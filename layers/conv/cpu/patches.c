@@ -74,20 +74,20 @@ static void clear_pixels(struct pixels run, int64_t begin, int64_t end)
         memset(run.to + i * run.to_step, 0, (size_t)run.channels * sizeof(float));
 }
 
-/* Stages the pixels left, left + step and so on of line h of an image; those outside are zero. */
-static void stage_tap(const struct patches *p, int64_t first_channel, int64_t image, int64_t h,
+/* Stages the pixels left, left + step and so on of line h of a plane; those outside are zero. */
+static void stage_tap(const struct patches *p, int64_t first_channel, int64_t plane, int64_t h,
                       int64_t left, struct pixels run)
 {
     const int64_t step = p->step[1], last = left + (run.count - 1) * step;
     const int64_t begin = left >= 0 ? 0 : ceil_div(-left, step);
     const int64_t end = last < p->extent[1] ? run.count : ceil_div(p->extent[1] - left, step);
-    if (h < 0 || h >= p->extent[0] || begin >= end) {
+    if (plane < 0 || h < 0 || h >= p->extent[0] || begin >= end) {
         clear_pixels(run, 0, run.count);
         return;
     }
     clear_pixels(run, 0, begin);
     clear_pixels(run, end, run.count);
-    const int64_t pixel = (image * p->extent[0] + h) * p->extent[1] + left + begin * step;
+    const int64_t pixel = (plane * p->extent[0] + h) * p->extent[1] + left + begin * step;
     run.from = p->source + pixel * p->pixel_floats + first_channel;
     run.from_step = step * p->pixel_floats;
     run.to += begin * run.to_step;
@@ -104,15 +104,21 @@ static int64_t stage_line(const struct patches *p, struct block block, int64_t p
     const int64_t line = block.first_row / p->grid[1], w = block.first_row % p->grid[1];
     const int64_t image = line / p->grid[0], top = line % p->grid[0] * p->step[0] + p->origin[0];
     const int64_t own = shares_columns(p) ? p->step[1] : p->taps[1];
-    for (int64_t s = 0; s < own; s++) {
-        /* The last window's further columns continue these. */
-        struct pixels run = {.count = block.rows + (p->taps[1] - 1 - s) / own,
-                             .channels = block.channels,
-                             .to_step = pitch};
-        for (int64_t r = 0; r < p->taps[0]; r++) {
-            run.to = to + (s * p->taps[0] + r) * block.channels;
-            stage_tap(p, block.first_channel, image, top + r * p->dilation[0],
-                      w * p->step[1] + p->origin[1] + s * p->dilation[1], run);
+    struct channel_run part;
+    for (int64_t c = 0; c < block.channels; c += part.count) {
+        part =
+            patches_channel_run(p, block.first_channel + c, block.first_channel + block.channels);
+        const int64_t plane = patches_plane(p, image, part.tap);
+        for (int64_t s = 0; s < own; s++) {
+            /* The last window's further columns continue these. */
+            struct pixels run = {.count = block.rows + (p->taps[1] - 1 - s) / own,
+                                 .channels = part.count,
+                                 .to_step = pitch};
+            for (int64_t r = 0; r < p->taps[0]; r++) {
+                run.to = to + (s * p->taps[0] + r) * block.channels + c;
+                stage_tap(p, part.first, plane, top + r * p->dilation[0],
+                          w * p->step[1] + p->origin[1] + s * p->dilation[1], run);
+            }
         }
     }
     return block.rows + (p->taps[1] - 1) / own;
@@ -131,12 +137,13 @@ int64_t patches_stage(const struct patches *p, struct block block, float *staged
     return used;
 }
 
-/* The last pixel of the source, counted through the batch, under a row's window. */
-static int64_t last_pixel_under(const struct patches *p, int64_t row)
+/* The last pixel of the source, counted through the batch, under a row's window at one tap in
+ * depth; -1 if that is in the padding. */
+static int64_t last_pixel_under(const struct patches *p, int64_t row, int64_t tap)
 {
     const int64_t line = row / p->grid[1], at[] = {line % p->grid[0], row % p->grid[1]};
-    int64_t pixel = line / p->grid[0];
-    for (int axis = 0; axis < 2; axis++) {
+    int64_t pixel = patches_plane(p, line / p->grid[0], tap);
+    for (int axis = 0; pixel >= 0 && axis < 2; axis++) {
         const int64_t reach =
             at[axis] * p->step[axis] + p->origin[axis] + (p->taps[axis] - 1) * p->dilation[axis];
         pixel = pixel * p->extent[axis] + max64(0, min64(reach, p->extent[axis] - 1));
@@ -149,8 +156,14 @@ struct lookahead patches_under(const struct patches *p, struct block block)
     const int64_t end = min64(block.first_row + block.rows, patches_rows(p));
     if (block.first_row >= end)
         return (struct lookahead){0};
-    const int64_t first = block.first_row > 0 ? last_pixel_under(p, block.first_row - 1) + 1 : 0;
-    return (struct lookahead){p->source + first * p->pixel_floats + block.first_channel,
-                              last_pixel_under(p, end - 1) + 1 - first, block.channels,
-                              p->pixel_floats};
+    /* Earlier rows have been over all but the last of its planes. */
+    const int64_t tap = (block.first_channel + block.channels - 1) / p->plane_channels;
+    const int64_t last = last_pixel_under(p, end - 1, tap);
+    const int64_t before = block.first_row > 0 ? last_pixel_under(p, block.first_row - 1, tap) : -1;
+    if (before < 0 && block.first_row > 0)
+        return (struct lookahead){0};
+    const int64_t first = before + 1;
+    const int64_t channel = max64(0, block.first_channel - tap * p->plane_channels);
+    return (struct lookahead){p->source + first * p->pixel_floats + channel, last + 1 - first,
+                              min64(block.channels, p->plane_channels - channel), p->pixel_floats};
 }

@@ -24,6 +24,13 @@ static inline int64_t group_weights(const struct conv_shape *shape)
     return shape->outputs * patches_columns(&shape->input);
 }
 
+static inline struct patches patches_of_batch(const struct conv_shape *shape, int64_t batch)
+{
+    struct patches patches = shape->input;
+    patches.batch = batch * patches.depth.grid;
+    return patches;
+}
+
 struct correlation forward_task(const struct conv_shape *shape, int64_t batch);
 struct weight_gradient gradient_task(const struct conv_shape *shape, int64_t batch);
 
@@ -35,7 +42,7 @@ struct class_task {
 
 static inline int64_t class_count(const struct conv_shape *shape)
 {
-    return shape->input.step[0] * shape->input.step[1];
+    return shape->input.depth.step * shape->input.step[0] * shape->input.step[1];
 }
 
 struct class_task class_task(const struct conv_shape *shape, int64_t batch, int64_t index);

@@ -148,7 +148,7 @@ static void correlate_item(const struct correlation *task, const struct plan *pl
         table_of_steps(scratch + plan->table_at, rows.count * tiling->tiles[1], tiles.row_step);
     const struct lookahead images[] = {
         under_tiles(tiling, task->result, x->grid[0], task->result_step[0], first, rows.count),
-        under_tiles(tiling, x->source, x->extent[0], x->extent[1] * x->channels, end, rows.count)};
+        source_under_tiles(tiling, x, end, rows.count)};
     const int64_t pixel = first_line(tiling, x->grid[0], first) * x->grid[1];
     const int64_t pixels = first_line(tiling, x->grid[0], end) * x->grid[1] - pixel;
     for (rows.first_channel = first_output; rows.first_channel < end_output;

@@ -103,11 +103,10 @@ void winograd_sum_gradient(const struct weight_gradient *task, struct gradient_i
         const struct tile_rows of_dy = {&tiling, row, count, item.first_output, item.outputs};
         tiles_from_source(x, of_x, at.x, scratch + at.strip);
         tiles_from_gradient(task, of_dy, at.dy, scratch + at.strip);
-        const struct lookahead images[] = {
-            under_tiles(&tiling, x->source, x->extent[0], x->extent[1] * x->channels, row + count,
-                        count),
-            under_tiles(&tiling, task->dy, x->grid[0], x->grid[1] * task->outputs, row + count,
-                        count)};
+        const struct lookahead images[] = {source_under_tiles(&tiling, x, row + count, count),
+                                           under_tiles(&tiling, task->dy, x->grid[0],
+                                                       x->grid[1] * task->outputs, row + count,
+                                                       count)};
         multiply_points(gemm, of_x,
                         (int64_t[]){at.dy.point_step, at.x.point_step, at.sums.point_step}, images);
     }

@@ -8,9 +8,12 @@ SIMD_INLINE void spread_line(int side, const vec *line, vec points[INPUT_SIDE])
         gradient_line(line, points);
 }
 
-/* An image [extent][channels] whose tiles have `side` pixels each way and begin at `origin`. */
+/* Images [extent][channels] whose tiles have `side` pixels each way and begin at `origin`. */
 struct tiled_image {
     const float *data;
+    const struct patches *planes; /* which find each image's plane at `tap`; NULL if in order */
+    int64_t tap;
+    int64_t first_column; /* of the points, for the first channel */
     int64_t extent[2], channels, origin[2];
     struct applied_norm norm;
 };
@@ -79,18 +82,19 @@ static void spread_down(int side, const struct tiled_image *image, struct tile_r
     }
     /* With all channels, the row is one run. */
     const int64_t run_pixels = rows.channels == image->channels ? pixels : 1;
+    const int64_t index = row / tiling->tiles[0];
+    const int64_t plane = image->planes ? patches_plane(image->planes, index, image->tap) : index;
     struct columns run = {
         .pitch = image->extent[1] * image->channels,
         .begin = max64(0, -top),
-        .end = min64(side, image->extent[0] - top),
+        .end = plane < 0 ? 0 : min64(side, image->extent[0] - top),
         .floats = run_pixels * rows.channels,
         .channels = rows.channels,
         .norm = image->norm,
         .to = strip + margin * rows.channels,
         .to_step = strip_step,
     };
-    run.from = image->data +
-               (row / tiling->tiles[0] * image->extent[0] + top + run.begin) * run.pitch +
+    run.from = image->data + (max64(plane, 0) * image->extent[0] + top + run.begin) * run.pitch +
                rows.first_channel;
     if (run.norm.channels)
         run.norm.affine += rows.first_channel;
@@ -104,9 +108,10 @@ static void spread_down(int side, const struct tiled_image *image, struct tile_r
 }
 
 SIMD_INLINE void spread_across(int side, const float *from, int64_t channels,
-                               struct line_places places, struct points to, int64_t c)
+                               struct line_places places, struct points to, int64_t c,
+                               uint64_t column)
 {
-    const int64_t at = c / PANEL * to.panel_step + c % PANEL;
+    const int64_t at = (int64_t)(column / PANEL) * to.panel_step + (int64_t)(column % PANEL);
     vec line[INPUT_SIDE], points[INPUT_SIDE];
     UNROLLED
     for (int j = 0; j < side; j++)
@@ -130,7 +135,8 @@ SIMD_INLINE void spread_tiles(int side, struct tiled_image image, struct tile_ro
             const float *from = strip + i * strip_step;
             for (int64_t left = rows.tiling->tiles[1]; left > 0; left--) {
                 for (int64_t c = 0; c < rows.channels; c += LANES)
-                    spread_across(side, from, rows.channels, places, to, c);
+                    spread_across(side, from, rows.channels, places, to, c,
+                                  (uint64_t)(image.first_column + c));
                 from += OUTPUT_SIDE * rows.channels;
                 next_tile(&places, to);
             }
@@ -155,12 +161,20 @@ SIMD_INLINE void spread_tiles(int side, struct tiled_image image, struct tile_ro
 void tiles_from_source(const struct patches *patches, struct tile_rows rows, struct points to,
                        float *strip)
 {
-    const struct tiled_image x = {patches->source,
-                                  {patches->extent[0], patches->extent[1]},
-                                  patches->channels,
-                                  {patches->origin[0], patches->origin[1]},
-                                  patches->norm};
-    FOR_WIDTH(rows, spread_tiles(INPUT_SIDE, x, rows, to, strip));
+    struct tiled_image x = {.data = patches->source,
+                            .planes = patches,
+                            .extent = {patches->extent[0], patches->extent[1]},
+                            .channels = patches->plane_channels,
+                            .origin = {patches->origin[0], patches->origin[1]},
+                            .norm = patches->norm};
+    const int64_t first = rows.first_channel, end = first + rows.channels;
+    for (; first + x.first_column < end; x.first_column += rows.channels) {
+        const struct channel_run run = patches_channel_run(patches, first + x.first_column, end);
+        x.tap = run.tap;
+        rows.first_channel = run.first;
+        rows.channels = run.count;
+        FOR_WIDTH(rows, spread_tiles(INPUT_SIDE, x, rows, to, strip));
+    }
 }
 
 void tiles_from_gradient(const struct weight_gradient *task, struct tile_rows rows,

@@ -56,6 +56,16 @@ static inline struct lookahead under_tiles(const struct tiling *tiling, const fl
     return (struct lookahead){batch + begin * line_floats, 1, (end - begin) * line_floats, 0};
 }
 
+/* Likewise of the source. In a volume, that is roughly so, and for the last tap in depth. */
+static inline struct lookahead source_under_tiles(const struct tiling *tiling,
+                                                  const struct patches *x, int64_t first,
+                                                  int64_t count)
+{
+    const int64_t ahead = x->depth.origin + (x->depth.taps - 1) * x->depth.dilation;
+    return under_tiles(tiling, x->source, x->extent[0], x->extent[1] * x->plane_channels,
+                       first + max64(0, ahead) * tiling->tiles[0], count);
+}
+
 /* Some channels of some rows of tiles. */
 struct tile_rows {
     const struct tiling *tiling;

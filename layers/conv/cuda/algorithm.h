@@ -3,18 +3,19 @@
 #define LAYERS_CONV_CUDA_ALGORITHM_H
 
 #include "layers/batch_norm/cuda_fused.h"
-#include "layers/conv/conv.h"
+#include "layers/conv/cuda/depth.h"
 #include "layers/cuda/limits.h"
 #include "layers/cuda/traffic.h"
 
 enum conv_pass { CONV_FORWARD, CONV_DGRAD, CONV_WGRAD, CONV_PASSES };
 
-/* All that an algorithm's choice and workspace may depend on. */
+/* All that an algorithm's choice and workspace may depend on. It is 2-D (see depth.h), and never
+ * transposed. */
 struct conv_problem {
     struct device *device;
-    struct shape x, y; /* with the largest batch */
-    rondo_window window;
-    int dilation[2]; /* 1 along an axis with a single tap */
+    struct shape x, y;   /* with the largest batch */
+    rondo_window window; /* with the padding before; the padding after is what y's size implies */
+    int dilation[2];     /* 1 along an axis with a single tap */
     int groups;
     /* Forward's epilogue. Batch statistics are only taken of a result that has no other step. */
     bool affine;
@@ -118,10 +119,36 @@ static inline void conv_plan_release(struct conv_plan *plan)
     memset(plan, 0, sizeof *plan);
 }
 
+static inline int64_t conv_taps(const struct conv_problem *problem)
+{
+    return (int64_t)problem->window.kernel[0] * problem->window.kernel[1];
+}
+
+/* Whether the stride leaves some pixels of x under no tap. */
+static inline bool conv_skips_pixels(const struct conv_problem *problem)
+{
+    const rondo_window *window = &problem->window;
+    return window->kernel[0] < window->stride[0] || window->kernel[1] < window->stride[1];
+}
+
+/* Whether y has the size that the same padding on both sides would give it. */
+static inline bool conv_padded_evenly(const struct conv_problem *problem)
+{
+    const rondo_window *window = &problem->window;
+    bool even = true;
+    for (int axis = 0; axis < 2; axis++) {
+        const int64_t room = shape_extent(problem->x, 1 + axis) +
+                             2 * (int64_t)window->padding[axis] -
+                             (int64_t)(window->kernel[axis] - 1) * problem->dilation[axis] - 1;
+        even &= room >= 0 && room / window->stride[axis] + 1 == shape_extent(problem->y, 1 + axis);
+    }
+    return even;
+}
+
 /* R x S x C / groups: the values in one filter, and those of its group under one window. */
 static inline int64_t conv_patch(const struct conv_problem *problem)
 {
-    return window_taps(&problem->window) * (problem->x.c / problem->groups);
+    return conv_taps(problem) * (problem->x.c / problem->groups);
 }
 
 static inline int64_t conv_weight_bytes(const struct conv_problem *problem)
@@ -163,6 +190,26 @@ static inline int64_t conv_split_k(int64_t tiles, int64_t steps, int64_t wave, i
 static inline const char *conv_pass_name(enum conv_pass pass)
 {
     return pass == CONV_FORWARD ? "forward" : pass == CONV_DGRAD ? "dgrad" : "wgrad";
+}
+
+/* A layer's geometry, with no epilogue and no fusion. */
+static inline struct conv_problem conv_plain_problem(const struct layer *layer)
+{
+    const struct conv_config *config = (const struct conv_config *)layer->config;
+    struct conv_problem problem;
+    memset(&problem, 0, sizeof problem);
+    problem.x = conv_unfolded_shape(layer);
+    problem.y = conv_y(layer);
+    problem.y.n = problem.x.n;
+    problem.y.d = 1;
+    for (int axis = 0; axis < 2; axis++) {
+        const int kernel = problem.window.kernel[axis] = config->window.kernel[1 + axis];
+        problem.window.stride[axis] = config->window.stride[1 + axis];
+        problem.window.padding[axis] = config->window.before[1 + axis];
+        problem.dilation[axis] = kernel > 1 ? config->window.dilation[1 + axis] : 1;
+    }
+    problem.groups = config->groups;
+    return problem;
 }
 
 /* Folds the bias and a fused batch norm into the [2][K] of struct conv_operands. */

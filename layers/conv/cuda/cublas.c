@@ -105,10 +105,11 @@ static bool input_is_patches(const struct conv_problem *problem, enum conv_pass 
 {
     const rondo_window *window = &problem->window;
     const bool pointwise =
-        window_taps(window) == 1 && window->stride[0] == 1 && window->stride[1] == 1;
+        conv_taps(problem) == 1 && window->stride[0] == 1 && window->stride[1] == 1;
     const bool whole = window->kernel[0] == problem->x.h && window->kernel[1] == problem->x.w &&
                        problem->groups == 1;
-    return window->padding[0] == 0 && window->padding[1] == 0 && (pointwise || whole);
+    return window->padding[0] == 0 && window->padding[1] == 0 && conv_padded_evenly(problem) &&
+           (pointwise || whole);
 }
 
 static rondo_status forward(const struct conv_problem *problem,

@@ -10,6 +10,7 @@ extern "C" {
 struct affine_sources {
     const float *bias;                             /* or NULL */
     const float *weight, *shift, *mean, *variance; /* batch norm's, or all NULL */
+    float epsilon;
 };
 
 static __global__ void make_affine(int64_t channels, struct affine_sources from, float *affine)
@@ -19,7 +20,7 @@ static __global__ void make_affine(int64_t channels, struct affine_sources from,
         return;
     float scale = 1, shift = from.bias ? from.bias[k] : 0;
     if (from.weight) {
-        scale = from.weight[k] / sqrtf(from.variance[k] + (float)NORM_EPSILON);
+        scale = from.weight[k] / sqrtf(from.variance[k] + from.epsilon);
         shift = (shift - from.mean[k]) * scale + from.shift[k];
     }
     affine[k] = scale;
@@ -33,8 +34,12 @@ rondo_status conv_make_affine(const struct layer *layer, const struct layer_call
     struct affine_sources from = {};
     if (config->norm) {
         const void *const *norm = call->parameters + conv_first_norm_parameter(config);
-        from = {nullptr, (const float *)norm[NORM_WEIGHT], (const float *)norm[NORM_BIAS],
-                (const float *)norm[NORM_MEAN], (const float *)norm[NORM_VARIANCE]};
+        from = {nullptr,
+                (const float *)norm[NORM_WEIGHT],
+                (const float *)norm[NORM_BIAS],
+                (const float *)norm[NORM_MEAN],
+                (const float *)norm[NORM_VARIANCE],
+                (float)config->norm_epsilon};
     }
     if (config->bias)
         from.bias = (const float *)call->parameters[CONV_BIAS];

@@ -65,8 +65,8 @@ static struct shape group_shape(const struct conv_problem *problem)
 template <typename Vec> static struct patch_layout layout_of(const struct conv_problem *problem)
 {
     return {make_window(&problem->window, problem->dilation, problem->x, problem->y),
-            make_divisor(window_taps(&problem->window)),
-            make_divisor(group_shape(problem).c / Vec::N), problem->groups};
+            make_divisor(conv_taps(problem)), make_divisor(group_shape(problem).c / Vec::N),
+            problem->groups};
 }
 
 /* The input rows from a window's first tap to its last. */

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 
 // clang-format off
-#define SQUARE(kernel, stride, padding) .window = RONDO_WINDOW(kernel, stride, padding)
+#define SQUARE(kernel, stride, padding) .window = SQUARE_WINDOW(kernel, stride, padding)
 #define CONV(k, ...) &conv_layer, &(struct conv_config){.channels = (k), __VA_ARGS__}
 #define FOLDED .second_input = true, .inference = true
 
@@ -24,8 +24,8 @@ static const struct layer_case ragged_cases[] = {
     {"3x3", CONV(136, SQUARE(3, 1, 1)), .input = {2, 9, 7, 136}},
     {"3x3, stride 2", CONV(40, SQUARE(3, 2, 1)), .input = {4, 22, 14, 136}},
     {"3x3, stride 2, odd sides", CONV(72, SQUARE(3, 2, 0)), .input = {2, 7, 9, 40}},
-    {"oblong", CONV(40, .window = {{2, 5}, {1, 3}, {0, 2}}), .input = {2, 6, 12, 40}},
-    {"dilated and strided", CONV(40, SQUARE(3, 2, 3), .dilation = {2, 3}), .input = {2, 8, 10, 48}},
+    {"oblong", CONV(40, .window = {.kernel = {1, 2, 5}, .stride = {1, 1, 3}, .before = {0, 0, 2}, .after = {0, 0, 2}}), .input = {2, 6, 12, 40}},
+    {"dilated and strided", CONV(40, SQUARE(3, 2, 3), .window.dilation = {1, 2, 3}), .input = {2, 8, 10, 48}},
     {"squares, many a block", CONV(56, SQUARE(3, 1, 1)), .input = {8, 16, 24, 40}},
     {"squares, one a block", CONV(64, SQUARE(3, 1, 1), .bias = true), .input = {2, 8, 8, 64}},
     {"linear", &linear_layer, &(struct conv_config){.channels = 200, .bias = true}, .input = {5, 2, 3, 40}},

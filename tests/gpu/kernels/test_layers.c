@@ -75,10 +75,10 @@ START_TEST(some_case_overruns_each_tile_in_every_direction)
             struct layer layer;
             case_layer(&conv_table()->cases[i], DTYPE_BF16, (struct usage){0}, &layer);
             ck_ok(layer_prepare(&layer, device));
-            const rondo_window *window = &((const struct conv_config *)layer.config)->window;
+            const struct window *window = &((const struct conv_config *)layer.config)->window;
             const struct product product = product_of(&layer, _i);
             const bool ran = strstr(layer.algorithm, wanted) != NULL;
-            if (window->stride[0] > 1 || window->stride[1] > 1)
+            if (window->stride[AXIS_HEIGHT] > 1 || window->stride[AXIS_WIDTH] > 1)
                 strided |= ran;
             else
                 overrun |= ran && is_ragged_beyond(product.m, m, 1) &&
@@ -96,7 +96,7 @@ END_TEST
 
 // clang-format off
 #define CONV(k, kernel, stride, padding, ...) &conv_layer, \
-    &(struct conv_config){.channels = (k), .window = RONDO_WINDOW(kernel, stride, padding), __VA_ARGS__}
+    &(struct conv_config){.channels = (k), .window = SQUARE_WINDOW(kernel, stride, padding), __VA_ARGS__}
 
 /* The first two have sums past 256, which bf16 has to round. */
 static const struct layer_case tried_cases[] = {
@@ -105,7 +105,7 @@ static const struct layer_case tried_cases[] = {
      .second_input = true, .inference = true},
     {"strided", CONV(72, 3, 2, 1, .bias = false), .input = {2, 7, 6, 72}},
     {"stem", CONV(16, 7, 2, 3, .bias = true), .input = {2, 13, 11, 3}},
-    {"dilated", CONV(16, 3, 1, 2, .dilation = {2, 2}), .input = {2, 7, 6, 16}},
+    {"dilated", CONV(16, 3, 1, 2, .window.dilation = {1, 2, 2}), .input = {2, 7, 6, 16}},
     {"depthwise", CONV(16, 3, 2, 1, .groups = 16), .input = {2, 7, 6, 16}},
 };
 
@@ -113,7 +113,7 @@ static const struct layer_case oversized_cases[] = {
     {"conv", CONV(8, 3, 1, 1, .bias = false), .input = {21400, 224, 224, 8}},
     {"batch norm", &batch_norm_layer, &(struct batch_norm_config){.averages = false},
      .input = {21400, 224, 224, 8}},
-    {"pool", &max_pool_layer, &(rondo_window)RONDO_WINDOW(3, 2, 1), .input = {21400, 224, 224, 8}},
+    {"pool", &max_pool_layer, &(struct pool_config){.window = SQUARE_WINDOW(3, 2, 1), .count_include_pad = true}, .input = {21400, 224, 224, 8}},
 };
 
 static const struct layer_case huge_case = {"huge", CONV(64, 3, 1, 1, .bias = false), .input = {20000, 56, 56, 64}};
@@ -206,8 +206,8 @@ enum { LARGE_SIDE = 4097, LARGE_CHANNELS = 72, CORNERS = 8 };
 static const struct layer_case large_cases[] = {
     {"im2col", CONV(LARGE_CHANNELS, 1, LARGE_SIDE - 1, 0, .bias = false), LARGE_INPUT},
     {"mma_64x64", CONV(LARGE_CHANNELS, 1, LARGE_SIDE - 1, 0, .bias = false), LARGE_INPUT},
-    {"", &max_pool_layer, &(rondo_window)RONDO_WINDOW(1, LARGE_SIDE - 1, 0), LARGE_INPUT},
-    {"", &avg_pool_layer, &(rondo_window)RONDO_WINDOW(1, LARGE_SIDE - 1, 0), LARGE_INPUT},
+    {"", &max_pool_layer, &(struct pool_config){.window = SQUARE_WINDOW(1, LARGE_SIDE - 1, 0), .count_include_pad = true}, LARGE_INPUT},
+    {"", &avg_pool_layer, &(struct pool_config){.window = SQUARE_WINDOW(1, LARGE_SIDE - 1, 0), .count_include_pad = true}, LARGE_INPUT},
 };
 // clang-format on
 

@@ -141,7 +141,7 @@ static rondo_status drop_wrong(struct search *search, enum benchmark_start start
 static bool may_follow_drelu(const struct conv_task *task)
 {
     return task->pass == CONV_DGRAD && conv_has_fusion(&task->problem, task->pass) &&
-           window_skips_pixels(&task->problem.window);
+           conv_skips_pixels(&task->problem);
 }
 
 static rondo_status check_entries(struct search *search)

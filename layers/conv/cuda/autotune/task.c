@@ -16,14 +16,18 @@ struct task_name conv_task_name(const struct conv_task *task)
     const struct shape x = problem->x;
     const rondo_window *window = &problem->window;
     const bool forward = task->pass == CONV_FORWARD;
+    char uneven[48] = "";
+    if (!conv_padded_evenly(problem))
+        snprintf(uneven, sizeof uneven, "-out%" PRId64 "x%" PRId64, problem->y.h, problem->y.w);
     struct task_name name;
     snprintf(name.text, sizeof name.text,
              "%s-%s-%" PRId64 "x%" PRId64 "x%" PRId64 "x%" PRId64 "-to%" PRId64
-             "-kernel%dx%d-stride%dx%d-pad%dx%d-dilation%dx%d-groups%d%s%s%s%s%s%s",
+             "-kernel%dx%d-stride%dx%d-pad%dx%d-dilation%dx%d-groups%d%s%s%s%s%s%s%s",
              conv_pass_name(task->pass), x.type == DTYPE_BF16 ? "bf16" : "fp32", x.n, x.h, x.w, x.c,
              problem->y.c, window->kernel[0], window->kernel[1], window->stride[0],
              window->stride[1], window->padding[0], window->padding[1], problem->dilation[0],
-             problem->dilation[1], problem->groups, forward && problem->affine ? "-affine" : "",
+             problem->dilation[1], problem->groups, uneven,
+             forward && problem->affine ? "-affine" : "",
              forward && problem->post_ops.residual ? "-add" : "",
              forward && problem->post_ops.relu ? "-relu" : "",
              forward && problem->stats ? "-moments" : "",

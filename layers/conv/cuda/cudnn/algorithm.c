@@ -23,7 +23,7 @@ static bool applies(const struct conv_problem *problem, enum conv_pass pass)
     const bool padded = problem->window.padding[0] > 0 || problem->window.padding[1] > 0;
     if (conv_has_fusion(problem, pass) && (pass == CONV_DGRAD || padded))
         return false;
-    return cudnn_runs_on(problem->device);
+    return conv_padded_evenly(problem) && cudnn_runs_on(problem->device);
 }
 
 static unsigned norm_steps(const struct conv_problem *problem, enum conv_pass pass)

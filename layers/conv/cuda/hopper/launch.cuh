@@ -15,7 +15,7 @@ static inline bool hopper_takes(const struct conv_problem *problem)
         problem->norm.fusions.epilogue && problem->norm.residual && problem->norm.relu;
     return problem->x.type == DTYPE_BF16 && problem->groups == 1 && c > SLAB / 2 && k > SLAB / 2 &&
            c % (reads_mask ? 32 : bf16x8::N) == 0 && k % bf16x8::N == 0 &&
-           (double)k * (double)conv_patch(problem) <= CUDA_MAX_COUNT;
+           conv_padded_evenly(problem) && (double)k * (double)conv_patch(problem) <= CUDA_MAX_COUNT;
 }
 
 /* The schedule is static, so a block that had to wait for an SM would delay the whole kernel. */
@@ -51,9 +51,8 @@ static inline struct tensor_view matrix_of(const void *tensor, struct shape shap
 static inline rondo_status weights_map(const struct conv_problem *problem, const void *weights,
                                        int filters, CUtensorMap *map)
 {
-    return tensor_map_tiled(
-        dense_view(weights, 1, problem->y.c, window_taps(&problem->window), problem->x.c), 1,
-        filters, map);
+    return tensor_map_tiled(dense_view(weights, 1, problem->y.c, conv_taps(problem), problem->x.c),
+                            1, filters, map);
 }
 
 static inline bool has_partials(const struct conv_problem *problem, enum conv_pass pass)

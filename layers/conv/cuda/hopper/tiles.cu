@@ -15,7 +15,7 @@ static bool takes_window(const struct conv_problem *problem, enum conv_pass pass
             (int64_t)(window->kernel[axis] - 1) * problem->dilation[axis] > MOST_REACH)
             return false;
     }
-    return window_taps(window) <= MOST_TAPS &&
+    return conv_taps(problem) <= MOST_TAPS &&
            (pass != CONV_DGRAD ||
             (window->stride[0] * window->stride[1] <= MOST_CLASSES &&
              problem->x.h % window->stride[0] == 0 && problem->x.w % window->stride[1] == 0));
@@ -39,7 +39,7 @@ static rondo_status make_windows(const struct conv_problem *problem, const void 
                                  int box_pixels, struct windows *windows)
 {
     *windows = {{},
-                window_taps(&problem->window) > 1 || is_padded(problem) || walk.stride[0] > 1 ||
+                conv_taps(problem) > 1 || is_padded(problem) || walk.stride[0] > 1 ||
                     walk.stride[1] > 1,
                 make_divisor(walk.count[1]),
                 make_divisor(walk.count[0]),
@@ -96,7 +96,7 @@ static rondo_status forward(const struct conv_problem *problem,
     gather_arguments arguments = {};
     const struct bands bands = describe_tiles<Tile>(
         problem, CONV_FORWARD, operands, shape_pixels(problem->y, operands->batch), &arguments);
-    const int taps = (int)window_taps(&problem->window), width = problem->window.kernel[1];
+    const int taps = (int)conv_taps(problem), width = problem->window.kernel[1];
     for (int tap = 0; tap < taps; tap++)
         arguments.taps[tap] = {(uint8_t)(tap / width * problem->dilation[0]),
                                (uint8_t)(tap % width * problem->dilation[1]), (uint8_t)tap};
@@ -139,7 +139,7 @@ static struct pixel_class class_at(const struct conv_problem *problem, int y, in
 {
     const int width = problem->window.kernel[1];
     struct pixel_class pixels = {first_tap, first_tap, y * (int)problem->x.w + x};
-    for (int tap = 0; tap < window_taps(&problem->window); tap++) {
+    for (int tap = 0; tap < conv_taps(problem); tap++) {
         const int dy = tap_offset(problem, 0, y, tap / width);
         const int dx = tap_offset(problem, 1, x, tap % width);
         if (dy >= 0 && dx >= 0)
@@ -213,7 +213,7 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
 
 static int64_t filter_slabs(const struct conv_problem *problem)
 {
-    return window_taps(&problem->window) * ceil_div(problem->x.c, SLAB);
+    return conv_taps(problem) * ceil_div(problem->x.c, SLAB);
 }
 
 /* A work item's partial sums are written and read again, which takes about as long as so many
