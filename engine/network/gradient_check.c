@@ -4,7 +4,9 @@
  * In fp32 no one step size suits everything: a long step meets curvature and ReLU's kinks, and a
  * short one meets rounding. So a derivative passes if it agrees at any of several. A kink
  * can lie nearer than any step reaches, but it errs to either side by chance, and a fault does not.
- * So a derivative that fails is judged again, by its median error over several points. */
+ * So a derivative that fails is judged again, by its median error over several points.
+ * Kinks can also hide a small fault in one element, so one probe follows the gradient itself: the
+ * slope grows with the tensor there, and their errors do not. */
 #include "core/random.h"
 #include "core/scoped.h"
 #include "engine/context/context.h"
@@ -29,6 +31,13 @@ static const double POINT_SPACING = 0x1p-6;
 /* How many units in the last place an output may be off by rounding. */
 static const double ROUNDING_UNITS = 4;
 
+/* The same for a gradient, in units of the network's largest. A bias before a batch norm has a
+ * gradient of zero, which backward gives as the rounding of large terms that cancel. */
+static const double CANCELLATION_UNITS = 64;
+
+/* In place of an element's index. Both have the length 1. */
+enum { RANDOM_DIRECTION = -1, GRADIENT_DIRECTION = -2 };
+
 /* Tensors on the host, with their data. */
 struct tensor_list {
     rondo_tensor *items;
@@ -41,6 +50,7 @@ struct check {
     struct random random;
     rondo_network *network;
     struct tensor_list inputs, input_gradients, above, below, weights;
+    double largest; /* of the magnitudes of all parameters' gradients, at the first point */
 };
 
 /* One input or parameter. Each array has `count` numbers. */
@@ -181,8 +191,10 @@ static rondo_status compare(struct check *check, const struct subject *subject, 
         slopes->noise = noise;
     }
     /* The shorter steps' noise must not excuse a fault. */
-    *error = (slope - slopes->predicted) /
-             (check->options.tolerance * subject->largest + fmin(noise, slopes->noise));
+    const double rounding =
+        fmin(noise, slopes->noise) + CANCELLATION_UNITS * FLT_EPSILON * check->largest;
+    const double scale = fmax(subject->largest, fabs(slopes->predicted));
+    *error = (slope - slopes->predicted) / (check->options.tolerance * scale + rounding);
     return RONDO_OK;
 }
 
@@ -205,15 +217,25 @@ static rondo_status agrees_in_median(struct check *check, struct subject *subjec
     return RONDO_OK;
 }
 
-/* Along one element, or with a negative `element` along a random direction of length 1, in which a
- * fault in any element has a part. */
+/* A fault in any element has a part in a random direction. */
+static void choose_direction(struct check *check, struct subject *subject, int64_t element)
+{
+    double squares = 0;
+    for (int64_t i = 0; i < subject->count; i++) {
+        if (element == RANDOM_DIRECTION)
+            subject->direction[i] = random_below(&check->random, 2) ? 1 : -1;
+        else
+            subject->direction[i] =
+                element == GRADIENT_DIRECTION ? subject->gradient[i] : (float)(i == element);
+        squares += pow(subject->direction[i], 2);
+    }
+    for (int64_t i = 0; squares > 0 && i < subject->count; i++)
+        subject->direction[i] = (float)(subject->direction[i] / sqrt(squares));
+}
+
 static rondo_status check_direction(struct check *check, struct subject *subject, int64_t element)
 {
-    for (int64_t i = 0; i < subject->count; i++) {
-        const double sign = random_below(&check->random, 2) ? 1 : -1;
-        subject->direction[i] =
-            (float)(element < 0 ? sign / sqrt((double)subject->count) : i == element);
-    }
+    choose_direction(check, subject, element);
     struct comparison slopes = predict(subject);
     bool agrees = false;
     for (int step = 0; step < STEP_COUNT && !agrees; step++) {
@@ -225,9 +247,12 @@ static rondo_status check_direction(struct check *check, struct subject *subject
         TRY(agrees_in_median(check, subject, &agrees));
     if (agrees)
         return RONDO_OK;
-    char where[48] = "along a random direction";
+    char where[48];
     if (element >= 0)
         snprintf(where, sizeof where, "at element %" PRId64, element);
+    else
+        snprintf(where, sizeof where, "along %s direction",
+                 element == RANDOM_DIRECTION ? "a random" : "its own");
     return REFUSE(
         "the gradient of %s is wrong %s: backward gives %.6g, but finite differences give %.6g%s",
         subject->title, where, slopes.predicted, slopes.measured,
@@ -253,7 +278,8 @@ static rondo_status check_subject(struct check *check, struct subject *subject)
                             : i == probes - 1 ? end - 1
                                               : begin + random_below(&check->random, end - begin)));
     }
-    return check_direction(check, subject, -1);
+    TRY(check_direction(check, subject, RANDOM_DIRECTION));
+    return check_direction(check, subject, GRADIENT_DIRECTION);
 }
 
 /* Gives each trained parameter to `visit`, with its values and room for its gradient. */
@@ -285,6 +311,13 @@ static rondo_status disturb(struct check *check, struct subject *subject)
     return rondo_network_set(check->network, subject->parameter, subject->values, subject->count);
 }
 
+static rondo_status note_largest(struct check *check, struct subject *subject)
+{
+    TRY(read_gradient(check, subject));
+    check->largest = fmax(check->largest, subject->largest);
+    return RONDO_OK;
+}
+
 static rondo_status check_network(struct check *check)
 {
     TRY(make_list(check, rondo_network_input, true, &check->inputs));
@@ -294,6 +327,7 @@ static rondo_status check_network(struct check *check)
     TRY(make_list(check, rondo_network_output, false, &check->weights));
     TRY(for_each_parameter(check, disturb));
     TRY(differentiate(check));
+    TRY(for_each_parameter(check, note_largest));
     for (int i = 0; i < check->inputs.count; i++) {
         struct subject subject = {.count = size_of(&check->inputs.items[i]),
                                   .values = check->inputs.items[i].data,

@@ -144,6 +144,8 @@ static rondo_status backward(const rondo_layer *layer, const rondo_layer_call *c
             dx[i] = (call->accumulate[0] && fault != FAULT_IGNORES_ACCUMULATE ? dx[i] : 0) + dy[i] +
                     wave * (fault == FAULT_FACTOR_IN_INPUT_GRADIENT ? 1 : a[i % channels]);
     }
+    for (int64_t i = 0; dx && fault == FAULT_SCALE_OF_INPUT_GRADIENT && i < count; i++)
+        dx[i] *= 1.03F;
     if (dx && (fault == FAULT_IN_LAST_ELEMENT || fault == FAULT_NAN))
         dx[count - 1] += fault == FAULT_NAN ? NAN : 0.5F;
     return fault == FAULT_FAILS ? rondo_fail(RONDO_ERROR_IO, "the kernel gave up") : RONDO_OK;

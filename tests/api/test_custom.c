@@ -78,6 +78,26 @@ START_TEST(kinks_neither_raise_an_alarm_nor_hide_a_fault)
 }
 END_TEST
 
+/* With no element probed, since kinks can excuse so small a fault in one. */
+START_TEST(a_small_fault_shows_along_the_gradient)
+{
+    rondo_graph *g = new_graph_with_many_kinks(FAULT_SCALE_OF_INPUT_GRADIENT);
+    ck_fails(check_and_destroy(g, (uint64_t)_i, 0), RONDO_ERROR_INPUT, "input 0 is wrong");
+}
+END_TEST
+
+/* With these seeds, a bias's gradient of zero comes out as much as 1e-4. */
+START_TEST(rounding_before_a_batch_norm_raises_no_alarm)
+{
+    rondo_graph *g = new_graph();
+    rondo_value x = add_ripple(g, "ripple", rondo_input(g, 1, 1, 6), FAULT_NONE);
+    x = rondo_relu(g, rondo_batch_norm(g, "n1", rondo_linear(g, "l1", x, 8)));
+    x = rondo_relu(g, rondo_batch_norm(g, "n2", rondo_linear(g, "l2", x, 8)));
+    rondo_linear(g, "l3", x, 2);
+    ck_ok(check_and_destroy(g, _i ? 351 : 448, 16));
+}
+END_TEST
+
 /* In bf16, rondo converts around the fp32 kernels. */
 START_TEST(a_custom_layer_between_built_in_ones)
 {
@@ -197,6 +217,8 @@ Suite *test_suite(void)
         tcase_add_loop_test(tests, each_fault_is_found, 0, COUNT_OF(faults));
         tcase_add_loop_test(tests, kinks_neither_raise_an_alarm_nor_hide_a_fault, 0,
                             COUNT_OF(faults));
+        tcase_add_loop_test(tests, a_small_fault_shows_along_the_gradient, 0, 8);
+        tcase_add_loop_test(tests, rounding_before_a_batch_norm_raises_no_alarm, 0, 2);
         tcase_add_test(tests, a_failed_kernel_leaves_no_half_step);
     }
     return suite;
