@@ -71,8 +71,8 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=12)
     add_rondo_option(parser)
     options = parser.parse_args()
-    if unknown := set(options.models) - set(CASES):
-        parser.error(f"no case for {', '.join(unknown)}; choose from {', '.join(CASES)}")
+    if unknown := set(options.models) - set(STEPS):
+        parser.error(f"no case for {', '.join(unknown)}; choose from {', '.join(STEPS)}")
     with tempfile.TemporaryDirectory() as scratch:
         for model in options.models:
             compare(model, options, Path(scratch, "rendezvous"))

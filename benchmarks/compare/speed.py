@@ -17,17 +17,21 @@ from benchmarks.common.launch import add_rondo_option, flags, mpirun, run_json
 
 @dataclass(frozen=True)
 class Case:
+    model: str
     shape: str
     classes: int
     batch_size: int
     warmup_steps: int
     steps: int
+    task: str = "classify"
 
 
 CASES = {
-    "resnet20": Case("28x28x1", classes=10, batch_size=128, warmup_steps=5, steps=40),
-    "resnet18": Case("224x224x3", classes=1000, batch_size=32, warmup_steps=2, steps=4),
-    "resnet50": Case("224x224x3", classes=1000, batch_size=32, warmup_steps=2, steps=3),
+    "resnet20": Case("resnet20", "28x28x1", classes=10, batch_size=128, warmup_steps=5, steps=40),
+    "resnet18": Case("resnet18", "224x224x3", classes=1000, batch_size=32, warmup_steps=2, steps=4),
+    "resnet50": Case("resnet50", "224x224x3", classes=1000, batch_size=32, warmup_steps=2, steps=3),
+    "unet": Case("unet", "256x256x16", classes=3, batch_size=8, warmup_steps=1, steps=3, task="segment"),
+    "resnet18-3d": Case("resnet18", "64x64x64x4", classes=10, batch_size=8, warmup_steps=1, steps=2),
 }
 
 
@@ -43,9 +47,9 @@ class Contender:
         return statistics.median(self.rates)
 
 
-def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
-    case = CASES[model]
-    work = flags(model=model, device="cpu", **vars(case))
+def compare(name: str, options: argparse.Namespace, rendezvous: Path) -> None:
+    case = CASES[name]
+    work = flags(device="cpu", **vars(case))
     if options.steps:
         work += flags(steps=options.steps, warmup_steps=1)
     rondo = [str(options.rondo), "bench", "step", "--json", *work]
@@ -65,7 +69,7 @@ def compare(model: str, options: argparse.Namespace, rendezvous: Path) -> None:
             contender.peak_bytes = max(contender.peak_bytes, result["peak_memory_bytes"])
 
     best = max(nchw, nhwc, key=lambda contender: contender.rate)
-    print(f"\n{model}, {case.shape}, batch {case.batch_size}, PyTorch {result['version']}")
+    print(f"\n{case.model}, {case.shape}, batch {case.batch_size}, PyTorch {result['version']}")
     print(f"  {'':28}{'images/s':>9}{'range':>18}{'ratio':>8}{'peak MiB a rank':>17}")
     for contender in (ranks, threads, nchw, nhwc):
         spread = f"{min(contender.rates):.2f}-{max(contender.rates):.2f}"
@@ -93,8 +97,8 @@ def main() -> None:
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")
     with tempfile.TemporaryDirectory() as scratch:
-        for model in options.models or CASES:
-            compare(model, options, Path(scratch, "rendezvous"))
+        for name in options.models or CASES:
+            compare(name, options, Path(scratch, "rendezvous"))
 
 
 if __name__ == "__main__":

@@ -21,7 +21,8 @@ from benchmarks.peer.models import build_model
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
-    parser.add_argument("--shape", required=True, metavar="HxWxC")
+    parser.add_argument("--shape", required=True, metavar="LxC|HxWxC|DxHxWxC")
+    parser.add_argument("--task", choices=("classify", "segment"), default="classify")
     parser.add_argument("--classes", type=int, required=True)
     parser.add_argument("--batch-size", type=int, default=128, help="over all ranks")
     parser.add_argument("--steps", type=int, default=20)
@@ -41,9 +42,12 @@ def peak_resident_bytes() -> int:
 
 
 def make_step(options: argparse.Namespace, device: torch.device, ranks: int) -> Callable[[], None]:
-    height, width, channels = map(int, options.shape.split("x"))
-    layout = torch.channels_last if options.channels_last else torch.contiguous_format
-    model = build_model(options.model, channels, options.classes).to(device, memory_format=layout)
+    *extents, channels = map(int, options.shape.split("x"))
+    layout = torch.contiguous_format
+    if options.channels_last:  # signals have no such format
+        layout = {2: torch.channels_last, 3: torch.channels_last_3d}.get(len(extents), layout)
+    model = build_model(options.model, channels, options.classes, len(extents))
+    model = model.to(device, memory_format=layout)
     if ranks > 1:
         # The settings that spare DDP a copy of the gradients and a broadcast at each step.
         model = nn.parallel.DistributedDataParallel(
@@ -55,8 +59,9 @@ def make_step(options: argparse.Namespace, device: torch.device, ranks: int) -> 
         model.parameters(), lr=0.01, momentum=0.9, weight_decay=5e-4, fused=True
     )
     batch = options.batch_size // ranks
-    images = torch.randn(batch, channels, height, width).to(device, memory_format=layout)
-    labels = torch.randint(options.classes, (batch,), device=device)
+    images = torch.randn(batch, channels, *extents).to(device, memory_format=layout)
+    label_shape = (batch, *extents) if options.task == "segment" else (batch,)
+    labels = torch.randint(options.classes, label_shape, device=device)
 
     def step() -> None:
         optimizer.zero_grad()
