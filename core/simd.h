@@ -8,6 +8,15 @@
 #include <stdint.h>
 #include <string.h>
 
+/* The lanes of the masked loads and stores, if there are any. ASan would not check them. */
+#if !defined(__SANITIZE_ADDRESS__) && \
+    ((SIMD_LANES == 16 && defined(__AVX512F__)) || (SIMD_LANES == 8 && defined(__AVX2__)))
+#define SIMD_MASKS SIMD_LANES
+#include <immintrin.h>
+#else
+#define SIMD_MASKS 0
+#endif
+
 /* Gives each compilation its own copy of an external name. */
 #define PER_ISA(name) PER_ISA_JOIN(name, SIMD_ISA)
 #define PER_ISA_JOIN(name, isa) PER_ISA_PASTE(name, isa)
@@ -48,9 +57,15 @@ SIMD_INLINE vec vec_load_part(const float *from, int64_t left)
 {
     if (__builtin_expect(left >= LANES, 1))
         return vec_load(from);
+#if SIMD_MASKS == 16
+    return (vec)_mm512_maskz_loadu_ps((__mmask16)((1U << left) - 1), from);
+#elif SIMD_MASKS == 8
+    return (vec)_mm256_maskload_ps(from, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)left));
+#else
     float lanes[LANES] = {0};
     memcpy(lanes, from, (size_t)left * sizeof *lanes);
     return vec_load(lanes);
+#endif
 }
 
 SIMD_INLINE void vec_store_part(float *to, int64_t left, vec value)
@@ -59,9 +74,16 @@ SIMD_INLINE void vec_store_part(float *to, int64_t left, vec value)
         vec_store(to, value);
         return;
     }
+#if SIMD_MASKS == 16
+    _mm512_mask_storeu_ps(to, (__mmask16)((1U << left) - 1), (__m512)value);
+#elif SIMD_MASKS == 8
+    _mm256_maskstore_ps(to, (__m256i)((ivec){0, 1, 2, 3, 4, 5, 6, 7} < (int32_t)left),
+                        (__m256)value);
+#else
     float lanes[LANES];
     vec_store(lanes, value);
     memcpy(to, lanes, (size_t)left * sizeof *lanes);
+#endif
 }
 
 /* Stores, or adds to what is there. */

@@ -100,7 +100,8 @@ struct cpu_algorithm {
 
 extern const struct cpu_algorithm direct_algorithm;
 
-/* Only for one group of undilated 3x3 taps in a plane, steps of 1, and whole vectors in and out. */
+/* Only for one group of undilated 3x3 or 4x4 taps in a plane with steps of 1, a dense result, and
+ * whole vectors in and out. */
 extern const struct cpu_algorithm winograd_algorithm;
 
 /* When dw alone has fewer blocks than this, the sum over the batch is cut into *splits*, which are

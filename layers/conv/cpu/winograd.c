@@ -74,26 +74,36 @@ static int64_t filter_floats(const struct correlation *task)
 }
 
 /* G w G' for one panel of the packed filter. */
-static void transform_panel(const struct plan *plan, const float *packed, int64_t panel, float *to)
+SIMD_INLINE void transform_taps(int side, const struct plan *plan, const float *packed,
+                                int64_t panel, float *to)
 {
     const int64_t floats = plan->channels * PANEL, point_step = plan->filter_step;
-    packed += panel * panel_step(9 * plan->channels);
+    packed += panel * panel_step(plan->channels * side * side);
     for (int64_t at = 0; at < floats; at += LANES) {
-        vec columns[3][INPUT_SIDE], points[INPUT_SIDE];
+        vec columns[LONG_SIDE][INPUT_SIDE], line[LONG_SIDE], points[INPUT_SIDE];
         UNROLLED
-        for (int64_t s = 0; s < 3; s++) {
-            const float *w = packed + 3 * s * floats + at;
-            filter_line((vec[]){vec_load(w), vec_load(w + floats), vec_load(w + 2 * floats)},
-                        columns[s]);
+        for (int64_t s = 0; s < side; s++) {
+            UNROLLED
+            for (int64_t r = 0; r < side; r++)
+                line[r] = vec_load(packed + (side * s + r) * floats + at);
+            spread_line(side, line, columns[s]);
         }
         UNROLLED
         for (int64_t i = 0; i < INPUT_SIDE; i++) {
-            filter_line((vec[]){columns[0][i], columns[1][i], columns[2][i]}, points);
+            UNROLLED
+            for (int s = 0; s < side; s++)
+                line[s] = columns[s][i];
+            spread_line(side, line, points);
             UNROLLED
             for (int j = 0; j < INPUT_SIDE; j++)
                 vec_store(to + (i * INPUT_SIDE + j) * point_step + at, points[j]);
         }
     }
+}
+
+static void transform_panel(const struct plan *plan, const float *packed, int64_t panel, float *to)
+{
+    FOR_SIDE(INPUT_SIDE + 1 - plan->tiling.side, transform_taps, plan, packed, panel, to);
 }
 
 static void prepare_filter(const struct correlation *task, int threads, float *prepared)

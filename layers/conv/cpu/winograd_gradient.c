@@ -43,13 +43,13 @@ struct gradient_cut winograd_cut_gradient(const struct weight_gradient *task)
     return cut;
 }
 
-/* G' m G for `floats` floats of each point, into [9][tap_step]. Both sides are far from the cache,
- * in more streams than the processor foresees. */
-static void points_to_filter(const float *from, int64_t point_step, int64_t floats, float *filter,
-                             int64_t tap_step, bool accumulate)
+/* G' m G for `floats` floats of each point, into [side][side][tap_step]. Both sides are far from
+ * the cache, in more streams than the processor foresees. */
+SIMD_INLINE void points_to_filter(int side, const float *from, int64_t point_step, int64_t floats,
+                                  float *filter, int64_t tap_step, bool accumulate)
 {
     for (int64_t at = 0; at < floats; at += LANES) {
-        vec rows[INPUT_SIDE][3], points[INPUT_SIDE], taps[3];
+        vec rows[INPUT_SIDE][LONG_SIDE], points[INPUT_SIDE], taps[LONG_SIDE];
         UNROLLED
         for (int64_t i = 0; i < INPUT_SIDE; i++) {
             UNROLLED
@@ -58,18 +58,18 @@ static void points_to_filter(const float *from, int64_t point_step, int64_t floa
                 __builtin_prefetch(point + FETCH_AHEAD);
                 points[j] = vec_load(point);
             }
-            filter_gradient_line(points, rows[i]);
+            gather_line(side, points, rows[i]);
         }
         UNROLLED
-        for (int s = 0; s < 3; s++) {
+        for (int s = 0; s < side; s++) {
             UNROLLED
             for (int i = 0; i < INPUT_SIDE; i++)
                 points[i] = rows[i][s];
-            filter_gradient_line(points, taps);
+            gather_line(side, points, taps);
             UNROLLED
-            for (int64_t r = 0; r < 3; r++) {
-                float *tap = filter + (r * 3 + s) * tap_step + at;
-                __builtin_prefetch(tap + 9 * tap_step, 1);
+            for (int64_t r = 0; r < side; r++) {
+                float *tap = filter + (r * side + s) * tap_step + at;
+                __builtin_prefetch(tap + tap_step * side * side, 1);
                 vec_put_part(tap, LANES, taps[r], accumulate);
             }
         }
@@ -111,6 +111,7 @@ void winograd_sum_gradient(const struct weight_gradient *task, struct gradient_i
                         (int64_t[]){at.dy.point_step, at.x.point_step, at.sums.point_step}, images);
     }
     for (int64_t k = 0; k < item.outputs; k++)
-        points_to_filter(at.sums.data + k * at.sums.row_step, at.sums.point_step, item.channels,
-                         item.dw + k * patches_columns(x), x->channels, item.accumulate);
+        FOR_SIDE(x->taps[0], points_to_filter, at.sums.data + k * at.sums.row_step,
+                 at.sums.point_step, item.channels, item.dw + k * patches_columns(x), x->channels,
+                 item.accumulate);
 }

@@ -1,13 +1,5 @@
 #include "layers/conv/cpu/winograd_tiles.h"
 
-SIMD_INLINE void spread_line(int side, const vec *line, vec points[INPUT_SIDE])
-{
-    if (side == INPUT_SIDE)
-        source_line(line, points);
-    else
-        gradient_line(line, points);
-}
-
 /* Images [extent][channels] whose tiles have `side` pixels each way and begin at `origin`. */
 struct tiled_image {
     const float *data;
@@ -70,8 +62,8 @@ static void spread_down(int side, const struct tiled_image *image, struct tile_r
                         int64_t row, float *strip, int64_t strip_step)
 {
     const struct tiling *tiling = rows.tiling;
-    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE + image->origin[0] - tiling->lead[0];
-    const int64_t span = (tiling->tiles[1] - 1) * OUTPUT_SIDE + side;
+    const int64_t top = row % tiling->tiles[0] * tiling->side + image->origin[0] - tiling->lead[0];
+    const int64_t span = (tiling->tiles[1] - 1) * tiling->side + side;
     const int64_t margin = tiling->lead[1] - image->origin[1];
     const int64_t pixels = min64(image->extent[1], span - margin);
     for (int64_t i = 0; i < INPUT_SIDE; i++) {
@@ -103,7 +95,7 @@ static void spread_down(int side, const struct tiled_image *image, struct tile_r
         if (side == INPUT_SIDE)
             spread_any_columns(INPUT_SIDE, run);
         else
-            spread_any_columns(OUTPUT_SIDE, run);
+            FOR_SIDE(side, spread_any_columns, run);
     }
 }
 
@@ -137,7 +129,7 @@ SIMD_INLINE void spread_tiles(int side, struct tiled_image image, struct tile_ro
                 for (int64_t c = 0; c < rows.channels; c += LANES)
                     spread_across(side, from, rows.channels, places, to, c,
                                   (uint64_t)(image.first_column + c));
-                from += OUTPUT_SIDE * rows.channels;
+                from += rows.tiling->side * rows.channels;
                 next_tile(&places, to);
             }
         }
@@ -183,61 +175,66 @@ void tiles_from_gradient(const struct weight_gradient *task, struct tile_rows ro
     const struct tiled_image dy = {.data = task->dy,
                                    .extent = {task->patches.grid[0], task->patches.grid[1]},
                                    .channels = task->outputs};
-    FOR_WIDTH(rows, spread_tiles(OUTPUT_SIDE, dy, rows, to, strip));
+    if (rows.tiling->side == SHORT_SIDE)
+        spread_tiles(SHORT_SIDE, dy, rows, to, strip);
+    else
+        FOR_WIDTH(rows, spread_tiles(LONG_SIDE, dy, rows, to, strip));
 }
 
-SIMD_INLINE void collect_across(struct line_places places, struct points from, float *to,
+SIMD_INLINE void collect_across(int side, struct line_places places, struct points from, float *to,
                                 int64_t channels, int64_t c)
 {
-    vec points[INPUT_SIDE], line[OUTPUT_SIDE];
+    vec points[INPUT_SIDE], line[LONG_SIDE];
     UNROLLED
     for (int j = 0; j < INPUT_SIDE; j++)
         points[j] = vec_load(place_of(places, from, j) + c);
-    result_line(points, line);
+    gather_line(side, points, line);
     UNROLLED
-    for (int j = 0; j < OUTPUT_SIDE; j++)
+    for (int j = 0; j < side; j++)
         vec_store(to + j * channels + c, line[j]);
 }
 
 /* Stores a tile's lines [begin, end), from `to`. */
-SIMD_INLINE void collect_columns(const float *strip, int64_t strip_step, int64_t floats, float *to,
-                                 int64_t pitch, int64_t begin, int64_t end, bool accumulate)
+SIMD_INLINE void collect_columns(int side, const float *strip, int64_t strip_step, int64_t floats,
+                                 float *to, int64_t pitch, int64_t begin, int64_t end,
+                                 bool accumulate)
 {
     for (int64_t at = 0; at < floats; at += LANES) {
-        vec points[INPUT_SIDE], line[OUTPUT_SIDE];
+        vec points[INPUT_SIDE], line[LONG_SIDE];
         UNROLLED
         for (int i = 0; i < INPUT_SIDE; i++)
             points[i] = vec_load(strip + i * strip_step + at);
-        result_line(points, line);
+        gather_line(side, points, line);
         UNROLLED
-        for (int i = 0; i < OUTPUT_SIDE; i++) {
+        for (int i = 0; i < side; i++) {
             if (i >= begin && i < end)
                 vec_put_part(to + (i - begin) * pitch + at, LANES, line[i], accumulate);
         }
     }
 }
 
-static void collect_down(const struct correlation *task, struct tile_rows rows, int64_t row,
-                         const float *strip, int64_t strip_step)
+SIMD_INLINE void collect_down(int side, const struct correlation *task, struct tile_rows rows,
+                              int64_t row, const float *strip, int64_t strip_step)
 {
     const struct tiling *tiling = rows.tiling;
     const int64_t *grid = task->patches.grid, outputs = task->filter.outputs,
                   pitch = grid[1] * outputs;
-    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE - tiling->lead[0];
-    const int64_t begin = max64(0, -top), end = min64(OUTPUT_SIDE, grid[0] - top);
+    const int64_t top = row % tiling->tiles[0] * tiling->side - tiling->lead[0];
+    const int64_t begin = max64(0, -top), end = min64(side, grid[0] - top);
     const int64_t run_pixels = rows.channels == outputs ? grid[1] : 1,
                   floats = run_pixels * rows.channels;
     float *to = task->result + first_line(tiling, grid[0], row) * pitch + rows.first_channel;
     strip += tiling->lead[1] * rows.channels;
     for (int64_t i = 0; i < grid[1]; i += run_pixels, to += outputs, strip += rows.channels) {
-        if (begin == 0 && end == OUTPUT_SIDE)
-            collect_columns(strip, strip_step, floats, to, pitch, 0, OUTPUT_SIDE, task->accumulate);
+        if (begin == 0 && end == side)
+            collect_columns(side, strip, strip_step, floats, to, pitch, 0, side, task->accumulate);
         else
-            collect_columns(strip, strip_step, floats, to, pitch, begin, end, task->accumulate);
+            collect_columns(side, strip, strip_step, floats, to, pitch, begin, end,
+                            task->accumulate);
     }
 }
 
-SIMD_INLINE void collect_tiles(const struct correlation *task, struct tile_rows rows,
+SIMD_INLINE void collect_tiles(int side, const struct correlation *task, struct tile_rows rows,
                                struct points from, float *strip)
 {
     const int64_t strip_step = strip_floats(rows.tiling, rows.channels) / INPUT_SIDE;
@@ -249,17 +246,20 @@ SIMD_INLINE void collect_tiles(const struct correlation *task, struct tile_rows 
             float *to = strip + i * strip_step;
             for (int64_t left = rows.tiling->tiles[1]; left > 0; left--) {
                 for (int64_t c = 0; c < rows.channels; c += LANES)
-                    collect_across(places, from, to, rows.channels, c);
-                to += OUTPUT_SIDE * rows.channels;
+                    collect_across(side, places, from, to, rows.channels, c);
+                to += side * rows.channels;
                 next_tile(&places, from);
             }
         }
-        collect_down(task, rows, row, strip, strip_step);
+        collect_down(side, task, rows, row, strip, strip_step);
     }
 }
 
 void tiles_to_result(const struct correlation *task, struct tile_rows rows, struct points from,
                      float *strip)
 {
-    FOR_WIDTH(rows, collect_tiles(task, rows, from, strip));
+    if (rows.tiling->side == SHORT_SIDE)
+        collect_tiles(SHORT_SIDE, task, rows, from, strip);
+    else
+        FOR_WIDTH(rows, collect_tiles(LONG_SIDE, task, rows, from, strip));
 }

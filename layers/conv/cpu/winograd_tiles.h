@@ -4,7 +4,8 @@
  *     y  = A' [(G w G') * (B' x B)] A
  *     dw = G' [(A dy A') * (B' x B)] G
  *
- * A transformed tile has 36 *points*, and each point is one matrix product over channels. */
+ * A transformed tile has 36 *points*, and each point is one matrix product over channels.
+ * F(3x3, 4x4) is the same with A and G exchanged. */
 #ifndef LAYERS_CONV_CPU_WINOGRAD_TILES_H
 #define LAYERS_CONV_CPU_WINOGRAD_TILES_H
 
@@ -17,7 +18,7 @@
 /* The transforms go down a whole row of tiles and then along it, through a *strip* of this size. */
 static inline int64_t strip_floats(const struct tiling *tiling, int64_t channels)
 {
-    return INPUT_SIDE * spread_stride((tiling->tiles[1] * OUTPUT_SIDE + 2) * channels);
+    return INPUT_SIDE * spread_stride((tiling->tiles[1] * LONG_SIDE + 2) * channels);
 }
 
 /* B' x B. */

@@ -17,6 +17,7 @@ enum {
 
 /* Pairs are {height, width}. */
 struct tiling {
+    int64_t side;       /* a tile's outputs each way: 4 with 3 taps, or 3 with 4 */
     int64_t tiles[2];   /* in one image */
     int64_t lead[2];    /* 1 if the first tile begins before the image, else 0 */
     int64_t trail[2];   /* 1 if the last tile ends past it, else 0 */
@@ -26,10 +27,10 @@ struct tiling {
 
 static inline struct tiling tiling_of(const struct patches *patches)
 {
-    struct tiling tiling;
+    struct tiling tiling = {.side = INPUT_SIDE + 1 - patches->taps[0]};
     for (int axis = 0; axis < 2; axis++) {
-        tiling.tiles[axis] = ceil_div(patches->grid[axis], OUTPUT_SIDE);
-        const int64_t spare = tiling.tiles[axis] * OUTPUT_SIDE - patches->grid[axis];
+        tiling.tiles[axis] = ceil_div(patches->grid[axis], tiling.side);
+        const int64_t spare = tiling.tiles[axis] * tiling.side - patches->grid[axis];
         tiling.lead[axis] = spare >= 2;
         tiling.trail[axis] = spare >= 1;
     }
@@ -42,7 +43,7 @@ static inline struct tiling tiling_of(const struct patches *patches)
 /* The first line of pixels, counted through a batch of images of `height`, of a row of tiles. */
 static inline int64_t first_line(const struct tiling *tiling, int64_t height, int64_t row)
 {
-    const int64_t top = row % tiling->tiles[0] * OUTPUT_SIDE - tiling->lead[0];
+    const int64_t top = row % tiling->tiles[0] * tiling->side - tiling->lead[0];
     return row / tiling->tiles[0] * height + min64(height, max64(0, top));
 }
 
