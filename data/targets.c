@@ -28,10 +28,6 @@ rondo_status task_check(rondo_task task)
 {
     if (!rondo_task_name(task))
         return REFUSE("--task has no choice numbered %d", task);
-    if (task == RONDO_TASK_SEGMENT || task == RONDO_TASK_FIELD)
-        return REFUSE("--task %s needs a target for each pixel, which this rondo cannot train; it "
-                      "has classify, multi-label and regress",
-                      rondo_task_name(task));
     return RONDO_OK;
 }
 

@@ -9,6 +9,9 @@
 /* Stands for a label that --ignore-label left out. Among floats, NaN does. */
 enum { LABEL_IGNORED = -100 };
 
+/* Masks are read as floats, which hold whole numbers exactly up to this. */
+enum { LARGEST_MASK_VALUE = 1 << 24 };
+
 /* Whether a sample's target is a row of floats, which are all kept in memory. */
 static inline bool task_has_rows(rondo_task task)
 {

@@ -4,9 +4,8 @@
 
 #include "layers/voxel.h"
 #include "util/numeric.h"
+#include "util/spatial_axes.h"
 #include "util/status.h"
-
-enum { AXIS_DEPTH, AXIS_HEIGHT, AXIS_WIDTH, AXES };
 
 /* Along an axis that it lacks, a window has one tap, a stride of 1 and no padding. */
 struct window {

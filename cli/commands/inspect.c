@@ -2,6 +2,7 @@
 #include "cli/options/command.h"
 #include "util/memory.h"
 #include "util/numeric.h"
+#include "util/sample_shape.h"
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -24,11 +25,13 @@ static void print_classes(const rondo_dataset_info *info)
         fewest = min64(fewest, info->class_counts[k]);
         most = max64(most, info->class_counts[k]);
     }
-    const bool regresses = info->task == RONDO_TASK_REGRESS;
-    print_line("%-9s %s, %s %s%s%s sample%s each", regresses ? "targets" : "classes",
+    const bool regresses = info->task == RONDO_TASK_REGRESS || info->task == RONDO_TASK_FIELD;
+    const bool dense = info->task == RONDO_TASK_SEGMENT || info->task == RONDO_TASK_FIELD;
+    print_line("%-9s %s, %s %s%s%s %s%s each%s", regresses ? "targets" : "classes",
                format_count(info->classes).text, regresses ? "known for" : "of",
                fewest < most ? format_count(fewest).text : "", fewest < most ? " to " : "",
-               format_count(most).text, plural(most));
+               format_count(most).text, dense ? "pixel" : "sample", plural(most),
+               dense ? ", of those looked at" : "");
     for (int64_t k = 0; k < info->classes && k < MOST_CLASSES_LISTED; k++)
         print_line("  %7" PRId64 " %10s%s%s", k, format_count(info->class_counts[k]).text,
                    info->class_names ? "  " : "",
@@ -44,11 +47,14 @@ static const char *pixel_type_name(const rondo_dataset_info *info)
 
 static void print_summary(const rondo_dataset_info *info, const float *mean, const float *std)
 {
-    print_line("samples   %s, in %s file%s (%s)", format_count(info->samples).text,
+    print_line("samples   %s, in %s file%s (%s)", format_count(info->whole_samples).text,
                format_count(info->files).text, plural(info->files),
                format_bytes(info->file_bytes).text);
-    print_line("images    %s %s", format_shape(info->height, info->width, info->channels).text,
-               pixel_type_name(info));
+    if (info->samples > info->whole_samples)
+        print_line("crops     %s an epoch", format_count(info->samples).text);
+    print_line("%-9s %s %s",
+               (const char *[]){"signals", "images", "volumes"}[info->spatial_dims - 1],
+               format_sample_shape(info).text, pixel_type_name(info));
     print_channels("mean", mean, info->channels);
     print_channels("std", std, info->channels);
     print_line("layout    %s", show_text(info->layout).text);
@@ -75,9 +81,11 @@ static json_t *summary_json(const rondo_dataset_info *info, const float *mean, c
             json_array_append_new(names, json_string(info->class_names[k]));
     }
     /* The last three may quote file names, and are null if those are not UTF-8. */
-    return json_pack("{ss sI sI sI sI sI sI ss so so so so sI sI so? so? so?}", "task",
+    return json_pack("{ss sI sI sI sI sI sI sI sI sI ss so so so so sI sI so? so? so?}", "task",
                      rondo_task_name(info->task), "missing", (json_int_t)info->missing, "samples",
-                     (json_int_t)info->samples, "height", (json_int_t)info->height, "width",
+                     (json_int_t)info->whole_samples, "crops", (json_int_t)info->samples,
+                     "spatial_dims", (json_int_t)info->spatial_dims, "depth",
+                     (json_int_t)info->depth, "height", (json_int_t)info->height, "width",
                      (json_int_t)info->width, "channels", (json_int_t)info->channels, "classes",
                      (json_int_t)info->classes, "type", pixel_type_name(info), "mean", means, "std",
                      stds, "class_names", names, "class_counts", counts, "files",
@@ -126,7 +134,8 @@ const struct command inspect_command = {
     .description =
         "Checks a folder of shards, one HDF5 file, or FILE:/path, and shows its layout, storage, "
         "classes and channel statistics, with advice on reading it faster.\n"
-        "--sheet draws samples as training would see them, with --augment, above their labels.",
+        "--sheet draws samples as training would see them, with --augment, with their targets: a "
+        "label below, and a mask or a field beside.",
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

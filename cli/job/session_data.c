@@ -12,6 +12,15 @@ rondo_dataset_options session_data_options(const struct session *session)
     options.shape[2] = settings->shape.channels;
     options.height = settings->size.height;
     options.width = settings->size.width;
+    options.shape_depth = settings->shape.depth;
+    options.depth = settings->size.depth;
+    options.crop[0] = settings->crop.depth;
+    options.crop[1] = settings->crop.spatial_dims > 1 ? settings->crop.height : 0;
+    options.crop[2] = settings->crop.width;
+    options.fill = settings->filling.how;
+    options.fill_value = settings->filling.value;
+    options.mask_values = settings->mask_values.values;
+    options.mask_value_count = settings->mask_values.count;
     options.ignores_label = settings->ignore_label != NO_LABEL;
     options.ignore_label = settings->ignore_label;
     options.unlabelled = session->ignores_labels;
@@ -37,9 +46,16 @@ rondo_status session_refuse_data_flags(const struct session *session)
     const rondo_dataset_info *validation =
         session->validation ? rondo_dataset_describe(session->validation) : data;
     if (data->photos && validation->photos)
-        TRY(session_refuse_flags(session, FLAGS("layout", "shape", "cf-attributes"), "on photos"));
+        TRY(session_refuse_flags(session, FLAGS("layout", "shape", "cf-attributes", "lead"),
+                                 "on photos"));
     if (!data->photos && !validation->photos)
         TRY(session_refuse_flags(session, FLAGS("exif-rotation"), "on arrays of pixels"));
+    if (session->settings->shape.spatial_dims == 1 && data->spatial_dims != 1)
+        return REFUSE(
+            "--shape with two numbers is a signal's length and channels, and needs --layout nlc "
+            "or ncl; for images, give height x width x channels");
+    if (data->task != RONDO_TASK_SEGMENT)
+        TRY(session_refuse_flags(session, FLAGS("mask-values"), "unless the task is segment"));
     if (data->task != RONDO_TASK_CLASSIFY)
         TRY(session_refuse_flags(session, FLAGS("label-base"), "unless the task is classify"));
     if (session->settings->data.label_base > data->label_base)

@@ -48,8 +48,14 @@ static const char *model_name(int index)
     return index == 0 ? "unet" : rondo_resnet_name(index - 1);
 }
 
-static const rondo_choice layouts[] = {
-    {"nhwc", RONDO_LAYOUT_NHWC}, {"nchw", RONDO_LAYOUT_NCHW}, {"ncwh", RONDO_LAYOUT_NCWH}, {0}};
+static const rondo_choice layouts[] = {{"nhwc", RONDO_LAYOUT_NHWC},   {"nchw", RONDO_LAYOUT_NCHW},
+                                       {"ncwh", RONDO_LAYOUT_NCWH},   {"nlc", RONDO_LAYOUT_NLC},
+                                       {"ncl", RONDO_LAYOUT_NCL},     {"ndhwc", RONDO_LAYOUT_NDHWC},
+                                       {"ncdhw", RONDO_LAYOUT_NCDHW}, {"lc", RONDO_LAYOUT_LC},
+                                       {"cl", RONDO_LAYOUT_CL},       {"hwc", RONDO_LAYOUT_HWC},
+                                       {"chw", RONDO_LAYOUT_CHW},     {"dhwc", RONDO_LAYOUT_DHWC},
+                                       {"cdhw", RONDO_LAYOUT_CDHW},   {"hw", RONDO_LAYOUT_HWC},
+                                       {"dhw", RONDO_LAYOUT_DHWC},    {0}};
 static const rondo_choice metadata_uses[] = {
     {"apply", RONDO_METADATA_APPLY}, {"ignore", RONDO_METADATA_IGNORE}, {0}};
 static const rondo_choice tasks[] = {
@@ -113,7 +119,7 @@ static const struct option_row own_rows[] = {
      FIELD(real_value, scale.job_timeout), COMMAND_SCALE, .limits = {0, 1e6, .above_min = true}},
 
     {.help = "Data"},
-    {"data", "PATH", "a folder of shards, one HDF5 file, or FILE:/path",
+    {"data", "PATH", "a folder, a file, FILE:/path, or FILE:/a,/b for several channels",
      FIELD(path_value, data.path), READING,
      .required = READING & ~COMMAND_PREDICT & ~TIMING},
     {"data", "PATH", "training data, for every rank to check and read",
@@ -127,8 +133,14 @@ static const struct option_row own_rows[] = {
      FIELD(path_value, split), SCORING},
     {"subset", NULL, "which side that is",
      FIELD(choice_value, subset), SCORING, .limits.choices = subsets},
-    {"size", "N|HxW", "the network's input, to which images are resized",
+    {"size", "N|HxW|DxHxW", "the size to which samples are resized",
      FIELD(size_value, size), OPENING, .default_text = "their own, or 224 if they differ"},
+    {"crop", "N|HxW|DxHxW", "train on random parts of this size, and score and predict in tiles",
+     FIELD(crop_value, crop), OPENING & ~COMMAND_PACK,
+     .default_text = "the weights' own; whole samples, unless there is only one"},
+    {"fill-missing", "mean|X", "what replaces NaN and fill values in the inputs",
+     FIELD(filling_value, filling), OPENING,
+     .default_text = "as the weights say; else the mean, and unmarked NaN is refused"},
     {"channels", "1|3", "read images as grey or as RGB",
      FIELD(integer_value, data.channels), OPENING, .limits = {1, 3},
      .default_text = "the weights', or their own"},
@@ -140,7 +152,7 @@ static const struct option_row own_rows[] = {
      .default_text = "as the weights say, else apply"},
     {"samples", "N", "samples to read",
      FIELD(integer_value, samples), COMMAND_BENCH_LOADER, .limits.min = 1, .default_text = "one epoch"},
-    {"shape", "HxWxC", "of random images, or of --data that is stored as flat rows",
+    {"shape", "[Dx]HxWxC|LxC", "of random images, or of --data that is stored as flat rows",
      FIELD(shape_value, shape), TIMING},
     {"classes", "K", "the number of classes of random images",
      FIELD(integer_value, classes), TIMING, .limits = {1, MANY}, .excludes = "data",
@@ -171,6 +183,12 @@ static const struct option_row own_rows[] = {
     {"ignore-label", "N", "leave targets of this value out of the loss and the metrics",
      FIELD(integer_value, ignore_label), OPENING & ~COMMAND_PREDICT & ~COMMAND_PACK,
      .limits = {-(1 << 24), 1 << 24}, .default_text = "none; in eval, the weights' own"},
+    {"mask-values", "V,...", "what masks hold for each class, such as 0,255",
+     FIELD(numbers_value, mask_values), OPENING & ~COMMAND_PREDICT & ~COMMAND_PACK,
+     .limits = {-(1 << 24), 1 << 24}, .default_text = "the weights' own, or as the masks show"},
+    {"lead", "N", "forecast: a sample's targets are those, or the inputs, of N rows later",
+     FIELD(integer_value, data.lead), OPENING & ~COMMAND_PREDICT, .limits = {1, MANY},
+     .default_text = "none; in eval, the weights' own"},
     {"target-mean", "X,...", "subtracted from each target of a regression, for training",
      FIELD(numbers_value, target_mean), COMMAND_TRAIN | LOADING, .limits.min = -FLT_MAX,
      .default_text = "measured on the training data, or the weights' own"},
@@ -189,9 +207,9 @@ static const struct option_row own_rows[] = {
      FIELD(text_value, pack.label_columns), COMMAND_PACK, .default_text = "all the others"},
     {"val-labels", "FILE:/path", "the same for --val",
      FIELD(path_value, validation.labels), COMMAND_TRAIN},
-    {"layout", NULL, "the order of the images' axes; ncwh is MATLAB's",
+    {"layout", "AXES", "nhwc, nchw, ncwh (MATLAB's), nlc, ncl, ndhwc or ncdhw; without n, a file is one sample",
      FIELD(choice_value, data.layout), OPENING, .limits.choices = layouts},
-    {"shape", "HxWxC", "of images that are stored as flat rows",
+    {"shape", "[Dx]HxWxC|LxC", "of samples that are stored as flat rows",
      FIELD(shape_value, shape), OPENING & ~TIMING},
     {"label-base", "0|1", "the first class's label",
      FIELD(integer_value, data.label_base), OPENING & ~COMMAND_PREDICT, .limits = {0, 1}},

@@ -18,6 +18,14 @@ struct __attribute__((may_alias)) numbers {
 /* All 0 if not given. */
 struct shape {
     int64_t height, width, channels;
+    int64_t depth;        /* 0 unless there are three spatial axes */
+    int64_t spatial_dims; /* as typed: a lone side of a size counts as 1, and is its height too */
+};
+
+/* Of --fill-missing. */
+struct filling {
+    rondo_fill how;
+    double value;
 };
 
 /* Of 'rondo bench infer'. */
@@ -57,7 +65,9 @@ struct settings {
     enum progress_style progress;
 
     rondo_dataset_options data, validation;
-    struct shape shape, size;
+    struct shape shape, size, crop;
+    struct filling filling;
+    struct numbers mask_values;
     int64_t classes, samples, ignore_label;
     double val_split;
     const char *split;

@@ -35,6 +35,8 @@ extern const struct value_type numbers_value;    /* struct numbers, from "0.5,0.
 extern const struct value_type weights_value;    /* the same, or "balanced" */
 extern const struct value_type shape_value;      /* struct shape, from "224x224x3" */
 extern const struct value_type size_value;       /* struct shape, from "224" or "192x256" */
+extern const struct value_type crop_value;       /* the same, but a lone side stays one */
+extern const struct value_type filling_value;    /* struct filling, from "mean" or "0" */
 extern const struct value_type bytes_value;      /* int64_t, from "4096", "512M" or "2GiB" */
 extern const struct value_type text_value;       /* const char *, not empty */
 extern const struct value_type path_value;       /* the same, but ranks need only all have one */

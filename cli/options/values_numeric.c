@@ -161,45 +161,93 @@ static int read_sizes(const char *text, int64_t *sizes, int most)
     return 0;
 }
 
+/* Of 1 to 3 spatial axes. */
+static struct shape shape_from(const int64_t *sizes, int count, int64_t channels)
+{
+    return (struct shape){count > 1 ? sizes[count - 2] : 1, sizes[count - 1], channels,
+                          count > 2 ? sizes[0] : 0, count};
+}
+
+static struct short_text format_sides(const struct shape *shape, int64_t count)
+{
+    const int64_t sides[] = {shape->depth, shape->height, shape->width};
+    struct short_text text = {""};
+    for (int64_t axis = 3 - count; axis < 3; axis++)
+        text_append(&text, "%s%d", text.text[0] ? "x" : "", (int)sides[axis]);
+    return text;
+}
+
 static rondo_status parse_shape(const struct value_limits *limits, const char *text, void *field)
 {
-    int64_t sizes[3];
-    if (read_sizes(text, sizes, 3) != 3)
-        return REFUSE("expected height x width x channels, such as 224x224x3, each from 1 to %d",
+    int64_t sizes[4];
+    const int count = read_sizes(text, sizes, 4);
+    if (count < 2)
+        return REFUSE("expected height x width x channels, such as 224x224x3, or DxHxWxC or LxC, "
+                      "each from 1 to %d",
                       LARGEST_SIZE);
-    *(struct shape *)field = (struct shape){sizes[0], sizes[1], sizes[2]};
+    *(struct shape *)field = shape_from(sizes, count - 1, sizes[count - 1]);
     return RONDO_OK;
 }
 
 static json_t *shape_to_json(const struct value_limits *limits, const void *field)
 {
     const struct shape *shape = field;
-    return shape->height
-               ? json_string(format_shape(shape->height, shape->width, shape->channels).text)
-               : NULL;
+    return shape->height ? json_sprintf("%sx%d", format_sides(shape, shape->spatial_dims).text,
+                                        (int)shape->channels)
+                         : NULL;
 }
 
 const struct value_type shape_value = {parse_shape, shape_to_json, NULL};
 
 static rondo_status parse_size(const struct value_limits *limits, const char *text, void *field)
 {
-    int64_t sizes[2];
-    const int count = read_sizes(text, sizes, 2);
+    int64_t sizes[3];
+    const int count = read_sizes(text, sizes, 3);
     if (count == 0)
-        return REFUSE(
-            "expected a side or height x width, such as 224 or 192x256, each from 1 to %d",
-            LARGEST_SIZE);
-    *(struct shape *)field = (struct shape){sizes[0], sizes[count - 1], 0};
+        return REFUSE("expected a side or height x width, such as 224 or 192x256, or DxHxW, each "
+                      "from 1 to %d",
+                      LARGEST_SIZE);
+    struct shape *size = field;
+    *size = shape_from(sizes, count, 0);
+    size->height = count == 1 ? size->width : size->height;
     return RONDO_OK;
 }
 
 static json_t *size_to_json(const struct value_limits *limits, const void *field)
 {
     const struct shape *size = field;
-    return size->height ? json_sprintf("%dx%d", (int)size->height, (int)size->width) : NULL;
+    return size->height ? json_string(format_sides(size, size->depth ? 3 : 2).text) : NULL;
 }
 
 const struct value_type size_value = {parse_size, size_to_json, NULL};
+
+static json_t *crop_to_json(const struct value_limits *limits, const void *field)
+{
+    const struct shape *crop = field;
+    return crop->height ? json_string(format_sides(crop, crop->spatial_dims).text) : NULL;
+}
+
+const struct value_type crop_value = {parse_size, crop_to_json, NULL};
+
+static rondo_status parse_filling(const struct value_limits *limits, const char *text, void *field)
+{
+    struct filling filling = {strcmp(text, "mean") == 0 ? RONDO_FILL_MEAN : RONDO_FILL_VALUE, 0};
+    const char *end = filling.how == RONDO_FILL_MEAN ? "" : read_real(text, &filling.value);
+    if (!end || *end)
+        return REFUSE("expected \"mean\" or a number");
+    *(struct filling *)field = filling;
+    return RONDO_OK;
+}
+
+static json_t *filling_to_json(const struct value_limits *limits, const void *field)
+{
+    const struct filling *filling = field;
+    return filling->how == RONDO_FILL_VALUE ? json_real(filling->value)
+           : filling->how                   ? json_string("mean")
+                                            : NULL;
+}
+
+const struct value_type filling_value = {parse_filling, filling_to_json, NULL};
 
 static rondo_status parse_bytes(const struct value_limits *limits, const char *text, void *field)
 {

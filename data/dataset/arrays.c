@@ -9,20 +9,68 @@
 #include <string.h>
 #include <zlib.h>
 
-static rondo_status check_options(const rondo_array_options *o)
+rondo_status describe_arrays(const rondo_array_options *options, const char *name,
+                             rondo_dataset_info *info)
+{
+    const rondo_array_options *o = options;
+    TRY(task_check(o->task));
+    *info = (rondo_dataset_info){.samples = o->samples,
+                                 .height = o->height,
+                                 .width = o->width,
+                                 .channels = o->channels,
+                                 .pixel_type = o->pixel_type,
+                                 .classes = o->classes,
+                                 .task = o->task,
+                                 .depth = o->depth ? o->depth : 1,
+                                 .spatial_dims = o->spatial_dims ? o->spatial_dims
+                                                 : o->depth      ? 3
+                                                                 : 2,
+                                 .whole_samples = o->samples};
+    TRY(region_check(input_region(info), o->channels, name));
+    if (task_is_dense(o->task) && o->classes > 0)
+        TRY(region_check(input_region(info), dense_target_columns(info), name));
+    if (info->spatial_dims < 1 || info->spatial_dims > 3 ||
+        (info->spatial_dims < 3 && info->depth > 1) ||
+        (info->spatial_dims == 1 && info->height > 1))
+        return REFUSE(
+            "%s: spatial_dims must be 1, 2 or 3, and the axes that it leaves out have the size 1",
+            name);
+    if ((unsigned)o->pixel_type > RONDO_PIXEL_FLOAT)
+        return REFUSE("there is no pixel type %d", o->pixel_type);
+    return RONDO_OK;
+}
+
+static rondo_status check_options(const rondo_array_options *o, rondo_dataset_info *info)
 {
     if (!o->images || (!o->labels && !o->targets))
         return REFUSE("rondo_array_options.%s is NULL", o->images ? "labels" : "images");
-    TRY(task_check(o->task));
-    if (task_has_rows(o->task) ? o->labels != NULL : o->targets != NULL)
-        return REFUSE("rondo_array_options takes `labels` to classify, or else `targets` with the "
-                      "task RONDO_TASK_MULTI_LABEL or RONDO_TASK_REGRESS");
-    TRY(image_check_shape((struct image_shape){o->height, o->width, o->channels, o->pixel_type},
-                          "rondo_array_options"));
-    if ((unsigned)o->pixel_type > RONDO_PIXEL_FLOAT)
-        return REFUSE("there is no pixel type %d", o->pixel_type);
+    TRY(describe_arrays(o, "rondo_array_options", info));
+    if (task_has_rows(o->task) || o->task == RONDO_TASK_FIELD ? o->labels != NULL
+                                                              : o->targets != NULL)
+        return REFUSE(
+            "rondo_array_options takes `labels` to classify or segment, or else `targets` with the "
+            "task RONDO_TASK_MULTI_LABEL, RONDO_TASK_REGRESS or RONDO_TASK_FIELD");
     if (o->samples < 1 || o->classes < 1 || o->classes > MAX_CLASSES)
         return REFUSE("the arrays need a sample, and from 1 to %d classes", MAX_CLASSES);
+    return RONDO_OK;
+}
+
+/* The values of a sample's `targets`. */
+static int64_t target_values(const rondo_dataset_info *info)
+{
+    return task_is_dense(info->task) ? dense_target_values(info) : info->classes;
+}
+
+/* They are checked as those of files are, when they are counted. */
+static rondo_status copy_dense_targets(const rondo_array_options *o, rondo_dataset *dataset)
+{
+    const int64_t each = target_values(&dataset->info);
+    TRY(allocate_zeroed((void **)&dataset->targets, o->samples, (size_t)each * sizeof(float)));
+    for (int64_t i = 0; i < o->samples * each; i++)
+        dataset->targets[i] = o->labels ? (float)o->labels[i] : o->targets[i];
+    dataset->preprocessing = PREPROCESSING_OPEN;
+    dataset->preprocessing.ignores = o->ignores_label;
+    dataset->preprocessing.ignore_label = o->ignore_label;
     return RONDO_OK;
 }
 
@@ -56,7 +104,9 @@ static rondo_status copy_samples(const rondo_array_options *o, rondo_dataset *da
     const struct image_shape shape = dataset_shape(dataset);
     const int64_t bytes = image_bytes(shape);
     TRY(allocate_zeroed((void **)&dataset->images, o->samples, (size_t)bytes));
-    TRY(o->labels ? copy_labels(o, dataset) : copy_targets(o, dataset));
+    TRY((task_is_dense(o->task) ? copy_dense_targets
+         : o->labels            ? copy_labels
+                                : copy_targets)(o, dataset));
     memcpy(dataset->images, o->images, (size_t)(o->samples * bytes));
     for (int64_t i = 0; i < o->samples; i++) {
         if (!image_is_finite((struct image){shape, dataset->images + i * bytes}))
@@ -71,14 +121,8 @@ static rondo_status make(const rondo_array_options *given, rondo_group *group,
 {
     rondo_array_options o = RONDO_ARRAY_OPTIONS_INIT;
     TRY(options_adopt(&o, given, "rondo_array_options"));
-    TRY(check_options(&o));
-    const rondo_dataset_info info = {.samples = o.samples,
-                                     .height = o.height,
-                                     .width = o.width,
-                                     .channels = o.channels,
-                                     .pixel_type = o.pixel_type,
-                                     .classes = o.classes,
-                                     .task = o.task};
+    rondo_dataset_info info;
+    TRY(check_options(&o, &info));
     TRY(ALLOCATE(dataset, 1));
     **dataset = (rondo_dataset){.info = info, .group = group};
     return copy_samples(&o, *dataset);
@@ -92,7 +136,8 @@ static rondo_status check_ranks_agree(const rondo_dataset *dataset)
     const rondo_dataset_info *info = &dataset->info;
     const size_t samples = (size_t)info->samples;
     const void *targets = dataset->labels ? (const void *)dataset->labels : dataset->targets;
-    const size_t each = dataset->labels ? sizeof(int32_t) : (size_t)info->classes * sizeof(float);
+    const size_t each =
+        dataset->labels ? sizeof(int32_t) : (size_t)target_values(info) * sizeof(float);
     const uLong checksum =
         crc32_z(crc32_z(0, dataset->images, samples * (size_t)image_bytes(dataset_shape(dataset))),
                 targets, samples * each);
@@ -119,5 +164,7 @@ rondo_status rondo_dataset_from_arrays(const rondo_array_options *options, rondo
     TRY_OR_DESTROY(rondo_group_agree(group, made), rondo_dataset_close, dataset);
     TRY(made);
     TRY_OR_DESTROY(check_ranks_agree(*dataset), rondo_dataset_close, dataset);
+    if ((*dataset)->dense)
+        TRY_OR_DESTROY(dataset_survey_targets(*dataset, NULL), rondo_dataset_close, dataset);
     return RONDO_OK;
 }

@@ -87,12 +87,11 @@ rondo_status dataset_settle_classes(rondo_dataset *dataset, const rondo_dataset_
     const struct index *index = store_index(dataset->store);
     const struct label_range range = find_range(index);
     rondo_dataset_info *info = &dataset->info;
-    info->task = index->shards[0].task;
     info->class_names = (const char *const *)index->class_names.items;
     dataset->preprocessing.ignores = options->ignores_label;
     dataset->preprocessing.ignore_label = options->ignore_label;
-    dataset->preprocessing.task = task_has_rows(info->task) ? info->task : RONDO_TASK_AUTO;
-    if (task_has_rows(info->task)) {
+    dataset->preprocessing.task = info->task == RONDO_TASK_CLASSIFY ? RONDO_TASK_AUTO : info->task;
+    if (info->task != RONDO_TASK_CLASSIFY) { /* a mask's classes wait for the survey */
         info->classes = index->shards[0].columns;
         return RONDO_OK;
     }
@@ -128,14 +127,15 @@ rondo_status dataset_count_classes(rondo_dataset *dataset)
     dataset->info.class_counts = counts;
     for (int64_t k = 0; k < classes; k++) {
         dataset->model_classes[k] = (int32_t)k;
-        counts[k] =
-            dataset->store || dataset->images ? 0 : samples / classes + (k < samples % classes);
+        counts[k] = dataset->store || dataset->images || dataset->info.task != RONDO_TASK_CLASSIFY
+                        ? 0
+                        : samples / classes + (k < samples % classes);
     }
     dataset->info.missing = 0;
-    if (task_has_rows(dataset->info.task)) {
+    if (task_has_rows(dataset->info.task))
         dataset_count_columns(dataset);
+    if (dataset->info.task != RONDO_TASK_CLASSIFY)
         return RONDO_OK;
-    }
     for (int64_t sample = 0; (dataset->store || dataset->labels) && sample < samples; sample++) {
         const int32_t label = dataset_label(dataset, sample);
         ++*(label == LABEL_IGNORED ? &dataset->info.missing : &counts[label]);
@@ -166,6 +166,16 @@ static rondo_status check_mapped(const rondo_dataset *dataset, int64_t classes, 
                   place.shard->labels[place.row], info->path);
 }
 
+static bool has_known_targets(const rondo_dataset_info *info)
+{
+    if (!task_is_dense(info->task))
+        return info->missing / (task_has_rows(info->task) ? info->classes : 1) < info->samples;
+    int64_t known = 0;
+    for (int64_t k = 0; k < info->classes; k++)
+        known += info->class_counts[k];
+    return known > 0;
+}
+
 static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const char *const *names)
 {
     const rondo_dataset_info *info = &dataset->info;
@@ -183,11 +193,14 @@ static rondo_status match_classes(rondo_dataset *dataset, int64_t classes, const
         map[k] = k < classes ? (int32_t)k : -1;
     if (by_name)
         TRY(class_names_match(info->class_names, info->classes, names, classes, map));
-    const bool rows = task_has_rows(info->task);
-    if (info->missing == info->samples * (rows ? info->classes : 1))
+    if (!has_known_targets(info))
         return REFUSE("every target of %s is NaN or ignored", info->path);
-    TRY((rows ? dataset_check_columns : check_mapped)(dataset, classes, by_name, map));
-    if (!rows && !dataset->warned && rondo_group_rank(dataset->group) == 0)
+    TRY((info->task == RONDO_TASK_CLASSIFY  ? check_mapped
+         : info->task == RONDO_TASK_SEGMENT ? dataset_check_mask_classes
+         : info->task == RONDO_TASK_FIELD   ? dataset_check_field_columns
+                                          : dataset_check_columns)(dataset, classes, by_name, map));
+    if (info->task == RONDO_TASK_CLASSIFY && !dataset->warned &&
+        rondo_group_rank(dataset->group) == 0)
         dataset_warn_of_match(dataset, classes, names);
     dataset->warned = true;
     /* Matching the same model again writes nothing, since a loader may be reading. */

@@ -41,6 +41,27 @@ void dataset_targets(const rondo_dataset *dataset, int64_t sample, int64_t colum
 /* The same in the data's own columns, [classes]. */
 const float *dataset_row(const rondo_dataset *dataset, int64_t sample);
 
+/* Where a sample lies in the whole one that it is cut from. The tiles of a whole sample have
+ * consecutive numbers, in row-major order. Without crops, each is its only tile. */
+struct tile {
+    int64_t whole;
+    struct region input; /* in the whole sample, once resized; it may reach past the end */
+    struct region own;   /* in the tile: the pixels that no other tile answers for */
+    struct region frame; /* in the whole sample: what the data set covers of it */
+    int64_t index[AXES], count[AXES];
+};
+struct tile dataset_tile(const rondo_dataset *dataset, int64_t sample);
+
+/* Of a field, [classes] each, from the pixels that class_counts counts. A constant column has
+ * std 1. */
+void dataset_target_moments(const rondo_dataset *dataset, float *mean, float *std);
+
+/* For a dense task. False if every target that a loader gives out is sure to be known. */
+bool dataset_may_miss_targets(const rondo_dataset *dataset, unsigned augment);
+
+/* What the user's masks hold for a class. */
+int32_t dataset_mask_value(const rondo_dataset *dataset, int32_t class);
+
 /* In words, such as "60000 samples of 28x28x1 in 10 classes, content 0123456789abcdef". */
 struct fingerprint {
     char text[160];

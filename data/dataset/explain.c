@@ -15,6 +15,7 @@ enum {
 
 struct survey {
     int64_t block_bytes; /* of all that is not read with pread, once decompressed */
+    int64_t chunk_bytes; /* the same for what is read by region */
     int64_t block_rows;  /* the most */
     bool locked;         /* some shard is read under HDF5's lock */
 };
@@ -26,6 +27,10 @@ static struct survey survey_shards(const struct index *index)
         if (store_block_rows(shard) > 0)
             survey.block_bytes += shard->samples * shard->storage.row_bytes;
         survey.block_rows = max64(survey.block_rows, store_block_rows(shard));
+        for (int i = 0; i < shard->variable_count && !shard->file_per_sample; i++) {
+            const struct storage *storage = &shard->variables[i].storage;
+            survey.chunk_bytes += storage_chunk_count(storage) * storage->chunk_bytes;
+        }
         survey.locked |= shard->storage.access == ACCESS_LIBRARY;
     }
     return survey;
@@ -46,7 +51,8 @@ static void write_storage(FILE *out, const struct shard *shard)
         for (int i = 0; i < storage->pipeline.count; i++)
             fprintf(out, ", %s", filter_name(storage->pipeline.ids[i]));
     }
-    if (storage->reach.chunk_rows > 1)
+    if (storage->reach.chunk_rows > 1 &&
+        (shard->inputs == 0 || variable_has_rows(shard->variables)))
         fprintf(out, "; one image costs the reading of %" PRId64,
                 min64(storage->reach.chunk_rows, shard->samples));
 }
@@ -70,16 +76,15 @@ static void write_word(FILE *out, const char *before, const char *word)
 static void write_pack_command(FILE *out, const rondo_dataset *dataset,
                                const rondo_dataset_options *options)
 {
-    static const char *const layouts[] = {NULL, "nhwc", "nchw", "ncwh"};
     const struct shard *shard = store_index(dataset->store)->shards;
-    const bool chosen = !shard->standard && !strchr(options->path, ':');
+    const bool chosen = !shard->standard && shard->inputs == 0 && !strchr(options->path, ':');
     write_word(out, "rondo pack ", options->path);
     if (chosen)
         write_word(out, ":", shard->text[SHARD_PIXEL_ARRAY]);
     if (options->labels)
         write_word(out, " --labels ", options->labels);
     if (options->layout)
-        write_word(out, " --layout ", layouts[options->layout]);
+        write_word(out, " --layout ", layout_word(options->layout));
     if (options->shape[0])
         fprintf(out, " --shape %" PRId64 "x%" PRId64 "x%" PRId64, options->shape[0],
                 options->shape[1], options->shape[2]);
@@ -111,7 +116,13 @@ static void write_advice(FILE *out, const rondo_dataset *dataset,
             fputs(survey.locked ? "waits for HDF5's lock" : "unpacks a chunk", out);
         fputs("; raise --cache, or run: ", out);
         write_pack_command(out, dataset, options);
-    } else if (index->shards[0].photos && dataset->resizes &&
+    } else if (survey.chunk_bytes > options->cache_bytes) {
+        fprintf(out,
+                "the chunks (%s) do not fit in the cache (%s), so each read unpacks all that it "
+                "touches; raise --cache, or store the arrays in chunks no larger than the input, "
+                "or in none",
+                format_bytes(survey.chunk_bytes).text, format_bytes(options->cache_bytes).text);
+    } else if (index->shards[0].photos && dataset->resizes && !dataset->by_region &&
                info->file_bytes / index->samples > LARGE_PHOTO_FACTOR * input_bytes) {
         fputs("the photos are far larger than the network's input; shrink them with: ", out);
         write_pack_command(out, dataset, options);
@@ -126,6 +137,19 @@ static void write_advice(FILE *out, const rondo_dataset *dataset,
     }
 }
 
+static void write_regions(FILE *out, const rondo_dataset *dataset)
+{
+    const rondo_dataset_info *info = &dataset->info;
+    const struct preprocessing *preprocessing = &dataset->preprocessing;
+    for (int64_t k = 0; k < preprocessing->mask_value_count; k++)
+        fprintf(out, "%s%d", k ? ", " : "; the classes are the values ",
+                (int)preprocessing->mask_values[k]);
+    if (dataset->resizes)
+        fprintf(out, "; resized to %s", region_text(dataset->resized, info->spatial_dims).text);
+    if (preprocessing->crops)
+        fprintf(out, "; in crops of %s", region_text(input_region(info), info->spatial_dims).text);
+}
+
 static void write_text(FILE *out, enum dataset_text which, const rondo_dataset *dataset,
                        const rondo_dataset_options *options)
 {
@@ -137,7 +161,9 @@ static void write_text(FILE *out, enum dataset_text which, const rondo_dataset *
     } else {
         fprintf(out, "%s%s", first->text[SHARD_READING],
                 dataset->info.label_base ? ", counted from 1" : "");
-        if (dataset->resizes)
+        if (dataset->by_region)
+            write_regions(out, dataset);
+        else if (dataset->resizes)
             fprintf(out, "; resized to %" PRId64 "x%" PRId64, dataset->info.height,
                     dataset->info.width);
     }
@@ -147,12 +173,16 @@ static void log_advice(const rondo_dataset *dataset, const rondo_dataset_options
 {
     const rondo_dataset_info *info = &dataset->info;
     const struct index *index = store_index(dataset->store);
-    if (!index->shards[0].standard || (info->label_base == 1 && options->label_base < 0))
+    if (!index->shards[0].standard || (dataset->by_region && dataset->resizes) ||
+        dataset->preprocessing.crops || (info->label_base == 1 && options->label_base < 0))
         rondo_log(RONDO_LOG_INFO, "%s: %s", index->shards[0].text[SHARD_PATH],
                   dataset->text[DATASET_LAYOUT]);
     if (dataset->in_order)
         return;
-    if (survey_shards(index).block_rows > 0 && !h5_is_thread_safe())
+    const struct survey survey = survey_shards(index);
+    if ((survey.block_rows > 0 || survey.chunk_bytes > 0 || survey.locked ||
+         index->shards[0].file_per_sample) &&
+        !h5_is_thread_safe())
         rondo_log(RONDO_LOG_INFO,
                   "threads read %s through an HDF5 that is not thread-safe; a program that links "
                   "rondo must hold rondo_hdf5_lock while it calls HDF5 itself",
@@ -160,20 +190,22 @@ static void log_advice(const rondo_dataset *dataset, const rondo_dataset_options
     if (!info->photos && info->channels != index->shards[0].shape.channels)
         rondo_log(RONDO_LOG_INFO, "the images of %s are read as %s", options->path,
                   info->channels == 1 ? "grey" : "RGB");
-    if (dataset->resizes && !options->height && !options->photo_shape[0] && !info->photos)
+    if (dataset->resizes && !options->height && !options->photo_shape[0] && !info->photos &&
+        !dataset->by_region)
         rondo_log(RONDO_LOG_INFO,
                   "the images of %s become %" PRId64 "x%" PRId64
                   ", as in training; --size changes that",
                   options->path, info->height, info->width);
     if (dataset->resizes && !options->height && !options->photo_shape[0] &&
-        !dataset_stored_shape(dataset, false).height && options->role != RONDO_DATA_VALIDATION)
+        !dataset->preprocessing.crops && !dataset_stored_shape(dataset, false).height &&
+        options->role != RONDO_DATA_VALIDATION)
         rondo_log(RONDO_LOG_INFO,
                   "the photos of %s differ in size, so they become %" PRId64 "x%" PRId64
                   "; --size changes that",
                   options->path, info->height, info->width);
     if (options->role == RONDO_DATA_VALIDATION)
         return;
-    if (is_wasteful(survey_shards(index), options))
+    if (is_wasteful(survey, options))
         rondo_log(RONDO_LOG_WARNING, "%s: %s", options->path, dataset->text[DATASET_ADVICE]);
     if (!info->unlabelled)
         dataset_warn_of_labels(dataset);

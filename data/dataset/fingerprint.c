@@ -4,8 +4,9 @@
 #include "core/group.h"
 #include "core/random.h"
 #include "core/scoped.h"
-#include "data/dataset/sample.h"
+#include "data/dataset/fetch.h"
 #include "data/image/orientation.h"
+#include "data/shards/variable_read.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -16,6 +17,7 @@
 enum {
     MOST_VALUES = 1 << 26, /* data up to this size is hashed whole */
     MOST_PICKS = 4096,     /* of larger data */
+    BOX_VALUES = 1 << 20,  /* of a sample that is read by region */
     COMMON_PICKS = 16,     /* which every rank reads from its own copy */
 };
 
@@ -37,6 +39,8 @@ static uint64_t hash_labels(const rondo_dataset *dataset)
 {
     if (task_has_rows(dataset->info.task))
         return hash_rows(dataset);
+    if (dataset->dense) /* those are hashed with their images */
+        return hash_pair(dataset->info.task, (uint64_t)region_pixels(dataset->frame));
     uint64_t sum = 0;
     for (int64_t i = 0; dataset->store && i < dataset->info.samples; i++)
         sum += hash_pair(i, (uint64_t)dataset_place(dataset, i).class);
@@ -75,28 +79,67 @@ static rondo_status add_image(const rondo_dataset *dataset, struct sample_reader
     return RONDO_OK;
 }
 
+/* All of a small sample, and of a large one a part that depends on the pick alone. */
+static struct region choose_box(const rondo_dataset *dataset, int64_t whole, int64_t pick)
+{
+    struct region box = dataset_stored_region(dataset, whole);
+    struct random random = random_stream(0, RANDOM_SPLIT, 2, (uint64_t)pick);
+    int64_t room = max64(1, BOX_VALUES / store_index(dataset->store)->shards[0].shape.channels);
+    for (int axis = AXES - 1; axis >= 0; room /= box.size[axis--]) {
+        box.start[axis] = random_below(&random, max64(0, box.size[axis] - room) + 1);
+        box.size[axis] = min64(room, box.size[axis]);
+    }
+    return box;
+}
+
+static rondo_status add_box(const rondo_dataset *dataset, struct sample_reader *reader,
+                            int64_t whole, int64_t pick, bool targets, uint64_t *sum)
+{
+    const struct place place = dataset_place(dataset, whole);
+    const struct region box = choose_box(dataset, whole, pick);
+    struct image image;
+    TRY(image_in_buffer(&reader->whole,
+                        targets ? dataset_target_shape(dataset, box)
+                                : region_shape(box, place.shard->shape),
+                        &image));
+    TRY(targets ? fetch_targets(dataset, reader, whole, box, image)
+                : variables_read(dataset->store, &reader->store, place.shard, false, place.row, box,
+                                 image));
+    *sum += hash_pair(pick, (uint64_t)targets << 32 |
+                                crc32_z(0, image.pixels, (size_t)image_bytes(image.shape)));
+    return RONDO_OK;
+}
+
 /* Of `picks` samples spread evenly over the data, adds those in share `part` of `parts`. */
 static rondo_status hash_images(const rondo_dataset *dataset, int64_t picks, int parts, int part,
-                                uint64_t *sum)
+                                bool with_targets, uint64_t *sum)
 {
     SCOPED_BY(sample_reader_free) struct sample_reader reader = {0};
     const int64_t end = dataset->store ? share_begin(picks, parts, part + 1) : 0;
-    for (int64_t pick = share_begin(picks, parts, part); pick < end; pick++)
-        TRY(add_image(dataset, &reader, share_begin(dataset->info.samples, picks, pick), sum));
+    for (int64_t pick = share_begin(picks, parts, part); pick < end; pick++) {
+        const int64_t samples = dataset->info.whole_samples;
+        const int64_t whole = picks > samples ? pick % samples : share_begin(samples, picks, pick);
+        TRY(store_index(dataset->store)->shards[0].inputs > 0
+                ? add_box(dataset, &reader, whole, pick, false, sum)
+                : add_image(dataset, &reader, whole, sum));
+        if (with_targets)
+            TRY(add_box(dataset, &reader, whole, pick, true, sum));
+    }
     return RONDO_OK;
 }
 
 rondo_status dataset_hash_some(const rondo_dataset *dataset, uint64_t *hash)
 {
-    return hash_images(dataset, min64(COMMON_PICKS, dataset->info.samples), 1, 0, hash);
+    return hash_images(dataset, min64(COMMON_PICKS, dataset->info.whole_samples), 1, 0, false,
+                       hash);
 }
 
 static void describe(const rondo_dataset_info *info, uint64_t hash, struct fingerprint *result)
 {
     snprintf(result->text, sizeof result->text,
-             "%" PRId64 " samples of %" PRId64 "x%" PRId64 "x%" PRId64 " in %" PRId64
-             " classes, content %016" PRIx64,
-             info->samples, info->height, info->width, info->channels, info->classes, hash);
+             "%" PRId64 " samples of %.64sx%" PRId64 " in %" PRId64 " classes, content %016" PRIx64,
+             info->whole_samples, region_text(input_region(info), info->spatial_dims).text,
+             info->channels, info->classes, hash);
 }
 
 static rondo_status check_copies_agree(const rondo_dataset *dataset, uint64_t labels)
@@ -115,13 +158,15 @@ rondo_status dataset_fingerprint(const rondo_dataset *dataset, struct fingerprin
     rondo_group *group = dataset->group;
     const int ranks = rondo_group_size(group);
     const int64_t samples = dataset->info.samples;
+    const int64_t values = image_values(dataset_shape(dataset));
     const int64_t affordable =
-        max64(COMMON_PICKS, MOST_VALUES / image_values(dataset_shape(dataset)));
+        max64(COMMON_PICKS,
+              MOST_VALUES / (dataset->preprocessing.crops ? max64(values, BOX_VALUES) : values));
     const int64_t picks = samples <= affordable ? samples : min64(affordable, MOST_PICKS);
     uint64_t hash = hash_labels(dataset), own = 0, *shares = NULL;
     TRY(check_copies_agree(dataset, hash));
-    TRY(rondo_group_agree(group,
-                          hash_images(dataset, picks, ranks, rondo_group_rank(group), &own)));
+    TRY(rondo_group_agree(group, hash_images(dataset, picks, ranks, rondo_group_rank(group),
+                                             task_is_dense(dataset->info.task), &own)));
     TRY(group_all_gather(group, &own, sizeof own, (void **)&shares));
     for (int rank = 0; rank < ranks; rank++)
         hash += shares[rank];

@@ -43,6 +43,25 @@ static rondo_status choose_size(const struct names *paths, bool upright, struct 
     return RONDO_OK;
 }
 
+/* Tiles need each file's size. *common is that of all, or has height and width 0. */
+static rondo_status read_sizes(rondo_dataset *dataset, bool upright, struct image_shape *common)
+{
+    const struct names *paths = &dataset->image_files;
+    SCOPED_BY(buffer_free) struct buffer file = {0};
+    SCOPED_BY(image_decoder_free) struct image_decoder decoder = {.style.upright = upright};
+    TRY(ALLOCATE(&dataset->file_sizes, 2 * paths->count));
+    for (int64_t i = 0; i < paths->count; i++) {
+        struct image_shape shape = {0};
+        TRY(decode_file_header(paths->items[i], &file, &decoder, &shape));
+        dataset->file_sizes[2 * i] = (int32_t)shape.height;
+        dataset->file_sizes[2 * i + 1] = (int32_t)shape.width;
+        const bool alike = i == 0 || image_same_size(shape, *common);
+        common->height = alike ? shape.height : 0;
+        common->width = alike ? shape.width : 0;
+    }
+    return RONDO_OK;
+}
+
 static rondo_status list_files(const char *const *paths, int64_t count,
                                const rondo_dataset_options *given, rondo_dataset *dataset)
 {
@@ -64,11 +83,20 @@ static rondo_status list_files(const char *const *paths, int64_t count,
                                                                  : 3};
     if (options.height || options.width)
         TRY(image_check_shape((struct image_shape){options.height, options.width, 1, 0}, "--size"));
-    else if (!followed.height)
+    dataset->dense = task_is_dense(options.task);
+    dataset->by_region = options_read_by_region(&options, &followed);
+    if (dataset->by_region)
+        TRY(read_sizes(dataset, options.exif_rotation != RONDO_METADATA_IGNORE, &stored));
+    else if (!options.height && !followed.height)
         TRY(choose_size(&dataset->image_files, options.exif_rotation != RONDO_METADATA_IGNORE,
                         &stored));
-    dataset->info = (rondo_dataset_info){
-        .samples = count, .classes = 1, .files = count, .unlabelled = true, .photos = count};
+    dataset->info = (rondo_dataset_info){.samples = count,
+                                         .classes = 1,
+                                         .files = count,
+                                         .unlabelled = true,
+                                         .photos = count,
+                                         .spatial_dims = 2,
+                                         .whole_samples = count};
     TRY(dataset_settle_preprocessing(dataset, &options, &followed, stored));
     return dataset_describe_as(dataset, options.path);
 }

@@ -37,7 +37,7 @@ static bool looks_measured(const rondo_dataset *dataset, struct census census)
 
 void dataset_warn_of_labels(const rondo_dataset *dataset)
 {
-    if (task_has_rows(dataset->info.task))
+    if (dataset->info.task != RONDO_TASK_CLASSIFY)
         return;
     const rondo_dataset_info *info = &dataset->info;
     const struct census census = take_census(info);

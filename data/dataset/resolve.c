@@ -1,23 +1,52 @@
 /* Settling how a data set is read: by its options, then by the preprocessing that it follows, and
  * last by what its files hold. */
-#include "data/dataset/state.h"
+#include "data/dataset/survey.h"
 
 #include <inttypes.h>
 #include <string.h>
+
+static rondo_status check_region_options(const rondo_dataset_options *o)
+{
+    const int64_t *crop = o->crop;
+    if (crop[AXIS_DEPTH] < 0 || crop[AXIS_HEIGHT] < (crop[AXIS_DEPTH] > 0) ||
+        crop[AXIS_WIDTH] < (crop[AXIS_HEIGHT] > 0))
+        return REFUSE("--crop takes a side, HxW or DxHxW, each of at least 1");
+    if (o->lead < 0 || o->lead > INT32_MAX)
+        return REFUSE("--lead must be from 1 to %d", INT32_MAX);
+    if (o->mask_value_count < 0 || o->mask_value_count > MOST_MASK_CLASSES ||
+        (o->mask_value_count > 0 && !o->mask_values))
+        return REFUSE("--mask-values takes up to %d values", MOST_MASK_CLASSES);
+    if ((unsigned)o->fill > RONDO_FILL_VALUE || !(fabs(o->fill_value) <= FLT_MAX))
+        return REFUSE("--fill-missing takes \"mean\" or a finite number");
+    return task_check(o->task);
+}
+
+static void follow_targets(rondo_dataset_options *options, const struct preprocessing *followed)
+{
+    if (!options->task)
+        options->task = followed->task;
+    if (!options->lead)
+        options->lead = followed->lead;
+    if (!options->ignores_label) {
+        options->ignores_label = followed->ignores;
+        options->ignore_label = followed->ignore_label;
+    }
+}
 
 rondo_status dataset_adopt_options(const rondo_dataset_options *given,
                                    rondo_dataset_options *options, struct preprocessing *followed)
 {
     *options = (rondo_dataset_options)RONDO_DATASET_OPTIONS_INIT;
     TRY(options_adopt(options, given, "rondo_dataset_options"));
-    if ((unsigned)options->layout > RONDO_LAYOUT_NCWH ||
-        (unsigned)options->role > RONDO_DATA_VALIDATION ||
+    if (!layout_word(options->layout) || (unsigned)options->role > RONDO_DATA_VALIDATION ||
         (unsigned)options->exif_rotation > RONDO_METADATA_IGNORE ||
         (unsigned)options->cf_attributes > RONDO_METADATA_IGNORE)
         return REFUSE(
             "the data's layout or role, or its use of metadata, is not one that rondo knows");
+    TRY(check_region_options(options));
     TRY(preprocessing_parse(options->preprocessing ? options->preprocessing->text : NULL,
                             followed));
+    follow_targets(options, followed);
     if (!options->exif_rotation)
         options->exif_rotation = followed->exif_rotation;
     if (!options->cf_attributes)
@@ -87,7 +116,8 @@ bool dataset_is_masked(const rondo_dataset *dataset)
 {
     const struct index *index = dataset->store ? store_index(dataset->store) : &(struct index){0};
     for (int64_t i = 0; dataset_applies_cf(dataset) && i < index->count; i++) {
-        if (index->shards[i].cf.packs)
+        if (index->shards[i].cf.packs ||
+            (dataset->preprocessing.fill && index->shards[i].storage.number.kind == NUMBER_FLOAT))
             return true;
     }
     return false;
@@ -129,13 +159,33 @@ static void note_flags(rondo_dataset *dataset, const rondo_dataset_options *opti
 {
     struct preprocessing *preprocessing = &dataset->preprocessing;
     const struct shard *array = first_array(dataset);
+    preprocessing->lead = options->lead;
+    if (options->fill) {
+        preprocessing->fill = options->fill;
+        preprocessing->fill_value = options->fill_value;
+    }
+    if (array && array->inputs > 0)
+        preprocessing->input_axes = array->variables->axes;
+    if (array && array->inputs > 0 && array->variable_count > array->inputs)
+        preprocessing->target_axes = array->variables[array->inputs].axes;
     if (!array || !(options->layout || options->shape[0]))
         return;
     preprocessing->layout = options->layout;
+    preprocessing->shape_depth = options->shape_depth;
     memcpy(preprocessing->shape, options->shape, sizeof preprocessing->shape);
     for (int axis = 0; axis < PREPROCESSING_MOST_AXES; axis++)
         preprocessing->axes[axis] =
             axis + 1 < array->storage.rank ? array->storage.dims[axis + 1] : 0;
+}
+
+rondo_status dataset_settle_fill(rondo_dataset *dataset)
+{
+    if (dataset->preprocessing.fill != RONDO_FILL_VALUE)
+        return RONDO_OK;
+    TRY(ALLOCATE(&dataset->fill, dataset->info.channels));
+    for (int64_t c = 0; c < dataset->info.channels; c++)
+        dataset->fill[c] = (float)dataset->preprocessing.fill_value;
+    return RONDO_OK;
 }
 
 rondo_status dataset_settle_preprocessing(rondo_dataset *dataset,
@@ -156,16 +206,23 @@ rondo_status dataset_settle_preprocessing(rondo_dataset *dataset,
     note_flags(dataset, options);
 
     struct image_shape shape = stored;
-    settle_size(options, followed, info->photos, &shape);
     TRY(settle_channels(options, followed, info->photos, &shape));
     settle_type(dataset, followed, &shape);
-    dataset->resizes = !image_same_size(shape, stored);
-    preprocessing->resizes |= options->height || dataset->resizes;
     preprocessing->converts = true;
-    preprocessing->height = info->height = shape.height;
-    preprocessing->width = info->width = shape.width;
     preprocessing->channels = info->channels = shape.channels;
     preprocessing->pixel_type = (int)(info->pixel_type = shape.type);
+    TRY(dataset_settle_fill(dataset));
+    if (dataset->by_region)
+        return dataset_settle_extent(dataset, options, followed,
+                                     first_array(dataset)
+                                         ? shard_region(first_array(dataset))
+                                         : region_sized(1, stored.height, stored.width));
+    settle_size(options, followed, info->photos, &shape);
+    dataset->resizes = !image_same_size(shape, stored);
+    preprocessing->resizes |= options->height || dataset->resizes;
+    info->depth = 1;
+    preprocessing->height = info->height = shape.height;
+    preprocessing->width = info->width = shape.width;
     return image_check_shape(shape, options->path);
 }
 

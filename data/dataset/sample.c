@@ -1,6 +1,6 @@
 #include "data/dataset/sample.h"
 
-#include "data/image/augment.h"
+#include "data/dataset/crop.h"
 #include "data/image/resize.h"
 
 #include <inttypes.h>
@@ -33,30 +33,40 @@ static struct box choose_box(struct job *job, struct image_shape image)
     return box;
 }
 
-static rondo_status refuse_pixel(const struct job *job, const char *why)
-{
-    const struct shard *shard = job->place.shard;
-    return REFUSE("%s:%s, row %" PRId64 ": a pixel is %s", shard->text[SHARD_PATH],
-                  shard->text[SHARD_PIXEL_ARRAY], job->place.row, why);
-}
-
-static rondo_status check_values(const struct job *job, struct image image, bool masked)
+rondo_status sample_check_values(const rondo_dataset *dataset, const struct transform *transform,
+                                 struct image image, bool masked)
 {
     const float limit =
-        job->transform->limit > 0 && job->dataset->preprocessing.format != PREPROCESSING_FORMAT_1
-            ? job->transform->limit
+        transform->limit > 0 && dataset->preprocessing.format != PREPROCESSING_FORMAT_1
+            ? transform->limit
             : FLT_MAX;
     if (masked ? image_exceeds(image, -limit, limit) : !image_is_within(image, limit))
-        return refuse_pixel(
-            job, image_exceeds(image, -FLT_MAX, FLT_MAX) || (!masked && !image_is_finite(image))
-                     ? "NaN, infinite or too large for float32; replace such values, or mark them "
-                       "as missing with the attribute _FillValue"
-                     : "a million standard deviations from the mean; if it marks a missing value, "
-                       "say so with the attribute _FillValue");
-    if (job->out.shape.type == RONDO_PIXEL_UINT8 && image_exceeds(image, 0, UINT8_MAX))
-        return refuse_pixel(job, "outside 0 to 255, but the model was trained on uint8; store this "
-                                 "data as the training data was");
+        return REFUSE(
+            "a pixel is %s",
+            image_exceeds(image, -FLT_MAX, FLT_MAX) || (!masked && !image_is_finite(image))
+                ? "NaN, infinite or too large for float32; replace such values, mark them "
+                  "as missing with the attribute _FillValue, or for NaN give --fill-missing mean"
+                : "a million standard deviations from the mean; if it marks a missing value, "
+                  "say so with the attribute _FillValue");
+    if (dataset->info.pixel_type == RONDO_PIXEL_UINT8 && image_exceeds(image, 0, UINT8_MAX))
+        return REFUSE("a pixel is outside 0 to 255, but the model was trained on uint8; store this "
+                      "data as the training data was");
     return RONDO_OK;
+}
+
+float sample_white(const rondo_dataset *dataset, struct decoding decoding)
+{
+    const bool to_floats = dataset->info.pixel_type == RONDO_PIXEL_FLOAT;
+    return !to_floats || (decoding.bytes && !dataset->unscaled) ? UINT8_MAX : 1;
+}
+
+int64_t sample_fill_missing(const rondo_dataset *dataset, const struct transform *transform,
+                            bool resampled, struct image image)
+{
+    const float *fill = dataset->fill ? dataset->fill : transform->fill;
+    return image.shape.type == RONDO_PIXEL_FLOAT && (fill || resampled)
+               ? image_fill_missing(image, fill)
+               : 0;
 }
 
 /* The job's own image if nothing is left to do to the size, and otherwise room in `buffer`. */
@@ -77,7 +87,11 @@ static rondo_status decode_row(struct job *job, struct decoding decoding, struct
                    as_is ? image.pixels : NULL, &stored));
     if (stored.bytes != image.pixels)
         convert_image(stored.bytes, decoding.number, decoding.packing, shard->layout, image);
-    return check_values(job, image, decoding.packing);
+    const bool masked = sample_is_masked(job->dataset, decoding);
+    if (sample_check_values(job->dataset, job->transform, image, masked) == RONDO_OK)
+        return RONDO_OK;
+    return REFUSE("%s:%s, row %" PRId64 ": %s", shard->text[SHARD_PATH],
+                  shard->text[SHARD_PIXEL_ARRAY], job->place.row, rondo_error_message());
 }
 
 /* Gives a row the network's channels and type. */
@@ -95,19 +109,18 @@ static rondo_status read_array(struct job *job)
 {
     const struct decoding decoding =
         shard_decoding(job->place.shard, dataset_applies_cf(job->dataset));
-    const bool to_floats = job->out.shape.type == RONDO_PIXEL_FLOAT;
-    const float white = !to_floats || (decoding.bytes && !job->dataset->unscaled) ? UINT8_MAX : 1;
-    const bool converts =
-        !image_same_pixels(decoding.shape, job->out.shape) || (to_floats && white != 1);
+    const float white = sample_white(job->dataset, decoding);
+    const bool converts = sample_needs_converting(decoding, white, job->out.shape);
     struct image whole;
     TRY(find_room(job, decoding.shape, !converts, &job->reader->whole, &whole));
     TRY(decode_row(job, decoding, whole));
     if (converts)
         TRY(convert_row(job, white, &whole));
     job->reader->decoded = whole;
-    job->reader->missing = decoding.packing && (job->transform->fill || resizes(job))
-                               ? image_fill_missing(whole, job->transform->fill)
-                               : 0;
+    job->reader->missing =
+        sample_is_masked(job->dataset, decoding)
+            ? sample_fill_missing(job->dataset, job->transform, resizes(job), whole)
+            : 0;
     if (!resizes(job))
         return RONDO_OK;
     return resize_image(whole, choose_box(job, whole.shape), job->out, &job->reader->scratch);
@@ -155,17 +168,6 @@ static rondo_status read_memory(struct job *job, int64_t sample)
     return RONDO_OK;
 }
 
-static void synthesise(int64_t sample, struct image image)
-{
-    struct random random = random_stream(0, RANDOM_SYNTHETIC, (uint64_t)sample, 0);
-    uint8_t *out = image.pixels;
-    int64_t left = image_bytes(image.shape);
-    uint64_t bits = random_next(&random);
-    for (; left > 8; left -= 8, out += 8, bits = random_next(&random))
-        memcpy(out, &bits, sizeof bits);
-    memcpy(out, &bits, (size_t)left);
-}
-
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
                          const struct transform *transform, void *pixels, int32_t *label)
 {
@@ -174,17 +176,21 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         .reader = reader,
         .transform = transform,
         .augment = transform->augment,
-        .random = random_stream(transform->seed, RANDOM_AUGMENT, (uint64_t)transform->epoch,
-                                (uint64_t)sample),
+        .random = transform_random(transform, sample),
         .out = {dataset_shape(dataset), pixels},
     };
     const bool format_1 = dataset->preprocessing.format == PREPROCESSING_FORMAT_1;
     reader->decoder.style = (struct photo_style){
         .upright = dataset_turns_upright(dataset),
         .unscaled = dataset->unscaled,
-        .reduced = format_1 || transform->augment & RONDO_AUGMENT_RESIZED_CROP,
-        .fill = transform->fill,
+        .reduced =
+            !dataset->by_region && (format_1 || transform->augment & RONDO_AUGMENT_RESIZED_CROP),
+        .masks_nan = dataset->preprocessing.fill,
+        .fill = dataset->fill ? dataset->fill : transform->fill,
     };
+    *label = dataset_label(dataset, sample);
+    if (dataset->by_region)
+        return crop_read_pixels(dataset, reader, sample, transform, pixels);
     if (dataset->store) {
         job.place = dataset_place(dataset, sample);
         TRY(job.place.shard->photos ? read_photo(&job) : read_array(&job));
@@ -193,9 +199,8 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
     } else if (dataset->images) {
         TRY(read_memory(&job, sample));
     } else {
-        synthesise(sample, job.out);
+        synthesise_pixels(sample, job.out);
     }
-    *label = dataset_label(dataset, sample);
     augment_image(job.out, job.augment, transform->fill, format_1 ? NULL : transform->padding,
                   &job.random);
     return RONDO_OK;
@@ -215,4 +220,7 @@ void sample_reader_free(struct sample_reader *reader)
     free(reader->whole.data);
     free(reader->converted.data);
     free(reader->scratch.data);
+    free(reader->fetched.data);
+    free(reader->resampled.data);
+    resampler_free(&reader->resampler);
 }

@@ -10,7 +10,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { SPLIT_FORMAT = 1 };
+enum { SPLIT_FORMAT_OF_LISTS = 1, SPLIT_FORMAT = 2 };
 
 struct request {
     double fraction;
@@ -21,15 +21,60 @@ struct request {
 
 static struct sampler split_sampler(const rondo_dataset *dataset, uint64_t seed)
 {
-    return sampler_make(dataset->info.samples, random_stream(seed, RANDOM_SPLIT, 0, 0));
+    return sampler_make(dataset->info.whole_samples, random_stream(seed, RANDOM_SPLIT, 0, 0));
 }
 
 static void choose_at_random(const rondo_dataset *dataset, int64_t held, uint64_t seed,
                              bool *chosen)
 {
     const struct sampler sampler = split_sampler(dataset, seed);
-    for (int64_t i = 0; i < dataset->info.samples; i++)
+    for (int64_t i = 0; i < dataset->info.whole_samples; i++)
         chosen[i] = sampler_at(&sampler, i) < held;
+}
+
+/* One large sample is split along an axis. The part from `begin` on is held out. */
+struct cut {
+    int64_t axis, begin;
+};
+
+static bool is_cut(const rondo_dataset *dataset)
+{
+    return dataset->dense && dataset->info.whole_samples == 1 && !dataset->info.photos;
+}
+
+/* Across the axis with the most room for crops. */
+static struct cut choose_cut(const rondo_dataset *dataset, double fraction)
+{
+    const struct region frame = dataset_tile(dataset, 0).frame,
+                        input = input_region(&dataset->info);
+    int best = AXIS_WIDTH;
+    for (int axis = AXIS_HEIGHT; axis >= AXES - dataset->info.spatial_dims; axis--) {
+        if (frame.size[axis] * input.size[best] > frame.size[best] * input.size[axis])
+            best = axis;
+    }
+    const int64_t held =
+        fraction > 0 && fraction < 1 ? llround(fraction * (double)frame.size[best]) : 0;
+    return (struct cut){best, frame.start[best] + frame.size[best] - held};
+}
+
+static rondo_status assign_frames(rondo_dataset *dataset, struct cut cut, rondo_dataset *part)
+{
+    const struct region frame = dataset_tile(dataset, 0).frame;
+    const int64_t axis = cut.axis;
+    if (axis < 0 || axis >= AXES || cut.begin <= frame.start[axis] ||
+        cut.begin >= frame.start[axis] + frame.size[axis])
+        return REFUSE("the split leaves one side of the one sample of %s empty; give a fraction "
+                      "between 0 and 1, such as 0.2",
+                      dataset->info.path);
+    dataset->frame = part->frame = frame;
+    dataset->frame.size[axis] = cut.begin - frame.start[axis];
+    part->frame.start[axis] = cut.begin;
+    part->frame.size[axis] -= dataset->frame.size[axis];
+    dataset->preprocessing.crops = part->preprocessing.crops = true;
+    if (rondo_group_rank(dataset->group) == 0)
+        rondo_log(RONDO_LOG_INFO, "%s is one sample, so its last %s are held out",
+                  dataset->info.path, region_text(part->frame, dataset->info.spatial_dims).text);
+    return RONDO_OK;
 }
 
 struct quota {
@@ -75,9 +120,9 @@ static rondo_status apportion(const rondo_dataset_info *info, int64_t held, int6
     TRY(ALLOCATE(&quotas, info->classes));
     for (int64_t k = 0; k < info->classes; k++) {
         const int64_t count = info->class_counts[k];
-        const double exact = (double)count * (double)held / (double)info->samples;
+        const double exact = (double)count * (double)held / (double)info->whole_samples;
         const int64_t least = count > 1 && divisible <= held;
-        const int64_t most = count - (count > 0 && present <= info->samples - held);
+        const int64_t most = count - (count > 0 && present <= info->whole_samples - held);
         const int64_t samples = min64(most, max64(least, (int64_t)exact));
         quotas[k] = (struct quota){k, least, most, samples, exact - (double)samples};
         wanted -= samples;
@@ -95,7 +140,7 @@ static rondo_status choose_by_class(const rondo_dataset *dataset, int64_t held, 
     TRY(ALLOCATE(&shares, dataset->info.classes));
     TRY(apportion(&dataset->info, held, shares));
     const struct sampler sampler = split_sampler(dataset, seed);
-    for (int64_t place = 0; held > 0 && place < dataset->info.samples; place++) {
+    for (int64_t place = 0; held > 0 && place < dataset->info.whole_samples; place++) {
         const int64_t sample = sampler_at(&sampler, place);
         chosen[sample] = shares[dataset_place(dataset, sample).class]-- > 0;
         held -= chosen[sample];
@@ -117,7 +162,7 @@ static rondo_status describe_content(const rondo_dataset *dataset, struct conten
 }
 
 static rondo_status choose_as_listed(const rondo_dataset *dataset, json_t *file, const char *path,
-                                     bool *chosen)
+                                     bool *chosen, struct cut *cut)
 {
     json_int_t format = 0, samples = 0;
     const char *listed_content = NULL;
@@ -128,12 +173,14 @@ static rondo_status choose_as_listed(const rondo_dataset *dataset, json_t *file,
         return REFUSE("--split %s is not the split.json of a run, or is from a newer rondo", path);
     struct content_text content;
     TRY(describe_content(dataset, &content));
-    if (samples != dataset->info.samples || strcmp(content.text, listed_content) != 0)
+    if (samples != dataset->info.whole_samples || strcmp(content.text, listed_content) != 0)
         return REFUSE("--split %s was made of other data, or of another order: %" PRId64
                       " samples with content %s, where %s has %" PRId64
                       " with content %s; give the run's own --data",
                       path, (int64_t)samples, listed_content, dataset->info.path,
-                      dataset->info.samples, content.text);
+                      dataset->info.whole_samples, content.text);
+    *cut = (struct cut){json_integer_value(json_object_get(file, "axis")),
+                        json_integer_value(json_object_get(file, "begin"))};
     for (size_t i = 0; i < json_array_size(list); i++) {
         const json_t *entry = json_array_get(list, i);
         const int64_t sample = json_is_integer(entry) ? json_integer_value(entry) : -1;
@@ -145,20 +192,26 @@ static rondo_status choose_as_listed(const rondo_dataset *dataset, json_t *file,
     return RONDO_OK;
 }
 
-static rondo_status choose_from_file(const rondo_dataset *dataset, const char *path, bool *chosen)
+static rondo_status choose_from_file(const rondo_dataset *dataset, const char *path, bool *chosen,
+                                     struct cut *cut)
 {
     SCOPED_BY(buffer_free) struct buffer text = {0};
     int64_t bytes = 0;
     TRY(io_read_file(path, INT64_MAX - 1, &text, &bytes));
     json_auto_t *file = json_loadb((const char *)text.data, (size_t)bytes, 0, NULL);
-    return choose_as_listed(dataset, file, path, chosen);
+    return choose_as_listed(dataset, file, path, chosen, cut);
 }
 
-static rondo_status choose(const rondo_dataset *dataset, struct request request, bool *chosen)
+static rondo_status choose(const rondo_dataset *dataset, struct request request, bool *chosen,
+                           struct cut *cut)
 {
     if (request.path)
-        return choose_from_file(dataset, request.path, chosen);
-    const int64_t total = dataset->info.samples;
+        return choose_from_file(dataset, request.path, chosen, cut);
+    if (is_cut(dataset)) {
+        *cut = choose_cut(dataset, request.fraction);
+        return RONDO_OK;
+    }
+    const int64_t total = dataset->info.whole_samples;
     const int64_t held = request.fraction > 0 && request.fraction < 1
                              ? llround(request.fraction * (double)total)
                              : 0;
@@ -166,6 +219,11 @@ static rondo_status choose(const rondo_dataset *dataset, struct request request,
         return REFUSE("--val-split %g leaves one side of the %" PRId64
                       " samples of %s empty; give a fraction between 0 and 1, such as 0.1",
                       request.fraction, total, dataset->info.path);
+    if (dataset->preprocessing.lead) { /* neighbours in time are alike, and share their rows */
+        for (int64_t i = total - held; i < total; i++)
+            chosen[i] = true;
+        return RONDO_OK;
+    }
     const bool has_classes =
         dataset->info.task == RONDO_TASK_CLASSIFY && dataset->info.missing == 0;
     if (request.stratified && has_classes &&
@@ -177,7 +235,7 @@ static rondo_status choose(const rondo_dataset *dataset, struct request request,
 
 static rondo_status assign_members(rondo_dataset *dataset, const bool *chosen, rondo_dataset *part)
 {
-    const int64_t total = dataset->info.samples;
+    const int64_t total = dataset->info.whole_samples;
     int64_t held = 0, *kept = NULL;
     for (int64_t i = 0; i < total; i++)
         held += chosen[i];
@@ -194,10 +252,9 @@ static rondo_status assign_members(rondo_dataset *dataset, const bool *chosen, r
     }
     free(dataset->members);
     dataset->members = kept;
-    dataset->info.samples = total - held;
-    part->info.samples = held;
-    TRY(dataset_count_classes(dataset));
-    return dataset_count_classes(part);
+    dataset->info.whole_samples = total - held;
+    part->info.whole_samples = held;
+    return RONDO_OK;
 }
 
 static void warn_of_lost_classes(const rondo_dataset_info *kept, const rondo_dataset_info *held)
@@ -213,9 +270,10 @@ static void warn_of_lost_classes(const rondo_dataset_info *kept, const rondo_dat
         rondo_log(RONDO_LOG_WARNING,
                   "the split of %s leaves %" PRId64
                   " of its classes on one side only, such as class %" PRId64 ", with %" PRId64
-                  " samples for training and %" PRId64
+                  " %s for training and %" PRId64
                   " for validation; the scores say nothing of those",
-                  kept->path, lost, first, kept->class_counts[first], held->class_counts[first]);
+                  kept->path, lost, first, kept->class_counts[first],
+                  task_is_dense(kept->task) ? "pixels" : "samples", held->class_counts[first]);
 }
 
 static rondo_status split_here(rondo_dataset *dataset, struct request request, rondo_dataset **part)
@@ -224,10 +282,31 @@ static rondo_status split_here(rondo_dataset *dataset, struct request request, r
         return REFUSE("only data in files can be split, not %s", dataset->info.path);
     TRY(dataset_create_part(dataset, part));
     SCOPED bool *chosen = NULL;
-    TRY(ALLOCATE(&chosen, dataset->info.samples));
-    TRY(choose(dataset, request, chosen));
-    TRY(assign_members(dataset, chosen, *part));
-    if (rondo_group_rank(dataset->group) == 0 && dataset->info.task != RONDO_TASK_REGRESS)
+    TRY(ALLOCATE(&chosen, dataset->info.whole_samples));
+    struct cut cut = {0};
+    TRY(choose(dataset, request, chosen, &cut));
+    TRY(is_cut(dataset) ? assign_frames(dataset, cut, *part)
+                        : assign_members(dataset, chosen, *part));
+    TRY(dataset_lay_tiles(dataset));
+    return dataset_lay_tiles(*part);
+}
+
+static rondo_status recount(rondo_dataset *dataset)
+{
+    return task_is_dense(dataset->info.task)
+               ? dataset_survey_targets(dataset, NULL)
+               : rondo_group_agree(dataset->group, dataset_count_classes(dataset));
+}
+
+static rondo_status split_and_count(rondo_dataset *dataset, struct request request,
+                                    rondo_dataset **part)
+{
+    TRY(rondo_group_agree(dataset->group, split_here(dataset, request, part)));
+    TRY(recount(dataset));
+    TRY(recount(*part));
+    const rondo_task task = dataset->info.task;
+    if (rondo_group_rank(dataset->group) == 0 && task != RONDO_TASK_REGRESS &&
+        task != RONDO_TASK_FIELD)
         warn_of_lost_classes(&dataset->info, &(*part)->info);
     return RONDO_OK;
 }
@@ -239,8 +318,7 @@ static rondo_status split(rondo_dataset *dataset, struct request request, rondo_
     snprintf(text, sizeof text, "--val-split %.17g\n--seed %" PRIu64 "\n%s split", request.fraction,
              request.seed, request.stratified ? "a stratified" : "no stratified");
     TRY(rondo_group_check_same(dataset->group, text));
-    TRY_OR_DESTROY(rondo_group_agree(dataset->group, split_here(dataset, request, held_out)),
-                   rondo_dataset_close, held_out);
+    TRY_OR_DESTROY(split_and_count(dataset, request, held_out), rondo_dataset_close, held_out);
     return RONDO_OK;
 }
 
@@ -276,10 +354,16 @@ static rondo_status write_list(FILE *file, const void *dataset)
     TRY(describe_content(held_out, &content));
     fprintf(file,
             "{\"rondo_format\":%d,\"samples\":%" PRId64 ",\"content\":\"%s\",\"validation\":[",
-            SPLIT_FORMAT, store_index(held_out->store)->samples, content.text);
-    for (int64_t i = 0; i < held_out->info.samples; i++)
+            held_out->members ? SPLIT_FORMAT_OF_LISTS : SPLIT_FORMAT,
+            store_index(held_out->store)->samples, content.text);
+    for (int64_t i = 0; held_out->members && i < held_out->info.whole_samples; i++)
         fprintf(file, "%s%" PRId64, i ? "," : "", held_out->members[i]);
-    fputs("]}\n", file);
+    fputs("]", file);
+    for (int axis = 0; !held_out->members && axis < AXES; axis++) {
+        if (held_out->frame.start[axis] > 0)
+            fprintf(file, ",\"axis\":%d,\"begin\":%" PRId64, axis, held_out->frame.start[axis]);
+    }
+    fputs("}\n", file);
     return RONDO_OK;
 }
 

@@ -52,9 +52,9 @@ static rondo_status copy_unless_current(const char *path, const char *copy)
 }
 
 /* Copies are named for the original's whole path, so that data sets can share a folder. */
-static rondo_status stage_shard(struct shard *shard, const char *folder, bool mine)
+static rondo_status stage_file(char **path, const char *folder, bool mine)
 {
-    char **path = &shard->text[SHARD_PIXEL_FILE], *copy = NULL, real[PATH_MAX];
+    char *copy = NULL, real[PATH_MAX];
     if (!realpath(*path, real))
         return FAIL_TO_READ(*path);
     TRY(format_text(&copy, "%s/%016" PRIx64 "-%.200s", folder, hash_text(0, real),
@@ -62,22 +62,43 @@ static rondo_status stage_shard(struct shard *shard, const char *folder, bool mi
     const rondo_status status = mine ? copy_unless_current(*path, copy) : RONDO_OK;
     free(*path);
     *path = copy;
-    shard->examined_here = false;
     return status;
+}
+
+static rondo_status stage_shard(struct shard *shard, const char *folder, bool mine)
+{
+    shard->examined_here = false;
+    for (int i = 0; i < shard->variable_count; i++) {
+        shard->variables[i].examined_here = false;
+        TRY(stage_file(&shard->variables[i].file, folder, mine));
+    }
+    return shard->inputs > 0 ? RONDO_OK : stage_file(&shard->text[SHARD_PIXEL_FILE], folder, mine);
+}
+
+static bool is_self_contained(const struct shard *shard)
+{
+    bool contained = shard->self_contained;
+    for (int i = 0; i < shard->variable_count; i++)
+        contained &= shard->variables[i].self_contained;
+    return contained;
 }
 
 static rondo_status stage_own_shards(struct index *index, const char *folder,
                                      const rondo_group *group)
 {
     for (int64_t i = 0; i < index->count; i++) {
-        if (!index->shards[i].self_contained)
+        if (!is_self_contained(&index->shards[i]))
             return REFUSE("%s leaves its images in other files; make shards of it with rondo pack",
                           index->shards[i].text[SHARD_PATH]);
     }
     TRY(make_folders(folder));
-    for (int64_t i = 0; i < index->count; i++)
-        TRY(stage_shard(&index->shards[i], folder,
-                        i % group_local_size(group) == group_local_rank(group)));
+    const int ranks = group_local_size(group), rank = group_local_rank(group);
+    for (int64_t i = 0; i < index->sample_files.count; i++) {
+        TRY(names_add(&index->staged_files, "%s", index->sample_files.items[i]));
+        TRY(stage_file(&index->staged_files.items[i], folder, i % ranks == rank));
+    }
+    for (int64_t i = 0; i < index->count && index->sample_files.count == 0; i++)
+        TRY(stage_shard(&index->shards[i], folder, i % ranks == rank));
     return RONDO_OK;
 }
 

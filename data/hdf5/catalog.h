@@ -2,9 +2,8 @@
 #ifndef DATA_HDF5_CATALOG_H
 #define DATA_HDF5_CATALOG_H
 
+#include "data/axes.h"
 #include "data/hdf5/h5.h"
-
-enum { MAX_AXES = 6 };
 
 enum array_kind { ARRAY_NUMBERS, ARRAY_TEXT, ARRAY_OTHER };
 
@@ -22,6 +21,7 @@ struct catalog {
     hid_t root; /* the open file */
     struct array *arrays;
     int64_t count;
+    bool listed;  /* the user named each of several arrays, in this order */
     char *broken; /* why the first link that leads nowhere does, or NULL */
 };
 

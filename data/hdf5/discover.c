@@ -4,7 +4,7 @@
 
 #include "core/scoped.h"
 #include "data/hdf5/labels.h"
-#include "data/hdf5/name_hints.h"
+#include "data/hdf5/narrow.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -14,57 +14,6 @@ enum {
     FEWEST_IDENTIFIERS = 12, /* fewer distinct numbers may well be one sample a class */
     MOST_LISTED = 12,
 };
-
-typedef bool (*array_test)(const struct search *search, const struct array *array);
-
-static void free_selection(struct selection *selection)
-{
-    free(selection->items);
-}
-
-static void require(const struct search *search, struct selection *selection, array_test test)
-{
-    int64_t kept = 0;
-    for (int64_t i = 0; i < selection->count; i++) {
-        if (test(search, selection->items[i]))
-            selection->items[kept++] = selection->items[i];
-    }
-    selection->count = kept;
-}
-
-/* Like require, but keeps all if none passes. */
-static void prefer(const struct search *search, struct selection *selection, array_test test)
-{
-    const int64_t count = selection->count;
-    if (count > 1)
-        require(search, selection, test);
-    if (selection->count == 0)
-        selection->count = count;
-}
-
-static const struct array *find_any(const struct search *search, const struct catalog *catalog,
-                                    array_test test)
-{
-    for (int64_t i = 0; i < catalog->count; i++) {
-        if (test(search, &catalog->arrays[i]))
-            return &catalog->arrays[i];
-    }
-    return NULL;
-}
-
-static bool is_the_images(const struct search *search, const struct array *array)
-{
-    return strcmp(search->images_in->file, search->labels_in->file) == 0 &&
-           strcmp(array->path, search->images->path) == 0;
-}
-
-/* Not the images themselves, and not named for another split than they are. */
-static bool may_go_with_images(const struct search *search, const struct array *array)
-{
-    const enum split theirs = path_split(search->images->path), own = path_split(array->path);
-    return !is_the_images(search, array) &&
-           (search->labels_in->count == 1 || !theirs || !own || theirs == own);
-}
 
 static bool fits_as_labels(const struct search *search, const struct array *array)
 {
@@ -115,35 +64,6 @@ static bool is_not_named_labels(const struct search *search, const struct array 
            (array->rank > 2 || array->dims[0] != 1);
 }
 
-static bool has_wanted_split(const struct search *search, const struct array *array)
-{
-    const rondo_data_role role = search->options->role;
-    return role != RONDO_DATA_ANY &&
-           path_split(array->path) ==
-               (role == RONDO_DATA_TRAINING ? SPLIT_TRAIN : SPLIT_VALIDATION);
-}
-
-static bool can_validate(const struct search *search, const struct array *array)
-{
-    return search->options->role == RONDO_DATA_VALIDATION && path_split(array->path) == SPLIT_TEST;
-}
-
-static bool has_shard_name(const struct search *search, const struct array *array)
-{
-    return strcmp(array->path, "/images") == 0;
-}
-
-static rondo_status fail_for_absence(const struct catalog *catalog, const char *what,
-                                     const char *remedy)
-{
-    if (catalog->broken)
-        return REFUSE("%s", catalog->broken);
-    SCOPED_BY(free_selection) struct selection all = {0};
-    TRY(select_all(catalog, &all));
-    return REFUSE("%s has no %s: it holds %s; %s", catalog->file, what, selection_text(all).text,
-                  remedy);
-}
-
 rondo_status discover_images(struct search *search)
 {
     static const array_test preferences[] = {
@@ -157,8 +77,9 @@ rondo_status discover_images(struct search *search)
     for (const array_test *test = preferences; *test; test++)
         prefer(search, &left, *test);
     if (left.count == 0)
-        return fail_for_absence(
-            catalog, "images", "rondo reads numbers shaped [N,H,W,C], [N,C,H,W], [N,H,W] or [N,D]");
+        return fail_for_absence(catalog, "images",
+                                "rondo reads numbers shaped [N,H,W,C], [N,C,H,W], [N,H,W] or "
+                                "[N,D], and others with --layout");
     if (left.count > MOST_LISTED && left.items[0]->rank < 4)
         return REFUSE("%s holds %" PRId64 " arrays such as %s; if each is one image, stack them in "
                       "one array, and otherwise name one as FILE:/path",
@@ -262,8 +183,7 @@ static rondo_status fail_for_misfit(const struct search *search, const struct ar
 {
     const char *why = "their counts disagree; there must be one label for each image";
     if (is_mask(search, array))
-        why = "that is a map for each image, as in segmentation; rondo trains on one class, or one "
-              "row of numbers, for each image";
+        why = "that is a map for each image, which only --task segment and --task field take";
     else if (array->kind == ARRAY_OTHER)
         why = "labels must be numbers or text; store them in an array of their own";
     else if (labels_fit(array, search->images->dims[search->images->rank - 1]))

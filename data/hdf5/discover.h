@@ -12,6 +12,7 @@ struct search {
     const struct preprocessing *followed;        /* how other data was read */
     const struct catalog *images_in, *labels_in; /* where to look; may be the same */
     const struct array *images, *labels;         /* what was found */
+    bool in_folder;                              /* the file is one of several */
 };
 
 rondo_status discover_images(struct search *search);

@@ -108,7 +108,7 @@ void h5_explain(rondo_status status, const char *format, ...)
     rondo_fail(status, "%s (HDF5: %s)", message, latest_cause().text);
 }
 
-static hid_t file_access(void)
+hid_t h5_file_access(void)
 {
     const hid_t access = h5_hold(H5Pcreate(H5P_FILE_ACCESS));
 #if !H5_VERSION_GE(1, 12, 0) || H5_VERSION_GE(1, 12, 1) /* 1.12.0 alone lacks this */
@@ -159,7 +159,7 @@ rondo_status h5_open_file(const char *path, hid_t *file)
     if (stat(path, &status) == 0 && !S_ISREG(status.st_mode)) /* HDF5 would wait on a pipe */
         return open_otherwise(path, file);
     filters_register();
-    *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, file_access()));
+    *file = h5_hold(H5Fopen(path, H5F_ACC_RDONLY, h5_file_access()));
     /* HDF5 lets a process open a file twice only with the same flags for locking, and the host
      * program may have it open with the default ones. */
     if (*file < 0 && is_open_with_locks(latest_cause()))
@@ -191,7 +191,7 @@ static rondo_status fail_to_follow(hid_t location, const char *file, const char 
 rondo_status h5_open_object(hid_t location, const char *file, const char *name, hid_t *object)
 {
     const hid_t access = h5_hold(H5Pcreate(H5P_LINK_ACCESS));
-    H5Pset_elink_fapl(access, file_access());
+    H5Pset_elink_fapl(access, h5_file_access());
     *object = h5_hold(H5Oopen(location, name, access));
     if (*object < 0) { /* the same for a linked file, of which HDF5 keeps the cause to itself */
         H5Pset_elink_fapl(access, h5_hold(H5Pcreate(H5P_FILE_ACCESS)));

@@ -24,6 +24,9 @@ hid_t h5_hold(hid_t id);
 #define H5_FAIL(status, ...) (h5_explain(status, __VA_ARGS__), (status))
 void h5_explain(rondo_status status, const char *format, ...) RONDO_PRINTF(2);
 
+/* A property list for opening files without locks. It is held. */
+hid_t h5_file_access(void);
+
 /* Opens an HDF5 or NumPy file for reading, or says what it is instead. The identifier is held. */
 rondo_status h5_open_file(const char *path, hid_t *file);
 

@@ -68,6 +68,13 @@ bool path_names_labels(const char *path)
     return strcasestr(path, "label") || strcasestr(path, "target") || find_last(path, "y", true);
 }
 
+bool path_names_inputs(const char *path)
+{
+    const char *name = io_base_name(path);
+    return strcasestr(name, "image") || strcasestr(name, "input") || find_last(name, "raw", true) ||
+           strcasecmp(name, "x") == 0;
+}
+
 bool path_names_masks(const char *path)
 {
     const char *name = io_base_name(path);

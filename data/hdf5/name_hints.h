@@ -13,6 +13,7 @@ enum split path_split(const char *path);
 bool path_is_only_split(const char *path);
 
 bool path_names_labels(const char *path);
+bool path_names_inputs(const char *path);
 bool path_names_masks(const char *path);
 bool path_names_classes(const char *path);
 

@@ -44,6 +44,14 @@ rondo_status h5_image_begin(const char *path, hid_t *file)
     return *file < 0 ? fail_to_build(path) : RONDO_OK;
 }
 
+rondo_status h5_create_file(const char *path, hid_t *file)
+{
+    const hid_t access = h5_file_access();
+    H5Pset_libver_bounds(access, H5F_LIBVER_EARLIEST, H5F_LIBVER_V110);
+    *file = h5_hold(H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access));
+    return *file < 0 ? H5_FAIL(RONDO_ERROR_IO, "cannot write %s", path) : RONDO_OK;
+}
+
 rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, struct buffer *image)
 {
     h5_hold(file);

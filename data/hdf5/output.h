@@ -17,6 +17,9 @@ rondo_status h5_write_file(const char *path, h5_filler *fill, const void *conten
 rondo_status h5_image_begin(const char *path, hid_t *file);
 rondo_status h5_image_end(const char *path, hid_t file, rondo_status status, struct buffer *image);
 
+/* For a file too large for memory, of which HDF5 writes only the metadata. The result is held. */
+rondo_status h5_create_file(const char *path, hid_t *file);
+
 /* Without times, so that the same content gives the same bytes. The result is held. */
 hid_t h5_write_array(hid_t file, const char *name, hid_t type, int rank, const hsize_t *dims,
                      const void *values);

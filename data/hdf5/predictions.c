@@ -12,19 +12,25 @@ static rondo_status check_holds_predictions(const char *path)
     H5G_info_t root;
     if (h5_open_file(path, &file) == RONDO_OK && H5Lexists(file, "predictions", H5P_DEFAULT) > 0 &&
         H5Gget_info(file, &root) >= 0 &&
-        root.nlinks == 1U + (H5Lexists(file, "names", H5P_DEFAULT) > 0))
+        root.nlinks == 1U + (H5Lexists(file, "names", H5P_DEFAULT) > 0) +
+                           (H5Lexists(file, "sizes", H5P_DEFAULT) > 0))
         return RONDO_OK;
     return REFUSE(
         "--out %s would replace something other than earlier predictions; choose another name",
         path);
 }
 
-rondo_status predictions_open(const char *path, struct predictions *predictions)
+rondo_status predictions_check_path(const char *path)
 {
     struct stat existing;
     if (stat(path, &existing) == 0 && (existing.st_size > 0 || !S_ISREG(existing.st_mode)))
         TRY(H5_SCOPE(check_holds_predictions(path)));
-    TRY(file_check_writable(path));
+    return file_check_writable(path);
+}
+
+rondo_status predictions_open(const char *path, struct predictions *predictions)
+{
+    TRY(predictions_check_path(path));
     return allocate_zeroed(&predictions->values, predictions->samples,
                            (size_t)max64(1, predictions->columns) * sizeof(float));
 }

@@ -11,7 +11,10 @@ struct predictions {
     struct names names; /* written if there is one a sample */
 };
 
-/* Allocates the values. Fails now if writing would, or would replace anything but predictions. */
+/* Fails now if writing would, or would replace anything but predictions. */
+rondo_status predictions_check_path(const char *path);
+
+/* Checks that, and allocates the values. */
 rondo_status predictions_open(const char *path, struct predictions *predictions);
 
 rondo_status predictions_write(const char *path, const struct predictions *predictions);

@@ -6,6 +6,8 @@
 #include "data/hdf5/filters.h"
 #include "data/image/convert.h"
 
+#include <stdatomic.h>
+
 struct values;
 
 enum access {
@@ -49,9 +51,30 @@ rondo_status storage_open(const struct catalog *catalog, const struct array *arr
 /* The files that one data set may keep open: a share of this process's limit. */
 int64_t storage_file_allowance(void);
 
-/* Outside any HDF5 scope. Reads whole rows of an array whose access is not ACCESS_PLAIN. The
- * message of a failure names no file. */
-rondo_status storage_read(const struct storage *storage, struct values *values, int64_t first,
-                          int64_t count, struct chunk *scratch, uint8_t *rows);
+/* Takes `amount` from an allowance that threads share, unless less is left. */
+static inline bool allowance_spend(_Atomic int64_t *left, int64_t amount)
+{
+    int64_t before = *left;
+    while (before >= amount && !atomic_compare_exchange_weak(left, &before, before - amount))
+        continue;
+    return before >= amount;
+}
+
+/* Decompressed chunks, which are kept until the allowance is spent. */
+struct chunk_cache {
+    _Atomic(uint8_t *) *slots; /* [storage_chunk_count] */
+    _Atomic int64_t *bytes_left;
+};
+
+/* 0 unless the access is ACCESS_CHUNKS. */
+int64_t storage_chunk_count(const struct storage *storage);
+
+struct hyperslab storage_rows(const struct storage *storage, int64_t first, int64_t count);
+
+/* Outside any HDF5 scope. Reads a box of an array whose access is not ACCESS_PLAIN, from only the
+ * chunks that it touches. `cache` may be NULL. The message of a failure names no file. */
+rondo_status storage_read_box(const struct storage *storage, struct values *values,
+                              const struct hyperslab *box, const struct chunk_cache *cache,
+                              struct chunk *scratch, uint8_t *out);
 
 #endif

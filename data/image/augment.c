@@ -58,18 +58,33 @@ static bool draw_box(struct image_shape image, struct box_limits limits, struct 
     return false;
 }
 
+static const struct box_limits zooming = {0.08, 1, 3.0 / 4, 4.0 / 3, 0};
+
 struct box random_box(struct image_shape image, struct random *random)
 {
-    const struct box_limits limits = {0.08, 1, 3.0 / 4, 4.0 / 3, 0};
     struct box box = {0};
-    if (draw_box(image, limits, random, &box))
+    if (draw_box(image, zooming, random, &box))
         return box;
     const double height = (double)image.height, width = (double)image.width;
-    box.height = fmin(height, nearbyint(width / limits.least_ratio));
-    box.width = fmin(width, nearbyint(height * limits.most_ratio));
+    box.height = fmin(height, nearbyint(width / zooming.least_ratio));
+    box.width = fmin(width, nearbyint(height * zooming.most_ratio));
     box.top = floor((height - box.height) / 2);
     box.left = floor((width - box.width) / 2);
     return box;
+}
+
+static struct box draw_span(struct image_shape signal, struct box_limits limits,
+                            struct random *random)
+{
+    const double share = uniform_between(random, limits.least_area, limits.most_area);
+    const int64_t length = max64(1, llrint(share * (double)signal.width));
+    return (struct box){0, (double)random_below(random, signal.width - length + 1), 1,
+                        (double)length, false};
+}
+
+struct box random_span(struct image_shape signal, struct random *random)
+{
+    return draw_span(signal, zooming, random);
 }
 
 /* Pixel (y, x) becomes the old (y + down, x + right), or black where that is outside. */
@@ -119,18 +134,77 @@ static void flip(struct image image)
         flip_pixels(image, pixel);
 }
 
+static void swap_bytes(uint8_t *restrict a, uint8_t *restrict b, int64_t count)
+{
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t kept = a[i];
+        a[i] = b[i];
+        b[i] = kept;
+    }
+}
+
+/* Of `count` rows or planes. */
+static void reverse(uint8_t *first, int64_t count, int64_t bytes)
+{
+    for (int64_t i = 0; i < count / 2; i++)
+        swap_bytes(first + i * bytes, first + (count - 1 - i) * bytes, bytes);
+}
+
+static void transpose(uint8_t *plane, int64_t side, int64_t pixel)
+{
+    for (int64_t y = 0; y < side; y++) {
+        for (int64_t x = 0; x < y; x++)
+            swap_bytes(plane + (y * side + x) * pixel, plane + (x * side + y) * pixel, pixel);
+    }
+}
+
+struct flips flips_draw(unsigned bits, struct random *random)
+{
+    struct flips flips = {0};
+    flips.reversed[AXIS_WIDTH] = bits & RONDO_AUGMENT_FLIP && random_below(random, 2);
+    flips.reversed[AXIS_HEIGHT] = bits & RONDO_AUGMENT_VFLIP && random_below(random, 2);
+    flips.reversed[AXIS_DEPTH] = bits & RONDO_AUGMENT_ZFLIP && random_below(random, 2);
+    const int64_t turns = bits & RONDO_AUGMENT_ROT90 ? random_below(random, 4) : 0;
+    flips.transposed = turns % 2;
+    flips.reversed[AXIS_HEIGHT] ^= turns == 1 || turns == 2;
+    flips.reversed[AXIS_WIDTH] ^= turns >= 2;
+    return flips;
+}
+
+void flips_apply(struct flips flips, struct image image, int64_t depth)
+{
+    const int64_t pixel = image_pixel_bytes(image.shape), height = image.shape.height / depth;
+    const int64_t row_bytes = image.shape.width * pixel;
+    for (int64_t z = 0; z < depth; z++) {
+        uint8_t *plane = (uint8_t *)image.pixels + z * height * row_bytes;
+        if (flips.transposed)
+            transpose(plane, height, pixel);
+        if (flips.reversed[AXIS_HEIGHT])
+            reverse(plane, height, row_bytes);
+    }
+    if (flips.reversed[AXIS_DEPTH])
+        reverse(image.pixels, depth, height * row_bytes);
+    if (flips.reversed[AXIS_WIDTH])
+        flip(image);
+}
+
+void pixel_from_colour(struct image_shape shape, const float *colour, float otherwise, void *pixel)
+{
+    for (int64_t c = 0; c < shape.channels; c++) {
+        const float value = colour ? colour[c] : otherwise;
+        if (shape.type == RONDO_PIXEL_UINT8)
+            ((uint8_t *)pixel)[c] = (uint8_t)lrintf(255 * fminf(fmaxf(value, 0), 1));
+        else
+            ((float *)pixel)[c] = value;
+    }
+}
+
 static void paint(struct image image, struct box box, const float *fill)
 {
     const int64_t pixel = image_pixel_bytes(image.shape), row_bytes = image.shape.width * pixel;
     uint8_t *corner =
         (uint8_t *)image.pixels + (int64_t)box.top * row_bytes + (int64_t)box.left * pixel;
-    for (int64_t c = 0; c < image.shape.channels; c++) {
-        const float value = fill ? fill[c] : 0;
-        if (image.shape.type == RONDO_PIXEL_UINT8)
-            corner[c] = (uint8_t)lrintf(255 * fminf(fmaxf(value, 0), 1));
-        else
-            ((float *)corner)[c] = value;
-    }
+    pixel_from_colour(image.shape, fill, 0, corner);
     for (int64_t x = 1; x < (int64_t)box.width; x++)
         memcpy(corner + x * pixel, corner, (size_t)pixel);
     for (int64_t y = 1; y < (int64_t)box.height; y++)
@@ -150,6 +224,25 @@ static void paint_border(struct image image, int64_t down, int64_t right, const 
               padding);
 }
 
+struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits,
+                        struct random *random)
+{
+    const struct box_limits erasing = {0.02, 0.33, 1 / 3.3, 1 / 0.3, 1};
+    struct box box;
+    if (!(bits & RONDO_AUGMENT_ERASE) || !random_below(random, 2))
+        return (struct box){0};
+    if (is_signal)
+        return draw_span(plane, erasing, random);
+    return draw_box(plane, erasing, random, &box) ? box : (struct box){0};
+}
+
+void erasure_apply(struct box box, struct image image, int64_t depth, const float *fill)
+{
+    const int64_t height = image.shape.height / depth;
+    for (int64_t z = 0; z < depth && box.width > 0; z++, box.top += (double)height)
+        paint(image, box, fill);
+}
+
 void augment_image(struct image image, unsigned bits, const float *fill, const float *padding,
                    struct random *random)
 {
@@ -160,11 +253,6 @@ void augment_image(struct image image, unsigned bits, const float *fill, const f
         if (padding)
             paint_border(image, down, right, padding);
     }
-    if (bits & RONDO_AUGMENT_FLIP && random_below(random, 2))
-        flip(image);
-    const struct box_limits erasing = {0.02, 0.33, 1 / 3.3, 1 / 0.3, 1};
-    struct box box;
-    if (bits & RONDO_AUGMENT_ERASE && random_below(random, 2) &&
-        draw_box(image.shape, erasing, random, &box))
-        paint(image, box, fill);
+    flips_apply(flips_draw(bits, random), image, 1);
+    erasure_apply(erasure_draw(image.shape, false, bits, random), image, 1, fill);
 }

@@ -3,11 +3,12 @@
 #define DATA_IMAGE_AUGMENT_H
 
 #include "core/random.h"
-#include "data/image/image.h"
+#include "data/image/region.h"
 
 enum {
-    AUGMENT_KNOWN =
-        RONDO_AUGMENT_CROP | RONDO_AUGMENT_FLIP | RONDO_AUGMENT_RESIZED_CROP | RONDO_AUGMENT_ERASE,
+    AUGMENT_KNOWN = RONDO_AUGMENT_CROP | RONDO_AUGMENT_FLIP | RONDO_AUGMENT_RESIZED_CROP |
+                    RONDO_AUGMENT_ERASE | RONDO_AUGMENT_VFLIP | RONDO_AUGMENT_ROT90 |
+                    RONDO_AUGMENT_ZFLIP,
     CROP_PADDING = 4,
 };
 
@@ -17,8 +18,28 @@ struct box centre_box(struct image_shape image, struct image_shape input);
 /* RandomResizedCrop's choice. */
 struct box random_box(struct image_shape image, struct random *random);
 
-/* Applies crop, flip and erase, where their bits are set, in that order and in place. `fill` is the
- * colour of erased pixels and `padding` that of a crop's border: after scaling, one value a
+/* The same along a signal. */
+struct box random_span(struct image_shape signal, struct random *random);
+
+/* Flips and quarter turns together: height and width are exchanged, and then axes reversed. */
+struct flips {
+    bool transposed; /* of square planes only */
+    bool reversed[AXES];
+};
+struct flips flips_draw(unsigned bits, struct random *random);
+void flips_apply(struct flips flips, struct image image, int64_t depth);
+
+/* RandomErasing's box, which is empty half of the time, and is painted in every plane. */
+struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits,
+                        struct random *random);
+void erasure_apply(struct box box, struct image image, int64_t depth, const float *fill);
+
+/* One pixel of that shape, from a value for each channel after scaling, or with NULL, `otherwise`.
+ */
+void pixel_from_colour(struct image_shape shape, const float *colour, float otherwise, void *pixel);
+
+/* Applies crop, flips and erase, where their bits are set, in that order and in place. `fill` is
+ * the colour of erased pixels and `padding` that of a crop's border: after scaling, one value a
  * channel, or NULL for black. */
 void augment_image(struct image image, unsigned bits, const float *fill, const float *padding,
                    struct random *random);

@@ -77,10 +77,10 @@ ALWAYS_INLINE void convert_floats(const uint8_t *from, struct number_type type, 
         to[i * to_step] = (float)load_number(from + i * step, type.kind, bytes, type.swapped);
 }
 
-/* Converts `count` values that lie `from_step` apart to values `to_step` apart, from `first`. */
-static void convert_run(const uint8_t *from, struct number_type type, const struct packing *packing,
-                        int64_t from_step, void *pixels, int64_t first, int64_t to_step,
-                        int64_t count)
+const struct packing as_floats = {.scale = 1, .valid_min = -INFINITY, .valid_max = INFINITY};
+
+void convert_run(const uint8_t *from, struct number_type type, const struct packing *packing,
+                 int64_t from_step, void *pixels, int64_t first, int64_t to_step, int64_t count)
 {
     if (!packing && number_pixel_type(type) == RONDO_PIXEL_UINT8) {
         uint8_t *to = (uint8_t *)pixels + first;

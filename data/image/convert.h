@@ -54,6 +54,13 @@ double stored_number(const void *stored, struct number_type type, int64_t index)
 /* Whether stored images are already as they should be in memory. */
 bool convert_is_copy(struct number_type type, rondo_layout layout, struct image_shape shape);
 
+/* Changes no number, but makes floats even of uint8. */
+extern const struct packing as_floats;
+
+/* Converts `count` values that lie `from_step` apart to values `to_step` apart, from `first`. */
+void convert_run(const uint8_t *from, struct number_type type, const struct packing *packing,
+                 int64_t from_step, void *pixels, int64_t first, int64_t to_step, int64_t count);
+
 /* With a `packing`, which may be NULL, the image holds floats, and NaN where a value is missing. */
 void convert_image(const void *stored, struct number_type type, const struct packing *packing,
                    rondo_layout layout, struct image image);

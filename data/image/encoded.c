@@ -51,6 +51,7 @@ rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, i
     decoder->orientation = ORIENTATION_UNSAID;
     decoder->dropped_alpha = decoder->masked = false;
     TRY(codecs[found.kind]->begin(decoder));
+    decoder->masked |= decoder->style.masks_nan && decoder->white == 0;
     if (decoder->orientation == ORIENTATION_UNSAID)
         decoder->orientation = ORIENTATION_UPRIGHT;
     *shape = orient_shape(decoder->shape, decoder->orientation);

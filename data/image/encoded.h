@@ -15,9 +15,10 @@
 #define IMAGE_FORMATS "JPEG, PNG, TIFF, WebP or BMP"
 
 struct photo_style {
-    bool upright;  /* apply the orientation of EXIF, XMP and TIFF */
-    bool unscaled; /* integers keep their values as floats, and are not divided by their white */
-    bool reduced;  /* a JPEG may be decoded at a half, quarter or eighth of its size */
+    bool upright;   /* apply the orientation of EXIF, XMP and TIFF */
+    bool unscaled;  /* integers keep their values as floats, and are not divided by their white */
+    bool reduced;   /* a JPEG may be decoded at a half, quarter or eighth of its size */
+    bool masks_nan; /* NaN is a missing value, though the file does not say so */
     const float *fill; /* by channel, for missing floats; NULL: the mean of the others */
 };
 

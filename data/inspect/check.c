@@ -48,7 +48,7 @@ struct inspection {
 static int64_t count_picks(const rondo_dataset *dataset)
 {
     int64_t picks = MOST_VALUES / image_values(dataset_shape(dataset));
-    if (dataset->store) {
+    if (dataset->store && store_index(dataset->store)->shards[0].inputs == 0) {
         const struct index *index = store_index(dataset->store);
         const struct shard *shard = index->shards;
         const int64_t bytes = shard->photos
@@ -131,6 +131,7 @@ static rondo_status add_pick(struct inspection *check, int64_t sample)
     if (status != RONDO_OK)
         return status == RONDO_ERROR_INPUT ? RONDO_OK : status;
     const struct image decoded = check->reader.decoded;
+    sample = dataset_tile(dataset, sample).whole;
     check->picks++;
     check->missing += (double)check->reader.missing / (double)image_values(decoded.shape);
     if (dataset->info.photos)
@@ -264,8 +265,10 @@ static rondo_status report(const struct inspection *check)
     if (check->missing > 0)
         rondo_log(RONDO_LOG_INFO,
                   "%s: %.2g%% of the values looked at are marked as missing; the network gets "
-                  "their channel's mean",
-                  dataset->info.path, 100 * check->missing / (double)check->picks);
+                  "%s",
+                  dataset->info.path, 100 * check->missing / (double)check->picks,
+                  dataset->fill ? format_short("%g", dataset->fill[0]).text
+                                : "their channel's mean");
     if (check->sideways > 0 && dataset->preprocessing.format != PREPROCESSING_FORMAT_1)
         rondo_log(RONDO_LOG_INFO,
                   "%s: %" PRId64 " of the %" PRId64

@@ -2,6 +2,7 @@
 #include "data/dataset/state.h"
 #include "data/image/caption.h"
 #include "data/image/encoded.h"
+#include "data/inspect/panel.h"
 #include "data/loader/draw.h"
 #include "util/file.h"
 #include "util/memory.h"
@@ -13,49 +14,45 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MOST_SAMPLES = 1024, LEAST_SIDE = 112, MOST_SIDE = 256, MARGIN = 4 };
+enum {
+    MOST_SAMPLES = 1024,
+    LEAST_SIDE = 112,
+    MOST_SIDE = 256,
+    MARGIN = 4,
+    MOST_COLUMNS = 3 /* of a field, that are shown */
+};
 
 struct sheet {
-    const rondo_dataset *dataset;
+    rondo_dataset *dataset;
     int64_t columns;
-    int64_t tile_height, tile_width; /* of a sample on the sheet */
-    int64_t cell_height, cell_width; /* with its caption and margins */
-    struct image page, sample;
+    int64_t panels;                  /* of a sample: its input, and any dense targets beside that */
+    struct panel panel;              /* the page, and the size of each */
+    int64_t cell_height, cell_width; /* of a sample, with its caption and margins */
+    void *pixels, *targets;
 };
 
 /* Small images grow by a whole factor, so that their pixels stay square. */
 static rondo_status lay_out(struct sheet *sheet, int64_t samples)
 {
-    const struct image_shape shape = sheet->sample.shape;
-    const int64_t side = max64(shape.height, shape.width);
-    const int64_t shown = min64(MOST_SIDE, round_up(LEAST_SIDE, side));
-    sheet->tile_height = max64(1, shape.height * shown / side);
-    sheet->tile_width = max64(1, shape.width * shown / side);
-    sheet->cell_height = sheet->tile_height + CAPTION_HEIGHT + 3 * (int64_t)MARGIN;
-    sheet->cell_width = max64(sheet->tile_width, LEAST_SIDE) + MARGIN;
-    sheet->columns = (int64_t)ceil(sqrt((double)samples));
-    sheet->page.shape =
+    const rondo_dataset_info *info = &sheet->dataset->info;
+    const int64_t side = info->spatial_dims == 1 ? MOST_SIDE : max64(info->height, info->width);
+    struct panel *panel = &sheet->panel;
+    *panel = panel_sized(info, min64(MOST_SIDE, round_up(LEAST_SIDE, side)));
+    sheet->panels = 1;
+    if (task_is_dense(info->task)) {
+        sheet->panels += min64(MOST_COLUMNS, dense_target_columns(info));
+        TRY(allocate_zeroed(&sheet->targets, dense_target_values(info), sizeof(float)));
+    }
+    sheet->cell_height = panel->height + CAPTION_HEIGHT + 3 * (int64_t)MARGIN;
+    sheet->cell_width =
+        max64(sheet->panels * (panel->width + 1) - 1, LEAST_SIDE) + MARGIN * sheet->panels;
+    sheet->columns = (int64_t)ceil(sqrt((double)samples / (double)sheet->panels));
+    panel->page.shape =
         (struct image_shape){ceil_div(samples, sheet->columns) * sheet->cell_height + MARGIN,
                              sheet->columns * sheet->cell_width + MARGIN, 3, RONDO_PIXEL_UINT8};
-    TRY(allocate_zeroed(&sheet->page.pixels, image_bytes(sheet->page.shape), 1));
-    memset(sheet->page.pixels, 255, (size_t)image_bytes(sheet->page.shape));
-    return allocate_zeroed(&sheet->sample.pixels, image_bytes(shape), 1);
-}
-
-/* Stretches a float sample from its least value to its greatest, as bytes in the same memory.
- * Missing values are black. */
-static void floats_to_bytes(struct image image)
-{
-    const float *values = image.pixels;
-    double least = INFINITY, most = -INFINITY;
-    for (int64_t i = 0; i < image_values(image.shape); i++) {
-        least = fmin(least, values[i]);
-        most = fmax(most, values[i]);
-    }
-    const double scale = most > least ? 255 / (most - least) : 0;
-    for (int64_t i = 0; i < image_values(image.shape); i++)
-        ((uint8_t *)image.pixels)[i] =
-            (uint8_t)(isnan(values[i]) ? 0 : lrint((values[i] - least) * scale));
+    TRY(allocate_zeroed(&panel->page.pixels, image_bytes(panel->page.shape), 1));
+    memset(panel->page.pixels, 255, (size_t)image_bytes(panel->page.shape));
+    return allocate_zeroed(&sheet->pixels, image_bytes(image_shape_of(info)), 1);
 }
 
 static struct short_text caption_of(const rondo_dataset *dataset, int64_t sample)
@@ -75,27 +72,30 @@ static struct short_text caption_of(const rondo_dataset *dataset, int64_t sample
     return text;
 }
 
-/* Shows the first three channels as colours, or the first as grey if there are fewer. */
-static void draw_sample(const struct sheet *sheet, int64_t place, int64_t sample)
+static rondo_status draw_sample(const struct sheet *sheet, int64_t place, int64_t sample)
 {
-    const struct image_shape shape = sheet->sample.shape;
-    if (shape.type == RONDO_PIXEL_FLOAT)
-        floats_to_bytes(sheet->sample);
-    const int64_t top = MARGIN + place / sheet->columns * sheet->cell_height;
-    const int64_t left = MARGIN + place % sheet->columns * sheet->cell_width;
-    for (int64_t y = 0; y < sheet->tile_height; y++) {
-        uint8_t *out =
-            (uint8_t *)sheet->page.pixels + ((top + y) * sheet->page.shape.width + left) * 3;
-        const int64_t row = y * shape.height / sheet->tile_height * shape.width;
-        for (int64_t x = 0; x < sheet->tile_width; x++) {
-            const uint8_t *pixel = (const uint8_t *)sheet->sample.pixels +
-                                   (row + x * shape.width / sheet->tile_width) * shape.channels;
-            for (int c = 0; c < 3; c++)
-                *out++ = pixel[shape.channels < 3 ? 0 : c];
-        }
+    const rondo_dataset_info *info = &sheet->dataset->info;
+    struct panel panel = sheet->panel;
+    panel.top = MARGIN + place / sheet->columns * sheet->cell_height;
+    panel.left = MARGIN + place % sheet->columns * sheet->cell_width;
+    int64_t number = 0;
+    const char *name = NULL;
+    if (sheet->targets)
+        TRY(rondo_dataset_identify(sheet->dataset, sample, &number, &name));
+    const struct short_text caption = !sheet->targets ? caption_of(sheet->dataset, sample)
+                                      : name          ? format_short("%s", name)
+                                                      : format_short("sample %" PRId64, number);
+    caption_draw(panel.page, panel.top + panel.height + MARGIN, panel.left,
+                 sheet->cell_width - MARGIN, caption.text);
+    panel_draw_input(panel, info, sheet->pixels);
+    for (int64_t k = 0; k < sheet->panels - 1; k++) {
+        panel.left += panel.width + 1;
+        if (info->task == RONDO_TASK_SEGMENT)
+            panel_draw_mask(panel, info, sheet->targets);
+        else
+            panel_draw_field(panel, info, sheet->targets, k, field_range(info, sheet->targets, k));
     }
-    caption_draw(sheet->page, top + sheet->tile_height + MARGIN, left, sheet->cell_width - MARGIN,
-                 caption_of(sheet->dataset, sample).text);
+    return RONDO_OK;
 }
 
 static rondo_status write_png(FILE *file, const void *page)
@@ -109,13 +109,12 @@ static rondo_status draw_sheet(struct sheet *sheet, struct loader *loader, int64
     TRY(lay_out(sheet, samples));
     const int64_t epoch = sheet->dataset->info.samples;
     for (int64_t place = 0; place < samples; place++) {
-        int32_t label = 0;
         loader_submit(loader, (struct loader_request){place / epoch, place % epoch, 1,
-                                                      sheet->sample.pixels, &label, NULL});
+                                                      sheet->pixels, NULL, sheet->targets});
         TRY(loader_wait(loader));
-        draw_sample(sheet, place, loader_sample_at(loader, place / epoch, place % epoch));
+        TRY(draw_sample(sheet, place, loader_sample_at(loader, place / epoch, place % epoch)));
     }
-    return file_replace(path, write_png, &sheet->page);
+    return file_replace(path, write_png, &sheet->panel.page);
 }
 
 static rondo_status write_sheet(rondo_dataset *dataset, const rondo_draw_options *given,
@@ -130,11 +129,12 @@ static rondo_status write_sheet(rondo_dataset *dataset, const rondo_draw_options
         return REFUSE("the contact sheet's name, %s, must end in .png", path);
     struct loader *loader = NULL;
     TRY(loader_open(dataset, &loading, &loader));
-    struct sheet sheet = {.dataset = dataset, .sample.shape = dataset_shape(dataset)};
+    struct sheet sheet = {.dataset = dataset};
     const rondo_status status = draw_sheet(&sheet, loader, options.samples, path);
     loader_close(loader);
-    free(sheet.page.pixels);
-    free(sheet.sample.pixels);
+    free(sheet.panel.page.pixels);
+    free(sheet.pixels);
+    free(sheet.targets);
     return status;
 }
 

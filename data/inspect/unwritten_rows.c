@@ -98,7 +98,7 @@ void check_unwritten_rows(const rondo_dataset *dataset)
     for (int64_t i = index->count - 1; i >= 0; i--) {
         const struct shard *shard = &index->shards[i];
         struct tail tail = {dataset, &reader, shard, 0};
-        if (shard->packed || shard->photos)
+        if (shard->packed || shard->photos || shard->inputs > 0)
             continue;
         if (budget > 0 && warn_of_tail(shard, find_unwritten_images(&tail), "the images are blank"))
             break;

@@ -33,6 +33,7 @@ struct timing {
     int64_t local_batch; /* the most samples of a batch that this rank reads */
     uint8_t *images;     /* [DEPTH][local_batch] */
     int32_t *labels;
+    float *targets; /* if they are dense */
 };
 
 static rondo_status prepare(struct timing *t, const rondo_draw_options *given)
@@ -45,6 +46,9 @@ static rondo_status prepare(struct timing *t, const rondo_draw_options *given)
     t->local_batch = ceil_div(batch, rondo_group_size(t->dataset->group));
     TRY(allocate_zeroed((void **)&t->images, DEPTH * t->local_batch, bytes));
     TRY(ALLOCATE(&t->labels, DEPTH * t->local_batch));
+    if (task_is_dense(t->dataset->info.task))
+        TRY(allocate_zeroed((void **)&t->targets, DEPTH * t->local_batch,
+                            (size_t)dense_target_values(&t->dataset->info) * sizeof(float)));
     return loader_open(t->dataset, &loading, &t->loader);
 }
 
@@ -62,10 +66,12 @@ static rondo_status draw_batches(const struct timing *t)
         const int64_t batch =
             min64(t->options.batch_size, min64(samples - place, t->options.samples - drawn));
         const int64_t begin = share_begin(batch, ranks, rank);
+        float *targets =
+            t->targets ? t->targets + slot * dense_target_values(&t->dataset->info) : NULL;
         loader_submit(t->loader,
                       (struct loader_request){drawn / samples, place + begin,
                                               share_begin(batch, ranks, rank + 1) - begin,
-                                              t->images + slot * bytes, t->labels + slot, NULL});
+                                              t->images + slot * bytes, t->labels + slot, targets});
         drawn += batch;
     }
     for (int64_t left = min64(DEPTH, submitted); left > 0; left--)
@@ -87,6 +93,7 @@ rondo_status rondo_dataset_time_loader(rondo_dataset *dataset, const rondo_draw_
     loader_close(timing.loader);
     free(timing.images);
     free(timing.labels);
+    free(timing.targets);
     return status == RONDO_OK ? group_broadcast(dataset->group, seconds, sizeof *seconds, 0)
                               : status;
 }

@@ -4,7 +4,7 @@
 
 #include "core/os/thread.h"
 #include "core/scoped.h"
-#include "data/dataset/sample.h"
+#include "data/dataset/crop.h"
 #include "data/dataset/sampler.h"
 #include "data/image/augment.h"
 #include "util/clock.h"
@@ -72,12 +72,21 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                                         loader->padding,
                                         loader->limit,
                                         options->seed,
-                                        request->epoch};
+                                        request->epoch,
+                                        options->training};
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
     for (int64_t i = begin; i < end; i++) {
         const int64_t sample = loader_sample_at(loader, request->epoch, request->first + i);
-        TRY(sample_read(loader->dataset, reader, sample, &transform,
-                        (uint8_t *)request->images + i * bytes, &request->labels[i]));
+        int32_t label = dataset_label(loader->dataset, sample);
+        if (request->images)
+            TRY(sample_read(loader->dataset, reader, sample, &transform,
+                            (uint8_t *)request->images + i * bytes, &label));
+        if (request->labels)
+            request->labels[i] = label;
+        if (request->targets && task_is_dense(loader->dataset->info.task))
+            TRY(crop_read_targets(loader->dataset, reader, sample, &transform,
+                                  (float *)request->targets +
+                                      i * dense_target_values(&loader->dataset->info)));
     }
     return RONDO_OK;
 }
@@ -158,6 +167,22 @@ static rondo_status prepare(struct loader *loader)
     return RONDO_OK;
 }
 
+static rondo_status check_augment(const rondo_dataset_info *info, unsigned augment)
+{
+    if (augment & RONDO_AUGMENT_ZFLIP && info->spatial_dims < 3)
+        return REFUSE("--augment zflip takes volumes, which %s does not hold; leave it out",
+                      info->path);
+    if (augment & (RONDO_AUGMENT_VFLIP | RONDO_AUGMENT_ROT90) && info->spatial_dims == 1)
+        return REFUSE("--augment vflip and rot90 take images or volumes, but %s holds signals, "
+                      "which flip reverses",
+                      info->path);
+    if (augment & RONDO_AUGMENT_ROT90 && info->height != info->width)
+        return REFUSE("--augment rot90 needs a square input, not %" PRId64 "x%" PRId64
+                      "; give a square --crop or --size, or use flip,vflip",
+                      info->height, info->width);
+    return RONDO_OK;
+}
+
 rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *options,
                          struct loader **result)
 {
@@ -168,6 +193,7 @@ rondo_status loader_open(rondo_dataset *dataset, const struct loader_options *op
     if (options->augment & ~(unsigned)AUGMENT_KNOWN)
         return REFUSE("the augmentation bits 0x%x are not ones that rondo knows",
                       options->augment & ~(unsigned)AUGMENT_KNOWN);
+    TRY(check_augment(&dataset->info, options->training ? options->augment : 0));
     TRY(ALLOCATE(result, 1));
     struct loader *loader = *result;
     loader->dataset = dataset;

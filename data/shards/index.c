@@ -2,6 +2,7 @@
 
 #include "core/scoped.h"
 #include "data/shards/join_labels.h"
+#include "data/shards/sample_files.h"
 #include "util/numeric.h"
 
 #include <inttypes.h>
@@ -45,20 +46,32 @@ static int64_t first_shard_of(const struct build *build, int rank)
 }
 
 /* Keeps the first class names that this rank meets; hashes stand for the rest. */
-static rondo_status scan_own_shards(struct build *build)
+static rondo_status scan_shard(struct build *build, int64_t i, struct shard *shard)
 {
     struct index *index = build->index;
-    TRY(ALLOCATE(&index->shards, build->paths.count));
-    index->count = index->files = build->paths.count;
+    const struct location images = {build->paths.items[i], build->images.inside,
+                                    build->paths.count > 1};
+    const struct location labels = {build->labels_in_shards ? images.file : build->labels.file,
+                                    build->labels.inside, false};
+    SCOPED_BY(names_free) struct names names = {0};
+    return shard_scan(images, labels.file ? &labels : NULL, build->options, build->followed, shard,
+                      index->class_names.count ? &names : &index->class_names);
+}
+
+/* Takes over the first shard, which rank 0 has examined. */
+static rondo_status scan_own_shards(struct build *build, struct shard *first, bool file_per_sample)
+{
+    struct index *index = build->index;
+    const int64_t count = file_per_sample ? 1 : build->paths.count;
+    TRY(ALLOCATE(&index->shards, count));
+    index->count = count;
+    index->files = build->paths.count;
+    index->shards[0] = *first;
+    *first = (struct shard){0};
     const int rank = rondo_group_rank(build->group);
-    for (int64_t i = first_shard_of(build, rank); i < first_shard_of(build, rank + 1); i++) {
-        const struct location images = {build->paths.items[i], build->images.inside};
-        const struct location labels = {build->labels_in_shards ? images.file : build->labels.file,
-                                        build->labels.inside};
-        SCOPED_BY(names_free) struct names names = {0};
-        TRY(shard_scan(images, labels.file ? &labels : NULL, build->options, build->followed,
-                       &index->shards[i], index->class_names.count ? &names : &index->class_names));
-    }
+    for (int64_t i = max64(1, first_shard_of(build, rank)); i < first_shard_of(build, rank + 1);
+         i++)
+        TRY(scan_shard(build, i, &index->shards[i]));
     return RONDO_OK;
 }
 
@@ -87,19 +100,41 @@ static rondo_status move_array(struct cursor *cursor, void **array, int64_t byte
     return RONDO_OK;
 }
 
+static rondo_status move_text(struct cursor *cursor, char **text)
+{
+    return move_array(cursor, (void **)text, *text ? (int64_t)strlen(*text) + 1 : 0);
+}
+
+/* When reading, the message tells the count. */
+#define MOVE_LIST(cursor, list, count) \
+    move_array(cursor, (void **)(list), *(list) ? (count) * (int64_t)sizeof **(list) : 0)
+
+static rondo_status move_variables(struct cursor *cursor, struct shard *shard)
+{
+    if (cursor->mode == CURSOR_READ && shard->variable_count > 0)
+        TRY(ALLOCATE(&shard->variables, shard->variable_count));
+    for (int i = 0; i < shard->variable_count; i++) {
+        struct variable *variable = &shard->variables[i];
+        move_bytes(cursor, variable, offsetof(struct variable, file));
+        variable->examined_here &= cursor->mode != CURSOR_READ;
+        TRY(move_text(cursor, &variable->file));
+        TRY(move_text(cursor, &variable->path));
+    }
+    return RONDO_OK;
+}
+
 static rondo_status move_shard(struct cursor *cursor, struct shard *shard)
 {
     move_bytes(cursor, shard, offsetof(struct shard, text)); /* the pointers come last */
     shard->examined_here &= cursor->mode != CURSOR_READ;
-    for (int i = 0; i < SHARD_TEXTS; i++) {
-        char **text = &shard->text[i];
-        TRY(move_array(cursor, (void **)text, *text ? (int64_t)strlen(*text) + 1 : 0));
-    }
-    TRY(move_array(cursor, (void **)&shard->labels, shard->samples * (int64_t)sizeof(int32_t)));
-    TRY(move_array(cursor, (void **)&shard->targets,
-                   shard->samples * shard->columns * (int64_t)sizeof(float)));
-    return move_array(cursor, (void **)&shard->offsets,
-                      shard->photos ? (shard->samples + 1) * (int64_t)sizeof(int64_t) : 0);
+    for (int i = 0; i < SHARD_TEXTS; i++)
+        TRY(move_text(cursor, &shard->text[i]));
+    TRY(MOVE_LIST(cursor, &shard->labels, shard->samples));
+    TRY(MOVE_LIST(cursor, &shard->targets, shard->samples * shard->columns));
+    TRY(MOVE_LIST(cursor, &shard->offsets, shard->samples + 1));
+    TRY(MOVE_LIST(cursor, &shard->mask_offsets, shard->samples + 1));
+    TRY(MOVE_LIST(cursor, &shard->sizes, 2 * shard->samples));
+    return move_variables(cursor, shard);
 }
 
 static rondo_status move_shards_of(struct build *build, int rank, struct cursor *cursor)
@@ -173,7 +208,9 @@ static rondo_status check_alike(const struct shard *a, const struct shard *b)
 {
     const bool floats = a->storage.number.kind == NUMBER_FLOAT;
     const bool same_images =
-        image_same_size(a->shape, b->shape) && a->shape.channels == b->shape.channels &&
+        region_same_size(shard_region(a), shard_region(b)) && (a->inputs > 0) == (b->inputs > 0) &&
+        shard_spatial_dims(a) == shard_spatial_dims(b) &&
+        a->file_per_sample == b->file_per_sample && a->shape.channels == b->shape.channels &&
         a->shape.type == b->shape.type && floats == (b->storage.number.kind == NUMBER_FLOAT);
     if (a->photos == b->photos && (a->task != b->task || a->columns == b->columns) &&
         (a->photos ? image_channels_convert(a->shape.channels, b->shape.channels) : same_images))
@@ -187,8 +224,9 @@ static rondo_status check_alike(const struct shard *a, const struct shard *b)
 static rondo_status join_shards(struct index *index, const char *path)
 {
     TRY(check_class_names(index));
+    const int64_t scanned = index->count;
     index->count = 0;
-    for (int64_t i = 0; i < index->files; i++) {
+    for (int64_t i = 0; i < scanned; i++) {
         struct shard *shard = &index->shards[i];
         shard->first = index->samples;
         index->samples += shard->samples;
@@ -208,10 +246,20 @@ static rondo_status build_index(struct build *build)
 {
     TRY(rondo_group_agree(build->group, locate(build)));
     TRY(names_broadcast(&build->paths, build->group, 0));
-    TRY(rondo_group_agree(build->group, scan_own_shards(build)));
+    SCOPED_BY(shard_free) struct shard first = {0};
+    const bool leads = rondo_group_rank(build->group) == 0;
+    TRY(rondo_group_agree(build->group, leads ? scan_shard(build, 0, &first) : RONDO_OK));
+    bool file_per_sample = first.file_per_sample;
+    TRY(group_broadcast(build->group, &file_per_sample, sizeof file_per_sample, 0));
+    TRY(rondo_group_agree(build->group, scan_own_shards(build, &first, file_per_sample)));
     if (rondo_group_size(build->group) > 1) {
         TRY(exchange_shards(build));
         TRY(exchange_class_names(build));
+    }
+    if (file_per_sample) {
+        build->index->sample_files = build->paths;
+        build->paths = (struct names){0};
+        TRY(index_adopt_sample_files(build->index, build->options, build->group));
     }
     return join_shards(build->index, build->options->path);
 }
@@ -244,4 +292,6 @@ void index_free(struct index *index)
         shard_free(&index->shards[i]);
     free(index->shards);
     names_free(&index->class_names);
+    names_free(&index->sample_files);
+    names_free(&index->staged_files);
 }

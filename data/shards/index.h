@@ -10,7 +10,8 @@ struct index {
     int64_t files; /* with the empty ones */
     int64_t samples;
     struct names class_names;
-    int64_t began; /* when this rank began to open the data, by io_now */
+    struct names sample_files, staged_files; /* of a shard that is `file_per_sample` */
+    int64_t began;                           /* when this rank began to open the data, by io_now */
 };
 
 /* Collective. Fails if the shards do not belong together. Free the index even then. */

@@ -6,6 +6,8 @@
 #include "data/hdf5/labels.h"
 #include "data/hdf5/virtual.h"
 #include "data/image/encoded.h"
+#include "data/shards/masks.h"
+#include "data/shards/shard_scan.h"
 #include "data/shards/shard_targets.h"
 #include "data/unicode.h"
 #include "util/numeric.h"
@@ -19,24 +21,14 @@
 static rondo_status locate_pixels(const struct catalog *catalog, const struct array *array,
                                   hid_t dataset, struct shard *shard)
 {
-    char **file = &shard->text[SHARD_PIXEL_FILE];
-    TRY(format_text(&shard->text[SHARD_PIXEL_ARRAY], "%s", array->path));
-    TRY(h5_file_name(dataset, file));
-    const bool plain = shard->storage.access == ACCESS_PLAIN;
-    shard->self_contained =
-        plain || (!shard->storage.is_virtual && strcmp(*file, catalog->file) == 0);
-    TRY(io_stamp(-1, *file, &shard->stamp));
-    if (!plain && strcmp(*file, catalog->file) != 0) { /* HDF5 follows the links again */
-        struct reach *reach = &shard->storage.reach;
-        reach->modified = max64(reach->modified, shard->stamp.modified);
-        TRY(io_stamp(-1, catalog->file, &shard->stamp));
-        free(*file);
-        TRY(format_text(file, "%s", catalog->file));
-    }
-    if (plain &&
-        shard->storage.offset + array->dims[0] * shard->storage.row_bytes > shard->stamp.bytes)
-        return REFUSE("%s is cut off or damaged; copy or download it again", *file);
-    return RONDO_OK;
+    struct variable pixels = {.storage = shard->storage};
+    const rondo_status status = variable_locate(catalog, array, dataset, &pixels);
+    shard->text[SHARD_PIXEL_FILE] = pixels.file;
+    shard->text[SHARD_PIXEL_ARRAY] = pixels.path;
+    shard->storage = pixels.storage;
+    shard->stamp = pixels.stamp;
+    shard->self_contained = pixels.self_contained;
+    return status;
 }
 
 static bool applies_cf(const struct search *search)
@@ -92,15 +84,31 @@ static rondo_status scan_number_labels(const struct search *search, struct shard
     return hash_class_names(names, &shard->class_names);
 }
 
-static rondo_status scan_labels(struct search *search, struct shard *shard, struct names *names)
+rondo_status shard_name_dense_classes(const struct search *search, const struct array *targets,
+                                      struct shard *shard, struct names *names)
 {
-    const struct catalog *catalog = search->labels_in;
+    if (names->count == 0)
+        TRY(class_names_read(search->labels_in, targets, shard->samples, names));
+    if (shard->task == RONDO_TASK_FIELD &&
+        names->count != shard->columns) /* they name something else */
+        names_free(names);
+    return hash_class_names(names, &shard->class_names);
+}
+
+rondo_status shard_begin_rows(const struct search *search, struct shard *shard)
+{
     if (shard->samples > SHARD_MAX_SAMPLES)
         return REFUSE("%s is past the limit of %" PRId64 " samples in a file; split it",
                       search->images_in->file, SHARD_MAX_SAMPLES);
     const struct array *file_names = catalog_find(search->images_in, "/names");
     shard->named = file_names && text_count(file_names) == shard->samples;
-    TRY(ALLOCATE(&shard->labels, shard->samples));
+    return ALLOCATE(&shard->labels, shard->samples);
+}
+
+rondo_status shard_scan_labels(struct search *search, struct shard *shard, struct names *names)
+{
+    const struct catalog *catalog = search->labels_in;
+    TRY(shard_begin_rows(search, shard));
     if (search->options->unlabelled)
         return RONDO_OK;
     TRY(discover_labels(search));
@@ -140,7 +148,7 @@ static rondo_status scan_arrays(struct search *search, struct shard *shard, stru
     shard->samples = search->images->dims[0];
     hid_t dataset = H5I_INVALID_HID;
     TRY(h5_open_object(catalog->root, catalog->file, search->images->path, &dataset));
-    TRY(scan_labels(search, shard, names));
+    TRY(shard_scan_labels(search, shard, names));
     TRY(discover_layout(search, dataset, &shard->shape, &shard->layout));
     TRY(image_check_shape(shard->shape, catalog->file));
     TRY(storage_open(catalog, search->images, &dataset, &shard->storage));
@@ -157,21 +165,37 @@ static rondo_status scan_arrays(struct search *search, struct shard *shard, stru
     return locate_pixels(catalog, search->images, dataset, shard);
 }
 
-static rondo_status read_offsets(const struct catalog *catalog, const struct array *array,
-                                 int64_t total, struct shard *shard)
+rondo_status shard_read_offsets(const struct catalog *catalog, const struct array *array,
+                                int64_t total, int64_t samples, int64_t **offsets)
 {
     hid_t dataset = H5I_INVALID_HID;
     struct storage storage;
     TRY(storage_open(catalog, array, &dataset, &storage));
-    TRY(ALLOCATE(&shard->offsets, shard->samples + 1));
-    TRY(values_read_once(dataset, catalog->file, H5T_NATIVE_INT64, NULL, NULL, shard->offsets));
-    bool sound = shard->offsets[0] == 0 && shard->offsets[shard->samples] == total;
-    for (int64_t i = 0; sound && i < shard->samples; i++)
-        sound = shard->offsets[i] < shard->offsets[i + 1] &&
-                shard->offsets[i + 1] - shard->offsets[i] <= ENCODED_MAX_BYTES;
+    TRY(ALLOCATE(offsets, samples + 1));
+    int64_t *at = *offsets;
+    TRY(values_read_once(dataset, catalog->file, H5T_NATIVE_INT64, NULL, NULL, at));
+    bool sound = at[0] == 0 && at[samples] == total;
+    for (int64_t i = 0; sound && i < samples; i++)
+        sound = at[i] < at[i + 1] && at[i + 1] - at[i] <= ENCODED_MAX_BYTES;
     if (!sound)
         return REFUSE("%s:%s is damaged; copy or pack the data again", catalog->file, array->path);
     return RONDO_OK;
+}
+
+static rondo_status scan_photo_targets(struct search *search, struct shard *shard,
+                                       struct names *names)
+{
+    const struct catalog *catalog = search->images_in;
+    const rondo_dataset_options *options = search->options;
+    const struct array *masks = shard->packed ? catalog_find(catalog, "/masks") : NULL;
+    if (options->unlabelled || (!masks && !task_is_dense(options->task)))
+        return shard_scan_labels(search, shard, names);
+    if (!masks)
+        return REFUSE("%s has photos without masks; for --task %s, pack them with --masks FOLDER",
+                      catalog->file, rondo_task_name(options->task));
+    search->labels = masks;
+    TRY(shard_begin_rows(search, shard));
+    return masks_scan(search, shard, names);
 }
 
 static rondo_status scan_photos(struct search *search, const struct array *bytes,
@@ -182,7 +206,7 @@ static rondo_status scan_photos(struct search *search, const struct array *bytes
     search->images =
         &(struct array){.path = bytes->path, .rank = 1, .dims = {offsets->dims[0] - 1}};
     shard->samples = search->images->dims[0];
-    const rondo_status labelled = scan_labels(search, shard, names);
+    const rondo_status labelled = scan_photo_targets(search, shard, names);
     search->images = bytes;
     TRY(labelled);
     hid_t dataset = H5I_INVALID_HID;
@@ -199,10 +223,32 @@ static rondo_status scan_photos(struct search *search, const struct array *bytes
         (shard->storage.access != ACCESS_PLAIN || shard->storage.row_bytes != 1))
         return REFUSE("%s:/photos is not contiguous uint8; restore that with h5repack -l CONTI",
                       catalog->file);
-    TRY(read_offsets(catalog, offsets, bytes->dims[0], shard));
+    TRY(shard_read_offsets(catalog, offsets, bytes->dims[0], shard->samples, &shard->offsets));
     TRY(format_text(&shard->text[SHARD_READING], "image files in /photos; labels %s",
                     search->labels ? search->labels->path : "not used"));
-    return locate_pixels(catalog, bytes, dataset, shard);
+    TRY(locate_pixels(catalog, bytes, dataset, shard));
+    const bool tiled = task_is_dense(search->options->task) && shard->shape.height == 0;
+    return shard->mask_offsets || tiled ? photo_sizes_scan(search, shard) : RONDO_OK;
+}
+
+/* Whatever can be read as rows of images, each with a class, is read so. */
+static rondo_status scan_any_arrays(struct search *search, struct shard *shard, struct names *names)
+{
+    if (variables_are_asked_for(search))
+        return shard_scan_variables(search, shard, names);
+    const struct shard fresh = *shard;
+    struct kept_error as_rows;
+    error_keep(&as_rows, scan_arrays(search, shard, names));
+    const bool doubtful =
+        as_rows.status == RONDO_OK
+            ? shard->targets && search->in_folder && !shard->standard && !search->options->task
+            : as_rows.status == RONDO_ERROR_INPUT;
+    if (!doubtful || !variables_are_likely(search))
+        return error_restore(&as_rows);
+    shard_free(shard);
+    *shard = fresh;
+    names_free(names);
+    return shard_scan_variables(search, shard, names);
 }
 
 /* h5py makes [0] of an empty list, whatever the images would have been. */
@@ -228,7 +274,7 @@ static rondo_status scan_catalogs(struct search *search, struct shard *shard, st
     const struct array *offsets = catalog_find(catalog, "/offsets");
     if (bytes && offsets && bytes->rank == 1 && offsets->rank == 1 && offsets->dims[0] > 0)
         return scan_photos(search, bytes, offsets, shard, names);
-    TRY(scan_arrays(search, shard, names));
+    TRY(scan_any_arrays(search, shard, names));
     if (catalog->broken && !shard->standard)
         rondo_log(RONDO_LOG_WARNING, "%s", catalog->broken);
     return RONDO_OK;
@@ -237,7 +283,17 @@ static rondo_status scan_catalogs(struct search *search, struct shard *shard, st
 static rondo_status list_arrays(const char *file, const char *inside, struct catalog *catalog)
 {
     TRY(catalog_open(file, catalog));
-    return catalog_add(catalog, inside);
+    const rondo_status status = catalog_add(catalog, inside); /* a name may hold a comma */
+    if (status != RONDO_ERROR_INPUT || !strchr(inside, ','))
+        return status;
+    catalog->listed = true;
+    for (const char *at = inside; *at; at += strcspn(at, ","), at += strspn(at, ", ")) {
+        SCOPED char *path = NULL;
+        at += strspn(at, "/");
+        TRY(format_text(&path, "/%.*s", (int)strcspn(at, ","), at));
+        TRY(catalog_add(catalog, path));
+    }
+    return RONDO_OK;
 }
 
 static rondo_status scan_file(struct location images, const struct location *labels,
@@ -246,8 +302,11 @@ static rondo_status scan_file(struct location images, const struct location *lab
                               struct names *class_names)
 {
     SCOPED_BY(catalog_free) struct catalog images_in = {0}, labels_in = {0};
-    struct search search = {
-        .options = options, .followed = followed, .images_in = &images_in, .labels_in = &images_in};
+    struct search search = {.options = options,
+                            .followed = followed,
+                            .images_in = &images_in,
+                            .labels_in = &images_in,
+                            .in_folder = images.in_folder};
     TRY(list_arrays(images.file, images.inside, &images_in));
     if (labels || images.inside[1]) {
         search.labels_in = &labels_in;
@@ -288,8 +347,26 @@ rondo_status shard_read_names(const struct shard *shard, struct names *names)
     return H5_SCOPE(read_names(shard, names));
 }
 
+/* Of several variables, only whether there is a packing counts, and the widest kind of number. */
+static struct decoding decode_variables(const struct shard *shard)
+{
+    struct decoding decoding = {UINT8_NUMBERS, NULL, shard->shape, true};
+    for (const struct variable *v = shard->variables; v < shard->variables + shard->inputs; v++) {
+        const struct number_type number = variable_number(v);
+        decoding.packing = v->cf.packs ? &v->cf.packing : decoding.packing;
+        decoding.number = number.kind >= decoding.number.kind ? number : decoding.number;
+        decoding.bytes &= number_pixel_type(number) == RONDO_PIXEL_UINT8 &&
+                          !(v->cf.packs && packing_scales(&v->cf.packing));
+    }
+    decoding.shape.type =
+        decoding.bytes && !decoding.packing ? RONDO_PIXEL_UINT8 : RONDO_PIXEL_FLOAT;
+    return decoding;
+}
+
 struct decoding shard_decoding(const struct shard *shard, bool cf_attributes)
 {
+    if (shard->inputs > 0)
+        return decode_variables(shard);
     struct decoding decoding = {shard->storage.number, NULL, shard->shape, false};
     if (cf_attributes && shard->cf.is_unsigned)
         decoding.number.kind = NUMBER_UNSIGNED;
@@ -309,4 +386,9 @@ void shard_free(struct shard *shard)
     free(shard->labels);
     free(shard->targets);
     free(shard->offsets);
+    free(shard->mask_offsets);
+    free(shard->sizes);
+    for (int i = 0; shard->variables && i < shard->variable_count; i++)
+        variable_free(&shard->variables[i]);
+    free(shard->variables);
 }

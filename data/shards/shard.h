@@ -5,10 +5,11 @@
 #include "data/hdf5/cf.h"
 #include "data/hdf5/storage.h"
 #include "data/preprocessing.h"
+#include "data/shards/variable.h"
 #include "data/targets.h"
 
 /* The newest layout of packed shards that this version reads; see docs/reference/formats.md. */
-enum { SHARD_FORMAT = 3 };
+enum { SHARD_FORMAT = 4 };
 
 /* No file may claim more; it keeps a damaged header from asking for all memory. */
 #define SHARD_MAX_SAMPLES ((int64_t)1 << 31)
@@ -43,18 +44,38 @@ struct shard {
     bool coded;           /* its labels were made classes from 0, so no --label-base applies */
     bool renumbered;      /* by an enum or flag_values, which format 1 did not read */
     bool self_contained;  /* a copy of SHARD_PIXEL_FILE holds all its pixels */
+    bool file_per_sample; /* it stands for all of the index's `sample_files` */
+    bool may_be_masks;    /* only the type of its targets made them a field */
+    /* With inputs among its variables, it is read by region, and `storage` is the first one's. */
+    int inputs, variable_count;
     rondo_task task;
-    int64_t columns;         /* of `targets` */
+    int64_t columns;         /* of `targets`, or of each pixel's */
     char *text[SHARD_TEXTS]; /* never NULL in a shard that was scanned */
     int32_t *labels;         /* [samples], as stored or LABEL_IGNORED; 0 beside targets */
     float *targets;          /* [samples][columns] if the task has rows, or NULL */
     int64_t *offsets;        /* [samples + 1] into the bytes of photos, or NULL */
+    int64_t *mask_offsets;   /* the same for their masks */
+    int32_t *sizes;          /* [samples][2]: each photo's height and width, if tiles need them */
+    struct variable *variables; /* the inputs, and then any dense targets */
 };
+
+/* Of each sample. Empty for photos that differ. */
+static inline struct region shard_region(const struct shard *shard)
+{
+    return shard->inputs > 0 ? axes_region(shard->variables->axes.letters, shard->variables->dims)
+                             : region_sized(1, shard->shape.height, shard->shape.width);
+}
+
+static inline int64_t shard_spatial_dims(const struct shard *shard)
+{
+    return shard->inputs > 0 ? axes_spatial_dims(shard->variables->axes.letters) : 2;
+}
 
 /* A file or folder, and a group or dataset in it. */
 struct location {
     char *file;
-    char *inside; /* "/" if none was named */
+    char *inside;   /* "/" if none was named; several arrays have commas between them */
+    bool in_folder; /* the file is one of several */
 };
 
 /* Splits FILE, FILE:/path or FILE:path. Fails if there is no such file. */

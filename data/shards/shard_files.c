@@ -103,7 +103,7 @@ static rondo_status check_pack_is_whole(const char *folder, const struct names *
 static rondo_status consider_file(const char *path, bool any_named, struct names *paths)
 {
     struct sniffed found;
-    if (shard_has_hdf5_name(path))
+    if (shard_has_hdf5_name(path) || (!any_named && io_has_extension(path, ".nc .nc4")))
         return names_add(paths, "%s", path);
     if (io_has_extension(path, ".jpg .jpeg .png .tif .tiff .webp .bmp") ||
         sniff_file(path, &found) != RONDO_OK)

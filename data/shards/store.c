@@ -1,5 +1,6 @@
 #include "data/shards/store.h"
 
+#include "data/hdf5/hyperslab.h"
 #include "data/hdf5/virtual.h"
 #include "util/memory.h"
 #include "util/numeric.h"
@@ -14,20 +15,28 @@ enum {
     MAX_BLOCK_BYTES = 128 << 20,
     MAX_HDF5_HANDLES = 256, /* each holds about half a megabyte of HDF5's caches */
     BLOCK_LOCKS = 64,
+    SHARD_PIXELS = -1, /* in place of a variable's number */
 };
 
-/* A shard's pixels, open for reading in the way that its storage calls for. */
+/* A shard's pixels or one of its variables, open for reading as its storage calls for. */
 struct handle {
-    const struct shard *shard;
+    const struct array_state *state; /* NULL for the file of one sample, or after a failure */
+    struct variable array;           /* which owns nothing */
     int descriptor;
     struct values *values;
     struct stamp stamp;
 };
 
-struct shard_state {
+struct array_state {
     _Atomic(struct handle *) handle;
     _Atomic int64_t modified;   /* its file's time when this rank first opened it */
-    _Atomic(uint8_t *) *blocks; /* NULL for a shard that is read with pread */
+    _Atomic(uint8_t *) *blocks; /* of whole rows, or a variable's chunks; may be NULL */
+    int64_t block_count;
+};
+
+struct shard_state {
+    struct array_state pixels;
+    struct array_state *variables;
 };
 
 struct store {
@@ -42,16 +51,29 @@ struct store {
 int64_t store_block_rows(const struct shard *shard)
 {
     const struct storage *storage = &shard->storage;
-    if (storage->access == ACCESS_PLAIN)
+    if (storage->access == ACCESS_PLAIN || shard->inputs > 0)
         return 0;
     const int64_t rows = min64(storage->reach.chunk_rows, MAX_BLOCK_BYTES / storage->row_bytes);
     return max64(1, min64(rows, shard->samples));
 }
 
-static int64_t block_count(const struct shard *shard)
+static rondo_status make_slots(struct array_state *state, int64_t count)
+{
+    if (count > 0)
+        TRY(ALLOCATE(&state->blocks, count));
+    state->block_count = count;
+    return RONDO_OK;
+}
+
+static rondo_status make_state(const struct shard *shard, bool caches, struct shard_state *state)
 {
     const int64_t rows = store_block_rows(shard);
-    return rows ? ceil_div(shard->samples, rows) : 0;
+    TRY(make_slots(&state->pixels, rows ? ceil_div(shard->samples, rows) : 0));
+    if (shard->variable_count > 0)
+        TRY(ALLOCATE(&state->variables, shard->variable_count));
+    for (int i = 0; i < shard->variable_count && caches && !shard->file_per_sample; i++)
+        TRY(make_slots(&state->variables[i], storage_chunk_count(&shard->variables[i].storage)));
+    return RONDO_OK;
 }
 
 rondo_status store_create(struct index *index, int64_t cache_bytes, struct store **result)
@@ -66,11 +88,8 @@ rondo_status store_create(struct index *index, int64_t cache_bytes, struct store
     for (int i = 0; i < BLOCK_LOCKS; i++)
         pthread_mutex_init(&store->block_locks[i], NULL);
     TRY(ALLOCATE(&store->states, store->index.count));
-    for (int64_t i = 0; i < store->index.count; i++) {
-        const int64_t blocks = block_count(&store->index.shards[i]);
-        if (blocks > 0)
-            TRY(ALLOCATE(&store->states[i].blocks, blocks));
-    }
+    for (int64_t i = 0; i < store->index.count; i++)
+        TRY(make_state(&store->index.shards[i], cache_bytes > 0, &store->states[i]));
     return RONDO_OK;
 }
 
@@ -89,17 +108,24 @@ static void handle_close(struct handle *handle)
     free(handle);
 }
 
+static void free_state(struct array_state *state)
+{
+    handle_close(state->handle);
+    for (int64_t block = 0; block < state->block_count; block++)
+        free(state->blocks[block]);
+    free(state->blocks);
+}
+
 void store_release(struct store *store)
 {
     if (!store || --store->references > 0)
         return;
     for (int64_t i = 0; store->states && i < store->index.count; i++) {
         struct shard_state *state = &store->states[i];
-        handle_close(state->handle);
-        for (int64_t block = 0; state->blocks && block < block_count(&store->index.shards[i]);
-             block++)
-            free(state->blocks[block]);
-        free(state->blocks);
+        free_state(&state->pixels);
+        for (int k = 0; state->variables && k < store->index.shards[i].variable_count; k++)
+            free_state(&state->variables[k]);
+        free(state->variables);
     }
     for (int i = 0; i < BLOCK_LOCKS; i++)
         pthread_mutex_destroy(&store->block_locks[i]);
@@ -113,61 +139,58 @@ const struct index *store_index(const struct store *store)
     return &store->index;
 }
 
-static bool spend(_Atomic int64_t *left, int64_t amount)
+static rondo_status open_dataset(const struct variable *array, struct values **values)
 {
-    int64_t before = *left;
-    while (before >= amount && !atomic_compare_exchange_weak(left, &before, before - amount))
-        continue;
-    return before >= amount;
-}
-
-static rondo_status open_dataset(const struct shard *shard, struct values **values)
-{
-    const char *path = shard->text[SHARD_PIXEL_FILE];
     hid_t file = H5I_INVALID_HID, dataset = H5I_INVALID_HID;
-    TRY(h5_open_file(path, &file));
-    TRY(h5_open_object(file, path, shard->text[SHARD_PIXEL_ARRAY], &dataset));
-    return values_open(dataset, shard->text[SHARD_PIXEL_ARRAY], values);
+    TRY(h5_open_file(array->file, &file));
+    TRY(h5_open_object(file, array->file, array->path, &dataset));
+    return values_open(dataset, array->path, values);
 }
 
 /* Another rank's file may have been a copy with a time of its own, and then it is enough that this
  * one is older than the job. */
-static rondo_status check_as_examined(const struct store *store, struct shard_state *state,
-                                      const struct shard *shard, struct stamp now)
+static rondo_status check_as_examined(const struct store *store, struct array_state *state,
+                                      const struct variable *array, struct stamp now)
 {
-    const bool older_copy = !shard->examined_here && now.modified < store->index.began;
+    const bool older_copy = !array->examined_here && now.modified < store->index.began;
     int64_t before = 0;
-    atomic_compare_exchange_strong(&state->modified, &before, now.modified);
-    if (now.bytes != shard->stamp.bytes || (before && before != now.modified) ||
-        (now.modified != shard->stamp.modified && !older_copy))
-        return io_fail_as_changed(shard->text[SHARD_PIXEL_FILE], now.bytes < shard->stamp.bytes);
+    if (state)
+        atomic_compare_exchange_strong(&state->modified, &before, now.modified);
+    if (now.bytes != array->stamp.bytes || (before && before != now.modified) ||
+        (now.modified != array->stamp.modified && !older_copy))
+        return io_fail_as_changed(array->file, now.bytes < array->stamp.bytes);
     return RONDO_OK;
 }
 
-static rondo_status handle_open(const struct store *store, struct shard_state *state,
-                                struct handle *handle)
+/* Replaces the reader's own handle. */
+static rondo_status handle_open(const struct store *store, struct array_state *state,
+                                const struct variable *array, struct store_reader *reader)
 {
-    const struct shard *shard = handle->shard;
+    handle_close(reader->handle);
+    TRY(ALLOCATE(&reader->handle, 1));
+    struct handle *handle = reader->handle;
+    *handle = (struct handle){.array = *array, .descriptor = -1};
     struct stat status;
-    TRY(io_open(shard->text[SHARD_PIXEL_FILE], &handle->descriptor, &status));
+    TRY(io_open(array->file, &handle->descriptor, &status));
     handle->stamp = io_stamp_of(&status);
-    TRY(check_as_examined(store, state, shard, handle->stamp));
-    if (shard->storage.access == ACCESS_PLAIN)
-        return RONDO_OK;
-    close(handle->descriptor);
-    handle->descriptor = -1;
-    TRY(H5_SCOPE(open_dataset(shard, &handle->values)));
-    if (!shard->self_contained)
-        handle->values->latest = max64(shard->storage.reach.modified, store->index.began);
+    TRY(check_as_examined(store, state, array, handle->stamp));
+    if (array->storage.access != ACCESS_PLAIN) {
+        close(handle->descriptor);
+        handle->descriptor = -1;
+        TRY(H5_SCOPE(open_dataset(array, &handle->values)));
+        if (!array->self_contained)
+            handle->values->latest = max64(array->storage.reach.modified, store->index.began);
+    }
+    handle->state = state;
     return RONDO_OK;
 }
 
 /* Follows every read, also one that failed, since a change is then the likely cause. */
 static rondo_status check_unchanged(const struct handle *handle)
 {
-    const struct shard *shard = handle->shard;
-    TRY(io_check_unchanged(handle->descriptor, shard->text[SHARD_PIXEL_FILE], handle->stamp));
-    return shard->self_contained ? RONDO_OK : H5_SCOPE(values_check_unchanged(handle->values));
+    TRY(io_check_unchanged(handle->descriptor, handle->array.file, handle->stamp));
+    return handle->array.self_contained ? RONDO_OK
+                                        : H5_SCOPE(values_check_unchanged(handle->values));
 }
 
 rondo_status store_reader_check(struct store_reader *reader)
@@ -201,27 +224,40 @@ static int64_t handle_cost(const struct store *store, const struct storage *stor
     return datasets * max64(1, store->file_allowance / MAX_HDF5_HANDLES);
 }
 
-static rondo_status find_handle(struct store *store, struct store_reader *reader,
-                                const struct shard *shard, const struct handle **found)
+static struct variable pixels_of(const struct shard *shard)
+{
+    return (struct variable){.storage = shard->storage,
+                             .stamp = shard->stamp,
+                             .examined_here = shard->examined_here,
+                             .self_contained = shard->self_contained,
+                             .file = shard->text[SHARD_PIXEL_FILE],
+                             .path = shard->text[SHARD_PIXEL_ARRAY]};
+}
+
+static struct array_state *state_of(const struct store *store, const struct shard *shard,
+                                    int variable)
 {
     struct shard_state *state = &store->states[shard - store->index.shards];
+    return variable == SHARD_PIXELS ? &state->pixels : &state->variables[variable];
+}
+
+static rondo_status find_handle(struct store *store, struct store_reader *reader,
+                                const struct shard *shard, int variable,
+                                const struct handle **found)
+{
+    struct array_state *state = state_of(store, shard, variable);
     *found = state->handle;
-    if (!*found && reader->handle && reader->handle->shard == shard)
+    if (!*found && reader->handle && reader->handle->state == state)
         *found = reader->handle;
     if (*found)
         return RONDO_OK;
 
-    handle_close(reader->handle);
-    TRY(ALLOCATE(&reader->handle, 1));
-    *reader->handle = (struct handle){.shard = shard, .descriptor = -1};
-    const rondo_status status = handle_open(store, state, reader->handle);
-    if (status != RONDO_OK) {
-        reader->handle->shard = NULL;
-        return status;
-    }
+    const struct variable array =
+        variable == SHARD_PIXELS ? pixels_of(shard) : shard->variables[variable];
+    TRY(handle_open(store, state, &array, reader));
     *found = reader->handle;
-    const int64_t cost = handle_cost(store, &shard->storage);
-    if (!spend(&store->files_left, cost))
+    const int64_t cost = handle_cost(store, &array.storage);
+    if (!allowance_spend(&store->files_left, cost))
         return RONDO_OK;
     if (atomic_compare_exchange_strong(&state->handle, &(struct handle *){NULL}, reader->handle))
         reader->handle = NULL;
@@ -235,9 +271,10 @@ static rondo_status read_block(struct store *store, struct store_reader *reader,
                                uint8_t *rows)
 {
     const struct handle *handle = NULL;
-    TRY(find_handle(store, reader, shard, &handle));
+    TRY(find_handle(store, reader, shard, SHARD_PIXELS, &handle));
+    const struct hyperslab box = storage_rows(&shard->storage, first, count);
     const rondo_status status =
-        storage_read(&shard->storage, handle->values, first, count, &reader->chunk, rows);
+        storage_read_box(&shard->storage, handle->values, &box, NULL, &reader->chunk, rows);
     TRY(check_unchanged(handle));
     if (status != RONDO_ERROR_INPUT)
         return status;
@@ -252,7 +289,7 @@ static rondo_status fill_slot(struct store *store, struct store_reader *reader,
                               _Atomic(uint8_t *) *slot)
 {
     const int64_t bytes = count * shard->storage.row_bytes;
-    if (*slot || !spend(&store->bytes_left, bytes))
+    if (*slot || !allowance_spend(&store->bytes_left, bytes))
         return RONDO_OK;
     uint8_t *rows = NULL;
     TRY(ALLOCATE(&rows, bytes));
@@ -269,7 +306,7 @@ static rondo_status read_from_block(struct store *store, struct store_reader *re
 {
     const int64_t block_rows = store_block_rows(shard), first = row - row % block_rows;
     const int64_t count = min64(block_rows, shard->samples - first);
-    _Atomic(uint8_t *) *slot = &store->states[shard - store->index.shards].blocks[row / block_rows];
+    _Atomic(uint8_t *) *slot = &state_of(store, shard, SHARD_PIXELS)->blocks[row / block_rows];
     if (!*slot && reader->block != slot) {
         pthread_mutex_t *lock = &store->block_locks[(uintptr_t)slot / sizeof *slot % BLOCK_LOCKS];
         pthread_mutex_lock(lock);
@@ -303,9 +340,66 @@ rondo_status store_read(struct store *store, struct store_reader *reader, const 
     }
     sample->bytes = room;
     const struct handle *handle = NULL;
-    TRY(find_handle(store, reader, shard, &handle));
+    TRY(find_handle(store, reader, shard, SHARD_PIXELS, &handle));
     const rondo_status status = io_read(handle->descriptor, shard->text[SHARD_PIXEL_FILE], room,
                                         sample->count, storage->offset + start);
+    TRY(check_now_or_later(reader, handle));
+    return status;
+}
+
+rondo_status store_open_variable(struct store *store, struct store_reader *reader,
+                                 const struct shard *shard, int variable, int64_t row,
+                                 const struct variable **opened)
+{
+    const struct index *index = &store->index;
+    *opened = &shard->variables[variable];
+    if (!shard->file_per_sample)
+        return RONDO_OK;
+    const struct names *files =
+        index->staged_files.count ? &index->staged_files : &index->sample_files;
+    variable_free(&reader->sample_file);
+    TRY(variable_open_like(*opened, files->items[row], &reader->sample_file));
+    if (reader->sample_file.stamp.modified > max64(shard->stamp.modified, index->began))
+        return io_fail_as_changed(files->items[row], false);
+    *opened = &reader->sample_file;
+    return handle_open(store, NULL, *opened, reader);
+}
+
+/* Flat rows are fetched whole, unless pread can reach into them. */
+static rondo_status read_box(const struct handle *handle, const struct chunk_cache *cache,
+                             struct store_reader *reader, struct hyperslab box, void *out)
+{
+    const struct variable *array = &handle->array;
+    const struct storage *storage = &array->storage;
+    if (storage->access == ACCESS_PLAIN) {
+        const struct runs runs = hyperslab_runs(&box, array->dims, storage->number.bytes);
+        return hyperslab_pread(&runs, handle->descriptor, array->file, storage->offset,
+                               &reader->chunk.spare, out);
+    }
+    const bool flat = box.rank != storage->rank;
+    const struct hyperslab stored = flat ? storage_rows(storage, box.start[0], 1) : box;
+    if (flat)
+        TRY(buffer_reserve(&reader->rows, storage->row_bytes));
+    const rondo_status status = storage_read_box(storage, handle->values, &stored, cache,
+                                                 &reader->chunk, flat ? reader->rows.data : out);
+    if (status == RONDO_ERROR_INPUT)
+        return REFUSE("%s:%s is damaged near row %" PRId64 ": %s", array->file, array->path,
+                      box.start[0], rondo_error_message());
+    box.start[0] = 0;
+    if (flat && status == RONDO_OK)
+        hyperslab_copy(&box, array->dims, storage->number.bytes, reader->rows.data, out);
+    return status;
+}
+
+rondo_status store_read_box(struct store *store, struct store_reader *reader,
+                            const struct shard *shard, int variable, const struct hyperslab *box,
+                            void *out)
+{
+    const struct handle *handle = reader->handle;
+    if (!shard->file_per_sample)
+        TRY(find_handle(store, reader, shard, variable, &handle));
+    const struct chunk_cache cache = {state_of(store, shard, variable)->blocks, &store->bytes_left};
+    const rondo_status status = read_box(handle, cache.slots ? &cache : NULL, reader, *box, out);
     TRY(check_now_or_later(reader, handle));
     return status;
 }
@@ -313,7 +407,9 @@ rondo_status store_read(struct store *store, struct store_reader *reader, const 
 void store_reader_free(struct store_reader *reader)
 {
     handle_close(reader->handle);
+    variable_free(&reader->sample_file);
     free(reader->rows.data);
+    free(reader->box.data);
     free(reader->chunk.data.data);
     free(reader->chunk.spare.data);
 }

@@ -19,7 +19,7 @@ void store_release(struct store *store); /* accepts NULL */
 
 const struct index *store_index(const struct store *store);
 
-/* The rows that are decompressed together; 0 for a shard that is read with pread. */
+/* The rows that are decompressed together; 0 for a shard that is read with pread or by region. */
 int64_t store_block_rows(const struct shard *shard);
 
 enum { STORE_MOST_UNCHECKED = 16 };
@@ -30,7 +30,9 @@ struct store_reader {
     struct buffer rows; /* the latest block or sample */
     const void *block;  /* identifies the block in `rows`; NULL for none */
     struct chunk chunk;
-    bool defers_checks; /* its owner calls store_reader_check before using what it read */
+    struct buffer box;           /* for callers, to hold a box until it is converted */
+    struct variable sample_file; /* the latest, where each sample has a file */
+    bool defers_checks;          /* its owner calls store_reader_check before using what it read */
     const struct handle *unchecked[STORE_MOST_UNCHECKED];
     int unchecked_count;
 };
@@ -43,6 +45,17 @@ struct stored_sample {
 /* `room`, if not NULL, is memory that the sample may be read straight into. */
 rondo_status store_read(struct store *store, struct store_reader *reader, const struct shard *shard,
                         int64_t row, void *room, struct stored_sample *sample);
+
+/* Comes before reading a box of a row. *opened says how its numbers are stored, until the reader's
+ * next use: where each sample has a file, they may differ in that. */
+rondo_status store_open_variable(struct store *store, struct store_reader *reader,
+                                 const struct shard *shard, int variable, int64_t row,
+                                 const struct variable **opened);
+
+/* The numbers of a box along the variable's axes, end to end and as they are stored. */
+rondo_status store_read_box(struct store *store, struct store_reader *reader,
+                            const struct shard *shard, int variable, const struct hyperslab *box,
+                            void *out);
 
 /* Fails if a file that was read since the last call has changed. For small samples, one fstat for
  * each read would cost about half as much as the reading. */

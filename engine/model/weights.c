@@ -194,6 +194,7 @@ rondo_status rondo_weights_preprocessing(const char *path, bool for_training,
     struct preprocessing found = weights.preprocessing;
     found.task = for_training ? RONDO_TASK_AUTO : weights.info.task;
     if (for_training) {
+        preprocessing_forget_data(&found);
         found.ignores = false;
         found.converts = false;
         found.pixel_type = -1;

@@ -53,6 +53,7 @@ const rondo_option train_options[] = {
     {"augment", "LIST", "data augmentation: random changes to training images",
      DATA, FIELD(SET, augment), .in_step_bench = true, .in_loader_bench = true,
      CHOICES({"none", 0}, {"crop", RONDO_AUGMENT_CROP}, {"flip", RONDO_AUGMENT_FLIP},
+             {"vflip", RONDO_AUGMENT_VFLIP}, {"zflip", RONDO_AUGMENT_ZFLIP}, {"rot90", RONDO_AUGMENT_ROT90},
              {"resized-crop", RONDO_AUGMENT_RESIZED_CROP}, {"erase", RONDO_AUGMENT_ERASE},
              {"mixup", RONDO_AUGMENT_MIXUP}, {"cutmix", RONDO_AUGMENT_CUTMIX})},
     {"seed", "N", "the seed of the order, the augmentation and the initial weights",

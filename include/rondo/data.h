@@ -120,8 +120,8 @@ typedef struct rondo_dataset_options {
      * the centre or, with a target for each pixel, overlapping tiles. Images have no D, and W alone
      * stands for every axis. Zeros: whole samples. */
     int64_t crop[3];
-    int64_t lead;               /* if not 0, a sample's targets are those of so many rows later */
-    const int32_t *mask_values; /* [mask_value_count]: what masks hold for each class; or NULL */
+    int64_t lead;             /* if not 0, a sample's targets are those of so many rows later */
+    const float *mask_values; /* [mask_value_count]: what masks hold for each class; or NULL */
     int64_t mask_value_count;
     rondo_fill fill;
     double fill_value; /* after scaling */

@@ -1,6 +1,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "util/clock.h"
+#include "util/sample_shape.h"
 
 static rondo_status run(struct session *session)
 {
@@ -21,8 +22,8 @@ static rondo_status run(struct session *session)
                          (info->pixel_type == RONDO_PIXEL_UINT8 ? 1 : 4);
     print_line("%s images/s (%.2f GB/s): %s images of %s in %.2f s, on %d rank%s of %d thread%s",
                format_rate(rate).text, bytes / 1e9, format_count(options.samples).text,
-               format_shape(info->height, info->width, info->channels).text, seconds, ranks,
-               plural(ranks), (int)options.threads, plural(options.threads));
+               format_sample_shape(info).text, seconds, ranks, plural(ranks), (int)options.threads,
+               plural(options.threads));
     if (!session->settings->json)
         return RONDO_OK;
     return print_json(json_pack("{sf sf sI sf sf si sI}", "images_per_second", rate,
