@@ -2,16 +2,43 @@
 #ifndef CORE_METRICS_H
 #define CORE_METRICS_H
 
+#include "core/exact_sum.h"
+
 #include <rondo/model.h>
 
-/* Only doubles, whose sums are exact, so that ranks add them up as one array in any order. */
-struct totals {
-    double samples, loss, in_top5;
+/* The totals hold only doubles whose sums are exact, so that ranks add them up in any order. */
+struct overall_totals {
     double terms; /* of the loss: the labels or values that are known */
-    struct class_totals {
-        double labelled, predicted, correct;
-    } classes[];
+    double in_top5;
+    struct exact_sum loss;        /* which is averaged over the terms, */
+    struct exact_sum sample_loss; /* and the part that is averaged over the samples */
 };
+
+struct class_totals {
+    double labelled, predicted, correct;
+    double known; /* the samples that say yes or no to this label, in multi-label data */
+};
+
+/* Of a regression's or a field's known values, in the user's units. */
+struct column_totals {
+    double known;
+    struct exact_sum truth, squared_truth; /* less a constant that is near their mean */
+    struct exact_sum absolute_error, squared_error;
+};
+
+enum { MOST_CONFUSED_CLASSES = 32 };
+
+/* One allocation of `doubles` doubles, from `overall` on. */
+struct totals {
+    int64_t doubles, class_count, column_count;
+    struct overall_totals *overall;
+    struct class_totals *classes;
+    struct column_totals *columns;
+    double *confusion; /* [label][predicted]; NULL for more than MOST_CONFUSED_CLASSES classes */
+};
+
+/* They start at zero. Release `overall` with free. */
+rondo_status totals_create(int64_t classes, int64_t columns, struct totals *totals);
 
 struct scored {
     float score, truth;
@@ -20,9 +47,9 @@ struct scored {
 /* All that an evaluation found, on every rank. */
 struct outcomes {
     const struct totals *totals;
-    int64_t classes;        /* of the totals; 0 unless a sample has one class */
+    int64_t samples;
     int64_t rows, columns;  /* of `scores` and `truths`; there may be no columns */
-    const float *scores;    /* log odds, or a regression's values */
+    const float *scores;    /* log odds */
     const float *truths;    /* NaN where unknown */
     struct scored *scratch; /* [rows] */
 };

@@ -21,6 +21,7 @@
     ROW(masked_loss)        \
     ROW(normalize)          \
     ROW(pad)                \
-    ROW(resize)
+    ROW(resize)             \
+    ROW(segmentation_loss)
 
 #endif

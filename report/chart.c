@@ -168,11 +168,25 @@ static void write_markers(FILE *out, const struct frame *frame, const struct cha
     }
 }
 
+static void write_dots(FILE *out, const struct frame *frame, const struct chart_series *series)
+{
+    markup(out, "<path class=\"line dots\" d=\"");
+    for (int64_t i = 0; i < series->count; i++) {
+        if (!shows(frame->chart, series, i))
+            continue;
+        write_vertex(out, frame, true, series->points[i].x, series->points[i].y);
+        markup(out, "h.1");
+    }
+    markup(out, "\"/>");
+}
+
 static void write_series(FILE *out, const struct frame *frame, const struct chart_series *series)
 {
     begin_color(out, series->color);
     markup(out, "<svg viewBox=\"0 0 %d %d\" preserveAspectRatio=\"none\">", GRID, GRID);
-    for (int64_t first = 0, end = 0; end <= series->count; end++) {
+    if (series->dots)
+        write_dots(out, frame, series);
+    for (int64_t first = 0, end = 0; !series->dots && end <= series->count; end++) {
         if (shows(frame->chart, series, end))
             continue;
         if (end - first > 1)
@@ -180,7 +194,7 @@ static void write_series(FILE *out, const struct frame *frame, const struct char
         first = end + 1;
     }
     markup(out, "</svg>\n");
-    if (!series->guide)
+    if (!series->guide && !series->dots)
         write_markers(out, frame, series);
     markup(out, "</g>\n");
 }

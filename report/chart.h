@@ -18,6 +18,7 @@ struct chart_series {
     char name[160]; /* for the legend, which leaves out "" */
     int color;
     bool dashed;
+    bool dots;  /* each point stands alone, as in a scatter plot */
     bool guide; /* no measurement, so it has no markers */
     struct chart_point *points;
     int64_t count;

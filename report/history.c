@@ -117,6 +117,8 @@ rondo_status history_update(struct history *history, const char *folder)
 {
     json_decref(history->status);
     json_decref(history->config);
+    json_decref(history->evaluation);
+    history->evaluation = json_load_file(path_in(folder, "evaluation.json").text, 0, NULL);
     history->status = json_load_file(path_in(folder, "status.json").text, 0, NULL);
     history->config = json_load_file(path_in(folder, "config.json").text, 0, NULL);
     return read_records(history, path_in(folder, "metrics.jsonl").text);
@@ -132,6 +134,7 @@ void history_free(struct history *history)
     if (history) {
         json_decref(history->status);
         json_decref(history->config);
+        json_decref(history->evaluation);
     }
     free(history);
 }

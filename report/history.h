@@ -8,6 +8,7 @@
 #include <sys/types.h>
 
 enum { CURVE_BINS = 400 };
+enum { EVALUATION_FORMAT = 1 }; /* of evaluation.json; see docs/reference/formats.md */
 
 struct bin {
     double steps, values; /* sums */
@@ -33,7 +34,7 @@ enum measure {
 
 /* Starts zeroed. */
 struct history {
-    json_t *status, *config; /* NULL if missing or damaged */
+    json_t *status, *config, *evaluation; /* NULL if missing or damaged */
     struct curve curves[MEASURE_COUNT];
     double step, epoch;            /* of the latest record of a step */
     double ranks;                  /* in that record */

@@ -45,6 +45,19 @@ static const char *const style[] = {
     "th{color:var(--faint);font-weight:500;white-space:nowrap}"
     "tr+tr{border-top:1px solid var(--rule)}",
     ".number{white-space:nowrap}.facts th{width:11em}.facts td{overflow-wrap:anywhere}",
+    ".dots{stroke-width:5;stroke-linecap:round;opacity:.55}",
+    "figure .table{margin:6px 0 0;padding:0;border:0}.rows>figure{margin:12px 0}",
+    ".matrix{overflow-x:auto;margin-top:6px}.matrix table{width:auto;font-size:12px}"
+    ".matrix tr{border:0}.matrix th{padding:3px 6px;text-align:right;vertical-align:bottom}"
+    ".matrix span{writing-mode:vertical-rl;rotate:180deg}",
+    ".matrix td{padding:3px 5px;min-width:2em;text-align:right;white-space:nowrap;"
+    "background:rgb(60 130 230/calc(var(--share)*.7))}",
+    ".mistakes,.panels{display:grid;gap:12px;margin-top:8px;font-size:13px}.mistakes p{margin:0}",
+    ".mistakes{grid-template-columns:repeat(auto-fill,minmax(160px,1fr))}",
+    ".panels{grid-template-columns:repeat(auto-fit,minmax(200px,300px))}",
+    "img{display:block;width:100%;image-rendering:pixelated}",
+    ".legend i{display:inline-block;width:10px;height:10px;margin-right:5px;"
+    "outline:1px solid var(--rule)}",
 };
 
 static void write_escaped(FILE *out, const char *text)

@@ -33,6 +33,9 @@ rondo_status write_allreduces(FILE *out, const struct result *results, int count
 rondo_status write_latencies(FILE *out, const struct result *results, int count);
 rondo_status write_loads(FILE *out, const struct result *results, int count);
 
+/* The part of a run's section that shows its evaluation.json, which may be NULL. */
+rondo_status write_examples(FILE *out, const json_t *evaluation);
+
 /* Replaces the file `path` with a page. */
 rondo_status report_write(const struct result *results, int count, const char *path);
 

@@ -296,6 +296,8 @@ rondo_status write_runs(FILE *out, const struct result *results, int count)
     write_splits(out, results, count);
     markup(out, "</div>\n");
     if (count == 1)
+        TRY(write_examples(out, results->history->evaluation));
+    if (count == 1)
         page_facts(out, "Options", results->history->config);
     else
         write_differences(out, results, count);

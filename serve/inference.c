@@ -99,7 +99,7 @@ static struct inference *allocate(struct server *server, struct exchange *exchan
     const rondo_model_info *model = server->served.info;
     const int64_t pixel_bytes =
         request->form == INPUT_BINARY ? 0 : request->images * model_image_bytes(model);
-    const int64_t logit_bytes = request->images * model->classes * (int64_t)sizeof(float);
+    const int64_t logit_bytes = request->images * model->outputs * (int64_t)sizeof(float);
     const int64_t task_bytes = request->images * (int64_t)sizeof(struct task);
     const enum http_status status =
         exchange_reserve(exchange, (int64_t)sizeof(struct inference) + pixel_bytes + logit_bytes +
@@ -170,7 +170,7 @@ float *inference_logits(const struct task *task)
 {
     const struct inference *inference = (const struct inference *)task->request;
     return inference->logits +
-           (task - task->request->tasks) * inference->server->served.info->classes;
+           (task - task->request->tasks) * inference->server->served.info->outputs;
 }
 
 static void write_reply(void *subject)

@@ -59,11 +59,11 @@ static void write_metadata(const struct server *server, FILE *out)
     fprintf(out,
             ",\"versions\":[\"" MODEL_VERSION "\"],\"platform\":\"rondo\","
             "\"inputs\":[{\"name\":\"" INPUT_NAME "\",\"datatype\":\"%s\","
-            "\"shape\":[-1,%" PRId64 ",%" PRId64 ",%" PRId64 "]}],"
+            "\"shape\":[-1,%s]}],"
             "\"outputs\":[{\"name\":\"%s\",\"datatype\":\"FP32\","
-            "\"shape\":[-1,%" PRId64 "]}]}",
-            input_datatype(model), model->height, model->width, model->channels, output_name(model),
-            model->classes);
+            "\"shape\":[-1,%s]}]}",
+            input_datatype(model), format_axes(model_input_axes(model), ",").text,
+            output_name(model), format_axes(model_output_axes(model), ",").text);
 }
 
 /* To a client, max_batch_size is the most images that a request may hold. */
@@ -78,11 +78,12 @@ static void write_config(const struct server *server, FILE *out)
     fprintf(out,
             ",\"platform\":\"rondo\",\"backend\":\"rondo\",\"max_batch_size\":%d,"
             "\"input\":[{\"name\":\"" INPUT_NAME "\",\"data_type\":\"TYPE_%s\","
-            "\"format\":\"FORMAT_NHWC\",\"dims\":[%" PRId64 ",%" PRId64 ",%" PRId64 "]}],"
+            "\"format\":\"FORMAT_%s\",\"dims\":[%s]}],"
             "\"output\":[{\"name\":\"%s\",\"data_type\":\"TYPE_FP32\","
-            "\"dims\":[%" PRId64 "]}],",
-            MOST_IMAGES, input_datatype(model), model->height, model->width, model->channels,
-            output_name(model), model->classes);
+            "\"dims\":[%s]}],",
+            MOST_IMAGES, input_datatype(model), model->spatial_dims == 2 ? "NHWC" : "NONE",
+            format_axes(model_input_axes(model), ",").text, output_name(model),
+            format_axes(model_output_axes(model), ",").text);
     fprintf(out,
             "\"dynamic_batching\":{\"max_queue_delay_microseconds\":%.0f,\"priority_levels\":%d,"
             "\"default_priority_level\":%d,\"default_queue_policy\":{\"timeout_action\":\"REJECT\","

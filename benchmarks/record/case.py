@@ -50,15 +50,18 @@ def brief(value: float) -> float:
     return float(f"{value:.8g}")
 
 
-def make_images() -> torch.Tensor:
+def make_images(shape: tuple[int, ...] = SHAPE) -> torch.Tensor:
     samples = RECIPE.steps * RECIPE.batch_size
-    pixels = (noise(PIXELS, samples * math.prod(SHAPE)) + 1) * 128
-    return pixels.reshape(samples, *SHAPE).to(torch.uint8)
+    pixels = (noise(PIXELS, samples * math.prod(shape)) + 1) * 128
+    return pixels.reshape(samples, *shape).to(torch.uint8)
 
 
 def make_model(outputs: int) -> tuple[torch.nn.Module, Tensors]:
     """With its initial values."""
-    model = build_model(MODEL, SHAPE[2], outputs)
+    return initialise(build_model(MODEL, SHAPE[2], outputs))
+
+
+def initialise(model: torch.nn.Module) -> tuple[torch.nn.Module, Tensors]:
     start = {name: x for name, x in model.state_dict().items() if x.is_floating_point()}
     for index, (name, tensor) in enumerate(start.items()):
         centre, spread = centre_and_spread(name, tensor.shape)

@@ -83,7 +83,9 @@ static rondo_status evaluate_without_classes(const struct session *session)
     rondo_scores scores;
     TRY(rondo_evaluate(session->model, session->data, session->settings->eval_batch, &scores));
     if (session->settings->json)
-        return print_json(metrics_to_json(session->model, scores.samples));
+        return print_json(
+            class_scores_add_json(metrics_to_json(session->model, scores.samples), session->model));
+    class_scores_print(session->model);
     print_metrics(session->model, scores.samples);
     return RONDO_OK;
 }
@@ -109,8 +111,9 @@ const struct command eval_command = {
     .usage = "--weights FILE --data PATH [OPTION...]",
     .description =
         "Prints each class's accuracy, the confusion matrix, the mean loss, the top-1 "
-        "and top-5 accuracy, and F1. A regression has MAE, RMSE and R2 instead, and multi-label "
-        "data mAP, AUC and F1. Every sample counts once, on any number of ranks.\n"
+        "and top-5 accuracy, and F1. A regression or a field has MAE, RMSE and R2 instead, "
+        "multi-label data mAP, AUC and F1, and a segmentation mIoU, Dice and pixel accuracy. Every "
+        "sample and pixel counts once, on any number of ranks.\n"
         "Weights that rondo wrote need no other flag. Weights from PyTorch need "
         "--model, --mean and --std.\n"
         "  rondo eval --weights runs/a/model.safetensors --data shards/val",

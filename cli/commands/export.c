@@ -12,6 +12,14 @@ static bool same_file(const char *a, const char *b)
            first.st_ino == second.st_ino;
 }
 
+/* As ONNX orders them, with the channels first. */
+static struct short_text format_onnx_axes(struct axes axes)
+{
+    const int64_t channels = axes.lengths[--axes.count];
+    return format_short("[N,%" PRId64 "%s%s]", channels, axes.count ? "," : "",
+                        format_axes(axes, ",").text);
+}
+
 static rondo_status export_model(struct session *session)
 {
     const struct settings *settings = session->settings;
@@ -26,14 +34,15 @@ static rondo_status export_model(struct session *session)
 
     const rondo_model_info *model = rondo_model_describe(session->model);
     if (settings->json)
-        return print_json(json_pack("{so sI sI sI sI}", "out", json_from_text(settings->out),
-                                    "channels", (json_int_t)model->channels, "height",
-                                    (json_int_t)model->height, "width", (json_int_t)model->width,
-                                    "classes", (json_int_t)model->classes));
-    print_line("%s: images [N,%" PRId64 ",%" PRId64 ",%" PRId64 "], %s, give %s [N,%" PRId64 "]",
-               show_text(settings->out).text, model->channels, model->height, model->width,
+        return print_json(
+            json_pack("{so sI sI sI sI sI sI}", "out", json_from_text(settings->out), "channels",
+                      (json_int_t)model->channels, "height", (json_int_t)model->height, "width",
+                      (json_int_t)model->width, "classes", (json_int_t)model->classes, "depth",
+                      (json_int_t)model->depth, "spatial_dims", (json_int_t)model->spatial_dims));
+    print_line("%s: images %s, %s, give %s %s", show_text(settings->out).text,
+               format_onnx_axes(model_input_axes(model)).text,
                model->pixel_type == RONDO_PIXEL_UINT8 ? "from 0 to 1" : "as stored",
-               output_name(model), model->classes);
+               output_name(model), format_onnx_axes(model_output_axes(model)).text);
     return RONDO_OK;
 }
 
@@ -44,8 +53,8 @@ const struct command export_command = {
     .usage = "--weights FILE --out MODEL.onnx [OPTION...]",
     .description =
         "The graph (opset 13) takes 'images', float32 [N,C,H,W], with uint8 pixels divided by 255 "
-        "but not normalised, and gives 'logits', or a regression's 'predictions' in the targets' "
-        "units.\n"
+        "but not normalised, and gives 'logits', or a regression's or a field's 'predictions' in "
+        "the targets' units. Signals and volumes have one axis less or more.\n"
         "Weights that rondo wrote need no other flag. Weights from PyTorch need --model, --mean "
         "and --std, and --size unless it is 224.\n"
         "  rondo export --weights runs/a/model.safetensors --out model.onnx",

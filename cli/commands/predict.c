@@ -1,6 +1,7 @@
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "cli/output/class_names.h"
+#include "util/model_shape.h"
 
 #include <inttypes.h>
 #include <limits.h>
@@ -99,6 +100,40 @@ static rondo_status list_all(struct session *session, struct listing *listing)
     return RONDO_OK;
 }
 
+static rondo_status count_tile(const rondo_prediction *prediction, void *done)
+{
+    const int64_t tiles = ++*(int64_t *)done;
+    progress_update(tiles, "predict", "%s tile%s", format_count(tiles).text, plural(tiles));
+    return RONDO_OK;
+}
+
+/* Masks and fields are too large to list. */
+static rondo_status predict_pixels(const struct session *session)
+{
+    const struct settings *settings = session->settings;
+    const rondo_model_info *model = rondo_model_describe(session->model);
+    const rondo_dataset_info *data = rondo_dataset_describe(session->data);
+    if (!settings->predict.predictions_path)
+        return REFUSE("the task %s has an answer for each pixel; give --out FILE.h5 to store them",
+                      rondo_task_name(model->task));
+    TRY(session_refuse_flags(session, FLAGS("top"), "on masks and fields"));
+    rondo_predict_options options = settings->predict;
+    options.batch = settings->eval_batch;
+    options.report = count_tile;
+    options.user = &(int64_t){0};
+    progress_start(data->samples);
+    TRY(rondo_predict(session->model, session->data, &options));
+    progress_stop();
+    if (settings->json)
+        return print_json(json_pack("{sI sI sI so}", "samples", (json_int_t)data->whole_samples,
+                                    "tiles", (json_int_t)data->samples, "classes",
+                                    (json_int_t)model->classes, "out",
+                                    json_from_text(options.predictions_path)));
+    print_line("wrote /predictions of %s sample%s to %s", format_count(data->whole_samples).text,
+               plural(data->whole_samples), show_text(options.predictions_path).text);
+    return RONDO_OK;
+}
+
 static rondo_status predict(struct session *session)
 {
     const struct settings *settings = session->settings;
@@ -110,6 +145,8 @@ static rondo_status predict(struct session *session)
     TRY(settings->data.path ? session_open_data(session, RONDO_DATA_VALIDATION)
                             : session_open_image_files(session));
     TRY(session_open_model(session, false));
+    if (model_is_dense(rondo_model_describe(session->model)))
+        return predict_pixels(session);
 
     struct listing listing = {
         .settings = settings, .model = rondo_model_describe(session->model), .data = session->data};
@@ -130,7 +167,8 @@ const struct command predict_command = {
     .description =
         "Prints a line for each image, in the order given: its name or number, then the likeliest "
         "classes and their probabilities, or a regression's values, with tabs between. The data "
-        "needs no labels.\n"
+        "needs no labels. Masks and fields go only to --out, and a sample that is larger than the "
+        "network's input is covered in overlapping tiles.\n"
         "Weights that rondo wrote need no other flag. Weights from PyTorch need --model, --mean "
         "and --std.\n"
         "  rondo predict --weights runs/a/model.safetensors photos/*.jpg",

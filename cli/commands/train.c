@@ -198,7 +198,10 @@ static rondo_status train(struct session *session)
                               .model = session->model,
                               .steps = steps,
                               .epochs = (steps - 1) / trainer->steps_per_epoch + 1};
-    print_note("%s samples, %s step%s an epoch, %s in all", format_count(data->samples).text,
+    const struct short_text crops = format_short(" in %s crops", format_count(data->samples).text);
+    print_note("%s sample%s%s, %s step%s an epoch, %s in all",
+               format_count(data->whole_samples).text, plural(data->whole_samples),
+               data->samples != data->whole_samples ? crops.text : "",
                format_count(trainer->steps_per_epoch).text, plural(trainer->steps_per_epoch),
                format_count(steps).text);
     const double started = clock_seconds();

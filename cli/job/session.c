@@ -3,6 +3,7 @@
 #include "cli/output/class_names.h"
 #include "cli/output/placement.h"
 #include "util/memory.h"
+#include "util/model_shape.h"
 
 #include <stdlib.h>
 
@@ -57,6 +58,9 @@ static struct short_text format_outputs(const rondo_model_info *model)
 {
     if (model->task == RONDO_TASK_CLASSIFY)
         return format_short("%s classes", format_count(model->classes).text);
+    if (model->task == RONDO_TASK_SEGMENT)
+        return format_short("segment with %s classes and %s", format_count(model->classes).text,
+                            model->loss);
     return format_short("%s with %s target%s and %s", rondo_task_name(model->task),
                         format_count(model->classes).text, plural(model->classes), model->loss);
 }
@@ -80,6 +84,7 @@ rondo_status session_open_model(struct session *session, bool for_training)
     options.mean_count = mean.count;
     options.std = std.values;
     options.std_count = std.count;
+    options.depth = settings->size.depth;
     options.height = settings->size.height;
     options.width = settings->size.width;
     set_objective(settings, &options);
@@ -88,8 +93,7 @@ rondo_status session_open_model(struct session *session, bool for_training)
     const rondo_model_info *model = rondo_model_describe(session->model);
     const rondo_precision precision = rondo_context_settings(session->context)->precision;
     print_note("%s: %s parameters, %s images, %s, %s", model->name,
-               format_count(model->parameters).text,
-               format_shape(model->height, model->width, model->channels).text,
+               format_count(model->parameters).text, format_axes(model_input_axes(model), "x").text,
                format_outputs(model).text, rondo_precision_name(precision));
     return RONDO_OK;
 }

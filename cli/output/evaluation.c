@@ -171,3 +171,65 @@ json_t *evaluation_add_json(json_t *result, const rondo_model_info *model,
     json_object_set_new(result, "confusion", matrix_json(evaluation));
     return result;
 }
+
+static double ratio(int64_t part, int64_t whole)
+{
+    return whole > 0 ? (double)part / (double)whole : NAN;
+}
+
+enum { RECALL, PRECISION, F1, IOU, CLASS_SCORES };
+
+static void score_class(const rondo_class_counts *own, double scores[CLASS_SCORES])
+{
+    scores[RECALL] = ratio(own->correct, own->labelled);
+    scores[PRECISION] = ratio(own->correct, own->predicted);
+    scores[F1] = ratio(2 * own->correct, own->labelled + own->predicted);
+    scores[IOU] = ratio(own->correct, own->labelled + own->predicted - own->correct);
+}
+
+void class_scores_print(const rondo_model *model)
+{
+    enum { MOST_ROWS = 100 };
+    const rondo_model_info *info = rondo_model_describe(model);
+    const bool pixels = info->task == RONDO_TASK_SEGMENT;
+    const rondo_class_counts *own = rondo_model_class_counts(model, 0);
+    if (!own)
+        return;
+    print_line("class  %12s     recall  precision%s", pixels ? "pixels" : "samples",
+               pixels ? "       Dice        IoU" : "         F1");
+    for (int64_t k = 0; k < MOST_ROWS && (own = rondo_model_class_counts(model, k)); k++) {
+        double scores[CLASS_SCORES];
+        score_class(own, scores);
+        struct short_text row = format_short("%5" PRId64 "  %12" PRId64, k, own->labelled);
+        for (int i = 0; i < (pixels ? CLASS_SCORES : IOU); i++)
+            text_append(&row, "  %9s",
+                        isnan(scores[i]) ? "-" : format_short("%.2f%%", 100 * scores[i]).text);
+        print_line("%s%s%s", row.text, info->class_names ? "  " : "",
+                   info->class_names ? show_class(info, k).text : "");
+    }
+    print_line("%s", info->classes > MOST_ROWS ? "--json has all the classes\n" : "");
+}
+
+json_t *class_scores_add_json(json_t *result, const rondo_model *model)
+{
+    const rondo_model_info *info = rondo_model_describe(model);
+    const bool pixels = info->task == RONDO_TASK_SEGMENT;
+    const char *const keys[] = {"recall", "precision", pixels ? "dice" : "f1", "iou"};
+    json_auto_t *classes = json_array();
+    const rondo_class_counts *own;
+    for (int64_t k = 0; (own = rondo_model_class_counts(model, k)); k++) {
+        json_t *entry =
+            json_pack("{sI so sI sI sI}", "class", (json_int_t)k, "name", class_name_json(info, k),
+                      "labelled", (json_int_t)own->labelled, "predicted",
+                      (json_int_t)own->predicted, "correct", (json_int_t)own->correct);
+        double scores[CLASS_SCORES];
+        score_class(own, scores);
+        for (int i = 0; i < (pixels ? CLASS_SCORES : IOU); i++)
+            json_object_set_new(entry, keys[i],
+                                isnan(scores[i]) ? json_null() : json_real(scores[i]));
+        json_array_append_new(classes, entry);
+    }
+    if (json_array_size(classes) > 0)
+        json_object_set(result, "per_class", classes);
+    return result;
+}

@@ -15,4 +15,9 @@ rondo_status evaluation_print(const rondo_model_info *model, const rondo_evaluat
 json_t *evaluation_add_json(json_t *result, const rondo_model_info *model,
                             const rondo_evaluation *evaluation);
 
+/* The same two for the labels of multi-label data and the classes of a segmentation, from the
+ * model's latest evaluation. Other tasks get nothing. */
+void class_scores_print(const rondo_model *model);
+json_t *class_scores_add_json(json_t *result, const rondo_model *model);
+
 #endif

@@ -4,6 +4,7 @@
 #include "core/random.h"
 #include "core/tensor.h"
 #include "data/image/image.h"
+#include "data/targets.h"
 #include "util/numeric.h"
 
 /* The logarithm of a Gamma(shape) variate, by Marsaglia and Tsang's method for shape + 1. A small
@@ -43,10 +44,19 @@ struct mix mix_draw(const rondo_train_options *options, const rondo_dataset_info
                                                      : asked == RONDO_AUGMENT_CUTMIX};
     double weight = random_beta(&random, mix.cut ? options->cutmix_alpha : options->mixup_alpha);
     if (mix.cut) { /* the image's edges may trim the box, so the weight follows from what is left */
-        draw_side(&random, data->height, sqrt(1 - weight), &mix.top, &mix.bottom);
-        draw_side(&random, data->width, sqrt(1 - weight), &mix.left, &mix.right);
-        weight = 1 - (double)((mix.bottom - mix.top) * (mix.right - mix.left)) /
-                         (double)(data->height * data->width);
+        const int64_t dims = data->spatial_dims, depth = dims == 3 ? data->depth : 1;
+        const double side = dims == 1   ? 1 - weight
+                            : dims == 3 ? cbrt(1 - weight)
+                                        : sqrt(1 - weight);
+        mix.bottom = mix.back = 1;
+        if (dims != 1)
+            draw_side(&random, data->height, side, &mix.top, &mix.bottom);
+        draw_side(&random, data->width, side, &mix.left, &mix.right);
+        if (dims == 3)
+            draw_side(&random, depth, side, &mix.front, &mix.back);
+        const int64_t box =
+            (mix.back - mix.front) * (mix.bottom - mix.top) * (mix.right - mix.left);
+        weight = 1 - (double)box / (double)(depth * data->height * data->width);
     }
     mix.weight = (float)weight;
     return mix;
@@ -77,42 +87,65 @@ static void blend_floats(float *a, float *b, int64_t count, float weight)
 #pragma omp simd
     for (int64_t i = 0; i < count; i++) {
         const float own = a[i], other = b[i];
-        a[i] = weight * own + (1 - weight) * other;
-        b[i] = weight * other + (1 - weight) * own;
+        const bool known = !isnan(own) && !isnan(other);
+        a[i] = known ? weight * own + (1 - weight) * other : own;
+        b[i] = known ? weight * other + (1 - weight) * own : other;
     }
 }
 
-static void mix_pair(struct image_shape shape, const struct mix *mix, void *a, void *b)
+static void swap_boxes(const rondo_dataset_info *data, const struct mix *mix, int64_t pixel_bytes,
+                       char *a, char *b)
 {
-    const int64_t values = image_values(shape), pixel = image_pixel_bytes(shape);
-    if (mix->cut) {
+    for (int64_t plane = mix->front; plane < mix->back; plane++) {
         for (int64_t row = mix->top; row < mix->bottom; row++) {
-            const int64_t at = (row * shape.width + mix->left) * pixel;
-            swap_bytes((char *)a + at, (char *)b + at, (mix->right - mix->left) * pixel);
+            const int64_t at =
+                ((plane * data->height + row) * data->width + mix->left) * pixel_bytes;
+            swap_bytes(a + at, b + at, (mix->right - mix->left) * pixel_bytes);
         }
-    } else if (shape.type == RONDO_PIXEL_UINT8) {
-        blend_bytes(a, b, values, mix->weight);
-    } else {
-        blend_floats(a, b, values, mix->weight);
     }
 }
 
-void mix_request(const rondo_train_options *options, const rondo_dataset_info *data, int threads,
-                 const struct loader_request *request)
+static void mix_images(const rondo_dataset_info *data, const struct mix *mix, void *a, void *b)
 {
+    const struct image_shape shape = image_shape_of(data);
+    if (mix->cut)
+        swap_boxes(data, mix, image_pixel_bytes(shape), a, b);
+    else if (shape.type == RONDO_PIXEL_UINT8)
+        blend_bytes(a, b, image_values(shape), mix->weight);
+    else
+        blend_floats(a, b, image_values(shape), mix->weight);
+}
+
+static void mix_targets(const rondo_dataset_info *data, const struct mix *mix, int64_t bytes,
+                        void *a, void *b)
+{
+    if (mix->cut && task_is_dense(data->task))
+        swap_boxes(data, mix, bytes / (data->depth * data->height * data->width), a, b);
+    else
+        blend_floats(a, b, bytes / (int64_t)sizeof(float), mix->weight);
+}
+
+void mix_request(const rondo_train_options *options, const rondo_dataset_info *data,
+                 int64_t target_bytes, int threads, const struct loader_request *request)
+{
+    const bool has_classes = !task_is_dense(data->task) && !task_has_rows(data->task);
     struct mixed_label *labels = (struct mixed_label *)request->labels;
-    for (int64_t i = request->count - 1; i >= 0; i--) /* from the end, since they spread out */
+    for (int64_t i = request->count - 1; has_classes && i >= 0; i--) /* they spread out */
         labels[i].first = request->labels[i];
+    char *images = request->images, *targets = request->targets ? request->targets : labels;
     const int64_t sample_bytes = image_bytes(image_shape_of(data));
     for (int64_t begin = 0; begin < request->count; begin += options->micro_batch) {
         const int64_t count = min64(options->micro_batch, request->count - begin);
         const struct mix mix = mix_draw(options, data, request->epoch, request->first + begin);
-        char *images = (char *)request->images + begin * sample_bytes;
         PARALLEL_FOR(threads)
-        for (int64_t i = 0; i < count / 2; i++)
-            mix_pair(image_shape_of(data), &mix, images + i * sample_bytes,
-                     images + (count - 1 - i) * sample_bytes);
-        for (int64_t i = 0; i < count; i++) {
+        for (int64_t i = 0; i < count / 2; i++) {
+            const int64_t a = begin + i, b = begin + count - 1 - i;
+            mix_images(data, &mix, images + a * sample_bytes, images + b * sample_bytes);
+            if (!has_classes)
+                mix_targets(data, &mix, target_bytes, targets + a * target_bytes,
+                            targets + b * target_bytes);
+        }
+        for (int64_t i = 0; has_classes && i < count; i++) {
             labels[begin + i].second = labels[begin + count - 1 - i].first;
             labels[begin + i].weight = mix.weight;
         }

@@ -14,15 +14,17 @@ enum { AUGMENT_MIXING = RONDO_AUGMENT_MIXUP | RONDO_AUGMENT_CUTMIX };
 struct mix {
     float weight; /* of a sample's own image, and of its label */
     bool cut;     /* the box comes from the other image; else all pixels are blended */
-    int64_t top, bottom, left, right;
+    int64_t top, bottom, left, right, front, back;
 };
 
 struct mix mix_draw(const rondo_train_options *options, const rondo_dataset_info *data,
                     int64_t epoch, int64_t first);
 
-/* Mixes each micro-batch of a request that has been read, and turns each of its labels into a
- * struct mixed_label, for which they must have room. */
-void mix_request(const rondo_train_options *options, const rondo_dataset_info *data, int threads,
-                 const struct loader_request *request);
+/* Mixes each micro-batch of a request that has been read. A sample's targets take `target_bytes`.
+ * A class becomes a struct mixed_label. Dense targets are cut as their pixels are. Floats, which
+ * for a task with rows lie in place of the labels, are otherwise blended if both are known. So the
+ * micro-batch keeps its number of known targets, and a mask's of each class. */
+void mix_request(const rondo_train_options *options, const rondo_dataset_info *data,
+                 int64_t target_bytes, int threads, const struct loader_request *request);
 
 #endif

@@ -59,9 +59,17 @@ static rondo_status tabulate(const struct evaluator *evaluator, const int32_t *g
     return RONDO_OK;
 }
 
-static void note_guess(void *guesses, int64_t index, const float *logits, int64_t classes)
+/* This rank's, in the order of its samples. */
+struct guesses {
+    int32_t *next;
+    int64_t classes;
+};
+
+static rondo_status note_guess(void *user, const struct scanned *sample, double loss)
 {
-    ((int32_t *)guesses)[index] = logits_top_class(logits, classes);
+    struct guesses *guesses = user;
+    *guesses->next++ = logits_top_class(sample->outputs, guesses->classes);
+    return RONDO_OK;
 }
 
 static rondo_status evaluate(rondo_model *model, rondo_dataset *data, int64_t batch,
@@ -75,7 +83,7 @@ static rondo_status evaluate(rondo_model *model, rondo_dataset *data, int64_t ba
     SCOPED int32_t *own = NULL, *guesses = NULL;
     TRY(rondo_group_agree(group, ALLOCATE(&own, room)));
     evaluator.observe = note_guess;
-    evaluator.user = own;
+    evaluator.user = &(struct guesses){own, model->info.classes};
     TRY(evaluator_run(&evaluator, &evaluation->scores));
     TRY(group_all_gather(group, own, room * (int64_t)sizeof *own, (void **)&guesses));
     return rondo_group_agree(group, tabulate(&evaluator, guesses, room, evaluation));
@@ -88,7 +96,7 @@ rondo_status rondo_evaluate_classes(rondo_model *model, rondo_dataset *data, int
     REQUIRE(data);
     REQUIRE(evaluation);
     if (model->info.task != RONDO_TASK_CLASSIFY)
-        return REFUSE("the task %s has no confusion matrix; call rondo_evaluate",
+        return REFUSE("rondo_evaluate_classes is for classification; for %s, call rondo_evaluate",
                       rondo_task_name(model->info.task));
     TRY(ALLOCATE(evaluation, 1));
     TRY_OR_DESTROY(evaluate(model, data, batch, *evaluation), rondo_evaluation_destroy, evaluation);

@@ -19,6 +19,9 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
     if (info->pixel_type != RONDO_PIXEL_UINT8)
         return REFUSE(
             "a photo is decoded to uint8 here, but the model takes float32; give it tensors");
+    if (info->spatial_dims != 2)
+        return REFUSE("the model takes %s, not photos; give it tensors",
+                      info->spatial_dims == 1 ? "signals" : "volumes");
     const struct image out = {{info->height, info->width, info->channels, info->pixel_type}, image};
     const bool upright = model->preprocessing.exif_rotation != RONDO_METADATA_IGNORE;
     SCOPED_BY(image_decoder_free)
@@ -29,5 +32,10 @@ rondo_status rondo_model_decode(const rondo_model *model, const void *file, int6
         return REFUSE("the image is %" PRId64 "x%" PRId64 ", and the limit is %" PRId64
                       " pixels; shrink it first",
                       shape.height, shape.width, max_pixels);
+    if (model_is_dense(info) && !image_same_size(shape, out.shape))
+        return REFUSE("the image is %" PRId64 "x%" PRId64
+                      ", but the model answers for each pixel of %" PRId64 "x%" PRId64
+                      "; send tiles of that size, or use 'rondo predict'",
+                      shape.height, shape.width, info->height, info->width);
     return photo_fit(&decoder, out);
 }

@@ -6,34 +6,52 @@
 #include <math.h>
 #include <stdlib.h>
 
-static int64_t counted_classes(const rondo_model *model)
-{
-    return model->info.task == RONDO_TASK_CLASSIFY ? model->info.classes : 0;
-}
-
-static size_t totals_bytes(const rondo_model *model)
-{
-    return sizeof(struct totals) + (size_t)counted_classes(model) * sizeof(struct class_totals);
-}
-
 static int rank_count(const struct evaluator *evaluator)
 {
     return rondo_group_size(evaluator->model->context->group);
 }
 
-static rondo_status allocate(struct evaluator *evaluator)
+static rondo_status open_tally(const rondo_model_info *model, struct tally *tally)
+{
+    const int64_t columns = model_regresses(model) ? model->classes : 0;
+    if (model->task == RONDO_TASK_SEGMENT) {
+        TRY(ALLOCATE(&tally->scratch, model->classes * (1 + DICE_SUMS)));
+        if (segmentation_loss_of(model).dice)
+            TRY(ALLOCATE(&tally->dice, model->classes));
+    }
+    return totals_create(model->classes - columns, columns, &tally->totals);
+}
+
+/* For the metrics that rank the samples. */
+static rondo_status keep_truths(struct evaluator *evaluator)
+{
+    const rondo_model_info *model = &evaluator->model->info;
+    const struct scan *scan = &evaluator->scan;
+    const int64_t columns = evaluator->columns;
+    TRY(ALLOCATE(&evaluator->scores, scan_room(scan, rank_count(evaluator)) * columns));
+    TRY(ALLOCATE(&evaluator->scratch, scan->samples));
+    TRY(ALLOCATE(&evaluator->truths, scan->samples * columns));
+    for (int64_t i = 0; i < scan->samples; i++) {
+        if (model->task == RONDO_TASK_MULTI_LABEL) {
+            task_read_targets(model, scan->data, i, evaluator->truths + i * columns);
+            continue;
+        }
+        const int32_t label = dataset_label(scan->data, i);
+        evaluator->truths[i] = label == LABEL_IGNORED ? NAN : (float)label;
+    }
+    return RONDO_OK;
+}
+
+static rondo_status prepare(struct evaluator *evaluator)
 {
     const rondo_model *model = evaluator->model;
-    const struct scan *scan = &evaluator->scan;
-    const int64_t columns = evaluator->columns = model->task->score_columns(&model->info);
-    TRY(ALLOCATE(&evaluator->truths, max64(1, scan->samples * columns)));
-    for (int64_t i = 0; columns > 0 && i < scan->samples; i++)
-        model->task->read_truth(model, scan->data, i, evaluator->truths + i * columns);
-    if (columns > 0) {
-        TRY(ALLOCATE(&evaluator->scores, scan_room(scan, rank_count(evaluator)) * columns));
-        TRY(ALLOCATE(&evaluator->scratch, scan->samples));
-    }
-    return allocate_zeroed((void **)&evaluator->totals, 1, totals_bytes(model));
+    TRY(open_tally(&model->info, &evaluator->tally));
+    if (model_is_dense(&model->info))
+        return tiler_open(&evaluator->scan, TILE_RING_BYTES, &evaluator->tiler);
+    TRY(scan_add_share(&evaluator->scan, PARTITION_CONTIGUOUS));
+    TRY(allocate_zeroed(&evaluator->targets, 1, (size_t)model_target_bytes(model)));
+    evaluator->columns = task_ranked_columns(&model->info);
+    return evaluator->columns > 0 ? keep_truths(evaluator) : RONDO_OK;
 }
 
 rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t batch,
@@ -41,28 +59,71 @@ rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t bat
 {
     *evaluator = (struct evaluator){.model = model};
     TRY(model_accept_data(model, data));
-    TRY(scan_open(model, data, batch, PARTITION_CONTIGUOUS, &evaluator->scan));
-    return context_agree(model->context, allocate(evaluator));
+    TRY(scan_open(model, data, batch, true, &evaluator->scan));
+    return context_agree(model->context, prepare(evaluator));
 }
 
-static rondo_status score_sample(const struct evaluator *evaluator, int64_t sample,
-                                 const float *outputs)
+static void keep_scores(const struct evaluator *evaluator, const struct scanned *sample)
 {
-    const struct scan *scan = &evaluator->scan;
-    const rondo_model *model = evaluator->model;
-    const int64_t columns = evaluator->columns, index = sample - scan->first * scan->batch;
-    float *truth = evaluator->truths + sample * columns;
-    TRY(scan_check(scan, sample, outputs));
-    if (columns > 0)
-        model->task->score(&model->info, outputs, evaluator->scores + index * columns);
+    const int64_t index = sample->sample - evaluator->scan.ranges[0].first;
+    float *scores = evaluator->scores + index * evaluator->columns;
+    if (evaluator->model->info.task == RONDO_TASK_CLASSIFY)
+        *scores = sample->outputs[1] - sample->outputs[0];
     else
-        model->task->read_truth(model, scan->data, sample, truth);
-    const double loss = model->task->add_to_totals(model, outputs, truth, evaluator->totals);
-    /* Multiples of 2^-28 add up exactly, in any order, until the total passes 2^25. */
-    evaluator->totals->loss += rint(loss * 0x1p28) * 0x1p-28;
-    evaluator->totals->samples++;
-    if (evaluator->observe)
-        evaluator->observe(evaluator->user, index, outputs, model->info.classes);
+        memcpy(scores, sample->outputs, (size_t)evaluator->columns * sizeof *scores);
+}
+
+static rondo_status add_sample(const struct evaluator *evaluator, struct scanned sample)
+{
+    const rondo_model *model = evaluator->model;
+    if (evaluator->targets) {
+        task_read_targets(&model->info, evaluator->scan.data, sample.sample, evaluator->targets);
+        sample.targets = evaluator->targets;
+    }
+    if (evaluator->columns > 0)
+        keep_scores(evaluator, &sample);
+    const double loss =
+        model->task->add_to_tally(&model->info, sample.outputs, sample.targets, &evaluator->tally);
+    exact_add(&evaluator->tally.totals.overall->loss, loss);
+    return evaluator->observe ? evaluator->observe(evaluator->user, &sample, loss) : RONDO_OK;
+}
+
+static rondo_status add_own_samples(struct evaluator *evaluator)
+{
+    struct scan *scan = &evaluator->scan;
+    for (int64_t whole = -1;;) {
+        struct scanned next;
+        TRY(evaluator->tiler.scan ? tiler_next(&evaluator->tiler, &next)
+                                  : scan_next_sample(scan, &next));
+        if (evaluator->tally.dice && evaluator->tiler.sharers == 1) {
+            const int64_t now = next.sample < 0 ? -1 : dataset_tile(scan->data, next.sample).whole;
+            if (now != whole)
+                tally_finish_dice(&evaluator->tally); /* of no pixels, it is 0 */
+            whole = now;
+        }
+        if (next.sample < 0)
+            break;
+        TRY(add_sample(evaluator, next));
+    }
+    scan_rewind(scan);
+    return RONDO_OK;
+}
+
+/* Collective. The first of the ranks that share a sample takes all their sums. */
+static rondo_status finish_shared_dice(const struct evaluator *evaluator)
+{
+    rondo_group *group = evaluator->model->context->group;
+    const int64_t bytes = evaluator->model->info.classes * (int64_t)sizeof *evaluator->tally.dice;
+    const int64_t count = bytes / (int64_t)sizeof(double), sharers = evaluator->tiler.sharers;
+    const int64_t rank = rondo_group_rank(group),
+                  end = min64(rank + sharers, rank_count(evaluator));
+    double *own = (double *)evaluator->tally.dice;
+    SCOPED double *all = NULL;
+    TRY(group_all_gather(group, own, bytes, (void **)&all));
+    memset(own, 0, (size_t)bytes);
+    for (int64_t i = rank * count; rank % sharers == 0 && i < end * count; i++)
+        own[i % count] += all[i];
+    tally_finish_dice(&evaluator->tally);
     return RONDO_OK;
 }
 
@@ -81,17 +142,15 @@ static rondo_status gather_scores(const struct evaluator *evaluator, float **sco
     return RONDO_OK;
 }
 
-static rondo_status score_own_batches(struct evaluator *evaluator)
+static rondo_status keep_class_counts(rondo_model *model, const struct totals *totals)
 {
-    struct scan *scan = &evaluator->scan;
-    struct sample_range range;
-    do {
-        TRY(scan_next(scan, &range));
-        for (int64_t i = 0; i < range.count; i++)
-            TRY(score_sample(evaluator, range.first + i,
-                             scan->logits + i * evaluator->model->info.classes));
-    } while (range.count > 0);
-    scan_rewind(scan);
+    if (!model->class_counts && totals->class_count > 0)
+        TRY(ALLOCATE(&model->class_counts, totals->class_count));
+    for (int64_t k = 0; k < totals->class_count; k++) {
+        const struct class_totals *own = &totals->classes[k];
+        model->class_counts[k] = (rondo_class_counts){
+            (int64_t)own->labelled, (int64_t)own->predicted, (int64_t)own->correct};
+    }
     return RONDO_OK;
 }
 
@@ -99,33 +158,42 @@ rondo_status evaluator_run(struct evaluator *evaluator, rondo_scores *scores)
 {
     rondo_model *model = evaluator->model;
     const rondo_context *context = model->context;
-    memset(evaluator->totals, 0, totals_bytes(model));
-    context->device->ops->range_begin("evaluation");
-    const rondo_status status = score_own_batches(evaluator);
-    context->device->ops->range_end();
-    TRY(context_agree(context, status));
-    TRY(group_all_reduce(context->group, (double *)evaluator->totals,
-                         (int)(totals_bytes(model) / sizeof(double))));
+    const rondo_dataset_info *data = rondo_dataset_describe(evaluator->scan.data);
+    const struct totals *totals = &evaluator->tally.totals;
+    memset(totals->overall, 0, (size_t)totals->doubles * sizeof(double));
+    TRY(context_agree(context,
+                      IN_RANGE(context->device, "evaluation", add_own_samples(evaluator))));
+    if (evaluator->tally.dice && evaluator->tiler.sharers > 1)
+        TRY(finish_shared_dice(evaluator));
+    TRY(group_all_reduce(context->group, (double *)totals->overall, (int)totals->doubles));
+    if (totals->overall->terms == 0)
+        return REFUSE("every target in %s is NaN or ignored, so there is nothing to score; check "
+                      "--ignore-label, or choose other data",
+                      data->path);
     SCOPED float *gathered = NULL;
     if (evaluator->columns > 0)
         TRY(gather_scores(evaluator, &gathered));
     const struct outcomes outcomes = {
-        evaluator->totals, counted_classes(model), evaluator->scan.samples, evaluator->columns,
-        gathered,          evaluator->truths,      evaluator->scratch};
+        totals,   data->whole_samples, evaluator->scan.samples, evaluator->columns,
+        gathered, evaluator->truths,   evaluator->scratch};
     model->scores = scores_of(model->task->metrics, &outcomes);
     const struct scores *all = &model->scores;
     *scores = (rondo_scores){all->samples, all->items[METRIC_LOSS].value,
                              scores_find(all, "top1").value, scores_find(all, "top5").value};
-    return RONDO_OK;
+    return context_agree(context, keep_class_counts(model, totals));
 }
 
 void evaluator_close(struct evaluator *evaluator)
 {
+    tiler_close(&evaluator->tiler);
     scan_close(&evaluator->scan);
+    free(evaluator->targets);
     free(evaluator->scores);
     free(evaluator->truths);
     free(evaluator->scratch);
-    free(evaluator->totals);
+    free(evaluator->tally.totals.overall);
+    free(evaluator->tally.dice);
+    free(evaluator->tally.scratch);
     *evaluator = (struct evaluator){0};
 }
 

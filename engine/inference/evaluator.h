@@ -1,19 +1,24 @@
-/* Scoring a model on a labelled data set. The scores have the same bits on any number of ranks. */
+/* Scoring a model on a labelled data set. The scores' sums are exact, so they have the same bits on
+ * any number of ranks if the outputs have. */
 #ifndef ENGINE_INFERENCE_EVALUATOR_H
 #define ENGINE_INFERENCE_EVALUATOR_H
 
-#include "engine/inference/scan.h"
+#include "engine/inference/tiles.h"
 
 struct evaluator {
     rondo_model *model;
     struct scan scan;
-    int64_t columns; /* of scores that are kept for each sample */
+    struct tiler tiler; /* open for a dense task */
+    struct tally tally;
+    void *targets; /* of one sample, unless they are dense */
+
+    int64_t columns; /* of log odds that are kept for each sample */
     float *scores;   /* [scan_room][columns], of this rank's samples */
-    float *truths;   /* [samples][columns], or one sample's if there are no columns */
+    float *truths;   /* [samples][columns] */
     struct scored *scratch;
-    struct totals *totals;
-    /* If the caller sets it, is shown the outputs of this rank's samples, counted from 0. */
-    void (*observe)(void *user, int64_t index, const float *outputs, int64_t count);
+
+    /* If the caller sets it, is shown each of this rank's samples or tiles, with its targets. */
+    rondo_status (*observe)(void *user, const struct scanned *sample, double loss);
     void *user;
 };
 
@@ -21,7 +26,8 @@ struct evaluator {
 rondo_status evaluator_open(rondo_model *model, rondo_dataset *data, int64_t batch,
                             struct evaluator *evaluator);
 
-/* Collective. No training step may be under way. The model keeps all the metrics. */
+/* Collective. No training step may be under way. The model keeps all the metrics, and the tally the
+ * totals of all ranks. */
 rondo_status evaluator_run(struct evaluator *evaluator, rondo_scores *scores);
 
 void evaluator_close(struct evaluator *evaluator);

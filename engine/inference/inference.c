@@ -12,8 +12,7 @@ static int64_t default_batch(const rondo_model *model)
 {
     const int64_t pixels =
         model->context->device->kind == RONDO_DEVICE_CPU ? CPU_BATCH_PIXELS : GPU_BATCH_PIXELS;
-    return max64(1,
-                 min64(LARGEST_DEFAULT_BATCH, pixels / (model->info.height * model->info.width)));
+    return max64(1, min64(LARGEST_DEFAULT_BATCH, pixels / model_pixels(&model->info)));
 }
 
 static struct shape logits_shape(const struct inference *inference, int64_t count)
@@ -70,9 +69,10 @@ rondo_status inference_finish(struct inference *inference, float *logits)
                       inference->slots[slot].arrived));
     const struct shape shape = logits_shape(inference, inference->slots[slot].count);
     const void *arrived = inference->slots[slot].logits;
-    for (int64_t i = 0; i < shape.n * shape.c; i++)
-        logits[i] = shape.type == DTYPE_BF16 ? bf16_to_float(((const uint16_t *)arrived)[i])
-                                             : ((const float *)arrived)[i];
+    if (shape.type == DTYPE_F32)
+        memcpy(logits, arrived, (size_t)shape_bytes(shape));
+    for (int64_t i = 0; shape.type == DTYPE_BF16 && i < shape.n * shape_sample_elements(shape); i++)
+        logits[i] = bf16_to_float(((const uint16_t *)arrived)[i]);
     return RONDO_OK;
 }
 

@@ -28,7 +28,7 @@ rondo_status inference_open(rondo_model *model, const rondo_dataset *data, int64
 /* Queues a batch, and never waits. */
 rondo_status inference_start(struct inference *inference, const struct batch *batch);
 
-/* Waits for the oldest batch, and stores its logits, [count][classes]. */
+/* Waits for the oldest batch, and stores its logits, [count][outputs]. */
 rondo_status inference_finish(struct inference *inference, float *logits);
 
 /* Waits for the device first. */

@@ -3,6 +3,7 @@
 #include "core/scoped.h"
 #include "data/hdf5/logits.h"
 #include "data/hdf5/predictions.h"
+#include "engine/inference/predict_dense.h"
 #include "engine/inference/scan.h"
 #include "util/numeric.h"
 
@@ -44,7 +45,7 @@ static rondo_prediction interpret(const struct predicting *job, int64_t sample, 
     const rondo_model_info *info = &job->model->info;
     const int64_t top = job->options.top;
     if (job->values)
-        outputs_to_units(info, logits, job->values);
+        outputs_to_units(info, logits, 1, job->values);
     for (int64_t k = 0; job->values && info->task == RONDO_TASK_MULTI_LABEL && k < info->classes;
          k++)
         job->values[k] = (float)(1 / (1 + exp(-(double)logits[k])));
@@ -54,7 +55,8 @@ static rondo_prediction interpret(const struct predicting *job, int64_t sample, 
     for (int64_t i = 0; i < top; i++)
         job->probabilities[i] = job->values ? job->values[job->classes[i]]
                                             : (float)exp(logits[job->classes[i]] - log_sum);
-    return (rondo_prediction){sample, logits, top, job->classes, job->probabilities, job->values};
+    return (rondo_prediction){
+        .sample = sample, logits, top, job->classes, job->probabilities, job->values};
 }
 
 static rondo_status add_to_file(struct predicting *job, const rondo_prediction *prediction)
@@ -76,7 +78,6 @@ static rondo_status add_to_file(struct predicting *job, const rondo_prediction *
 static rondo_status report_sample(struct predicting *job, int64_t sample, const float *logits)
 {
     const int64_t classes = job->model->info.classes;
-    TRY(scan_check(&job->scan, sample, logits));
     if (job->kept)
         memcpy(job->kept + sample * classes, logits, (size_t)classes * sizeof *logits);
     const rondo_prediction prediction = interpret(job, sample, logits);
@@ -96,7 +97,7 @@ static rondo_status predict_rounds(struct predicting *job)
         struct sample_range own;
         TRY(context_agree(context, status == RONDO_OK ? scan_next(scan, &own) : status));
         SCOPED float *logits = NULL;
-        TRY(group_all_gather(context->group, scan->logits, bytes, (void **)&logits));
+        TRY(group_all_gather(context->group, scan->outputs, bytes, (void **)&logits));
         /* Only the data's last batch is short, so a round's logits lie end to end. */
         const int64_t count = context_is_root(context) ? min64(round, scan->samples - first) : 0;
         for (int64_t i = 0; i < count && status == RONDO_OK; i++)
@@ -136,13 +137,20 @@ static rondo_status prepare(struct predicting *job, const rondo_predict_options 
     if (options->top < 0)
         return REFUSE("--top must be at least 0, not %" PRId64, options->top);
     options->top = job->model->info.task == RONDO_TASK_REGRESS ? 0 : min64(options->top, classes);
-    if (!context_is_root(job->model->context))
+    if (!context_is_root(job->model->context) || model_is_dense(&job->model->info))
         return RONDO_OK;
     TRY(ALLOCATE(&job->classes, options->top));
     TRY(ALLOCATE(&job->probabilities, options->top));
     if (job->model->info.task != RONDO_TASK_CLASSIFY)
         TRY(ALLOCATE(&job->values, classes));
     return open_files(job, samples);
+}
+
+static rondo_status predict_samples(struct predicting *job, rondo_dataset *data)
+{
+    TRY(scan_open(job->model, data, job->options.batch, false, &job->scan));
+    TRY(context_agree(job->model->context, scan_add_share(&job->scan, PARTITION_ROUND_ROBIN)));
+    return predict_rounds(job);
 }
 
 rondo_status rondo_predict(rondo_model *model, rondo_dataset *data,
@@ -154,9 +162,8 @@ rondo_status rondo_predict(rondo_model *model, rondo_dataset *data,
     rondo_status status = context_agree(
         model->context, prepare(&job, options, rondo_dataset_describe(data)->samples));
     if (status == RONDO_OK)
-        status = scan_open(model, data, job.options.batch, PARTITION_ROUND_ROBIN, &job.scan);
-    if (status == RONDO_OK)
-        status = predict_rounds(&job);
+        status = model_is_dense(&model->info) ? predict_dense(model, data, &job.options)
+                                              : predict_samples(&job, data);
     scan_close(&job.scan);
     free(job.classes);
     free(job.probabilities);

@@ -10,10 +10,10 @@ static rondo_status prepare(rondo_predictor *predictor, rondo_model *model, int6
 {
     const rondo_model_info *info = &model->info;
     TRY(inference_open(model, NULL, batch, INT64_MAX, &predictor->inference));
-    predictor->image_bytes = shape_bytes(
-        (struct shape){model_pixel_type(model), 1, 1, info->height, info->width, info->channels});
+    predictor->image_bytes = shape_bytes((struct shape){model_pixel_type(model), 1, info->depth,
+                                                        info->height, info->width, info->channels});
     batch = rondo_predictor_batch(predictor);
-    TRY(ALLOCATE(&predictor->logits, batch * info->classes));
+    TRY(ALLOCATE(&predictor->logits, batch * info->outputs));
     return device_allocate_zeroed(model->context->device, &predictor->images,
                                   batch * predictor->image_bytes);
 }
@@ -80,9 +80,8 @@ rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
         const int64_t batch = min64(most, count - first);
         TRY(predictor_compute(predictor, (const char *)images + first * predictor->image_bytes,
                               batch, NULL, NULL));
-        for (int64_t i = 0; i < batch; i++)
-            outputs_to_units(info, predictor->logits + i * info->classes,
-                             logits + (first + i) * info->classes);
+        outputs_to_units(info, predictor->logits, batch * info->outputs / info->classes,
+                         logits + first * info->outputs);
     }
     return RONDO_OK;
 }

@@ -10,7 +10,7 @@ struct rondo_predictor {
     struct inference inference;
     int64_t image_bytes;
     void *images;  /* on the device, aligned and at one address, for CUDA graphs to reuse */
-    float *logits; /* [batch][classes], of the latest batch and its padding */
+    float *logits; /* [batch][outputs], of the latest batch and its padding */
 };
 
 /* The first of 1, 2, 3, 4, 6, 8, 12... and the predictor's own batch that holds `count` images. */

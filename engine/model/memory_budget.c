@@ -82,13 +82,13 @@ static rondo_status refuse(const struct memory_budget *budget, int64_t needed, i
                            int64_t fitting)
 {
     const rondo_model_info *info = &budget->model->info;
-    char remedy[128] = "not even one image fits, so choose a smaller --model or smaller images";
+    char remedy[128] = "not even one image fits, so choose a smaller --model, --size or --crop";
     if (fitting > 0)
         snprintf(remedy, sizeof remedy, "%s %" PRId64 " fits", budget->flag, fitting);
     return FAIL(RONDO_ERROR_MEMORY,
-                "out of memory: %s on %" PRId64 " images of %" PRId64 "x%" PRId64 "x%" PRId64
-                " at a time needs %s%s, but %s has %s free for this rank; %s",
-                info->name, budget->batch, info->height, info->width, info->channels,
+                "out of memory: %s on %" PRId64
+                " images of %s at a time needs %s%s, but %s has %s free for this rank; %s",
+                info->name, budget->batch, format_axes(model_input_axes(info), "x").text,
                 needed == INT64_MAX ? "more than " : "",
                 format_bytes(needed == INT64_MAX ? available : needed).text,
                 budget->model->context->device->name, format_bytes(available).text, remedy);

@@ -9,6 +9,7 @@
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/normalize/normalize.h"
+#include "util/sample_shape.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -21,7 +22,9 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
     TRY(rondo_graph_create(&model->graph));
     rondo_graph *graph = model->graph;
     graph->activations = model->context->device->activations;
-    rondo_value x = rondo_input(graph, info->height, info->width, info->channels);
+    const struct shape input = {DTYPE_F32,    1,           info->depth,
+                                info->height, info->width, info->channels};
+    rondo_value x = graph_add_input_nd(graph, input, (int)info->spatial_dims);
     x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
     const rondo_value logits = network ? graph_add_graph(graph, network, x)
                                        : graph_add_builtin(graph, info->name, x, info->classes);
@@ -72,6 +75,27 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
     return RONDO_OK;
 }
 
+/* Replaces a constant of the loss, if there are `values` and the loss has it. */
+static void set_loss_constant(const rondo_model *model, int parameter, const float *values,
+                              float *host)
+{
+    const int64_t offset = model_loss_offset(model, parameter);
+    if (values && offset >= 0)
+        memcpy(host + offset, values, (size_t)model->info.classes * sizeof *values);
+}
+
+static void set_constants(const rondo_model *model, float *host)
+{
+    const struct parameter *constants =
+        &model->parameters.items[model->graph->nodes[NORMALIZE_NODE].first_parameter];
+    const size_t bytes = (size_t)model->info.channels * sizeof *host;
+    memcpy(host + constants[NORMALIZE_MEAN].offset, model->info.mean, bytes);
+    memcpy(host + constants[NORMALIZE_STD].offset, model->info.std, bytes);
+    set_loss_constant(model, WEIGHTED_CLASS_WEIGHTS, model->class_weights, host);
+    set_loss_constant(model, MASKED_MEAN, model->info.target_mean, host);
+    set_loss_constant(model, MASKED_STD, model->info.target_std, host);
+}
+
 /* Only rank 0 has `host`. The others only check the file, and take its counters. */
 static rondo_status fill_values(rondo_model *model, const struct sources *sources, float *host)
 {
@@ -79,16 +103,13 @@ static rondo_status fill_values(rondo_model *model, const struct sources *source
     const bool loading = sources->options.weights;
     PARALLEL_FOR_DYNAMIC(model->context->device->threads)
     for (int i = 0; i < parameters->item_count; i++) {
-        if (host && (!loading || sources->adaptation.encoder_only || head_owns(model, i)))
+        const bool constant = parameters->items[i].spec.role == PARAMETER_CONSTANT;
+        if (host &&
+            (!loading || constant || sources->adaptation.encoder_only || head_owns(model, i)))
             parameter_initialize(&parameters->items[i], sources->options.seed, host);
     }
-    if (host) {
-        const struct parameter *constants =
-            &parameters->items[model->graph->nodes[NORMALIZE_NODE].first_parameter];
-        const size_t bytes = (size_t)model->info.channels * sizeof *host;
-        memcpy(host + constants[NORMALIZE_MEAN].offset, model->info.mean, bytes);
-        memcpy(host + constants[NORMALIZE_STD].offset, model->info.std, bytes);
-    }
+    if (host)
+        set_constants(model, host);
     return loading ? weights_read(&sources->weights, model, &sources->adaptation, host) : RONDO_OK;
 }
 
@@ -136,13 +157,13 @@ static rondo_status check_images(const rondo_model *model, const rondo_dataset *
     const rondo_dataset_info *data = rondo_dataset_describe(dataset);
     if (data->samples == 0)
         return REFUSE("%s has no samples", data->path);
-    if (data->height != info->height || data->width != info->width ||
+    if (data->depth != info->depth || data->height != info->height || data->width != info->width ||
         data->channels != info->channels)
-        return REFUSE("the images in %s are %" PRId64 "x%" PRId64 "x%" PRId64
-                      ", but the model takes %" PRId64 "x%" PRId64 "x%" PRId64
-                      "; training and validation data must have one shape",
-                      data->path, data->height, data->width, data->channels, info->height,
-                      info->width, info->channels);
+        return REFUSE("the images in %s are %s, but the model takes %s; training and validation "
+                      "data must have one shape%s",
+                      data->path, format_sample_shape(data).text,
+                      format_axes(model_input_axes(info), "x").text,
+                      model_is_dense(info) ? ", or else be cut into tiles by --crop" : "");
     if (data->pixel_type != info->pixel_type)
         return REFUSE("the pixels in %s are %s, unlike the model's; uint8 is divided by 255 and "
                       "floats are not, so store training and validation data alike",
@@ -178,6 +199,13 @@ const rondo_metric *rondo_model_metric(const rondo_model *model, int index)
     return model && index >= 0 && index < model->scores.count ? &model->scores.items[index] : NULL;
 }
 
+const rondo_class_counts *rondo_model_class_counts(const rondo_model *model, int64_t index)
+{
+    return model && model->class_counts && index >= 0 && index < model->info.classes
+               ? &model->class_counts[index]
+               : NULL;
+}
+
 void rondo_model_destroy(rondo_model *model)
 {
     if (!model || model->users-- > 0)
@@ -186,6 +214,7 @@ void rondo_model_destroy(rondo_model *model)
     rondo_graph_destroy(model->graph);
     model_info_free(&model->info);
     free(model->class_weights);
+    free(model->class_counts);
     rondo_context_close(model->context);
     free(model);
 }

@@ -14,8 +14,9 @@ struct rondo_model {
     rondo_model_info info;              /* its strings and arrays are the model's own */
     struct preprocessing preprocessing; /* of its training data */
     const struct task *task;
-    float *class_weights; /* [classes] for training, or NULL */
-    struct scores scores; /* of the latest evaluation */
+    float *class_weights;             /* [classes] for training, or NULL */
+    struct scores scores;             /* of the latest evaluation */
+    rondo_class_counts *class_counts; /* [classes] of the same, or NULL */
     /* The images, their normalisation, the network, the targets, and last the loss. */
     rondo_graph *graph;
     struct parameters parameters;
@@ -50,6 +51,24 @@ static inline enum dtype model_pixel_type(const rondo_model *model)
     return model->info.pixel_type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
 }
 
+/* The shape of a sample's targets, if it has so many of them, or each of its pixels has. */
+static inline struct shape model_target_extents(const rondo_model_info *model, enum dtype type,
+                                                int64_t columns)
+{
+    return model_is_dense(model)
+               ? (struct shape){type, 1, model->depth, model->height, model->width, columns}
+               : (struct shape){type, 1, 1, 1, 1, columns};
+}
+
+/* Where one of the loss's parameters lies in the flat arrays, or -1 if it has no such parameter. */
+static inline int64_t model_loss_offset(const rondo_model *model, int parameter)
+{
+    const struct node *loss = &model->graph->nodes[model->graph->node_count - 1];
+    return parameter < loss->layer.parameter_count
+               ? model->parameters.items[loss->first_parameter + parameter].offset
+               : -1;
+}
+
 static inline int64_t model_target_bytes(const rondo_model *model)
 {
     return shape_bytes(model->task->target_shape(&model->info));
@@ -60,6 +79,9 @@ rondo_status model_accept_images(const rondo_model *model, rondo_dataset *data);
 
 /* Collective. Checks that the model can take this data, and makes the targets the model's. */
 rondo_status model_accept_data(const rondo_model *model, rondo_dataset *data);
+
+/* Fails unless a network can normalise its input by these, [channels]. */
+rondo_status normalization_check(const float *mean, const float *std, int64_t channels);
 
 /* What follows the model's name where ranks or runs are compared. Empty for plain classification.
  */

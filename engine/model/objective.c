@@ -88,6 +88,10 @@ static rondo_status find_target_scale(const struct sources *sources, int64_t col
 {
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
+    if (options->for_training && task_is_dense(rondo_dataset_describe(options->data)->task)) {
+        dataset_target_moments(options->data, mean, std);
+        return RONDO_OK;
+    }
     if (options->for_training)
         return measure_targets(options->data, mean, std);
     if (!stored->target_mean && !(options->target_mean && options->target_std))
@@ -101,10 +105,10 @@ static rondo_status find_target_scale(const struct sources *sources, int64_t col
 static rondo_status choose_target_scale(rondo_model_info *info, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
-    if (info->task != RONDO_TASK_REGRESS)
+    if (!model_regresses(info))
         return options->target_mean || options->target_std
-                   ? REFUSE("--target-mean and --target-std are only for --task regress, and this "
-                            "is %s",
+                   ? REFUSE("--target-mean and --target-std are only for --task regress and field, "
+                            "and this is %s",
                             rondo_task_name(info->task))
                    : RONDO_OK;
     TRY(ALLOCATE((float **)&info->target_mean, info->classes));
@@ -125,15 +129,15 @@ static rondo_status choose_target_scale(rondo_model_info *info, const struct sou
     return RONDO_OK;
 }
 
-/* scikit-learn's samples / (classes x count), or for each label its zeros / its ones. */
-static float balanced_weight(const rondo_dataset *data, int64_t class)
+/* scikit-learn's known labels / (classes x count), or for each label its zeros / its ones. */
+static float balanced_weight(const rondo_dataset *data, double known, int64_t class)
 {
     const rondo_dataset_info *info = rondo_dataset_describe(data);
     const double count = (double)info->class_counts[class];
     if (count == 0)
         return 1;
-    if (info->task == RONDO_TASK_CLASSIFY)
-        return (float)((double)(info->samples - info->missing) / ((double)info->classes * count));
+    if (info->task != RONDO_TASK_MULTI_LABEL)
+        return (float)(known / ((double)info->classes * count));
     double zeros = 0;
     for (int64_t sample = 0; sample < info->samples; sample++)
         zeros += dataset_row(data, sample)[class] == 0;
@@ -146,17 +150,20 @@ static rondo_status choose_class_weights(rondo_model *model, const rondo_model_o
     const bool balanced = options->class_weight_count == RONDO_BALANCED;
     if (!balanced && !options->class_weights)
         return RONDO_OK;
-    if (model->info.task == RONDO_TASK_REGRESS || !options->for_training)
-        return REFUSE("--class-weights is only for training with --task classify or multi-label");
+    if (model_regresses(&model->info) || !options->for_training)
+        return REFUSE("--class-weights is only for training with --task classify, multi-label or "
+                      "segment");
     if (!balanced && options->class_weight_count != classes)
         return REFUSE("--class-weights has %" PRId64 " values, but there are %" PRId64
                       " classes; give one a class, or balanced",
                       options->class_weight_count, classes);
     TRY(ALLOCATE(&model->class_weights, classes));
-    double sum = 0;
+    double known = 0, sum = 0;
+    for (int64_t k = 0; k < classes; k++)
+        known += (double)rondo_dataset_describe(options->data)->class_counts[k];
     for (int64_t k = 0; k < classes; k++) {
         const float weight =
-            balanced ? balanced_weight(options->data, k) : options->class_weights[k];
+            balanced ? balanced_weight(options->data, known, k) : options->class_weights[k];
         model->class_weights[k] = weight;
         sum += weight >= 0 ? weight : NAN;
     }

@@ -4,6 +4,7 @@
 #include "data/classes.h"
 #include "data/dataset/dataset.h"
 #include "engine/graph/builtin.h"
+#include "util/sample_shape.h"
 
 #include <inttypes.h>
 #include <math.h>
@@ -21,6 +22,7 @@ void model_info_free(rondo_model_info *info)
     free((float *)info->std);
     free((float *)info->target_mean);
     free((float *)info->target_std);
+    free((int32_t *)info->mask_values);
     *info = (rondo_model_info){0};
 }
 
@@ -234,13 +236,17 @@ static rondo_status compare_inputs(const rondo_model *model, struct sources *sou
     if (stored->channels && stored->channels != data->channels && !sources->adaptation.new_channels)
         return REFUSE("%s takes images of %" PRId64 " channels, but those in %s have %" PRId64,
                       options->weights, stored->channels, data->path, data->channels);
-    if (stored->height && (stored->height != data->height || stored->width != data->width) &&
-        context_is_root(model->context))
-        rondo_log(RONDO_LOG_WARNING,
-                  "%s was trained on %" PRId64 "x%" PRId64 " images, but those in %s are %" PRId64
-                  "x%" PRId64,
-                  options->weights, stored->height, stored->width, data->path, data->height,
-                  data->width);
+    if (stored->spatial_dims && stored->spatial_dims != data->spatial_dims)
+        return REFUSE("%s is a %" PRId64 "-D network, but the samples in %s are %" PRId64
+                      "-D (%s); check --layout",
+                      options->weights, stored->spatial_dims, data->path, data->spatial_dims,
+                      format_sample_shape(data).text);
+    const bool resized = stored->depth != data->depth || stored->height != data->height ||
+                         stored->width != data->width;
+    if (stored->height && resized && context_is_root(model->context))
+        rondo_log(RONDO_LOG_WARNING, "%s was trained on %s images, but those in %s are %s",
+                  options->weights, format_axes(model_input_axes(stored), "x").text, data->path,
+                  format_sample_shape(data).text);
     return RONDO_OK;
 }
 
@@ -259,13 +265,28 @@ static rondo_status infer_data(const struct sources *sources, rondo_dataset_info
             options->weights, stored->channels ? "fc.weight" : "conv1.weight",
             stored->channels ? "classes are" : "input is",
             tensor_list(&sources->weights.file, NULL).text);
-    struct shape input = {.h = PYTORCH_SIDE, .w = PYTORCH_SIDE};
-    if (options->graph)
+    struct shape input = {.d = 1, .h = PYTORCH_SIDE, .w = PYTORCH_SIDE};
+    int64_t dims = stored->spatial_dims ? stored->spatial_dims : 2;
+    if (options->graph) {
         input = graph_shape(options->graph, 0);
-    else if (stored->height)
-        input = (struct shape){.h = stored->height, .w = stored->width};
-    *data = (rondo_dataset_info){.height = options->height ? options->height : input.h,
-                                 .width = options->width ? options->width : input.w,
+        dims = graph_dimensions(options->graph, 0);
+    } else if (stored->height) {
+        input = (struct shape){.d = stored->depth, .h = stored->height, .w = stored->width};
+    } else if (dims != 2 && !options->width) {
+        return REFUSE("%s does not say the size of its input; give --size", options->weights);
+    }
+    if (options->width)
+        input = (struct shape){.d = options->depth   ? options->depth
+                                    : stored->height ? input.d
+                                                     : options->width,
+                               .h = options->height ? options->height : input.h,
+                               .w = options->width};
+    *data = (rondo_dataset_info){.depth = dims == 3 ? input.d : 1,
+                                 .height = dims == 1         ? 1
+                                           : options->height ? options->height
+                                                             : input.h,
+                                 .width = input.w,
+                                 .spatial_dims = dims,
                                  .channels = stored->channels,
                                  .pixel_type = stored->pixel_type};
     return RONDO_OK;
@@ -297,8 +318,8 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
     info->height = data->height;
     info->width = data->width;
     info->channels = data->channels;
-    info->depth = 1;
-    info->spatial_dims = 2;
+    info->depth = data->depth;
+    info->spatial_dims = data->spatial_dims;
     info->pixel_type = data->pixel_type;
     rescale_buffers(&sources->weights, info->pixel_type);
     TRY(ALLOCATE((float **)&info->mean, info->channels));
@@ -322,6 +343,17 @@ static rondo_status choose_channel_values(const char *flag, const float *given, 
     return RONDO_OK;
 }
 
+rondo_status normalization_check(const float *mean, const float *std, int64_t channels)
+{
+    for (int64_t c = 0; c < channels; c++) {
+        if (!isfinite(mean[c]) || !isnormal(std[c]) || std[c] < 0)
+            return REFUSE("--mean must be finite and --std above 0, but channel %" PRId64
+                          " has mean %g and std %g",
+                          c, mean[c], std[c]);
+    }
+    return RONDO_OK;
+}
+
 static rondo_status settle_normalization(rondo_model *model, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
@@ -332,13 +364,7 @@ static rondo_status settle_normalization(rondo_model *model, const struct source
                               info->channels, (float *)info->mean));
     TRY(choose_channel_values("--std", options->std, options->std_count, stored->std,
                               info->channels, (float *)info->std));
-    for (int64_t c = 0; c < info->channels; c++) {
-        if (!isfinite(info->mean[c]) || !isnormal(info->std[c]) || info->std[c] < 0)
-            return REFUSE("--mean must be finite and --std above 0, but channel %" PRId64
-                          " has mean %g and std %g",
-                          c, info->mean[c], info->std[c]);
-    }
-    return RONDO_OK;
+    return normalization_check(info->mean, info->std, info->channels);
 }
 
 rondo_status model_choose_normalization(rondo_model *model, const struct sources *sources)
@@ -389,15 +415,27 @@ static rondo_status compare_scales(const rondo_model *model, const struct source
     return RONDO_OK;
 }
 
+static rondo_status list_mask_values(rondo_model *model)
+{
+    if (model->info.task != RONDO_TASK_SEGMENT)
+        return RONDO_OK;
+    TRY(ALLOCATE((int32_t **)&model->info.mask_values, model->info.classes));
+    for (int32_t k = 0; k < model->info.classes; k++)
+        ((int32_t *)model->info.mask_values)[k] =
+            preprocessing_mask_value(&model->preprocessing, k);
+    return RONDO_OK;
+}
+
 rondo_status model_take_preprocessing(rondo_model *model, const struct sources *sources)
 {
     const rondo_model_options *options = &sources->options;
     model->preprocessing = sources->weights.preprocessing;
-    if (!options->data)
-        return RONDO_OK;
-    TRY(context_agree(model->context,
-                      rondo_dataset_check(options->data, model->info.mean, model->info.std)));
-    if (options->for_training || !options->weights)
-        model->preprocessing = *dataset_preprocessing(options->data);
-    return context_agree(model->context, compare_scales(model, sources));
+    if (options->data) {
+        TRY(context_agree(model->context,
+                          rondo_dataset_check(options->data, model->info.mean, model->info.std)));
+        if (options->for_training || !options->weights)
+            model->preprocessing = *dataset_preprocessing(options->data);
+        TRY(context_agree(model->context, compare_scales(model, sources)));
+    }
+    return context_agree(model->context, list_mask_values(model));
 }

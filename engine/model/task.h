@@ -5,6 +5,7 @@
 #include "core/metrics.h"
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/masked_loss/masked_loss.h"
+#include "layers/segmentation_loss/segmentation_loss.h"
 
 #include <rondo/train.h>
 
@@ -12,39 +13,43 @@
 struct training_loss {
     union {
         struct cross_entropy_config cross_entropy;
-        enum elementwise_loss elementwise;
+        struct masked_loss_config masked;
+        struct segmentation_loss_config segmentation;
     } config;             /* of the layer */
     int64_t target_bytes; /* of one sample */
-    bool weighted;        /* the task's write_target replaces the loader's labels */
+    int64_t terms;        /* that each sample adds to the denominator; 0: each step must count */
 };
 
+/* What an evaluation adds its samples to. */
+struct tally {
+    struct totals totals;
+    struct exact_sum (*dice)[DICE_SUMS]; /* [classes], of the tiles of one sample so far; or NULL */
+    double *scratch;                     /* [classes][1 + DICE_SUMS] */
+};
+
+/* A sample's targets have the task's target_shape. They are int32 classes or LABEL_IGNORED, or else
+ * floats in the user's units or NaN. */
 struct task {
     const char *const *losses;  /* names, from the default to NULL */
     const char *const *metrics; /* names in core/metrics.c, from "loss" to NULL */
     const char *best;           /* the metric that chooses a run's best weights */
 
     const struct layer_type *layer; /* reads outputs and targets, and adds to ACCUMULATOR_LOSS */
-    struct shape (*target_shape)(const rondo_model_info *model); /* of one sample */
+    struct shape (*target_shape)(const rondo_model_info *model);
     /* Refuses the options that the task cannot honour. */
     rondo_status (*for_training)(const rondo_model *model, const rondo_dataset *data,
                                  const rondo_train_options *options, struct training_loss *loss);
-    /* Writes a sample's target for the layer, with its weights times `scale`. Returns what the
-     * sample adds to the denominator of its batch's mean loss. */
-    double (*write_target)(const rondo_model *model, const rondo_dataset *data, int64_t sample,
-                           double scale, void *target);
+    /* Adds a sample's known targets to `counts`, [classes], and weighs such counts. */
+    void (*count_known)(const rondo_model_info *model, const void *targets, int64_t *counts);
+    double (*denominator)(const rondo_model *model, const double *counts);
 
-    /* In an evaluation, a sample's truth is a row of floats, with NaN for what is unknown. */
-    void (*read_truth)(const rondo_model *model, const rondo_dataset *data, int64_t sample,
-                       float *truth);
-    /* Adds a sample to the totals, all but `samples` and `loss`, and returns its summed loss. */
-    double (*add_to_totals)(const rondo_model *model, const float *outputs, const float *truth,
-                            struct totals *totals);
-    /* Some metrics need every sample's scores: so many a sample, which `score` gives. */
-    int64_t (*score_columns)(const rondo_model_info *model);
-    void (*score)(const rondo_model_info *model, const float *outputs, float *scores);
+    /* Adds a sample or a tile to the tally, all but the loss over its terms, which it returns. */
+    double (*add_to_tally)(const rondo_model_info *model, const float *outputs, const void *targets,
+                           const struct tally *tally);
 };
 
-extern const struct task classification_task, multi_label_task, regression_task;
+extern const struct task classification_task, segmentation_task;        /* task_labels.c */
+extern const struct task multi_label_task, regression_task, field_task; /* task_values.c */
 
 /* NULL for one that this version lacks. */
 const struct task *task_find(rondo_task task);
@@ -52,8 +57,24 @@ const struct task *task_find(rondo_task task);
 /* The task's own copy of a loss's name, or NULL if it has no such loss. */
 const char *task_find_loss(const struct task *task, const char *name);
 
-/* Turns a sample's outputs into the targets' units, if those were standardised. */
-void outputs_to_units(const rondo_model_info *model, const float *outputs, float *values);
+/* Of a sample in a task that is not dense, whose targets every rank holds. */
+void task_read_targets(const rondo_model_info *model, const rondo_dataset *data, int64_t sample,
+                       void *targets);
+
+/* Some metrics rank the samples, by so many log odds of each. */
+int64_t task_ranked_columns(const rondo_model_info *model);
+
+/* What a segmentation's loss is made of, without smoothing. */
+struct segmentation_loss_config segmentation_loss_of(const rondo_model_info *model);
+
+/* Adds the Dice loss of the sample whose tiles the tally holds, and forgets those. */
+void tally_finish_dice(const struct tally *tally);
+
+/* Turn an output, or those of so many pixels, into the targets' units, if those were standardised.
+ */
+float output_in_units(const rondo_model_info *model, int64_t column, float output);
+void outputs_to_units(const rondo_model_info *model, const float *outputs, int64_t pixels,
+                      float *values);
 
 /* The logarithm of softmax's denominator; NaN if a logit is not finite. */
 double logits_log_sum(const float *logits, int64_t classes);

@@ -11,8 +11,9 @@
 
 static const char VERSION_KEY[] = "rondo_format";
 
-/* Of weights for another task than classification, which older readers must refuse. */
-enum { FORMAT_WITH_TASK = 3 };
+/* Older readers must refuse weights for another task than classification, and then those for a
+ * dense task, signals or volumes. */
+enum { FORMAT_WITH_TASK = 3, FORMAT_WITH_AXES = 4 };
 
 /* Metadata holds only strings, so its lists are JSON text. */
 static json_t *metadata_list(const struct safetensors *file, const char *key)
@@ -67,10 +68,26 @@ static rondo_status parse_task(const struct safetensors *file, rondo_model_info 
     info->loss = found && loss ? task_find_loss(found, loss) : NULL;
     if (!found || (loss && !info->loss))
         return REFUSE("%s has a task or a loss from a newer rondo; upgrade to read it", file->path);
-    if (info->task != RONDO_TASK_REGRESS)
+    if (!model_regresses(info))
         return RONDO_OK;
     TRY(parse_floats(file, "target_mean", info->classes, (float **)&info->target_mean));
     return parse_floats(file, "target_std", info->classes, (float **)&info->target_std);
+}
+
+/* [L,C], [H,W,C] or [D,H,W,C]. Returns whether it is one of those. */
+static bool parse_input_shape(const struct safetensors *file, rondo_model_info *info)
+{
+    json_auto_t *shape = metadata_list(file, "input_shape");
+    int64_t *const axes[] = {&info->depth, &info->height, &info->width, &info->channels};
+    const int count = (int)min64((int64_t)json_array_size(shape), COUNT_OF(axes) + 1);
+    bool sound = count >= 2 && count <= COUNT_OF(axes);
+    for (int i = 0; sound && i < COUNT_OF(axes); i++) {
+        const int at = i + count - COUNT_OF(axes);
+        *axes[i] = at < 0 ? 1 : json_integer_value(json_array_get(shape, (size_t)at));
+        sound = *axes[i] >= 1;
+    }
+    info->spatial_dims = count - 1;
+    return sound;
 }
 
 static rondo_status parse_description(const struct safetensors *file, rondo_model_info *info)
@@ -78,16 +95,10 @@ static rondo_status parse_description(const struct safetensors *file, rondo_mode
     const char *name = safetensors_metadata(file, "model"),
                *classes = safetensors_metadata(file, "classes");
     const char *pixels = safetensors_metadata(file, "pixel_type");
-    json_auto_t *shape = metadata_list(file, "input_shape");
-    json_int_t dims[3] = {0};
-    const bool shaped = json_unpack(shape, "[III!]", &dims[0], &dims[1], &dims[2]) == 0;
-    info->height = dims[0];
-    info->width = dims[1];
-    info->channels = dims[2];
     info->classes = classes ? strtoll(classes, NULL, 10) : 0;
     info->pixel_type =
         pixels && strcmp(pixels, "float") == 0 ? RONDO_PIXEL_FLOAT : RONDO_PIXEL_UINT8;
-    if (!name || !shaped || min64(min64(dims[0], dims[1]), min64(dims[2], info->classes)) < 1)
+    if (!name || !parse_input_shape(file, info) || info->classes < 1)
         return fail_as_damaged(file);
     TRY(parse_floats(file, "mean", info->channels, (float **)&info->mean));
     TRY(parse_floats(file, "std", info->channels, (float **)&info->std));
@@ -143,7 +154,7 @@ rondo_status weights_open(const char *path, struct weights *weights)
     TRY(safetensors_open(path, &weights->file));
     const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
     weights->format = version ? strtol(version, NULL, 10) : 0;
-    if (weights->format > FORMAT_WITH_TASK)
+    if (weights->format > FORMAT_WITH_AXES)
         return REFUSE("%s is in format %s, from a newer rondo; upgrade to read it", path, version);
     tensors_find_aliases(&weights->file);
     if (version) {
@@ -156,7 +167,10 @@ rondo_status weights_open(const char *path, struct weights *weights)
     if (head && head->rank > 2)
         weights->info.classes = head->dims[0];
     const struct stored_tensor *stem = state_dict_find(&weights->file, "conv1.weight");
-    weights->info.channels = stem && stem->rank > 2 ? stem->dims[1] : 0;
+    if (stem && stem->rank >= 3 && stem->rank <= 5) {
+        weights->info.channels = stem->dims[1];
+        weights->info.spatial_dims = stem->rank - 2;
+    }
     TRY(read_buffer(&weights->file, INPUT_MEAN, weights->info.channels, &weights->info.mean));
     TRY(read_buffer(&weights->file, INPUT_STD, weights->info.channels, &weights->info.std));
     return parse_preprocessing(weights);
@@ -255,14 +269,13 @@ static int describe_task(const rondo_model_info *info, json_t *metadata)
 
 json_t *weights_describe(const rondo_model_info *info)
 {
-    json_t *shape = json_pack("[III]", (json_int_t)info->height, (json_int_t)info->width,
-                              (json_int_t)info->channels);
-    json_t *metadata = json_pack("{s:s, s:o, s:s, s:o, s:o, s:o}", "model", info->name,
-                                 "input_shape", list_as_string(shape), "pixel_type",
-                                 info->pixel_type == RONDO_PIXEL_FLOAT ? "float" : "uint8", "mean",
-                                 floats_as_string(info->mean, info->channels), "std",
-                                 floats_as_string(info->std, info->channels), "classes",
-                                 json_sprintf("%" PRId64, info->classes));
+    json_t *shape = json_sprintf("[%s]", format_axes(model_input_axes(info), ",").text);
+    json_t *metadata =
+        json_pack("{s:s, s:o, s:s, s:o, s:o, s:o}", "model", info->name, "input_shape", shape,
+                  "pixel_type", info->pixel_type == RONDO_PIXEL_FLOAT ? "float" : "uint8", "mean",
+                  floats_as_string(info->mean, info->channels), "std",
+                  floats_as_string(info->std, info->channels), "classes",
+                  json_sprintf("%" PRId64, info->classes));
     if (describe_task(info, metadata) != 0) {
         json_decref(metadata);
         return NULL;
@@ -285,8 +298,10 @@ rondo_status weights_write(const rondo_model *model, const float *host, int64_t 
 {
     rondo_preprocessing preprocessing;
     TRY(preprocessing_write(&model->preprocessing, &preprocessing));
-    const int64_t format =
-        model->info.task == RONDO_TASK_CLASSIFY ? model->preprocessing.format : FORMAT_WITH_TASK;
+    const rondo_model_info *info = &model->info;
+    const int64_t format = model_is_dense(info) || info->spatial_dims != 2 ? FORMAT_WITH_AXES
+                           : info->task != RONDO_TASK_CLASSIFY             ? FORMAT_WITH_TASK
+                                                               : model->preprocessing.format;
     json_auto_t *metadata =
         json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY, json_sprintf("%" PRId64, format),
                   "preprocessing",

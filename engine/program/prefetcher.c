@@ -65,7 +65,9 @@ static rondo_status request_ahead(struct prefetcher *prefetcher)
         TRY(buckets_await(options->buckets ? options->buckets : &alone,
                           prefetcher->slots[slot].uploaded));
         request.images = prefetcher->slots[slot].memory;
-        request.labels = (void *)(prefetcher->slots[slot].memory + prefetcher->targets_at);
+        void *targets = prefetcher->slots[slot].memory + prefetcher->targets_at;
+        request.labels = options->dense ? NULL : targets;
+        request.targets = options->dense && options->target_bytes > 0 ? targets : NULL;
         prefetcher->slots[slot].request = request;
         loader_submit(prefetcher->loader, request);
     }
@@ -102,17 +104,22 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
     const int64_t index = prefetcher->delivered++;
     TRY(status);
     const struct loader_request *request = &prefetcher->slots[index % PREFETCHER_SLOTS].request;
-    if (prefetcher->options.mixing)
-        mix_request(prefetcher->options.mixing, rondo_dataset_describe(prefetcher->options.data),
-                    device->threads, request);
     if (prefetcher->options.write_targets)
         prefetcher->options.write_targets(prefetcher->options.user, request);
+    if (prefetcher->options.mixing)
+        mix_request(prefetcher->options.mixing, rondo_dataset_describe(prefetcher->options.data),
+                    prefetcher->options.target_bytes, device->threads, request);
     const char *memory = prefetcher->slots[index % PREFETCHER_SLOTS].memory;
     if (uploads(device))
         TRY(upload(prefetcher, index, &memory));
     *batch = (struct batch){.inputs = {memory, memory + prefetcher->targets_at},
                             .count = request->count};
     return request_ahead(prefetcher);
+}
+
+const struct loader_request *prefetcher_request(const struct prefetcher *prefetcher, int64_t age)
+{
+    return &prefetcher->slots[(prefetcher->delivered - 1 - age) % PREFETCHER_SLOTS].request;
 }
 
 struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct batch *batch,

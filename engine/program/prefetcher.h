@@ -25,9 +25,10 @@ struct prefetcher_options {
     struct loader_options loader; /* its threads and depth are set here */
     int64_t batch;                /* the largest */
     int64_t target_bytes;         /* of one sample, after any mixing */
+    bool dense; /* the loader reads a target for each pixel, or with target_bytes 0 none at all */
     /* Sets the epoch, first and count of the next batch, or returns false after the last. */
     bool (*next)(void *user, struct loader_request *request);
-    /* Optional. Writes a batch's targets over its labels, during the call that delivers it. */
+    /* Optional. Writes a batch's targets over its labels, as it is delivered and unmixed. */
     void (*write_targets)(void *user, const struct loader_request *request);
     void *user;
     const rondo_train_options *mixing; /* that ask for mixup or cutmix, or NULL */
@@ -60,6 +61,9 @@ rondo_status prefetcher_open(const struct prefetcher_options *options,
 
 /* The next batch, for work that is queued on the compute stream before the next call. */
 rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch);
+
+/* Of the batch that was delivered last, or with `age` 1 of the one before. It is in host memory. */
+const struct loader_request *prefetcher_request(const struct prefetcher *prefetcher, int64_t age);
 
 /* At most `count` samples of a batch, from its sample `first` on. */
 struct batch prefetcher_part(const struct prefetcher *prefetcher, const struct batch *batch,

@@ -2,6 +2,7 @@
 #include "engine/run/run.h"
 
 #include "util/clock.h"
+#include "util/file.h"
 #include "util/metrics_text.h"
 
 #include <inttypes.h>
@@ -61,6 +62,19 @@ static rondo_status score_average(struct run *run, rondo_scores *scores)
     return status;
 }
 
+static void save_examples(struct run *run)
+{
+    const struct path path = path_in(run->folder.path, "evaluation.json");
+    if (lease_check(&run->folder.lease) != RONDO_OK ||
+        examples_write(&run->examples, &run->evaluator.tally.totals, &run->trainer->progress,
+                       path.text) == RONDO_OK ||
+        run->warned_of_examples)
+        return;
+    rondo_log(RONDO_LOG_WARNING, "%s; only the report needs evaluation.json",
+              rondo_error_message());
+    run->warned_of_examples = true;
+}
+
 static rondo_status evaluate(struct run *run)
 {
     const rondo_progress *progress = &run->trainer->progress;
@@ -73,7 +87,9 @@ static rondo_status evaluate(struct run *run)
         TRY(score_average(run, &scores));
     const struct scores averaged = model->scores;
     const struct short_text averaged_text = format_metrics(model);
-    TRY(evaluator_run(&run->evaluator, &scores));
+    TRY(examples_evaluate(&run->examples, &run->evaluator, &scores));
+    if (run->folder.metrics)
+        save_examples(run);
     const char *best = run_note_scores(run) ? run_best_metric(run) : NULL;
     if (run->folder.metrics)
         note_write(run, run_folder_log_scores(&run->folder, progress, &model->scores,
@@ -197,8 +213,12 @@ static rondo_status begin(struct run *run, const rondo_run_options *options)
     TRY(context_agree(run->context, adopt_options(run, options)));
     TRY(check_ranks_agree(run));
     TRY(rondo_trainer_wait(run->trainer));
-    if (run->options.validation)
-        TRY(evaluator_open(run->trainer->model, run->options.validation, 0, &run->evaluator));
+    if (run->options.validation) {
+        rondo_model *model = run->trainer->model;
+        TRY(evaluator_open(model, run->options.validation, 0, &run->evaluator));
+        TRY(context_agree(run->context,
+                          examples_open(model, run->options.validation, &run->examples)));
+    }
     TRY(run_enter_folder(run));
     if (run->folder.metrics)
         live_report_start(&run->report, &run->folder);
@@ -262,6 +282,7 @@ rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *
     trainer->stop_asked = false;
     trainer->step.buckets.broken |= status == RONDO_ERROR_COMM;
     step_abandon(&trainer->step); /* or closing would wait behind a stuck all-reduce */
+    examples_close(&run.examples);
     evaluator_close(&run.evaluator);
     saver_close(&run.saver);
     ticker_stop(&run.watchdog.ticker);

@@ -2,7 +2,7 @@
 #ifndef ENGINE_RUN_RUN_H
 #define ENGINE_RUN_RUN_H
 
-#include "engine/inference/evaluator.h"
+#include "engine/run/examples.h"
 #include "engine/run/live_report.h"
 #include "engine/run/saver.h"
 
@@ -27,6 +27,7 @@ struct run {
     rondo_run_options options;
     struct run_record record;
     struct evaluator evaluator;
+    struct examples examples;
     struct watchdog watchdog;
     int64_t reported_step;
 
@@ -39,6 +40,7 @@ struct run {
     struct saver saver;
     int64_t saved_step; /* of the newest checkpoint, or -1 */
     double saved_at;
+    bool warned_of_examples;
     bool only_weights_left; /* of a finished run, whose checkpoints are gone */
 };
 

@@ -5,9 +5,10 @@
 #include "data/dataset/dataset.h"
 #include "data/image/image.h"
 #include "data/loader/mixup.h"
-#include "engine/context/context.h"
+#include "engine/model/model.h"
 #include "engine/trainer/batch_schedule.h"
 #include "engine/trainer/run_config.h"
+#include "layers/normalize/cpu_row.h"
 #include "optim/schedule.h"
 #include "util/numeric.h"
 
@@ -26,6 +27,7 @@ struct rondo_loader {
     rondo_train_options options;
     struct batch_schedule schedule;
     float *mean, *std; /* [channels], in one allocation */
+    float *row;        /* the same, as normalize_row takes them */
     int64_t most;      /* samples in a batch */
 
     struct loader *reader;
@@ -36,7 +38,8 @@ struct rondo_loader {
 
     rondo_batch batch;
     float *images;
-    int32_t *targets;
+    int64_t target_bytes; /* of one sample */
+    void *targets;
 };
 
 static void request_ahead(rondo_loader *loader)
@@ -48,8 +51,9 @@ static void request_ahead(rondo_loader *loader)
         if (next.count == 0)
             return;
         struct loader_request *slot = &loader->slots[loader->requested % SLOTS];
-        *slot = (struct loader_request){next.epoch,   next.first,   next.count,
-                                        slot->images, slot->labels, NULL};
+        slot->epoch = next.epoch;
+        slot->first = next.first;
+        slot->count = next.count;
         loader_submit(loader->reader, *slot);
     }
 }
@@ -78,19 +82,40 @@ rondo_status rondo_loader_seek(rondo_loader *loader, int64_t steps)
 
 static void normalize(rondo_loader *loader, const struct loader_request *slot)
 {
-    const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
-    const int64_t channels = data->channels, each = image_values(image_shape_of(data));
-    const bool bytes = data->pixel_type == RONDO_PIXEL_UINT8;
+    const struct image_shape shape = image_shape_of(rondo_dataset_describe(loader->data));
+    const enum dtype type = shape.type == RONDO_PIXEL_UINT8 ? DTYPE_U8 : DTYPE_F32;
+    const int64_t row = shape.width * shape.channels;
+    normalize_make_row(type, loader->mean, loader->std, shape.channels, row, loader->row);
     PARALLEL_FOR(loader->context->device->threads)
-    for (int64_t n = 0; n < slot->count; n++) {
-        for (int64_t pixel = n * each; pixel < (n + 1) * each; pixel += channels) {
-            for (int64_t c = 0, i = pixel; c < channels; c++, i++) {
-                const float x = bytes ? (float)((const uint8_t *)slot->images)[i] / 255
-                                      : ((const float *)slot->images)[i];
-                loader->images[i] = (x - loader->mean[c]) / loader->std[c];
-            }
-        }
+    for (int64_t i = 0; i < slot->count * shape.height; i++)
+        normalize_row(type, loader->row, slot->images, i * row, row, loader->images);
+}
+
+static void take_targets(rondo_loader *loader, const struct loader_request *slot)
+{
+    const size_t bytes = (size_t)loader->target_bytes;
+    if (!task_has_rows(rondo_dataset_describe(loader->data)->task)) {
+        memcpy(loader->targets, slot->targets ? slot->targets : slot->labels,
+               (size_t)slot->count * bytes);
+        return;
     }
+    for (int64_t i = 0; i < slot->count; i++) {
+        const int64_t sample = loader_sample_at(loader->reader, slot->epoch, slot->first + i);
+        memcpy((char *)loader->targets + (size_t)i * bytes, dataset_row(loader->data, sample),
+               bytes);
+    }
+}
+
+static rondo_tensor targets_of(const rondo_dataset_info *data, void *targets, int64_t count)
+{
+    const bool dense = task_is_dense(data->task);
+    const bool floats = task_has_rows(data->task) || data->task == RONDO_TASK_FIELD;
+    return (rondo_tensor){data->unlabelled ? NULL : targets,
+                          floats ? RONDO_TYPE_FP32 : RONDO_TYPE_INT32,
+                          count,
+                          dense ? data->depth * data->height : 1,
+                          dense ? data->width : 1,
+                          floats ? data->classes : 1};
 }
 
 static rondo_status receive(rondo_loader *loader)
@@ -98,7 +123,7 @@ static rondo_status receive(rondo_loader *loader)
     const struct loader_request *slot = &loader->slots[loader->delivered++ % SLOTS];
     TRY(loader_wait(loader->reader));
     normalize(loader, slot);
-    memcpy(loader->targets, slot->labels, (size_t)slot->count * sizeof *slot->labels);
+    take_targets(loader, slot);
     request_ahead(loader);
     return RONDO_OK;
 }
@@ -119,8 +144,9 @@ rondo_status rondo_loader_next(rondo_loader *loader, const rondo_batch **batch)
     TRY(error_restore(&loader->failure));
     const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
     loader->batch = (rondo_batch){
-        .images = rondo_floats(loader->images, count, data->height, data->width, data->channels),
-        .targets = rondo_labels(data->unlabelled ? NULL : loader->targets, count),
+        .images = rondo_floats(loader->images, count, data->depth * data->height, data->width,
+                               data->channels),
+        .targets = targets_of(data, loader->targets, count),
         .samples = count,
         .step = at->step,
         .epoch = local.epoch + 1,
@@ -140,20 +166,23 @@ static rondo_status prepare(rondo_loader *loader, const rondo_train_options *giv
     TRY(options_adopt(options, given, "rondo_train_options"));
     if (options->balance || options->augment & AUGMENT_MIXING)
         return REFUSE("only rondo_trainer has `balance`, mixup and cutmix");
-    if (data->task != RONDO_TASK_CLASSIFY || data->missing > 0)
-        return REFUSE("rondo_loader gives one class for each sample; train float targets or "
-                      "ignored labels with rondo_trainer");
     TRY(batch_schedule_make(options, data, rondo_group_size(loader->context->group),
                             &loader->schedule));
     loader->most = options->micro_batch *
                    (options->sync_bn ? batch_schedule_local_count(&loader->schedule, 0) : 1);
     const struct image_shape shape = image_shape_of(data);
+    const rondo_tensor one = targets_of(data, NULL, 1);
+    loader->target_bytes = rondo_sample_size(&one) * (int64_t)sizeof(float);
     for (int i = 0; i < SLOTS; i++) {
-        TRY(allocate_zeroed(&loader->slots[i].images, loader->most, (size_t)image_bytes(shape)));
-        TRY(ALLOCATE(&loader->slots[i].labels, loader->most));
+        struct loader_request *slot = &loader->slots[i];
+        TRY(allocate_zeroed(&slot->images, loader->most, (size_t)image_bytes(shape)));
+        TRY(task_is_dense(data->task)
+                ? allocate_zeroed(&slot->targets, loader->most, (size_t)loader->target_bytes)
+                : ALLOCATE(&slot->labels, loader->most));
     }
     TRY(ALLOCATE(&loader->images, loader->most * image_values(shape)));
-    TRY(ALLOCATE(&loader->targets, loader->most));
+    TRY(allocate_zeroed(&loader->targets, loader->most, (size_t)loader->target_bytes));
+    TRY(ALLOCATE(&loader->row, 2 * data->width * data->channels));
     TRY(ALLOCATE(&loader->mean, 2 * data->channels));
     loader->std = loader->mean + data->channels;
     return RONDO_OK;
@@ -163,14 +192,12 @@ static rondo_status copy_normalization(rondo_loader *loader, const float *mean, 
 {
     if (!mean != !std)
         return REFUSE("give both the mean and the std, or neither");
-    for (int64_t c = 0; mean && c < rondo_dataset_describe(loader->data)->channels; c++) {
-        if (!(isfinite(mean[c]) && isfinite(std[c]) && std[c] > 0))
-            return REFUSE("the mean must be finite and the std above 0, not %g and %g", mean[c],
-                          std[c]);
-        loader->mean[c] = mean[c];
-        loader->std[c] = std[c];
-    }
-    return RONDO_OK;
+    const int64_t channels = rondo_dataset_describe(loader->data)->channels;
+    if (!mean)
+        return RONDO_OK;
+    memcpy(loader->mean, mean, (size_t)channels * sizeof *mean);
+    memcpy(loader->std, std, (size_t)channels * sizeof *std);
+    return normalization_check(mean, std, channels);
 }
 
 static rondo_status check_same_normalization(const rondo_loader *loader)
@@ -224,10 +251,12 @@ void rondo_loader_close(rondo_loader *loader)
     for (int i = 0; i < SLOTS; i++) {
         free(loader->slots[i].images);
         free(loader->slots[i].labels);
+        free(loader->slots[i].targets);
     }
     free(loader->images);
     free(loader->targets);
     free(loader->mean);
+    free(loader->row);
     batch_schedule_destroy(&loader->schedule);
     rondo_dataset_close(loader->data);
     rondo_context_close(loader->context);

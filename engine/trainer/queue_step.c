@@ -124,6 +124,7 @@ rondo_status trainer_queue_step(rondo_trainer *trainer)
     step->profiled = pending->profiled = profile_begin_step(trainer->profile, number);
     TRY(stopwatch_start(step->watch));
 
+    TRY(trainer_scale_loss(trainer, pending->loss_scale));
     TRY(forward_and_backward(trainer, pending, local));
     TRY(IN_RANGE(device, "all-reduce", step_all_reduce(step)));
     TRY(IN_RANGE(device, "optimizer", updater_step(&step->updater, &update, number, samples)));

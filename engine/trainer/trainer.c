@@ -22,6 +22,8 @@ static rondo_status open_pending(const rondo_trainer *trainer, struct in_flight_
     TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&pending->total));
     TRY(device->ops->allocate(device, MEMORY_STAGING, sizeof *pending->report,
                               (void **)&pending->report));
+    TRY(device->ops->allocate(device, MEMORY_STAGING, sizeof *pending->loss_scale,
+                              (void **)&pending->loss_scale));
     return device->ops->event_create(device, &pending->reported);
 }
 
@@ -30,6 +32,7 @@ static void close_pending(struct device *device, struct in_flight_step *pending)
     device->ops->release(device, MEMORY_STAGING, pending->own);
     device->ops->release(device, MEMORY_STAGING, pending->total);
     device->ops->release(device, MEMORY_STAGING, pending->report);
+    device->ops->release(device, MEMORY_STAGING, pending->loss_scale);
     device->ops->event_destroy(device, pending->reported);
     stopwatch_close(&pending->watch);
 }
@@ -152,12 +155,14 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         .batch = trainer->step.program_count * options->micro_batch,
         .target_bytes = trainer->loss.target_bytes,
         .next = next_request,
-        .write_targets = trainer->loss.weighted ? trainer_write_targets : NULL,
+        .dense = model_is_dense(&trainer->model->info),
+        .write_targets = trainer_write_targets,
         .user = trainer,
         .mixing = options->augment & AUGMENT_MIXING ? options : NULL,
         .buckets = &trainer->step.buckets,
     };
-    return prefetcher_open(&input, &trainer->prefetcher);
+    TRY(prefetcher_open(&input, &trainer->prefetcher));
+    return denominator_open(trainer);
 }
 
 static rondo_status keep_text(const char **option, char **copy)
@@ -186,8 +191,7 @@ static rondo_status settle_options(rondo_trainer *trainer, rondo_dataset *data,
     TRY(keep_text(&trainer->options.best, &trainer->best));
     TRY(check_best(trainer->best, trainer->model->task->metrics));
     const rondo_model_info *model = &trainer->model->info;
-    if (trainer->best && strcmp(trainer->best, "auc") == 0 &&
-        trainer->model->task->score_columns(model) == 0)
+    if (trainer->best && strcmp(trainer->best, "auc") == 0 && task_ranked_columns(model) == 0)
         return REFUSE("--best auc needs two classes, and there are %" PRId64, model->classes);
     TRY(batch_schedule_make(&trainer->options, rondo_dataset_describe(data),
                             rondo_group_size(trainer->model->context->group),
@@ -267,6 +271,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     profile_destroy(trainer);
     step_close(&trainer->step);
     prefetcher_close(&trainer->prefetcher);
+    denominator_close(&trainer->denominator);
     balance_close(&trainer->balance);
     batch_schedule_destroy(&trainer->batch_schedule);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)

@@ -6,6 +6,7 @@
 #include "engine/step/step.h"
 #include "engine/trainer/balance.h"
 #include "engine/trainer/batch_schedule.h"
+#include "engine/trainer/denominator.h"
 #include "engine/trainer/run_config.h"
 #include "engine/trainer/time_split.h"
 #include "optim/schedule.h"
@@ -28,6 +29,7 @@ struct step_report {
 /* What a step holds from when it is queued until it has finished. */
 struct in_flight_step {
     struct status_flags *own, *total; /* in staging memory */
+    float *loss_scale;                /* the same */
     struct step_report *report;
     struct event *reported;
     struct stopwatch watch;
@@ -48,10 +50,7 @@ struct rondo_trainer {
     struct batch_schedule batch_schedule;
 
     struct training_loss loss;
-    struct {
-        int64_t step;
-        double value;
-    } loss_scale; /* see trainer_write_targets */
+    struct denominator denominator;
     struct step step;
     struct balance balance; /* open if the batch schedule's shares can move */
     struct prefetcher prefetcher;
@@ -100,9 +99,6 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer);
 
 /* Logs the warnings about a run that are the same for all ranks. */
 void trainer_advise(const rondo_trainer *trainer);
-
-/* The prefetcher's write_targets, for a loss that is `weighted`. */
-void trainer_write_targets(void *user, const struct loader_request *request);
 
 /* Queues the whole of step number `trainer->started`. */
 rondo_status trainer_queue_step(rondo_trainer *trainer);

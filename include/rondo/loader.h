@@ -13,7 +13,9 @@ extern "C" {
 typedef struct rondo_loader rondo_loader;
 
 /* One of this rank's micro-batches. Owned by its loader, and valid until the loader's next call.
- * The targets of unlabelled data are NULL. Later versions may add fields at the end. */
+ * The targets are int32 classes, with -100 for one that is ignored, or floats as they are stored,
+ * with NaN; segment and field have them for each pixel. Those of unlabelled data are NULL. Later
+ * versions may add fields at the end. */
 typedef struct rondo_batch {
     rondo_tensor images, targets; /* in host memory; the images are normalised floats */
     int64_t samples;              /* 0 if this rank has no share of the step */

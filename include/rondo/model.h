@@ -101,6 +101,8 @@ typedef struct rondo_model_info {
     int64_t spatial_dims;                  /* 1 for signals, 2 for images, 3 for volumes */
     int64_t outputs; /* numbers for one sample: `classes`, in segment and field for each pixel */
     const char *encoder; /* of the network "unet", and otherwise NULL */
+    const int32_t
+        *mask_values; /* [classes] in a segmentation: what the masks hold for each class */
 } rondo_model_info;
 
 /* Collective. Every rank gets the same weights. */
@@ -154,6 +156,16 @@ typedef struct rondo_metric {
  * last, and before any evaluation. A run's `report` finds here those that go with its scores. Later
  * versions may add metrics, so look for one by its name. */
 RONDO_API const rondo_metric *rondo_model_metric(const rondo_model *model, int index);
+
+/* Samples, or in a segmentation pixels. Later versions may add fields at the end. */
+typedef struct rondo_class_counts {
+    int64_t labelled, predicted, correct;
+} rondo_class_counts;
+
+/* Of a class in the model's latest evaluation, and owned by the model. NULL past the last class,
+ * before any evaluation, and for regress and field. */
+RONDO_API const rondo_class_counts *rondo_model_class_counts(const rondo_model *model,
+                                                             int64_t index);
 
 RONDO_API void rondo_model_destroy(rondo_model *model);
 

@@ -43,6 +43,11 @@ typedef struct rondo_prediction {
     /* [the model's classes]: a regression's values in the targets' units, or each label's
      * probability. NULL in a classification. */
     const float *values;
+    /* Segment and field report a box of a sample at a time, which is all of it unless it is tiled.
+     * `count` is 0, and `logits`, a field's `values` and `mask` hold those of each of its pixels.
+     */
+    int64_t origin[3], extents[3]; /* depth, height and width, after any resizing */
+    const int32_t *mask;           /* a segmentation's classes, from 0 */
 } rondo_prediction;
 
 typedef struct rondo_predict_options {
@@ -52,7 +57,8 @@ typedef struct rondo_predict_options {
     /* An HDF5 file to get /logits, float32 [samples, classes]; may be NULL. A file that is already
      * there is replaced only if it holds logits. */
     const char *logits_path;
-    /* Called on rank 0 for each sample, in order; may be NULL. A failure ends the work. */
+    /* Called on rank 0 for each sample, in order, or for each box, in any order; may be NULL. A
+     * failure ends the work. */
     rondo_status (*report)(const rondo_prediction *prediction, void *user);
     void *user;
     /* An HDF5 file to get /predictions, and /names if the data has any; may be NULL. A file that is
@@ -77,9 +83,9 @@ typedef struct rondo_predictor rondo_predictor;
 RONDO_API rondo_status rondo_predictor_create(rondo_model *model, int64_t batch,
                                               rondo_predictor **predictor);
 
-/* Fills `logits`, [count, classes], for any number of images, [count, H, W, C] in the model's pixel
- * type and not normalised. A NaN among an image's pixels gives that image NaN logits. A regression
- * gives its values, in the targets' units. */
+/* Fills `logits`, [count, the model's outputs], for any number of images, [count, D, H, W, C] in
+ * the model's pixel type and not normalised. A NaN among an image's pixels gives that image NaN
+ * logits. A regression or a field gives its values, in the targets' units. */
 RONDO_API rondo_status rondo_predictor_run(rondo_predictor *predictor, const void *images,
                                            int64_t count, float *logits);
 

@@ -1,19 +1,10 @@
 /* Softmax cross-entropy on the GPU, one warp a sample. */
-#include "layers/cuda/vector.cuh"
+#include "layers/cuda/warp.cuh"
 
 extern "C" {
 #include "layers/cross_entropy/cross_entropy.h"
 #include "layers/cuda/limits.h"
 #include "layers/cuda/reduce.h"
-}
-
-constexpr unsigned WHOLE_WARP = 0xffffffffU;
-
-template <typename T> static DEVICE T warp_sum(T value)
-{
-    for (int distance = WARP_THREADS / 2; distance > 0; distance /= 2)
-        value += __shfl_xor_sync(WHOLE_WARP, value, distance);
-    return value;
 }
 
 /* The probability of class k is exp(logits[k] - largest) / sum. */

@@ -84,18 +84,22 @@ static void set_urgency(struct request *request, int64_t level, int64_t microsec
 
 static rondo_status read_shape(const rondo_model_info *model, const json_t *shape, int64_t *images)
 {
-    const int64_t image[] = {model->height, model->width, model->channels};
+    static const char *const names[] = {"signals, length", "images, height, width",
+                                        "volumes, depth, height, width"};
+    const struct axes image = model_input_axes(model);
     *images = json_integer_value(json_array_get(shape, 0));
-    bool fits = json_array_size(shape) == 4 && *images >= 1 && *images <= MOST_IMAGES;
-    for (int axis = 0; axis < 3; axis++)
-        fits = fits && json_integer_value(json_array_get(shape, axis + 1)) == image[axis];
+    bool fits = (int64_t)json_array_size(shape) == 1 + image.count && *images >= 1 &&
+                *images <= MOST_IMAGES;
+    for (int axis = 0; axis < image.count; axis++)
+        fits = fits && json_integer_value(json_array_get(shape, axis + 1)) == image.lengths[axis];
     if (fits)
         return RONDO_OK;
     char *given = json_dumps(shape, JSON_COMPACT | JSON_ENCODE_ANY);
-    rondo_fail(RONDO_ERROR_INPUT,
-               "the input's shape must be [N,%" PRId64 ",%" PRId64 ",%" PRId64
-               "] (images, height, width, channels) with N from 1 to %d, but it is %.60s",
-               image[0], image[1], image[2], MOST_IMAGES, given ? given : "missing");
+    rondo_fail(
+        RONDO_ERROR_INPUT,
+        "the input's shape must be [N,%s] (%s, channels) with N from 1 to %d, but it is %.60s",
+        format_axes(image, ",").text, names[model->spatial_dims - 1], MOST_IMAGES,
+        given ? given : "missing");
     free(given);
     return RONDO_ERROR_INPUT;
 }
@@ -117,7 +121,7 @@ static rondo_status read_input(const rondo_model_info *model, const json_t *inpu
     if (binary ? member(input, "data") != NULL : !text.start)
         return REFUSE("the input needs either a list \"data\", or parameters.binary_data_size");
 
-    const int64_t numbers = request->images * model->height * model->width * model->channels;
+    const int64_t numbers = request->images * model_pixels(model) * model->channels;
     const int64_t bytes = numbers * (model->pixel_type == RONDO_PIXEL_UINT8 ? 1 : 4);
     if (binary && declared != bytes)
         return REFUSE("binary_data_size is %" PRId64 ", but the input's shape takes %" PRId64
@@ -165,9 +169,9 @@ static rondo_status read_settings(const rondo_model_info *model, const json_t *r
     set_urgency(request, level, microseconds);
     TRY(flag_at(parameters, "binary_data_output", &request->binary_output));
     TRY(read_output(output_name(model), member(root, "outputs"), request));
-    if (request->top > 0 && model->task == RONDO_TASK_REGRESS)
-        return REFUSE(
-            "this model is a regression, so it has no \"classification\"; leave that out");
+    if (request->top > 0 && !has_top_classes(model))
+        return REFUSE("this model's task is %s, so it has no \"classification\"; leave that out",
+                      rondo_task_name(model->task));
     return RONDO_OK;
 }
 
@@ -206,8 +210,9 @@ rondo_status request_read_photo(const rondo_model_info *model, const char *body,
     TRY(count_in_text(arguments.priority, "priority", &level));
     TRY(count_in_text(arguments.timeout, "timeout", &microseconds));
     set_urgency(request, level, microseconds);
-    if (arguments.top && model->task == RONDO_TASK_REGRESS)
-        return REFUSE("this model is a regression, so it has no top classes; leave out top");
-    request->top = model->task == RONDO_TASK_REGRESS ? 0 : min64(request->top, model->classes);
+    if (arguments.top && !has_top_classes(model))
+        return REFUSE("this model's task is %s, so it has no top classes; leave out top",
+                      rondo_task_name(model->task));
+    request->top = has_top_classes(model) ? min64(request->top, model->classes) : 0;
     return RONDO_OK;
 }

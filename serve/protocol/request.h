@@ -4,6 +4,7 @@
 #define SERVE_PROTOCOL_REQUEST_H
 
 #include "serve/schedule/scheduler.h"
+#include "util/model_shape.h"
 
 #define INPUT_NAME "images"
 
@@ -25,6 +26,11 @@ struct request {
     bool binary_output;
     int64_t top; /* classes to give in place of the logits; 0: the logits */
 };
+
+static inline bool has_top_classes(const rondo_model_info *model)
+{
+    return !model_regresses(model) && !model_is_dense(model);
+}
 
 /* The protocol's name for the type of the model's input. */
 const char *input_datatype(const rondo_model_info *model);

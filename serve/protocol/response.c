@@ -10,7 +10,7 @@
 #endif
 
 enum { NUMBER_BYTES = 16, ESCAPE_BYTES = 6 }; /* the most for "-1.23456789e-38," and "\u001f" */
-enum { FRAME_BYTES = 256, CLASS_BYTES = 96 }; /* and for the keys and numbers around texts */
+enum { FRAME_BYTES = 320, CLASS_BYTES = 96 }; /* and for the keys and numbers around texts */
 
 struct served_model served_model_describe(const char *name, const rondo_model_info *info)
 {
@@ -27,7 +27,7 @@ int64_t response_limit(const struct served_model *model, const struct request *r
     const int64_t text = ESCAPE_BYTES * model->longest_text;
     const int64_t per_image =
         request->top > 0 ? request->top * (CLASS_BYTES + text)
-                         : model->info->classes * (request->binary_output ? 4 : NUMBER_BYTES);
+                         : model->info->outputs * (request->binary_output ? 4 : NUMBER_BYTES);
     return FRAME_BYTES + text + ESCAPE_BYTES * (int64_t)strlen(request->id) +
            request->images * per_image;
 }
@@ -116,7 +116,7 @@ static bool write_labels(FILE *out, const rondo_model_info *model, const struct 
 static bool write_elements(FILE *out, const rondo_model_info *model, const struct request *request,
                            const float *logits, struct ranked *ranking)
 {
-    const int64_t count = request->images * model->classes;
+    const int64_t count = request->images * model->outputs;
     if (request->top > 0)
         return write_labels(out, model, request, logits, ranking);
     if (request->binary_output)
@@ -133,11 +133,11 @@ static bool write_output(struct reply *reply, const rondo_model_info *model,
                          const struct request *request, const float *logits, struct ranked *ranking)
 {
     FILE *out = reply->out;
-    fprintf(out,
-            ",\"outputs\":[{\"name\":\"%s\",\"datatype\":\"%s\",\"shape\":[%" PRId64 ",%" PRId64
-            "],",
+    const struct axes axes =
+        request->top > 0 ? (struct axes){1, {request->top}} : model_output_axes(model);
+    fprintf(out, ",\"outputs\":[{\"name\":\"%s\",\"datatype\":\"%s\",\"shape\":[%" PRId64 ",%s],",
             output_name(model), request->top > 0 ? "BYTES" : "FP32", request->images,
-            request->top > 0 ? request->top : model->classes);
+            format_axes(axes, ",").text);
     /* Triton's C++ client wants binary_data_size in any "parameters", so JSON data gets none. */
     if (!request->binary_output)
         return fputs("\"data\":[", out) >= 0 &&
@@ -158,6 +158,32 @@ static bool write_output(struct reply *reply, const rondo_model_info *model,
     return written;
 }
 
+static void write_mask(FILE *out, const rondo_model_info *model, const float *logits)
+{
+    for (int64_t i = 0; i < model_pixels(model); i++, logits += model->classes) {
+        int32_t best = 0;
+        for (int32_t k = 1; k < model->classes; k++)
+            best = logits[k] > logits[best] ? k : best;
+        fprintf(out, i ? ",%d" : "%d", model->mask_values[best]);
+    }
+}
+
+/* What 'rondo predict' would store for the photo, as a flat list. */
+static bool write_predictions(FILE *out, const rondo_model_info *model,
+                              const struct request *request, const float *logits)
+{
+    struct axes axes = model_output_axes(model);
+    axes.count -= model->task == RONDO_TASK_SEGMENT;
+    if (model_is_dense(model))
+        fprintf(out, ",\"shape\":[%s]", format_axes(axes, ",").text);
+    fputs(",\"predictions\":[", out);
+    if (model->task == RONDO_TASK_SEGMENT)
+        write_mask(out, model, logits);
+    else if (!write_elements(out, model, request, logits, NULL))
+        return false;
+    return fputs("]}", out) >= 0;
+}
+
 static bool write_body(struct reply *reply, const struct served_model *model,
                        const struct request *request, const float *logits, struct ranked *ranking)
 {
@@ -170,10 +196,8 @@ static bool write_body(struct reply *reply, const struct served_model *model,
     }
     if (request->form != INPUT_PHOTO)
         return write_output(reply, model->info, request, logits, ranking);
-    if (model->info->task == RONDO_TASK_REGRESS)
-        return fputs(",\"predictions\":[", reply->out) >= 0 &&
-               write_elements(reply->out, model->info, request, logits, ranking) &&
-               fputs("]}", reply->out) >= 0;
+    if (!has_top_classes(model->info))
+        return write_predictions(reply->out, model->info, request, logits);
     rank_classes(logits, model->info->classes, ranking);
     write_top_classes(reply->out, model->info, request->top, ranking);
     return true;
@@ -184,10 +208,10 @@ void response_write(const struct served_model *model, const struct request *requ
 {
     const int64_t classes = model->info->classes;
     const bool ranks = request->top > 0 || request->form == INPUT_PHOTO;
-    for (int64_t i = 0; ranks && i < request->images * classes; i++) {
+    for (int64_t i = 0; ranks && i < request->images * model->info->outputs; i++) {
         if (!isfinite(logits[i])) {
             reply_error(reply, HTTP_BAD_REQUEST,
-                        "an image's logits are not finite, so it has no top classes; look for NaN "
+                        "an image's logits are not finite, so it has no prediction; look for NaN "
                         "or huge values among its pixels");
             return;
         }

@@ -18,7 +18,7 @@ struct served_model served_model_describe(const char *name, const rondo_model_in
 /* No response to the request is longer. */
 int64_t response_limit(const struct served_model *model, const struct request *request);
 
-/* `logits` is [images, classes]. Any thread may call this. */
+/* `logits` is [images, outputs]. Any thread may call this. */
 void response_write(const struct served_model *model, const struct request *request,
                     const float *logits, struct reply *reply);
 

@@ -1,10 +1,12 @@
 #include "serve/protocol/tensor_text.h"
 
+#include "util/model_shape.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { AXES = 4 };
+enum { MOST_AXES = 5 };
 enum { INPUT_DEPTH = 3 }; /* of an input's keys, as in {"inputs":[{"data": */
 
 static bool is_digit(char c)
@@ -85,8 +87,9 @@ rondo_status envelope_cut(struct span json, struct envelope *envelope)
 /* The data ends with a bracket, so no number runs past its end. */
 struct reader {
     const char *at, *end;
-    int64_t sizes[AXES]; /* the numbers in a list at each depth */
-    int64_t count;       /* read so far */
+    int axes;
+    int64_t sizes[MOST_AXES]; /* the numbers in a list at each depth */
+    int64_t count;            /* read so far */
     bool as_floats;
     void *pixels;
 };
@@ -154,11 +157,11 @@ static bool take(struct reader *reader, char c)
 
 static rondo_status read_lists(struct reader *reader)
 {
-    int64_t opened_at[AXES];
+    int64_t opened_at[MOST_AXES];
     int depth = 0;
     do {
         while (take(reader, '[')) {
-            if (depth == AXES)
+            if (depth == reader->axes)
                 return REFUSE("\"data\" is nested deeper than its shape");
             opened_at[depth++] = reader->count;
         }
@@ -181,11 +184,14 @@ static rondo_status read_lists(struct reader *reader)
 rondo_status tensor_text_read(struct span data, const rondo_model_info *model, int64_t images,
                               void *pixels)
 {
-    const int64_t row = model->width * model->channels, image = model->height * row;
+    const struct axes image = model_input_axes(model);
     struct reader reader = {.at = data.start,
                             .end = data.start + data.bytes,
-                            .sizes = {images * image, image, row, model->channels},
+                            .axes = 1 + image.count,
                             .as_floats = model->pixel_type != RONDO_PIXEL_UINT8,
                             .pixels = pixels};
+    int64_t size = 1;
+    for (int axis = image.count; axis >= 0; axis--)
+        reader.sizes[axis] = size *= axis > 0 ? image.lengths[axis - 1] : images;
     return read_lists(&reader);
 }

@@ -1,5 +1,7 @@
 #include "serve/workers/batch.h"
 
+#include "util/model_shape.h"
+
 #include <inttypes.h>
 #include <limits.h>
 #include <stdio.h>
@@ -7,7 +9,7 @@
 int64_t model_image_bytes(const rondo_model_info *model)
 {
     const int64_t pixel_bytes = model->pixel_type == RONDO_PIXEL_UINT8 ? 1 : sizeof(float);
-    return model->height * model->width * model->channels * pixel_bytes;
+    return model_pixels(model) * model->channels * pixel_bytes;
 }
 
 int64_t batch_answer_limit(const struct batch *batch, int64_t count)
@@ -19,7 +21,7 @@ rondo_status batch_open(struct batch *batch, const rondo_model_info *model, int6
 {
     *batch = (struct batch){.capacity = capacity,
                             .image_bytes = model_image_bytes(model),
-                            .logit_bytes = model->classes * (int64_t)sizeof(float)};
+                            .logit_bytes = model->outputs * (int64_t)sizeof(float)};
     if (capacity * batch->image_bytes > INT_MAX || batch_answer_limit(batch, capacity) > INT_MAX)
         return REFUSE("a batch of %" PRId64 " takes over 2 GiB; lower --max-batch", capacity);
     batch->images = malloc((size_t)(capacity * batch->image_bytes));

@@ -3,6 +3,7 @@
  * are written and read here by hand, so that rondo's own code is not its judge. */
 #include "tests/cli/shell.h"
 
+#include "tests/data/arrays.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 #include "util/text.h"
@@ -11,7 +12,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { PIXELS = 0, WEIGHTS = 1000, DIRECTIONS = 2000 };  /* streams; each tensor adds its index */
+/* Streams. Each tensor adds its index. */
+enum { PIXELS = 0, WEIGHTS = 1000, DIRECTIONS = 2000, TARGETS = 3000, GAPS = 3001 };
 enum { NAME, SHAPE, CENTRE, SPREAD, LENGTH, COMPONENT }; /* columns of a tensor's row */
 
 /* Relative to a loss, and to the length of a tensor's update. */
@@ -74,6 +76,37 @@ static void write_data(const json_t *record, const json_t *given)
                                    (int64_t)json_array_size(given) / shard.samples));
     free(images);
     free(labels);
+}
+
+/* A mask's classes or a field's values, of which some are unknown, as is all of a micro-batch. */
+static void write_dense_data(const json_t *own, int64_t micro_batch)
+{
+    const json_t *shape = json_object_get(own, "images");
+    const bool field = strstr(string_at(own, "flags"), "field");
+    const size_t last = json_array_size(shape) - 1;
+    const int64_t outputs = (int64_t)number_at(own, "outputs");
+    const int64_t count = elements(shape) / (int64_t)cell(shape, last) * (field ? outputs : 1);
+    double *values = NULL;
+    ck_ok(ALLOCATE(&values, max64(count, elements(shape))));
+    struct test_array array = {"images", "u1", .values = values};
+    for (size_t axis = 0; axis <= last; axis++)
+        array.dims[axis] = (int64_t)cell(shape, axis);
+    uint64_t pixels = PIXELS, targets = TARGETS, gaps = GAPS;
+    for (int64_t i = 0; i < elements(shape); i++)
+        values[i] = (next_noise(&pixels) + 1) * 128;
+    put_array("data.h5", array);
+    for (int64_t i = 0; i < count; i++) {
+        const double x = next_noise(&targets);
+        const bool gap = next_noise(&gaps) < -0.5 || i / (count / array.dims[0]) / micro_batch == 1;
+        values[i] = field ? x * (i % 2 ? 1 : 8) + 20 : floor(x * x * ((double)outputs - 0.01));
+        if (gap && json_is_true(json_object_get(own, "gaps")))
+            values[i] = field ? NAN : -1;
+    }
+    array.path = field ? "targets" : "labels";
+    array.type = field ? "<f4" : "<i4";
+    array.dims[last] = field ? outputs : 0;
+    put_array("data.h5", array);
+    free(values);
 }
 
 static void write_weights(const json_t *tensors)
@@ -176,7 +209,7 @@ START_TEST(training_follows_pytorch)
 }
 END_TEST
 
-enum { TASK_CASES = 6 };
+enum { TASK_CASES = 14 };
 
 /* A case records the first tensor and the head's two. Returns those in their places among nulls. */
 static json_t *adopt_ends(json_t *tensors, const json_t *ends)
@@ -203,18 +236,35 @@ static void check_scores(const json_t *got, json_t *wanted)
                       "%s is %.8g, not %.8g", key, number_at(got, key), json_number_value(value));
 }
 
+/* Writes the case's data and initial weights, and returns the tensors to check. */
+static json_t *write_case(const json_t *record, const json_t *own, const json_t *unets)
+{
+    json_t *options = json_object_get(record, "options"),
+           *tensors = json_object_get(record, "tensors");
+    if (json_object_get(own, "dimensions")) {
+        const size_t index = (size_t)number_at(own, "dimensions") - 1;
+        tensors = json_array_get(unets, index);
+        json_object_update_new(options, json_pack("{ss ss ss}", "model", "unet", "encoder",
+                                                  "resnet8", "layout",
+                                                  (const char *[]){"nlc", "nhwc", "ndhwc"}[index]));
+        write_dense_data(own, (int64_t)number_at(options, "micro-batch"));
+    } else {
+        write_data(record, json_object_get(own, "targets"));
+    }
+    json_t *checked = adopt_ends(tensors, json_object_get(own, "ends"));
+    write_weights(tensors);
+    ck_assert_int_eq(json_dump_file(options, "options.json", 0), 0);
+    return checked;
+}
+
 static void follow_case(int index, const char *launch, const char *flags)
 {
-    succeeds(shell("rm -rf run; cp \"$SOURCE\"/tests/cli/recorded*.json ."));
-    const json_t *record = read_json("recorded.json"),
-                 *cases = json_object_get(read_json("recorded_tasks.json"), "cases");
+    succeeds(shell("rm -rf run data.h5; cp \"$SOURCE\"/tests/cli/recorded*.json ."));
+    const json_t *all = read_json("recorded_tasks.json"), *cases = json_object_get(all, "cases");
     ck_assert_uint_eq(json_array_size(cases), TASK_CASES);
     const json_t *own = json_array_get(cases, (size_t)index);
     json_auto_t *checked =
-        adopt_ends(json_object_get(record, "tensors"), json_object_get(own, "ends"));
-    write_data(record, json_object_get(own, "targets"));
-    write_weights(json_object_get(record, "tensors"));
-    ck_assert_int_eq(json_dump_file(json_object_get(record, "options"), "options.json", 0), 0);
+        write_case(read_json("recorded.json"), own, json_object_get(all, "unets"));
     succeeds(shell("%s train --config options.json --data data.h5 --val data.h5 --init "
                    "start.safetensors --out run %s %s",
                    launch, flags, string_at(own, "flags")));
@@ -244,10 +294,12 @@ START_TEST(each_loss_follows_pytorch_and_each_metric_scikit_learn)
 }
 END_TEST
 
-/* Huber, binary cross-entropy and weighted cross-entropy. */
+/* Binary and weighted cross-entropy, and the segmentation and the field of a signal. */
+static const int simulated_cases[] = {3, 4, 7, 8};
+
 START_TEST(the_simulated_gpu_follows_them_too)
 {
-    follow_case(_i, "\"$RONDO_SIMULATED\"", "--device cuda --precision fp32");
+    follow_case(simulated_cases[_i], "\"$RONDO_SIMULATED\"", "--device cuda --precision fp32");
 }
 END_TEST
 
@@ -259,6 +311,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, each_loss_follows_pytorch_and_each_metric_scikit_learn, 0,
                         TASK_CASES);
     if (getenv("RONDO_SIMULATED"))
-        tcase_add_loop_test(tests, the_simulated_gpu_follows_them_too, 2, 5);
+        tcase_add_loop_test(tests, the_simulated_gpu_follows_them_too, 0,
+                            COUNT_OF(simulated_cases));
     return suite;
 }

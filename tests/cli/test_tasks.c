@@ -1,7 +1,7 @@
-/* Regression and multi-label data through the commands. test_recorded.c checks their numbers. */
+/* The tasks besides classification through the commands. test_recorded.c checks their numbers. */
 #include "tests/cli/shell.h"
 
-#include "data/hdf5/h5.h"
+#include "tests/data/arrays.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -51,6 +51,7 @@ START_TEST(predictions_are_in_the_targets_units)
         sum += i == 5 * COLUMNS + 1 ? 0 : fabsf(predicted[i] - targets[i / COLUMNS][i % COLUMNS]);
     ck_assert_double_eq_tol(sum / (SAMPLES * COLUMNS - 1), mae, 1e-4);
     ck_assert_double_lt(mae, 20);
+    succeeds(shell("grep -q 'Predicted against true' run/report.html"));
     succeeds(shell("grep -q 'Validation RMSE' run/report.html && grep -aq '\"rondo_format\":\"3\"' "
                    "run/model.safetensors"));
     check_failure(
@@ -88,14 +89,58 @@ START_TEST(shards_that_look_unlike_get_one_task_and_pack_keeps_it)
 }
 END_TEST
 
+#define UNET "--model unet --encoder resnet8 "
+
+/* Two images of 14x11, whose masks hold 0, 1 and 2. */
+static void write_masks(void)
+{
+    remove("masks.h5");
+    put_array("masks.h5", (struct test_array){"images", "u1", {2, 14, 11, 1}});
+    put_array("masks.h5", (struct test_array){"labels", "u1", {2, 14, 11}});
+}
+
+START_TEST(crops_are_counted_alike_on_any_ranks_and_predicted_in_tiles)
+{
+    write_masks();
+    const char *run =
+        TRAIN UNET "--data masks.h5 --val masks.h5 --task segment --crop 6 --steps 5 "
+                   "--loss cross-entropy+dice --class-weights balanced --ignore-label 2 "
+                   "--augment flip,cutmix --micro-batch 2 --reproducible";
+    succeeds(shell("%s --out whole && %s --out parts --stop-after 2", run, run));
+    succeeds(shell("%s%s --out parts --resume --balance", on_ranks(3), run));
+    succeeds(shell("cmp whole/model.safetensors parts/model.safetensors && "
+                   "cmp whole/evaluation.json parts/evaluation.json"));
+    const json_t *records = read_records("parts", "eval");
+    const json_t *scores = json_array_get(records, json_array_size(records) - 1);
+    ck_assert_double_eq(number_at(scores, "samples"), 2);
+
+    const char *predict =
+        RONDO "predict --device cpu --weights whole/model.safetensors --data masks.h5";
+    check_failure(shell("%s", predict), 2, "give --out");
+    succeeds(shell("%s%s --out p.h5", on_ranks(2), predict));
+    float predicted[2 * 14 * 11];
+    ck_ok(H5_SCOPE(read_floats("p.h5", "predictions", predicted)));
+    double correct = 0, known = 0;
+    for (int i = 0; i < COUNT_OF(predicted); i++) {
+        known += i % 3 != 2;
+        correct += predicted[i] == (float)(i % 3);
+    }
+    ck_assert_double_eq_tol(number_at(scores, "pixel_accuracy"), correct / known, 1e-12);
+    succeeds(
+        shell("grep -q 'Confusion matrix' whole/report.html && grep -q '>mistakes, in colour<' "
+              "whole/report.html && grep -aq pixel_accuracy whole/events.*"));
+}
+END_TEST
+
 static const struct {
     const char *flags, *message;
 } refusals[] = {
-    {"--data rows.h5 --task segment", "for each pixel"},
+    {"--data masks.h5 --task segment", "as --model unet has"},
+    {"--data masks.h5 --task segment " UNET "--augment mixup", "cannot blend masks"},
+    {"--data masks.h5 --task segment " UNET "--loss dice --label-smoothing 0.1", "dice lacks"},
     {"--data rows.h5 --task multi-label", "row 0: --task multi-label takes 0 or 1"},
     {"--data rows.h5 --loss bce", "takes mse, mae, huber"},
-    {"--data rows.h5 --augment mixup", "only for --task classify"},
-    {"--data rows.h5 --label-smoothing 0.1", "only for --task classify"},
+    {"--data rows.h5 --label-smoothing 0.1", "is for classes"},
     {"--data rows.h5 --class-weights balanced", "--class-weights is only"},
     {"--data rows.h5 --target-std 1,2,3", "has 3 values"},
     {"--data whole.h5", "--task regress"},
@@ -109,6 +154,7 @@ START_TEST(what_would_be_wrong_is_refused)
 {
     write_rows("./rows.h5", 0.5F, 1);
     write_rows("./whole.h5", 3, 1);
+    write_masks();
     check_failure(shell(TRAIN "--steps 1 --out refused%d %s", _i, refusals[_i].flags), 2,
                   refusals[_i].message);
 }
@@ -165,6 +211,7 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     tcase_add_test(tests, predictions_are_in_the_targets_units);
     tcase_add_test(tests, a_resumed_run_keeps_its_bits_and_its_loss);
+    tcase_add_test(tests, crops_are_counted_alike_on_any_ranks_and_predicted_in_tiles);
     tcase_add_test(tests, shards_that_look_unlike_get_one_task_and_pack_keeps_it);
     tcase_add_loop_test(tests, what_would_be_wrong_is_refused, 0, COUNT_OF(refusals));
     if (HAS_TABLES)

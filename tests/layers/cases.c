@@ -13,10 +13,12 @@
 #include "layers/flatten/flatten.h"
 #include "layers/group_norm/group_norm.h"
 #include "layers/linear/linear.h"
+#include "layers/masked_loss/masked_loss.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pad/pad.h"
 #include "layers/pool/pool.h"
 #include "layers/resize/resize.h"
+#include "layers/segmentation_loss/segmentation_loss.h"
 #include "util/numeric.h"
 
 #include <math.h>
@@ -213,6 +215,25 @@ static const struct layer_case cross_entropy_cases[] = {
     {"inference", &cross_entropy_layer, NULL, .input = {19, 1, 1, 12}, .inference = true},
 };
 
+#define MASKED(loss, smoothing) &masked_loss_layer, &(struct masked_loss_config){LOSS_##loss, (smoothing)}
+static const struct layer_case masked_loss_cases[] = {
+    {"one value", MASKED(mse, 0), .input = {5, 1, 1, 1}},
+    {"smoothed labels", MASKED(bce, 0.125F), .input = {9, 1, 1, 37}, .spread = 3},
+    {"a signal", MASKED(mae, 0), .input = {3, 1, 45, 2}},
+    {"a field of several runs", MASKED(huber, 0), .input = {2, 29, 31, 3}},
+    {"a volume", MASKED(mse, 0), .input = {2, 5, 7, 5}, .depth = 3},
+};
+
+#define SEGMENTATION(...) &segmentation_loss_layer, &(struct segmentation_loss_config){__VA_ARGS__}
+static const struct layer_case segmentation_loss_cases[] = {
+    {"cross-entropy of a signal", SEGMENTATION(true, false), .input = {3, 1, 45, 2}},
+    {"smoothed, in many classes", SEGMENTATION(true, false, 0.125F), .input = {2, 3, 5, 21}},
+    {"Dice of a volume", SEGMENTATION(false, true), .input = {3, 5, 7, 3}, .depth = 3},
+    {"both, over several bands", SEGMENTATION(true, true, 0.25F), .input = {2, 67, 63, 2}},
+    {"logits that overflow exp", SEGMENTATION(true, true), .input = {2, 4, 5, 4}, .spread = 60},
+    {"inference", SEGMENTATION(true, true), .input = {2, 4, 5, 4}, .inference = true},
+};
+
 static const struct layer_case normalize_cases[] = {
     {"grey bytes", &normalize_layer, NULL, .input = {3, 5, 7, 1}, .bytes = true},
     {"colour bytes", &normalize_layer, NULL, .input = {2, 9, 23, 3}, .bytes = true},
@@ -370,6 +391,7 @@ const struct case_table case_tables[] = {
     TABLE(avg_pool), TABLE(cross_entropy), TABLE(normalize), TABLE(sigmoid), TABLE(silu),
     TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(elementwise_loss), TABLE(convert),
     TABLE(activation), TABLE(broadcast), TABLE(resize), TABLE(group_norm), TABLE(pad),
+    TABLE(masked_loss), TABLE(segmentation_loss),
 };
 const struct case_table consumer_table = TABLE(consumer);
 // clang-format on

@@ -2,6 +2,8 @@
 
 #include "core/random.h"
 #include "layers/cross_entropy/cross_entropy.h"
+#include "layers/masked_loss/masked_loss.h"
+#include "layers/segmentation_loss/segmentation_loss.h"
 #include "tests/support/test.h"
 #include "util/memory.h"
 
@@ -33,8 +35,11 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
     layer->input_count = 1;
     ck_ok(layer_describe(layer));
 
-    if (row->type == &cross_entropy_layer)
-        layer->inputs[layer->input_count++] = (struct shape){DTYPE_I32, row->input.n, 1, 1, 1, 1};
+    if (row->type == &cross_entropy_layer || row->type == &segmentation_loss_layer) {
+        layer->inputs[layer->input_count].type = DTYPE_I32;
+        layer->inputs[layer->input_count++].c = 1;
+    } else if (row->type == &masked_loss_layer)
+        layer->inputs[layer->input_count++].type = DTYPE_F32;
     else if (row->second_input)
         layer->inputs[layer->input_count++] = layer->output;
     else if (row->second_channels)
@@ -44,6 +49,7 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
             type, row->input.n, row->second.d, row->second.h, row->second.w, row->second.c};
     for (int i = 0; i < layer->input_count; i++)
         layer->needs_gradient[i] = layer_has_backward(layer) && is_real(layer->inputs[i].type);
+    layer->needs_gradient[1] &= row->type != &masked_loss_layer;
     if (usage.first_layer && layer->parameter_count > 0 &&
         layer->parameters[0].role == PARAMETER_TRAINED)
         layer->needs_gradient[0] = false;
@@ -77,6 +83,18 @@ static struct operand make_input(const struct layer_case *row, struct random *ra
     return input;
 }
 
+/* Makes every fifth target unknown, and those of bce probabilities. */
+static void shape_targets(const struct layer *layer, struct operand *targets)
+{
+    const bool masked = layer->type == &masked_loss_layer;
+    for (int64_t i = 0; i < targets->count; i++) {
+        if (masked && ((const struct masked_loss_config *)layer->config)->loss == LOSS_bce)
+            targets->values[i] = fmin(1, fabs(targets->values[i]));
+        if (i % 5 == 3 && (masked || layer->type == &segmentation_loss_layer))
+            targets->values[i] = masked ? NAN : -1;
+    }
+}
+
 /* Drawn in the activations' type, so that a kernel's bf16 copy of its weights is exact. */
 static struct operand make_parameter(struct random *random, const struct layer *layer,
                                      const struct parameter_spec *spec)
@@ -100,6 +118,7 @@ struct operands operands_make(const struct layer_case *row, const struct layer *
             made.input_gradients[i] =
                 operand_normal(&random, made.inputs[i].type, made.inputs[i].count, 0, 1);
     }
+    shape_targets(layer, &made.inputs[1]);
     for (int i = 0; i < layer->parameter_count; i++) {
         if (layer->parameters[i].role == PARAMETER_COUNTER)
             continue;

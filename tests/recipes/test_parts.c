@@ -193,7 +193,7 @@ START_TEST(a_labels_weight_is_its_share_of_the_image)
             for (int i = 0; i < AREA; i++)
                 images[n][i] = (float)n;
         }
-        mix_request(&options, &data, 1,
+        mix_request(&options, &data, sizeof *labels, 1,
                     &(struct loader_request){round, 0, IMAGES, images, (int32_t *)labels, NULL});
         cuts += mix_draw(&options, &data, round, 0).cut;
         for (int n = 0; n < IMAGES; n++) {
@@ -206,6 +206,57 @@ START_TEST(a_labels_weight_is_its_share_of_the_image)
         }
     }
     ck_assert(cuts > ROUNDS / 3 && cuts < 2 * ROUNDS / 3);
+}
+END_TEST
+
+/* Each voxel's value is its sample's number, in the volume and in the field alike. */
+START_TEST(cutmix_moves_a_field_with_its_volume)
+{
+    enum { VOXELS = 4 * 5 * 6 };
+    const rondo_dataset_info data = {.depth = 4,
+                                     .height = 5,
+                                     .width = 6,
+                                     .channels = 1,
+                                     .spatial_dims = 3,
+                                     .pixel_type = RONDO_PIXEL_FLOAT,
+                                     .task = RONDO_TASK_FIELD};
+    options.augment = RONDO_AUGMENT_CUTMIX;
+    options.micro_batch = 2;
+    double all_moved = 0;
+    for (int round = 0; round < 20; round++) {
+        float volumes[2][VOXELS] = {{0}}, fields[2][VOXELS][2] = {{{0}}}, moved = 0;
+        for (int i = 0; i < VOXELS; i++)
+            volumes[1][i] = fields[1][i][0] = fields[1][i][1] = 1;
+        mix_request(&options, &data, sizeof *fields, 1,
+                    &(struct loader_request){round, 0, 2, volumes, NULL, fields});
+        for (int i = 0; i < VOXELS; i++) {
+            ck_assert(fields[0][i][1] == volumes[0][i] && fields[1][i][0] == volumes[1][i]);
+            moved += volumes[0][i];
+        }
+        ck_assert_double_eq_tol(moved / VOXELS, 1 - mix_draw(&options, &data, round, 0).weight,
+                                1e-6);
+        all_moved += moved;
+    }
+    ck_assert_double_gt(all_moved, VOXELS);
+}
+END_TEST
+
+START_TEST(mixup_blends_the_rows_that_are_known)
+{
+    const rondo_dataset_info data = {.height = 1,
+                                     .width = 1,
+                                     .channels = 1,
+                                     .pixel_type = RONDO_PIXEL_FLOAT,
+                                     .task = RONDO_TASK_REGRESS};
+    options.augment = RONDO_AUGMENT_MIXUP;
+    options.mixup_alpha = 4;
+    options.micro_batch = 2;
+    float images[] = {0, 1}, rows[2][2] = {{10, NAN}, {12, 7}};
+    mix_request(&options, &data, sizeof *rows, 1,
+                &(struct loader_request){0, 0, 2, images, (int32_t *)rows, NULL});
+    ck_assert(images[0] > 0.01 && isnan(rows[0][1]) && rows[1][1] == 7);
+    for (int i = 0; i < 2; i++)
+        ck_assert_double_eq_tol(rows[i][0], 10 + 2 * images[i], 1e-5);
 }
 END_TEST
 
@@ -270,6 +321,8 @@ Suite *test_suite(void)
     tcase_add_test(tests, schedules_follow_their_formulas);
     tcase_add_loop_test(tests, mixup_draws_from_the_beta_distribution, 0, 4);
     tcase_add_test(tests, a_labels_weight_is_its_share_of_the_image);
+    tcase_add_test(tests, cutmix_moves_a_field_with_its_volume);
+    tcase_add_test(tests, mixup_blends_the_rows_that_are_known);
     tcase_add_test(tests, a_stored_definition_names_what_has_changed);
     tcase_add_test(tests, bad_options_are_refused_and_idle_ones_named);
     return suite;

@@ -20,6 +20,9 @@ static const char *read_page(const char *path)
     page[fread(page, 1, sizeof page - 1, file)] = '\0';
     fclose(file);
     ck_assert_msg(strstr(page, "</html>"), "%s is cut off, or too long", path);
+    static const char picture[] = "src=\"data:image/png;base64,";
+    for (char *at = page; (at = strstr(at, picture));) /* which is within the page */
+        memset(at, '#', strlen(picture) + strcspn(at + strlen(picture), "\"<>"));
     static const char *const banned[] = {"<script", "src=", "href=", "url(", "nan", "inf%"};
     for (int i = 0; i < COUNT_OF(banned); i++)
         ck_assert_msg(!strstr(page, banned[i]), "%s has %s", path, banned[i]);
@@ -46,6 +49,8 @@ START_TEST(a_run_has_a_page_at_a_stop_and_at_its_end)
     for (int i = 0; i < COUNT_OF(plots); i++)
         ck_shows(page, plots[i]);
     ck_shows(page, ">F1<");
+    ck_shows(page, ">Confusion matrix<");
+    ck_shows(page, ">The worst mistakes<");
     ck_shows(page, "<title>compute: ");
     ck_assert_int_eq(occurrences(page, "<title>step 3: "), 3);
     succeeds(shell(REPORT "run/ --out again.html && cmp again.html run/report.html"));
@@ -86,6 +91,9 @@ START_TEST(runs_are_compared_and_their_text_stays_text)
     write_file("runs/b/metrics.jsonl", "w", record);
     write_file("runs/b/status.json", "w", "{\"state\":\"<script>\",\"reason\":\"<script>\"}");
     write_file("runs/b/config.json", "w", "{\"<script>\":[\"<script>\"],\"model\":\"<script>\"}");
+    write_file("runs/b/evaluation.json", "w",
+               "{\"format\":1,\"names\":[\"<script>\"],\"confusion\":[[1]],\"scatters\":[{}],"
+               "\"mistakes\":[{\"sample\":\"<script>\",\"png\":\"\\\"><script>\"}]}");
     succeeds(shell(REPORT "runs --out both.html && " REPORT "runs/b --out b.html"));
     const char *page = read_page("both.html");
     ck_shows(page, "Training: 2 results");

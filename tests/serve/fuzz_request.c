@@ -18,9 +18,12 @@
 enum { IMAGE_NUMBERS = 6, CLASSES = 3 };
 
 static const char *const names[CLASSES] = {"cat", "\"a\\b\"\n", "caf\xc3\xa9"};
+#define TINY                                                                                   \
+    .depth = 1, .height = 2, .width = 1, .channels = 3, .spatial_dims = 2, .classes = CLASSES, \
+    .outputs = CLASSES
 const rondo_model_info tiny_models[2] = {
-    {.height = 2, .width = 1, .channels = 3, .classes = CLASSES, .class_names = names},
-    {.height = 2, .width = 1, .channels = 3, .classes = CLASSES, .pixel_type = RONDO_PIXEL_FLOAT},
+    {TINY, .class_names = names},
+    {TINY, .pixel_type = RONDO_PIXEL_FLOAT},
 };
 
 static json_t *flatten(json_t *data)

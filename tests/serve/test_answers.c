@@ -1,8 +1,12 @@
 /* What well-behaved clients get from a server of two ranks. Starting one takes seconds, so a test
  * takes its server through several stages. */
+#include "tests/data/arrays.h"
 #include "tests/data/pictures.h"
 #include "tests/serve/served.h"
+#include "util/numeric.h"
+#include "util/text.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -124,6 +128,82 @@ START_TEST(clients_get_the_logits_of_predict)
 }
 END_TEST
 
+/* Two samples that hold 0, 1, 2 in turn. */
+static const struct {
+    const char *flags, *output, *shape, *answer;
+    struct test_array images, targets;
+    int inputs, outputs; /* of one sample */
+} tasks[] = {
+    {"--task regress --target-mean 100 --layout ndhwc",
+     "predictions",
+     "[1,5,2,2,1]",
+     "[1,2]",
+     {"images", "u1", {2, 5, 2, 2, 1}},
+     {"targets", "<f4", {2, 2}},
+     20,
+     2},
+    {"--task multi-label --ignore-label 2",
+     "logits",
+     "[1,5,5,1]",
+     "[1,2]",
+     {"images", "u1", {2, 5, 5, 1}},
+     {"targets", "<f4", {2, 2}},
+     25,
+     2},
+    {"--task field --target-mean 100 --layout nlc --model unet --encoder resnet8",
+     "predictions",
+     "[1,10,1]",
+     "[1,10,2]",
+     {"images", "u1", {2, 10, 1}},
+     {"targets", "<f4", {2, 10, 2}},
+     10,
+     20},
+};
+
+static void read_predictions(float *values)
+{
+    const hid_t file = H5Fopen("p.h5", H5F_ACC_RDONLY, H5P_DEFAULT);
+    const hid_t array = H5Dopen2(file, "predictions", H5P_DEFAULT);
+    ck_assert_int_ge(H5Dread(array, H5T_NATIVE_FLOAT, H5S_ALL, H5S_ALL, H5P_DEFAULT, values), 0);
+    H5Dclose(array);
+    H5Fclose(file);
+}
+
+START_TEST(each_task_answers_as_predict_does)
+{
+    succeeds(shell("rm -rf run task.h5"));
+    put_array("task.h5", tasks[_i].images);
+    put_array("task.h5", tasks[_i].targets);
+    succeeds(shell(TRAIN "--data task.h5 --batch-size 2 --steps 1 --out run %s && " RONDO "predict "
+                         "--device cpu --weights run/model.safetensors --data task.h5 --out p.h5",
+                   tasks[_i].flags));
+    float predicted[40];
+    read_predictions(predicted);
+    served = (struct served){.model_path = "/v2/models/model"};
+    served_start(1, "--max-batch 1");
+    struct short_text body = format_short(
+        "{\"inputs\":[{\"name\":\"images\",\"datatype\":\"UINT8\",\"shape\":%s,\"data\":[0",
+        tasks[_i].shape);
+    for (int i = 1; i < tasks[_i].inputs; i++)
+        text_append(&body, ",%d", i % 3);
+    text_append(&body, "]}]}");
+    const struct response *response = served_fetch("POST", "/infer", body.text);
+    check_json(response, "outputs", tasks[_i].answer);
+    check_json(response, "outputs", tasks[_i].output);
+    const json_t *values =
+        json_object_get(json_array_get(json_object_get(response->json, "outputs"), 0), "data");
+    ck_assert_int_eq(json_array_size(values), tasks[_i].outputs);
+    for (int i = 0; i < tasks[_i].outputs; i++) {
+        const double value = json_number_value(json_array_get(values, (size_t)i));
+        ck_assert_double_eq_tol(*tasks[_i].output == 'l' ? 1 / (1 + exp(-value)) : value,
+                                predicted[i], 1e-4);
+    }
+    if (*tasks[_i].output == 'p')
+        check_error(served_fetch("POST", "/classify?top=1", "x"), 400, "no top classes");
+    ck_assert_int_eq(served_end(SIGUSR1), 0);
+}
+END_TEST
+
 START_TEST(each_rank_serves_from_its_own_mig_slice)
 {
     served_prepare(false, NULL);
@@ -142,7 +222,9 @@ Suite *test_suite(void)
     TCase *tests = shell_case(suite);
     if (getenv("RONDO_TEST_DEVICE"))
         tcase_add_test(tests, each_rank_serves_from_its_own_mig_slice);
-    else
+    else {
         tcase_add_test(tests, clients_get_the_logits_of_predict);
+        tcase_add_loop_test(tests, each_task_answers_as_predict_does, 0, COUNT_OF(tasks));
+    }
     return suite;
 }

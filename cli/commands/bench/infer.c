@@ -1,6 +1,7 @@
 #include "cli/commands/load/sweep.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
+#include "util/model_shape.h"
 
 enum { FORMAT = 1 };
 
@@ -48,7 +49,7 @@ static json_t *curve_to_json(const struct session *session, const rondo_latency_
         "kind", "latency",
         "format", FORMAT,
         "model", json_from_text(model->name),
-        "shape", format_shape(model->height, model->width, model->channels).text,
+        "shape", format_axes(model_input_axes(model), "x").text,
         "device", placement->device,
         "threads", placement->threads,
         "precision", rondo_precision_name(precision),

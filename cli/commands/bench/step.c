@@ -38,8 +38,9 @@ static rondo_status time_steps(rondo_trainer *trainer, int64_t steps, const char
 /* As stored; random images count as raw bytes. */
 static double sample_bytes(const rondo_dataset_info *data)
 {
-    return data->file_bytes > 0 ? (double)data->file_bytes / (double)data->samples
-                                : (double)(data->height * data->width * data->channels);
+    return data->file_bytes > 0
+               ? (double)data->file_bytes / (double)data->samples
+               : (double)(data->depth * data->height * data->width * data->channels);
 }
 
 static rondo_status print_result(const struct session *session, const struct timing *timing,
@@ -96,12 +97,23 @@ static rondo_status print_result(const struct session *session, const struct tim
     return print_json(result);
 }
 
-/* Unless told, CIFAR-10's or ImageNet's, whichever the images' size suggests. */
-static int64_t random_classes(const struct settings *settings)
+/* Unless told, a U-Net segments. */
+static rondo_task random_task(const struct settings *settings)
+{
+    if (settings->data.task)
+        return settings->data.task;
+    return strncmp(settings->model, "unet", strlen("unet")) == 0 ? RONDO_TASK_SEGMENT
+                                                                 : RONDO_TASK_CLASSIFY;
+}
+
+/* Unless told, a classification has CIFAR-10's or ImageNet's, as the images' size suggests. */
+static int64_t random_classes(const struct settings *settings, rondo_task task)
 {
     enum { SMALL_SIDE = 64, FEW_CLASSES = 10, MANY_CLASSES = 1000 };
     if (settings->classes)
         return settings->classes;
+    if (task != RONDO_TASK_CLASSIFY && task != RONDO_TASK_MULTI_LABEL)
+        return task == RONDO_TASK_SEGMENT ? 2 : 1;
     const bool small = settings->shape.height < SMALL_SIDE && settings->shape.width < SMALL_SIDE;
     return small ? FEW_CLASSES : MANY_CLASSES;
 }
@@ -116,9 +128,16 @@ static rondo_status open_data(struct session *session)
         return REFUSE("'rondo bench step' needs --shape HxWxC for random images, or --data PATH");
     if (settings->size.height)
         return REFUSE("--size resizes the images of --data; random ones take --shape");
-    return rondo_dataset_synthetic(STEPS_AN_EPOCH * settings->train.batch_size, shape->height,
-                                   shape->width, shape->channels, random_classes(settings),
-                                   &session->data);
+    rondo_array_options random = RONDO_ARRAY_OPTIONS_INIT;
+    random.samples = STEPS_AN_EPOCH * settings->train.batch_size;
+    random.spatial_dims = shape->spatial_dims;
+    random.depth = shape->spatial_dims == 3 ? shape->depth : 0;
+    random.height = shape->height;
+    random.width = shape->width;
+    random.channels = shape->channels;
+    random.task = random_task(settings);
+    random.classes = random_classes(settings, random.task);
+    return rondo_dataset_synthetic_as(&random, &session->data);
 }
 
 static rondo_status open_trainer(struct session *session)
@@ -185,6 +204,7 @@ const struct command bench_step_command = {
         "optimiser, on random images from memory or on --data. Prints images a second over all "
         "ranks, where the time goes, and the largest peak memory of any rank.\n"
         "  mpirun -np 8 rondo bench step --model resnet50 --shape 224x224x3 \\\n"
-        "      --batch-size 2048",
+        "      --batch-size 2048\n"
+        "  rondo bench step --model resnet18 --task regress --shape 64x64x64x4 --batch-size 8",
     .run = bench_step,
 };
