@@ -45,12 +45,15 @@ static rondo_status run(struct session *session)
 const struct command pack_command = {
     .name = "pack",
     .bit = COMMAND_PACK,
-    .summary = "make HDF5 shards of image files, IDX, CIFAR or other HDF5 files",
+    .summary = "make HDF5 shards of image files, NumPy, IDX, CIFAR or other HDF5 files",
     .usage = "IMAGE_FOLDER --out DIR\n"
              "IMAGE_FOLDER --labels FILE.csv --out DIR\n"
+             "IMAGE_FOLDER --masks FOLDER --out DIR\n"
              "IMAGES.idx[.gz] LABELS.idx[.gz] --out DIR\n"
              "CIFAR.bin... --out DIR\n"
-             "FILE.h5[:/path] --out DIR",
+             "FILE.h5[:/path] --out DIR\n"
+             "FILE.npz[:key] --out DIR\n"
+             "X.npy --labels Y.npy --out DIR",
     .description =
         "Writes shards that train reads at full speed, on all ranks and threads. They appear in "
         "DIR only once all are whole.\n"
@@ -58,7 +61,9 @@ const struct command pack_command = {
         "order of name, and the files stay compressed. Pack training and validation data "
         "apart: train matches their classes by name.\n"
         "With --labels, a table names the files and gives their targets: numbers, columns of 0 and "
-        "1, class names, or lists of them.",
+        "1, class names, or lists of them.\n"
+        "With --masks, each image has a file of class numbers, palette indices or colours, or for "
+        "a field, a TIFF of floats.",
     .min_operands = 1,
     .max_operands = 256,
     .run = run,

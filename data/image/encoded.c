@@ -49,7 +49,7 @@ rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, i
     decoder->kind = found.kind;
     decoder->white = UINT8_MAX;
     decoder->orientation = ORIENTATION_UNSAID;
-    decoder->dropped_alpha = decoder->masked = false;
+    decoder->dropped_alpha = decoder->masked = decoder->floats = decoder->indexed = false;
     TRY(codecs[found.kind]->begin(decoder));
     decoder->masked |= decoder->style.masks_nan && decoder->white == 0;
     if (decoder->orientation == ORIENTATION_UNSAID)
@@ -142,6 +142,12 @@ rondo_status photo_fit(struct image_decoder *decoder, struct image out)
     const struct box box =
         image_same_size(shape, out.shape) ? whole_box(shape) : centre_box(shape, out.shape);
     return decode_resized(decoder, box, out);
+}
+
+rondo_status decode_as_stored(struct image_decoder *decoder, struct image *decoded)
+{
+    struct box box = whole_box(decoder->shape);
+    return codecs[decoder->kind]->decode(decoder, decoder->shape, true, &box, decoded);
 }
 
 rondo_status verify_encoded(struct image_decoder *decoder)

@@ -19,6 +19,7 @@ struct photo_style {
     bool unscaled;  /* integers keep their values as floats, and are not divided by their white */
     bool reduced;   /* a JPEG may be decoded at a half, quarter or eighth of its size */
     bool masks_nan; /* NaN is a missing value, though the file does not say so */
+    bool classes;   /* values are classes: no palette, inversion or missing value is applied */
     const float *fill; /* by channel, for missing floats; NULL: the mean of the others */
 };
 
@@ -34,6 +35,9 @@ struct image_decoder {
     bool dropped_alpha;       /* a TIFF was decoded whose alpha is not all opaque */
     bool masked;              /* a TIFF marks missing values, which its codec gives as NaN */
     bool pages_are_rows;      /* of a TIFF, and not channels */
+    bool floats;              /* they are stored as such */
+    bool indexed;             /* in the style `classes`, pixels are places in `palette` */
+    uint32_t palette[256];    /* 0xRRGGBB */
     struct jpeg_decoder *jpeg;
     struct buffer pixels, converted, turned, scratch;
 };
@@ -49,6 +53,9 @@ rondo_status decode_resized(struct image_decoder *decoder, struct box box, struc
 
 /* decode_resized for prediction: all of an image of the size of `out`, or else its centre. */
 rondo_status photo_fit(struct image_decoder *decoder, struct image out);
+
+/* All of the encoded image in the decoder's own memory, neither turned nor scaled, with any NaN. */
+rondo_status decode_as_stored(struct image_decoder *decoder, struct image *decoded);
 
 /* Fails if any part of the encoded image cannot be decoded. */
 rondo_status verify_encoded(struct image_decoder *decoder);

@@ -45,7 +45,10 @@ static void widen_to_floats(struct image image)
 static void read_pixels(struct reading *reading, struct image image)
 {
     png_structp png = reading->png;
-    png_set_expand(png);
+    if (reading->decoder->indexed)
+        png_set_packing(png);
+    else
+        png_set_expand(png);
     const bool deep = image.shape.type == RONDO_PIXEL_FLOAT;
     if (!deep)
         png_set_scale_16(png);
@@ -83,10 +86,26 @@ static rondo_status take_orientation(struct image_decoder *decoder)
     return RONDO_OK;
 }
 
+static bool take_palette(const struct reading *reading)
+{
+    png_colorp colours = NULL;
+    int count = 0;
+    if (png_get_color_type(reading->png, reading->info) != PNG_COLOR_TYPE_PALETTE)
+        return false;
+    png_get_PLTE(reading->png, reading->info, &colours, &count);
+    for (int i = 0; i < PNG_MAX_PALETTE_LENGTH; i++)
+        reading->decoder->palette[i] =
+            i < count ? (uint32_t)(colours[i].red << 16 | colours[i].green << 8 | colours[i].blue)
+                      : 0;
+    return true;
+}
+
 static rondo_status take_header(const struct reading *reading)
 {
     struct image_decoder *decoder = reading->decoder;
-    const bool colour = png_get_color_type(reading->png, reading->info) & PNG_COLOR_MASK_COLOR;
+    decoder->indexed = decoder->style.classes && take_palette(reading);
+    const bool colour =
+        !decoder->indexed && png_get_color_type(reading->png, reading->info) & PNG_COLOR_MASK_COLOR;
     const bool deep = png_get_bit_depth(reading->png, reading->info) == 16;
     decoder->shape =
         (struct image_shape){png_get_image_height(reading->png, reading->info),

@@ -18,6 +18,7 @@ struct file {
     FILE *stream;
     TIFF *tiff;
     int64_t bytes;   /* of one that is read */
+    bool classes;    /* as in the decoder's style */
     char cause[256]; /* libtiff's first error */
 };
 
@@ -152,7 +153,8 @@ static rondo_status describe_page(struct file *file, struct page *page)
     const int bits = short_field(tiff, TIFFTAG_BITSPERSAMPLE, 1);
     const int format = short_field(tiff, TIFFTAG_SAMPLEFORMAT, SAMPLEFORMAT_UINT);
     const int photometric = short_field(tiff, TIFFTAG_PHOTOMETRIC, PHOTOMETRIC_MINISBLACK);
-    const int colours = photometric <= PHOTOMETRIC_MINISBLACK ? 1 : 3;
+    const bool indexed = file->classes && photometric == PHOTOMETRIC_PALETTE && bits >= 8;
+    const int colours = photometric <= PHOTOMETRIC_MINISBLACK || indexed ? 1 : 3;
     const enum number_kind kind = format == SAMPLEFORMAT_IEEEFP ? NUMBER_FLOAT
                                   : format == SAMPLEFORMAT_INT  ? NUMBER_SIGNED
                                                                 : NUMBER_UNSIGNED;
@@ -163,9 +165,9 @@ static rondo_status describe_page(struct file *file, struct page *page)
         .samples = short_field(tiff, TIFFTAG_SAMPLESPERPIXEL, 1),
         .planar = short_field(tiff, TIFFTAG_PLANARCONFIG, PLANARCONFIG_CONTIG),
         .orientation = short_field(tiff, TIFFTAG_ORIENTATION, ORIENTATION_UNSAID),
-        .inverted = photometric == PHOTOMETRIC_MINISWHITE,
+        .inverted = photometric == PHOTOMETRIC_MINISWHITE && !file->classes,
         .from_array = is_from_tifffile(tiff) && short_field(tiff, TIFFTAG_SAMPLESPERPIXEL, 1) == 1,
-        .rendered = photometric > PHOTOMETRIC_RGB || bits < 8,
+        .rendered = (photometric > PHOTOMETRIC_RGB && !indexed) || bits < 8,
     };
     if (page->rendered)
         return RONDO_OK;
@@ -175,7 +177,7 @@ static rondo_status describe_page(struct file *file, struct page *page)
                       format > SAMPLEFORMAT_VOID ? "complex numbers" : "numbers");
     page->shape.channels = page->samples - ends_in_alpha(tiff, colours, bits);
     page->shape.type = number_pixel_type(page->number);
-    page->masked = find_nodata(tiff, &page->nodata);
+    page->masked = !file->classes && find_nodata(tiff, &page->nodata);
     if (kind == NUMBER_FLOAT && bits == 32) /* GDAL prints the lowest float with few digits */
         page->nodata = isfinite(page->nodata) && fabs(page->nodata) > 3.4028e38
                            ? copysign(FLT_MAX, page->nodata)
@@ -339,6 +341,7 @@ static rondo_status add_page(TIFF *tiff, struct image_decoder *decoder, const st
     if (channel == 0) {
         decoder->shape = page->shape;
         decoder->white = page->white;
+        decoder->floats = page->number.kind == NUMBER_FLOAT;
         decoder->pages_are_rows = page->from_array;
         take_orientation(tiff, page, decoder);
     } else if (!image_same_size(page->shape, decoder->shape) || page->white != decoder->white) {
@@ -393,7 +396,8 @@ static rondo_status visit_pages(struct file *file, struct target target)
 static rondo_status read_tiff(struct image_decoder *decoder, struct image image)
 {
     struct file file = {.stream = fmemopen((void *)decoder->file, (size_t)decoder->bytes, "r"),
-                        .bytes = decoder->bytes};
+                        .bytes = decoder->bytes,
+                        .classes = decoder->style.classes};
     const rondo_status status = visit_pages(&file, (struct target){decoder, image, 0});
     if (file.tiff)
         TIFFClose(file.tiff);

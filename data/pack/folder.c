@@ -1,21 +1,17 @@
 /* A folder with one folder of photos for each class. Rank 0 lists it, and tells the others. */
-#include "data/pack/source.h"
+#include "data/pack/listing.h"
 
 #include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/state.h"
 #include "data/hdf5/name_hints.h"
-#include "data/image/encoded.h"
 #include "data/unicode.h"
-#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
-
-enum { MAX_NESTING = 16, SIZE_PROBES = 256 };
 
 struct folder_source {
     struct source base;
@@ -44,10 +40,7 @@ static rondo_status read_photo(const struct source *source, int64_t sample,
                                  sizeof *classes->items, compare_class);
     free(composed);
     photo->label = (int32_t)(class - classes->items);
-    snprintf(photo->name, sizeof photo->name, "%s/%s", folder->root, path);
-    TRY(io_read_file(photo->name, ENCODED_MAX_BYTES, &photo->content, &photo->bytes.count));
-    photo->bytes.bytes = photo->content.data;
-    return RONDO_OK;
+    return photo_file_read(folder->root, path, photo);
 }
 
 static rondo_status find_name(struct source *source, int64_t sample, const char **name)
@@ -69,22 +62,6 @@ static void close_folder(struct source *source)
     struct folder_source *folder = (struct folder_source *)source;
     names_free(&folder->photos);
     free(folder->root);
-}
-
-/* A file named as any kind of image is meant as one, and is reported if it cannot be read. */
-bool path_is_photo(const char *path)
-{
-    struct sniffed found;
-    return io_has_extension(path, ".jpg .jpeg .png .jpe .jfif .bmp .gif .webp .tif .tiff .heic "
-                                  ".avif .ppm .pgm") ||
-           (sniff_file(path, &found) == RONDO_OK && file_is_photo(found.kind));
-}
-
-/* What archivers and file servers leave behind. */
-static bool is_litter(const char *name)
-{
-    return strcmp(name, "__MACOSX") == 0 || strcmp(name, "@eaDir") == 0 ||
-           strcmp(name, "__pycache__") == 0 || strcmp(name, "lost+found") == 0;
 }
 
 static rondo_status join(char path[PATH_MAX], const char *folder, const char *name)
@@ -122,7 +99,7 @@ static rondo_status walk(struct folder_source *folder, const char *parent, int d
     for (int64_t i = 0; i < folders.count; i++) {
         const char *name = folders.items[i];
         TRY(join(path, parent, name));
-        if (is_litter(name) || io_same_file(path, folder->out))
+        if (folder_is_litter(name) || io_same_file(path, folder->out))
             continue;
         if (depth == 0) {
             TRY(class_name_check(name, parent));
@@ -131,20 +108,6 @@ static rondo_status walk(struct folder_source *folder, const char *parent, int d
         TRY(walk(folder, path, depth + 1));
     }
     return RONDO_OK;
-}
-
-static int64_t typical_bytes(const struct folder_source *folder)
-{
-    const int64_t probes = min64(SIZE_PROBES, folder->photos.count);
-    int64_t total = 0;
-    for (int64_t i = 0; i < probes; i++) {
-        char path[PATH_MAX];
-        struct stat status;
-        const char *photo = folder->photos.items[share_begin(folder->photos.count, probes, i)];
-        if (join(path, folder->root, photo) == RONDO_OK && stat(path, &status) == 0)
-            total += min64(status.st_size, ENCODED_MAX_BYTES);
-    }
-    return total / max64(1, probes);
 }
 
 static rondo_status add_classes(struct names *classes, const char *path)
@@ -181,12 +144,13 @@ static void warn_if_no_classes(const struct folder_source *folder)
         rondo_log(RONDO_LOG_WARNING,
                   "all the photos of %s are in one class, \"%.*s\", so they serve only for "
                   "prediction; labels come "
-                  "from the names of the folders in it, and from no table",
+                  "from the names of the folders in it, unless you give --labels FILE.csv or "
+                  "--masks FOLDER",
                   folder->root, length, first);
     else if (splits > 1 || images)
         rondo_log(RONDO_LOG_WARNING,
                   "the folders in %s become its classes, but are named %s; labels come from those "
-                  "names, and from no table or mask",
+                  "names, unless you give --labels FILE.csv or --masks FOLDER",
                   folder->root, images ? "for their content, as \"images\" is" : "for splits");
 }
 
@@ -196,14 +160,15 @@ static rondo_status list_photos(struct folder_source *folder, const rondo_pack_o
     names_sort_unique(&folder->base.class_names);
     if (folder->photos.count == 0)
         return REFUSE("%s holds nothing to pack: it needs a folder of image files for each "
-                      "class, or HDF5 files; IDX and CIFAR files are named one by one",
+                      "class, or HDF5 files; for images with a table or masks, give --labels "
+                      "FILE.csv or --masks FOLDER",
                       folder->root);
     if (folder->strays > 0)
         rondo_log(RONDO_LOG_WARNING,
                   "left out %" PRId64 " of the files, as not images in a class folder, such as %s",
                   folder->strays, folder->first_stray);
     warn_if_no_classes(folder);
-    folder->base.sample_bytes = typical_bytes(folder);
+    folder->base.sample_bytes = photos_typical_bytes(folder->root, &folder->photos);
     return options->classes_from ? add_classes(&folder->base.class_names, options->classes_from)
                                  : RONDO_OK;
 }

@@ -22,6 +22,21 @@ static rondo_status read_pixels(struct source *source, int64_t first, int64_t co
     return loader_wait(loader);
 }
 
+/* The loader gives classes, and shards keep the masks' own values. */
+static rondo_status read_dense(struct source *source, int64_t first, int64_t count, void *targets)
+{
+    const struct hdf5_source *hdf5 = (struct hdf5_source *)source;
+    loader_submit(hdf5->loader, (struct loader_request){0, first, count, NULL, NULL, targets});
+    TRY(loader_wait(hdf5->loader));
+    int32_t *classes = targets;
+    const int64_t values = count * dense_target_values(&hdf5->dataset->info);
+    for (int64_t i = 0; source->task == RONDO_TASK_SEGMENT && i < values; i++) {
+        if (classes[i] != LABEL_IGNORED)
+            classes[i] = dataset_mask_value(hdf5->dataset, classes[i]);
+    }
+    return RONDO_OK;
+}
+
 static rondo_status read_photo(const struct source *source, int64_t sample,
                                struct photo_file *photo)
 {
@@ -68,13 +83,24 @@ static rondo_status prepare(struct hdf5_source *hdf5, const rondo_pack_options *
         TRY(names_add(&source->class_names, "%s", info->class_names[k]));
     if (task_has_rows(info->task))
         TRY(copy_targets(hdf5->dataset, source));
+    if (task_is_dense(info->task)) {
+        source->task = info->task;
+        source->targets.columns = dense_target_columns(info);
+        source->read_dense = read_dense;
+    }
     if (info->photos && !options->reading->height) {
+        if (source->read_dense)
+            return REFUSE("%s holds image files with masks, which are packed already; give --size "
+                          "to make arrays of them, or pack their folders again",
+                          info->path);
         source->read_photo = read_photo;
         source->sample_bytes = info->file_bytes / info->samples;
         return RONDO_OK;
     }
     source->read_pixels = read_pixels;
     source->shape = dataset_shape(hdf5->dataset);
+    source->axes =
+        (struct packed_axes){info->spatial_dims == 1, info->spatial_dims == 3 ? info->depth : 0};
     source->sample_bytes = image_bytes(source->shape);
     const struct loader_options loading = {.threads = (int)options->threads, .depth = 1};
     return loader_open(hdf5->dataset, &loading, &hdf5->loader);

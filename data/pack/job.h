@@ -15,7 +15,7 @@ struct pack_job {
     struct names skipped;         /* by this rank: what was wrong with each */
     char *drafts;                 /* the hidden folder in which shards wait for each other */
     struct lease lease;           /* rank 0's, on the output folder */
-    bool made_out, told_of_alpha;
+    bool made_out, told_of_alpha, told_of_turn;
 };
 
 /* Reports progress while this rank has `done` of its shard's samples behind it. */

@@ -14,7 +14,7 @@
 
 enum { SHARD_BYTES = 128 << 20, MOST_PHOTOS_A_SHARD = 8192, MAX_THREADS = 4096 };
 
-enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5, INPUT_TABLE };
+enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5, INPUT_TABLE, INPUT_MASKS };
 
 static rondo_status classify_folder(const char *path, enum input_kind *kind)
 {
@@ -34,6 +34,14 @@ static rondo_status classify(const rondo_pack_options *options, enum input_kind 
     const char *path = options->inputs[0];
     *kind = INPUT_HDF5;
     const char *labels = options->reading->labels;
+    if (options->masks) {
+        *kind = INPUT_MASKS;
+        if (io_is_folder(path) && io_is_folder(options->masks))
+            return RONDO_OK;
+        return REFUSE("--masks pairs the image files of two folders, and %s is no folder; masks in "
+                      "an array go with --labels",
+                      io_is_folder(path) ? options->masks : path);
+    }
     if (labels && io_has_extension(labels, ".csv .tsv .txt")) {
         *kind = INPUT_TABLE;
         return io_is_folder(path) ? RONDO_OK
@@ -72,14 +80,18 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
                : reading->photo_shape[2] || reading->channels ? "--channels"
                : reading->cf_attributes                       ? "--cf-attributes"
                                                               : NULL;
-    if (reading->label_base >= 0 && (kind == INPUT_FOLDER || kind == INPUT_CIFAR))
+    if (reading->label_base >= 0 &&
+        (kind == INPUT_FOLDER || kind == INPUT_CIFAR || kind == INPUT_MASKS))
         flag = "--label-base";
     if (reading->exif_rotation && (kind == INPUT_IDX || kind == INPUT_CIFAR))
         flag = "--exif-rotation";
-    if (options->classes_from && kind != INPUT_FOLDER)
+    if (options->classes_from && kind != INPUT_FOLDER && kind != INPUT_MASKS)
         flag = "--classes-from";
-    if (reading->task > RONDO_TASK_CLASSIFY && kind != INPUT_HDF5 && kind != INPUT_TABLE)
+    if (reading->task > RONDO_TASK_CLASSIFY && kind != INPUT_HDF5 && kind != INPUT_TABLE &&
+        kind != INPUT_MASKS)
         flag = "--task";
+    if (reading->mask_values && kind != INPUT_HDF5 && kind != INPUT_MASKS)
+        flag = "--mask-values";
     if ((options->name_column || options->label_columns) && kind != INPUT_TABLE)
         flag = options->name_column ? "--name-column" : "--label-columns";
     if (flag)
@@ -88,10 +100,20 @@ static rondo_status check_options_apply(const rondo_pack_options *options, enum 
     return RONDO_OK;
 }
 
+/* Dense arrays cannot be read past such a value, and so store it as missing. Among mask files whose
+ * classes are given, it is let pass. */
+static bool takes_ignored_label(const struct pack_job *job)
+{
+    const rondo_pack_options *options = job->options;
+    return job->source->read_dense ||
+           (options->masks && (options->classes_from || options->reading->mask_values));
+}
+
 static rondo_status open_source(struct pack_job *job)
 {
-    static source_opener *const openers[] = {source_open_folder, source_open_idx, source_open_cifar,
-                                             source_open_hdf5, source_open_table};
+    static source_opener *const openers[] = {source_open_folder, source_open_idx,
+                                             source_open_cifar,  source_open_hdf5,
+                                             source_open_table,  source_open_masks};
     const rondo_pack_options *options = job->options;
     enum input_kind kind = INPUT_HDF5;
     TRY(rondo_group_agree(job->group,
@@ -105,6 +127,8 @@ static rondo_status open_source(struct pack_job *job)
         return REFUSE("--channels has no effect, since the photos of %s stay as they are; give "
                       "--size to make arrays of them",
                       options->inputs[0]);
+    if (options->reading->ignores_label && !takes_ignored_label(job))
+        return REFUSE("packing keeps every label; give --ignore-label to training");
     if (options->skip_unreadable && !job->source->read_photo)
         return REFUSE("--skip-unreadable has no effect on arrays of pixels; leave it out");
     if (options->max_side && !job->source->read_photo)
@@ -113,9 +137,17 @@ static rondo_status open_source(struct pack_job *job)
     return RONDO_OK;
 }
 
+/* Of one sample's targets beside its pixels. */
+static int64_t dense_bytes(const struct source *source)
+{
+    const int64_t values = source->shape.height * source->shape.width * source->targets.columns;
+    return source->read_dense ? values * (int64_t)sizeof(float) : 0;
+}
+
 static int64_t count_shards(const struct pack_job *job)
 {
-    int64_t samples = max64(1, SHARD_BYTES / max64(1, job->source->sample_bytes));
+    const int64_t sample_bytes = job->source->sample_bytes + dense_bytes(job->source);
+    int64_t samples = max64(1, SHARD_BYTES / max64(1, sample_bytes));
     if (job->source->read_photo) /* small photos take time, not bytes, and ranks share by shard */
         samples = min64(samples, MOST_PHOTOS_A_SHARD);
     return ceil_div(job->source->samples,
@@ -148,18 +180,23 @@ static rondo_status fill_shard(struct pack_job *job, int64_t first, int64_t coun
     struct source *source = job->source;
     content->task = source->task;
     content->targets.columns = source->targets.columns;
-    if (source->task)
+    if (task_has_rows(source->task))
         TRY(ALLOCATE(&content->targets.values, count * source->targets.columns));
     if (source->read_photo)
         return pack_photos(job, first, count, content);
     content->samples = count;
     content->shape = source->shape;
+    content->axes = source->axes;
     content->masked = source->masked;
     for (int64_t i = 0; i < count; i++)
         TRY(pack_name(job, first + i, content));
     TRY(allocate_zeroed((void **)&content->data, count, (size_t)source->sample_bytes));
     TRY(ALLOCATE(&content->labels, count));
-    return source->read_pixels(source, first, count, content->data, content->labels);
+    TRY(source->read_pixels(source, first, count, content->data, content->labels));
+    if (!source->read_dense)
+        return RONDO_OK;
+    TRY(allocate_zeroed(&content->dense, count, (size_t)dense_bytes(source)));
+    return source->read_dense(source, first, count, content->dense);
 }
 
 static rondo_status pack_shard(struct pack_job *job, int64_t shard, int64_t *bytes)
@@ -232,8 +269,6 @@ static rondo_status adopt(const rondo_pack_options *given, rondo_pack_options *o
         TRY(options_adopt(reading, options->reading, "rondo_dataset_options"));
     options->reading = reading;
     TRY(task_check(reading->task));
-    if (reading->ignores_label)
-        return REFUSE("packing keeps every label; give --ignore-label to training");
     if (options->input_count < 1 || !options->inputs || !options->out || !options->out[0])
         return REFUSE("packing needs an input, and a folder for the shards");
     if (options->shard_samples < 0 || options->max_side < 0 || options->threads < 1 ||

@@ -4,6 +4,8 @@
 
 #include "data/image/encoded.h"
 #include "data/image/orientation.h"
+#include "data/pack/listing.h"
+#include "data/pack/masks/masks.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -19,6 +21,7 @@ struct packed_photo {
     size_t bytes;
     struct image_shape shape;
     int32_t label;
+    struct packed_mask mask;
     bool needs_format_2, dropped_alpha;
     rondo_status status;
 };
@@ -27,6 +30,7 @@ struct photo_worker {
     struct photo_file file;
     struct image_decoder decoder;
     struct buffer shrunk;
+    struct mask_file mask;
 };
 
 static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
@@ -70,11 +74,13 @@ static rondo_status pack_photo(const struct pack_job *job, struct photo_worker *
     TRY(job->source->read_photo(job->source, sample, &worker->file));
     photo->label = worker->file.label;
     FILE *out = open_memstream(&photo->file, &photo->bytes);
-    const rondo_status status =
-        out ? write_photo(worker, job->options->max_side, photo, out) : RONDO_OK;
+    rondo_status status = out ? write_photo(worker, job->options->max_side, photo, out) : RONDO_OK;
     const bool short_of_memory = !out || ferror(out);
     if ((out && fclose(out) != 0) || short_of_memory)
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", worker->file.name);
+    if (status == RONDO_OK && job->options->masks)
+        status = mask_pack(job->source, sample, &worker->decoder, photo->shape, &worker->mask,
+                           &photo->mask);
     if (status != RONDO_OK)
         return rondo_fail(status, "%s: %s", worker->file.name, rondo_error_message());
     return RONDO_OK;
@@ -107,8 +113,8 @@ static void pack_on_all_threads(const struct pack_job *job, int64_t first, int64
             if (omp_get_thread_num() == 0)
                 pack_report(job, i);
         }
-        store_reader_free(&worker.file.reader);
-        free(worker.file.content.data);
+        photo_file_free(&worker.file);
+        mask_file_free(&worker.mask);
         image_decoder_free(&worker.decoder);
         free(worker.shrunk.data);
     }
@@ -123,6 +129,23 @@ static rondo_status note_failure(struct pack_job *job, const struct packed_photo
                       photo->status == RONDO_ERROR_INPUT
                           ? "; to leave such files out, give --skip-unreadable"
                           : "");
+}
+
+static void add_mask(struct pack_job *job, const struct packed_photo *photo, int64_t row,
+                     struct shard_content *content)
+{
+    memcpy((uint8_t *)content->dense + content->mask_offsets[row], photo->mask.bytes,
+           (size_t)photo->mask.count);
+    content->mask_offsets[row + 1] = content->mask_offsets[row] + photo->mask.count;
+    content->sizes[2 * row] = (int32_t)photo->shape.height;
+    content->sizes[2 * row + 1] = (int32_t)photo->shape.width;
+    if (photo->mask.guessed_turn && !job->told_of_turn)
+        rondo_log(
+            RONDO_LOG_WARNING,
+            "%s is turned by its EXIF orientation, and its mask with it; a mask that was drawn "
+            "on the upright image needs that image saved upright; check with rondo inspect --sheet",
+            content->names.items[row]);
+    job->told_of_turn |= photo->mask.guessed_turn;
 }
 
 static rondo_status add_photo(struct pack_job *job, const struct packed_photo *photo,
@@ -144,6 +167,8 @@ static rondo_status add_photo(struct pack_job *job, const struct packed_photo *p
     memcpy(content->data + content->offsets[row], photo->file, photo->bytes);
     content->offsets[row + 1] = content->offsets[row] + (int64_t)photo->bytes;
     content->labels[row] = photo->label;
+    if (photo->mask.bytes)
+        add_mask(job, photo, row, content);
     content->shape = row ? photo_common_shape(content->shape, photo->shape) : photo->shape;
     content->needs_format_2 |= photo->needs_format_2;
     return RONDO_OK;
@@ -152,11 +177,17 @@ static rondo_status add_photo(struct pack_job *job, const struct packed_photo *p
 static rondo_status join_photos(struct pack_job *job, const struct packed_photo *photos,
                                 int64_t first, int64_t count, struct shard_content *content)
 {
-    int64_t total = 0;
+    int64_t total = 0, mask_total = 0;
     for (int64_t i = 0; i < count; i++) {
         if (photos[i].status != RONDO_OK)
             TRY(note_failure(job, &photos[i]));
         total += (int64_t)photos[i].bytes;
+        mask_total += photos[i].mask.count;
+    }
+    if (task_is_dense(content->task)) {
+        TRY(allocate_zeroed(&content->dense, mask_total, 1));
+        TRY(ALLOCATE(&content->mask_offsets, count + 1));
+        TRY(ALLOCATE(&content->sizes, 2 * count));
     }
     TRY(ALLOCATE(&content->data, total));
     TRY(ALLOCATE(&content->offsets, count + 1));
@@ -176,8 +207,10 @@ rondo_status pack_photos(struct pack_job *job, int64_t first, int64_t count,
     TRY(ALLOCATE(&photos, count));
     pack_on_all_threads(job, first, count, photos);
     const rondo_status status = join_photos(job, photos, first, count, content);
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
         free(photos[i].file);
+        free(photos[i].mask.bytes);
+    }
     free(photos);
     return status;
 }

@@ -2,6 +2,7 @@
 #ifndef DATA_PACK_SOURCE_H
 #define DATA_PACK_SOURCE_H
 
+#include "data/pack/writer.h"
 #include "data/shards/store.h"
 
 #include <limits.h>
@@ -19,16 +20,19 @@ struct photo_file {
 struct source {
     int64_t samples;
     int64_t sample_bytes;     /* of photos, an estimate */
-    struct image_shape shape; /* of pixels */
+    struct image_shape shape; /* of pixels; a volume's planes lie one below another */
+    struct packed_axes axes;
     struct names class_names; /* may be empty */
     bool masked;              /* NaN among its pixels marks a missing value */
     bool upright;             /* its photos' EXIF rotation is to be applied */
-    rondo_task task;          /* one that has rows, or else AUTO */
-    struct targets targets;   /* of such a task, for all samples */
+    rondo_task task;          /* AUTO for a classification */
+    struct targets targets;   /* all rows; of a dense task, only the count of columns */
 
     /* Called with rising `first`. */
     rondo_status (*read_pixels)(struct source *, int64_t first, int64_t count, void *pixels,
                                 int32_t *labels);
+    /* Of pixels with a dense task: int32 values of masks or LABEL_IGNORED, or a field's floats. */
+    rondo_status (*read_dense)(struct source *, int64_t first, int64_t count, void *targets);
     /* Called from many threads. */
     rondo_status (*read_photo)(const struct source *, int64_t sample, struct photo_file *photo);
     /* Points *name at a sample's file name, or at NULL, until the next call. May itself be NULL. */
@@ -41,9 +45,6 @@ struct source {
 typedef rondo_status source_opener(const rondo_pack_options *options, rondo_group *group,
                                    struct source **source);
 source_opener source_open_folder, source_open_idx, source_open_cifar, source_open_hdf5,
-    source_open_table;
-
-/* Whether a file is meant as a photo, by its name or else its content. */
-bool path_is_photo(const char *path);
+    source_open_table, source_open_masks;
 
 #endif

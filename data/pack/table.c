@@ -1,18 +1,17 @@
-/* A folder of photos, and a table with their names and targets. Every rank reads both. */
-#include "data/pack/source.h"
+/* A folder of photos, and a table with their names and targets. Rank 0 lists the folder, and every
+ * rank reads the table. */
+#include "data/pack/listing.h"
 
-#include "data/image/encoded.h"
 #include "data/table/columns.h"
 #include "data/unicode.h"
-#include "util/numeric.h"
 
+#include <ctype.h>
 #include <inttypes.h>
 #include <jansson.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_NESTING = 16, SIZE_PROBES = 256, NO_FILE = -1, SEVERAL_FILES = -2 };
+enum { FEWEST_COUNTED_ROWS = 8, NO_FILE = -1, SEVERAL_FILES = -2 };
 
 struct table_source {
     struct source base;
@@ -35,11 +34,7 @@ static rondo_status read_photo(const struct source *source, int64_t sample,
 {
     const struct table_source *self = (const struct table_source *)source;
     photo->label = self->classes.values ? (int32_t)self->classes.values[sample] : 0;
-    snprintf(photo->name, sizeof photo->name, "%s/%s", self->root,
-             self->photos.items[self->places[sample]]);
-    TRY(io_read_file(photo->name, ENCODED_MAX_BYTES, &photo->content, &photo->bytes.count));
-    photo->bytes.bytes = photo->content.data;
-    return RONDO_OK;
+    return photo_file_read(self->root, self->photos.items[self->places[sample]], photo);
 }
 
 static void close_table(struct source *source)
@@ -70,41 +65,18 @@ static rondo_status add_key(struct table_source *self, const char *key, int64_t 
 }
 
 /* A table may give any end of the path, with or without the extension. */
-static rondo_status add_photo(struct table_source *self, const char *path)
+static rondo_status add_keys(struct table_source *self, int64_t place)
 {
     SCOPED char *key = NULL;
-    TRY(unicode_compose(path, &key));
-    TRY(names_add(&self->photos, "%s", path));
+    TRY(unicode_compose(self->photos.items[place], &key));
     for (const char *end = key; end; end = after_slash(end))
-        TRY(add_key(self, end, self->photos.count - 1));
+        TRY(add_key(self, end, place));
     char *dot = strrchr(io_base_name(key), '.');
     if (!dot)
         return RONDO_OK;
     *dot = '\0';
     for (const char *end = key; end; end = after_slash(end))
-        TRY(add_key(self, end, self->photos.count - 1));
-    return RONDO_OK;
-}
-
-/* `inside` is empty, or ends in a slash. */
-// NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it
-static rondo_status walk(struct table_source *self, const char *inside, int depth)
-{
-    SCOPED_BY(names_free) struct names files = {0}, folders = {0};
-    SCOPED char *folder = NULL;
-    TRY(format_text(&folder, "%s/%s", self->root, inside));
-    TRY(io_list(folder, &files, &folders));
-    for (int64_t i = 0; i < files.count; i++) {
-        SCOPED char *path = NULL;
-        TRY(format_text(&path, "%s%s", folder, files.items[i]));
-        if (path_is_photo(path))
-            TRY(add_photo(self, path + strlen(self->root) + 1));
-    }
-    for (int64_t i = 0; i < folders.count && depth < MAX_NESTING; i++) {
-        SCOPED char *deeper = NULL;
-        TRY(format_text(&deeper, "%s%s/", inside, folders.items[i]));
-        TRY(walk(self, deeper, depth + 1));
-    }
+        TRY(add_key(self, end, place));
     return RONDO_OK;
 }
 
@@ -129,69 +101,136 @@ static int64_t find_photo(const struct table_source *self, const char *cell)
     return NO_FILE;
 }
 
-/* The column that names the most files, and how many. A name with its extension counts twice, so
- * that row numbers lose to names such as 1.jpg. */
-static int64_t best_name_column(const struct table_source *self, const struct table *table,
-                                int64_t *column, bool *tied)
+/* How many different files a column names. A name with its extension counts twice, so that row
+ * numbers lose to names such as 1.jpg. */
+static rondo_status score_column(const struct table_source *self, const struct table *table,
+                                 int64_t column, int64_t *score)
 {
-    int64_t most = 0;
+    SCOPED bool *named = NULL;
+    TRY(ALLOCATE(&named, self->photos.count));
+    for (int64_t row = 0; row < table->count; row++) {
+        const char *cell = table_cell(table, row, column);
+        const int64_t place = find_photo(self, cell);
+        if (place == NO_FILE || (place >= 0 && named[place]))
+            continue;
+        *score += strchr(cell, '.') ? 2 : 1;
+        if (place >= 0)
+            named[place] = true;
+    }
+    return RONDO_OK;
+}
+
+struct name_column {
+    int64_t place, score;
+    bool tied;
+};
+
+static rondo_status find_name_column(const struct table_source *self, const struct table *table,
+                                     struct name_column *best)
+{
     for (int64_t k = 0; k < table->columns; k++) {
         int64_t score = 0;
-        for (int64_t row = 0; row < table->count; row++) {
-            const char *cell = table_cell(table, row, k);
-            score += find_photo(self, cell) == NO_FILE ? 0 : strchr(cell, '.') ? 2 : 1;
-        }
-        if (score >= most)
-            *tied = score == most;
-        *column = score > most ? k : *column;
-        most = max64(most, score);
+        TRY(score_column(self, table, k, &score));
+        if (score > best->score)
+            *best = (struct name_column){k, score, false};
+        else
+            best->tied |= score == best->score;
     }
-    return most;
+    return RONDO_OK;
 }
 
 /* The separator is the one by which the table names the most files. */
-static rondo_status read_table(const struct table_source *self, const rondo_pack_options *options,
-                               struct table *table, int64_t *name_column)
+static rondo_status split_table(const struct table_source *self, const char *path,
+                                struct table *table, struct name_column *best)
 {
-    const char *path = options->reading->labels;
     SCOPED char *text = NULL;
     TRY(table_read_text(path, &text));
-    int64_t most = 0;
-    bool open = false;
-    for (const char *separator = ",;\t"; *separator; separator++) {
+    for (const char *separator = ",;\t "; *separator; separator++) {
+        if (*separator == ' ' && best->score > 0) /* spaces also lie inside other tables' cells */
+            break;
         SCOPED_BY(table_free) struct table trial = {.path = path};
+        struct name_column found = {0};
         TRY(csv_split(text, *separator, &trial));
-        int64_t column = 0;
-        bool tied = false;
-        const int64_t score = best_name_column(self, &trial, &column, &tied);
-        if (score <= most)
+        if (trial.columns > 1)
+            TRY(find_name_column(self, &trial, &found));
+        if (found.score <= best->score)
             continue;
         const struct table worse = *table;
         *table = trial;
         trial = worse;
-        most = score;
-        open = tied;
-        *name_column = column;
+        *best = found;
     }
-    if (most == 0)
+    if (best->score == 0)
         return REFUSE("no column of %s names an image file in %s; it needs one of file names and "
                       "one or more of targets, with commas, semicolons or tabs between",
                       path, self->root);
-    if (options->name_column)
-        return table_find_column(table, "--name-column", options->name_column, name_column);
-    return open ? REFUSE("several columns of %s name files; choose with --name-column among %s",
-                         path, table_headings(table).text)
-                : RONDO_OK;
+    if (table->open_quote)
+        return REFUSE("%s, row %" PRId64 ": a quote is never closed; close it, or remove it", path,
+                      table->rows[table->count - 1].number);
+    return RONDO_OK;
 }
 
-/* By default, all columns but the names and those without a heading, such as pandas's index. */
+/* The first row of data: that of the first file, or of a missing one before it. Names without an
+ * extension are told from a heading by their digits. */
+static int64_t find_first_row(const struct table_source *self, const struct table *table,
+                              int64_t column)
+{
+    int64_t row = 0;
+    while (find_photo(self, table_cell(table, row, column)) == NO_FILE)
+        row++;
+    const bool bare = !io_has_extension(table_cell(table, row, column), PHOTO_EXTENSIONS);
+    for (; row > 0; row--) {
+        const char *cell = table_cell(table, row - 1, column);
+        if (!io_has_extension(cell, PHOTO_EXTENSIONS) && !(bare && strpbrk(cell, "0123456789")))
+            break;
+    }
+    return row;
+}
+
+static rondo_status read_table(const struct table_source *self, const rondo_pack_options *options,
+                               struct table *table, int64_t *name_column)
+{
+    struct name_column best = {0};
+    TRY(split_table(self, options->reading->labels, table, &best));
+    table_find_headings(table, find_first_row(self, table, best.place));
+    *name_column = best.place;
+    if (options->name_column)
+        return table_find_column(table, "--name-column", options->name_column, name_column);
+    if (best.tied)
+        return REFUSE("several columns of %s name files; choose with --name-column among %s",
+                      table->path, table_headings(table).text);
+    return RONDO_OK;
+}
+
+/* Whether a column numbers the rows, from 0 or 1. */
+static bool counts_rows(const struct columns *c, int64_t column)
+{
+    const struct table *table = c->table;
+    const int64_t base = strcmp(table_cell(table, c->first_row, column), "1") == 0;
+    for (int64_t row = c->first_row; row < table->count; row++) {
+        if (strcmp(table_cell(table, row, column),
+                   format_short("%" PRId64, base + row - c->first_row).text) != 0)
+            return false;
+    }
+    return table->count - c->first_row >= FEWEST_COUNTED_ROWS;
+}
+
+/* All but the names, and an index such as pandas writes: without a heading, or beside others. */
+static void choose_default_columns(int64_t name_column, struct columns *c)
+{
+    for (int64_t k = 0; k < c->table->columns; k++) {
+        if (k != name_column && (!c->table->headed || table_cell(c->table, 0, k)[0]))
+            c->places[c->count++] = k;
+    }
+    if (c->count > 1 && counts_rows(c, c->places[0]))
+        memmove(c->places, c->places + 1, (size_t)--c->count * sizeof *c->places);
+}
+
 static rondo_status choose_columns(const char *wanted, int64_t name_column, struct columns *c)
 {
     TRY(ALLOCATE(&c->places, c->table->columns + (wanted ? (int64_t)strlen(wanted) : 0)));
-    for (int64_t k = 0; !wanted && k < c->table->columns; k++) {
-        if (k != name_column && (table_cell(c->table, 0, k)[0] || c->first_row == 0))
-            c->places[c->count++] = k;
-    }
+    if (!wanted)
+        choose_default_columns(name_column, c);
     while (wanted && *wanted) {
         const int length = (int)strcspn(wanted, ",");
         TRY(table_find_column(c->table, "--label-columns",
@@ -250,18 +289,27 @@ static rondo_status take_targets(struct table_source *self, const struct columns
     return status;
 }
 
-static int64_t typical_bytes(const struct table_source *self)
+/* Such as "Cat" and "cat.", which are most likely one class that was typed twice. */
+static void warn_of_spellings(const struct names *classes, const char *path)
 {
-    const int64_t samples = self->base.samples, probes = min64(SIZE_PROBES, samples);
-    int64_t total = 0;
-    for (int64_t i = 0; i < probes; i++) {
-        char path[PATH_MAX];
-        struct stat status;
-        snprintf(path, sizeof path, "%s/%s", self->root,
-                 self->photos.items[self->places[share_begin(samples, probes, i)]]);
-        total += stat(path, &status) == 0 ? status.st_size : 0;
+    json_auto_t *seen = json_object();
+    for (int64_t k = 0; k < classes->count; k++) {
+        struct short_text key = format_short("%s", classes->items[k]);
+        char *end = key.text;
+        for (; *end; end++)
+            *end = (char)tolower((unsigned char)*end);
+        if (end > key.text && end[-1] == '.')
+            end[-1] = '\0';
+        const char *other = json_string_value(json_object_get(seen, key.text));
+        if (other) {
+            rondo_log(
+                RONDO_LOG_WARNING,
+                "%s has both \"%.100s\" and \"%.100s\"; if they are one class, spell them alike",
+                path, other, classes->items[k]);
+            return;
+        }
+        json_object_set_new_nocheck(seen, key.text, json_string(classes->items[k]));
     }
-    return total / max64(1, probes);
 }
 
 static void tell_reading(const struct table_source *self, const struct columns *c)
@@ -273,6 +321,7 @@ static void tell_reading(const struct table_source *self, const struct columns *
                                  : format_short("column %" PRId64, c->places[k] + 1).text);
     rondo_log(RONDO_LOG_INFO, "%s: the task is %s, with targets from %s", c->table->path,
               rondo_task_name(self->base.task ? self->base.task : RONDO_TASK_CLASSIFY), list.text);
+    warn_of_spellings(&self->base.class_names, c->table->path);
     if (self->base.samples < self->photos.count)
         rondo_log(RONDO_LOG_WARNING, "left out %" PRId64 " images of %s, which %s does not list",
                   self->photos.count - self->base.samples, self->root, c->table->path);
@@ -288,24 +337,26 @@ static rondo_status fill(struct table_source *self, const rondo_pack_options *op
     SCOPED_BY(table_free) struct table table = {0};
     SCOPED_BY(columns_free) struct columns columns = {.table = &table};
     int64_t name_column = 0;
-    TRY(walk(self, "", 0));
+    for (int64_t i = 0; i < self->photos.count; i++)
+        TRY(add_keys(self, i));
     TRY(read_table(self, options, &table, &name_column));
-    const char *corner = table_cell(&table, 0, name_column);
-    columns.first_row = find_photo(self, corner) == NO_FILE &&
-                        !io_has_extension(corner, ".jpg .jpeg .png .tif .tiff .bmp .webp");
+    columns.first_row = table.headed;
     TRY(choose_columns(options->label_columns, name_column, &columns));
     TRY(place_rows(self, &columns, name_column));
     TRY(take_targets(self, &columns, options->reading->task));
-    self->base.sample_bytes = typical_bytes(self);
+    self->base.sample_bytes = photos_typical_bytes(self->root, &self->photos);
     if (tells)
         tell_reading(self, &columns);
     return RONDO_OK;
 }
 
-static rondo_status create(const rondo_pack_options *options, bool tells, struct source **source)
+static rondo_status create(const rondo_pack_options *options, bool lists, struct source **source)
 {
     if (options->reading->label_base >= 0)
         return REFUSE("--label-base does not apply to a table; give it to training");
+    if (task_is_dense(options->reading->task))
+        return REFUSE("--task %s takes its targets from --masks FOLDER, not from a table",
+                      rondo_task_name(options->reading->task));
     struct table_source *self = NULL;
     TRY(ALLOCATE(&self, 1));
     *source = &self->base;
@@ -316,11 +367,15 @@ static rondo_status create(const rondo_pack_options *options, bool tells, struct
                         .close = close_table};
     self->root = options->inputs[0];
     self->lookup = json_object();
-    return fill(self, options, tells);
+    return lists ? photos_list(self->root, NULL, &self->photos) : RONDO_OK;
 }
 
 rondo_status source_open_table(const rondo_pack_options *options, rondo_group *group,
                                struct source **source)
 {
-    return rondo_group_agree(group, create(options, rondo_group_rank(group) == 0, source));
+    const bool leads = rondo_group_rank(group) == 0;
+    TRY(rondo_group_agree(group, create(options, leads, source)));
+    struct table_source *self = (struct table_source *)*source;
+    TRY(names_broadcast(&self->photos, group, 0));
+    return rondo_group_agree(group, fill(self, options, leads));
 }

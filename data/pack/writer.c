@@ -3,6 +3,7 @@
 #include "core/scoped.h"
 #include "data/hdf5/output.h"
 #include "data/shards/shard.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -40,13 +41,28 @@ static rondo_status write_photos(hid_t file, const struct shard_content *content
     return write_attribute(photos, "channels", content->shape.channels);
 }
 
+/* Of an array with `channels` for each pixel, or with 0, no such axis. Returns the rank. */
+static int pixel_dims(const struct shard_content *content, int64_t channels, hsize_t dims[5])
+{
+    int rank = 0;
+    dims[rank++] = (hsize_t)content->samples;
+    if (content->axes.depth)
+        dims[rank++] = (hsize_t)content->axes.depth;
+    if (!content->axes.signal)
+        dims[rank++] = (hsize_t)(content->shape.height / max64(1, content->axes.depth));
+    dims[rank++] = (hsize_t)content->shape.width;
+    if (channels)
+        dims[rank++] = (hsize_t)channels;
+    return rank;
+}
+
 static rondo_status write_pixels(hid_t file, const struct shard_content *content)
 {
     const struct image_shape shape = content->shape;
-    const hsize_t dims[] = {(hsize_t)content->samples, (hsize_t)shape.height, (hsize_t)shape.width,
-                            (hsize_t)shape.channels};
+    hsize_t dims[5];
+    const int rank = pixel_dims(content, shape.channels, dims);
     const hid_t type = shape.type == RONDO_PIXEL_UINT8 ? H5T_NATIVE_UINT8 : H5T_NATIVE_FLOAT;
-    const hid_t images = h5_write_array(file, "images", type, 4, dims, content->data);
+    const hid_t images = h5_write_array(file, "images", type, rank, dims, content->data);
     if (images < 0)
         return fail_to_build("images");
     if (content->masked &&
@@ -55,12 +71,66 @@ static rondo_status write_pixels(hid_t file, const struct shard_content *content
     return RONDO_OK;
 }
 
+static rondo_status write_masks(hid_t file, const struct shard_content *content)
+{
+    const hsize_t bytes = (hsize_t)content->mask_offsets[content->samples];
+    const hsize_t dims[] = {(hsize_t)content->samples, 2};
+    const hid_t masks = h5_write_array(file, "masks", H5T_NATIVE_UINT8, 1, &bytes, content->dense);
+    if (masks < 0 || h5_write_array(file, "sizes", H5T_NATIVE_INT32, 2, dims, content->sizes) < 0)
+        return fail_to_build("masks");
+    TRY(write_attribute(masks, "columns", content->targets.columns));
+    return write_list(file, "mask_offsets", H5T_NATIVE_INT64, content->samples + 1,
+                      content->mask_offsets);
+}
+
+/* As bytes where they fit. */
+static rondo_status write_classes(hid_t file, const struct shard_content *content)
+{
+    const int32_t *values = content->dense;
+    const int64_t count = content->samples * content->shape.height * content->shape.width;
+    SCOPED uint8_t *bytes = NULL;
+    TRY(ALLOCATE(&bytes, count));
+    bool narrow = true, missing = false;
+    for (int64_t i = 0; i < count; i++) {
+        bytes[i] = (uint8_t)values[i];
+        narrow &= bytes[i] == values[i];
+        missing |= values[i] == LABEL_IGNORED;
+    }
+    hsize_t dims[5];
+    const int rank = pixel_dims(content, 0, dims);
+    const hid_t labels = narrow
+                             ? h5_write_array(file, "labels", H5T_NATIVE_UINT8, rank, dims, bytes)
+                             : h5_write_array(file, "labels", H5T_NATIVE_INT32, rank, dims, values);
+    if (labels < 0 || (missing && !h5_write_attribute(labels, "_FillValue", H5T_NATIVE_INT32,
+                                                      &(int32_t){LABEL_IGNORED})))
+        return fail_to_build("labels");
+    return RONDO_OK;
+}
+
 static rondo_status write_targets(hid_t file, const struct shard_content *content)
 {
-    const hsize_t dims[] = {(hsize_t)content->samples, (hsize_t)content->targets.columns};
-    if (h5_write_array(file, "targets", H5T_NATIVE_FLOAT, 2, dims, content->targets.values) < 0)
+    if (!content->task)
+        return write_list(file, "labels", H5T_NATIVE_INT32, content->samples, content->labels);
+    TRY(write_attribute(file, "task", content->task));
+    if (content->mask_offsets)
+        return write_masks(file, content);
+    if (content->task == RONDO_TASK_SEGMENT)
+        return write_classes(file, content);
+    const bool field = content->task == RONDO_TASK_FIELD;
+    hsize_t dims[5] = {(hsize_t)content->samples, (hsize_t)content->targets.columns};
+    const int rank = field ? pixel_dims(content, content->targets.columns, dims) : 2;
+    if (h5_write_array(file, "targets", H5T_NATIVE_FLOAT, rank, dims,
+                       field ? content->dense : content->targets.values) < 0)
         return fail_to_build("targets");
-    return write_attribute(file, "task", content->task);
+    return RONDO_OK;
+}
+
+/* The oldest that holds the content. */
+static int shard_format(const struct shard_content *content)
+{
+    if (task_is_dense(content->task) || content->axes.signal || content->axes.depth)
+        return 4;
+    return content->task ? 3 : content->needs_format_2 ? 2 : 1;
 }
 
 struct named_shard {
@@ -72,10 +142,8 @@ static rondo_status write_arrays(hid_t file, const void *shard)
 {
     const struct shard_content *content = ((const struct named_shard *)shard)->content;
     const struct names *class_names = ((const struct named_shard *)shard)->class_names;
-    TRY(write_attribute(file, "rondo_format", content->task ? 3 : content->needs_format_2 ? 2 : 1));
-    TRY(content->task
-            ? write_targets(file, content)
-            : write_list(file, "labels", H5T_NATIVE_INT32, content->samples, content->labels));
+    TRY(write_attribute(file, "rondo_format", shard_format(content)));
+    TRY(write_targets(file, content));
     if (class_names->count > 0)
         TRY(h5_write_texts(file, "classes", class_names));
     if (content->names.count > 0)
@@ -94,6 +162,9 @@ void shard_content_free(struct shard_content *content)
     free(content->data);
     free(content->offsets);
     free(content->labels);
+    free(content->dense);
+    free(content->mask_offsets);
+    free(content->sizes);
     targets_free(&content->targets);
     names_free(&content->names);
 }

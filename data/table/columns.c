@@ -40,11 +40,16 @@ static bool is_missing(const char *text)
     return is_word(text, (const char *const[]){"", "NA", "N/A", "#N/A", "NaN", "null", NULL});
 }
 
+/* Whether the mark at `mark` could be one between thousands. */
+static bool may_group(const char *text, const char *mark)
+{
+    return mark && strlen(mark + 1) == 3 && strtol(text, NULL, 10) != 0;
+}
+
 /* A comma is the decimal mark beside semicolons. Beside tabs, 1,200 could be either number. */
 static bool is_decimal_comma(const char *text, const char *comma, char separator)
 {
-    const bool may_group = strlen(comma + 1) == 3 && strtol(text, NULL, 10) != 0;
-    return separator == ';' || (separator == '\t' && !may_group);
+    return separator == ';' || (separator == '\t' && !may_group(text, comma));
 }
 
 static bool read_number(const char *text, char separator, float *value)
@@ -75,6 +80,24 @@ static int64_t read_numbers(const struct columns *c, struct targets values, int6
     return first_text;
 }
 
+/* Where a comma is the decimal mark, 1.200 is most likely a thousand and two hundred. */
+static rondo_status check_marks(const struct columns *c)
+{
+    int64_t dotted = -1;
+    bool commas = false;
+    for (int64_t i = 0; i < row_count(c) * c->count; i++) {
+        const char *text = cell(c, i / c->count, i % c->count);
+        commas |= strchr(text, ',') != NULL;
+        if (dotted < 0 && may_group(text, strchr(text, '.')))
+            dotted = i;
+    }
+    if (!commas || dotted < 0)
+        return RONDO_OK;
+    return refuse_cell(c, dotted / c->count, dotted % c->count,
+                       "has a point, where other numbers have a decimal comma; write all with one "
+                       "decimal mark, and none between thousands");
+}
+
 static rondo_status add_name(const struct columns *c, const char *begin, size_t length,
                              struct names *names)
 {
@@ -86,10 +109,13 @@ static rondo_status add_name(const struct columns *c, const char *begin, size_t 
 }
 
 /* A cell's one class, or those of a list such as "sea,trees" or "['sea', 'trees']". */
-static rondo_status add_cell(const struct columns *c, int64_t row, bool lists, struct names *names)
+static rondo_status add_cell(const struct columns *c, int64_t row, const char *separators,
+                             struct names *names)
 {
     const char *text = cell(c, row, 0);
-    if (!lists)
+    if (strpbrk(text, "\r\n"))
+        return refuse_cell(c, row, 0, "runs over several lines; check its quotes");
+    if (!separators)
         return text[0] ? add_name(c, text, strlen(text), names)
                        : refuse_cell(c, row, 0, "names no class; fill it in, or delete the row");
     if (text[0] && is_missing(text))
@@ -97,7 +123,7 @@ static rondo_status add_cell(const struct columns *c, int64_t row, bool lists, s
                            "is no list of classes; leave it empty for none, or delete the row");
     while (*text) {
         text += strspn(text, LIST_TRIMMINGS);
-        const size_t whole = strcspn(text, LIST_SEPARATORS);
+        const size_t whole = strcspn(text, separators);
         size_t length = whole;
         while (length > 0 && strchr(LIST_TRIMMINGS, text[length - 1]))
             length--;
@@ -113,15 +139,15 @@ static int compare_name(const void *name, const void *item)
     return strcmp(name, *(char *const *)item);
 }
 
-static rondo_status mark_classes(const struct columns *c, int64_t row, struct table_targets *t)
+static rondo_status mark_classes(const struct columns *c, int64_t row, const char *separators,
+                                 struct table_targets *t)
 {
-    const bool lists = t->task == RONDO_TASK_MULTI_LABEL;
     SCOPED_BY(names_free) struct names own = {0};
-    TRY(add_cell(c, row, lists, &own));
+    TRY(add_cell(c, row, separators, &own));
     for (int64_t i = 0; i < own.count; i++) {
         char *const *found = bsearch(own.items[i], t->names.items, (size_t)t->names.count,
                                      sizeof *found, compare_name);
-        if (lists)
+        if (separators)
             t->values.values[row * t->names.count + (found - t->names.items)] = 1;
         else
             t->values.values[row] = (float)(found - t->names.items);
@@ -133,12 +159,20 @@ static rondo_status mark_classes(const struct columns *c, int64_t row, struct ta
 static rondo_status read_names(const struct columns *c, struct table_targets *t)
 {
     const int64_t rows = row_count(c);
-    bool lists = t->task == RONDO_TASK_MULTI_LABEL;
-    for (int64_t row = 0; !t->task && row < rows; row++)
-        lists |= strpbrk(cell(c, row, 0), LIST_SEPARATORS) != NULL;
+    bool separated = false;
+    for (int64_t row = 0; row < rows; row++)
+        separated |= strpbrk(cell(c, row, 0), LIST_SEPARATORS) != NULL;
+    const bool lists = t->task ? t->task == RONDO_TASK_MULTI_LABEL : separated;
+    for (int64_t row = 0; !t->task && !lists && row < rows; row++) {
+        if (cell(c, row, 0)[0] && is_missing(cell(c, row, 0)))
+            return refuse_cell(c, row, 0,
+                               "marks a missing label; delete the row, or if it is the name of a "
+                               "class, give --task classify");
+    }
+    const char *separators = !lists ? NULL : separated ? LIST_SEPARATORS : " ";
     t->task = lists ? RONDO_TASK_MULTI_LABEL : RONDO_TASK_CLASSIFY;
     for (int64_t row = 0; row < rows; row++)
-        TRY(add_cell(c, row, lists, &t->names));
+        TRY(add_cell(c, row, separators, &t->names));
     names_sort_unique(&t->names);
     if (t->names.count == 0 || t->names.count > MAX_CLASSES)
         return REFUSE("%s names %" PRId64 " classes; check --label-columns", c->table->path,
@@ -147,7 +181,7 @@ static rondo_status read_names(const struct columns *c, struct table_targets *t)
     t->values.columns = lists ? t->names.count : 1;
     TRY(ALLOCATE(&t->values.values, rows * t->values.columns));
     for (int64_t row = 0; row < rows; row++)
-        TRY(mark_classes(c, row, t));
+        TRY(mark_classes(c, row, separators, t));
     return RONDO_OK;
 }
 
@@ -193,6 +227,7 @@ static rondo_status settle_task(const struct columns *c, struct table_targets *t
 
 static rondo_status finish_numbers(const struct columns *c, struct table_targets *t)
 {
+    TRY(check_marks(c));
     TRY(settle_task(c, t));
     const bool classifies = t->task == RONDO_TASK_CLASSIFY;
     for (int64_t k = 0; c->first_row > 0 && (c->count > 1 || !classifies) && k < c->count; k++) {

@@ -42,7 +42,10 @@ rondo_status csv_split(const char *text, char separator, struct table *table)
     csv_set_delim(&parser, (unsigned char)separator);
     const size_t bytes = strlen(text);
     const bool whole = csv_parse(&parser, text, bytes, end_cell, end_row, &s) == bytes;
-    csv_fini(&parser, end_cell, end_row, &s);
+    csv_set_opts(&parser, CSV_REPALL_NL | CSV_STRICT | CSV_STRICT_FINI);
+    table->open_quote = csv_fini(&parser, end_cell, end_row, &s) != 0;
+    csv_set_opts(&parser, CSV_REPALL_NL);
+    csv_fini(&parser, end_cell, end_row, &s); /* ends such a cell */
     csv_free(&parser);
     names_free(&s.row.cells);
     return whole ? s.status : FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", table->path);

@@ -1,6 +1,7 @@
 #include "data/table/table.h"
 
 #include "util/json.h"
+#include "util/numeric.h"
 
 #include <iconv.h>
 #include <inttypes.h>
@@ -37,20 +38,43 @@ rondo_status table_read_text(const char *path, char **text)
                                    : REFUSE("%s is not UTF-8 text; save it as \"CSV UTF-8\"", path);
 }
 
+/* Without the empty cells at its end. */
+static int64_t row_width(const struct table_row *row)
+{
+    int64_t width = row->cells.count;
+    while (width > 0 && !row->cells.items[width - 1][0])
+        width--;
+    return width;
+}
+
 rondo_status table_add_row(struct table *table, struct table_row *row)
 {
-    int64_t filled = 0;
-    for (int64_t i = 0; i < row->cells.count; i++)
-        filled += row->cells.items[i][0] != '\0';
-    if (filled < (table->count == 0 ? 2 : 1)) {
+    if (row_width(row) == 0) {
         names_free(&row->cells);
         return RONDO_OK;
     }
     TRY(GROW(&table->rows, table->count));
     table->rows[table->count++] = *row;
-    table->columns = table->rows[0].cells.count;
+    table->columns = max64(table->columns, row_width(row));
     row->cells = (struct names){0};
     return RONDO_OK;
+}
+
+void table_find_headings(struct table *table, int64_t first_of_data)
+{
+    int64_t top = first_of_data, widest = 1;
+    for (int64_t row = 0; row < first_of_data; row++) {
+        if (row_width(&table->rows[row]) > widest) {
+            widest = row_width(&table->rows[row]);
+            top = row;
+        }
+    }
+    table->headed = top < first_of_data;
+    for (int64_t row = 0; row < top; row++)
+        names_free(&table->rows[row].cells);
+    table->count -= top;
+    memmove(table->rows, table->rows + top, (size_t)table->count * sizeof *table->rows);
+    table->columns = min64(table->columns, table->rows[0].cells.count);
 }
 
 const char *table_cell(const struct table *table, int64_t row, int64_t column)
@@ -63,7 +87,8 @@ struct short_text table_headings(const struct table *table)
 {
     struct short_text list = {""};
     for (int64_t k = 0; k < table->columns; k++)
-        text_append(&list, "%s%s", k ? ", " : "", table_cell(table, 0, k));
+        text_append(&list, "%s%s", k ? ", " : "",
+                    table->headed ? table_cell(table, 0, k) : format_short("%" PRId64, k + 1).text);
     return list;
 }
 
@@ -71,7 +96,7 @@ rondo_status table_find_column(const struct table *table, const char *flag, cons
                                int64_t *column)
 {
     int64_t found = 0;
-    for (int64_t k = 0; k < table->columns; k++) {
+    for (int64_t k = 0; table->headed && k < table->columns; k++) {
         if (strcasecmp(table_cell(table, 0, k), name) == 0) {
             *column = k;
             found++;

@@ -343,7 +343,7 @@ typedef struct rondo_pack_options {
     int64_t input_count;
     const char *out;                      /* a folder; made if missing */
     const rondo_dataset_options *reading; /* how to read the input, path aside; may be NULL */
-    const char *classes_from; /* for class folders: packed data whose classes to add; may be NULL */
+    const char *classes_from; /* packed data whose classes folders add, or masks keep to; or NULL */
     int64_t shard_samples;    /* 0: as many as make about 128 MiB */
     int64_t max_side;         /* shrink photos whose longer side exceeds this; 0: none */
     int64_t threads;          /* on each rank */
@@ -352,9 +352,10 @@ typedef struct rondo_pack_options {
     /* Called on the calling thread as work advances, last with the final counts; may be NULL. */
     void (*report)(const rondo_pack_progress *progress, void *user);
     void *user;
-    /* For a folder whose `preprocessing->labels` is a CSV file: the heading of its file names, and
+    /* For a folder whose `reading->labels` is a CSV file: the heading of its file names, and
      * those of its targets with commas between. NULL: inferred. */
     const char *name_column, *label_columns;
+    const char *masks; /* a folder with a mask or field for each image of the input; may be NULL */
 } rondo_pack_options;
 
 /* clang-format off */
@@ -373,7 +374,8 @@ typedef struct rondo_pack_options {
     NULL,  /* report */           \
     NULL,  /* user */             \
     NULL,  /* name_column */      \
-    NULL   /* label_columns */    \
+    NULL,  /* label_columns */    \
+    NULL   /* masks */            \
 }
 /* clang-format on */
 

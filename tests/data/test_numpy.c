@@ -162,6 +162,61 @@ START_TEST(an_archives_splits_are_found_by_name)
 }
 END_TEST
 
+/* Two samples of 24 pixels, as signals, images and volumes. */
+static const struct {
+    const char *axes;
+    rondo_layout layout;
+    int64_t spatial_dims, depth, width;
+} spaces[] = {
+    {"2, 24", RONDO_LAYOUT_NLC, 1, 1, 24},
+    {"2, 4, 6", RONDO_LAYOUT_NHWC, 2, 1, 6},
+    {"2, 2, 3, 4", RONDO_LAYOUT_NDHWC, 3, 2, 4},
+};
+
+START_TEST(packing_keeps_axes_and_dense_targets)
+{
+    enum { PIXELS = 48 };
+    const bool field = _i % 2;
+    float x[PIXELS], y[PIXELS], pixels[PIXELS], targets[PIXELS];
+    uint8_t mask[PIXELS];
+    int32_t classes[PIXELS];
+    for (int i = 0; i < PIXELS; i++) {
+        x[i] = (float)i;
+        y[i] = i == 7 ? NAN : (float)i / 4;
+        mask[i] = i % 3 ? 255 : 0;
+        classes[i] = i % 3 > 0;
+    }
+    const struct short_text shape = format_short("%s, 1", spaces[_i / 2].axes);
+    const char *path =
+        savez(format_short("dense%d.npz", _i).text, _i % 3 > 0, LIST("x", "y"),
+              (struct bytes[]){npy("=f4", shape.text, x, sizeof x),
+                               field ? npy("=f4", shape.text, y, sizeof y)
+                                     : npy("|u1", spaces[_i / 2].axes, mask, sizeof mask)});
+    rondo_dataset_options reading = options_for(NULL);
+    reading.layout = spaces[_i / 2].layout;
+    reading.task = field ? RONDO_TASK_FIELD : RONDO_TASK_SEGMENT;
+    rondo_pack_options options = packing(LIST(path), test_path("dense%d", _i));
+    options.reading = &reading;
+    options.shard_samples = 1;
+    ck_ok(rondo_pack(&options, test_group()));
+
+    rondo_dataset *dataset = open_data(options.out);
+    const rondo_dataset_info *info = rondo_dataset_describe(dataset);
+    ck_assert_int_eq(info->task, reading.task);
+    ck_assert(info->spatial_dims == spaces[_i / 2].spatial_dims &&
+              info->depth == spaces[_i / 2].depth && info->width == spaces[_i / 2].width);
+    ck_assert(field || dataset_mask_value(dataset, 1) == 255);
+    struct loader *loader = NULL;
+    ck_ok(loader_open(dataset, &(struct loader_options){.threads = 1, .depth = 1}, &loader));
+    loader_submit(loader, (struct loader_request){.count = 2, .images = pixels, .targets = targets});
+    ck_ok(loader_wait(loader));
+    ck_assert_mem_eq(pixels, x, sizeof x);
+    ck_assert_mem_eq(targets, field ? (void *)y : classes, sizeof targets);
+    loader_close(loader);
+    rondo_dataset_close(dataset);
+}
+END_TEST
+
 START_TEST(unicode_labels_become_classes)
 {
     const uint32_t texts[3][2] = {{0x732b, 0x1f408}, {'a'}, {0x732b, 0x1f408}};
@@ -247,6 +302,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "numpy");
     tcase_add_loop_test(tests, every_type_and_order_gives_its_values, 0, 2 * COUNT_OF(types));
     tcase_add_test(tests, an_archives_splits_are_found_by_name);
+    tcase_add_loop_test(tests, packing_keeps_axes_and_dense_targets, 0, 2 * COUNT_OF(spaces));
     tcase_add_test(tests, unicode_labels_become_classes);
     tcase_add_loop_test(tests, what_cannot_be_read_is_refused, 0, COUNT_OF(faults));
     if (!test_group())
