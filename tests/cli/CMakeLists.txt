@@ -14,8 +14,8 @@ foreach(name bad_input data launch recorded run_folder survival tasks usage)
         ENVIRONMENT "RONDO=$<TARGET_FILE:rondo_cli>" "UNEVEN_FAILURE=$<TARGET_FILE:uneven_failure>"
                     "MPIEXEC=${MPIEXEC_EXECUTABLE}" "SOURCE=${PROJECT_SOURCE_DIR}")
 endforeach()
-target_sources(test_cli_recorded PRIVATE ../data/arrays.c)
-target_sources(test_cli_tasks PRIVATE ../data/arrays.c)
+target_link_libraries(test_cli_recorded PRIVATE test_data_fixtures)
+target_link_libraries(test_cli_tasks PRIVATE test_data_fixtures)
 if(TARGET rondo-sim)
     add_dependencies(test_cli_recorded rondo-sim)
     set_property(TEST cli.recorded APPEND PROPERTY

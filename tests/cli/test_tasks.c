@@ -95,8 +95,8 @@ END_TEST
 static void write_masks(void)
 {
     remove("masks.h5");
-    put_array("masks.h5", (struct test_array){"images", "u1", {2, 14, 11, 1}});
-    put_array("masks.h5", (struct test_array){"labels", "u1", {2, 14, 11}});
+    put_array("masks.h5", (struct test_array){.path = "images", "u1", {2, 14, 11, 1}});
+    put_array("masks.h5", (struct test_array){.path = "labels", "u1", {2, 14, 11}});
 }
 
 START_TEST(crops_are_counted_alike_on_any_ranks_and_predicted_in_tiles)

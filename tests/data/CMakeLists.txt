@@ -29,6 +29,10 @@ data_test(scale RANKS 3)
 data_test(pack RANKS 3)
 data_test(fuzz)
 
+rondo_test_program(test_data_regions dense/test_regions.c dense/grids.c)
+target_link_libraries(test_data_regions PRIVATE test_data_fixtures)
+rondo_test(data.regions COMMAND test_data_regions)
+
 get_property(has_zip GLOBAL PROPERTY RONDO_HAS_ZIP)
 if(has_zip)
     data_test(numpy RANKS 2)

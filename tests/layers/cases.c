@@ -224,7 +224,7 @@ static const struct layer_case masked_loss_cases[] = {
     {"a volume", MASKED(mse, 0), .input = {2, 5, 7, 5}, .depth = 3},
 };
 
-#define SEGMENTATION(...) &segmentation_loss_layer, &(struct segmentation_loss_config){__VA_ARGS__}
+#define SEGMENTATION(...) &segmentation_loss_layer, &(struct segmentation_loss_config){.cross_entropy = __VA_ARGS__}
 static const struct layer_case segmentation_loss_cases[] = {
     {"cross-entropy of a signal", SEGMENTATION(true, false), .input = {3, 1, 45, 2}},
     {"smoothed, in many classes", SEGMENTATION(true, false, 0.125F), .input = {2, 3, 5, 21}},
