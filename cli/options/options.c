@@ -172,7 +172,7 @@ static const struct option_row own_rows[] = {
      FIELD(path_value, data.stage), READING},
 
     {.help = "Task"},
-    {"task", "NAME", "classify, multi-label, regress, segment or field",
+    {"task", "NAME", "what the targets are",
      FIELD(choice_value, data.task), OPENING | LOADING, .limits.choices = tasks,
      .default_text = "the weights' own, or as the targets' shape and type say"},
     {"loss", "NAME", "the loss, which must suit the task",
@@ -209,7 +209,7 @@ static const struct option_row own_rows[] = {
      FIELD(text_value, pack.label_columns), COMMAND_PACK, .default_text = "all the others"},
     {"val-labels", "FILE:/path", "the same for --val",
      FIELD(path_value, validation.labels), COMMAND_TRAIN},
-    {"layout", "AXES", "nhwc, nchw, ncwh (MATLAB's), nlc, ncl, ndhwc or ncdhw; without n, a file is one sample",
+    {"layout", "AXES", "the order of the axes; ncwh is MATLAB's, and without n, a file is one sample",
      FIELD(choice_value, data.layout), OPENING, .limits.choices = layouts},
     {"shape", "[Dx]HxWxC|LxC", "of samples that are stored as flat rows",
      FIELD(shape_value, shape), OPENING & ~TIMING},

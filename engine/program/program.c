@@ -310,7 +310,8 @@ rondo_status program_compile(const rondo_context *context, const rondo_graph *gr
     TRY(fuse(context, graph, parameters, options, program));
     TRY(program_autotune(context, graph, options, NULL)); /* shows progress, as prepare cannot */
     TRY(prepare_operations(program->operations, program->operation_count, program->device));
-    return schedule(program, graph);
+    TRY(schedule(program, graph));
+    return ALLOCATE(&program->borrowed, program->buffer_count);
 }
 
 rondo_status program_tensor_bytes(const rondo_context *context, const rondo_graph *graph,

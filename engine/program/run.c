@@ -22,7 +22,6 @@ static void *address(const struct program *program, const struct batch *batch, i
 rondo_status program_allocate(struct program *program)
 {
     struct device *device = program->device;
-    TRY(ALLOCATE(&program->borrowed, program->buffer_count));
     TRY(device->ops->allocate(device, MEMORY_DEVICE, program->arena_bytes,
                               (void **)&program->arena));
     if (program->initial_gradient == NO_BUFFER)

@@ -48,10 +48,11 @@ static void open_volume(void)
     options.path = test_path("volume.h5");
     if (own_rank() == 0) {
         remove(options.path);
-        put_array(
-            options.path,
-            (struct test_array){.path = "images", "<f4", {1, DEPTH, HEIGHT, WIDTH, 1}, .values = values});
-        put_array(options.path, (struct test_array){.path = "labels", "u1", {1, DEPTH, HEIGHT, WIDTH}});
+        put_array(options.path,
+                  (struct test_array){
+                      .path = "images", "<f4", {1, DEPTH, HEIGHT, WIDTH, 1}, .values = values});
+        put_array(options.path,
+                  (struct test_array){.path = "labels", "u1", {1, DEPTH, HEIGHT, WIDTH}});
     }
     ck_ok(rondo_group_agree(test_group(), RONDO_OK));
     options.task = RONDO_TASK_SEGMENT;

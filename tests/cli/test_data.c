@@ -87,7 +87,7 @@ START_TEST(bad_data_flags_are_named)
     check_failure(shell(RONDO "inspect val.h5 --shape 6x8x3"), 2, "--shape 6x8x3 does not fit");
     check_failure(shell(RONDO "inspect val.h5 --label-base 1"), 2, "row 0: the label 0");
     check_failure(shell(RONDO "inspect val.h5 --cache 2GX"), 2, "--cache");
-    check_failure(shell(RONDO "inspect val.h5 --size 3x3x3"), 2, "--size");
+    check_failure(shell(RONDO "inspect val.h5 --size 3x3x3x3"), 2, "--size");
 }
 END_TEST
 

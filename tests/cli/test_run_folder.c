@@ -11,9 +11,10 @@ START_TEST(a_run_leaves_its_files_and_eval_agrees_with_them)
     ck_assert_int_eq(occurrences(outcome->out, "validation loss"), 2);
     const json_t *result = last_line_json(outcome);
     ck_assert_double_eq(number_at(result, "step"), 10);
-    ck_assert_str_eq(shell("ls -A run | tr -d 0-9 | xargs")->out,
-                     "best.safetensors checkpoints config.json events.out.tfevents..rondo "
-                     "metrics.jsonl model.safetensors report.html status.json\n");
+    ck_assert_str_eq(
+        shell("ls -A run | tr -d 0-9 | xargs")->out,
+        "best.safetensors checkpoints config.json evaluation.json events.out.tfevents..rondo "
+        "metrics.jsonl model.safetensors report.html status.json\n");
     ck_assert_str_eq(string_at(read_json("run/status.json"), "state"), "done");
 
     const json_t *steps = read_records("run", "step"), *evals = read_records("run", "eval");

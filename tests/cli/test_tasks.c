@@ -136,8 +136,9 @@ static const struct {
     const char *flags, *message;
 } refusals[] = {
     {"--data masks.h5 --task segment", "as --model unet has"},
-    {"--data masks.h5 --task segment " UNET "--augment mixup", "cannot blend masks"},
-    {"--data masks.h5 --task segment " UNET "--loss dice --label-smoothing 0.1", "dice lacks"},
+    {"--data masks.h5 --task segment " UNET "--batch-size 2 --augment mixup", "cannot blend masks"},
+    {"--data masks.h5 --task segment " UNET "--batch-size 2 --loss dice --label-smoothing 0.1",
+     "dice lacks"},
     {"--data rows.h5 --task multi-label", "row 0: --task multi-label takes 0 or 1"},
     {"--data rows.h5 --loss bce", "takes mse, mae, huber"},
     {"--data rows.h5 --label-smoothing 0.1", "is for classes"},

@@ -44,7 +44,7 @@ static const struct {
     {RUN "--schedule cos", "did you mean cosine?"},
     {RUN "--augment crop,filp", "did you mean flip?"},
     {RUN "--device gpu", "auto, cpu, cuda"},
-    {RONDO "bench step --model resnet8 --classes 2 --shape 8x8", "such as 224x224x3"},
+    {RONDO "bench step --model resnet8 --classes 2 --shape 8", "such as 224x224x3"},
     {RUN "--config absent.json", "absent.json: No such file"},
     {RUN "--config train", "train: Is a directory"},
     {RUN "--config /dev/zero", "too large"},

@@ -183,8 +183,8 @@ START_TEST(a_later_format_is_refused)
 {
     const char *path = test_path("future.h5");
     write_numbered(path, 0, 2);
-    put_attribute(path, "/", "rondo_format", 4);
-    expect_refusal(options_for(path), "format 4", "upgrade");
+    put_attribute(path, "/", "rondo_format", 99);
+    expect_refusal(options_for(path), "format 99", "upgrade");
 }
 END_TEST
 

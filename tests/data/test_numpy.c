@@ -208,7 +208,8 @@ START_TEST(packing_keeps_axes_and_dense_targets)
     ck_assert(field || dataset_mask_value(dataset, 1) == 255);
     struct loader *loader = NULL;
     ck_ok(loader_open(dataset, &(struct loader_options){.threads = 1, .depth = 1}, &loader));
-    loader_submit(loader, (struct loader_request){.count = 2, .images = pixels, .targets = targets});
+    loader_submit(loader,
+                  (struct loader_request){.count = 2, .images = pixels, .targets = targets});
     ck_ok(loader_wait(loader));
     ck_assert_mem_eq(pixels, x, sizeof x);
     ck_assert_mem_eq(targets, field ? (void *)y : classes, sizeof targets);

@@ -207,7 +207,7 @@ static const struct {
     {"[96,104]", "[92,100]", "bn1.weight overlaps"},
     {"[96,104]", "[104,96]", "entry for the tensor bn1.weight"},
     {"bn1.bias", "bn1.weight", "bn1.weight"},
-    {"\"format\":\"pt\"", "\"rondo_format\":\"4\"", "newer rondo"},
+    {"\"format\":\"pt\"", "\"rondo_format\":\"9\"", "newer rondo"},
     {"\"format\":\"pt\"", "\"rondo_format\":\"1\"", "damaged metadata"},
     {"\"format\":\"pt\"", "\"rondo_checksum\":\"0\"", "checksum"},
     {"{", "PK", "not a safetensors file"},

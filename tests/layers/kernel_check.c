@@ -240,9 +240,12 @@ static void check_pair(const struct pair *want, struct pair *got, bool exactly)
         if (got->consumer.parameters[i].role != PARAMETER_TRAINED)
             forget(&got->of_consumer.sums[i]); /* the reference repeats forward with backward */
     }
-    /* An unfolded gradient is rounded once for each plane, and so not as the reference's is. */
-    const bool unfolds = got->consumer.type == &conv_layer && conv_unfolds(&got->consumer);
-    for (int i = NORM_WEIGHT; unfolds && i <= NORM_BIAS; i++)
+    /* An unfolded gradient is rounded once for each plane, and a transposed convolution's before it
+     * is added, so neither as the reference's is. */
+    const struct conv_config *conv =
+        got->consumer.type == &conv_layer ? got->consumer.config : NULL;
+    const bool rounds_twice = conv && (conv->transposed || conv_unfolds(&got->consumer));
+    for (int i = NORM_WEIGHT; rounds_twice && i <= NORM_BIAS; i++)
         got->of_norm.sums[i].type = test_device->activations;
     check_results(&got->consumer, &got->of_consumer, &want->of_consumer, exactly);
     check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);

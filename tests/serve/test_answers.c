@@ -174,7 +174,8 @@ START_TEST(each_task_answers_as_predict_does)
     succeeds(shell("rm -rf run task.h5"));
     put_array("task.h5", tasks[_i].images);
     put_array("task.h5", tasks[_i].targets);
-    succeeds(shell(TRAIN "--data task.h5 --batch-size 2 --steps 1 --out run %s && " RONDO "predict "
+    succeeds(shell(TRAIN "--data task.h5 --batch-size 2 --steps 1 --lr 1e-12 --out run %s && " RONDO
+                         "predict "
                          "--device cpu --weights run/model.safetensors --data task.h5 --out p.h5",
                    tasks[_i].flags));
     float predicted[40];

@@ -205,6 +205,6 @@ const struct command bench_step_command = {
         "ranks, where the time goes, and the largest peak memory of any rank.\n"
         "  mpirun -np 8 rondo bench step --model resnet50 --shape 224x224x3 \\\n"
         "      --batch-size 2048\n"
-        "  rondo bench step --model resnet18 --task regress --shape 64x64x64x4 --batch-size 8",
+        "  rondo bench step --model resnet18 --task regress --shape 64x64x64x4",
     .run = bench_step,
 };

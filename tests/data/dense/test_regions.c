@@ -132,8 +132,8 @@ START_TEST(targets_move_with_their_pixels)
     }
     ck_assert_int_eq(wrong, 0);
     ck_assert_int_eq(count_torn(info, epoch), 0);
-    const int64_t inside = min64(info->depth, c.size.d) * min64(info->height, c.size.h) *
-                           min64(info->width, c.size.w);
+    const int64_t inside =
+        min64(info->depth, c.size.d) * min64(info->height, c.size.h) * min64(info->width, c.size.w);
     if (!(augment & RONDO_AUGMENT_CROP))
         ck_assert_int_eq(padding, epoch.samples * (epoch.pixels - inside));
 
@@ -287,8 +287,8 @@ START_TEST(resampled_targets_stay_on_their_pixels)
     const struct grid size = {8, 8, 20, 24, 3};
     const char *path = test_path("resampled%d.h5", _i);
     put_grid(path, (struct test_array){.path = "images", "<f4"}, "ndhwc", size, coordinate);
-    put_grid(path, (struct test_array){.path = "labels", mask ? "u1" : "<f4"}, mask ? "ndhw" : "ndhwc",
-             size, mask ? corner_mask : coordinate);
+    put_grid(path, (struct test_array){.path = "labels", mask ? "u1" : "<f4"},
+             mask ? "ndhw" : "ndhwc", size, mask ? corner_mask : coordinate);
     rondo_dataset_options options = options_for(path);
     options.depth = _i < 2 ? 0 : 5;
     options.height = options.width = _i < 2 ? 0 : 31;
@@ -344,8 +344,10 @@ START_TEST(a_crop_reads_little_more_than_itself)
     enum { SIDE = 96, CHUNK = 8, STORED_BYTES = 2 * SIDE * SIDE * SIDE };
     const char *path = test_path("large%d.h5", _i);
     const int64_t chunk = _i ? CHUNK : 0;
-    put_array(path, (struct test_array){.path = "raw", "u1", {SIDE, SIDE, SIDE}, {chunk, chunk, chunk}});
-    put_array(path, (struct test_array){.path = "mask", "u1", {SIDE, SIDE, SIDE}, {chunk, chunk, chunk}});
+    put_array(path,
+              (struct test_array){.path = "raw", "u1", {SIDE, SIDE, SIDE}, {chunk, chunk, chunk}});
+    put_array(path,
+              (struct test_array){.path = "mask", "u1", {SIDE, SIDE, SIDE}, {chunk, chunk, chunk}});
     rondo_dataset_options options = options_for(path);
     options.layout = RONDO_LAYOUT_DHWC;
     options.crop[AXIS_WIDTH] = CHUNK;
