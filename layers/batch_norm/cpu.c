@@ -136,7 +136,7 @@ static void sum_gradients(const struct layer *layer, const struct layer_call *ca
         drelu_run(drelu, rows, call->output_gradient, residual, call->accumulate[1],
                   sums + i * SUM_ROWS * channels);
     }
-    drelu_sums_merge(sums, blocks, channels, layer->device->threads, sums);
+    sums_merge(sums, blocks, SUM_ROWS * channels, layer->device->threads, sums);
 }
 
 /* Adds the parameters' gradients, and turns the sums into the mean_g and slope of

@@ -1,7 +1,5 @@
 #include "layers/batch_norm/cpu_drelu.h"
 
-#include "core/parallel.h"
-
 /* `pixel` is the offset of channel 0. */
 SIMD_INLINE void drelu_step(struct drelu drelu, int64_t pixel, int64_t first_channel,
                             const float *dy, float *g, bool accumulate, float *sums, int64_t c,
@@ -45,22 +43,4 @@ void drelu_sums_clear(const struct drelu *drelu, int64_t first_channel, int64_t 
 {
     for (int64_t row = 0; row < SUM_ROWS; row++)
         memset(sums + row * drelu->channels + first_channel, 0, (size_t)channels * sizeof *sums);
-}
-
-enum { MERGE_FLOATS = 64 };
-
-void drelu_sums_merge(const float *sums, int64_t count, int64_t channels, int threads, float *total)
-{
-    const int64_t floats = SUM_ROWS * channels;
-    PARALLEL_FOR(threads)
-    for (int64_t first = 0; first < floats; first += MERGE_FLOATS) {
-        const int64_t width = min64(MERGE_FLOATS, floats - first);
-        double totals[MERGE_FLOATS] = {0};
-        for (int64_t block = 0; block < count; block++) {
-            for (int64_t i = 0; i < width; i++)
-                totals[i] += sums[block * floats + first + i];
-        }
-        for (int64_t i = 0; i < width; i++)
-            total[first + i] = (float)totals[i];
-    }
 }

@@ -7,7 +7,6 @@
 
 #define drelu_run PER_ISA(drelu_run)
 #define drelu_sums_clear PER_ISA(drelu_sums_clear)
-#define drelu_sums_merge PER_ISA(drelu_sums_merge)
 
 /* Sums of g and of g * (x - mean), as [SUM_ROWS][channels]. */
 enum { SUM_PLAIN, SUM_WEIGHTED, SUM_ROWS };
@@ -53,9 +52,5 @@ void drelu_run(const struct drelu *drelu, struct drelu_rows rows, const float *d
 
 void drelu_sums_clear(const struct drelu *drelu, int64_t first_channel, int64_t channels,
                       float *sums);
-
-/* Adds up `count` blocks' sums, in order and in double precision. `total` may be the first. */
-void drelu_sums_merge(const float *sums, int64_t count, int64_t channels, int threads,
-                      float *total);
 
 #endif

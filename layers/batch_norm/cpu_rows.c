@@ -112,3 +112,30 @@ void stats_merge(const float *partials, int64_t count, int64_t channels, int thr
         merge_channels(partials + c, count, channels, min64(MERGE_CHANNELS, channels - c),
                        stats + c);
 }
+
+SIMD_INLINE void add_step(const float *x, float *sums, bool accumulate, int64_t c, int64_t left)
+{
+    vec_put_part(sums + c, left, vec_load_part(x + c, left), accumulate);
+}
+
+void sums_of_block(const float *x, struct block block, float *sums)
+{
+    x += block.first_row * block.stride;
+    for (int64_t row = 0; row < block.rows; row++)
+        FOR_EACH_VECTOR(block.channels, add_step, x + row * block.stride, sums, row > 0);
+}
+
+void sums_merge(const float *sums, int64_t count, int64_t floats, int threads, float *total)
+{
+    PARALLEL_FOR(threads)
+    for (int64_t first = 0; first < floats; first += MERGE_CHANNELS) {
+        const int64_t width = min64(MERGE_CHANNELS, floats - first);
+        double totals[MERGE_CHANNELS] = {0};
+        for (int64_t block = 0; block < count; block++) {
+            for (int64_t i = 0; i < width; i++)
+                totals[i] += sums[block * floats + first + i];
+        }
+        for (int64_t i = 0; i < width; i++)
+            total[first + i] = (float)totals[i];
+    }
+}

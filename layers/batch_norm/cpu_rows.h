@@ -14,6 +14,8 @@
 #define affine_apply PER_ISA(affine_apply)
 #define stats_of_block PER_ISA(stats_of_block)
 #define stats_merge PER_ISA(stats_merge)
+#define sums_of_block PER_ISA(sums_of_block)
+#define sums_merge PER_ISA(sums_merge)
 
 struct block {
     int64_t first_row, rows;
@@ -83,5 +85,11 @@ void stats_of_block(const float *x, struct block block, float *partial);
 
 /* Joins `count` partials, in order and in double precision, into batch statistics [2][channels]. */
 void stats_merge(const float *partials, int64_t count, int64_t channels, int threads, float *stats);
+
+/* Sets sums[channels] to the sums down a block that has all of the channels. */
+void sums_of_block(const float *x, struct block block, float *sums);
+
+/* Adds up sums [count][floats], in order and in double precision. `total` may be the first. */
+void sums_merge(const float *sums, int64_t count, int64_t floats, int threads, float *total);
 
 #endif

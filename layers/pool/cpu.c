@@ -226,8 +226,8 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
             drelu_row(layer, call, row);
     }
     if (layer->taken[0].epilogue)
-        drelu_sums_merge(call->workspace, call->batch * in.h, in.c, layer->device->threads,
-                         call->norms[0].gradient_sums);
+        sums_merge(call->workspace, call->batch * in.h, SUM_ROWS * in.c, layer->device->threads,
+                   call->norms[0].gradient_sums);
     return RONDO_OK;
 }
 

@@ -27,6 +27,12 @@ struct epilogue {
     float *drelu_sums; /* likewise */
 };
 
+/* What an epilogue reads beside the result, in the same layout; NULL if nothing. */
+static inline const float *epilogue_operand(const struct epilogue *epilogue)
+{
+    return epilogue->drelu_sums ? epilogue->drelu.x : epilogue->residual;
+}
+
 struct correlation {
     struct patches patches;
     struct filter filter;
@@ -38,6 +44,18 @@ struct correlation {
     struct epilogue epilogue; /* all but its dReLU need a dense result */
     bool keeps_filter;        /* the prepared filter serves many calls */
 };
+
+/* As much of a task as its epilogue needs, for a result [rows][channels]. */
+static inline struct correlation dense_result(float *result, int64_t channels,
+                                              struct epilogue epilogue)
+{
+    return (struct correlation){.patches = {.depth.grid = 1, .grid = {1, 1}},
+                                .result = result,
+                                .sample_step = channels,
+                                .image_step = channels,
+                                .result_step = {channels, channels},
+                                .epilogue = epilogue};
+}
 
 /* Where a row of the patches goes in the result. */
 static inline int64_t result_offset(const struct correlation *task, int64_t row)

@@ -103,8 +103,7 @@ static struct lookahead filter_after(const struct correlation *task, const float
 /* What the epilogue will read beside the result. */
 static struct lookahead beside_result(const struct correlation *task, struct block block)
 {
-    const float *other =
-        task->epilogue.drelu_sums ? task->epilogue.drelu.x : task->epilogue.residual;
+    const float *other = epilogue_operand(&task->epilogue);
     if (!other || result_run(task, block.first_row, block.rows) < block.rows)
         return (struct lookahead){0};
     return (struct lookahead){other + result_offset(task, block.first_row) + block.first_channel,

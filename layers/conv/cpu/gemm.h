@@ -7,8 +7,9 @@
 
 #define gemm_run PER_ISA(gemm_run)
 
-/* A tile of C stays in registers: 12 of the 16 that SSE and AVX2 have, or 24 of AVX-512's 32. */
-enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2, PANEL = TILE_VECTORS * LANES };
+/* A tile of C stays in registers: 12 of the 16 that SSE and AVX2 have, or 24 of the 32 of AVX-512
+ * and NEON. */
+enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, PANEL = TILE_VECTORS * LANES };
 
 /* Rows of memory that the caller will read next. The product asks for them at an even pace, so that
  * they arrive while it computes. */

@@ -1,6 +1,5 @@
 /* Convolution's CPU kernels: the running of each pass's tasks. */
 #include "core/parallel.h"
-#include "layers/conv/cpu/depthwise.h"
 #include "layers/conv/cpu/plan.h"
 #include "layers/conv/cpu/space_to_depth.h"
 
@@ -81,18 +80,21 @@ struct pass {
     bool accumulate;
 };
 
-static struct depthwise depthwise_of(const struct pass *pass)
+static float *scratch_of(const struct pass *pass)
 {
     const struct conv_plan *plan = pass->layer->plan;
-    return (struct depthwise){patches_of_batch(&plan->forward.shape, pass->call->batch),
-                              &((const struct conv_config *)pass->layer->config)->window,
-                              pass->x,
-                              pass->call->parameters[CONV_WEIGHT],
-                              pass->y,
-                              pass->result,
-                              pass->accumulate,
-                              pass->call->workspace,
-                              plan->threads};
+    return (float *)pass->call->workspace + plan->partial_floats;
+}
+
+static struct depthwise depthwise_of(const struct pass *pass, bool backward)
+{
+    struct depthwise task = depthwise_task(pass->layer, pass->call->batch, backward);
+    task.source = backward ? pass->y : pass->x;
+    task.norm.affine = pass->call->norms[0].saved;
+    task.w = pass->call->parameters[CONV_WEIGHT];
+    task.result = pass->result;
+    task.accumulate = pass->accumulate;
+    return task;
 }
 
 static void attach_x(struct patches *patches, const struct pass *pass, int64_t group)
@@ -103,14 +105,18 @@ static void attach_x(struct patches *patches, const struct pass *pass, int64_t g
     patches->norm.affine = pass->call->norms[0].saved;
 }
 
-static void convolve(const struct pass *pass, struct epilogue epilogue)
+/* This and the next return how many blocks of rows their epilogue has been given. */
+static int64_t convolve_depthwise(const struct pass *pass, bool backward, struct epilogue epilogue)
+{
+    struct depthwise task = depthwise_of(pass, backward);
+    task.epilogue = epilogue;
+    depthwise_correlate(&task, scratch_of(pass));
+    return depthwise_row_blocks(&task);
+}
+
+static int64_t convolve_groups(const struct pass *pass, struct epilogue epilogue)
 {
     const struct conv_plan *plan = pass->layer->plan;
-    if (!plan->forward.algorithm) {
-        const struct depthwise task = depthwise_of(pass);
-        depthwise_forward(&task);
-        return;
-    }
     struct correlation task = forward_of(pass->layer, pass->call->batch);
     if (plan->rearranged_floats)
         space_to_depth_input(&plan->dgrad.shape, pass->call->batch, pass->x, pass->call->saved,
@@ -123,9 +129,17 @@ static void convolve(const struct pass *pass, struct epilogue epilogue)
         task.result = pass->result + group * plan->forward.shape.outputs;
         correlate(plan, plan->forward.algorithm, &task, pass->call, group);
     }
+    return plan->forward.algorithm->row_blocks(&task);
+}
+
+static void convolve(const struct pass *pass, struct epilogue epilogue)
+{
+    const struct conv_plan *plan = pass->layer->plan;
+    const int64_t blocks = plan->forward.algorithm ? convolve_groups(pass, epilogue)
+                                                   : convolve_depthwise(pass, false, epilogue);
     if (epilogue.stats)
-        stats_merge(epilogue.stats, plan->forward.algorithm->row_blocks(&task),
-                    plan->forward.shape.outputs, plan->threads, pass->call->output_stats);
+        stats_merge(epilogue.stats, blocks, pass->layer->output.c, plan->threads,
+                    pass->call->output_stats);
 }
 
 static void clear_x(const struct pass *pass)
@@ -136,12 +150,11 @@ static void clear_x(const struct pass *pass)
         memset(pass->result + row * x.w * x.c, 0, (size_t)(x.w * x.c) * sizeof(float));
 }
 
-static void group_data_gradient(const struct pass *pass, int64_t group)
+static int64_t group_data_gradient(const struct pass *pass, int64_t group, struct epilogue epilogue)
 {
     const struct layer_call *call = pass->call;
     const struct conv_plan *plan = pass->layer->plan;
     const int64_t channels = plan->dgrad.shape.input.plane_channels;
-    float *drelu_sums = pass->layer->taken[0].epilogue ? call->workspace : NULL;
     int64_t blocks = 0;
     for (int64_t i = 0; i < class_count(&plan->dgrad.shape); i++) {
         struct class_task part = class_task(&plan->dgrad.shape, call->batch, i);
@@ -152,35 +165,46 @@ static void group_data_gradient(const struct pass *pass, int64_t group)
         task->filter.first = weights_of(plan, call, group) + part.filter_at;
         task->result = pass->result + group * channels;
         task->accumulate = pass->accumulate;
-        task->epilogue.drelu = drelu_of_consumer(pass->layer, call);
-        task->epilogue.drelu_sums = drelu_sums ? drelu_sums + blocks * SUM_ROWS * channels : NULL;
+        task->epilogue = epilogue;
+        if (epilogue.drelu_sums)
+            task->epilogue.drelu_sums += blocks * SUM_ROWS * channels;
         correlate(plan, plan->dgrad.algorithm, task, call, group);
         blocks += plan->dgrad.algorithm->row_blocks(task);
     }
-    if (drelu_sums)
-        drelu_sums_merge(drelu_sums, blocks, channels, plan->threads, call->norms[0].gradient_sums);
+    return blocks;
+}
+
+static int64_t groups_data_gradient(const struct pass *pass, struct epilogue epilogue)
+{
+    const struct conv_plan *plan = pass->layer->plan;
+    if (!pass->accumulate && !classes_all_reached(&plan->dgrad.shape))
+        clear_x(pass);
+    int64_t blocks = 0;
+    for (int64_t group = 0; group < plan->dgrad.shape.groups; group++)
+        blocks = group_data_gradient(pass, group, epilogue);
+    return blocks;
 }
 
 static void data_gradient(const struct pass *pass)
 {
     const struct conv_plan *plan = pass->layer->plan;
-    if (!plan->dgrad.algorithm) {
-        const struct depthwise task = depthwise_of(pass);
-        depthwise_data_gradient(&task);
-        return;
-    }
-    if (!pass->accumulate && !classes_all_reached(&plan->dgrad.shape))
-        clear_x(pass);
-    for (int64_t group = 0; group < plan->dgrad.shape.groups; group++)
-        group_data_gradient(pass, group);
+    const struct epilogue epilogue = {
+        .drelu = drelu_of_consumer(pass->layer, pass->call),
+        .drelu_sums = pass->layer->taken[0].epilogue ? pass->call->workspace : NULL,
+    };
+    const int64_t blocks = plan->dgrad.algorithm ? groups_data_gradient(pass, epilogue)
+                                                 : convolve_depthwise(pass, true, epilogue);
+    if (epilogue.drelu_sums)
+        sums_merge(epilogue.drelu_sums, blocks, SUM_ROWS * epilogue.drelu.channels, plan->threads,
+                   pass->call->norms[0].gradient_sums);
 }
 
 static void weight_gradient(const struct pass *pass)
 {
     const struct conv_plan *plan = pass->layer->plan;
     if (!plan->forward.algorithm) {
-        const struct depthwise task = depthwise_of(pass);
-        depthwise_weight_gradient(&task);
+        const struct depthwise task = depthwise_of(pass, false);
+        depthwise_weight_gradient(&task, pass->y, scratch_of(pass));
         return;
     }
     const struct conv_shape *shape = &plan->forward.shape;
@@ -192,8 +216,7 @@ static void weight_gradient(const struct pass *pass)
         attach_x(&task.patches, pass, group);
         task.dy = pass->y + group * shape->outputs;
         task.dw = dw + group * group_weights(shape);
-        gradient_run(plan->forward.algorithm, &task, plan->threads,
-                     workspace + plan->partial_floats);
+        gradient_run(plan->forward.algorithm, &task, plan->threads, scratch_of(pass));
     }
     if (plan->rearranged_floats)
         space_to_depth_add_back(&plan->dgrad.shape, dw, pass->result);
@@ -228,21 +251,22 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     return RONDO_OK;
 }
 
+SIMD_INLINE void add_total(const float *total, float *gradient, int64_t k, int64_t left)
+{
+    vec_put_part(gradient + k, left, vec_load_part(total + k, left), true);
+}
+
 static void bias_gradient(const struct layer *layer, const struct layer_call *call)
 {
     const int64_t outputs = layer->output.c, rows = shape_pixels(layer->output, call->batch);
-    const float *dy = call->output_gradient;
+    float *sums = call->workspace;
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t first = 0; first < outputs; first += CACHE_LINE_FLOATS) {
-        const int64_t width = min64(CACHE_LINE_FLOATS, outputs - first);
-        double totals[CACHE_LINE_FLOATS] = {0};
-        for (int64_t row = 0; row < rows; row++) {
-            for (int64_t k = 0; k < width; k++)
-                totals[k] += dy[row * outputs + first + k];
-        }
-        for (int64_t k = 0; k < width; k++)
-            ((float *)call->gradients[CONV_BIAS])[first + k] += (float)totals[k];
-    }
+    for (int64_t row = 0; row < rows; row += BIAS_BLOCK_ROWS)
+        sums_of_block(call->output_gradient,
+                      (struct block){row, min64(BIAS_BLOCK_ROWS, rows - row), 0, outputs, outputs},
+                      sums + row / BIAS_BLOCK_ROWS * outputs);
+    sums_merge(sums, ceil_div(rows, BIAS_BLOCK_ROWS), outputs, layer->device->threads, sums);
+    FOR_EACH_VECTOR(outputs, add_total, sums, call->gradients[CONV_BIAS]);
 }
 
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)

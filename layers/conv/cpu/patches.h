@@ -36,6 +36,13 @@ struct patches {
     bool staged_apart;        /* rows share nothing, and lie an odd number of cache lines apart */
 };
 
+/* The window along the height (0) or the width (1). */
+static inline struct planes patches_axis(const struct patches *p, int axis)
+{
+    return (struct planes){p->extent[axis], p->grid[axis],   p->taps[axis],
+                           p->step[axis],   p->origin[axis], p->dilation[axis]};
+}
+
 static inline int64_t patches_rows(const struct patches *patches)
 {
     return patches->batch * patches->grid[0] * patches->grid[1];

@@ -1,6 +1,5 @@
 #include "layers/conv/cpu/plan.h"
 
-#include "layers/conv/cpu/depthwise.h"
 #include "layers/conv/cpu/space_to_depth.h"
 #include "util/memory.h"
 
@@ -32,12 +31,20 @@ static bool takes_winograd(const struct conv_shape *shape, int64_t least_channel
     return wins || strcmp(forced, winograd_algorithm.name) == 0;
 }
 
+static bool takes_depthwise(const struct layer *layer, const char *forced)
+{
+    const struct conv_config *config = layer->config;
+    const struct conv_shape whole = conv_shape_of(layer, 1);
+    return config->groups > 1 && layer->inputs[0].c == config->channels &&
+           depthwise_applies(&whole.input, config->channels / config->groups) &&
+           strcmp(forced, direct_algorithm.name) != 0;
+}
+
 static void choose_methods(const struct layer *layer, struct conv_plan *plan)
 {
     const struct conv_config *config = layer->config;
     const char *forced = layer->device->forced_kernel;
-    if (config->groups > 1 && config->groups == layer->inputs[0].c &&
-        config->groups == config->channels && strcmp(forced, direct_algorithm.name) != 0) {
+    if (takes_depthwise(layer, forced)) {
         plan->forward.shape = plan->dgrad.shape = conv_shape_of(layer, 1);
         return;
     }
@@ -64,32 +71,59 @@ static int64_t correlation_floats(const struct conv_method *method, const struct
            method->algorithm->correlate_scratch(task, threads);
 }
 
-static void size_workspace(struct layer *layer, struct conv_plan *plan)
+/* The scratch of the hungriest pass, and the blocks of rows that each epilogue is given. */
+struct needs {
+    int64_t scratch, forward_blocks, dgrad_blocks;
+};
+
+static bool has_dgrad(const struct layer *layer, const struct conv_plan *plan)
+{
+    return plan->transposed || (layer->training && layer->needs_gradient[0]);
+}
+
+static struct needs needs_of_groups(const struct layer *layer, const struct conv_plan *plan)
 {
     const struct conv_method *method = &plan->forward, *dgrad = &plan->dgrad;
     const int64_t batch = layer->output.n;
-    const bool has_dgrad = plan->transposed || (layer->training && layer->needs_gradient[0]);
     const struct correlation forward = forward_of(layer, batch);
-    int64_t scratch = correlation_floats(method, &forward, plan->threads), stats = 0,
-            drelu_sums = 0;
-    if (layer->gives_stats)
-        stats = method->algorithm->row_blocks(&forward) * PARTIAL_ROWS * method->shape.outputs;
-    for (int64_t i = 0; has_dgrad && i < class_count(&dgrad->shape); i++) {
+    struct needs needs = {correlation_floats(method, &forward, plan->threads),
+                          method->algorithm->row_blocks(&forward), 0};
+    for (int64_t i = 0; has_dgrad(layer, plan) && i < class_count(&dgrad->shape); i++) {
         const struct correlation task = class_task(&dgrad->shape, batch, i).task;
         if (!has_work(&task))
             continue;
-        scratch = max64(scratch, correlation_floats(dgrad, &task, plan->threads));
-        if (layer->taken[0].epilogue)
-            drelu_sums += dgrad->algorithm->row_blocks(&task) * SUM_ROWS * task.filter.outputs;
+        needs.scratch = max64(needs.scratch, correlation_floats(dgrad, &task, plan->threads));
+        needs.dgrad_blocks += dgrad->algorithm->row_blocks(&task);
     }
     const struct weight_gradient weights = gradient_task(&method->shape, batch);
     if (layer->training)
-        scratch = max64(scratch, gradient_scratch(method->algorithm, &weights, plan->threads));
-    else if (forward.keeps_filter)
-        plan->kept_floats = method->algorithm->filter_floats(&forward);
+        needs.scratch =
+            max64(needs.scratch, gradient_scratch(method->algorithm, &weights, plan->threads));
+    return needs;
+}
+
+static struct needs needs_of_depthwise(const struct layer *layer)
+{
+    const struct depthwise forward = depthwise_task(layer, layer->output.n, false);
+    const struct depthwise backward = depthwise_task(layer, layer->output.n, true);
+    return (struct needs){max64(depthwise_scratch(&forward), depthwise_scratch(&backward)),
+                          depthwise_row_blocks(&forward), depthwise_row_blocks(&backward)};
+}
+
+static void size_workspace(struct layer *layer, struct conv_plan *plan)
+{
+    const struct shape out = layer->output;
+    const struct needs needs =
+        plan->forward.algorithm ? needs_of_groups(layer, plan) : needs_of_depthwise(layer);
+    const int64_t stats = layer->gives_stats ? needs.forward_blocks * PARTIAL_ROWS * out.c : 0;
+    const int64_t drelu_sums =
+        layer->taken[0].epilogue ? needs.dgrad_blocks * SUM_ROWS * layer->inputs[0].c : 0;
     plan->partial_floats =
         round_up(max64(max64(stats, drelu_sums), plan->rearranged_floats), CACHE_LINE_FLOATS);
-    layer->workspace_bytes = (plan->partial_floats + scratch) * (int64_t)sizeof(float);
+    int64_t floats = plan->partial_floats + needs.scratch;
+    if (layer->training && ((const struct conv_config *)layer->config)->bias)
+        floats = max64(floats, ceil_div(shape_pixels(out, out.n), BIAS_BLOCK_ROWS) * out.c);
+    layer->workspace_bytes = floats * (int64_t)sizeof(float);
 }
 
 static void take_norm_fusions(struct layer *layer, struct conv_plan *plan)
@@ -100,7 +134,7 @@ static void take_norm_fusions(struct layer *layer, struct conv_plan *plan)
     if (!epilogue_is_fused(plan) || x->plane_channels != layer->inputs[0].c)
         return;
     layer->taken[0] = layer->offered[0].fusions;
-    layer->taken[0].epilogue &= classes_all_reached(&plan->dgrad.shape);
+    layer->taken[0].epilogue &= !plan->dgrad.algorithm || classes_all_reached(&plan->dgrad.shape);
     x->norm = applied_norm_of(layer, NULL);
 }
 
@@ -117,10 +151,10 @@ rondo_status conv_prepare(struct layer *layer)
     take_norm_fusions(layer, plan);
 
     const struct patches *x = &plan->forward.shape.input;
-    if (plan->forward.algorithm)
-        size_workspace(layer, plan);
-    else
-        layer->workspace_bytes = depthwise_workspace(x) * (int64_t)sizeof(float);
+    const struct correlation forward = forward_of(layer, layer->output.n);
+    if (plan->forward.algorithm && forward.keeps_filter)
+        plan->kept_floats = plan->forward.algorithm->filter_floats(&forward);
+    size_workspace(layer, plan);
     if (plan->rearranged_floats) {
         layer->saved_bytes =
             shape_bytes((struct shape){DTYPE_F32, layer->output.n, x->depth.extent, x->extent[0],

@@ -3,13 +3,15 @@
 #define LAYERS_CONV_CPU_PLAN_H
 
 #include "layers/conv/conv.h"
+#include "layers/conv/cpu/depthwise.h"
 #include "layers/conv/cpu/tasks.h"
 
 #define conv_prepare PER_ISA(conv_prepare)
 
 struct conv_method {
     struct conv_shape shape;
-    const struct cpu_algorithm *algorithm; /* NULL for a depthwise layer */
+    const struct cpu_algorithm
+        *algorithm; /* NULL for the depthwise kernels, which take all groups */
 };
 
 /* The cache holds the affine map, the rearranged weights, and each group's prepared filter. The
@@ -26,6 +28,9 @@ struct conv_plan {
     int64_t partial_floats;
 };
 
+/* The bias's gradient is summed in blocks, whose sums have the workspace to themselves. */
+enum { BIAS_BLOCK_ROWS = 256 };
+
 rondo_status conv_prepare(struct layer *layer);
 
 /* Training prepares its filters afresh in each pass: they change every step, and keeping them all
@@ -38,10 +43,24 @@ static inline struct correlation forward_of(const struct layer *layer, int64_t b
     return task;
 }
 
+static inline struct depthwise depthwise_task(const struct layer *layer, int64_t batch,
+                                              bool backward)
+{
+    const struct conv_plan *plan = layer->plan;
+    const struct patches x = patches_of_batch(&plan->forward.shape, batch);
+    return (struct depthwise){
+        .x = x,
+        .group_channels = x.plane_channels / ((const struct conv_config *)layer->config)->groups,
+        .backward = backward,
+        .norm = backward ? (struct applied_norm){0} : x.norm,
+        .threads = plan->threads,
+    };
+}
+
 /* The epilogue needs whole pixels, which no single group makes, nor a transposed layer's class. */
 static inline bool epilogue_is_fused(const struct conv_plan *plan)
 {
-    return plan->forward.algorithm && plan->forward.shape.groups == 1 && !plan->transposed;
+    return plan->forward.shape.groups == 1 && !plan->transposed;
 }
 
 #endif

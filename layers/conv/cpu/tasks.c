@@ -106,10 +106,7 @@ static struct class_axis class_axis_of(struct planes x, int64_t phase)
 static void set_plane_axis(const struct patches *x, int axis, int64_t phase,
                            struct class_task *made)
 {
-    const struct class_axis found =
-        class_axis_of((struct planes){x->extent[axis], x->grid[axis], x->taps[axis], x->step[axis],
-                                      x->origin[axis], x->dilation[axis]},
-                      phase);
+    const struct class_axis found = class_axis_of(patches_axis(x, axis), phase);
     const int64_t tap_floats = x->channels * (axis == 0 ? x->taps[1] : 1);
     const int64_t pixel_floats = x->pixel_floats * (axis == 0 ? x->extent[1] : 1);
 
