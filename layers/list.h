@@ -21,6 +21,8 @@
     ROW(masked_loss)        \
     ROW(normalize)          \
     ROW(pad)                \
+    ROW(per_channel)        \
+    ROW(rearrange)          \
     ROW(resize)             \
     ROW(segmentation_loss)
 

@@ -150,7 +150,7 @@ def ostia(place: Place) -> Prepared:
 CASES: dict[str, tuple[Callable[[Place], Prepared], Recipe]] = {
     "membrane": (membrane, Recipe("segment", 200, 8, 0.01, (64, 64), FLIPS[:2])),
     "gala": (gala, Recipe("segment", 200, 4, 0.01, (16, 16, 16), FLIPS, (4.0, 1.0))),
-    "cells": (cells, Recipe("segment", 200, 4, 0.01, (16, 16, 16), FLIPS, (2.0, 1.0))),
+    "cells": (cells, Recipe("segment", 200, 8, 0.003, (16, 16, 16), FLIPS, (4.0, 1.0))),
     "driving": (driving, Recipe("regress", 300, 32, 0.001)),
     "scenes": (scenes, Recipe("multi-label", 300, 32, 0.003, augment=FLIPS[:1])),
     "ostia": (ostia, Recipe("field", 400, 8, 0.003, (18, 96))),
@@ -188,10 +188,7 @@ def run_rondo(place: Place, data: Prepared, recipe: Recipe, seed: int) -> torch.
     place.run("train", *data.train_flags, *recipe_flags(recipe), *device, *flags(seed=seed, out=run))
     place.run("predict", *data.test_flags, *device, *flags(weights=run / "model.safetensors", out=out))
     run.rename(f"{run}-{seed}")
-    predictions = read(out, "predictions")
-    if recipe.task == "field":
-        predictions = predictions.movedim(-1, 1)
-    return predictions.reshape(data.test.targets.shape)
+    return read(out, "predictions").reshape(data.test.targets.shape)
 
 
 def compare(name: str, place: Place, seeds: int) -> bool:

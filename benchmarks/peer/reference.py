@@ -31,8 +31,8 @@ class Recipe:
         return self.lr * (1 + math.cos(math.pi * phase)) / 2
 
     def normalise(self, images: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
-        """From uint8 [N,H,W,C] to [N,C,H,W]."""
-        return (images.permute(0, 3, 1, 2).contiguous().to(dtype) / 255 - self.mean) / self.std
+        """From uint8 with its channels last, to channels first."""
+        return (images.movedim(-1, 1).contiguous().to(dtype) / 255 - self.mean) / self.std
 
 
 @dataclass(frozen=True)

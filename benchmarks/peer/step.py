@@ -21,6 +21,7 @@ from benchmarks.peer.models import build_model
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", required=True)
+    parser.add_argument("--exported", action="store_true", help="it is a network of exported.py")
     parser.add_argument("--shape", required=True, metavar="LxC|HxWxC|DxHxWxC")
     parser.add_argument("--task", choices=("classify", "segment"), default="classify")
     parser.add_argument("--classes", type=int, required=True)
@@ -46,7 +47,12 @@ def make_step(options: argparse.Namespace, device: torch.device, ranks: int) -> 
     layout = torch.contiguous_format
     if options.channels_last:  # signals have no such format
         layout = {2: torch.channels_last, 3: torch.channels_last_3d}.get(len(extents), layout)
-    model = build_model(options.model, channels, options.classes, len(extents))
+    if options.exported:
+        from benchmarks.peer.exported import Network  # noqa: PLC0415, since it needs timm
+
+        model = Network(options.model, tuple(extents)).build(options.classes)
+    else:
+        model = build_model(options.model, channels, options.classes, len(extents))
     model = model.to(device, memory_format=layout)
     if ranks > 1:
         # The settings that spare DDP a copy of the gradients and a broadcast at each step.

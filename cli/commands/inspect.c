@@ -1,3 +1,4 @@
+#include "cli/commands/inspect_network.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "util/memory.h"
@@ -111,6 +112,8 @@ static rondo_status inspect(struct session *session, float *mean, float *std)
 
 static rondo_status run(struct session *session)
 {
+    if (path_holds_network(session->settings->operands[0]))
+        return inspect_network(session);
     rondo_dataset_options options = session_data_options(session);
     options.path = session->settings->operands[0];
     if (!session->settings->sheet)
@@ -129,13 +132,15 @@ static rondo_status run(struct session *session)
 const struct command inspect_command = {
     .name = "inspect",
     .bit = COMMAND_INSPECT,
-    .summary = "show what a data set holds, and how rondo reads it",
+    .summary = "show what a data set or a network holds, and how rondo reads it",
     .usage = "PATH [--sheet FILE.png]",
     .description =
         "Checks a folder of shards, one HDF5 file, or FILE:/path, and shows its layout, storage, "
         "classes and channel statistics, with advice on reading it faster.\n"
         "--sheet draws samples as training would see them, with --augment, with their targets: a "
-        "label below, and a mask or a field beside.",
+        "label below, and a mask or a field beside.\n"
+        "Of an ONNX file or of weights, it lists the layers, with their shapes, parameters and "
+        "FLOPs. --shape gives the input's, if the file leaves that open.",
     .min_operands = 1,
     .max_operands = 1,
     .run = run,

@@ -73,7 +73,8 @@ static struct settings settings_in_force(const struct session *session)
 {
     const rondo_model_info *model = rondo_model_describe(session->model);
     struct settings settings = *session->settings;
-    settings.model = model->name;
+    if (settings.model && !rondo_is_onnx_path(settings.model)) /* else its file defines it */
+        settings.model = model->name;
     settings.profile.trace = NULL; /* or a run from this config would overwrite it */
     settings.mean = (struct numbers){model->mean, model->channels};
     settings.std = (struct numbers){model->std, model->channels};

@@ -31,5 +31,8 @@ _rondo() {
     else
         mapfile -t COMPREPLY < <(compgen -P "$chosen" -W "$words" -- "${word#"$chosen"}")
     fi
+    if [[ ${COMP_WORDS[COMP_CWORD - 1]} == --model ]]; then
+        mapfile -t -O "${#COMPREPLY[@]}" COMPREPLY < <(compgen -f -X '!*.onnx' -- "$word")
+    fi
 }
 complete -F _rondo rondo

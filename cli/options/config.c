@@ -132,7 +132,8 @@ static void describe(const struct command *command, const struct settings *setti
         json_t *value = option_value(option, settings), *text = json_as_flag(value);
         if (!text)
             fprintf(out, "no --%s\n", option->name);
-        else if (option->type == &path_value)
+        else if (option->type == &path_value ||
+                 (option->type == &model_value && rondo_is_onnx_path(json_string_value(text))))
             fprintf(out, "--%s\n", option->name);
         else
             fprintf(out, "--%s %s\n", option->name, json_string_value(text));

@@ -217,8 +217,8 @@ static const struct option_row own_rows[] = {
      FIELD(integer_value, data.label_base), OPENING & ~COMMAND_PREDICT, .limits = {0, 1}},
 
     {.help = "Model"},
-    {"model", "NAME", "the network",
-     FIELD(name_value, model), MODELS | COMMAND_EXPORT, .required = TIMING,
+    {"model", "NAME|FILE.onnx", "your own network from PyTorch, or a built-in one",
+     FIELD(model_value, model), MODELS | COMMAND_EXPORT, .required = TIMING,
      .limits.names = model_name, .default_text = "the weights' own"},
     {"encoder", "NAME", "a U-Net's encoder",
      FIELD(name_value, encoder), MODELS | COMMAND_EXPORT,

@@ -40,6 +40,7 @@ extern const struct value_type filling_value;    /* struct filling, from "mean" 
 extern const struct value_type bytes_value;      /* int64_t, from "4096", "512M" or "2GiB" */
 extern const struct value_type text_value;       /* const char *, not empty */
 extern const struct value_type path_value;       /* the same, but ranks need only all have one */
+extern const struct value_type model_value;      /* a name_value, or the path of an ONNX file */
 extern const struct value_type alias_value;      /* the same, for a field that another row saves */
 extern const struct value_type name_value;       /* const char *, one of the choices' names */
 extern const struct value_type choice_value;     /* an enum, one of the choices' values */

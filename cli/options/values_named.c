@@ -4,6 +4,8 @@
 
 #include <string.h>
 
+#include <rondo/onnx.h>
+
 static rondo_status parse_switch(const struct value_limits *limits, const char *text, void *field)
 {
     *(bool *)field = strcmp(text, "true") == 0;
@@ -91,6 +93,15 @@ static rondo_status parse_name(const struct value_limits *limits, const char *te
 }
 
 const struct value_type name_value = {parse_name, text_to_json, NULL};
+
+static rondo_status parse_model(const struct value_limits *limits, const char *text, void *field)
+{
+    if (parse_name(limits, text, field) == RONDO_OK || rondo_is_onnx_path(text))
+        return RONDO_OK;
+    return REFUSE("%s, or a file whose name ends in .onnx", rondo_error_message());
+}
+
+const struct value_type model_value = {parse_model, text_to_json, NULL};
 
 static rondo_status parse_choice(const struct value_limits *limits, const char *text, void *field)
 {

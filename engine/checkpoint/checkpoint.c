@@ -99,25 +99,25 @@ static bool read_dataset(hid_t file, const char *name, hid_t type, int rank, con
 }
 
 static rondo_status move_dataset(const struct transfer *transfer, const char *name,
-                                 const struct parameter_spec *spec, void *values)
+                                 const struct parameter *item, void *values)
 {
-    hsize_t dims[COUNT_OF(spec->dims)];
-    for (int i = 0; i < spec->rank; i++)
-        dims[i] = (hsize_t)spec->dims[i];
-    const hid_t type = spec->role == PARAMETER_COUNTER ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
+    hsize_t dims[COUNT_OF(item->dims)];
+    for (int i = 0; i < item->rank; i++)
+        dims[i] = (hsize_t)item->dims[i];
+    const hid_t type = item->spec.role == PARAMETER_COUNTER ? H5T_NATIVE_INT64 : H5T_NATIVE_FLOAT;
     const bool moved =
         transfer->writing
-            ? h5_write_array(transfer->file, name, type, spec->rank, dims, values) >= 0
-            : read_dataset(transfer->file, name, type, spec->rank, dims, values);
+            ? h5_write_array(transfer->file, name, type, item->rank, dims, values) >= 0
+            : read_dataset(transfer->file, name, type, item->rank, dims, values);
     return moved ? RONDO_OK : fail_on(transfer, name);
 }
 
 static rondo_status move_normalization(const struct transfer *transfer, int64_t channels,
                                        float *mean, float *std)
 {
-    const struct parameter_spec spec = {.role = PARAMETER_CONSTANT, .rank = 1, .dims = {channels}};
-    TRY(move_dataset(transfer, "/mean", &spec, mean));
-    return move_dataset(transfer, "/std", &spec, std);
+    const struct parameter item = {.spec.role = PARAMETER_CONSTANT, .rank = 1, .dims = {channels}};
+    TRY(move_dataset(transfer, "/mean", &item, mean));
+    return move_dataset(transfer, "/std", &item, std);
 }
 
 /* Between a flat array and PyTorch's layout. */
@@ -134,7 +134,7 @@ static rondo_status move_floats(const struct transfer *transfer, const char *nam
                         "%s is not finite, so %s was not saved; try a smaller --lr", name,
                         transfer->path);
     }
-    TRY(H5_SCOPE(move_dataset(transfer, name, &parameter->spec, tensor)));
+    TRY(H5_SCOPE(move_dataset(transfer, name, parameter, tensor)));
     for (int64_t i = 0; !transfer->writing && i < count; i++)
         flat[parameter_position(parameter, i)] = tensor[i];
     return RONDO_OK;
@@ -145,7 +145,7 @@ static rondo_status move_tensor(const struct transfer *transfer, const struct st
 {
     SCOPED char *name = NULL;
     TRY(format_text(&name, "/%s/%s", array->name, parameter->name));
-    return counter ? H5_SCOPE(move_dataset(transfer, name, &parameter->spec, counter))
+    return counter ? H5_SCOPE(move_dataset(transfer, name, parameter, counter))
                    : move_floats(transfer, name, parameter, array->values);
 }
 

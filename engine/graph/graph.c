@@ -12,6 +12,7 @@ rondo_status rondo_graph_create(rondo_graph **graph)
 
 static void node_destroy(struct node *node)
 {
+    node_free_tensors(node);
     free((char *)node->layer.name);
     layer_destroy(&node->layer);
 }

@@ -7,12 +7,27 @@
 
 #include <rondo/graph.h>
 
+/* Of a graph from a file. */
+enum { MOST_LOADED_LAYERS = 10000, MOST_NAME_BYTES = 255 };
+
+/* What a file says of one of a layer's parameters. */
+struct given_tensor {
+    char *name;    /* NULL: the layer's name and the parameter's */
+    float *values; /* to start from, in the file's layout; or NULL */
+    bool fixed;    /* it is never trained */
+    bool reshaped; /* it is saved with these dims, and not with the layer's */
+    bool transposed;
+    int rank;
+    int64_t dims[5];
+};
+
 struct node {
     /* Described for one sample. An input's layer has no type, only an output shape. */
     struct layer layer;
     rondo_value inputs[LAYER_MAX_INPUTS];
     int first_parameter; /* counted through the graph */
     int dimensions;      /* spatial ones, 1 to 3: an input's own, or the most of its inputs' */
+    struct given_tensor *tensors; /* [layer.parameter_count], or NULL */
 };
 
 struct rondo_graph {
@@ -58,12 +73,35 @@ static inline const char *required(const char *name)
 rondo_value graph_add_conv(rondo_graph *graph, const char *name, rondo_value x,
                            const rondo_conv_nd_options *options, struct conv_config config);
 
+/* Copies the tensor's name, and takes its values over, also after a failure. */
+rondo_status graph_give_tensor(rondo_graph *graph, rondo_value value, int index,
+                               struct given_tensor tensor);
+void node_free_tensors(struct node *node);
+
+/* Frees the starting values, once the parameters have them. */
+void graph_drop_values(rondo_graph *graph);
+
+/* The first output, or if that is a loss, what the loss reads. */
+rondo_value graph_prediction(const rondo_graph *graph);
+
+/* Points *needed at a new array that says of each value whether `output` depends on it. */
+rondo_status graph_find_needed(const rondo_graph *graph, rondo_value output, bool **needed);
+
+/* For SCOPED_BY. */
+static inline void graph_release(rondo_graph **graph)
+{
+    rondo_graph_destroy(*graph);
+}
+
 /* Fails unless the graph is finished: it has no error, and every value leads to an output. */
 rondo_status graph_check(const rondo_graph *graph);
 
 /* Makes a copy for a device with these activations, whose inputs and outputs stay fp32. Destroy it
  * also after a failure. */
 rondo_status graph_copy(const rondo_graph *other, enum dtype activations, rondo_graph **graph);
+
+/* Makes a copy of only what `output` depends on. Destroy it also after a failure. */
+rondo_status graph_cut(const rondo_graph *other, rondo_value output, rondo_graph **graph);
 
 /* Appends a copy of `other`, whose one input becomes `x`, and returns the copy's output. */
 rondo_value graph_add_graph(rondo_graph *graph, const rondo_graph *other, rondo_value x);

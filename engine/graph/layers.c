@@ -179,7 +179,7 @@ rondo_value rondo_resize(rondo_graph *graph, rondo_value x, rondo_resize_mode mo
 {
     if (mode != RONDO_RESIZE_NEAREST && mode != RONDO_RESIZE_LINEAR)
         return graph_fail(graph, REFUSE("%d is not a rondo_resize_mode", (int)mode));
-    const struct resize_config config = {mode == RONDO_RESIZE_LINEAR, depth, height, width};
+    const struct resize_config config = {mode == RONDO_RESIZE_LINEAR, depth, height, width, false};
     return add_layer_on_reals(graph, &resize_layer, &config, "", 1, &x);
 }
 
@@ -195,7 +195,8 @@ rondo_value rondo_pad(rondo_graph *graph, rondo_value x, rondo_pad_mode mode, co
 
 rondo_value rondo_dropout(rondo_graph *graph, rondo_value x, double probability)
 {
-    const struct dropout_config config = {probability, graph ? (uint64_t)graph->node_count : 0};
+    const struct dropout_config config = {.probability = probability,
+                                          .salt = graph ? (uint64_t)graph->node_count : 0};
     return add_layer_on_reals(graph, &dropout_layer, &config, "", 1, &x);
 }
 

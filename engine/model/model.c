@@ -4,7 +4,6 @@
 #include "core/parallel.h"
 #include "core/scoped.h"
 #include "data/dataset/dataset.h"
-#include "engine/graph/builtin.h"
 #include "engine/model/sources.h"
 #include "layers/add/add.h"
 #include "layers/batch_norm/batch_norm.h"
@@ -26,15 +25,10 @@ static rondo_status build_graph(rondo_model *model, const rondo_graph *network)
                                 info->height, info->width, info->channels};
     rondo_value x = graph_add_input_nd(graph, input, (int)info->spatial_dims);
     x = graph_add_layer(graph, &normalize_layer, NULL, "", 1, &x);
-    const rondo_value logits = network ? graph_add_graph(graph, network, x)
-                                       : graph_add_builtin(graph, info->name, x, info->classes);
+    const rondo_value logits = graph_add_graph(graph, network, x);
     const rondo_value targets = graph_add_input(graph, model->task->target_shape(info));
     graph_add_layer(graph, model->task->layer, NULL, "", 2, (const rondo_value[]){logits, targets});
-    TRY(rondo_graph_status(graph));
-    if (graph_shape(graph, logits).c != info->classes)
-        return REFUSE("the graph gives %" PRId64 " logits, but there are %" PRId64 " classes",
-                      graph_shape(graph, logits).c, info->classes);
-    return RONDO_OK;
+    return rondo_graph_status(graph);
 }
 
 static bool head_owns(const rondo_model *model, int parameter)
@@ -69,8 +63,9 @@ static rondo_status start(rondo_model *model, const rondo_model_options *options
     if (sources->options.zero_init_residual)
         zero_residual_branches(model);
     for (int i = 0; i < model->parameters.item_count; i++) {
-        const struct parameter_spec *spec = &model->parameters.items[i].spec;
-        model->info.parameters += spec->role == PARAMETER_TRAINED ? parameter_elements(spec) : 0;
+        const struct parameter *item = &model->parameters.items[i];
+        if (item->spec.role == PARAMETER_TRAINED && !item->fixed)
+            model->info.parameters += parameter_elements(&item->spec);
     }
     return RONDO_OK;
 }
@@ -108,8 +103,11 @@ static rondo_status fill_values(rondo_model *model, const struct sources *source
             (!loading || constant || sources->adaptation.encoder_only || head_owns(model, i)))
             parameter_initialize(&parameters->items[i], sources->options.seed, host);
     }
-    if (host)
+    if (host) {
+        parameters_take_given(parameters, model->graph, host);
         set_constants(model, host);
+    }
+    graph_drop_values(model->graph);
     return loading ? weights_read(&sources->weights, model, &sources->adaptation, host) : RONDO_OK;
 }
 
@@ -127,6 +125,7 @@ static rondo_status set_values(rondo_model *model, const struct sources *sources
 static void sources_close(struct sources *sources)
 {
     free(sources->adaptation.head_rows);
+    rondo_graph_destroy(sources->own_graph);
     weights_close(&sources->weights);
 }
 
@@ -213,6 +212,7 @@ void rondo_model_destroy(rondo_model *model)
     parameters_destroy(&model->parameters);
     rondo_graph_destroy(model->graph);
     model_info_free(&model->info);
+    free(model->graph_text);
     free(model->class_weights);
     free(model->class_counts);
     rondo_context_close(model->context);

@@ -19,6 +19,9 @@ struct rondo_model {
     rondo_class_counts *class_counts; /* [classes] of the same, or NULL */
     /* The images, their normalisation, the network, the targets, and last the loss. */
     rondo_graph *graph;
+    char *graph_text;             /* of the network alone, for the weights to store */
+    unsigned long graph_checksum; /* of that, if the network came from a file; else 0 */
+    bool built_in;
     struct parameters parameters;
     bool has_given_weights; /* from a file, not drawn from a seed */
     bool zero_init_residual;

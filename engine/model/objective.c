@@ -188,6 +188,8 @@ struct short_text model_objective_text(const rondo_model *model)
 {
     const rondo_model_info *info = &model->info;
     struct short_text text = {""};
+    if (model->graph_checksum)
+        text_append(&text, " of checksum %08lx", model->graph_checksum);
     if (info->task != RONDO_TASK_CLASSIFY)
         text_append(&text, " --loss %s", info->loss);
     if (info->target_mean)

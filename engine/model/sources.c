@@ -3,7 +3,6 @@
 #include "core/scoped.h"
 #include "data/classes.h"
 #include "data/dataset/dataset.h"
-#include "engine/graph/builtin.h"
 #include "util/sample_shape.h"
 
 #include <inttypes.h>
@@ -161,53 +160,15 @@ static rondo_status choose_classes(rondo_model *model, struct sources *sources,
                                                       : RONDO_OK;
 }
 
-/* The name holds the encoder. Weights with no decoder are those of the encoder alone. */
-static rondo_status name_unet(rondo_model_info *info, struct sources *sources, const char *name)
-{
-    const rondo_model_options *options = &sources->options;
-    const char *stored = sources->weights.info.name;
-    const char *encoder = options->encoder          ? options->encoder
-                          : unet_encoder_of(name)   ? unet_encoder_of(name)
-                          : unet_encoder_of(stored) ? unet_encoder_of(stored)
-                          : resnet_exists(stored)   ? stored
-                                                    : "resnet18";
-    TRY(format_text((char **)&info->name, UNET_PREFIX "%s", encoder));
-    info->encoder = unet_encoder_of(info->name);
-    sources->adaptation.encoder_only =
-        options->weights && options->for_training &&
-        !state_dict_find(&sources->weights.file, "decoder.blocks.0.conv1.0.weight");
-    return RONDO_OK;
-}
-
-static rondo_status choose_name(rondo_model *model, struct sources *sources)
-{
-    const rondo_model_options *options = &sources->options;
-    const rondo_model_info *stored = &sources->weights.info;
-    const char *name = options->name    ? options->name
-                       : stored->name   ? stored->name
-                       : options->graph ? "custom"
-                                        : NULL;
-    if (!name && options->weights)
-        return REFUSE(
-            "%s does not name its network; weights from PyTorch need --model, --mean and --std",
-            options->weights);
-    if (!name)
-        return REFUSE("no network was chosen; pass --model");
-    if (!options->graph && (strcmp(name, "unet") == 0 || unet_encoder_of(name)))
-        return name_unet(&model->info, sources, name);
-    if (options->encoder)
-        return REFUSE("--encoder is for --model unet, but the network is %s", name);
-    return format_text((char **)&model->info.name, "%s", name);
-}
-
 /* Training adapts the first layer of grey or RGB weights, and remeasures data of a new scale. */
 static void choose_adaptation(const rondo_model *model, struct sources *sources,
                               const rondo_dataset_info *data)
 {
     const rondo_model_options *options = &sources->options;
     const rondo_model_info *stored = &sources->weights.info;
-    const bool new_channels =
-        (stored->channels == 1 || stored->channels == 3) && stored->channels != data->channels;
+    const bool new_channels = !sources->own_graph &&
+                              (stored->channels == 1 || stored->channels == 3) &&
+                              stored->channels != data->channels;
     const bool new_type = stored->pixel_type != data->pixel_type && !resumes_format_1(sources);
     sources->adaptation.trains = true;
     sources->adaptation.new_channels = new_channels;
@@ -312,7 +273,7 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
         sources->options.data ? rondo_dataset_describe(sources->options.data) : &inferred;
     if (sources->options.data && !sources->options.for_training && sources->weights.format == 1)
         dataset_read_as_before(sources->options.data, false);
-    TRY(choose_name(model, sources));
+    TRY(model_choose_network(model, sources));
     TRY(sources->options.data ? compare_inputs(model, sources, data)
                               : infer_data(sources, &inferred));
     info->height = data->height;
@@ -327,7 +288,8 @@ rondo_status model_describe(rondo_model *model, struct sources *sources)
     TRY(model_choose_task(model, sources, data));
     TRY(choose_classes(model, sources, data));
     info->outputs = info->classes * (model_is_dense(info) ? model_pixels(info) : 1);
-    return model_choose_weighting(model, sources);
+    TRY(model_choose_weighting(model, sources));
+    return model_finish_network(model, sources);
 }
 
 /* The caller's values win over the stored ones. With neither, `values` is left as it is. */

@@ -8,11 +8,17 @@ struct sources {
     rondo_model_options options;
     struct weights weights; /* all zeros without a file */
     struct adaptation adaptation;
-    bool new_scale; /* the file's mean and std are not for this data */
+    bool new_scale;         /* the file's mean and std are not for this data */
+    rondo_graph *own_graph; /* becomes options.graph, unless the caller gave one */
+    bool has_stored_graph;
 };
 
 /* Fills in the model's info, all but the values of the mean and std and the count of parameters. */
 rondo_status model_describe(rondo_model *model, struct sources *sources);
+
+/* The parts of that which name the network first, and last make its graph. */
+rondo_status model_choose_network(rondo_model *model, struct sources *sources);
+rondo_status model_finish_network(rondo_model *model, struct sources *sources);
 
 /* The parts of that which set the task and the loss, and then, once the classes are known, the
  * targets' scale and the class weights. */

@@ -3,6 +3,7 @@
 #include "core/scoped.h"
 #include "data/targets.h"
 #include "engine/graph/builtin.h"
+#include "engine/graph/stored.h"
 #include "engine/weights/tensor_names.h"
 #include "util/numeric.h"
 
@@ -12,8 +13,8 @@
 static const char VERSION_KEY[] = "rondo_format";
 
 /* Older readers must refuse weights for another task than classification, and then those for a
- * dense task, signals or volumes. */
-enum { FORMAT_WITH_TASK = 3, FORMAT_WITH_AXES = 4 };
+ * dense task, signals or volumes, and then those whose name is only a label for their graph. */
+enum { FORMAT_WITH_TASK = 3, FORMAT_WITH_AXES = 4, FORMAT_WITH_GRAPH = 5 };
 
 /* Metadata holds only strings, so its lists are JSON text. */
 static json_t *metadata_list(const struct safetensors *file, const char *key)
@@ -154,7 +155,7 @@ rondo_status weights_open(const char *path, struct weights *weights)
     TRY(safetensors_open(path, &weights->file));
     const char *version = safetensors_metadata(&weights->file, VERSION_KEY);
     weights->format = version ? strtol(version, NULL, 10) : 0;
-    if (weights->format > FORMAT_WITH_AXES)
+    if (weights->format > FORMAT_WITH_GRAPH)
         return REFUSE("%s is in format %s, from a newer rondo; upgrade to read it", path, version);
     tensors_find_aliases(&weights->file);
     if (version) {
@@ -174,6 +175,12 @@ rondo_status weights_open(const char *path, struct weights *weights)
     TRY(read_buffer(&weights->file, INPUT_MEAN, weights->info.channels, &weights->info.mean));
     TRY(read_buffer(&weights->file, INPUT_STD, weights->info.channels, &weights->info.std));
     return parse_preprocessing(weights);
+}
+
+bool weights_define_network(const struct weights *weights)
+{
+    return (weights->format == 0 || weights->format == FORMAT_WITH_GRAPH) && weights->file.path &&
+           safetensors_metadata(&weights->file, GRAPH_KEY);
 }
 
 void weights_close(struct weights *weights)
@@ -229,6 +236,7 @@ rondo_status weights_read(const struct weights *weights, rondo_model *model,
         .remedy = model->info.encoder ? "check --model, --encoder and the data's channels"
                                       : "check --model and the data's channels",
         .adaptation = adaptation ? *adaptation : (struct adaptation){0},
+        .has_given_values = weights->format == 0,
         .head_first = head->first_parameter,
         .head_count = head->layer.parameter_count,
     };
@@ -293,19 +301,26 @@ json_t *weights_describe(const rondo_model_info *info)
     return metadata;
 }
 
+/* The oldest that holds the model. */
+static int64_t format_of(const rondo_model *model)
+{
+    const rondo_model_info *info = &model->info;
+    if (!model->built_in && model->preprocessing.format > PREPROCESSING_FORMAT_1)
+        return FORMAT_WITH_GRAPH;
+    if (model_is_dense(info) || info->spatial_dims != 2)
+        return FORMAT_WITH_AXES;
+    return info->task != RONDO_TASK_CLASSIFY ? FORMAT_WITH_TASK : model->preprocessing.format;
+}
+
 rondo_status weights_write(const rondo_model *model, const float *host, int64_t steps,
                            const char *path)
 {
     rondo_preprocessing preprocessing;
     TRY(preprocessing_write(&model->preprocessing, &preprocessing));
-    const rondo_model_info *info = &model->info;
-    const int64_t format = model_is_dense(info) || info->spatial_dims != 2 ? FORMAT_WITH_AXES
-                           : info->task != RONDO_TASK_CLASSIFY             ? FORMAT_WITH_TASK
-                                                               : model->preprocessing.format;
-    json_auto_t *metadata =
-        json_pack("{s:s, s:o, s:s*}", "format", "pt", VERSION_KEY, json_sprintf("%" PRId64, format),
-                  "preprocessing",
-                  model->preprocessing.format > PREPROCESSING_FORMAT_1 ? preprocessing.text : NULL);
+    json_auto_t *metadata = json_pack(
+        "{s:s, s:o, s:s, s:s*}", "format", "pt", VERSION_KEY,
+        json_sprintf("%" PRId64, format_of(model)), GRAPH_KEY, model->graph_text, "preprocessing",
+        model->preprocessing.format > PREPROCESSING_FORMAT_1 ? preprocessing.text : NULL);
     if (json_object_update_new(metadata, weights_describe(&model->info)) != 0)
         return FAIL(RONDO_ERROR_IO,
                     "cannot describe the model in %s: memory ran out, or its name is not UTF-8",

@@ -16,6 +16,9 @@ struct weights {
 rondo_status weights_open(const char *path, struct weights *weights);
 void weights_close(struct weights *weights);
 
+/* Whether the network is their graph, and not a built-in one of their name. */
+bool weights_define_network(const struct weights *weights);
+
 /* Checks that the file holds exactly the model's tensors, and sets the model's counters. With
  * `host`, a copy of the flat values, it reads the tensors into that. `adaptation` may be NULL. */
 rondo_status weights_read(const struct weights *weights, rondo_model *model,

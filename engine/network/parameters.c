@@ -2,7 +2,9 @@
 #include "core/parallel.h"
 #include "core/scoped.h"
 #include "engine/context/stream_interop.h"
+#include "engine/graph/stored.h"
 #include "engine/network/network.h"
+#include "engine/onnx/onnx.h"
 #include "engine/weights/state_dict.h"
 
 #include <inttypes.h>
@@ -21,8 +23,8 @@ rondo_status network_list_parameters(rondo_network *network)
         const struct parameter *item = &parameters->items[i];
         if (is_listed(item))
             network->listed[network->listed_count++] = (rondo_parameter_info){
-                item->name, item->spec.rank, item->spec.dims, parameter_elements(&item->spec),
-                item->spec.role == PARAMETER_TRAINED};
+                item->name, item->rank, item->dims, parameter_elements(&item->spec),
+                item->spec.role == PARAMETER_TRAINED && !item->fixed};
     }
     return RONDO_OK;
 }
@@ -41,7 +43,9 @@ rondo_status network_initialize(rondo_network *network)
         PARALLEL_FOR_DYNAMIC(parameters->device->threads)
         for (int i = 0; i < parameters->item_count; i++)
             parameter_initialize(&parameters->items[i], network->options.seed, host);
+        parameters_take_given(parameters, network->graph, host);
     }
+    graph_drop_values(network->graph);
     return parameters_broadcast(network->context, status, host, parameters);
 }
 
@@ -137,7 +141,9 @@ rondo_status rondo_network_set_gradient(rondo_network *network, const char *name
 static rondo_status save_here(const rondo_network *network, const char *path)
 {
     REQUIRE(path);
-    json_auto_t *metadata = json_pack("{s:s}", "format", "pt");
+    SCOPED char *graph = NULL;
+    TRY(graph_to_text(network->graph, &graph));
+    json_auto_t *metadata = json_pack("{s:s, s:s}", "format", "pt", GRAPH_KEY, graph);
     if (!metadata)
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", path);
     SCOPED float *host = NULL;
@@ -152,11 +158,42 @@ rondo_status rondo_network_save(rondo_network *network, const char *path)
     return context_agree(context, context_is_root(context) ? save_here(network, path) : RONDO_OK);
 }
 
+rondo_status rondo_network_export(rondo_network *network, const char *path)
+{
+    REQUIRE(network);
+    REQUIRE(path);
+    const struct onnx_export what = {.graph = network->graph,
+                                     .parameters = &network->parameters,
+                                     .output = graph_prediction(network->graph),
+                                     .name = "network",
+                                     .input_name = "input",
+                                     .output_name = "output",
+                                     .takes_vectors = true};
+    const rondo_context *context = network->context;
+    return context_agree(context, context_is_root(context) ? onnx_export(&what, path) : RONDO_OK);
+}
+
+rondo_status rondo_graph_load(const char *weights, rondo_graph **graph)
+{
+    REQUIRE(weights);
+    REQUIRE(graph);
+    *graph = NULL;
+    SCOPED_BY(safetensors_close) struct safetensors file = {0};
+    TRY(safetensors_open(weights, &file));
+    const char *text = safetensors_metadata(&file, GRAPH_KEY);
+    if (!text)
+        return REFUSE("%s stores no graph, as PyTorch's weights and those of rondo 0.1 do not",
+                      weights);
+    TRY_OR_DESTROY(graph_from_text(text, weights, 0, graph), rondo_graph_destroy, graph);
+    return RONDO_OK;
+}
+
 static rondo_status read_file(const char *path, struct parameters *parameters, float *host)
 {
     REQUIRE(path);
     const struct recipient recipient = {.parameters = parameters,
                                         .name = "the network",
+                                        .has_given_values = true,
                                         .remedy = "build the graph that it was saved from"};
     SCOPED_BY(safetensors_close) struct safetensors file = {0};
     TRY(safetensors_open(path, &file));
@@ -173,7 +210,7 @@ rondo_status rondo_network_load(rondo_network *network, const char *path)
     rondo_status status = ALLOCATE(&trial.items, trial.item_count);
     if (status == RONDO_OK) {
         memcpy(trial.items, parameters->items, item_bytes);
-        status = ALLOCATE(&host, parameters_floats(parameters));
+        status = parameters_download(parameters, &host);
     }
     if (status == RONDO_OK && context_is_root(network->context))
         status = read_file(path, &trial, host);

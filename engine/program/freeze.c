@@ -7,7 +7,7 @@ static void set_frozen(const struct parameters *parameters, struct parameter *it
 {
     if (item->spec.role == PARAMETER_COUNTER)
         item->count = parameter_counter(item, parameters->steps) - (frozen ? 0 : parameters->steps);
-    item->frozen = frozen;
+    item->frozen = frozen || item->fixed;
 }
 
 /* The tensors' names up to their first dots. */

@@ -8,6 +8,19 @@
 
 #include <stdlib.h>
 
+static rondo_status describe_item(const struct node *node, int index, struct parameter *item)
+{
+    const struct given_tensor given =
+        node->tensors ? node->tensors[index] : (struct given_tensor){0};
+    item->spec = node->layer.parameters[index];
+    item->frozen = item->fixed = given.fixed;
+    item->transposed = given.transposed;
+    item->rank = given.reshaped ? given.rank : item->spec.rank;
+    memcpy(item->dims, given.reshaped ? given.dims : item->spec.dims, sizeof item->dims);
+    return given.name ? format_text(&item->name, "%s", given.name)
+                      : format_text(&item->name, "%s.%s", node->layer.name, item->spec.name);
+}
+
 static rondo_status list_items(const rondo_graph *graph, struct parameters *parameters)
 {
     TRY(ALLOCATE(&parameters->items, graph->parameter_count));
@@ -15,8 +28,7 @@ static rondo_status list_items(const rondo_graph *graph, struct parameters *para
         const struct layer *layer = &graph->nodes[node].layer;
         for (int i = 0; i < layer->parameter_count; i++) {
             struct parameter *item = &parameters->items[parameters->item_count++];
-            item->spec = layer->parameters[i];
-            TRY(format_text(&item->name, "%s.%s", layer->name, item->spec.name));
+            TRY(describe_item(&graph->nodes[node], i, item));
             for (const struct parameter *other = parameters->items; other < item; other++) {
                 if (parameter_is_saved(item) && strcmp(other->name, item->name) == 0)
                     return REFUSE("two parameters are named %s", item->name);
@@ -115,6 +127,8 @@ bool parameter_is_saved(const struct parameter *parameter)
 int64_t parameter_position(const struct parameter *parameter, int64_t index)
 {
     const int64_t taps = parameter->spec.taps;
+    if (parameter->transposed)
+        index = index % parameter->dims[1] * parameter->dims[0] + index / parameter->dims[1];
     if (taps <= 1)
         return parameter->offset + index;
     const int64_t row = parameter_elements(&parameter->spec) / parameter->spec.dims[0],
@@ -136,6 +150,20 @@ void parameter_initialize(const struct parameter *parameter, uint64_t seed, floa
                             : spec->init == INIT_UNIFORM ? 2 * random_uniform(&random) - 1
                                                          : 1;
         host[parameter->offset + i] = (float)(unit * spec->init_scale);
+    }
+}
+
+void parameters_take_given(const struct parameters *parameters, const rondo_graph *graph,
+                           float *host)
+{
+    for (const struct node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        for (int i = 0; node->tensors && i < node->layer.parameter_count; i++) {
+            const struct parameter *item = &parameters->items[node->first_parameter + i];
+            const float *values = node->tensors[i].values;
+            const int64_t count = values ? parameter_elements(&item->spec) : 0;
+            for (int64_t j = 0; j < count; j++)
+                host[parameter_position(item, j)] = values[j];
+        }
     }
 }
 

@@ -19,6 +19,12 @@ struct parameter {
     int64_t offset; /* in floats; a counter has none */
     int64_t count;  /* a counter's value when `steps` was 0, or while it is frozen */
     bool frozen;    /* by a trainer; see freeze.h */
+    bool fixed;     /* frozen for good */
+    /* As files and callers see it, which is the spec's shape unless an imported graph had its own.
+     */
+    int rank;
+    int64_t dims[5];
+    bool transposed;
 };
 
 struct parameters {
@@ -73,6 +79,10 @@ int64_t parameter_position(const struct parameter *parameter, int64_t index);
 /* Sets a parameter's initial values in `host`, a copy of the flat array. They depend on the seed
  * and the parameter's name alone. */
 void parameter_initialize(const struct parameter *parameter, uint64_t seed, float *host);
+
+/* Puts the starting values that the graph has, if any, in their place in `host`. */
+void parameters_take_given(const struct parameters *parameters, const rondo_graph *graph,
+                           float *host);
 
 rondo_status parameters_upload(struct parameters *parameters, const float *host);
 

@@ -88,8 +88,8 @@ static int adapted_axis(const struct recipient *recipient, int index)
     const struct parameter *parameter = &recipient->parameters->items[index];
     const bool in_head =
         index >= recipient->head_first && index < recipient->head_first + recipient->head_count;
-    if (in_head && recipient->adaptation.head_rows &&
-        parameter->spec.dims[0] == recipient->adaptation.classes)
+    if (in_head && recipient->adaptation.head_rows && parameter->rank > 0 &&
+        !parameter->transposed && parameter->dims[0] == recipient->adaptation.classes)
         return 0;
     const bool first = strcmp(parameter->name, "conv1.weight") == 0 ||
                        strcmp(parameter->name, UNET_ENCODER "conv1.weight") == 0;
@@ -100,7 +100,6 @@ static rondo_status check_fit(const struct safetensors *file, const struct store
                               const struct recipient *recipient, int index, const bool *wanted)
 {
     const struct parameter *parameter = &recipient->parameters->items[index];
-    const struct parameter_spec *spec = &parameter->spec;
     if (!tensor)
         return REFUSE(
             "%s has no tensor %s, which %s needs; beside those that fit, it has %s; rename "
@@ -108,15 +107,15 @@ static rondo_status check_fit(const struct safetensors *file, const struct store
             file->path, name_in_file(recipient, parameter), recipient->name,
             tensor_list(file, wanted).text, recipient->remedy);
     const int adapted = adapted_axis(recipient, index);
-    bool fits = tensor->rank == spec->rank && tensor->elements > 0;
-    for (int axis = 0; fits && axis < spec->rank; axis++)
+    bool fits = tensor->rank == parameter->rank && tensor->elements > 0;
+    for (int axis = 0; fits && axis < parameter->rank; axis++)
         fits = axis == adapted
                    ? axis == 1 || tensor->dims[0] == recipient->adaptation.stored_classes
-                   : tensor->dims[axis] == spec->dims[axis];
+                   : tensor->dims[axis] == parameter->dims[axis];
     if (!fits)
         return REFUSE("%s: the tensor %s is [%s], but %s needs [%s]; %s", file->path, tensor->name,
                       format_shape(tensor->dims, tensor->rank).text, recipient->name,
-                      format_shape(spec->dims, spec->rank).text, recipient->remedy);
+                      format_shape(parameter->dims, parameter->rank).text, recipient->remedy);
     return RONDO_OK;
 }
 
@@ -258,6 +257,8 @@ rondo_status state_dict_read(const struct safetensors *file, const struct recipi
             TRY(read_counter(file, tensor, parameter));
             continue;
         }
+        if (!tensor && parameter->fixed && recipient->has_given_values)
+            continue;
         if (!tensor && is_head_bias(recipient, i) && lacks_only(file, wanted)) {
             put_zeros(parameter, host);
             continue;
@@ -266,7 +267,7 @@ rondo_status state_dict_read(const struct safetensors *file, const struct recipi
         if (host)
             TRY(read_values(file, tensor, recipient, i, host));
     }
-    return check_rest(file, recipient, wanted, host);
+    return recipient->adaptation.allows_rest ? RONDO_OK : check_rest(file, recipient, wanted, host);
 }
 
 /* The tensors to write. */
@@ -282,8 +283,8 @@ static rondo_status add_tensor(struct state_dict *dict, const struct parameters 
 {
     const struct parameter *parameter = &parameters->items[index];
     struct stored_tensor *tensor = &dict->tensors[dict->count++];
-    *tensor = (struct stored_tensor){.name = parameter->name, .rank = parameter->spec.rank};
-    memcpy(tensor->dims, parameter->spec.dims, sizeof parameter->spec.dims);
+    *tensor = (struct stored_tensor){.name = parameter->name, .rank = parameter->rank};
+    memcpy(tensor->dims, parameter->dims, sizeof parameter->dims);
     if (parameter->spec.role == PARAMETER_COUNTER) {
         dict->counters[index] = parameter_counter(parameter, steps);
         tensor->type = "I64";

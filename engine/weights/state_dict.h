@@ -18,6 +18,7 @@ struct tensor_list tensor_list(const struct safetensors *file, const bool *skipp
 /* How fine-tuning departs from the file. */
 struct adaptation {
     bool trains;        /* so layers that lie beside the network may be left out */
+    bool allows_rest;   /* the file may have any other tensors */
     bool new_channels;  /* conv1 is adapted to the input's */
     bool encoder_only;  /* the file is a ResNet's, and starts a U-Net's encoder */
     bool new_head;      /* the last layer is not read, whatever the file has for it */
@@ -29,6 +30,7 @@ struct recipient {
     struct parameters *parameters;
     const char *name, *remedy; /* for messages: the network, and what to do if it does not fit */
     struct adaptation adaptation;
+    bool has_given_values;      /* so the file may lack a fixed tensor, as PyTorch's do */
     int head_first, head_count; /* the last layer's parameters */
 };
 

@@ -123,8 +123,9 @@ typedef enum rondo_resize_mode {
 
 typedef enum rondo_pad_mode {
     RONDO_PAD_ZEROS = 0,
-    RONDO_PAD_REFLECT = 1,  /* about the edge pixel, by less than the axis's size */
-    RONDO_PAD_CIRCULAR = 2, /* by at most the axis's size */
+    RONDO_PAD_REFLECT = 1,   /* about the edge pixel, by less than the axis's size */
+    RONDO_PAD_CIRCULAR = 2,  /* by at most the axis's size */
+    RONDO_PAD_REPLICATE = 3, /* the edge pixel, by 1; pad again for more */
 } rondo_pad_mode;
 
 RONDO_API rondo_status rondo_graph_create(rondo_graph **graph);

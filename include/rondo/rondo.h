@@ -12,6 +12,7 @@
 #include <rondo/measure.h>
 #include <rondo/model.h>
 #include <rondo/network.h>
+#include <rondo/onnx.h>
 #include <rondo/options.h>
 #include <rondo/predict.h>
 #include <rondo/report.h>

@@ -12,6 +12,8 @@ static rondo_status describe(struct layer *layer, enum activation kind)
         return REFUSE("its negative slope must be finite, not %g", config->a);
     if (kind == ACTIVATION_clip && !(config->a <= config->b))
         return REFUSE("its bounds must be in order, not %g and %g", config->a, config->b);
+    if (kind != ACTIVATION_clip && !(isfinite(config->a) && isfinite(config->b)))
+        return REFUSE("its constants must be finite, not %g and %g", config->a, config->b);
     config->kind = kind;
     const bool relu = kind == ACTIVATION_relu;
     layer->output = layer->inputs[0];
@@ -23,7 +25,9 @@ static rondo_status describe(struct layer *layer, enum activation kind)
 
 #define REAL(constant) (constant)
 #define WHERE(condition, yes, no) ((condition) ? (yes) : (no))
+#define LIBM(function, x) function(x)
 #define tanh_of tanh
+#define power_of pow
 
 static double logistic(double x)
 {
@@ -57,12 +61,17 @@ static double evaluate(const struct activation_config *config, bool backward, do
     return NAN;
 }
 
+double activation_at(const struct activation_config *config, double x)
+{
+    return evaluate(config, false, x, 0);
+}
+
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     const double *x = call->inputs[0];
     double *y = call->output;
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++)
-        y[i] = evaluate(layer->config, false, x[i], 0);
+        y[i] = activation_at(layer->config, x[i]);
     return RONDO_OK;
 }
 

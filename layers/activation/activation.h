@@ -7,7 +7,8 @@
 /* ROW(name, y, dx) defines NAME_layer, its reference and its kernels. The expressions are compiled
  * for doubles, CPU vectors and a GPU's floats, over x, dy and the config's a and b. Each of the
  * three defines REAL(constant), WHERE(condition, yes, no), logistic, logistic_slope, tanh_of,
- * normal_cdf and normal_pdf. A NaN fails every condition, and must then reach y. */
+ * normal_cdf, normal_pdf, and LIBM(function, x) and power_of for the C library's. A NaN fails every
+ * condition, and must then reach y. */
 // clang-format off
 #define FOR_EACH_ACTIVATION(ROW) \
     ROW(relu, WHERE(x < 0, REAL(0), x), WHERE(x <= 0, REAL(0), dy)) \
@@ -20,7 +21,20 @@
     ROW(tanh, tanh_of(x), 4 * logistic_slope(2 * x) * dy) \
     ROW(hard_swish, WHERE(x <= -3, REAL(0), WHERE(x >= 3, x, x * (x + 3) * REAL(1.0 / 6))), \
         WHERE(x <= -3, REAL(0), WHERE(x >= 3, dy, (x * REAL(1.0 / 3) + REAL(0.5)) * dy))) \
-    ROW(clip, WHERE(x < a, a, WHERE(x > b, b, x)), WHERE((x >= a) & (x <= b), dy, REAL(0)))
+    ROW(clip, WHERE(x < a, a, WHERE(x > b, b, x)), WHERE((x >= a) & (x <= b), dy, REAL(0))) \
+    ROW(affine, a * x + b, a * dy) \
+    ROW(hard_sigmoid, WHERE(a * x + b <= 0, REAL(0), WHERE(a * x + b >= 1, REAL(1), a * x + b)), \
+        WHERE((a * x + b > 0) & (a * x + b < 1), a * dy, REAL(0))) \
+    ROW(mish, x * TANH_OF_SOFTPLUS, (TANH_OF_SOFTPLUS + x * TANH_OF_SOFTPLUS_SLOPE) * dy) \
+    ROW(softplus, WHERE(x > 20, x, LIBM(log1p, LIBM(exp, x))), logistic(x) * dy) \
+    ROW(elu, b * WHERE(x > 0, x, a * LIBM(expm1, x)), b * WHERE(x > 0, dy, a * LIBM(exp, x) * dy)) \
+    ROW(abs, WHERE(x < 0, -x, x), WHERE(x < 0, -dy, WHERE(x > 0, dy, REAL(0)))) \
+    ROW(erf, LIBM(erf, x), REAL(M_2_SQRTPI) * LIBM(exp, -x * x) * dy) \
+    ROW(exp, LIBM(exp, x), LIBM(exp, x) * dy) \
+    ROW(log, LIBM(log, x), dy / x) \
+    ROW(reciprocal, 1 / x, -dy / x / x) \
+    ROW(sqrt, LIBM(sqrt, x), WHERE(x == 0, REAL(0), dy / (2 * LIBM(sqrt, x)))) /* as a norm's */ \
+    ROW(power, power_of(x, a), a * power_of(x, a - 1) * dy)
 // clang-format on
 
 /* GELU's (1 + tanh(u)) / 2 is logistic(2 u), which keeps the lower tail's digits. 2 u is x times
@@ -29,18 +43,27 @@
 #define GELU_CUBIC (0.044715 * GELU_LINEAR)
 #define GELU_FACTOR(k) (REAL(2 * GELU_LINEAR) + REAL(2 * GELU_CUBIC * (k)) * x * x)
 
+/* With s = logistic(-x), it is (1 - s^2) / (1 + s^2). */
+#define MISH_DIVISOR (1 + logistic(-x) * logistic(-x))
+#define TANH_OF_SOFTPLUS (logistic(x) * (1 + logistic(-x)) / MISH_DIVISOR)
+#define TANH_OF_SOFTPLUS_SLOPE \
+    (4 * logistic(-x) * logistic_slope(x) / (MISH_DIVISOR * MISH_DIVISOR))
+
 #define NORMAL_PDF_AT_0 0.3989422804014327
 
 #define ACTIVATION_KIND(name, y, dx) ACTIVATION_##name,
 enum activation { FOR_EACH_ACTIVATION(ACTIVATION_KIND) };
 
 struct activation_config {
-    double a, b;          /* LeakyReLU's negative slope; clip's bounds */
+    double a, b;          /* as the rows use them, such as clip's bounds */
     enum activation kind; /* set by describe */
 };
 
 #define ACTIVATION_DECLARATION(name, y, dx) extern const struct layer_type name##_layer;
 FOR_EACH_ACTIVATION(ACTIVATION_DECLARATION)
+
+/* The reference's y. */
+double activation_at(const struct activation_config *config, double x);
 
 static inline const struct activation_config *activation_of(const struct layer *layer)
 {

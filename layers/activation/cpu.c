@@ -5,6 +5,21 @@
 
 #define REAL(constant) vec_splat((float)(constant))
 #define WHERE vec_select
+#define LIBM(function, x) each_lane(function##f, x)
+
+SIMD_INLINE vec each_lane(float (*function)(float), vec x)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = function(x[lane]);
+    return x;
+}
+
+SIMD_INLINE vec power_of(vec x, vec exponent)
+{
+    for (int lane = 0; lane < LANES; lane++)
+        x[lane] = powf(x[lane], exponent[lane]);
+    return x;
+}
 
 SIMD_INLINE vec minus_abs(vec x)
 {
@@ -61,10 +76,14 @@ struct operands {
         const vec x = vec_load_part(on.x + i, left);                                            \
         vec_store_part(on.result + i, left, y);                                                 \
     }                                                                                           \
+    SIMD_INLINE vec name##_gradient(vec x, vec dy, vec a, vec b)                                \
+    {                                                                                           \
+        return dx;                                                                              \
+    }                                                                                           \
     SIMD_INLINE void name##_backward(struct operands on, vec a, vec b, int64_t i, int64_t left) \
     {                                                                                           \
         const vec x = vec_load_part(on.x + i, left), dy = vec_load_part(on.dy + i, left);       \
-        vec_put_part(on.result + i, left, dx, on.accumulate);                                   \
+        vec_put_part(on.result + i, left, name##_gradient(x, dy, a, b), on.accumulate);         \
     }                                                                                           \
     static void name##_block(struct operands on, int64_t count)                                 \
     {                                                                                           \

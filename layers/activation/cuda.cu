@@ -7,7 +7,9 @@ extern "C" {
 
 #define REAL(constant) ((float)(constant))
 #define WHERE(condition, yes, no) ((condition) ? (yes) : (no))
+#define LIBM(function, x) function##f(x)
 #define tanh_of tanhf
+#define power_of powf
 
 /* From exp(-|x|), which cannot overflow. */
 static DEVICE float logistic(float x)

@@ -5,12 +5,14 @@
 
 static rondo_status describe(struct layer *layer)
 {
-    const struct shape a = layer->inputs[0], b = layer->inputs[1];
-    if (!shape_same_extents(a, b))
-        return REFUSE("its inputs differ in depth, height or width: %s and %s",
-                      format_sample(a).text, format_sample(b).text);
-    layer->output = a;
-    layer->output.c += b.c;
+    const struct shape first = layer->inputs[0];
+    for (int i = 1; i < layer->input_count; i++) {
+        if (!shape_same_extents(first, layer->inputs[i]))
+            return REFUSE("its inputs differ in depth, height or width: %s and %s",
+                          format_sample(first).text, format_sample(layer->inputs[i]).text);
+    }
+    layer->output = first;
+    layer->output.c = concatenate_first(layer, layer->input_count);
     return RONDO_OK;
 }
 
@@ -18,13 +20,13 @@ static rondo_status describe(struct layer *layer)
 static int64_t joined(const struct layer *layer, int input, int64_t index)
 {
     const int64_t channels = layer->inputs[input].c;
-    return index / channels * layer->output.c + input * layer->inputs[0].c + index % channels;
+    return index / channels * layer->output.c + concatenate_first(layer, input) + index % channels;
 }
 
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     double *y = call->output;
-    for (int input = 0; input < 2; input++) {
+    for (int input = 0; input < layer->input_count; input++) {
         for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->inputs[input]); i++)
             y[joined(layer, input, i)] = ((const double *)call->inputs[input])[i];
     }
@@ -34,7 +36,7 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
 static rondo_status reference_backward(const struct layer *layer, const struct layer_call *call)
 {
     const double *dy = call->output_gradient;
-    for (int input = 0; input < 2; input++) {
+    for (int input = 0; input < layer->input_count; input++) {
         for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->inputs[input]); i++)
             reference_store_gradient(call, input, i, dy[joined(layer, input, i)]);
     }

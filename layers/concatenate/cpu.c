@@ -12,9 +12,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
     const struct shape out = layer->output;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t pixel = 0; pixel < shape_pixels(out, call->batch); pixel++) {
-        for (int input = 0; input < 2; input++) {
+        for (int input = 0; input < layer->input_count; input++) {
             const int64_t channels = layer->inputs[input].c;
-            float *y = (float *)call->output + pixel * out.c + input * layer->inputs[0].c;
+            float *y = (float *)call->output + pixel * out.c + concatenate_first(layer, input);
             FOR_EACH_VECTOR(channels, put, y, (const float *)call->inputs[input] + pixel * channels,
                             false);
         }
@@ -27,10 +27,10 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     const struct shape out = layer->output;
     PARALLEL_FOR(layer->device->threads)
     for (int64_t pixel = 0; pixel < shape_pixels(out, call->batch); pixel++) {
-        for (int input = 0; input < 2; input++) {
+        for (int input = 0; input < layer->input_count; input++) {
             const int64_t channels = layer->inputs[input].c;
-            const float *dy =
-                (const float *)call->output_gradient + pixel * out.c + input * layer->inputs[0].c;
+            const float *dy = (const float *)call->output_gradient + pixel * out.c +
+                              concatenate_first(layer, input);
             float *dx = call->input_gradients[input];
             if (dx)
                 FOR_EACH_VECTOR(channels, put, dx + pixel * channels, dy, call->accumulate[input]);

@@ -1,6 +1,10 @@
 /* Concatenation on the GPU: one launch for each input. */
 #include "layers/cuda/vector.cuh"
 
+extern "C" {
+#include "layers/concatenate/concatenate.h"
+}
+
 #include <numeric>
 
 /* Copies rows of `columns` vectors between two matrices, each with its own row length. */
@@ -19,8 +23,9 @@ static rondo_status copy_inputs(const struct layer *layer, const struct layer_ca
                                 bool backward)
 {
     const int64_t joined = layer->output.c / Vec::N;
-    for (int i = 0; i < 2; i++) {
-        const int64_t columns = layer->inputs[i].c / Vec::N, first = i * (joined - columns);
+    for (int i = 0; i < layer->input_count; i++) {
+        const int64_t columns = layer->inputs[i].c / Vec::N,
+                      first = concatenate_first(layer, i) / Vec::N;
         const int64_t vecs = call->batch * shape_sample_elements(layer->inputs[i]) / Vec::N;
         const int64_t bytes = batch_bytes(layer->inputs[i], call->batch);
         if (!backward)
@@ -39,8 +44,9 @@ static rondo_status copy_inputs(const struct layer *layer, const struct layer_ca
 template <bool BACKWARD>
 static rondo_status pass(const struct layer *layer, const struct layer_call *call)
 {
-    struct shape common = layer->output; /* a vector must divide both inputs */
-    common.c = std::gcd(layer->inputs[0].c, layer->inputs[1].c);
+    struct shape common = layer->output; /* a vector must divide every input */
+    for (int i = 0; i < layer->input_count; i++)
+        common.c = std::gcd(common.c, layer->inputs[i].c);
     return FOR_VEC(common, copy_inputs)(layer, call, BACKWARD);
 }
 

@@ -5,7 +5,10 @@
 
 static rondo_status describe(struct layer *layer)
 {
-    const double probability = ((const struct dropout_config *)layer->config)->probability;
+    const struct dropout_config *config = layer->config;
+    const double probability = config->probability;
+    if ((unsigned)config->unit > DROP_SAMPLES)
+        return REFUSE("it drops elements, channels or samples, and %d is none", (int)config->unit);
     if (!(probability >= 0 && probability < 1))
         return REFUSE("its probability must be at least 0 and below 1, not %g", probability);
     layer->output = layer->inputs[0];

@@ -10,9 +10,10 @@ static rondo_status check_axis(const struct pad_config *pad, int axis, int64_t s
 {
     static const char *const names[] = {"depth", "height", "width"};
     const int before = pad->before[axis], after = pad->after[axis];
-    const int64_t most = pad->mode == RONDO_PAD_REFLECT    ? size - 1
-                         : pad->mode == RONDO_PAD_CIRCULAR ? size
-                                                           : INT32_MAX;
+    const int64_t most = pad->mode == RONDO_PAD_REFLECT     ? size - 1
+                         : pad->mode == RONDO_PAD_CIRCULAR  ? size
+                         : pad->mode == RONDO_PAD_REPLICATE ? 1
+                                                            : INT32_MAX;
     if (min64(before, after) < 0 || max64(before, after) > most)
         return REFUSE("this mode pads a %s of %" PRId64 " by 0 to %" PRId64 ", not by %d and %d",
                       names[axis], size, most, before, after);
@@ -23,7 +24,7 @@ static rondo_status describe(struct layer *layer)
 {
     const struct pad_config *pad = layer->config;
     const struct shape in = layer->inputs[0];
-    if ((unsigned)pad->mode > RONDO_PAD_CIRCULAR)
+    if ((unsigned)pad->mode > RONDO_PAD_REPLICATE)
         return REFUSE("%d is not a rondo_pad_mode", (int)pad->mode);
     int64_t sizes[3];
     for (int axis = 0; axis < 3; axis++) {

@@ -28,6 +28,8 @@ static inline HOST_AND_DEVICE int64_t pad_source(const struct pad_config *pad, s
         return at < 0 ? -at : 2 * (size - 1) - at;
     if (pad->mode == RONDO_PAD_CIRCULAR)
         return at < 0 ? at + size : at - size;
+    if (pad->mode == RONDO_PAD_REPLICATE)
+        return at < 0 ? 0 : size - 1;
     return -1;
 }
 
@@ -38,12 +40,14 @@ static inline HOST_AND_DEVICE int64_t pad_copy(const struct pad_config *pad, str
     const int64_t size = shape_extent(in, axis), before = pad->before[axis];
     if (copy == 0 || pad->mode == RONDO_PAD_ZEROS)
         return copy == 0 ? before + input : -1;
-    const bool reflect = pad->mode == RONDO_PAD_REFLECT;
+    /* To replicate by 1 is to reflect about the edge pixel's outer side. */
+    const int64_t outer = pad->mode == RONDO_PAD_REPLICATE;
+    const bool reflect = pad->mode != RONDO_PAD_CIRCULAR;
     if (copy == 1) {
-        const int64_t at = reflect ? -input : input - size;
+        const int64_t at = reflect ? -input - outer : input - size;
         return at < 0 && at >= -before ? before + at : -1;
     }
-    const int64_t at = reflect ? 2 * (size - 1) - input : input + size;
+    const int64_t at = reflect ? 2 * (size - 1) - input + outer : input + size;
     return at >= size && at < size + pad->after[axis] ? before + at : -1;
 }
 

@@ -47,7 +47,7 @@ static int64_t table_bytes(const resize_table &table, bool backward)
 /* The part of the input that forward reads, since shrinking skips pixels. */
 static shape part_read(const resize_table &table)
 {
-    const int64_t taps = table.linear ? 2 : 1;
+    const int64_t taps = table.rule.linear ? 2 : 1;
     const shape in = table.in, out = table.out;
     return {in.type,
             in.n,

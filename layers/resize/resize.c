@@ -22,9 +22,12 @@ static double tap(const struct layer *layer, int axis, bool upper, int64_t *at)
     const struct resize_config *config = layer->config;
     const int64_t in = shape_extent(layer->inputs[0], axis),
                   out = shape_extent(layer->output, axis);
-    const double centre = ((double)*at + 0.5) * (double)in / (double)out - 0.5;
-    const double place = config->linear ? fmin(fmax(centre, 0), (double)in - 1)
-                                        : resize_inputs_of(false, in, out, *at).begin;
+    const double centre = config->align_corners
+                              ? (double)*at * (double)(in - 1) / fmax((double)out - 1, 1)
+                              : ((double)*at + 0.5) * (double)in / (double)out - 0.5;
+    const double place = config->linear
+                             ? fmin(fmax(centre, 0), (double)in - 1)
+                             : resize_inputs_of(resize_rule_of(layer), in, out, *at).begin;
     *at = (int64_t)(upper ? ceil(place) : floor(place));
     return upper ? place - floor(place) : 1 - (place - floor(place));
 }

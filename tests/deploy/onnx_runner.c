@@ -276,8 +276,10 @@ static void run_copy(const struct call *call)
         shape = (struct tensor){.rank = 2, .dims = {1, size_of(x)}};
     } else if (is(call, "Reshape")) {
         const double *dims = other->values;
-        ck_assert(other->dims[0] == 4 && dims[0] == -1);
-        shape = (struct tensor){.rank = 4, .dims = {1, dims[1], dims[2], dims[3]}};
+        ck_assert(other->dims[0] <= 4 && dims[0] == -1);
+        shape = (struct tensor){.rank = (int)other->dims[0], .dims = {1, 1, 1, 1}};
+        for (int axis = 1; axis < shape.rank; axis++)
+            shape.dims[axis] = (int64_t)dims[axis];
         ck_assert_int_eq(size_of(&shape), size_of(x));
     } else {
         const int axis = x->rank > 1;

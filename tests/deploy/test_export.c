@@ -135,26 +135,15 @@ START_TEST(an_unknown_layer_is_refused_by_name)
 {
     static struct layer_type unknown;
     unknown = relu_layer;
-    unknown.name = "mish";
+    unknown.name = "odd";
     rondo_value x = rondo_input(bench.graph, HEIGHT, WIDTH, CHANNELS);
     x = graph_add_layer(bench.graph, &unknown, NULL, "act", 1, &x);
     rondo_linear(bench.graph, "fc", x, CLASSES);
     create_model();
     const char *path = test_path("refused.onnx");
-    ck_fails(rondo_model_export(bench.model, path), RONDO_ERROR_INPUT, "the mish layer act");
+    ck_fails(rondo_model_export(bench.model, path), RONDO_ERROR_INPUT, "the odd layer act");
     ck_assert_int_ne(access(path, F_OK), 0);
     ck_fails(rondo_model_export(bench.model, test_path(".")), RONDO_ERROR_INPUT, "not a file");
-}
-END_TEST
-
-START_TEST(a_volume_is_refused)
-{
-    const rondo_value x = rondo_input(bench.graph, HEIGHT, WIDTH, CHANNELS);
-    rondo_linear(bench.graph, "fc", rondo_resize(bench.graph, x, RONDO_RESIZE_LINEAR, 2, 3, 3),
-                 CLASSES);
-    create_model();
-    ck_fails(rondo_model_export(bench.model, test_path("refused.onnx")), RONDO_ERROR_INPUT,
-             "makes a volume");
 }
 END_TEST
 
@@ -166,6 +155,5 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, the_file_computes_the_models_logits, 0,
                         COUNT_OF(networks) - on_gpu());
     tcase_add_test(tests, an_unknown_layer_is_refused_by_name);
-    tcase_add_test(tests, a_volume_is_refused);
     return suite;
 }

@@ -166,7 +166,7 @@ START_TEST(pytorch_files_load_and_round_trip)
     struct safetensors saved;
     ck_ok(safetensors_open(path, &saved));
     ck_assert(saved.count == ENTRIES && saved.data_begin % 8 == 0);
-    ck_assert_str_eq(safetensors_metadata(&saved, "rondo_format"), "2");
+    ck_assert_str_eq(safetensors_metadata(&saved, "rondo_format"), "5");
     ck_assert_str_eq(safetensors_metadata(&saved, "input_shape"), "[3,4,2]");
     for (int i = 0; i < ENTRIES; i++) {
         const struct stored_tensor *tensor = state_dict_find(&saved, entries[i].name);

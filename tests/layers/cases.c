@@ -16,7 +16,9 @@
 #include "layers/masked_loss/masked_loss.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pad/pad.h"
+#include "layers/per_channel/per_channel.h"
 #include "layers/pool/pool.h"
+#include "layers/rearrange/rearrange.h"
 #include "layers/resize/resize.h"
 #include "layers/segmentation_loss/segmentation_loss.h"
 #include "util/numeric.h"
@@ -76,6 +78,13 @@ static const struct layer_case conv_cases[] = {
     {"grouped 1x1", CONV(32, SQUARE(1, 1, 0), .groups = 2), .input = {2, 5, 3, 48}},
     {"depthwise", CONV(19, SQUARE(3, 1, 1), .groups = 19, .bias = true), .input = {3, 7, 6, 19}},
     {"depthwise, strided and dilated", CONV(16, SQUARE(3, 2, 2), .groups = 16, .window.dilation = {1, 2, 3}), .input = {2, 9, 10, 16}},
+    {"depthwise, bands and splits", CONV(83, SQUARE(3, 1, 1), .groups = 83), .input = {2, 19, 31, 83}},
+    {"depthwise, strided bands", CONV(136, SQUARE(5, 2, 2), .groups = 136), .input = {2, 13, 57, 136}},
+    {"depthwise, a window past the image", CONV(24, SQUARE(7, 1, 3), .groups = 24, .bias = true), .input = {2, 3, 14, 24}},
+    {"depthwise, stride past the kernel", CONV(5, SQUARE(2, 3, 3), .groups = 5), .input = {2, 8, 2, 5}},
+    {"groups of 2, dilated", CONV(6, SQUARE(3, 1, 2), .groups = 3, .window.dilation = {1, 2, 2}), .input = {2, 5, 13, 6}},
+    {"groups of 4, strided", CONV(20, SQUARE(3, 2, 1), .groups = 5), .input = {2, 7, 23, 20}},
+    {"groups of 16", CONV(32, SQUARE(3, 1, 1), .groups = 2), .input = {2, 3, 9, 32}},
     {"depthwise, two outputs a channel", CONV(6, SQUARE(3, 1, 0), .groups = 3), .input = {2, 3, 3, 3}},
     {"grouped, folded", CONV(12, SQUARE(3, 1, 1), .groups = 4, .norm = true, .post_ops = {true, true}),
      .input = {2, 5, 4, 8}, .second_input = true, .inference = true},
@@ -268,6 +277,41 @@ static const struct layer_case activation_cases[] = {
     {"at the corners", &hard_swish_layer, NULL, .input = {3, 7, 5, 7}, .spread = 3, .ties = true},
     {"one bound", ACTIVATION(clip, -INFINITY, 0.5), .input = {2, 4, 4, 16}},
     {"at the bounds", ACTIVATION(clip, -1, 2), .input = {3, 7, 5, 7}, .spread = 2, .ties = true},
+    {"ragged", ACTIVATION(affine, -1.5, 0.25), .input = {2, 3, 3, 7}},
+    {"ragged", ACTIVATION(hard_sigmoid, 0.25, 0.5), .input = {2, 3, 3, 7}, .spread = 3},
+    {"ragged", &mish_layer, NULL, .input = {2, 3, 3, 7}, .spread = 3},
+    {"past exp's range", &mish_layer, NULL, .input = {2, 3, 3, 8}, .spread = 60},
+    {"past exp's range", &softplus_layer, NULL, .input = {2, 3, 3, 7}, .spread = 40},
+    {"past exp's range", ACTIVATION(elu, 1.5, 1.25), .input = {2, 3, 3, 7}, .spread = 40},
+    {"ragged", &abs_layer, NULL, .input = {2, 3, 3, 7}},
+    {"ragged", &erf_layer, NULL, .input = {2, 3, 3, 7}},
+    {"ragged", &exp_layer, NULL, .input = {2, 3, 3, 7}},
+    {"ragged", &log_layer, NULL, .input = {2, 3, 3, 7}, .offset = 6},
+    {"ragged", &reciprocal_layer, NULL, .input = {2, 3, 3, 7}, .offset = -6},
+    {"ragged", &sqrt_layer, NULL, .input = {2, 3, 3, 7}, .offset = 6},
+    {"ragged", ACTIVATION(power, 2.5, 0), .input = {2, 3, 3, 7}, .offset = 6},
+};
+
+#define SHARED &(struct per_channel_config){.shared = true}
+static const struct layer_case per_channel_cases[] = {
+    {"several bands", &scale_layer, NULL, .input = {3, 5, 7, 24}},
+    {"one for all", &scale_layer, SHARED, .input = {2, 3, 3, 8}},
+    {"a volume, odd channels", &shift_layer, NULL, .input = {2, 3, 5, 19}, .depth = 2},
+    {"exact zeros", &prelu_layer, NULL, .input = {2, 3, 3, 8}, .ties = true},
+    {"one for all, odd channels", &prelu_layer, SHARED, .input = {3, 5, 4, 7}},
+    {"inference", &prelu_layer, NULL, .input = {2, 1, 1, 16}, .inference = true},
+};
+
+#define SLICE(...) &slice_layer, &(struct rearrange_config){.slice = {__VA_ARGS__}}
+#define PERMUTE(...) &permute_layer, &(struct rearrange_config){.permute = {__VA_ARGS__}}
+static const struct layer_case rearrange_cases[] = {
+    {"whole vectors of channels", SLICE({0, 0, 0, 8}, {1, 1, 1, 1}, {1, 3, 5, 16}), .input = {3, 3, 5, 32}},
+    {"channels off a vector", SLICE({0, 0, 0, 3}, {1, 1, 1, 1}, {1, 3, 5, 8}), .input = {2, 3, 5, 16}},
+    {"steps in a volume", SLICE({1, 0, 1, 0}, {1, 2, 3, 2}, {2, 3, 2, 4}), .input = {2, 5, 6, 7}, .depth = 3},
+    {"one number", SLICE({0, 1, 1, 1}, {1, 1, 1, 1}, {1, 1, 1, 1}), .input = {2, 2, 2, 2}},
+    {"a channel shuffle", PERMUTE(3, {15, 2, 12}, {0, 2, 1}, {1, 3, 5, 24}), .input = {3, 3, 5, 24}},
+    {"space to depth", PERMUTE(5, {2, 2, 3, 2, 8}, {0, 2, 1, 3, 4}, {1, 2, 3, 32}), .input = {2, 4, 6, 8}},
+    {"only a new shape", PERMUTE(1, {19}, {0}, {1, 1, 19, 1}), .input = {2, 1, 1, 19}},
 };
 
 static const struct layer_case broadcast_cases[] = {
@@ -281,7 +325,7 @@ static const struct layer_case broadcast_cases[] = {
     {"a volume, each on other axes", &broadcast_add_layer, NULL, .input = {2, 1, 5, 1}, .depth = 3, .second = {1, 4, 5, 8}},
 };
 
-#define RESIZE(linear, d, h, w) &resize_layer, &(struct resize_config){(linear), (d), (h), (w)}
+#define RESIZE(linear, d, h, w) &resize_layer, &(struct resize_config){(linear), (d), (h), (w), false}
 static const struct layer_case resize_cases[] = {
     {"nearest, doubled", RESIZE(false, 1, 8, 10), .input = {2, 4, 5, 16}},
     {"nearest, skipping pixels", RESIZE(false, 1, 3, 4), .input = {2, 7, 11, 3}},
@@ -292,6 +336,7 @@ static const struct layer_case resize_cases[] = {
     {"linear, from one pixel", RESIZE(true, 1, 5, 6), .input = {2, 1, 1, 8}},
     {"linear, skipping pixels", RESIZE(true, 1, 3, 2), .input = {2, 23, 19, 5}},
     {"linear, the same size", RESIZE(true, 1, 3, 4), .input = {2, 3, 4, 5}, .inference = true},
+    {"corners aligned", &resize_layer, &(struct resize_config){true, 1, 7, 3, true}, .input = {2, 3, 8, 8}, .depth = 2},
     {"linear, a volume", RESIZE(true, 5, 3, 7), .input = {2, 5, 3, 7}, .depth = 3},
 };
 
@@ -315,14 +360,17 @@ static const struct layer_case pad_cases[] = {
     {"zeros, past the size", PAD(ZEROS, {1, 4, 0}, {0, 1, 2}), .input = {2, 3, 5, 7}},
     {"reflect", PAD(REFLECT, {0, 1, 1}, {0, 1, 1}), .input = {2, 5, 6, 16}},
     {"reflect, a volume's widest", PAD(REFLECT, {1, 2, 3}, {1, 2, 3}), .input = {2, 3, 4, 3}, .depth = 2},
+    {"replicate", PAD(REPLICATE, {1, 1, 0}, {1, 1, 1}), .input = {2, 3, 4, 8}},
     {"circular, across only", PAD(CIRCULAR, {0, 0, 2}, {0, 0, 1}), .input = {3, 4, 7, 19}},
     {"circular, a volume's widest", PAD(CIRCULAR, {2, 1, 3}, {2, 1, 3}), .input = {2, 1, 3, 8}, .depth = 2},
 };
 
-#define DROPOUT(probability) &dropout_layer, &(struct dropout_config){(probability), 7}
+#define DROPOUT(probability) &dropout_layer, &(struct dropout_config){(probability), 7, DROP_ELEMENTS}
 static const struct layer_case dropout_cases[] = {
     {"whole vectors", DROPOUT(0.5), .input = {3, 4, 4, 16}},
     {"ragged", DROPOUT(0.9), .input = {3, 7, 5, 7}},
+    {"channels", &dropout_layer, &(struct dropout_config){0.5, 7, DROP_CHANNELS}, .input = {3, 2, 3, 19}},
+    {"samples", &dropout_layer, &(struct dropout_config){0.5, 7, DROP_SAMPLES}, .input = {9, 2, 3, 7}},
     {"nothing dropped", DROPOUT(0), .input = {1, 1, 1, 3}},
     {"inference", DROPOUT(0.5), .input = {2, 3, 3, 5}, .inference = true},
     {"a volume", DROPOUT(0.5), .input = {2, 3, 5, 7}, .depth = 3},
@@ -336,6 +384,7 @@ static const struct layer_case flatten_cases[] = {
 
 static const struct layer_case concatenate_cases[] = {
     {"whole vectors", &concatenate_layer, NULL, .input = {3, 3, 4, 16}, .second_channels = 40},
+    {"four inputs", &concatenate_layer, NULL, .input = {2, 3, 2, 16}, .second_channels = 8, .repeats = 2},
     {"only the sum is whole vectors", &concatenate_layer, NULL, .input = {3, 5, 3, 13}, .second_channels = 3},
     {"only the first is whole vectors", &concatenate_layer, NULL, .input = {2, 1, 1, 32}, .second_channels = 1},
     {"a volume", &concatenate_layer, NULL, .input = {2, 3, 5, 7}, .second_channels = 2, .depth = 3},
@@ -372,6 +421,7 @@ static const struct layer_case consumer_cases[] = {
     {"dilated", CONV(16, SQUARE(3, 1, 2), .window.dilation = {1, 2, 2}), .input = {2, 9, 7, 16}},
     {"grouped", CONV(12, SQUARE(3, 2, 1), .groups = 3), .input = {3, 7, 8, 12}},
     {"depthwise", CONV(16, SQUARE(3, 1, 1), .groups = 16), .input = {3, 7, 6, 16}},
+    {"depthwise, strided bands", CONV(131, SQUARE(3, 2, 1), .groups = 131), .input = {2, 9, 41, 131}},
     {"3x3x3", CONV(16, CUBE(3, 1, 1)), .input = {2, 4, 5, 16}, .depth = 3},
     {"3x3x3, stride 2", CONV(8, CUBE(3, 2, 1)), .input = {2, 4, 4, 8}, .depth = 5},
     {"1x1x1", CONV(8, CUBE(1, 1, 0)), .input = {2, 3, 4, 16}, .depth = 3},
@@ -392,6 +442,7 @@ const struct case_table case_tables[] = {
     TABLE(dropout), TABLE(flatten), TABLE(concatenate), TABLE(elementwise_loss), TABLE(convert),
     TABLE(activation), TABLE(broadcast), TABLE(resize), TABLE(group_norm), TABLE(pad),
     TABLE(masked_loss), TABLE(segmentation_loss),
+    TABLE(per_channel), TABLE(rearrange),
 };
 const struct case_table consumer_table = TABLE(consumer);
 // clang-format on

@@ -17,7 +17,8 @@ struct layer_case {
     int64_t second_channels; /* or else of the first's height and width, with these channels */
     struct {
         int64_t d, h, w, c;
-    } second; /* or else of this shape */
+    } second;    /* or else of this shape */
+    int repeats; /* the last input is there so many more times */
     bool inference;
     bool gpu_only; /* a fusion that the CPU never makes */
     bool bytes;    /* the input is uint8 */

@@ -3,6 +3,7 @@
 #include "layers/batch_norm/batch_norm.h"
 #include "layers/conv/cuda/depth.h"
 #include "layers/pool/pool.h"
+#include "layers/rearrange/rearrange.h"
 #include "tests/layers/kernel_run.h"
 #include "tests/support/devices.h"
 #include "tests/support/test.h"
@@ -322,7 +323,7 @@ int check_nan_reaches_output(const struct layer_case *row)
         case_layer(row, test_device->activations, (struct usage){0}, &layer);
         if (prepare_forced(&layer, i)) {
             struct operands got = operands_make(row, &layer, (struct usage){0});
-            got.inputs[0].values[0] = NAN;
+            got.inputs[0].values[row->type == &slice_layer ? strided_of(&layer)->offset : 0] = NAN;
             kernel_run(&layer, (struct usage){0}, &got);
             ck_assert_msg(has_nan(&got.output), "%s, %s, %s: the NaN vanished", row->type->name,
                           row->name, test_device->forced_kernel);

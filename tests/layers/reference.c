@@ -47,6 +47,8 @@ void case_layer(const struct layer_case *row, enum dtype activations, struct usa
     else if (row->second.c)
         layer->inputs[layer->input_count++] = (struct shape){
             type, row->input.n, row->second.d, row->second.h, row->second.w, row->second.c};
+    for (int i = 0; i < row->repeats; i++, layer->input_count++)
+        layer->inputs[layer->input_count] = layer->inputs[layer->input_count - 1];
     for (int i = 0; i < layer->input_count; i++)
         layer->needs_gradient[i] = layer_has_backward(layer) && is_real(layer->inputs[i].type);
     layer->needs_gradient[1] &= row->type != &masked_loss_layer;

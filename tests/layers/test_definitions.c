@@ -208,7 +208,7 @@ static const char *make_mistake(rondo_graph *g, rondo_value x, int which)
     case 10:
         return rondo_pad(g, x, RONDO_PAD_ZEROS, (int[]){0, -1, 0}, none), "not by -1 and 0";
     case 11:
-        return rondo_pad(g, x, (rondo_pad_mode)3, none, none), "not a rondo_pad_mode";
+        return rondo_pad(g, x, (rondo_pad_mode)4, none, none), "not a rondo_pad_mode";
     default:
         return rondo_pad(g, x, RONDO_PAD_ZEROS, NULL, none), "not NULL";
     }

@@ -1,4 +1,4 @@
-#include "engine/onnx/builder.h"
+#include "engine/onnx/export/builder.h"
 
 #include "util/file.h"
 #include "util/memory.h"
@@ -84,6 +84,7 @@ rondo_status onnx_create(const char *graph_name, struct onnx **result)
     onnx__graph__init(&onnx->graph);
     onnx->graph.name = (char *)graph_name;
     onnx__model__init(&onnx->model);
+    onnx->model.has_ir_version = true;
     onnx->model.ir_version = IR_VERSION;
     onnx->model.producer_name = "rondo";
     onnx->model.producer_version = (char *)rondo_version();
@@ -91,6 +92,7 @@ rondo_status onnx_create(const char *graph_name, struct onnx **result)
     Onnx__OperatorSet *standard = APPEND(onnx, &onnx->model, operator_sets, operator_set);
     if (standard) {
         standard->domain = "";
+        standard->has_version = true;
         standard->version = OPSET;
     }
     return RONDO_OK;
@@ -126,6 +128,7 @@ static void describe_port(struct onnx *onnx, Onnx__Port *port, const char *name,
     port->name = (char *)name;
     port->type = type;
     type->tensor = tensor;
+    tensor->has_element = true;
     tensor->element = ONNX__ELEMENT__FLOAT;
     tensor->shape = shape;
     Onnx__Dimension *dim = APPEND(onnx, shape, dims, dimension);
@@ -137,22 +140,29 @@ static void describe_port(struct onnx *onnx, Onnx__Port *port, const char *name,
     }
 }
 
-void onnx_input(struct onnx *onnx, const char *name, int rank, const int64_t *dims)
+const char *onnx_input(struct onnx *onnx, const char *name, int number, int rank,
+                       const int64_t *dims)
 {
+    name = number ? new_name(onnx, "", name, (size_t)number) : name;
     describe_port(onnx, APPEND(onnx, &onnx->graph, inputs, port), name, rank, dims);
+    return name;
 }
 
 static Onnx__Node *newest_node(const struct onnx *onnx)
 {
-    return onnx->error.status ? NULL : onnx->graph.nodes[onnx->graph.n_nodes - 1];
+    return onnx->error.status || !onnx->graph.n_nodes ? NULL
+                                                      : onnx->graph.nodes[onnx->graph.n_nodes - 1];
 }
 
-void onnx_output(struct onnx *onnx, const char *name, int64_t width)
+void onnx_output(struct onnx *onnx, const char *value, const char *name, int rank,
+                 const int64_t *dims)
 {
+    if (!newest_node(onnx) || newest_node(onnx)->outputs[0] != value)
+        onnx_node(onnx, "", "Identity", (const char *const[]){value, NULL});
     Onnx__Node *node = newest_node(onnx);
     if (node)
         node->outputs[0] = (char *)name;
-    describe_port(onnx, APPEND(onnx, &onnx->graph, outputs, port), name, 1, &width);
+    describe_port(onnx, APPEND(onnx, &onnx->graph, outputs, port), name, rank, dims);
 }
 
 static int64_t element_count(int rank, const int64_t *dims)
@@ -172,22 +182,28 @@ static void *add_constant(struct onnx *onnx, const char *name, Onnx__Element ele
     if (!tensor)
         return NULL;
     tensor->name = (char *)name;
+    tensor->has_element = true;
     tensor->element = element;
+    tensor->has_raw = true;
     tensor->n_dims = (size_t)rank;
     tensor->dims = copy_of(onnx, dims, (size_t)rank * sizeof *dims);
     tensor->raw = (ProtobufCBinaryData){(size_t)count * size, new_block(onnx, count, size)};
     return tensor->raw.data;
 }
 
-float *onnx_floats(struct onnx *onnx, const char *name, int rank, const int64_t *dims)
+float *onnx_floats(struct onnx *onnx, const char **name, int rank, const int64_t *dims)
 {
-    return add_constant(onnx, name, ONNX__ELEMENT__FLOAT, rank, dims);
+    for (size_t i = 0; !onnx->error.status && i < onnx->graph.n_initializers; i++) {
+        if (strcmp(onnx->graph.initializers[i]->name, *name) == 0)
+            *name = new_name(onnx, "", *name, onnx->graph.n_initializers);
+    }
+    return add_constant(onnx, *name, ONNX__ELEMENT__FLOAT, rank, dims);
 }
 
 const char *onnx_filled(struct onnx *onnx, int rank, const int64_t *dims, float value)
 {
     const char *name = new_name(onnx, "", "reals", onnx->graph.n_initializers);
-    float *elements = onnx_floats(onnx, name, rank, dims);
+    float *elements = onnx_floats(onnx, &name, rank, dims);
     for (int64_t i = 0; elements && i < element_count(rank, dims); i++)
         elements[i] = value;
     return name;
@@ -232,6 +248,7 @@ static Onnx__Attribute *add_attribute(struct onnx *onnx, const char *name,
     Onnx__Attribute *attribute = node ? APPEND(onnx, node, attributes, attribute) : NULL;
     if (attribute) {
         attribute->name = (char *)name;
+        attribute->has_kind = true;
         attribute->kind = kind;
     }
     return attribute;

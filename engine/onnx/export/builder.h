@@ -2,8 +2,8 @@
  *
  * The builder owns all that it hands out, and copies no text: a name must be its own, or outlive
  * it. It remembers its first failure and then does nothing, so callers check only onnx_write. */
-#ifndef ENGINE_ONNX_BUILDER_H
-#define ENGINE_ONNX_BUILDER_H
+#ifndef ENGINE_ONNX_EXPORT_BUILDER_H
+#define ENGINE_ONNX_EXPORT_BUILDER_H
 
 #include "util/status.h"
 
@@ -14,14 +14,19 @@ void onnx_destroy(struct onnx *onnx);
 
 void onnx_property(struct onnx *onnx, const char *key, const char *value);
 
-/* The graph's input, of float32 [N, dims...]. */
-void onnx_input(struct onnx *onnx, const char *name, int rank, const int64_t *dims);
+/* Adds an input of float32 [N, dims...], and returns its name, which after the first has its
+ * number.
+ */
+const char *onnx_input(struct onnx *onnx, const char *name, int number, int rank,
+                       const int64_t *dims);
 
-/* Makes the newest node's result the graph's output, of float32 [N, width]. */
-void onnx_output(struct onnx *onnx, const char *name, int64_t width);
+/* Makes `value` the graph's output, of float32 [N, dims...]. */
+void onnx_output(struct onnx *onnx, const char *value, const char *name, int rank,
+                 const int64_t *dims);
 
-/* Adds a float32 constant, and returns its elements to be filled in; NULL after a failure. */
-float *onnx_floats(struct onnx *onnx, const char *name, int rank, const int64_t *dims);
+/* Adds a float32 constant, and returns its elements to be filled in; NULL after a failure. It
+ * changes a name that is taken. */
+float *onnx_floats(struct onnx *onnx, const char **name, int rank, const int64_t *dims);
 
 /* Adds a constant list of int64, and returns its name. */
 const char *onnx_integers(struct onnx *onnx, int count, const int64_t *values);
