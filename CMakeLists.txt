@@ -42,6 +42,7 @@ set_target_properties(rondo PROPERTIES
     VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 
 include(RondoCuda)
+include(RondoFortran)
 if(RONDO_PROGRAMS OR RONDO_TESTS)
     add_subdirectory(serve)
     add_subdirectory(cli)

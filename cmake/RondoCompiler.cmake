@@ -15,10 +15,13 @@ target_compile_definitions(rondo_settings
 # Functions in tables take their table's parameters whether they use them or not.
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
              -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter)
+set(gfortran_warnings -std=f2018 -Wall -Wextra -Wpedantic -Wimplicit-interface)
 if(RONDO_WERROR)
     list(APPEND warnings -Werror)
+    list(APPEND gfortran_warnings -Werror)
 endif()
-target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>")
+target_compile_options(rondo_settings INTERFACE "$<$<COMPILE_LANGUAGE:C>:${warnings}>"
+                       "$<$<COMPILE_LANG_AND_ID:Fortran,GNU>:${gfortran_warnings}>")
 
 if(RONDO_SANITIZE)
     set(sanitizers -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all

@@ -41,6 +41,18 @@ file(RELATIVE_PATH to_headers
 configure_file(cmake/rondo.pc.in rondo.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/rondo.pc" DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
 
+# Module files are for one compiler and machine, so they lie with the libraries.
+if(TARGET rondo_fortran)
+    set(module_folder "${CMAKE_INSTALL_LIBDIR}/fortran/rondo")
+    set_target_properties(rondo_fortran PROPERTIES
+        INSTALL_RPATH "$ORIGIN" INSTALL_RPATH_USE_LINK_PATH ON)
+    install(TARGETS rondo_fortran EXPORT rondo LIBRARY INCLUDES DESTINATION "${module_folder}")
+    install(DIRECTORY "${PROJECT_BINARY_DIR}/modules/" DESTINATION "${module_folder}")
+    configure_file(cmake/rondo-fortran.pc.in rondo-fortran.pc @ONLY)
+    install(FILES "${PROJECT_BINARY_DIR}/rondo-fortran.pc"
+            DESTINATION "${CMAKE_INSTALL_LIBDIR}/pkgconfig")
+endif()
+
 if(NOT PROJECT_IS_TOP_LEVEL)
     return()
 endif()

@@ -31,3 +31,18 @@ if(with_cuda)
     target_sources(custom_layer PRIVATE custom_layer.cu)
     target_compile_definitions(custom_layer PRIVATE WITH_CUDA)
 endif()
+
+# The Fortran example needs rondo's module, and MPI's mpi_f08.
+if(PROJECT_IS_TOP_LEVEL AND TARGET rondo::fortran)
+    check_language(Fortran)
+    if(CMAKE_Fortran_COMPILER)
+        enable_language(Fortran)
+        find_package(MPI COMPONENTS Fortran)
+        set(RONDO_MPI_F08 ${MPI_Fortran_HAVE_F08_MODULE})
+    endif()
+endif()
+if(RONDO_MPI_F08)
+    add_executable(surrogate surrogate.f90)
+    target_link_libraries(surrogate
+        PRIVATE rondo::fortran MPI::MPI_Fortran $<TARGET_NAME_IF_EXISTS:rondo_settings>)
+endif()

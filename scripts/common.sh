@@ -3,7 +3,7 @@
 
 # The Debian and Ubuntu packages behind a full build of rondo.
 build_packages=(
-    gcc g++ libc6-dev make cmake pkg-config
+    gcc g++ gfortran libc6-dev make cmake pkg-config
     libopenmpi-dev openmpi-bin libhdf5-dev zlib1g-dev libjansson-dev libjpeg-dev libpng-dev
     libtiff-dev libwebp-dev libstb-dev libexif-dev libutf8proc-dev libcsv-dev libzip-dev
     libprotobuf-c-dev protobuf-c-compiler libmicrohttpd-dev

@@ -104,6 +104,12 @@ const struct outcome *succeeds(const struct outcome *outcome)
     return outcome;
 }
 
+double number_after(const char *text, const char *words)
+{
+    ck_contains(text, words);
+    return strtod(strstr(text, words) + strlen(words), NULL);
+}
+
 int occurrences(const char *text, const char *part)
 {
     int count = 0;

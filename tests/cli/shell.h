@@ -50,6 +50,7 @@ const struct outcome *succeeds(const struct outcome *outcome);
 void check_failure(const struct outcome *outcome, int status, const char *part);
 
 int occurrences(const char *text, const char *part);
+double number_after(const char *text, const char *words);
 
 /* Each stays valid until the test ends. */
 json_t *last_line_json(const struct outcome *outcome);

@@ -11,12 +11,6 @@ static bool simulated(void)
     return device && strcmp(device, "cuda") == 0;
 }
 
-static double number_after(const char *text, const char *words)
-{
-    ck_contains(text, words);
-    return strtod(strstr(text, words) + strlen(words), NULL);
-}
-
 START_TEST(convolution)
 {
     const struct outcome *outcome = succeeds(shell("\"$EXAMPLES\"convolution"));

@@ -1,0 +1,38 @@
+if(NOT TARGET rondo_fortran)
+    return()
+endif()
+set(CMAKE_Fortran_MODULE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}")
+set(environment CUDA_VISIBLE_DEVICES= OMP_NUM_THREADS=1)
+
+add_library(fortran_checks STATIC checks.f90)
+target_link_libraries(fortran_checks PUBLIC rondo::fortran rondo_settings)
+
+set(programs test_arrays test_graphs test_networks predict write_surrogate)
+if(RONDO_MPI_F08)
+    list(APPEND programs test_ranks)
+endif()
+foreach(program IN LISTS programs)
+    add_executable(fortran_${program} ${program}.f90)
+    target_link_libraries(fortran_${program} PRIVATE fortran_checks)
+endforeach()
+
+foreach(name arrays graphs networks)
+    rondo_test(fortran.${name} ENVIRONMENT ${environment} COMMAND fortran_test_${name})
+endforeach()
+rondo_test(fortran.bindings COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/bindings"
+           ENVIRONMENT "MPICC=${MPI_C_COMPILER}" "FC=${CMAKE_Fortran_COMPILER}")
+
+rondo_test_program(test_fortran_programs test_programs.c ../cli/shell.c)
+target_link_libraries(test_fortran_programs PRIVATE test_shards)
+add_dependencies(test_fortran_programs fortran_predict fortran_write_surrogate)
+list(APPEND environment "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}"
+                        "PROGRAMS=$<TARGET_FILE_DIR:fortran_predict>")
+if(RONDO_MPI_F08)
+    target_link_libraries(fortran_test_ranks PRIVATE MPI::MPI_Fortran)
+    rondo_test(fortran.ranks RANKS 3 ENVIRONMENT ${environment} COMMAND fortran_test_ranks)
+endif()
+if(RONDO_MPI_F08 AND rondo_has_onnx)
+    add_dependencies(test_fortran_programs surrogate)
+    list(APPEND environment "SURROGATE=$<TARGET_FILE:surrogate>")
+endif()
+rondo_test(fortran.programs ENVIRONMENT ${environment} COMMAND test_fortran_programs)
