@@ -71,6 +71,9 @@ struct layer {
     /* The input's normalisation, if this is its only consumer, which may then apply it in its
      * prologue. */
     const struct layer *normalizer;
+    /* Unless 0, the output and its gradient are channels of a concatenation, and their pixels lie
+     * so many elements apart. */
+    int64_t output_pitch;
     bool norm_unpools; /* a max pool with no backward pass; see struct pooled_gradient */
 
     /* Set by describe. */
@@ -82,6 +85,7 @@ struct layer {
     bool backward_reads_output;
     /* Unless it accumulates, this input's gradient may be given the output gradient's memory. */
     bool gradient_in_place[LAYER_MAX_INPUTS];
+    bool takes_pitch;      /* its kernels, but not its reference, can be given an output_pitch */
     bool uses_batch_stats; /* of inputs[0], if their producer gives them */
     bool sparse_gradient;  /* adding to the gradient of inputs[0] leaves some pixels untouched */
     bool never_captured;   /* its passes read call->rng_key, or may not be fit for a CUDA graph */
@@ -238,6 +242,11 @@ rondo_status layer_require_image(struct shape input);
 static inline enum dtype layer_input_type(const struct layer *layer)
 {
     return layer->type->input_type ? layer->type->input_type(layer) : layer->activations;
+}
+
+static inline int64_t layer_pitch(const struct layer *layer)
+{
+    return layer->output_pitch ? layer->output_pitch : layer->output.c;
 }
 
 /* For describe: declares the next parameter. */

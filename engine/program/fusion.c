@@ -2,6 +2,7 @@
 
 #include "core/scoped.h"
 #include "layers/batch_norm/batch_norm.h"
+#include "layers/concatenate/concatenate.h"
 #include "layers/conv/conv.h"
 #include "layers/normalize/normalize.h"
 #include "layers/pool/pool.h"
@@ -105,6 +106,25 @@ static rondo_status offer_to_producers(struct operation *consumer, struct operat
     return RONDO_OK;
 }
 
+/* A producer that only this concatenation reads writes its channels in place. A GPU's vectors must
+ * stay aligned. */
+static void join_in_place(struct operation *operations, rondo_value joined)
+{
+    enum { VECTOR_BYTES = 16 };
+    const struct layer *layer = &operations[joined].layer;
+    const int64_t bytes = dtype_bytes(layer->output.type);
+    for (int i = 0; i < layer->input_count; i++) {
+        struct operation *producer = &operations[operations[joined].inputs[i]];
+        const int64_t offset = concatenate_first(layer, i) * bytes;
+        if (!producer->layer.takes_pitch || producer->consumers > 1 || offset % VECTOR_BYTES != 0 ||
+            layer->output.c * bytes % VECTOR_BYTES != 0)
+            continue;
+        producer->joined = joined;
+        producer->joined_offset = offset;
+        producer->layer.output_pitch = layer->output.c;
+    }
+}
+
 rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *options,
                         enum dtype activations, struct operation *operations)
 {
@@ -124,6 +144,8 @@ rondo_status fuse_graph(const rondo_graph *graph, const struct program_options *
         TRY(start_operation(node, configured ? options->loss_config : node->layer.config, options,
                             activations, &operations[i], operations));
         TRY(offer_to_producers(&operations[i], operations, options));
+        if (layer->type == &concatenate_layer)
+            join_in_place(operations, i);
         if (operation_takes_stats(&operations[i]))
             operations[operations[i].inputs[0]].layer.stats_wanted = true;
     }

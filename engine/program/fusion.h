@@ -15,8 +15,11 @@ struct operation {
     int consumers;                        /* an output has the caller as one */
     int consumers_offered;                /* so far, while layers are prepared */
     bool has_gradient;                    /* something that it depends on is trained */
-    bool frozen_norm;   /* a batch norm in training that uses its running statistics */
-    bool drelu_settled; /* no further consumer is offered its dReLU */
+    /* With an output_pitch: the concatenation that it writes into, and where in each pixel. */
+    rondo_value joined;
+    int64_t joined_offset; /* in bytes */
+    bool frozen_norm;      /* a batch norm in training that uses its running statistics */
+    bool drelu_settled;    /* no further consumer is offered its dReLU */
 };
 
 struct program_options {

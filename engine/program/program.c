@@ -112,6 +112,17 @@ static void use_norms(struct program *program, struct pass *pass, bool backward)
     }
 }
 
+/* A concatenation's buffer is made by the first pass that writes into it. */
+static int output_buffer(struct program *program, int index)
+{
+    const struct operation *operation = &program->operations[index];
+    const rondo_value owner = operation->joined ? operation->joined : index;
+    struct slots *slots = &program->slots[owner];
+    if (slots->value == NO_BUFFER)
+        slots->value = new_buffer(program, shape_bytes(program->operations[owner].layer.output));
+    return use(program, slots->value);
+}
+
 static void add_forward(struct program *program, int index)
 {
     const struct operation *operation = &program->operations[index];
@@ -126,7 +137,7 @@ static void add_forward(struct program *program, int index)
         pass->frozen_table = new_channel_pairs(program, layer->output);
     use_norms(program, pass, false);
     if (own->appliers == 0 || own->appliers < operation->consumers)
-        pass->output = own->value = new_buffer(program, shape_bytes(layer->output));
+        pass->output = output_buffer(program, index);
     pass->saved = own->saved = new_buffer(program, layer->saved_bytes);
     if (layer->gives_stats)
         pass->output_stats = own->stats = new_channel_pairs(program, layer->output);
@@ -166,9 +177,13 @@ static void add_backward(struct program *program, int index)
             pass->inputs[i] = use_input(program, operation, i);
         if (!layer->needs_gradient[i])
             continue;
+        if (program->operations[operation->inputs[i]].joined) {
+            source->gradient = own->gradient;
+            continue;
+        }
         pass->accumulate[i] = source->gradient != NO_BUFFER;
         if (!pass->accumulate[i]) {
-            const bool in_place = layer->gradient_in_place[i] && !own->pool &&
+            const bool in_place = layer->gradient_in_place[i] && !own->pool && !operation->joined &&
                                   own->gradient != program->initial_gradient;
             source->gradient =
                 in_place ? own->gradient : new_buffer(program, shape_bytes(layer->inputs[i]));

@@ -35,6 +35,13 @@ rondo_status program_allocate(struct program *program)
     return device_copy_now(device, program->arena + seed->offset, ones, seed->bytes);
 }
 
+/* Of the output or its gradient, which may be a part of a concatenation's. */
+static void *output_address(const struct program *program, const struct pass *pass, int buffer)
+{
+    char *whole = program_address(program, buffer);
+    return whole ? whole + pass->operation->joined_offset : NULL;
+}
+
 static rondo_status run_pass(const struct program *program, const struct pass *pass,
                              const struct batch *batch)
 {
@@ -44,13 +51,13 @@ static rondo_status run_pass(const struct program *program, const struct pass *p
         .batch = batch->count,
         .rng_key = batch->rng_key,
         .shares = batch->shares,
-        .output = address(program, batch, pass->output),
+        .output = output_address(program, pass, pass->output),
         .workspace = address(program, batch, pass->workspace),
         .saved = address(program, batch, pass->saved),
         .cache = address(program, batch, pass->cache),
         .output_stats = address(program, batch, pass->output_stats),
         .input_stats = address(program, batch, pass->input_stats),
-        .output_gradient = address(program, batch, pass->output_gradient),
+        .output_gradient = output_address(program, pass, pass->output_gradient),
         .gradient_sums = address(program, batch, pass->gradient_sums),
         .pooled = {pass->pool, address(program, batch, pass->pool_saved)},
     };

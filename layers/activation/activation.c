@@ -66,6 +66,11 @@ double activation_at(const struct activation_config *config, double x)
     return evaluate(config, false, x, 0);
 }
 
+double activation_gradient_at(const struct activation_config *config, double x, double dy)
+{
+    return evaluate(config, true, x, dy);
+}
+
 static rondo_status reference_forward(const struct layer *layer, const struct layer_call *call)
 {
     const double *x = call->inputs[0];
@@ -79,7 +84,7 @@ static rondo_status reference_backward(const struct layer *layer, const struct l
 {
     const double *x = activation_operand(layer, call), *dy = call->output_gradient;
     for (int64_t i = 0; i < call->batch * shape_sample_elements(layer->output); i++)
-        reference_store_gradient(call, 0, i, evaluate(layer->config, true, x[i], dy[i]));
+        reference_store_gradient(call, 0, i, activation_gradient_at(layer->config, x[i], dy[i]));
     return RONDO_OK;
 }
 

@@ -37,6 +37,9 @@
     ROW(power, power_of(x, a), a * power_of(x, a - 1) * dy)
 // clang-format on
 
+/* Those that networks put after a batch norm, which fuses them. ReLU is one of its post-ops. */
+#define FOR_EACH_FUSED_ACTIVATION(ROW) ROW(silu) ROW(hard_swish) ROW(clip) ROW(leaky_relu) ROW(gelu)
+
 /* GELU's (1 + tanh(u)) / 2 is logistic(2 u), which keeps the lower tail's digits. 2 u is x times
  * GELU_FACTOR(1), and its derivative is GELU_FACTOR(3). */
 #define GELU_LINEAR 0.7978845608028654 /* sqrt(2 / pi) */
@@ -62,8 +65,9 @@ struct activation_config {
 #define ACTIVATION_DECLARATION(name, y, dx) extern const struct layer_type name##_layer;
 FOR_EACH_ACTIVATION(ACTIVATION_DECLARATION)
 
-/* The reference's y. */
+/* The reference's y, and its gradient of x. */
 double activation_at(const struct activation_config *config, double x);
+double activation_gradient_at(const struct activation_config *config, double x, double dy);
 
 static inline const struct activation_config *activation_of(const struct layer *layer)
 {

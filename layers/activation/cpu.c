@@ -1,6 +1,6 @@
+#include "layers/activation/cpu.h"
+
 #include "core/parallel.h"
-#include "core/simd.h"
-#include "layers/activation/activation.h"
 #include "util/numeric.h"
 
 #define REAL(constant) vec_splat((float)(constant))
@@ -97,6 +97,13 @@ FOR_EACH_ACTIVATION(DEFINE_BLOCK)
 #define BLOCK_ROW(name, y, dx) name##_block,
 static void (*const blocks[])(struct operands, int64_t) = {FOR_EACH_ACTIVATION(BLOCK_ROW)};
 
+void activation_run(const struct activation_config *config, const float *x, const float *dy,
+                    float *result, int64_t count, bool accumulate)
+{
+    blocks[config->kind](
+        (struct operands){x, dy, result, (float)config->a, (float)config->b, accumulate}, count);
+}
+
 static rondo_status run(const struct layer *layer, const struct layer_call *call, const float *x,
                         const float *dy, float *result)
 {
@@ -104,15 +111,9 @@ static rondo_status run(const struct layer *layer, const struct layer_call *call
     const struct activation_config *config = activation_of(layer);
     const int64_t count = call->batch * shape_sample_elements(layer->output);
     PARALLEL_FOR(layer->device->threads)
-    for (int64_t i = 0; i < count; i += BLOCK) {
-        const struct operands on = {x + i,
-                                    dy ? dy + i : NULL,
-                                    result + i,
-                                    (float)config->a,
-                                    (float)config->b,
-                                    call->accumulate[0]};
-        blocks[config->kind](on, min64(BLOCK, count - i));
-    }
+    for (int64_t i = 0; i < count; i += BLOCK)
+        activation_run(config, x + i, dy ? dy + i : NULL, result + i, min64(BLOCK, count - i),
+                       call->accumulate[0]);
     return RONDO_OK;
 }
 

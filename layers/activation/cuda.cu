@@ -1,51 +1,5 @@
 /* The activations on the GPU. */
-#include "layers/cuda/vector.cuh"
-
-extern "C" {
-#include "layers/activation/activation.h"
-}
-
-#define REAL(constant) ((float)(constant))
-#define WHERE(condition, yes, no) ((condition) ? (yes) : (no))
-#define LIBM(function, x) function##f(x)
-#define tanh_of tanhf
-#define power_of powf
-
-/* From exp(-|x|), which cannot overflow. */
-static DEVICE float logistic(float x)
-{
-    const float small = expf(-fabsf(x)), upper = 1 / (1 + small);
-    return x < 0 ? small * upper : upper;
-}
-
-static DEVICE float logistic_slope(float x)
-{
-    const float small = expf(-fabsf(x)), upper = 1 / (1 + small);
-    return small * upper * upper;
-}
-
-static DEVICE float normal_cdf(float x)
-{
-    return 0.5F * erfcf(-x * REAL(M_SQRT1_2));
-}
-
-static DEVICE float normal_pdf(float x)
-{
-    return REAL(NORMAL_PDF_AT_0) * expf(-0.5F * x * x);
-}
-
-#define DEFINE_FUNCTION(name, y, dx)                                      \
-    struct name##_function {                                              \
-        static DEVICE float value(float x, float a, float b)              \
-        {                                                                 \
-            return y;                                                     \
-        }                                                                 \
-        static DEVICE float gradient(float x, float dy, float a, float b) \
-        {                                                                 \
-            return dx;                                                    \
-        }                                                                 \
-    };
-FOR_EACH_ACTIVATION(DEFINE_FUNCTION)
+#include "layers/activation/cuda.cuh"
 
 template <typename Vec, typename Function>
 static __global__ void activation_forward(int64_t vecs, float a, float b, const Vec *inputs, Vec *y)

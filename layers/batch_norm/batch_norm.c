@@ -39,16 +39,24 @@ static rondo_status describe(struct layer *layer)
     layer->backward_reads_output = post_ops.relu && post_ops.residual && !config->averages;
     layer->backward_reads_input[1] = post_ops.relu && post_ops.residual && config->averages;
     layer->gradient_in_place[0] = !post_ops.residual && !config->averages;
+    layer->takes_pitch = !post_ops.residual && !config->averages;
     layer->gradient_in_place[1] = post_ops.residual && !config->averages;
     return RONDO_OK;
 }
+
+#define IS_TYPE(name) next->type == &name##_layer ||
 
 /* Only a GPU has bf16, and only its kernels average. */
 static bool fuse(struct layer *layer, const struct layer *next)
 {
     struct batch_norm_config *config = layer->config;
-    if (config->averages)
+    if (config->averages || config->activates)
         return false;
+    if ((FOR_EACH_FUSED_ACTIVATION(IS_TYPE) false) && !config->post_ops.residual &&
+        !config->post_ops.relu) {
+        config->activation = *activation_of(next);
+        return config->activates = true;
+    }
     config->averages = layer->training && layer->activations == DTYPE_BF16 &&
                        next->type->as_post_op == POST_OP_AVERAGE && pool_is_global(next) &&
                        shape_pixels(layer->output, 1) <= MOST_AVERAGED_PIXELS;
@@ -58,7 +66,8 @@ static bool fuse(struct layer *layer, const struct layer *next)
 struct norm_offer batch_norm_offer(const struct layer *layer)
 {
     const struct batch_norm_config *config = layer->config;
-    if (layer->type != &batch_norm_layer || !layer->training || config->averages)
+    if (layer->type != &batch_norm_layer || !layer->training || config->averages ||
+        config->activates)
         return (struct norm_offer){0};
     const struct post_ops post_ops = config->post_ops;
     return (struct norm_offer){
@@ -122,9 +131,10 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
         const struct channel channel = reference_channel(layer, call, c);
         for (int64_t at = c; at < channel.count * channel.stride; at += channel.stride) {
             const double value = standardized(&channel, call, at) * channel.weight + channel.bias;
-            output[output_index(layer, at)] +=
-                post_ops_reference(&config->post_ops, call, at, value) /
-                (double)averaged_pixels(layer);
+            const double y = config->activates
+                                 ? activation_at(&config->activation, value)
+                                 : post_ops_reference(&config->post_ops, call, at, value);
+            output[output_index(layer, at)] += y / (double)averaged_pixels(layer);
         }
         if (layer->training) {
             const double count = (double)channel.count, batch = (double)call->batch;
@@ -136,16 +146,18 @@ static rondo_status reference_forward(const struct layer *layer, const struct la
     return RONDO_OK;
 }
 
-/* The output's gradient, passed back through the ReLU. */
+/* The output's gradient, passed back through the activation. */
 static double masked_gradient(const struct layer *layer, const struct layer_call *call,
                               const struct channel *channel, int64_t at)
 {
     const struct batch_norm_config *config = layer->config;
     const double gradient = ((const double *)call->output_gradient)[output_index(layer, at)] /
                             (double)averaged_pixels(layer);
+    const double value = standardized(channel, call, at) * channel->weight + channel->bias;
+    if (config->activates)
+        return activation_gradient_at(&config->activation, value, gradient);
     if (!config->post_ops.relu)
         return gradient;
-    const double value = standardized(channel, call, at) * channel->weight + channel->bias;
     const double y = config->post_ops.residual && !config->averages
                          ? ((const double *)call->output)[at]
                          : post_ops_reference(&config->post_ops, call, at, value);

@@ -1,4 +1,5 @@
-/* Batch norm, with an optional fused add and ReLU: y = epilogue((x - mean) / std * weight + bias).
+/* Batch norm, with an optional fused add and ReLU, or else another activation:
+ * y = epilogue((x - mean) / std * weight + bias).
  *
  * Training takes each channel's batch statistics from the call's batch, and adds batch x mean and
  * batch x unbiased variance to the running statistics' sums; a channel with a single value adds
@@ -7,6 +8,7 @@
 #define LAYERS_BATCH_NORM_BATCH_NORM_H
 
 #include "core/random.h"
+#include "layers/activation/activation.h"
 #include "layers/post_ops.h"
 
 #define NORM_EPSILON 1e-5
@@ -16,7 +18,16 @@ struct batch_norm_config {
     bool averages;  /* the output is the mean of y over each sample's pixels; on a GPU only */
     double epsilon; /* describe turns 0 into NORM_EPSILON */
     double momentum;
+    bool activates; /* by `activation`, and then with none of the above fused */
+    struct activation_config activation;
 };
+
+/* NULL if it has fused none. */
+static inline const struct activation_config *batch_norm_activation(const struct layer *layer)
+{
+    const struct batch_norm_config *config = (const struct batch_norm_config *)layer->config;
+    return config->activates ? &config->activation : NULL;
+}
 
 static inline double batch_norm_epsilon(const struct layer *layer)
 {

@@ -1,5 +1,6 @@
 /* Batch norm + add + ReLU on the CPU. Forward and backward have two passes each: one for sums over
  * the batch, and one for the result. Its neighbours may have done any but the last. */
+#include "layers/activation/cpu.h"
 #include "core/parallel.h"
 #include "layers/batch_norm/cpu_drelu.h"
 
@@ -35,6 +36,20 @@ static struct block block_at(const struct layer *layer, int64_t batch, int64_t i
     return (struct block){first, rows, 0, channels, channels};
 }
 
+/* With an activation or a pitch, each block of y or of its gradient passes through a thread's
+ * scratch, in the cache. That ends the workspace. */
+static int64_t stage_floats(const struct layer *layer)
+{
+    const bool stages = batch_norm_activation(layer) || layer->output_pitch;
+    return stages ? round_up(block_rows(layer) * layer->output.c, CACHE_LINE_FLOATS) : 0;
+}
+
+static float *stage_of(const struct layer *layer, const struct layer_call *call)
+{
+    float *end = (float *)((char *)call->workspace + layer->workspace_bytes);
+    return thread_scratch(end, -stage_floats(layer)) - stage_floats(layer);
+}
+
 static rondo_status prepare(struct layer *layer)
 {
     const int64_t row_bytes = layer->output.c * (int64_t)sizeof(float);
@@ -44,6 +59,8 @@ static rondo_status prepare(struct layer *layer)
     } else {
         layer->cache_bytes = AFFINE_ROWS * row_bytes;
     }
+    layer->workspace_bytes = round_up(layer->workspace_bytes, TENSOR_ALIGNMENT) +
+                             layer->device->threads * stage_floats(layer) * (int64_t)sizeof(float);
     return RONDO_OK;
 }
 
@@ -98,6 +115,44 @@ static void learn_statistics(const struct layer *layer, const struct layer_call 
     }
 }
 
+/* Between a dense block and its rows of y or of y's gradient, through the activation if there is
+ * one. Backward passes the activation's input as `block`. */
+static void move_rows(const struct layer *layer, struct block rows, float *block, float *y,
+                      const float *dy)
+{
+    const struct activation_config *activation = batch_norm_activation(layer);
+    const int64_t runs = layer->output_pitch ? rows.rows : 1,
+                  run = rows.rows * rows.channels / runs;
+    for (int64_t i = 0; i < runs; i++, block += run) {
+        const int64_t at = (rows.first_row + i) * layer_pitch(layer);
+        if (activation)
+            activation_run(activation, block, dy ? dy + at : NULL, dy ? block : y + at, run, false);
+        else
+            memcpy(dy ? block : y + at, dy ? dy + at : block, (size_t)run * sizeof *block);
+    }
+}
+
+static void stage_normalized(const struct layer *layer, const struct layer_call *call,
+                             const float *affine, struct block block, float *stage)
+{
+    const float *x = (const float *)call->inputs[0] + block.first_row * block.stride;
+    block.first_row = 0;
+    affine_apply(affine, post_ops_of(layer), x, NULL, stage, block);
+}
+
+static void apply_block(const struct layer *layer, const struct layer_call *call,
+                        struct block block)
+{
+    const float *affine = layer->training ? call->saved : call->cache;
+    if (stage_floats(layer) == 0) {
+        affine_apply(affine, post_ops_of(layer), call->inputs[0], call->inputs[1], call->output,
+                     block);
+        return;
+    }
+    stage_normalized(layer, call, affine, block, stage_of(layer, call));
+    move_rows(layer, block, stage_of(layer, call), call->output, NULL);
+}
+
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
     if (call->shares && call->shares->measuring) {
@@ -108,13 +163,31 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         learn_statistics(layer, call);
     if (!call->output)
         return RONDO_OK;
-    const float *affine = layer->training ? call->saved : call->cache;
     const int64_t blocks = block_count(layer, call->batch);
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)
-        affine_apply(affine, post_ops_of(layer), call->inputs[0], call->inputs[1], call->output,
-                     block_at(layer, call->batch, i));
+        apply_block(layer, call, block_at(layer, call->batch, i));
     return RONDO_OK;
+}
+
+/* A block of `dy`, dense and passed back through any activation but ReLU. */
+static const float *gradient_of_block(const struct layer *layer, const struct layer_call *call,
+                                      const float *dy, struct block block)
+{
+    if (stage_floats(layer) == 0)
+        return dy + block.first_row * block.stride;
+    float *stage = stage_of(layer, call);
+    if (batch_norm_activation(layer))
+        stage_normalized(layer, call, call->saved, block, stage);
+    move_rows(layer, block, stage, NULL, dy);
+    return stage;
+}
+
+static struct drelu drelu_from(struct drelu drelu, int64_t offset)
+{
+    drelu.x += offset;
+    drelu.y = drelu.y ? drelu.y + offset : NULL;
+    return drelu;
 }
 
 /* Leaves the sums of g in `sums`, and g itself in the residual's gradient. */
@@ -130,10 +203,12 @@ static void sum_gradients(const struct layer *layer, const struct layer_call *ca
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++) {
         const struct block block = block_at(layer, call->batch, i);
-        const struct drelu_rows rows = {block.first_row * channels, block.rows, channels, 0,
-                                        channels};
+        const int64_t at = block.first_row * channels;
+        const struct drelu own = drelu_from(*drelu, at);
         drelu_sums_clear(drelu, 0, channels, sums + i * SUM_ROWS * channels);
-        drelu_run(drelu, rows, call->output_gradient, residual, call->accumulate[1],
+        drelu_run(&own, (struct drelu_rows){0, block.rows, channels, 0, channels},
+                  gradient_of_block(layer, call, call->output_gradient, block),
+                  residual ? residual + at : NULL, call->accumulate[1],
                   sums + i * SUM_ROWS * channels);
     }
     sums_merge(sums, blocks, SUM_ROWS * channels, layer->device->threads, sums);
@@ -175,9 +250,13 @@ SIMD_INLINE void gradient_step(struct gradients g, int64_t row, int64_t c, int64
     vec_put_part(g.dx + at, left, (direct - (x - map.center) * slope) * map.scale, g.accumulate);
 }
 
-static void gradient_block(struct gradients g, struct block block)
+static void gradient_block(const struct layer *layer, const struct layer_call *call,
+                           struct gradients g, struct block block)
 {
-    for (int64_t row = block.first_row; row < block.first_row + block.rows; row++)
+    g.dy = gradient_of_block(layer, call, g.dy, block);
+    g.drelu = drelu_from(g.drelu, block.first_row * block.stride);
+    g.dx += block.first_row * block.stride;
+    for (int64_t row = 0; row < block.rows; row++)
         FOR_EACH_VECTOR(block.channels, gradient_step, g, row);
 }
 
@@ -213,7 +292,7 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
     }
     PARALLEL_FOR(layer->device->threads)
     for (int64_t i = 0; i < blocks; i++)
-        gradient_block(g, block_at(layer, call->batch, i));
+        gradient_block(layer, call, g, block_at(layer, call->batch, i));
     return RONDO_OK;
 }
 

@@ -96,12 +96,23 @@ static struct grid_2d grid_of(const struct layer *layer, const struct layer_call
 {
     if (!averages(layer))
         return grid_over<Vec>(layer, layer->inputs[0], call->batch);
-    struct grid_2d grid = grid_over<Vec>(layer, layer->inputs[0], 1);
-    grid.band_rows = grid.rows;
-    grid.bands = (int)call->batch;
-    grid.rows *= grid.bands;
-    return grid;
+    return grid_by_samples(layer->device, call->batch, shape_pixels(layer->inputs[0], 1),
+                           layer->output.c / Vec::N, 1);
 }
+
+template <typename Vec> static struct output_form form_of(const struct layer *layer)
+{
+    const struct activation_config *config = batch_norm_activation(layer);
+    return {config ? fused_activation{config->kind, (float)config->a, (float)config->b}
+                   : fused_activation{ACTIVATION_relu, 0, 0},
+            (int)((layer_pitch(layer) - layer->output.c) / Vec::N)};
+}
+
+/* The instance of a kernel for the layer's output. */
+#define FOR_OUTPUT(layer, kernel, ...)                                                       \
+    (averages(layer)                                         ? kernel<__VA_ARGS__, AVERAGED> \
+     : batch_norm_activation(layer) || (layer)->output_pitch ? kernel<__VA_ARGS__, FORMED>   \
+                                                             : kernel<__VA_ARGS__, PLAIN>)
 
 /* Forward reads four vectors. In training it also saves four, and adds to two. */
 static int64_t vector_bytes(const struct layer *layer)
@@ -141,12 +152,12 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         (Vec *)call->output,
         mask_bytes<Vec>(layer, call->batch) ? (uint8_t *)call->saved + norm_mask_offset(channels)
                                             : nullptr,
+        form_of<Vec>(layer),
     };
     const struct grid_2d grid = grid_of<Vec>(layer, call);
     const int64_t bytes = call_bytes(layer, call) + mask_bytes<Vec>(layer, call->batch) +
                           vector_bytes(layer) + norm_bytes(tensors.residual_norm);
-    const auto forward_kernel =
-        averages(layer) ? batch_norm_forward<Vec, true> : batch_norm_forward<Vec, false>;
+    const auto forward_kernel = FOR_OUTPUT(layer, batch_norm_forward, Vec);
     return LAUNCH_2D(forward_kernel, layer->device, bytes, grid, vectors, statistics, tensors);
 }
 
@@ -175,11 +186,11 @@ static rondo_status take_sums(const struct layer *layer, const struct layer_call
     struct fused_norm fused = own_fused_norm(layer, call);
     fused.x = pool ? call->pooled.saved : fused.x;
     fused.sums = (float *)call->workspace;
-    const auto sums_kernel =
-        averages(layer) ? batch_norm_sum_bands<Vec, true> : batch_norm_sum_bands<Vec, false>;
+    const auto sums_kernel = FOR_OUTPUT(layer, batch_norm_sum_bands, Vec);
     TRY(LAUNCH_2D(sums_kernel, layer->device,
                   gradient_bytes(layer, call) + drelu_bytes<Vec>(fused, grid.rows, grid.bands),
-                  grid, fused, (const Vec *)call->output_gradient, partials_of(layer, call)));
+                  grid, fused, form_of<Vec>(layer), (const Vec *)call->output_gradient,
+                  partials_of(layer, call)));
     return merge_drelu(layer->device, fused, partials_of(layer, call), grid.bands);
 }
 
@@ -227,10 +238,13 @@ static rondo_status unpool(const struct layer *layer, const struct layer_call *c
                      max_gradient<Vec>(pool, call->pooled.saved, tensors.dy));
 }
 
-template <typename Vec, bool FUSES_DRELU> static auto kernel_for(const struct layer *layer)
+/* Only a norm with a residual fuses a dReLU, and its output is never FORMED. */
+template <typename Vec> static auto backward_kernel_for(const struct layer *layer)
 {
-    return averages(layer) ? batch_norm_backward<Vec, FUSES_DRELU, true>
-                           : batch_norm_backward<Vec, FUSES_DRELU, false>;
+    if (!layer->taken[1].epilogue)
+        return FOR_OUTPUT(layer, batch_norm_backward, Vec, false);
+    return averages(layer) ? batch_norm_backward<Vec, true, AVERAGED>
+                           : batch_norm_backward<Vec, true, PLAIN>;
 }
 
 template <typename Vec>
@@ -247,6 +261,7 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
         call->accumulate[1],
         fused_norm_of(layer, call, 1, layer->taken[1].epilogue),
         partials_of(layer, call),
+        form_of<Vec>(layer),
     };
     if (call->pooled.pool)
         return unpool(layer, call, tensors);
@@ -256,8 +271,7 @@ static rondo_status write_gradients(const struct layer *layer, const struct laye
     const struct grid_2d grid = grid_of<Vec>(layer, call);
     const int64_t bytes = gradient_bytes(layer, call) + backward_bytes(tensors, grid);
     const bool fuses_drelu = layer->taken[1].epilogue;
-    const auto backward_kernel =
-        fuses_drelu ? kernel_for<Vec, true>(layer) : kernel_for<Vec, false>(layer);
+    const auto backward_kernel = backward_kernel_for<Vec>(layer);
     tensors.residual_norm.drelu_done = false; /* it counts the whole gradient afresh */
     TRY(LAUNCH_2D(backward_kernel, layer->device, bytes, grid, tensors));
     return fuses_drelu

@@ -2,6 +2,7 @@
 #ifndef LAYERS_BATCH_NORM_CUDA_KERNELS_CUH
 #define LAYERS_BATCH_NORM_CUDA_KERNELS_CUH
 
+#include "layers/activation/cuda.cuh"
 #include "layers/batch_norm/cuda_fused.cuh"
 #include "layers/cuda/argmax.cuh"
 
@@ -74,16 +75,24 @@ template <int N> static DEVICE floats<N> over_band(const struct grid_2d &grid, f
     return x;
 }
 
+/* The output is y, or its mean over each band, which is one sample; or y as an output_form says. */
+enum output_kind { PLAIN, AVERAGED, FORMED };
+
+struct output_form {
+    struct fused_activation activation; /* ReLU stands for none */
+    int gap;                            /* vectors between the end of one pixel and the next */
+};
+
 template <typename Vec> struct forward_tensors {
     const Vec *x, *residual;
     struct fused_norm residual_norm;
     bool with_relu;
     Vec *y;
     uint8_t *mask; /* or NULL */
+    struct output_form form;
 };
 
-/* With AVERAGES, each band is one sample, and y gets only its mean. */
-template <typename Vec, bool AVERAGES>
+template <typename Vec, output_kind OUTPUT>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_forward(struct grid_2d grid, struct norm_vectors vectors,
                        struct statistics statistics, const forward_tensors<Vec> tensors)
@@ -102,20 +111,23 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
         [&](int64_t at) {
             return row{tensors.x[at], tensors.residual ? tensors.residual[at] : Vec{}};
         },
-        [&](int64_t at, const row &loaded) {
+        [&](row_at at, const row &loaded) {
             floats<N> value = normalized(constants, widen(loaded.x));
             if (tensors.residual)
                 value = value + widen(fused.saved ? apply_norm(fused, of_residual, loaded.residual)
                                                   : loaded.residual);
             const floats<N> y = tensors.with_relu ? relu(value) : value;
-            if constexpr (AVERAGES)
+            if constexpr (OUTPUT == AVERAGED)
                 sum = sum + y;
+            else if constexpr (OUTPUT == FORMED)
+                tensors.y[at.spread(tensors.form.gap)] =
+                    narrow<Vec>(tensors.form.activation.template apply<false>(y));
             else
                 tensors.y[at] = narrow<Vec>(y);
             if (tensors.mask)
                 tensors.mask[at] = relu_mask(value);
         });
-    if constexpr (AVERAGES) {
+    if constexpr (OUTPUT == AVERAGED) {
         sum_over_band<BLOCK_THREADS>(sum);
         if (share.leads)
             tensors.y[band_offset(grid, share)] = narrow<Vec>(over_band(grid, sum));
@@ -129,48 +141,57 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 /* Each row is two or three loads, so fewer rows keep as many bytes in flight. */
 constexpr int BACKWARD_UNROLL = 2;
 
-/* One thread's view of y's gradient, which with AVERAGES is the same all down its band. */
-template <typename Vec, bool AVERAGES> struct y_gradient {
+/* One thread's view of y's gradient, which if AVERAGED is the same all down its band. */
+template <typename Vec, output_kind OUTPUT> struct y_gradient {
     const struct grid_2d &grid;
+    const struct output_form &form;
     const Vec *dy;
     const Vec of_mean;
 
-    DEVICE y_gradient(const struct grid_2d &over, const struct share &share, const Vec *output)
-        : grid(over), dy(output), of_mean(AVERAGES ? output[band_offset(over, share)] : Vec{})
+    DEVICE y_gradient(const struct grid_2d &over, const struct share &share,
+                      const struct output_form &as, const Vec *output)
+        : grid(over), form(as), dy(output),
+          of_mean(OUTPUT == AVERAGED ? output[band_offset(over, share)] : Vec{})
     {
     }
 
-    DEVICE Vec load(int64_t at) const
+    DEVICE Vec load(row_at at) const
     {
-        return AVERAGES ? of_mean : dy[at];
+        return OUTPUT == AVERAGED ? of_mean : dy[at.spread(OUTPUT == FORMED ? form.gap : 0)];
     }
 
-    DEVICE floats<Vec::N> value(Vec loaded) const
+    /* Passed back through the activation. */
+    DEVICE floats<Vec::N> value(Vec loaded, const drelu<Vec> &own,
+                                const drelu_inputs<Vec> &inputs) const
     {
-        return AVERAGES ? over_band(grid, widen(loaded)) : widen(loaded);
+        if (OUTPUT == FORMED && form.activation.kind != ACTIVATION_relu)
+            return form.activation.template apply<true>(normalized(own.constants, widen(inputs.x)),
+                                                        widen(loaded));
+        return own.masked(OUTPUT == AVERAGED ? over_band(grid, widen(loaded)) : widen(loaded),
+                          inputs);
     }
 };
 
 /* The dReLU's sums, where no consumer took that fusion. It leaves the gradient as it is. */
-template <typename Vec, bool AVERAGES>
+template <typename Vec, output_kind OUTPUT>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
-    batch_norm_sum_bands(struct grid_2d grid, struct fused_norm fused, const Vec *output_gradient,
-                         float *partials)
+    batch_norm_sum_bands(struct grid_2d grid, struct fused_norm fused,
+                         const struct output_form form, const Vec *output_gradient, float *partials)
 {
     struct row {
         Vec dy;
         drelu_inputs<Vec> inputs;
     };
     const struct share share = my_share(grid);
-    const y_gradient<Vec, AVERAGES> dy(grid, share, output_gradient);
+    const y_gradient<Vec, OUTPUT> dy(grid, share, form, output_gradient);
     drelu<Vec> own(fused, share.column);
     for_each_row<BACKWARD_UNROLL>(
         grid, share,
-        [&](int64_t at) {
+        [&](row_at at) {
             return row{dy.load(at), load_drelu<Vec>(fused, at)};
         },
         [&](int64_t, const row &loaded) {
-            own.count(own.masked(dy.value(loaded.dy), loaded.inputs), loaded.inputs.x);
+            own.count(dy.value(loaded.dy, own, loaded.inputs), loaded.inputs.x);
         });
     own.finish_band(partials, share);
 }
@@ -254,9 +275,10 @@ template <typename Vec> struct backward_tensors {
     /* A norm with no ReLU before the residual, whose dReLU is then only its sums. */
     struct fused_norm residual_norm;
     float *partials;
+    struct output_form form;
 };
 
-template <typename Vec, bool FUSES_DRELU, bool AVERAGES>
+template <typename Vec, bool FUSES_DRELU, output_kind OUTPUT>
 static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_backward(struct grid_2d grid, const backward_tensors<Vec> tensors)
 {
@@ -267,17 +289,17 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     };
     const struct share share = my_share(grid);
     const drelu<Vec> own(tensors.own, share.column);
-    const y_gradient<Vec, AVERAGES> dy(grid, share, tensors.dy);
+    const y_gradient<Vec, OUTPUT> dy(grid, share, tensors.form, tensors.dy);
     drelu<Vec> residual(tensors.residual_norm, share.column);
     const channel_line<N> line = tensors.line.template load<N>(share.column);
     for_each_row<BACKWARD_UNROLL>(
         grid, share,
-        [&](int64_t at) {
+        [&](row_at at) {
             return row{dy.load(at), FUSES_DRELU ? ((const Vec *)residual.fused.x)[at] : Vec{},
                        load_drelu<Vec>(own.fused, at)};
         },
         [&](int64_t at, const row &loaded) {
-            floats<N> gradient = own.masked(dy.value(loaded.dy), loaded.inputs);
+            floats<N> gradient = dy.value(loaded.dy, own, loaded.inputs);
             if (tensors.dx)
                 store_gradient(tensors.dx + at,
                                line.input_gradient(own.constants, gradient, widen(loaded.inputs.x)),
@@ -295,7 +317,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
 
 /* Backward through a max pool and the norm before it, which has no residual. */
 template <typename Vec>
-static __global__ void __launch_bounds__(BLOCK_THREADS, 3)
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     batch_norm_unpool(struct grid_2d grid, const backward_tensors<Vec> tensors,
                       const max_gradient<Vec> unpooled)
 {

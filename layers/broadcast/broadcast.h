@@ -17,6 +17,16 @@ static inline bool broadcast_multiplies(const struct layer *layer)
     return *(const bool *)layer->config;
 }
 
+/* In squeeze-and-excite, the input that has one factor for each channel of a sample; or else -1.
+ * Backward then makes one pass for both gradients. */
+static inline int broadcast_gate(const struct layer *layer)
+{
+    const struct shape a = layer->inputs[0], b = layer->inputs[1];
+    const bool gates = broadcast_multiplies(layer) && a.c == b.c &&
+                       (shape_pixels(a, 1) == 1) != (shape_pixels(b, 1) == 1);
+    return gates ? shape_pixels(b, 1) == 1 : -1;
+}
+
 /* The pixel of an input that the output's `pixel` reads. */
 static inline HOST_AND_DEVICE int64_t broadcast_source(struct shape in, struct shape out,
                                                        int64_t pixel)

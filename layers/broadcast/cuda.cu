@@ -1,4 +1,5 @@
 /* Broadcast add and multiply on the GPU. */
+#include "layers/broadcast/cuda_gate.cuh"
 #include "layers/cuda/arithmetic.cuh"
 
 extern "C" {
@@ -103,6 +104,8 @@ template <typename Element> static __global__ void add_bands(int64_t count, grad
 template <typename Vec>
 static rondo_status forward(const struct layer *layer, const struct layer_call *call)
 {
+    if (broadcast_gate(layer) >= 0)
+        return gate_forward<Vec>(layer, call);
     const int64_t vecs = call->batch * shape_sample_elements(layer->output) / Vec::N;
     return LAUNCH_ITEMS(broadcast_forward<Vec>, layer->device, call_bytes(layer, call), vecs,
                         layer->inputs[0], layer->inputs[1], layer->output,
@@ -143,6 +146,8 @@ static rondo_status input_gradient(const struct layer *layer, const struct layer
 template <typename Vec>
 static rondo_status backward(const struct layer *layer, const struct layer_call *call)
 {
+    if (broadcast_gate(layer) >= 0)
+        return gate_backward<Vec>(layer, call);
     for (int input = 0; input < 2; input++) {
         if (call->input_gradients[input])
             TRY(input_gradient<Vec>(layer, call, input));
@@ -153,7 +158,10 @@ static rondo_status backward(const struct layer *layer, const struct layer_call 
 static rondo_status prepare(struct layer *layer)
 {
     TRY(cuda_check_counts(layer));
-    return broadcast_prepare(layer);
+    if (broadcast_gate(layer) < 0)
+        return broadcast_prepare(layer);
+    layer->workspace_bytes = layer->training ? cuda_sample_sums_workspace(layer->output) : 0;
+    return RONDO_OK;
 }
 
 extern "C" const struct layer_kernels broadcast_cuda =

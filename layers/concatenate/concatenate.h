@@ -1,5 +1,6 @@
 /* Each pixel's channels from each input in turn. Inputs may be the same value, and so share a
- * gradient: backward stores their gradients in order. */
+ * gradient: backward stores their gradients in order. An input that its producer wrote in place is
+ * NULL, and so is its gradient. */
 #ifndef LAYERS_CONCATENATE_CONCATENATE_H
 #define LAYERS_CONCATENATE_CONCATENATE_H
 

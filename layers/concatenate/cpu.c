@@ -15,8 +15,9 @@ static rondo_status forward(const struct layer *layer, const struct layer_call *
         for (int input = 0; input < layer->input_count; input++) {
             const int64_t channels = layer->inputs[input].c;
             float *y = (float *)call->output + pixel * out.c + concatenate_first(layer, input);
-            FOR_EACH_VECTOR(channels, put, y, (const float *)call->inputs[input] + pixel * channels,
-                            false);
+            if (call->inputs[input])
+                FOR_EACH_VECTOR(channels, put, y,
+                                (const float *)call->inputs[input] + pixel * channels, false);
         }
     }
     return RONDO_OK;

@@ -28,11 +28,11 @@ static rondo_status copy_inputs(const struct layer *layer, const struct layer_ca
                       first = concatenate_first(layer, i) / Vec::N;
         const int64_t vecs = call->batch * shape_sample_elements(layer->inputs[i]) / Vec::N;
         const int64_t bytes = batch_bytes(layer->inputs[i], call->batch);
-        if (!backward)
+        if (!backward && call->inputs[i])
             TRY(LAUNCH_ITEMS(copy_columns<Vec>, layer->device, 2 * bytes, vecs, columns,
                              (const Vec *)call->inputs[i], columns, (Vec *)call->output + first,
                              joined, false));
-        else if (call->input_gradients[i])
+        else if (backward && call->input_gradients[i])
             TRY(LAUNCH_ITEMS(copy_columns<Vec>, layer->device,
                              bytes + stored_bytes(bytes, call->accumulate[i]), vecs, columns,
                              (const Vec *)call->output_gradient + first, joined,

@@ -59,6 +59,20 @@ static inline int64_t grid_most_bands(struct device *device, int64_t rows, int64
     return min64(bands_to_fill(device, grid), ceil_div(rows, (int64_t)grid.depth * GRID_UNROLL));
 }
 
+/* A 2-D launch in which each sample has the same number of bands, at most `most_bands`. */
+static inline struct grid_2d grid_by_samples(struct device *device, int64_t samples, int64_t pixels,
+                                             int64_t columns, int64_t most_bands)
+{
+    struct grid_2d grid = grid_in_bands(device, pixels, columns);
+    int64_t each = min64(most_bands, max64(pixels / grid.depth / GRID_UNROLL, 1));
+    while (pixels % each != 0)
+        each--;
+    grid.band_rows = (int)(pixels / each);
+    grid.bands = (int)(samples * each);
+    grid.rows = (int)(samples * pixels);
+    return grid;
+}
+
 /* A 2-D launch of one band over floats, for the last stage of a sum. Tall matrices get blocks that
  * are only one 32-byte sector wide. */
 static inline struct grid_2d grid_whole_columns(int64_t rows, int64_t columns)
@@ -102,6 +116,23 @@ static DEVICE struct share my_share(const struct grid_2d &grid)
             active && threadIdx.y == 0};
 }
 
+/* A thread's vector in one row. It stands for its offset in the matrix. */
+struct row_at {
+    int64_t offset;
+    int row;
+
+    DEVICE operator int64_t() const
+    {
+        return offset;
+    }
+
+    /* Its offset in a matrix whose rows are `gap` vectors further apart. */
+    DEVICE int64_t spread(int gap) const
+    {
+        return offset + (int64_t)row * gap;
+    }
+};
+
 /* Calls use(at, load(at)) for the offset of each row in the share. Each batch of loads comes before
  * its uses, which the compiler cannot arrange where an output may share an input's memory. */
 template <int BATCH = GRID_UNROLL, typename Load, typename Use>
@@ -112,18 +143,18 @@ static DEVICE void for_each_row(const struct grid_2d &grid, const struct share &
     int64_t at = (int64_t)share.first * grid.columns + share.column;
     int row = share.first;
     for (; row + (BATCH - 1) * share.step < share.end; row += BATCH * share.step) {
-        decltype(load(at)) loaded[BATCH];
+        decltype(load(row_at{})) loaded[BATCH];
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            loaded[i] = load(at + i * jump);
+            loaded[i] = load(row_at{at + i * jump, row + i * share.step});
 #pragma unroll
         for (int i = 0; i < BATCH; i++)
-            use(at + i * jump, loaded[i]);
+            use(row_at{at + i * jump, row + i * share.step}, loaded[i]);
         at += BATCH * jump;
     }
 #pragma unroll 1
     for (; row < share.end; row += share.step, at += jump)
-        use(at, load(at));
+        use(row_at{at, row}, load(row_at{at, row}));
 }
 
 /* Adds up `sums` over the threads that are equal modulo `lanes`, leaving each total in the lowest
@@ -156,6 +187,17 @@ template <int MAX_THREADS, int N> static DEVICE void sum_over_band(floats<N> &su
     __shared__ float scratch[N * MAX_THREADS];
     sum_over_block(sums, scratch, (int)(threadIdx.y * blockDim.x + threadIdx.x), (int)blockDim.x,
                    (int)(blockDim.x * blockDim.y));
+}
+
+/* Adds up the band's sums, into partials[bands][channels]. */
+template <int N>
+static DEVICE void store_band_sums(const struct grid_2d &grid, const struct share &share,
+                                   floats<N> &sums, float *partials)
+{
+    sum_over_band<BLOCK_THREADS>(sums);
+#pragma unroll
+    for (int i = 0; share.leads && i < N; i++)
+        partials[((int64_t)share.band * grid.columns + share.column) * N + i] = sums[i];
 }
 
 /* In a grid_whole_columns, gives the thread that leads the sum of its column. */

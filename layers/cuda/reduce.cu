@@ -15,12 +15,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS, 4)
     for_each_row(
         grid, share, [&](int64_t at) { return x[at]; },
         [&](int64_t, Vec vec) { sums = sums + widen(vec); });
-    sum_over_band<BLOCK_THREADS>(sums);
-    if (!share.leads)
-        return;
-#pragma unroll
-    for (int i = 0; i < N; i++)
-        partials[((int64_t)share.band * grid.columns + share.column) * N + i] = sums[i];
+    store_band_sums(grid, share, sums, partials);
 }
 
 static __global__ void __launch_bounds__(GRID_MAX_THREADS)
@@ -115,6 +110,58 @@ rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, in
 {
     return FOR_VEC(shape, add_channel_sums)(device, shape_pixels(shape, batch), shape.c, x,
                                             (float *)workspace, sums);
+}
+
+template <typename Element>
+static __global__ void finish_sample_sums(int64_t count, int channels, int bands, float scale,
+                                          const float *partials, Element *result, bool accumulate)
+{
+    const int64_t at = thread_item();
+    if (at >= count)
+        return;
+    partials += at / channels * bands * channels + at % channels;
+    float sum = 0;
+    for (int band = 0; band < bands; band++)
+        sum += partials[band * channels];
+    store_gradient(result + at, {{scale * sum}}, accumulate);
+}
+
+template <typename Element>
+static rondo_status finish_as(struct device *device, int64_t channels, int64_t batch,
+                              const float *partials, int64_t bands, float scale, void *result,
+                              bool accumulate)
+{
+    const int64_t bytes = float_bytes(bands * channels) +
+                          stored_bytes(batch * channels * (int64_t)sizeof(Element), accumulate);
+    return LAUNCH_ITEMS(finish_sample_sums<Element>, device, bytes, batch * channels, (int)channels,
+                        (int)(bands / batch), scale, partials, (Element *)result, accumulate);
+}
+
+rondo_status cuda_finish_sample_sums(struct device *device, struct shape shape, int64_t batch,
+                                     const float *partials, int64_t bands, float scale,
+                                     void *result, bool accumulate)
+{
+    return FOR_ELEMENT(shape.type, finish_as)(device, shape.c, batch, partials, bands, scale,
+                                              result, accumulate);
+}
+
+template <typename Vec>
+static rondo_status sample_means(struct device *device, struct shape shape, int64_t batch,
+                                 const void *x, float *partials, void *means)
+{
+    const int64_t pixels = shape_pixels(shape, 1);
+    const struct grid_2d grid =
+        grid_by_samples(device, batch, pixels, shape.c / Vec::N, MOST_SAMPLE_BANDS);
+    TRY(LAUNCH_2D(sum_bands<Vec>, device, grid_bytes<Vec>(grid) + float_bytes(grid.bands * shape.c),
+                  grid, (const Vec *)x, partials));
+    return cuda_finish_sample_sums(device, shape, batch, partials, grid.bands, 1 / (float)pixels,
+                                   means, false);
+}
+
+rondo_status cuda_sample_means(struct device *device, struct shape shape, int64_t batch,
+                               const void *x, void *workspace, void *means)
+{
+    return FOR_VEC(shape, sample_means)(device, shape, batch, x, (float *)workspace, means);
 }
 
 template <typename Vec>

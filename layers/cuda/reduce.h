@@ -16,6 +16,24 @@ rondo_status cuda_add_channel_sums(struct device *device, struct shape shape, in
 rondo_status cuda_sum_rows(struct device *device, const float *partials, int64_t rows,
                            int64_t columns, float *sums, bool accumulate);
 
+/* The most bands of a grid_by_samples, each of which leaves fp32 [channels] in the workspace. */
+enum { MOST_SAMPLE_BANDS = 16 };
+
+static inline int64_t cuda_sample_sums_workspace(struct shape shape)
+{
+    return shape.n * MOST_SAMPLE_BANDS * shape.c * (int64_t)sizeof(float);
+}
+
+/* Adds up each sample's bands of partials[bands][channels], and stores or adds `scale` times that
+ * in `result`, which has one pixel a sample and the shape's type. */
+rondo_status cuda_finish_sample_sums(struct device *device, struct shape shape, int64_t batch,
+                                     const float *partials, int64_t bands, float scale,
+                                     void *result, bool accumulate);
+
+/* Gives the mean of x over each sample's pixels. */
+rondo_status cuda_sample_means(struct device *device, struct shape shape, int64_t batch,
+                               const void *x, void *workspace, void *means);
+
 /* Gives x's batch statistics, as struct layer_call defines them. */
 rondo_status cuda_take_stats(struct device *device, struct shape shape, int64_t batch,
                              const void *x, void *workspace, float *stats);

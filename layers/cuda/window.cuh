@@ -218,17 +218,18 @@ static DEVICE struct position tap_distance(const struct cuda_window &window, int
     return {0, at.quotient * window.y.dilation.value, at.remainder * window.x.dilation.value};
 }
 
-/* Vector `column` of the input pixel at `distance` from an output pixel's corner, or zeros. */
-template <typename Vec>
+/* Vector `column` of the input pixel at `distance` from an output pixel's corner, as `finish`
+ * leaves it; or zeros. */
+template <typename Vec, typename Finish>
 static DEVICE Vec load_under_tap(const struct cuda_window &window, int output_pixel,
                                  struct position distance, const Vec *input, int columns,
-                                 int column)
+                                 int column, Finish finish)
 {
     const struct position corner = window_corner(window, output_pixel);
     const int y = corner.y + distance.y, x = corner.x + distance.x;
     if (!inside_input(window, y, x))
         return {};
-    return input[(int64_t)input_pixel(window, corner.n, y, x) * columns + column];
+    return finish(input[(int64_t)input_pixel(window, corner.n, y, x) * columns + column]);
 }
 
 #endif

@@ -105,7 +105,7 @@ template <typename Vec, bool BACKWARD> struct window_mean {
 };
 
 template <typename Vec>
-static __global__ void __launch_bounds__(BLOCK_THREADS)
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     avg_pool_forward(struct grid_2d grid, const window_mean<Vec, false> mean, Vec *y)
 {
     const struct share share = my_share(grid);
@@ -115,7 +115,7 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
 }
 
 template <typename Vec, typename Gradient>
-static __global__ void __launch_bounds__(BLOCK_THREADS)
+static __global__ void __launch_bounds__(BLOCK_THREADS, 2)
     pool_backward(struct grid_2d grid, const Gradient gradient, Vec *dx, bool accumulate,
                   struct fused_norm fused, float *partials)
 {
@@ -139,6 +139,22 @@ static rondo_status prepare(struct layer *layer)
     layer->taken[0].epilogue = layer->offered[0].fusions.epilogue && !layer->norm_unpools;
     if (layer->taken[0].epilogue)
         layer->workspace_bytes = cuda_reduce_workspace(layer->device, layer->inputs[0]);
+    return RONDO_OK;
+}
+
+/* One thread would take too long over all of a large sample. */
+static bool averages_by_bands(const struct layer *layer)
+{
+    enum { MOST_SERIAL_PIXELS = 64 };
+    return pool_is_global(layer) && shape_pixels(layer->inputs[0], 1) > MOST_SERIAL_PIXELS;
+}
+
+static rondo_status prepare_avg(struct layer *layer)
+{
+    TRY(prepare(layer));
+    if (averages_by_bands(layer))
+        layer->workspace_bytes =
+            max64(layer->workspace_bytes, cuda_sample_sums_workspace(layer->output));
     return RONDO_OK;
 }
 
@@ -175,6 +191,9 @@ static rondo_status max_forward(const struct layer *layer, const struct layer_ca
 template <typename Vec>
 static rondo_status avg_forward(const struct layer *layer, const struct layer_call *call)
 {
+    if (averages_by_bands(layer))
+        return cuda_sample_means(layer->device, layer->inputs[0], call->batch, call->inputs[0],
+                                 call->workspace, call->output);
     const struct grid_2d grid = output_grid<Vec>(layer, call);
     const window_mean<Vec, false> mean = {layer, call->inputs[0]};
     return LAUNCH_2D(avg_pool_forward<Vec>, layer->device, call_bytes(layer, call), grid, mean,
@@ -215,4 +234,4 @@ static rondo_status avg_backward(const struct layer *layer, const struct layer_c
 extern "C" const struct layer_kernels max_pool_cuda =
     make_kernels(prepare_max, PASS_FOR_VEC(max_forward), PASS_FOR_VEC(max_backward));
 extern "C" const struct layer_kernels avg_pool_cuda =
-    make_kernels(prepare, PASS_FOR_VEC(avg_forward), PASS_FOR_VEC(avg_backward));
+    make_kernels(prepare_avg, PASS_FOR_VEC(avg_forward), PASS_FOR_VEC(avg_backward));

@@ -38,18 +38,21 @@ SIMD_INLINE const float *blend_rows(const struct resize_table *table, bool backw
     const struct shape from = backward ? table->out : table->in;
     const struct span planes = resize_span(table, backward, 0, at.z),
                       rows = resize_span(table, backward, 1, at.y);
+    const int64_t pitch = backward ? table->pitch : from.c;
+    const int64_t runs = pitch == from.c ? 1 : from.w, run = from.w * from.c / runs;
     const int64_t count = (int64_t)(planes.end - planes.begin) * (rows.end - rows.begin);
     if (count == 0)
         return memset(scratch, 0, (size_t)(from.w * from.c) * sizeof *scratch);
     for (int64_t z = planes.begin; z < planes.end; z++) {
         for (int64_t y = rows.begin; y < rows.end; y++) {
-            const float *row = source + pixel_index(from, at.n, z, y, 0) * from.c;
+            const float *row = source + pixel_index(from, at.n, z, y, 0) * pitch;
             const float weight = resize_weight(table, backward, 0, at.z, z) *
                                  resize_weight(table, backward, 1, at.y, y);
-            if (count == 1 && weight == 1)
+            if (count == 1 && weight == 1 && runs == 1)
                 return row;
-            FOR_EACH_VECTOR(from.w * from.c, blend, row, weight, scratch,
-                            z > planes.begin || y > rows.begin);
+            for (int64_t x = 0; x < runs; x++)
+                FOR_EACH_VECTOR(run, blend, row + x * pitch, weight, scratch + x * run,
+                                z > planes.begin || y > rows.begin);
         }
     }
     return scratch;
@@ -59,7 +62,7 @@ SIMD_INLINE void gather_row(const struct resize_table *table, bool backward, con
                             float *to, bool accumulate)
 {
     const int64_t channels = table->in.c, width = backward ? table->in.w : table->out.w;
-    for (int64_t x = 0; x < width; x++, to += channels) {
+    for (int64_t x = 0; x < width; x++, to += backward ? channels : table->pitch) {
         const struct span span = resize_span(table, backward, 2, x);
         if (span.begin == span.end && !accumulate)
             memset(to, 0, (size_t)channels * sizeof *to);
@@ -83,7 +86,7 @@ static void gather(const struct layer *layer, const struct layer_call *call, boo
     for (int64_t row = 0; row < call->batch * to.d * to.h; row++) {
         const float *blended = blend_rows(&table, backward, source, voxel_at(to, row * to.w),
                                           thread_scratch(area, scratch_floats(layer)));
-        gather_row(&table, backward, blended, result + row * to.w * to.c,
+        gather_row(&table, backward, blended, result + row * to.w * (backward ? to.c : table.pitch),
                    backward && call->accumulate[0]);
     }
 }

@@ -24,19 +24,21 @@ static __global__ void resize_gather(int64_t vecs, resize_table table, const Vec
     const span planes = resize_span(&table, BACKWARD, 0, at.z),
                rows = resize_span(&table, BACKWARD, 1, at.y),
                pixels = resize_span(&table, BACKWARD, 2, at.x);
+    const int64_t pitch = table.pitch / Vec::N, source_pitch = BACKWARD ? pitch : columns;
     source += item % columns;
     floats<Vec::N> sum = {};
     for (int z = planes.begin; z < planes.end; z++) {
         for (int y = rows.begin; y < rows.end; y++) {
-            const Vec *row = source + pixel_index(from, at.n, z, y, 0) * columns;
+            const Vec *row = source + pixel_index(from, at.n, z, y, 0) * source_pitch;
             const float weight = resize_weight(&table, BACKWARD, 0, at.z, z) *
                                  resize_weight(&table, BACKWARD, 1, at.y, y);
             for (int x = pixels.begin; x < pixels.end; x++)
-                sum = sum + widen(row[x * columns]) *
+                sum = sum + widen(row[x * source_pitch]) *
                                 splat<Vec::N>(weight * resize_weight(&table, BACKWARD, 2, at.x, x));
         }
     }
-    store_gradient(result + item, sum, accumulate);
+    store_gradient(result + (BACKWARD ? item : item / columns * pitch + item % columns), sum,
+                   accumulate);
 }
 
 static int64_t table_bytes(const resize_table &table, bool backward)

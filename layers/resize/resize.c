@@ -13,6 +13,7 @@ static rondo_status describe(struct layer *layer)
         (struct shape){in.type, in.n, config->depth, config->height, config->width, in.c};
     if (!shape_is_possible(layer->output))
         return REFUSE("its output cannot be %s", format_sample(layer->output).text);
+    layer->takes_pitch = true;
     return RONDO_OK;
 }
 

@@ -74,6 +74,7 @@ struct resize_table {
     struct resize_rule rule;
     struct shape in, out;
     struct span *spans;
+    int64_t pitch; /* of the output and its gradient */
 };
 
 static inline HOST_AND_DEVICE int64_t resize_axis_start(struct shape shape, int axis)
@@ -124,7 +125,7 @@ static inline HOST_AND_DEVICE float resize_weight(const struct resize_table *tab
 static inline struct resize_table resize_table_in(const struct layer *layer, void *workspace)
 {
     const struct resize_table table = {resize_rule_of(layer), layer->inputs[0], layer->output,
-                                       (struct span *)workspace};
+                                       (struct span *)workspace, layer_pitch(layer)};
     return table;
 }
 

@@ -30,6 +30,7 @@
 #define CONV(k, ...) &conv_layer, &(struct conv_config){.channels = (k), __VA_ARGS__}
 #define LINEAR(k, with_bias) &linear_layer, &(struct conv_config){.channels = (k), .bias = (with_bias)}
 #define NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){.post_ops = {(add), (relu)}}
+#define ACTIVATED_NORM(name, a, b) &batch_norm_layer, &(struct batch_norm_config){.activates = true, .activation = {a, b, ACTIVATION_##name}}
 #define AVERAGED_NORM(add, relu) &batch_norm_layer, &(struct batch_norm_config){{(add), (relu)}, .averages = true}, .gpu_only = true
 #define POOL(type, kernel, stride, padding) &(type), &(struct pool_config){.window = SQUARE_WINDOW(kernel, stride, padding), .count_include_pad = true}
 
@@ -84,6 +85,8 @@ static const struct layer_case conv_cases[] = {
     {"depthwise, stride past the kernel", CONV(5, SQUARE(2, 3, 3), .groups = 5), .input = {2, 8, 2, 5}},
     {"groups of 2, dilated", CONV(6, SQUARE(3, 1, 2), .groups = 3, .window.dilation = {1, 2, 2}), .input = {2, 5, 13, 6}},
     {"groups of 4, strided", CONV(20, SQUARE(3, 2, 1), .groups = 5), .input = {2, 7, 23, 20}},
+    {"groups that straddle vectors", CONV(56, SQUARE(3, 2, 1), .groups = 4, .bias = true), .input = {2, 5, 6, 104}},
+    {"wide groups", CONV(144, SQUARE(1, 1, 0), .groups = 2), .input = {2, 3, 5, 160}},
     {"groups of 16", CONV(32, SQUARE(3, 1, 1), .groups = 2), .input = {2, 3, 9, 32}},
     {"depthwise, two outputs a channel", CONV(6, SQUARE(3, 1, 0), .groups = 3), .input = {2, 3, 3, 3}},
     {"grouped, folded", CONV(12, SQUARE(3, 1, 1), .groups = 4, .norm = true, .post_ops = {true, true}),
@@ -163,6 +166,11 @@ static const struct layer_case batch_norm_cases[] = {
     {"its own epsilon", &batch_norm_layer, &(struct batch_norm_config){.epsilon = 0.3}, .input = {3, 5, 3, 16}},
     {"its own epsilon, inference", &batch_norm_layer, &(struct batch_norm_config){.epsilon = 0.3}, .input = {2, 3, 3, 5}, .inference = true},
     {"one value a channel", NORM(false, true), .input = {1, 1, 1, 8}},
+    {"SiLU, several blocks", ACTIVATED_NORM(silu, 0, 0), .input = {3, 27, 29, 16}},
+    {"hard-swish, odd channels", ACTIVATED_NORM(hard_swish, 0, 0), .input = {3, 5, 3, 19}},
+    {"clip", ACTIVATED_NORM(clip, -0.3, 0.7), .input = {2, 5, 3, 8}},
+    {"LeakyReLU", ACTIVATED_NORM(leaky_relu, 0.2, 0), .input = {2, 5, 3, 24}},
+    {"GELU, inference", ACTIVATED_NORM(gelu, 0, 0), .input = {2, 5, 3, 8}, .inference = true},
     {"averaged", AVERAGED_NORM(false, true), .input = {3, 5, 3, 19}},
     {"add and ReLU, averaged", AVERAGED_NORM(true, true), .input = {4, 7, 7, 264}, .second_channels = 264},
     {"inference", NORM(false, false), .input = {2, 3, 3, 16}, .inference = true},
@@ -210,6 +218,8 @@ static const struct layer_case avg_pool_cases[] = {
     {"padding not counted", &avg_pool_layer, &(struct pool_config){UNEVEN}, .input = {2, 4, 5, 19}, .depth = 7},
     {"rounded up", &avg_pool_layer, &(struct pool_config){UNEVEN, .ceil_mode = true, .count_include_pad = true},
      .input = {2, 4, 5, 8}, .depth = 7},
+    {"in bands", &global_avg_pool_layer, NULL, .input = {2, 24, 20, 136}},
+    {"in one band", &global_avg_pool_layer, NULL, .input = {3, 1, 67, 5}},
     {"a volume", &global_avg_pool_layer, NULL, .input = {2, 3, 5, 19}, .depth = 3},
 };
 
@@ -316,6 +326,7 @@ static const struct layer_case rearrange_cases[] = {
 
 static const struct layer_case broadcast_cases[] = {
     {"squeeze and excite", &multiply_layer, NULL, .input = {3, 9, 8, 24}, .second = {1, 1, 1, 24}},
+    {"squeeze and excite, several bands", &multiply_layer, NULL, .input = {2, 24, 20, 136}, .second = {1, 1, 1, 136}},
     {"the gate first, odd channels", &multiply_layer, NULL, .input = {2, 1, 1, 19}, .second = {1, 5, 3, 19}},
     {"one shape", &multiply_layer, NULL, .input = {2, 3, 5, 7}, .second = {1, 3, 5, 7}},
     {"a gate for each pixel", &multiply_layer, NULL, .input = {2, 3, 5, 40}, .second = {1, 3, 5, 1}},
@@ -421,6 +432,8 @@ static const struct layer_case consumer_cases[] = {
     {"dilated", CONV(16, SQUARE(3, 1, 2), .window.dilation = {1, 2, 2}), .input = {2, 9, 7, 16}},
     {"grouped", CONV(12, SQUARE(3, 2, 1), .groups = 3), .input = {3, 7, 8, 12}},
     {"depthwise", CONV(16, SQUARE(3, 1, 1), .groups = 16), .input = {3, 7, 6, 16}},
+    {"groups of 4, past a tile", CONV(72, SQUARE(3, 2, 1), .groups = 18), .input = {2, 7, 6, 72}},
+    {"groups that straddle tiles", CONV(120, SQUARE(3, 1, 1), .groups = 5), .input = {2, 4, 5, 40}},
     {"depthwise, strided bands", CONV(131, SQUARE(3, 2, 1), .groups = 131), .input = {2, 9, 41, 131}},
     {"3x3x3", CONV(16, CUBE(3, 1, 1)), .input = {2, 4, 5, 16}, .depth = 3},
     {"3x3x3, stride 2", CONV(8, CUBE(3, 2, 1)), .input = {2, 4, 4, 8}, .depth = 5},

@@ -124,6 +124,11 @@ static inline int64_t conv_taps(const struct conv_problem *problem)
     return (int64_t)problem->window.kernel[0] * problem->window.kernel[1];
 }
 
+static inline bool conv_is_depthwise(const struct conv_problem *problem)
+{
+    return problem->groups == problem->x.c && problem->groups == problem->y.c;
+}
+
 /* Whether the stride leaves some pixels of x under no tap. */
 static inline bool conv_skips_pixels(const struct conv_problem *problem)
 {

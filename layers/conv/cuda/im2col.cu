@@ -30,8 +30,8 @@ static __global__ void __launch_bounds__(BLOCK_THREADS)
     const int column = tap.quotient * layout.group_vecs.value + vec.remainder;
 #pragma unroll 2
     for (int row = share.first; row < share.end; row += share.step)
-        patches[(int64_t)row * grid.columns + share.column] =
-            load_under_tap(layout.window, first + row, distance, x, columns, column);
+        patches[(int64_t)row * grid.columns + share.column] = load_under_tap(
+            layout.window, first + row, distance, x, columns, column, [](Vec vec) { return vec; });
 }
 
 /* The 2-D launch is over input pixels from `first`. The patches, from output pixel `first_patch`,

@@ -73,8 +73,8 @@ static struct conv_problem problem_of(const struct layer *layer)
     if (conv_unfolds(layer))
         return problem;
     problem.accumulates = layer->accumulates[0];
-    /* Only tensor-core kernels fuse, and only on an input that is not rearranged. */
-    if (problem.x.type == DTYPE_BF16 && problem.groups == 1 && problem.x.c % 8 == 0)
+    /* Kernels fuse only on whole vectors of bf16, and so never on an input that is rearranged. */
+    if (problem.x.type == DTYPE_BF16 && problem.x.c % 8 == 0)
         problem.norm = layer->offered[0];
     return problem;
 }

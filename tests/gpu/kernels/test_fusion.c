@@ -126,7 +126,21 @@ static void build_dense_layers(rondo_graph *graph, rondo_value x)
     rondo_linear(graph, "fc", rondo_global_avg_pool(graph, x), CLASSES);
 }
 
-/* The sums leave out a few small tables, and col2im skips the patches' padding. */
+static void build_mobile_block(rondo_graph *graph, rondo_value x)
+{
+    rondo_conv_options conv = RONDO_CONV_OPTIONS_INIT(32, 3, 1, 1);
+    x = rondo_relu(graph, conv_norm(graph, x, 32, 3, 1));
+    conv.groups = 8;
+    x = rondo_relu(graph, rondo_batch_norm(graph, "first", rondo_conv(graph, "grouped", x, &conv)));
+    conv.groups = 32;
+    x = rondo_silu(graph,
+                   rondo_batch_norm(graph, "second", rondo_conv(graph, "depthwise", x, &conv)));
+    x = rondo_multiply(graph, x, rondo_sigmoid(graph, rondo_global_avg_pool(graph, x)));
+    rondo_linear(graph, "fc", rondo_global_avg_pool(graph, x), CLASSES);
+}
+
+/* The sums leave out a few small tables, and col2im skips the patches' padding, which is large
+ * where a depthwise layer is forced onto im2col. */
 static const struct small_case {
     void (*build)(rondo_graph *, rondo_value);
     rondo_precision precision;
@@ -141,6 +155,8 @@ static const struct small_case {
     {build_resnet, RONDO_PRECISION_BF16, "cublas", false, false, 0.01},
     {build_dense_layers, RONDO_PRECISION_BF16, "mma_128x32", false, false, 0.002},
     {build_other_layers, RONDO_PRECISION_BF16, "depthwise", false, false, 0.002},
+    {build_mobile_block, RONDO_PRECISION_BF16, "mma_128x32", false, false, 0.04},
+    {build_mobile_block, RONDO_PRECISION_BF16, "depthwise", false, false, 0.01},
     {build_wide, RONDO_PRECISION_BF16, "hopper", false, false, 0.002},
 };
 

@@ -26,7 +26,7 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const int top = place.quotient * Tile::M, left = place.remainder * Tile::N;
     typename Tile::sums sums = {};
     multiply_tile<Tile>(
-        sums, behind_norm<APPLIES_NORM>(patch_rows<Tile>(arguments.x, top), arguments.norm),
+        sums, behind_norm<APPLIES_NORM>(patch_rows<Tile>(arguments.x, top, left), arguments.norm),
         matrix_rows<Tile>{arguments.w, left}, 0, (arguments.x.vecs + STEP_VECS - 1) / STEP_VECS);
 
     const int rows = min(Tile::M, arguments.x.pixels - top), vecs = arguments.w.rows / VEC;
@@ -100,8 +100,8 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     if (top >= mine.dy.pixels)
         return;
     typename Tile::sums sums = {};
-    multiply_tile<Tile>(sums, patch_rows<Tile>(mine.dy, top), filter_taps<Tile>{mine.w, left}, 0,
-                        (mine.dy.vecs + STEP_VECS - 1) / STEP_VECS);
+    multiply_tile<Tile>(sums, patch_rows<Tile>(mine.dy, top, left), filter_taps<Tile>{mine.w, left},
+                        0, (mine.dy.vecs + STEP_VECS - 1) / STEP_VECS);
 
     const auto pixel_of = [&](int row) {
         const struct cuda_window &window = mine.dy.window;
@@ -142,7 +142,8 @@ static __global__ void __launch_bounds__(Tile::THREADS, Tile::BLOCKS)
     const int begin = (int)blockIdx.y * arguments.split_steps;
     typename Tile::sums sums = {};
     multiply_tile<Tile>(
-        sums, behind_norm<APPLIES_NORM>(patch_columns<Tile>(arguments.x, top), arguments.norm),
+        sums,
+        behind_norm<APPLIES_NORM>(patch_columns<Tile>(arguments.x, top, left), arguments.norm),
         matrix_columns<Tile>{arguments.dy, left}, begin,
         min(begin + arguments.split_steps, arguments.steps));
 

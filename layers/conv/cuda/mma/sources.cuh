@@ -12,26 +12,27 @@
 #define LAYERS_CONV_CUDA_MMA_SOURCES_CUH
 
 #include "layers/batch_norm/cuda_fused.cuh"
-#include "layers/conv/cuda/mma/tile.cuh"
-#include "layers/cuda/window.cuh"
+#include "layers/conv/cuda/mma/groups.cuh"
 
 /* Each row or column of a window gets one byte of a 64-bit mask. */
 constexpr int MMA_MAX_KERNEL = 8;
 
-/* The matrix that im2col would write: [pixels][vectors]. */
+/* The matrix that im2col would write of one span of the channels: [pixels][vectors]. */
 struct patches {
     const bf16x8 *tensor;
     struct cuda_window window;
-    struct divisor pixel_vecs;
-    int pixels, vecs;
+    struct group_spans spans;
+    struct divisor span_vecs;
+    int pitch, pixels, vecs;
 };
 
 static inline struct patches make_patches(const void *tensor, struct cuda_window window,
-                                          int64_t batch, int64_t channels)
+                                          int64_t batch, int64_t channels, struct group_spans spans)
 {
     const int64_t pixels = batch * window.y.output.value * window.x.output.value;
-    const int64_t vecs = channels / VEC * window.y.kernel.value * window.x.kernel.value;
-    return {(const bf16x8 *)tensor, window, make_divisor(channels / VEC), (int)pixels, (int)vecs};
+    const int64_t vecs = (int64_t)spans.vecs * window.y.kernel.value * window.x.kernel.value;
+    return {(const bf16x8 *)tensor, window,      spans,    make_divisor(spans.vecs),
+            (int)(channels / VEC),  (int)pixels, (int)vecs};
 }
 
 /* A column of the patches: its tap and its vector of channels, and its distance in the tensor from
@@ -43,17 +44,16 @@ struct patch_column {
 
 static DEVICE struct patch_column locate_column(const struct patches &from, int vec)
 {
-    const struct division channel = divide(vec, from.pixel_vecs);
+    const struct division channel = divide(vec, from.span_vecs);
     const struct division tap = divide(channel.quotient, from.window.x.kernel);
     const uint32_t pixel = input_pixel(from.window, 0, tap.quotient * from.window.y.dilation.value,
                                        tap.remainder * from.window.x.dilation.value);
-    return {tap.quotient, tap.remainder, channel.remainder,
-            pixel * from.pixel_vecs.value + channel.remainder};
+    return {tap.quotient, tap.remainder, channel.remainder, pixel * from.pitch + channel.remainder};
 }
 
 static DEVICE uint32_t corner_offset(const struct patches &from, const struct position &corner)
 {
-    return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pixel_vecs.value;
+    return input_pixel(from.window, corner.n, corner.y, corner.x) * from.pitch;
 }
 
 /* Byte i is 1 if tap i along the axis misses the padding. */
@@ -69,22 +69,25 @@ static DEVICE uint64_t mask_inside(const struct window_axis &axis, int corner)
  * thread's vector (i, j) came from the tensor, and channel(step, j) says which channels it
  * holds. */
 
-/* Patches from pixel `first`, with K running through each patch. */
+/* Patches from pixel `first`, for the tile whose channels begin at `left`, with K running through
+ * each patch. */
 template <typename Tile> struct patch_rows {
     using Panel = panel<Tile::THREADS, Tile::M, true>;
     static_assert(Panel::MY_ROWS <= 8, "each of a thread's pixels gets one bit of a byte");
     const struct patches &from;
+    const int first_vec;
     uint32_t corners[Panel::MY_ROWS];
     uint64_t rows_inside = 0, columns_inside = 0;
 
-    DEVICE patch_rows(const struct patches &matrix, int first) : from(matrix)
+    DEVICE patch_rows(const struct patches &matrix, int first, int left)
+        : from(matrix), first_vec(matrix.spans.first_vec(left))
     {
 #pragma unroll
         for (int i = 0; i < Panel::MY_ROWS; i++) {
             /* Past the edge it repeats the last pixel, since those rows are not stored. */
             const int pixel = min(first + Panel::my_row(i), from.pixels - 1);
             const struct position corner = window_corner(from.window, pixel);
-            corners[i] = corner_offset(from, corner);
+            corners[i] = corner_offset(from, corner) + first_vec;
             rows_inside |= mask_inside(from.window.y, corner.y) << i;
             columns_inside |= mask_inside(from.window.x, corner.x) << i;
         }
@@ -92,7 +95,7 @@ template <typename Tile> struct patch_rows {
 
     DEVICE int channel(int step, int) const
     {
-        return divide(step * STEP_VECS + Panel::my_column(0), from.pixel_vecs).remainder;
+        return first_vec + divide(step * STEP_VECS + Panel::my_column(0), from.span_vecs).remainder;
     }
 
     DEVICE void finish(bf16x8 *, int) const
@@ -121,11 +124,15 @@ template <typename Tile> struct patch_columns {
     struct patch_column columns[Panel::MY_COLUMNS];
 
     /* Past the edge it repeats the last column, since those rows of the product are not stored. */
-    DEVICE patch_columns(const struct patches &matrix, int first) : from(matrix)
+    DEVICE patch_columns(const struct patches &matrix, int first, int left) : from(matrix)
     {
+        const int first_vec = from.spans.first_vec(left);
 #pragma unroll
-        for (int j = 0; j < Panel::MY_COLUMNS; j++)
+        for (int j = 0; j < Panel::MY_COLUMNS; j++) {
             columns[j] = locate_column(from, min(first / VEC + Panel::my_column(j), from.vecs - 1));
+            columns[j].channel += first_vec;
+            columns[j].offset += first_vec;
+        }
     }
 
     DEVICE int channel(int, int j) const

@@ -25,18 +25,19 @@ static bool mma_applies(const struct conv_problem *problem, enum conv_pass pass)
 {
     const rondo_window *window = &problem->window;
     return problem->x.type == DTYPE_BF16 && cuda_device_of(problem->device)->capability >= 80 &&
-           problem->x.c % VEC == 0 && problem->y.c % VEC == 0 && problem->groups == 1 &&
+           problem->x.c % VEC == 0 && problem->y.c % VEC == 0 && !conv_is_depthwise(problem) &&
            (pass != CONV_DGRAD || has_stride_classes(problem)) &&
            window->kernel[0] <= MMA_MAX_KERNEL && window->kernel[1] <= MMA_MAX_KERNEL &&
            is_countable(problem->x) && is_countable(problem->y) &&
-           (double)problem->y.c * (double)conv_patch(problem) <= CUDA_MAX_COUNT;
+           (double)problem->y.c * (double)conv_taps(problem) * (double)problem->x.c <=
+               CUDA_MAX_COUNT;
 }
 
-/* A tile that would be half empty cannot beat a narrower one, so it is not tried. */
+/* A tile that one group leaves half empty cannot beat a narrower one, so it is not tried. */
 template <typename Tile>
 static bool applies(const struct conv_problem *problem, enum conv_pass pass)
 {
-    const int64_t channels = pass == CONV_DGRAD ? problem->x.c : problem->y.c;
+    const int64_t channels = (pass == CONV_DGRAD ? problem->x.c : problem->y.c) / problem->groups;
     return mma_applies(problem, pass) && (Tile::N == NARROWEST_TILE || channels > Tile::N / 2) &&
            Tile::SHARED_BYTES <= cuda_device_of(problem->device)->max_shared_bytes;
 }
@@ -46,18 +47,20 @@ static bool applies(const struct conv_problem *problem, enum conv_pass pass)
            cuda_stream_moving((problem)->device, bytes), arguments)
 
 static struct patches input_patches(const struct conv_problem *problem,
-                                    const struct conv_operands *operands)
+                                    const struct conv_operands *operands, struct group_spans spans)
 {
     return make_patches(operands->x,
                         make_window(&problem->window, problem->dilation, problem->x, problem->y),
-                        operands->batch, problem->x.c);
+                        operands->batch, problem->x.c, spans);
 }
 
 template <typename Tile>
-static rondo_status forward(const struct conv_problem *problem,
-                            const struct conv_operands *operands)
+static rondo_status forward(const struct conv_problem *problem, const struct conv_operands *given)
 {
-    const struct patches x = input_patches(problem, operands);
+    const struct spreading spreading = spreading_of(problem, CONV_FORWARD, Tile::N);
+    struct conv_operands spread = *given, *const operands = &spread;
+    TRY(spread_operands(problem, CONV_FORWARD, spreading, operands));
+    const struct patches x = input_patches(problem, operands, spreading.spans);
     const int64_t filters = problem->y.c, tiles_across = ceil_div(filters, Tile::N);
     const struct forward_arguments arguments = {
         x,
@@ -70,7 +73,7 @@ static rondo_status forward(const struct conv_problem *problem,
     };
     const int64_t bytes =
         conv_input_bytes(problem, operands->batch) + norm_bytes(operands->norm) +
-        conv_weight_bytes(problem) + conv_output_bytes(problem, operands->batch) +
+        2 * spread_count(spreading) + conv_output_bytes(problem, operands->batch) +
         (problem->stats ? float_bytes(2 * filters * ceil_div(x.pixels, Tile::M)) : 0);
     const auto forward_kernel =
         operands->norm.saved ? mma_forward<Tile, true> : mma_forward<Tile, false>;
@@ -102,8 +105,8 @@ static struct class_axis class_axis_of(const rondo_window *window, int axis, int
 }
 
 static struct stride_class stride_class_of(const struct conv_problem *problem,
-                                           const struct conv_operands *operands, int first_y,
-                                           int first_x)
+                                           const struct conv_operands *operands,
+                                           struct group_spans spans, int first_y, int first_x)
 {
     const rondo_window *window = &problem->window;
     const struct class_axis y =
@@ -111,15 +114,15 @@ static struct stride_class stride_class_of(const struct conv_problem *problem,
     const struct class_axis x =
         class_axis_of(window, 1, problem->x.w, problem->y.w, problem->dilation[1], first_x);
     const struct patches dy =
-        make_patches(operands->dy, {y.window, x.window}, operands->batch, problem->y.c);
+        make_patches(operands->dy, {y.window, x.window}, operands->batch, problem->y.c, spans);
     const uint32_t tap_vecs = (uint32_t)(problem->x.c / VEC);
     const uint32_t row_vecs = tap_vecs * window->kernel[1];
     const struct filters w = {
         (const bf16x8 *)operands->w,
-        make_divisor(problem->y.c),
+        make_divisor(spans.vecs * VEC),
         x.window.kernel,
         dy.vecs * VEC,
-        (int)(conv_patch(problem) / VEC),
+        (int)(conv_taps(problem) * tap_vecs),
         (int)tap_vecs,
         y.last_tap * row_vecs + x.last_tap * tap_vecs,
         window->stride[0] * row_vecs,
@@ -159,8 +162,11 @@ static rondo_status launch_classes(const struct conv_problem *problem,
 }
 
 template <typename Tile>
-static rondo_status dgrad(const struct conv_problem *problem, const struct conv_operands *operands)
+static rondo_status dgrad(const struct conv_problem *problem, const struct conv_operands *given)
 {
+    const struct spreading spreading = spreading_of(problem, CONV_DGRAD, Tile::N);
+    struct conv_operands spread = *given, *const operands = &spread;
+    TRY(spread_operands(problem, CONV_DGRAD, spreading, operands));
     struct dgrad_arguments arguments = {};
     arguments.height = (int)problem->x.h;
     arguments.width = (int)problem->x.w;
@@ -175,7 +181,7 @@ static rondo_status dgrad(const struct conv_problem *problem, const struct conv_
     int count = 0, bands = 0;
     for (int y = 0; y < min64(arguments.stride_y, arguments.height); y++) {
         for (int x = 0; x < min64(arguments.stride_x, arguments.width); x++) {
-            struct stride_class next = stride_class_of(problem, operands, y, x);
+            struct stride_class next = stride_class_of(problem, operands, spreading.spans, y, x);
             if (skips && next.dy.vecs == 0)
                 continue;
             next.first_band = bands;
@@ -204,7 +210,8 @@ template <typename Tile> static int64_t most_drelu_bands(const struct conv_probl
 
 template <typename Tile> static int64_t wgrad_tiles(const struct conv_problem *problem)
 {
-    return ceil_div(conv_patch(problem), Tile::M) * ceil_div(problem->y.c, Tile::N);
+    const int64_t patch = spread_count(spreading_of(problem, CONV_WGRAD, Tile::N)) / problem->y.c;
+    return ceil_div(patch, Tile::M) * ceil_div(problem->y.c, Tile::N);
 }
 
 template <typename Tile> static int64_t wgrad_splits(const struct conv_problem *problem)
@@ -218,7 +225,8 @@ template <typename Tile> static int64_t wgrad_splits(const struct conv_problem *
 template <typename Tile>
 static rondo_status wgrad(const struct conv_problem *problem, const struct conv_operands *operands)
 {
-    const struct patches x = input_patches(problem, operands);
+    const struct spreading spreading = spreading_of(problem, CONV_WGRAD, Tile::N);
+    const struct patches x = input_patches(problem, operands, spreading.spans);
     const int64_t filters = problem->y.c, steps = ceil_div(x.pixels, STEP);
     const int64_t split_steps = ceil_div(steps, wgrad_splits<Tile>(problem));
     const int64_t splits = ceil_div(steps, split_steps);
@@ -234,25 +242,30 @@ static rondo_status wgrad(const struct conv_problem *problem, const struct conv_
     const dim3 grid((unsigned)wgrad_tiles<Tile>(problem), (unsigned)splits);
     const int64_t bytes = conv_input_bytes(problem, operands->batch) + norm_bytes(operands->norm) +
                           batch_bytes(problem->y, operands->batch) +
-                          float_bytes(splits * filters * conv_patch(problem));
+                          float_bytes(splits * spread_count(spreading));
     const auto wgrad_kernel = operands->norm.saved ? mma_wgrad<Tile, true> : mma_wgrad<Tile, false>;
     TRY(LAUNCH_TILES(wgrad_kernel, problem, bytes, grid, arguments));
-    return cuda_sum_rows(problem->device, arguments.partials, splits, filters * conv_patch(problem),
-                         (float *)operands->result, true);
+    const int64_t count = filters * conv_patch(problem);
+    float *dw = (float *)operands->result;
+    if (problem->groups == 1)
+        return cuda_sum_rows(problem->device, arguments.partials, splits, count, dw, true);
+    return LAUNCH_ITEMS(gather_weight_gradients, problem->device, float_bytes((splits + 2) * count),
+                        count, spreading, (int)splits, arguments.partials, dw);
 }
 
 template <typename Tile>
 static int64_t workspace_bytes(const struct conv_problem *problem, enum conv_pass pass)
 {
     const int64_t channel_bytes = problem->y.c * (int64_t)sizeof(float);
-    int64_t bytes = 0;
+    const struct spreading spreading = spreading_of(problem, pass, Tile::N);
     if (pass == CONV_WGRAD)
-        bytes = wgrad_splits<Tile>(problem) * conv_patch(problem) * channel_bytes;
-    else if (pass == CONV_FORWARD && problem->stats)
+        return float_bytes(wgrad_splits<Tile>(problem) * spread_count(spreading));
+    int64_t bytes = 0;
+    if (pass == CONV_FORWARD && problem->stats)
         bytes = ceil_div(shape_pixels(problem->y, problem->y.n), Tile::M) * 2 * channel_bytes;
     else if (pass == CONV_DGRAD && problem->norm.fusions.epilogue)
         bytes = most_drelu_bands<Tile>(problem) * 2 * problem->x.c * (int64_t)sizeof(float);
-    return bytes;
+    return spread_bytes(problem, spreading) + bytes;
 }
 
 template <typename Tile> static rondo_status prepare(struct conv_plan *plan)
