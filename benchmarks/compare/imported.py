@@ -35,7 +35,9 @@ NETWORKS = {
         Network("signal", (208,)),
     )
 }
-RECIPE = Recipe(2, 8, 4, lr=1e-3, momentum=0.9, weight_decay=0.05, warmup_steps=1, mean=0.5, std=0.25)
+RECIPE = Recipe(
+    2, 8, 4, lr=1e-3, momentum=0.9, weight_decay=0.05, warmup_steps=1, mean=0.5, std=0.25
+)
 TOLERANCE = 2e-4  # of the largest output
 
 
@@ -83,7 +85,11 @@ class Case:
 
     def moved(self, weights: Tensors) -> Tensors:
         start = self.model.state_dict()
-        return {name: x for name, x in weights.items() if not torch.equal(x.to(start[name]), start[name])}
+        return {
+            name: x
+            for name, x in weights.items()
+            if not torch.equal(x.to(start[name]), start[name])
+        }
 
     def errors(self, outcome: Outcome, truth: Outcome) -> Errors:
         start = self.model.state_dict()
@@ -93,7 +99,9 @@ class Case:
         """A file that drops at random is held to PyTorch's inference."""
         with torch.no_grad():
             drops = path.stem.endswith("dropout")
-            wanted = self.network.build().eval()(self.inputs) if drops else run_onnx(path, self.inputs)
+            wanted = (
+                self.network.build().eval()(self.inputs) if drops else run_onnx(path, self.inputs)
+            )
         return distance(torch.from_numpy(library.forward(path, self.inputs.numpy())), wanted)
 
     def run_rondo(self, path: Path, folder: Path) -> Outcome:
@@ -119,7 +127,9 @@ class Case:
             pixels = self.images[:2].movedim(-1, 1).contiguous() / 255
             own = distance(run_onnx(folder / "own.onnx", pixels), trained(self.inputs))
         median = max(yardstick.median_update for yardstick in yardsticks)
-        text = f"; median update {errors.median_update:.0e} (PyTorch {median:.0e}); export {own:.0e}"
+        text = (
+            f"; median update {errors.median_update:.0e} (PyTorch {median:.0e}); export {own:.0e}"
+        )
         if not errors.within(yardsticks):
             text += f"; {errors} against {yardsticks}"
         text += f"; lost {lost[:3]}" if lost else ""
@@ -152,7 +162,9 @@ def network_named(word: str) -> Network:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("networks", nargs="*", help="torchvision's NAME[:SIDE], or timm.NAME[:SIDE]")
+    parser.add_argument(
+        "networks", nargs="*", help="torchvision's NAME[:SIDE], or timm.NAME[:SIDE]"
+    )
     parser.add_argument("--exports", nargs="+", choices=EXPORTS, default=["torchscript", "dynamo"])
     parser.add_argument("--files", type=Path, default=Path("build/onnx"), help="kept between runs")
     parser.add_argument("--forward-only", action="store_true")

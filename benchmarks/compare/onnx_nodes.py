@@ -69,12 +69,19 @@ def make_model(
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)])
 
 
-def on_data(case: TestCase, inputs: Arrays, output: str) -> tuple[onnx.ModelProto, np.ndarray] | None:
+def on_data(
+    case: TestCase, inputs: Arrays, output: str
+) -> tuple[onnx.ModelProto, np.ndarray] | None:
     node = case.model.graph.node[0]
     if len(inputs) == 1 and not node.attribute:  # an activation's test may have no batch
         inputs = {name: np.atleast_2d(array) for name, array in inputs.items()}
     arrays = list(inputs.values())
-    if not arrays or arrays[0].dtype.kind != "f" or not 2 <= arrays[0].ndim <= 5 or not arrays[0].size:
+    if (
+        not arrays
+        or arrays[0].dtype.kind != "f"
+        or not 2 <= arrays[0].ndim <= 5
+        or not arrays[0].size
+    ):
         return None
     joined = node.op_type in JOINED and len({array.shape for array in arrays}) == 1
     names = list(inputs)[: len(inputs) if joined else 1]
@@ -104,7 +111,9 @@ def on_constants(
 def variants(case: TestCase) -> Iterator[tuple[str, onnx.ModelProto, np.ndarray, np.ndarray]]:
     graph = case.model.graph
     operator, (given, results) = graph.node[0].op_type, case.data_sets[0]
-    plain = all(isinstance(x, np.ndarray | np.generic) and x.dtype in TYPES for x in (*given, *results))
+    plain = all(
+        isinstance(x, np.ndarray | np.generic) and x.dtype in TYPES for x in (*given, *results)
+    )
     trains = "training" in case.name  # the forward pass here is that of inference
     if len(graph.node) > 1 or graph.node[0].domain or not plain or trains:
         return

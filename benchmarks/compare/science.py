@@ -86,7 +86,9 @@ def photos(place: Place, packing: list[object], size: str, *, shuffle: bool) -> 
         order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     paths, parts = [], []
     for name, rows in zip(("train", "test"), order.split(len(order) * 4 // 5), strict=True):
-        paths.append(write(place.scratch / f"{name}.h5", images=images[rows], targets=targets[rows]))
+        paths.append(
+            write(place.scratch / f"{name}.h5", images=images[rows], targets=targets[rows])
+        )
         parts.append(Samples(images[rows].movedim(-1, 1).float(), targets[rows]))
     return Prepared(flags(data=paths[0]), flags(data=paths[1]), *parts)
 
@@ -138,7 +140,7 @@ def cells(place: Place) -> Prepared:
 
 
 def ostia(place: Place) -> Prepared:
-    """Each month forecasts the next, and the last 11 are the test. rondo reads the file as it is."""
+    """Each month forecasts the next, and the last 11 are the test. rondo reads the file itself."""
     path = place.files / "ostia_monthly.nc"
     months = read(path, "surface_temperature")[:, None]
     months[months > 1e19] = math.nan
@@ -185,8 +187,12 @@ def recipe_flags(recipe: Recipe) -> list[str]:
 def run_rondo(place: Place, data: Prepared, recipe: Recipe, seed: int) -> torch.Tensor:
     run, out = place.scratch / "run", place.scratch / f"predictions-{seed}.h5"
     device = flags(device="cpu", threads=torch.get_num_threads())
-    place.run("train", *data.train_flags, *recipe_flags(recipe), *device, *flags(seed=seed, out=run))
-    place.run("predict", *data.test_flags, *device, *flags(weights=run / "model.safetensors", out=out))
+    place.run(
+        "train", *data.train_flags, *recipe_flags(recipe), *device, *flags(seed=seed, out=run)
+    )
+    place.run(
+        "predict", *data.test_flags, *device, *flags(weights=run / "model.safetensors", out=out)
+    )
     run.rename(f"{run}-{seed}")
     return read(out, "predictions").reshape(data.test.targets.shape)
 
@@ -227,7 +233,9 @@ def main() -> None:
     failed = []
     for name in options.sets or CASES:
         with tempfile.TemporaryDirectory() as scratch:
-            if not compare(name, Place(options.rondo, options.folder, Path(scratch)), options.seeds):
+            if not compare(
+                name, Place(options.rondo, options.folder, Path(scratch)), options.seeds
+            ):
                 failed.append(name)
     if failed:
         raise SystemExit(f"rondo falls short on {', '.join(failed)}")

@@ -27,7 +27,9 @@ class Case:
     exported: bool = False  # rondo imports it from ONNX
 
 
-def exported(model: str, shape: str = "224x224x3", batch_size: int = 16, classes: int = 1000) -> Case:
+def exported(
+    model: str, shape: str = "224x224x3", batch_size: int = 16, classes: int = 1000
+) -> Case:
     task = "segment" if model.startswith(("unet", "deeplab")) else "classify"
     return Case(model, shape, classes, batch_size, 1, 3, task, exported=True)
 
@@ -36,8 +38,12 @@ CASES = {
     "resnet20": Case("resnet20", "28x28x1", classes=10, batch_size=128, warmup_steps=5, steps=40),
     "resnet18": Case("resnet18", "224x224x3", classes=1000, batch_size=32, warmup_steps=2, steps=4),
     "resnet50": Case("resnet50", "224x224x3", classes=1000, batch_size=32, warmup_steps=2, steps=3),
-    "unet": Case("unet", "256x256x16", classes=3, batch_size=8, warmup_steps=1, steps=3, task="segment"),
-    "resnet18-3d": Case("resnet18", "64x64x64x4", classes=10, batch_size=8, warmup_steps=1, steps=2),
+    "unet": Case(
+        "unet", "256x256x16", classes=3, batch_size=8, warmup_steps=1, steps=3, task="segment"
+    ),
+    "resnet18-3d": Case(
+        "resnet18", "64x64x64x4", classes=10, batch_size=8, warmup_steps=1, steps=2
+    ),
 }
 IMPORTED = {
     f"{case.model}.onnx": case
@@ -66,7 +72,7 @@ class Contender:
 
 
 def onnx_file(case: Case, folder: Path) -> Path:
-    from benchmarks.peer.exported import Network, export  # noqa: PLC0415, since it needs timm
+    from benchmarks.peer.exported import Network, export
 
     folder.mkdir(parents=True, exist_ok=True)
     extents = tuple(map(int, case.shape.split("x")[:-1]))

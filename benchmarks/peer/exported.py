@@ -107,7 +107,9 @@ class Network:
         torch.manual_seed(0)
         model = self.construct(classes)
         for module in model.modules():
-            if not random_layers and isinstance(module, nn.Dropout | torchvision.ops.StochasticDepth):
+            if not random_layers and isinstance(
+                module, nn.Dropout | torchvision.ops.StochasticDepth
+            ):
                 module.p = 0.0
         for name, tensor in model.state_dict().items():
             if tensor.is_floating_point() and tensor.min() == tensor.max():

@@ -48,7 +48,7 @@ def make_step(options: argparse.Namespace, device: torch.device, ranks: int) -> 
     if options.channels_last:  # signals have no such format
         layout = {2: torch.channels_last, 3: torch.channels_last_3d}.get(len(extents), layout)
     if options.exported:
-        from benchmarks.peer.exported import Network  # noqa: PLC0415, since it needs timm
+        from benchmarks.peer.exported import Network
 
         model = Network(options.model, tuple(extents)).build(options.classes)
     else:

@@ -21,7 +21,9 @@ class Sampler(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stem = nn.Sequential(nn.Conv2d(3, 8, 3, 2, 1, bias=False), nn.BatchNorm2d(8), nn.SiLU())
+        self.stem = nn.Sequential(
+            nn.Conv2d(3, 8, 3, 2, 1, bias=False), nn.BatchNorm2d(8), nn.SiLU()
+        )
         self.depthwise = nn.Sequential(
             nn.Conv2d(8, 8, 3, 1, 1, groups=8, bias=False),
             nn.BatchNorm2d(8, eps=1e-3, momentum=0.25),
@@ -65,14 +67,24 @@ def write_file(model: nn.Module, x: torch.Tensor, how: str) -> None:
         node.ClearField("doc_string")
     file.graph.ClearField("value_info")
     (FOLDER / f"{how}.data").unlink(missing_ok=True)
-    onnx.save(file, path, save_as_external_data=how == "dynamo", location=f"{how}.data", size_threshold=256)
+    onnx.save(
+        file,
+        path,
+        save_as_external_data=how == "dynamo",
+        location=f"{how}.data",
+        size_threshold=256,
+    )
 
 
 def main() -> None:
     torch.manual_seed(0)
     model = Sampler().eval()
     count = SAMPLES * HEIGHT * WIDTH * CHANNELS
-    x = ((torch.arange(count) * 37 % 251) / 64 - 2).reshape(SAMPLES, HEIGHT, WIDTH, -1).movedim(-1, 1)
+    x = (
+        ((torch.arange(count) * 37 % 251) / 64 - 2)
+        .reshape(SAMPLES, HEIGHT, WIDTH, -1)
+        .movedim(-1, 1)
+    )
     for how in ("torchscript", "dynamo", "torchscript-13", "dynamo-default", "torchscript-default"):
         write_file(model, x[:2].contiguous(), how)
     model, x = model.double(), x.double()

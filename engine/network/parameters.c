@@ -182,8 +182,7 @@ rondo_status rondo_graph_load(const char *weights, rondo_graph **graph)
     TRY(safetensors_open(weights, &file));
     const char *text = safetensors_metadata(&file, GRAPH_KEY);
     if (!text)
-        return REFUSE("%s stores no graph, as PyTorch's weights and those of rondo 0.1 do not",
-                      weights);
+        return REFUSE("%s stores no graph; build its network in a graph of your own", weights);
     TRY_OR_DESTROY(graph_from_text(text, weights, 0, graph), rondo_graph_destroy, graph);
     return RONDO_OK;
 }

@@ -15,7 +15,7 @@ typedef struct rondo_model rondo_model;
 /* What is left unset comes from the weights' metadata, and failing that from the data. */
 typedef struct rondo_model_options {
     size_t size;
-    const char *name;         /* a built-in network; with `graph`, only a label */
+    const char *name;         /* a built-in network or an ONNX file; with `graph`, only a label */
     const rondo_graph *graph; /* a network of the caller's, with one input and logits as output */
     const char *weights;      /* a safetensors file; NULL: initial values drawn from `seed` */
     uint64_t seed;
