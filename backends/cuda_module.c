@@ -2,6 +2,7 @@
 #include "comm/cuda_nccl.h"
 #include "core/cuda/device.h"
 #include "core/view.h"
+#include "data/loader/transform.h"
 #include "diagnostics/doctor/inventory.h"
 #include "diagnostics/peak.h"
 #include "layers/conv/cuda/hopper/qualify.h"
@@ -13,15 +14,14 @@
 FOR_EACH_LAYER(DECLARE)
 extern const struct optimizer_kernels optimizer_cuda;
 extern const struct peak_kernel peak_cuda;
+extern const struct transform_kernels transform_cuda;
 extern const struct view_kernels view_cuda;
 
 #define ENTRY(name) {#name, &name##_cuda},
 static const struct kernel_entry kernel_table[] = {
-    {"collective", &nccl_collective},
-    {"inventory", &inventory_cuda},
-    {"optimizer", &optimizer_cuda},
-    {"peak", &peak_cuda},
-    {"view", &view_cuda},
+    {"collective", &nccl_collective},  {"inventory", &inventory_cuda},
+    {"optimizer", &optimizer_cuda},    {"peak", &peak_cuda},
+    {"transform", &transform_cuda},    {"view", &view_cuda},
     FOR_EACH_LAYER(ENTRY){NULL, NULL},
 };
 

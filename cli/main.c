@@ -80,6 +80,7 @@ static rondo_status run(int argc, char **argv, struct settings *settings, struct
     TRY(settings_check_same(command, settings, session->group));
     if (settings->data.stage) /* one rank copies the data to its host, which may take any time */
         TRY(rondo_group_set_timeout(session->group, INFINITY));
+    stop_catch_bus_errors();
     TRY(command->run(session));
     return console_close();
 }

@@ -5,7 +5,8 @@
 set(folders core layers optim comm engine report diagnostics backends)
 list(TRANSFORM folders APPEND /*.c OUTPUT_VARIABLE c_globs)
 list(TRANSFORM folders APPEND /*.cu OUTPUT_VARIABLE cu_globs)
-file(GLOB_RECURSE found RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${c_globs} ${cu_globs})
+file(GLOB_RECURSE found RELATIVE "${PROJECT_SOURCE_DIR}" CONFIGURE_DEPENDS ${c_globs} ${cu_globs}
+     data/loader/cuda/*.c data/loader/cuda/*.cu)
 list(FILTER found EXCLUDE REGEX "^(engine/onnx|backends/qualify)/") # these have rules of their own
 foreach(kind cpu cuda)
     set(rondo_${kind}_sources ${found})

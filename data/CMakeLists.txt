@@ -10,6 +10,7 @@ find_package(ZLIB)
 rondo_require(ZLIB_FOUND zlib zlib1g-dev)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
+list(FILTER sources EXCLUDE REGEX "/loader/cuda/[^/]*$") # part of the GPU back end
 list(FILTER sources EXCLUDE REGEX "/(image/(bmp|exif|jpeg|png|tiff|webp)|unicode|table/csv|numpy/npz)[^/]*$")
 
 # An imported target is known only in the folder that found it, so these go by their paths.

@@ -15,7 +15,8 @@ enum file_kind {
     FILE_PNG,
     FILE_TIFF,
     FILE_WEBP,
-    FILE_BMP
+    FILE_BMP,
+    FILE_RAW /* only in shards, so no file is sniffed as one */
 };
 
 static inline bool file_is_photo(enum file_kind kind)

@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, help="time this many steps, after only one warm-up")
     add_rondo_option(parser)
     options = parser.parse_args()
-    if unknown := set(options.models) - set(CASES | IMPORTED):
+    if unknown := set(options.models) - {*CASES, *IMPORTED}:
         parser.error(f"no case for {', '.join(unknown)}; see --help")
     if options.rounds < 1:
         parser.error("--rounds must be at least 1")

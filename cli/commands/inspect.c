@@ -117,7 +117,9 @@ static rondo_status run(struct session *session)
     rondo_dataset_options options = session_data_options(session);
     options.path = session->settings->operands[0];
     if (!session->settings->sheet)
-        TRY(session_refuse_flags(session, FLAGS("augment", "samples", "seed", "no-shuffle"),
+        TRY(session_refuse_flags(session,
+                                 FLAGS("augment", "samples", "seed", "no-shuffle",
+                                       "erase-probability", "jitter", "hue-jitter"),
                                  "without --sheet"));
     TRY(rondo_dataset_open(&options, session->group, &session->data));
     TRY(session_refuse_data_flags(session));

@@ -24,6 +24,7 @@ rondo_dataset_options session_data_options(const struct session *session)
     options.ignores_label = settings->ignore_label != NO_LABEL;
     options.ignore_label = settings->ignore_label;
     options.unlabelled = session->ignores_labels;
+    options.handles_sigbus = true;
     return options;
 }
 
@@ -50,6 +51,8 @@ rondo_status session_refuse_data_flags(const struct session *session)
                                  "on photos"));
     if (!data->photos && !validation->photos)
         TRY(session_refuse_flags(session, FLAGS("exif-rotation"), "on arrays of pixels"));
+    if (!data->photos)
+        TRY(session_refuse_flags(session, FLAGS("cache-decoded"), "on arrays of pixels"));
     if (session->settings->shape.spatial_dims == 1 && data->spatial_dims != 1)
         return REFUSE(
             "--shape with two numbers is a signal's length and channels, and needs --layout nlc "
@@ -91,6 +94,7 @@ static rondo_status open_validation(struct session *session, rondo_dataset_optio
     options.path = settings->validation.path;
     options.labels = settings->validation.labels;
     options.role = RONDO_DATA_VALIDATION;
+    options.decoded_cache_bytes = 0;
     options.task = training->task;
     if (training->label_base ==
         0) /* a base of 1 is in the preprocessing, and spares rondo's shards */
@@ -170,6 +174,10 @@ rondo_draw_options session_draw_options(const struct session *session)
     options.seed = train->seed;
     options.augment = train->augment;
     options.shuffle = train->shuffle;
+    options.erase_probability = train->erase_probability;
+    options.jitter = train->jitter;
+    options.hue_jitter = train->hue_jitter;
+    options.input_device = train->input_device;
     if (session->settings->samples)
         options.samples = session->settings->samples;
     return options;

@@ -3,6 +3,8 @@
 #include "cli/output/console.h"
 #include "util/clock.h"
 
+#include <rondo/data.h>
+
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdbool.h>
@@ -55,6 +57,21 @@ void stop_listen(void)
             handle(number, ignored ? SIG_IGN : note_signal, number == SIGINT ? SA_RESETHAND : 0);
     }
     handle(SIGPIPE, do_nothing, 0); /* not SIG_IGN, which a launched job would inherit */
+}
+
+static struct sigaction earlier_bus_action;
+
+static void recover(int number)
+{
+    rondo_recover_from_sigbus();
+    sigaction(number, &earlier_bus_action, NULL);
+    raise(number);
+}
+
+void stop_catch_bus_errors(void)
+{
+    sigaction(SIGBUS, NULL, &earlier_bus_action);
+    handle(SIGBUS, recover, SA_NODEFER);
 }
 
 const char *stop_signal_name(void)

@@ -6,6 +6,10 @@
  * stop, and a closed pipe only fails the write. A second SIGINT ends the process. */
 void stop_listen(void);
 
+/* Lets the library survive a mapped file that is cut short. After MPI's start, which takes SIGBUS.
+ */
+void stop_catch_bus_errors(void);
+
 /* The name of the signal that asked, or NULL. */
 const char *stop_signal_name(void);
 

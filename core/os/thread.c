@@ -7,6 +7,7 @@ rondo_status thread_start(pthread_t *thread, void *(*body)(void *user), void *us
 {
     sigset_t all, before;
     sigfillset(&all);
+    sigdelset(&all, SIGBUS); /* a fault that is blocked kills, whatever handles it */
     pthread_sigmask(SIG_SETMASK, &all, &before);
     const int error = pthread_create(thread, NULL, body, user);
     pthread_sigmask(SIG_SETMASK, &before, NULL);

@@ -12,6 +12,7 @@ struct crop {
         resampling;       /* `to` is the part that lies in the sample; the rest is padding */
     struct region scored; /* the part whose targets count */
     struct flips flips;
+    struct effects effects;
     struct box erased; /* in every plane, after the flips; perhaps empty */
 };
 

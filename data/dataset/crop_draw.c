@@ -75,7 +75,9 @@ struct crop crop_draw(const rondo_dataset *dataset, int64_t sample, struct regio
     struct crop crop = {.resampling = resampling_of(dataset, view, frame, stored)};
     crop.scored = transform->training ? crop.resampling.to : tile.own;
     crop.flips = flips_draw(transform->augment, &random);
-    crop.erased = erasure_draw((struct image_shape){info->height, info->width, 1, 0},
-                               info->spatial_dims == 1, transform->augment, &random);
+    const struct image_shape plane = {info->height, info->width, info->channels, info->pixel_type};
+    effects_draw(plane, transform->augment, transform->strengths, &random, &crop.effects);
+    crop.erased = erasure_draw(plane, info->spatial_dims == 1, transform->augment,
+                               transform->strengths.erase_probability, &random);
     return crop;
 }

@@ -63,6 +63,7 @@ static rondo_status read_pixels(const struct job *job, struct image out)
     uint8_t *blank = job->reader->scratch.data;
     pixel_from_colour(out.shape, fill, NAN, blank);
     TRY(apply(job, stages, INTERPOLATE_LINEAR, r->to, blank));
+    TRY(effects_apply(&job->crop.effects, out, &job->reader->scratch));
     erasure_apply(job->crop.erased, out, job->input.size[AXIS_DEPTH], fill);
     return RONDO_OK;
 }

@@ -53,12 +53,12 @@ static rondo_status check_ranks_agree(const rondo_dataset_options *o, rondo_grou
              o->cf_attributes, rondo_task_name(o->task), o->ignores_label ? "" : "no ",
              o->ignore_label, o->preprocessing ? o->preprocessing->text : "");
     TRY(rondo_group_check_same(group, text));
-    struct short_text more =
-        format_short("--size's depth %" PRId64 "\n--shape's depth %" PRId64
-                     "\n--crop %s\n--lead %" PRId64 "\n--fill-missing %d %g\n--mask-values ",
-                     o->depth, o->shape_depth,
-                     region_text(region_sized(o->crop[0], o->crop[1], o->crop[2]), 3).text, o->lead,
-                     o->fill, o->fill_value);
+    struct short_text more = format_short(
+        "--size's depth %" PRId64 "\n--shape's depth %" PRId64 "\n--crop %s\n--lead %" PRId64
+        "\n--fill-missing %d %g\n--cache-decoded %" PRId64 "\n--mask-values ",
+        o->depth, o->shape_depth,
+        region_text(region_sized(o->crop[0], o->crop[1], o->crop[2]), 3).text, o->lead, o->fill,
+        o->fill_value, o->decoded_cache_bytes);
     for (int64_t k = 0; k < o->mask_value_count; k++)
         text_append(&more, "%.9g,", o->mask_values[k]);
     return rondo_group_check_same(group, more.text);
@@ -102,6 +102,8 @@ static rondo_status assemble(struct index *index, const rondo_dataset_options *o
     for (int64_t i = 0; i < index->count; i++)
         dataset->info.file_bytes += count_bytes(&index->shards[i]);
     TRY(store_create(index, in_order ? 0 : options->cache_bytes, &dataset->store));
+    if (options->handles_sigbus)
+        store_map_small_rows(dataset->store);
     TRY(format_text(&dataset->text[DATASET_PATH], "%s", options->path));
     publish_texts(dataset);
     TRY(dataset_settle_preprocessing(dataset, options, followed,
@@ -113,6 +115,8 @@ static rondo_status assemble(struct index *index, const rondo_dataset_options *o
 
 static rondo_status finish(rondo_dataset *dataset, const rondo_dataset_options *options)
 {
+    if (dataset->info.photos && options->decoded_cache_bytes > 0)
+        TRY(store_cache_decoded(dataset->store, dataset->group, options->decoded_cache_bytes));
     if (task_is_dense(dataset->info.task))
         TRY(dataset_survey_targets(dataset, options));
     TRY(rondo_group_agree(dataset->group, dataset_explain(dataset, options)));

@@ -4,8 +4,8 @@
 
 #include "data/dataset/state.h"
 #include "data/hdf5/hyperslab.h"
-#include "data/hdf5/output.h"
-#include "data/hdf5/predictions.h"
+#include "data/hdf5/output/output.h"
+#include "data/hdf5/output/predictions.h"
 #include "util/file.h"
 #include "util/numeric.h"
 

@@ -44,11 +44,7 @@ rondo_status fetch_photo_header(const rondo_dataset *dataset, struct sample_read
 {
     struct image_shape shape;
     if (dataset->store) {
-        const struct place place = dataset_place(dataset, whole);
-        struct stored_sample file;
-        TRY(store_read(dataset->store, &reader->store, place.shard, place.row, NULL, &file));
-        TRY(name_failure(dataset, whole,
-                         decode_header(&reader->decoder, file.bytes, file.count, &shape)));
+        TRY(sample_begin_photo(dataset, reader, dataset_place(dataset, whole), &shape));
     } else {
         TRY(decode_file_header(dataset->image_files.items[whole], &reader->whole, &reader->decoder,
                                &shape));

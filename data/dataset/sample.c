@@ -15,6 +15,8 @@ struct job {
     unsigned augment; /* still to be applied */
     struct random random;
     struct image out;
+    bool may_defer;
+    struct fetched *fetched;
 };
 
 static bool resizes(const struct job *job)
@@ -31,6 +33,13 @@ static struct box choose_box(struct job *job, struct image_shape image)
     box.mirrored = job->augment & RONDO_AUGMENT_FLIP && random_below(&job->random, 2);
     job->augment &= ~(unsigned)RONDO_AUGMENT_FLIP; /* resizing flips at no cost */
     return box;
+}
+
+static void take_whole(struct job *job, struct image whole)
+{
+    job->fetched->source = whole;
+    job->fetched->resized = resizes(job);
+    job->fetched->box = choose_box(job, whole.shape);
 }
 
 rondo_status sample_check_values(const rondo_dataset *dataset, const struct transform *transform,
@@ -121,55 +130,100 @@ static rondo_status read_array(struct job *job)
         sample_is_masked(job->dataset, decoding)
             ? sample_fill_missing(job->dataset, job->transform, resizes(job), whole)
             : 0;
-    if (!resizes(job))
-        return RONDO_OK;
-    return resize_image(whole, choose_box(job, whole.shape), job->out, &job->reader->scratch);
+    take_whole(job, whole);
+    return RONDO_OK;
 }
 
-static rondo_status decode_photo(struct job *job, struct stored_sample stored)
+static rondo_status name_row(struct place place, rondo_status status)
 {
-    struct image_decoder *decoder = &job->reader->decoder;
-    struct image_shape shape;
-    TRY(decode_header(decoder, stored.bytes, stored.count, &shape));
-    if (!resizes(job)) /* though it may be turned otherwise than when it was packed */
-        return photo_fit(decoder, job->out);
-    return decode_resized(decoder, choose_box(job, shape), job->out);
+    return status == RONDO_OK
+               ? status
+               : rondo_fail(status, "%s, row %" PRId64 ": %s", place.shard->text[SHARD_PATH],
+                            place.row, rondo_error_message());
 }
 
+rondo_status sample_begin_photo(const rondo_dataset *dataset, struct sample_reader *reader,
+                                struct place place, struct image_shape *shape)
+{
+    struct stored_sample file;
+    TRY(store_read(dataset->store, &reader->store, place.shard, place.row, NULL, &file));
+    TRY(name_row(place, decode_header(&reader->decoder, file.bytes, file.count, shape)));
+    reader->decoder.cache = store_decoded_cache(dataset->store);
+    reader->decoder.photo = place.shard->first + place.row;
+    return RONDO_OK;
+}
+
+static rondo_status take_photo(struct job *job, struct image_shape shape, struct box box)
+{
+    struct fetched *fetched = job->fetched;
+    fetched->source = (struct image){shape, NULL};
+    fetched->box = box;
+    if (!job->may_defer || !decode_suits_gpu(&job->reader->decoder))
+        TRY(decode_part(&job->reader->decoder, job->out.shape, &fetched->box, &fetched->source));
+    fetched->resized = part_needs_resizing(fetched->source.shape, fetched->box, job->out.shape);
+    return RONDO_OK;
+}
+
+/* One that needs no resizing may yet be turned otherwise than when it was packed. */
 static rondo_status read_photo(struct job *job)
 {
-    struct stored_sample stored;
-    TRY(store_read(job->dataset->store, &job->reader->store, job->place.shard, job->place.row, NULL,
-                   &stored));
-    const rondo_status status = decode_photo(job, stored);
-    if (status == RONDO_OK)
-        return RONDO_OK;
-    return rondo_fail(status, "%s, row %" PRId64 ": %s", job->place.shard->text[SHARD_PATH],
-                      job->place.row, rondo_error_message());
+    struct image_shape shape;
+    TRY(sample_begin_photo(job->dataset, job->reader, job->place, &shape));
+    const struct box box =
+        resizes(job) ? choose_box(job, shape) : photo_fit_box(shape, job->out.shape);
+    return name_row(job->place, take_photo(job, shape, box));
 }
 
 /* Each file is treated by itself, so that what it gives does not depend on the others. */
 static rondo_status read_photo_file(struct job *job, const char *path)
 {
-    struct image_decoder *decoder = &job->reader->decoder;
     struct image_shape shape;
-    TRY(decode_file_header(path, &job->reader->whole, decoder, &shape));
-    const rondo_status status = photo_fit(decoder, job->out);
+    TRY(decode_file_header(path, &job->reader->whole, &job->reader->decoder, &shape));
+    const rondo_status status = take_photo(job, shape, photo_fit_box(shape, job->out.shape));
     return status == RONDO_OK ? status : rondo_fail(status, "%s: %s", path, rondo_error_message());
 }
 
-static rondo_status read_memory(struct job *job, int64_t sample)
+static rondo_status read_source(struct job *job, int64_t sample)
 {
+    const rondo_dataset *dataset = job->dataset;
     const struct image_shape shape = job->out.shape;
-    const struct image whole = {shape, job->dataset->images + sample * image_bytes(shape)};
-    if (resizes(job))
-        return resize_image(whole, choose_box(job, shape), job->out, &job->reader->scratch);
-    memcpy(job->out.pixels, whole.pixels, (size_t)image_bytes(shape));
+    if (dataset->image_files.count > 0)
+        return read_photo_file(job, dataset->image_files.items[sample]);
+    if (job->may_defer && !dataset->info.photos) {
+        take_whole(job, (struct image){shape, NULL});
+    } else if (dataset->store) {
+        job->place = dataset_place(dataset, sample);
+        return job->place.shard->photos ? read_photo(job) : read_array(job);
+    } else if (dataset->images) {
+        take_whole(job, (struct image){shape, dataset->images + sample * image_bytes(shape)});
+    } else {
+        synthesise_pixels(sample, job->out);
+        job->fetched->source = job->out;
+        job->fetched->resized = false;
+    }
     return RONDO_OK;
 }
 
-rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
-                         const struct transform *transform, void *pixels, int32_t *label)
+static bool is_format_1(const rondo_dataset *dataset)
+{
+    return dataset->preprocessing.format == PREPROCESSING_FORMAT_1;
+}
+
+static struct photo_style style_of(const rondo_dataset *dataset, const struct transform *transform)
+{
+    return (struct photo_style){
+        .upright = dataset_turns_upright(dataset),
+        .unscaled = dataset->unscaled,
+        .reduced = !dataset->by_region &&
+                   (is_format_1(dataset) || transform->augment & RONDO_AUGMENT_RESIZED_CROP),
+        .masks_nan = dataset->preprocessing.fill,
+        .fill = dataset->fill ? dataset->fill : transform->fill,
+    };
+}
+
+rondo_status sample_fetch(const rondo_dataset *dataset, struct sample_reader *reader,
+                          int64_t sample, const struct transform *transform, bool may_defer,
+                          struct image room, struct fetched *fetched)
 {
     struct job job = {
         .dataset = dataset,
@@ -177,33 +231,34 @@ rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *rea
         .transform = transform,
         .augment = transform->augment,
         .random = transform_random(transform, sample),
-        .out = {dataset_shape(dataset), pixels},
+        .out = room,
+        .may_defer = may_defer,
+        .fetched = fetched,
     };
-    const bool format_1 = dataset->preprocessing.format == PREPROCESSING_FORMAT_1;
-    reader->decoder.style = (struct photo_style){
-        .upright = dataset_turns_upright(dataset),
-        .unscaled = dataset->unscaled,
-        .reduced =
-            !dataset->by_region && (format_1 || transform->augment & RONDO_AUGMENT_RESIZED_CROP),
-        .masks_nan = dataset->preprocessing.fill,
-        .fill = dataset->fill ? dataset->fill : transform->fill,
-    };
-    *label = dataset_label(dataset, sample);
-    if (dataset->by_region)
-        return crop_read_pixels(dataset, reader, sample, transform, pixels);
-    if (dataset->store) {
-        job.place = dataset_place(dataset, sample);
-        TRY(job.place.shard->photos ? read_photo(&job) : read_array(&job));
-    } else if (dataset->image_files.count > 0) {
-        TRY(read_photo_file(&job, dataset->image_files.items[sample]));
-    } else if (dataset->images) {
-        TRY(read_memory(&job, sample));
-    } else {
-        synthesise_pixels(sample, job.out);
-    }
-    augment_image(job.out, job.augment, transform->fill, format_1 ? NULL : transform->padding,
-                  &job.random);
+    reader->decoder.style = style_of(dataset, transform);
+    TRY(read_source(&job, sample));
+    augmentation_draw(room.shape, job.augment, transform->strengths, &job.random,
+                      &fetched->augmentation);
     return RONDO_OK;
+}
+
+rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
+                         const struct transform *transform, void *pixels, int32_t *label)
+{
+    *label = dataset_label(dataset, sample);
+    if (dataset->by_region) {
+        reader->decoder.style = style_of(dataset, transform);
+        return crop_read_pixels(dataset, reader, sample, transform, pixels);
+    }
+    const struct image out = {dataset_shape(dataset), pixels};
+    struct fetched fetched;
+    TRY(sample_fetch(dataset, reader, sample, transform, false, out, &fetched));
+    if (fetched.resized)
+        TRY(resize_image(fetched.source, fetched.box, out, &reader->scratch));
+    else if (fetched.source.pixels != pixels)
+        memcpy(pixels, fetched.source.pixels, (size_t)image_bytes(out.shape));
+    return augmentation_apply(&fetched.augmentation, out, transform->fill,
+                              is_format_1(dataset) ? NULL : transform->padding, &reader->scratch);
 }
 
 int64_t sample_pick(int64_t samples, int64_t picks, int64_t pick)

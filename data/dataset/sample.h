@@ -4,6 +4,7 @@
 
 #include "core/random.h"
 #include "data/dataset/state.h"
+#include "data/image/augment.h"
 #include "data/image/encoded.h"
 #include "data/image/resample.h"
 
@@ -17,6 +18,7 @@ struct transform {
     uint64_t seed;
     int64_t epoch;
     bool training; /* a crop's place is random */
+    struct augment_strengths strengths;
 };
 
 static inline struct random transform_random(const struct transform *transform, int64_t sample)
@@ -35,6 +37,26 @@ struct sample_reader {
     int64_t missing;      /* the values of it that were filled in */
 };
 
+/* A sample's stored pixels, and all that was drawn for it. */
+struct fetched {
+    struct image source; /* with the input's channels and type; valid until the reader's next use */
+    bool resized;        /* from `box`; otherwise the source has the input's size */
+    struct box box;
+    struct augmentation augmentation;
+};
+
+/* For a data set that is not read by region. The source may be put in `room`, which has the input's
+ * shape. With `may_defer`, it gets no pixels if a GPU can have them without the host: those of an
+ * array of the input's size, or of the JPEG that the reader's decoder has begun. */
+rondo_status sample_fetch(const rondo_dataset *dataset, struct sample_reader *reader,
+                          int64_t sample, const struct transform *transform, bool may_defer,
+                          struct image room, struct fetched *fetched);
+
+/* decode_header for a row of a shard of photos. The decoder then has the data set's cache. */
+rondo_status sample_begin_photo(const rondo_dataset *dataset, struct sample_reader *reader,
+                                struct place place, struct image_shape *shape);
+
+/* Fetches a sample, and transforms it on the host. */
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
                          const struct transform *transform, void *pixels, int32_t *label);
 

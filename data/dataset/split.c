@@ -303,7 +303,7 @@ static rondo_status split_and_count(rondo_dataset *dataset, struct request reque
 {
     TRY(rondo_group_agree(dataset->group, split_here(dataset, request, part)));
     TRY(recount(dataset));
-    TRY(recount(*part));
+    TRY(*part ? recount(*part) : RONDO_OK);
     const rondo_task task = dataset->info.task;
     if (rondo_group_rank(dataset->group) == 0 && task != RONDO_TASK_REGRESS &&
         task != RONDO_TASK_FIELD)

@@ -100,7 +100,7 @@ static bool next_corner(const struct storage *storage, const struct hyperslab *b
 {
     for (int axis = storage->rank - 1; axis >= 0; axis--) {
         corner[axis] += (hsize_t)storage->chunk[axis];
-        if (corner[axis] < (hsize_t)(box->start[axis] + box->size[axis]))
+        if ((int64_t)corner[axis] < box->start[axis] + box->size[axis])
             return true;
         corner[axis] = first_corner(storage, box, axis);
     }

@@ -1,6 +1,6 @@
 #include "data/hdf5/numpy_view.h"
 
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "util/text.h"
 
 #include <inttypes.h>

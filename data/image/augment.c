@@ -224,12 +224,14 @@ static void paint_border(struct image image, int64_t down, int64_t right, const 
               padding);
 }
 
-struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits,
+struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits, double probability,
                         struct random *random)
 {
     const struct box_limits erasing = {0.02, 0.33, 1 / 3.3, 1 / 0.3, 1};
-    struct box box;
-    if (!(bits & RONDO_AUGMENT_ERASE) || !random_below(random, 2))
+    struct box box = {0};
+    /* A half is a toss of a coin, as it is in runs that had no choice. */
+    if (!(bits & RONDO_AUGMENT_ERASE) ||
+        (probability == 0.5 ? !random_below(random, 2) : random_uniform(random) >= probability))
         return (struct box){0};
     if (is_signal)
         return draw_span(plane, erasing, random);
@@ -239,20 +241,32 @@ struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits,
 void erasure_apply(struct box box, struct image image, int64_t depth, const float *fill)
 {
     const int64_t height = image.shape.height / depth;
-    for (int64_t z = 0; z < depth && box.width > 0; z++, box.top += (double)height)
+    for (int64_t z = 0; z < depth && box.width > 0; z++) {
         paint(image, box, fill);
+        box.top += (double)height;
+    }
 }
 
-void augment_image(struct image image, unsigned bits, const float *fill, const float *padding,
-                   struct random *random)
+void augmentation_draw(struct image_shape shape, unsigned bits, struct augment_strengths strengths,
+                       struct random *random, struct augmentation *drawn)
 {
-    if (bits & RONDO_AUGMENT_CROP) {
-        const int64_t down = random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING;
-        const int64_t right = random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING;
-        shift(image, down, right);
-        if (padding)
-            paint_border(image, down, right, padding);
-    }
-    flips_apply(flips_draw(bits, random), image, 1);
-    erasure_apply(erasure_draw(image.shape, false, bits, random), image, 1, fill);
+    const bool crops = bits & RONDO_AUGMENT_CROP;
+    drawn->down = crops ? random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING : 0;
+    drawn->right = crops ? random_below(random, 2 * CROP_PADDING + 1) - CROP_PADDING : 0;
+    drawn->flips = flips_draw(bits, random);
+    effects_draw(shape, bits, strengths, random, &drawn->effects);
+    drawn->erased = erasure_draw(shape, false, bits, strengths.erase_probability, random);
+}
+
+rondo_status augmentation_apply(const struct augmentation *drawn, struct image image,
+                                const float *fill, const float *padding, struct buffer *scratch)
+{
+    if (drawn->down || drawn->right)
+        shift(image, drawn->down, drawn->right);
+    if (padding)
+        paint_border(image, drawn->down, drawn->right, padding);
+    flips_apply(drawn->flips, image, 1);
+    TRY(effects_apply(&drawn->effects, image, scratch));
+    erasure_apply(drawn->erased, image, 1, fill);
+    return RONDO_OK;
 }

@@ -3,12 +3,13 @@
 #define DATA_IMAGE_AUGMENT_H
 
 #include "core/random.h"
+#include "data/image/jitter.h"
 #include "data/image/region.h"
 
 enum {
     AUGMENT_KNOWN = RONDO_AUGMENT_CROP | RONDO_AUGMENT_FLIP | RONDO_AUGMENT_RESIZED_CROP |
                     RONDO_AUGMENT_ERASE | RONDO_AUGMENT_VFLIP | RONDO_AUGMENT_ROT90 |
-                    RONDO_AUGMENT_ZFLIP,
+                    RONDO_AUGMENT_ZFLIP | AUGMENT_EFFECTS,
     CROP_PADDING = 4,
 };
 
@@ -29,8 +30,8 @@ struct flips {
 struct flips flips_draw(unsigned bits, struct random *random);
 void flips_apply(struct flips flips, struct image image, int64_t depth);
 
-/* RandomErasing's box, which is empty half of the time, and is painted in every plane. */
-struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits,
+/* RandomErasing's box, which is empty but with that probability, and is painted in every plane. */
+struct box erasure_draw(struct image_shape plane, bool is_signal, unsigned bits, double probability,
                         struct random *random);
 void erasure_apply(struct box box, struct image image, int64_t depth, const float *fill);
 
@@ -38,10 +39,20 @@ void erasure_apply(struct box box, struct image image, int64_t depth, const floa
  */
 void pixel_from_colour(struct image_shape shape, const float *colour, float otherwise, void *pixel);
 
-/* Applies crop, flips and erase, where their bits are set, in that order and in place. `fill` is
- * the colour of erased pixels and `padding` that of a crop's border: after scaling, one value a
- * channel, or NULL for black. */
-void augment_image(struct image image, unsigned bits, const float *fill, const float *padding,
-                   struct random *random);
+/* All that is random about an image once it has the input's size, in the order of its steps. */
+struct augmentation {
+    int64_t down, right; /* the crop: pixel (y, x) becomes the old (y + down, x + right) */
+    struct flips flips;
+    struct effects effects;
+    struct box erased;
+};
+
+void augmentation_draw(struct image_shape shape, unsigned bits, struct augment_strengths strengths,
+                       struct random *random, struct augmentation *drawn);
+
+/* In place. `fill` is the colour of erased pixels and `padding` that of a crop's border: after
+ * scaling, one value a channel, or NULL for black. */
+rondo_status augmentation_apply(const struct augmentation *drawn, struct image image,
+                                const float *fill, const float *padding, struct buffer *scratch);
 
 #endif

@@ -8,10 +8,10 @@ struct codec {
     /* Sets the decoder's `shape` and `white`, and its `orientation` if the file has one. */
     rondo_status (*begin)(struct image_decoder *decoder);
 
-    /* Decodes into decoder->pixels at least what resizing *box to `wanted` reads, and moves *box to
-     * the same place in *decoded. That has the encoded image's own channels and type, or those of
-     * `wanted` where the library offers them. With `to_end`, it goes on to check the rest of the
-     * file. */
+    /* Decodes at least what resizing *box to `wanted` reads, shrunk by decoder->reduction, and
+     * moves *box to the same place in *decoded. That has the encoded image's own channels and type,
+     * or those of `wanted` where the library offers them. With `to_end`, it goes on to check the
+     * rest of the file. */
     rondo_status (*decode)(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded);
 
@@ -21,7 +21,13 @@ struct codec {
     const char *absence;                            /* if not NULL, why there is nothing else */
 };
 
-extern const struct codec jpeg_codec, png_codec, tiff_codec, webp_codec, bmp_codec;
+extern const struct codec jpeg_codec, png_codec, tiff_codec, webp_codec, bmp_codec, raw_codec;
+
+#define RAW_MAGIC "RNDO"
+
+/* What is decoded of a JPEG, which has `shape` once reduced. Moves *box into that part. */
+struct box codec_jpeg_part(const struct image_decoder *decoder, struct image_shape shape,
+                           struct image_shape wanted, struct box *box);
 
 /* For `begin`: these take the orientation from EXIF or XMP, if the decoder's style asks for it.
  * EXIF's wins, whichever comes first. */

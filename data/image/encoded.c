@@ -5,6 +5,7 @@
 #include "data/image/convert.h"
 #include "data/image/orientation.h"
 #include "data/image/resize.h"
+#include "util/numeric.h"
 
 #include <inttypes.h>
 #include <stdlib.h>
@@ -12,7 +13,7 @@
 
 static const struct codec *const codecs[] = {
     [FILE_JPEG] = &jpeg_codec, [FILE_PNG] = &png_codec, [FILE_TIFF] = &tiff_codec,
-    [FILE_WEBP] = &webp_codec, [FILE_BMP] = &bmp_codec,
+    [FILE_WEBP] = &webp_codec, [FILE_BMP] = &bmp_codec, [FILE_RAW] = &raw_codec,
 };
 
 static rondo_status check_present(enum file_kind kind)
@@ -40,7 +41,8 @@ void codec_take_xmp(struct image_decoder *decoder, const void *packet, int64_t b
 rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, int64_t bytes,
                            struct image_shape *shape)
 {
-    const struct sniffed found = sniff_bytes(file, bytes);
+    const bool raw = bytes >= 4 && memcmp(file, RAW_MAGIC, 4) == 0;
+    const struct sniffed found = raw ? (struct sniffed){FILE_RAW, NULL} : sniff_bytes(file, bytes);
     if (!file_is_photo(found.kind))
         return sniff_refuse("the file", "a " IMAGE_FORMATS " image", found);
     TRY(check_present(found.kind));
@@ -48,6 +50,9 @@ rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, i
     decoder->bytes = bytes;
     decoder->kind = found.kind;
     decoder->white = UINT8_MAX;
+    decoder->cache = NULL;
+    decoder->plain_scan = NULL;
+    decoder->reduction = 1;
     decoder->orientation = ORIENTATION_UNSAID;
     decoder->dropped_alpha = decoder->masked = decoder->floats = decoder->indexed = false;
     TRY(codecs[found.kind]->begin(decoder));
@@ -58,9 +63,91 @@ rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, i
     return image_check_shape(*shape, "too large");
 }
 
+bool decode_suits_gpu(const struct image_decoder *decoder)
+{
+    const uint8_t *at = decoder->plain_scan, *end = decoder->file + decoder->bytes - 1;
+    if (!at || decoder->orientation != ORIENTATION_UPRIGHT)
+        return false;
+    for (int restarts = 0; at < end && (at = memchr(at, 0xff, (size_t)(end - at))); at += 2) {
+        if (at[1] == 0xd0 + restarts % 8)
+            restarts++;
+        else if (at[1] != 0)
+            return at[1] == 0xd9; /* the image's end */
+    }
+    return false;
+}
+
+struct box codec_jpeg_part(const struct image_decoder *decoder, struct image_shape shape,
+                           struct image_shape wanted, struct box *box)
+{
+    const double scale = 1.0 / decoder->reduction, block = decoder->block_width * scale;
+    *box = (struct box){box->top * scale, box->left * scale, box->height * scale,
+                        box->width * scale, box->mirrored};
+    struct box part = resize_footprint(shape, *box, wanted);
+    /* Two columns to spare, since colour is interpolated from both sides. */
+    const double right = fmin((double)shape.width, part.left + part.width + 2);
+    part.left = floor(fmax(0, part.left - 2) / block) * block;
+    part.width = right - part.left;
+    box->top -= part.top;
+    box->left -= part.left;
+    return part;
+}
+
+/* The very part that the codec would give, so that the rest is the same to the bit. */
+static rondo_status take_part(struct image_decoder *decoder, struct image whole,
+                              struct image_shape wanted, struct box *box, struct image *decoded)
+{
+    *decoded = whole;
+    if (decoder->kind != FILE_JPEG)
+        return RONDO_OK;
+    const struct box part = codec_jpeg_part(decoder, whole.shape, wanted, box);
+    decoded->shape.height = (int64_t)part.height;
+    decoded->shape.width = (int64_t)part.width;
+    TRY(image_in_buffer(&decoder->pixels, decoded->shape, decoded));
+    const int64_t channels = whole.shape.channels, row_bytes = decoded->shape.width * channels;
+    for (int64_t y = 0; y < decoded->shape.height; y++) {
+        const int64_t first = ((int64_t)part.top + y) * whole.shape.width + (int64_t)part.left;
+        memcpy((uint8_t *)decoded->pixels + y * row_bytes,
+               (const uint8_t *)whole.pixels + first * channels, (size_t)row_bytes);
+    }
+    return RONDO_OK;
+}
+
+/* Gives no pixels for a photo that the cache neither has nor takes. */
+static rondo_status find_whole(struct image_decoder *decoder, struct image_shape wanted,
+                               struct image *whole)
+{
+    const int64_t key = decoder->photo * KEYS_A_PHOTO + __builtin_ctz((unsigned)decoder->reduction);
+    const int64_t most_bytes = ceil_div(decoder->shape.height, decoder->reduction) *
+                               ceil_div(decoder->shape.width, decoder->reduction) *
+                               max64(decoder->shape.channels, wanted.channels);
+    int64_t room = 0;
+    *whole = decoded_cache_find(decoder->cache, key);
+    if (whole->pixels || !decoded_cache_claim(decoder->cache, key, most_bytes, &room))
+        return RONDO_OK;
+    struct box all = whole_box(decoder->shape);
+    TRY(codecs[decoder->kind]->decode(decoder, wanted, false, &all, whole));
+    decoded_cache_keep(decoder->cache, key, room, *whole);
+    *whole = decoded_cache_find(decoder->cache, key);
+    return RONDO_OK;
+}
+
+static int reduction_for(struct box box, struct image_shape wanted)
+{
+    const double spare = fmin(box.height / (double)wanted.height, box.width / (double)wanted.width);
+    return spare >= 8 ? 8 : spare >= 4 ? 4 : spare >= 2 ? 2 : 1;
+}
+
 static rondo_status decode(struct image_decoder *decoder, struct image_shape wanted, bool to_end,
                            struct box *box, struct image *decoded)
 {
+    if (decoder->kind == FILE_JPEG && (to_end || decoder->style.reduced))
+        decoder->reduction = reduction_for(*box, wanted);
+    struct image whole = {0};
+    if (decoder->cache && decoder->kind != FILE_RAW && decoder->shape.type == RONDO_PIXEL_UINT8)
+        TRY(find_whole(decoder, wanted, &whole));
+    if (whole.pixels)
+        return take_part(decoder, whole, wanted, box, decoded);
     TRY(codecs[decoder->kind]->decode(decoder, wanted, to_end, box, decoded));
     if (decoder->white == 0 &&
         (decoder->masked ? image_exceeds(*decoded, -FLT_MAX, FLT_MAX) : !image_is_finite(*decoded)))
@@ -116,32 +203,40 @@ static rondo_status turn_upright(struct image_decoder *decoder, struct box *box,
     return RONDO_OK;
 }
 
+rondo_status decode_part(struct image_decoder *decoder, struct image_shape wanted, struct box *box,
+                         struct image *part)
+{
+    TRY(check_convertible(decoder, wanted));
+    *box = box_to_stored(*box, decoder->shape, decoder->orientation);
+    TRY(decode(decoder, orient_shape(wanted, decoder->orientation), false, box, part));
+    const bool floats = wanted.type == RONDO_PIXEL_FLOAT;
+    if (decoder->masked && !floats) /* uint8 has no NaN */
+        image_fill_missing(*part, NULL);
+    TRY(convert(decoder, wanted, part));
+    if (decoder->masked && floats)
+        image_fill_missing(*part, decoder->style.fill);
+    return turn_upright(decoder, box, part);
+}
+
 rondo_status decode_resized(struct image_decoder *decoder, struct box box, struct image out)
 {
-    struct image decoded;
-    TRY(check_convertible(decoder, out.shape));
-    box = box_to_stored(box, decoder->shape, decoder->orientation);
-    TRY(decode(decoder, orient_shape(out.shape, decoder->orientation), false, &box, &decoded));
-    const bool floats = out.shape.type == RONDO_PIXEL_FLOAT;
-    if (decoder->masked && !floats) /* uint8 has no NaN */
-        image_fill_missing(decoded, NULL);
-    TRY(convert(decoder, out.shape, &decoded));
-    if (decoder->masked && floats)
-        image_fill_missing(decoded, decoder->style.fill);
-    TRY(turn_upright(decoder, &box, &decoded));
-    if (!image_same_size(decoded.shape, out.shape) || box.height != (double)out.shape.height ||
-        box.width != (double)out.shape.width || box.mirrored)
-        return resize_image(decoded, box, out, &decoder->scratch);
-    memcpy(out.pixels, decoded.pixels, (size_t)image_bytes(out.shape));
+    struct image part;
+    TRY(decode_part(decoder, out.shape, &box, &part));
+    if (part_needs_resizing(part.shape, box, out.shape))
+        return resize_image(part, box, out, &decoder->scratch);
+    memcpy(out.pixels, part.pixels, (size_t)image_bytes(out.shape));
     return RONDO_OK;
+}
+
+struct box photo_fit_box(struct image_shape photo, struct image_shape wanted)
+{
+    return image_same_size(photo, wanted) ? whole_box(photo) : centre_box(photo, wanted);
 }
 
 rondo_status photo_fit(struct image_decoder *decoder, struct image out)
 {
     const struct image_shape shape = orient_shape(decoder->shape, decoder->orientation);
-    const struct box box =
-        image_same_size(shape, out.shape) ? whole_box(shape) : centre_box(shape, out.shape);
-    return decode_resized(decoder, box, out);
+    return decode_resized(decoder, photo_fit_box(shape, out.shape), out);
 }
 
 rondo_status decode_as_stored(struct image_decoder *decoder, struct image *decoded)
@@ -170,7 +265,7 @@ void image_decoder_free(struct image_decoder *decoder)
 
 rondo_status encode_image(struct image image, float white, enum file_kind kind, FILE *out)
 {
-    kind = kind == FILE_JPEG || kind == FILE_TIFF ? kind : FILE_PNG;
+    kind = kind == FILE_JPEG || kind == FILE_TIFF || kind == FILE_RAW ? kind : FILE_PNG;
     TRY(check_present(kind));
     return codecs[kind]->encode(image, white, out);
 }

@@ -4,7 +4,7 @@
 #ifndef DATA_IMAGE_ENCODED_H
 #define DATA_IMAGE_ENCODED_H
 
-#include "data/image/image.h"
+#include "data/image/cache.h"
 #include "data/io.h"
 #include "data/sniff.h"
 
@@ -26,18 +26,23 @@ struct photo_style {
 /* One thread's state. Starts zeroed, and the caller sets `style` at will. */
 struct image_decoder {
     struct photo_style style;
-    const uint8_t *file; /* the encoded image that was begun */
+    struct decoded_cache *cache; /* the caller's too, after each header; it changes no result */
+    int64_t photo;               /* its number there */
+    const uint8_t *file;         /* the encoded image that was begun */
     int64_t bytes;
     enum file_kind kind;
-    struct image_shape shape; /* as stored; of floats unless it has 8 bits */
-    float white;              /* 255 or 65535, or 0 for numbers that have no full scale */
-    int orientation;          /* in force */
-    bool dropped_alpha;       /* a TIFF was decoded whose alpha is not all opaque */
-    bool masked;              /* a TIFF marks missing values, which its codec gives as NaN */
-    bool pages_are_rows;      /* of a TIFF, and not channels */
-    bool floats;              /* they are stored as such */
-    bool indexed;             /* in the style `classes`, pixels are places in `palette` */
-    uint32_t palette[256];    /* 0xRRGGBB */
+    struct image_shape shape;  /* as stored; of floats unless it has 8 bits */
+    float white;               /* 255 or 65535, or 0 for numbers that have no full scale */
+    int orientation;           /* in force */
+    bool dropped_alpha;        /* a TIFF was decoded whose alpha is not all opaque */
+    bool masked;               /* a TIFF marks missing values, which its codec gives as NaN */
+    bool pages_are_rows;       /* of a TIFF, and not channels */
+    bool floats;               /* they are stored as such */
+    bool indexed;              /* in the style `classes`, pixels are places in `palette` */
+    uint32_t palette[256];     /* 0xRRGGBB */
+    int reduction;             /* 1, or for a JPEG 2, 4 or 8: it is decoded so many times smaller */
+    int block_width;           /* of a JPEG, which is decoded in whole blocks */
+    const uint8_t *plain_scan; /* the one scan of a baseline colour JPEG, or NULL */
     struct jpeg_decoder *jpeg;
     struct buffer pixels, converted, turned, scratch;
 };
@@ -47,11 +52,29 @@ struct image_decoder {
 rondo_status decode_header(struct image_decoder *decoder, const uint8_t *file, int64_t bytes,
                            struct image_shape *shape);
 
+/* The pixels that resizing *box to `wanted` reads, upright and with its channels and type. Moves
+ * *box to the same place in them. They last until the decoder's next use, and may not be changed.
+ */
+rondo_status decode_part(struct image_decoder *decoder, struct image_shape wanted, struct box *box,
+                         struct image *part);
+
+/* Whether that part is the result already. */
+static inline bool part_needs_resizing(struct image_shape part, struct box box,
+                                       struct image_shape wanted)
+{
+    return !image_same_size(part, wanted) || box.height != (double)wanted.height ||
+           box.width != (double)wanted.width || box.mirrored;
+}
+
+/* Whether a GPU may decode it: an upright baseline colour JPEG, whose markers are all in order. */
+bool decode_suits_gpu(const struct image_decoder *decoder);
+
 /* Fills `out` with `box` of the encoded image. Of a JPEG, only the rows and columns that this needs
  * are decoded. */
 rondo_status decode_resized(struct image_decoder *decoder, struct box box, struct image out);
 
-/* decode_resized for prediction: all of an image of the size of `out`, or else its centre. */
+/* For prediction: all of an image of the size that is wanted, or else its centre. */
+struct box photo_fit_box(struct image_shape photo, struct image_shape wanted);
 rondo_status photo_fit(struct image_decoder *decoder, struct image out);
 
 /* All of the encoded image in the decoder's own memory, neither turned nor scaled, with any NaN. */
@@ -62,8 +85,9 @@ rondo_status verify_encoded(struct image_decoder *decoder);
 
 void image_decoder_free(struct image_decoder *decoder);
 
-/* Writes an image as a JPEG or TIFF file if that is the `kind`, and otherwise as PNG. Floats become
- * 16-bit integers if `white` is 65535. Only TIFF takes other floats, or channels but 1 or 3. */
+/* Writes an image as a JPEG, a TIFF or raw if that is the `kind`, and otherwise as PNG. Floats
+ * become 16-bit integers if `white` is 65535. Only TIFF takes other floats, or channels but 1 or 3.
+ */
 rondo_status encode_image(struct image image, float white, enum file_kind kind, FILE *out);
 
 /* What describes encoded images of both shapes: the more channels, floats if either has them, and

@@ -1,7 +1,6 @@
 /* JPEG, through libjpeg-turbo, which reports errors by a longjmp to its caller. */
 #include "data/image/codec.h"
 
-#include "data/image/resize.h"
 #include "util/memory.h"
 #include "util/numeric.h"
 
@@ -19,6 +18,7 @@ enum {
     QUALITY = 95,
     MAX_SCANS = 500, /* each scan of a progressive file is a pass over the whole image */
     ROWS_AT_ONCE = 16,
+    MOST_PLAIN_SIDE = 8192,
 };
 
 struct trap {
@@ -80,6 +80,18 @@ static rondo_status take_orientation(struct image_decoder *decoder)
     return RONDO_OK;
 }
 
+/* What the hardware decoders of the A100 and H100 take. */
+static bool is_plain(struct jpeg_decompress_struct *state)
+{
+    const jpeg_component_info *parts = state->comp_info;
+    return state->jpeg_color_space == JCS_YCbCr && state->data_precision == 8 &&
+           !state->arith_code && !jpeg_has_multiple_scans(state) &&
+           max64(state->image_height, state->image_width) <= MOST_PLAIN_SIDE &&
+           parts[0].h_samp_factor <= 2 && parts[0].v_samp_factor <= 2 &&
+           parts[1].h_samp_factor * parts[1].v_samp_factor == 1 &&
+           parts[2].h_samp_factor * parts[2].v_samp_factor == 1;
+}
+
 static rondo_status begin(struct image_decoder *decoder)
 {
     if (!decoder->jpeg)
@@ -98,6 +110,8 @@ static rondo_status begin(struct image_decoder *decoder)
     jpeg_read_header(state, TRUE);
     decoder->shape = (struct image_shape){state->image_height, state->image_width,
                                           state->num_components == 1 ? 1 : 3, RONDO_PIXEL_UINT8};
+    decoder->block_width = DCTSIZE * (state->num_components == 1 ? 1 : state->max_h_samp_factor);
+    decoder->plain_scan = is_plain(state) ? state->src->next_input_byte : NULL;
     return take_orientation(decoder);
 }
 
@@ -118,20 +132,6 @@ static void convert_inks(struct image *image, int64_t channels)
     image->shape.channels = channels;
 }
 
-static void choose_scale(struct jpeg_decompress_struct *state, struct image_shape wanted,
-                         struct box *box)
-{
-    const double spare =
-        fmin(box->height / (double)wanted.height, box->width / (double)wanted.width);
-    state->scale_num = 1;
-    state->scale_denom = spare >= 8 ? 8 : spare >= 4 ? 4 : spare >= 2 ? 2 : 1;
-    const double scale = 1.0 / state->scale_denom;
-    box->top *= scale;
-    box->left *= scale;
-    box->height *= scale;
-    box->width *= scale;
-}
-
 static void read_rows(struct jpeg_decompress_struct *state, struct image image)
 {
     const int64_t row_bytes = image.shape.width * image.shape.channels;
@@ -145,22 +145,21 @@ static void read_rows(struct jpeg_decompress_struct *state, struct image image)
 }
 
 static rondo_status decode_region(struct image_decoder *decoder, struct image_shape wanted,
-                                  bool reduced, struct box *box, struct image *decoded)
+                                  struct box *box, struct image *decoded)
 {
     struct jpeg_decompress_struct *state = &decoder->jpeg->state;
     const bool inks = state->num_components == 4;
     state->out_color_space = inks ? JCS_CMYK : wanted.channels == 1 ? JCS_GRAYSCALE : JCS_RGB;
-    if (reduced)
-        choose_scale(state, wanted, box);
+    state->scale_num = 1;
+    state->scale_denom = (unsigned)decoder->reduction;
     jpeg_start_decompress(state);
 
     struct image_shape shape = {state->output_height, state->output_width, state->output_components,
                                 RONDO_PIXEL_UINT8};
-    const struct box region = resize_footprint(shape, *box, wanted);
-    /* Two columns to spare, since colour is interpolated from both sides. */
-    JDIMENSION left = (JDIMENSION)fmax(0, region.left - 2);
-    JDIMENSION width = (JDIMENSION)fmin((double)shape.width, region.left + region.width + 2) - left;
+    const struct box region = codec_jpeg_part(decoder, shape, wanted, box);
+    JDIMENSION left = (JDIMENSION)region.left, width = (JDIMENSION)region.width;
     jpeg_crop_scanline(state, &left, &width);
+    box->left += region.left - left;
     shape.height = (int64_t)region.height;
     shape.width = width;
     TRY(image_in_buffer(&decoder->pixels, shape, decoded));
@@ -169,8 +168,6 @@ static rondo_status decode_region(struct image_decoder *decoder, struct image_sh
     read_rows(state, *decoded);
     if (inks)
         convert_inks(decoded, wanted.channels);
-    box->top -= region.top;
-    box->left -= left;
     return RONDO_OK;
 }
 
@@ -179,7 +176,7 @@ static rondo_status decode(struct image_decoder *decoder, struct image_shape wan
 {
     if (setjmp(decoder->jpeg->trap.exit))
         return RONDO_ERROR_INPUT;
-    TRY(decode_region(decoder, wanted, to_end || decoder->style.reduced, box, decoded));
+    TRY(decode_region(decoder, wanted, box, decoded));
     if (to_end)
         jpeg_finish_decompress(&decoder->jpeg->state);
     return RONDO_OK;

@@ -15,13 +15,6 @@
 enum { LANES = 4 };
 typedef float lanes __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
-/* Along one axis, output i is the sum over t < taps of weights[i][t] * input[first[i] + t]. */
-struct filter {
-    int64_t taps;
-    int32_t *first;
-    float *weights;
-};
-
 static double filter_radius(double length, int64_t outputs)
 {
     return fmax(1, fabs(length) / (double)outputs);
@@ -146,14 +139,7 @@ VECTORISED static void round_row(const float *restrict row, uint8_t *restrict ou
         out[i] = (uint8_t)(int32_t)(row[i] + 0.5F);
 }
 
-struct resizing {
-    struct filter down, across;
-    int64_t left, span; /* the input columns that are read */
-    float *blended;     /* [span, C] */
-    float *resized;     /* [W, C] */
-};
-
-static rondo_status plan(struct image_shape from, struct box box, struct image_shape to,
+rondo_status resize_plan(struct image_shape from, struct box box, struct image_shape to,
                          struct buffer *scratch, struct resizing *r)
 {
     const struct box footprint = resize_footprint(from, box, to);
@@ -183,7 +169,7 @@ rondo_status resize_image(struct image from, struct box box, struct image to,
                           struct buffer *scratch)
 {
     struct resizing r;
-    TRY(plan(from.shape, box, to.shape, scratch, &r));
+    TRY(resize_plan(from.shape, box, to.shape, scratch, &r));
     const int64_t channels = to.shape.channels, stride = from.shape.width * channels;
     const int64_t count = to.shape.width * channels;
     for (int64_t y = 0; y < to.shape.height; y++) {

@@ -110,7 +110,7 @@ static rondo_status draw_sheet(struct sheet *sheet, struct loader *loader, int64
     const int64_t epoch = sheet->dataset->info.samples;
     for (int64_t place = 0; place < samples; place++) {
         loader_submit(loader, (struct loader_request){place / epoch, place % epoch, 1,
-                                                      sheet->pixels, NULL, sheet->targets});
+                                                      sheet->pixels, NULL, sheet->targets, NULL});
         TRY(loader_wait(loader));
         TRY(draw_sample(sheet, place, loader_sample_at(loader, place / epoch, place % epoch)));
     }

@@ -6,7 +6,7 @@
 #include "core/scoped.h"
 #include "data/dataset/crop.h"
 #include "data/dataset/sampler.h"
-#include "data/image/augment.h"
+#include "data/loader/staging.h"
 #include "util/clock.h"
 #include "util/numeric.h"
 
@@ -73,7 +73,8 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                                         loader->limit,
                                         options->seed,
                                         request->epoch,
-                                        options->training};
+                                        options->training,
+                                        options->strengths};
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
     for (int64_t i = begin; i < end; i++) {
         const int64_t sample = loader_sample_at(loader, request->epoch, request->first + i);
@@ -81,6 +82,8 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
         if (request->images)
             TRY(sample_read(loader->dataset, reader, sample, &transform,
                             (uint8_t *)request->images + i * bytes, &label));
+        if (request->staging)
+            TRY(staging_add(request->staging, i, loader->dataset, reader, sample, &transform));
         if (request->labels)
             request->labels[i] = label;
         if (request->targets && task_is_dense(loader->dataset->info.task))
@@ -89,6 +92,12 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                                       i * dense_target_values(&loader->dataset->info)));
     }
     return RONDO_OK;
+}
+
+rondo_status loader_read_now(const struct loader *loader, const struct loader_request *request)
+{
+    SCOPED_BY(sample_reader_free) struct sample_reader reader = {0};
+    return read_slice(loader, &reader, request, 0, request->count);
 }
 
 /* Called with the lock, which it gives up while reading. */
@@ -124,6 +133,7 @@ static void *work(void *argument)
 {
     struct loader *loader = argument;
     struct sample_reader reader = {.store.defers_checks = true};
+    reader.store.shuffles = loader->options.training && loader->options.shuffle;
     pthread_mutex_lock(&loader->lock);
     while (!loader->closing) {
         if (loader->claiming == loader->submitted)
@@ -180,6 +190,15 @@ static rondo_status check_augment(const rondo_dataset_info *info, unsigned augme
         return REFUSE("--augment rot90 needs a square input, not %" PRId64 "x%" PRId64
                       "; give a square --crop or --size, or use flip,vflip",
                       info->height, info->width);
+    if (augment & AUGMENT_EFFECTS &&
+        (info->pixel_type != RONDO_PIXEL_UINT8 || info->spatial_dims != 2 ||
+         (info->channels != 1 && info->channels != 3)))
+        return REFUSE("--augment color-jitter and trivial take grey or RGB images of 8 bits, which "
+                      "%s does not hold; leave them out",
+                      info->path);
+    if (augment & RONDO_AUGMENT_TRIVIAL && task_is_dense(info->task))
+        return REFUSE("--augment trivial would move the pixels away from their targets; use "
+                      "color-jitter");
     return RONDO_OK;
 }
 

@@ -3,11 +3,13 @@
 #ifndef DATA_LOADER_LOADER_H
 #define DATA_LOADER_LOADER_H
 
+#include "data/image/jitter.h"
 #include "util/status.h"
 
 #include <rondo/data.h>
 
 struct loader;
+struct staging;
 
 struct loader_options {
     bool training; /* false: the files' order and evaluation's transform of each image */
@@ -19,6 +21,7 @@ struct loader_options {
     /* [C] each, the model's; both may be NULL. Erased and missing pixels get the mean, so that they
      * are 0 once normalised. Without it they are black and NaN. */
     const float *mean, *std;
+    struct augment_strengths strengths;
 };
 
 /* Samples `first` to `first + count - 1` of an epoch's order. What arrives depends on the seed, the
@@ -32,6 +35,7 @@ struct loader_request {
     /* Of a dense task: int32 [count,D,H,W] with LABEL_IGNORED, or float [count,D,H,W,K] with NaN.
      */
     void *targets;
+    struct staging *staging; /* in place of `images`: fetch them for a GPU to transform */
 };
 
 /* Local, as is everything here. Several loaders may share a data set. */
@@ -46,6 +50,9 @@ void loader_submit(struct loader *loader, struct loader_request request);
 
 /* Waits for the oldest request, and returns its status. */
 rondo_status loader_wait(struct loader *loader);
+
+/* Reads a request on the calling thread, beside any that are queued. */
+rondo_status loader_read_now(const struct loader *loader, const struct loader_request *request);
 
 /* When, by clock_seconds, the workers began and finished the request that was last waited for. */
 struct loader_span {

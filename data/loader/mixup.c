@@ -3,7 +3,7 @@
 #include "core/parallel.h"
 #include "core/random.h"
 #include "core/tensor.h"
-#include "data/image/image.h"
+#include "data/loader/staging.h"
 #include "data/targets.h"
 #include "util/numeric.h"
 
@@ -125,6 +125,16 @@ static void mix_targets(const rondo_dataset_info *data, const struct mix *mix, i
         blend_floats(a, b, bytes / (int64_t)sizeof(float), mix->weight);
 }
 
+static void pair_jobs(const struct mix *mix, struct transform_job *jobs, int64_t a, int64_t b)
+{
+    jobs[b].partner = (int)a;
+    jobs[a].partner = (int)b;
+    jobs[a].cuts = mix->cut;
+    jobs[a].cut =
+        (struct rectangle){(int)mix->top, (int)mix->bottom, (int)mix->left, (int)mix->right};
+    jobs[a].own_weight = mix->weight;
+}
+
 void mix_request(const rondo_train_options *options, const rondo_dataset_info *data,
                  int64_t target_bytes, int threads, const struct loader_request *request)
 {
@@ -140,7 +150,10 @@ void mix_request(const rondo_train_options *options, const rondo_dataset_info *d
         PARALLEL_FOR(threads)
         for (int64_t i = 0; i < count / 2; i++) {
             const int64_t a = begin + i, b = begin + count - 1 - i;
-            mix_images(data, &mix, images + a * sample_bytes, images + b * sample_bytes);
+            if (request->staging)
+                pair_jobs(&mix, staging_jobs(request->staging), a, b);
+            else
+                mix_images(data, &mix, images + a * sample_bytes, images + b * sample_bytes);
             if (!has_classes)
                 mix_targets(data, &mix, target_bytes, targets + a * target_bytes,
                             targets + b * target_bytes);

@@ -20,10 +20,11 @@ struct mix {
 struct mix mix_draw(const rondo_train_options *options, const rondo_dataset_info *data,
                     int64_t epoch, int64_t first);
 
-/* Mixes each micro-batch of a request that has been read. A sample's targets take `target_bytes`.
- * A class becomes a struct mixed_label. Dense targets are cut as their pixels are. Floats, which
- * for a task with rows lie in place of the labels, are otherwise blended if both are known. So the
- * micro-batch keeps its number of known targets, and a mask's of each class. */
+/* Mixes each micro-batch of a request that has been read, or tells its staged jobs how to. A
+ * sample's targets take `target_bytes`. A class becomes a struct mixed_label. Dense targets are cut
+ * as their pixels are. Floats, which for a task with rows lie in place of the labels, are otherwise
+ * blended if both are known. So the micro-batch keeps its number of known targets, and a mask's of
+ * each class. */
 void mix_request(const rondo_train_options *options, const rondo_dataset_info *data,
                  int64_t target_bytes, int threads, const struct loader_request *request);
 

@@ -18,7 +18,7 @@ static rondo_status read_pixels(struct source *source, int64_t first, int64_t co
                                 int32_t *labels)
 {
     struct loader *loader = ((struct hdf5_source *)source)->loader;
-    loader_submit(loader, (struct loader_request){0, first, count, pixels, labels, NULL});
+    loader_submit(loader, (struct loader_request){0, first, count, pixels, labels, NULL, NULL});
     return loader_wait(loader);
 }
 
@@ -26,7 +26,8 @@ static rondo_status read_pixels(struct source *source, int64_t first, int64_t co
 static rondo_status read_dense(struct source *source, int64_t first, int64_t count, void *targets)
 {
     const struct hdf5_source *hdf5 = (struct hdf5_source *)source;
-    loader_submit(hdf5->loader, (struct loader_request){0, first, count, NULL, NULL, targets});
+    loader_submit(hdf5->loader,
+                  (struct loader_request){0, first, count, NULL, NULL, targets, NULL});
     TRY(loader_wait(hdf5->loader));
     int32_t *classes = targets;
     const int64_t values = count * dense_target_values(&hdf5->dataset->info);

@@ -14,6 +14,8 @@
 
 enum { SHARD_BYTES = 128 << 20, MOST_PHOTOS_A_SHARD = 8192, MAX_THREADS = 4096 };
 
+enum { DECODED_SIDE = 500 }; /* that of most of ImageNet */
+
 enum input_kind { INPUT_FOLDER, INPUT_IDX, INPUT_CIFAR, INPUT_HDF5, INPUT_TABLE, INPUT_MASKS };
 
 static rondo_status classify_folder(const char *path, enum input_kind *kind)
@@ -132,7 +134,8 @@ static rondo_status open_source(struct pack_job *job)
     if (options->skip_unreadable && !job->source->read_photo)
         return REFUSE("--skip-unreadable has no effect on arrays of pixels; leave it out");
     if (options->max_side && !job->source->read_photo)
-        return REFUSE("--max-side shrinks photos, but %s gives arrays of pixels",
+        return REFUSE("%s photos, but %s gives arrays of pixels",
+                      options->decoded ? "--decoded is for" : "--max-side shrinks",
                       options->inputs[0]);
     return RONDO_OK;
 }
@@ -146,7 +149,10 @@ static int64_t dense_bytes(const struct source *source)
 
 static int64_t count_shards(const struct pack_job *job)
 {
-    const int64_t sample_bytes = job->source->sample_bytes + dense_bytes(job->source);
+    const int64_t side = min64(job->options->max_side, INT16_MAX);
+    const int64_t sample_bytes = job->options->decoded
+                                     ? 2 * side * side /* RGB, at 3:2 */
+                                     : job->source->sample_bytes + dense_bytes(job->source);
     int64_t samples = max64(1, SHARD_BYTES / max64(1, sample_bytes));
     if (job->source->read_photo) /* small photos take time, not bytes, and ranks share by shard */
         samples = min64(samples, MOST_PHOTOS_A_SHARD);
@@ -274,6 +280,8 @@ static rondo_status adopt(const rondo_pack_options *given, rondo_pack_options *o
     if (options->shard_samples < 0 || options->max_side < 0 || options->threads < 1 ||
         options->threads > MAX_THREADS)
         return REFUSE("--shard-samples, --max-side or --threads is out of range");
+    if (options->decoded && !options->max_side)
+        options->max_side = DECODED_SIDE;
     return format_text(drafts, "%s/.packing", options->out);
 }
 
@@ -282,9 +290,9 @@ static rondo_status check_ranks_agree(const rondo_pack_options *options, rondo_g
     char text[2 * MESSAGE_BYTES];
     snprintf(text, sizeof text,
              "%" PRId64 " inputs from %.1500s\n--out %.1500s\n--shard-samples %" PRId64
-             "\n--max-side %" PRId64,
+             "\n--max-side %" PRId64 "\n%s--decoded",
              options->input_count, options->inputs[0], options->out, options->shard_samples,
-             options->max_side);
+             options->max_side, options->decoded ? "" : "no ");
     return rondo_group_check_same(group, text);
 }
 

@@ -1,5 +1,5 @@
 /* A shard's photos. Each is decoded once here, so that none fails hours into training, and is
- * stored as it came unless it has to shrink. */
+ * stored as it came unless it has to shrink, or is wanted decoded. */
 #include "data/pack/job.h"
 
 #include "data/image/encoded.h"
@@ -22,7 +22,7 @@ struct packed_photo {
     struct image_shape shape;
     int32_t label;
     struct packed_mask mask;
-    bool needs_format_2, dropped_alpha;
+    bool needs_format_2, decoded, dropped_alpha;
     rondo_status status;
 };
 
@@ -33,12 +33,12 @@ struct photo_worker {
     struct mask_file mask;
 };
 
-static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
-                                 struct image_shape *shape, FILE *out)
+static rondo_status write_anew(struct photo_worker *worker, int64_t max_side, enum file_kind kind,
+                               struct image_shape *shape, FILE *out)
 {
     const struct stored_sample file = worker->file.bytes;
     const struct box whole = whole_box(*shape);
-    const double scale = (double)max_side / fmax(whole.height, whole.width);
+    const double scale = fmin(1, (double)max_side / fmax(whole.height, whole.width));
     TRY(decode_header(&worker->decoder, file.bytes, file.count, shape));
     shape->height = max64(1, llround(whole.height * scale));
     shape->width = max64(1, llround(whole.width * scale));
@@ -47,10 +47,10 @@ static rondo_status write_shrunk(struct photo_worker *worker, int64_t max_side,
     struct image image;
     TRY(image_in_buffer(&worker->shrunk, *shape, &image));
     TRY(decode_resized(&worker->decoder, whole, image));
-    return encode_image(image, worker->decoder.white, worker->decoder.kind, out);
+    return encode_image(image, worker->decoder.white, kind, out);
 }
 
-static rondo_status write_photo(struct photo_worker *worker, int64_t max_side,
+static rondo_status write_photo(struct photo_worker *worker, const rondo_pack_options *options,
                                 struct packed_photo *photo, FILE *out)
 {
     const struct stored_sample file = worker->file.bytes;
@@ -62,8 +62,11 @@ static rondo_status write_photo(struct photo_worker *worker, int64_t max_side,
     photo->needs_format_2 = (decoder->kind != FILE_JPEG && decoder->kind != FILE_PNG) ||
                             shape->type != RONDO_PIXEL_UINT8 ||
                             decoder->orientation != ORIENTATION_UPRIGHT;
-    if (max_side > 0 && max64(shape->height, shape->width) > max_side)
-        return write_shrunk(worker, max_side, shape, out);
+    const bool decodes = options->decoded && shape->type == RONDO_PIXEL_UINT8;
+    const int64_t max_side = options->max_side;
+    photo->decoded = decodes || decoder->kind == FILE_RAW;
+    if (decodes || (max_side > 0 && max64(shape->height, shape->width) > max_side))
+        return write_anew(worker, max_side, decodes ? FILE_RAW : decoder->kind, shape, out);
     fwrite(file.bytes, 1, (size_t)file.count, out);
     return RONDO_OK;
 }
@@ -74,7 +77,7 @@ static rondo_status pack_photo(const struct pack_job *job, struct photo_worker *
     TRY(job->source->read_photo(job->source, sample, &worker->file));
     photo->label = worker->file.label;
     FILE *out = open_memstream(&photo->file, &photo->bytes);
-    rondo_status status = out ? write_photo(worker, job->options->max_side, photo, out) : RONDO_OK;
+    rondo_status status = out ? write_photo(worker, job->options, photo, out) : RONDO_OK;
     const bool short_of_memory = !out || ferror(out);
     if ((out && fclose(out) != 0) || short_of_memory)
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for %s", worker->file.name);
@@ -170,6 +173,7 @@ static rondo_status add_photo(struct pack_job *job, const struct packed_photo *p
     if (photo->mask.bytes)
         add_mask(job, photo, row, content);
     content->shape = row ? photo_common_shape(content->shape, photo->shape) : photo->shape;
+    content->decoded |= photo->decoded;
     content->needs_format_2 |= photo->needs_format_2;
     return RONDO_OK;
 }

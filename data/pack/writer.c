@@ -1,7 +1,7 @@
 #include "data/pack/writer.h"
 
 #include "core/scoped.h"
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "data/shards/shard.h"
 #include "util/numeric.h"
 
@@ -128,6 +128,8 @@ static rondo_status write_targets(hid_t file, const struct shard_content *conten
 /* The oldest that holds the content. */
 static int shard_format(const struct shard_content *content)
 {
+    if (content->decoded)
+        return 5;
     if (task_is_dense(content->task) || content->axes.signal || content->axes.depth)
         return 4;
     return content->task ? 3 : content->needs_format_2 ? 2 : 1;

@@ -28,6 +28,7 @@ struct shard_content {
     bool masked;            /* NaN among the pixels marks a missing value */
     bool upright;           /* the photos' EXIF rotation is to be applied */
     bool needs_format_2;    /* a reader of format 1 would get some photo wrong */
+    bool decoded;           /* some photo is stored so */
 };
 
 /* Sets *bytes to the file's size. `class_names` may be empty. */

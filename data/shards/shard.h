@@ -9,7 +9,7 @@
 #include "data/targets.h"
 
 /* The newest layout of packed shards that this version reads; see docs/reference/formats.md. */
-enum { SHARD_FORMAT = 4 };
+enum { SHARD_FORMAT = 5 };
 
 /* No file may claim more; it keeps a damaged header from asking for all memory. */
 #define SHARD_MAX_SAMPLES ((int64_t)1 << 31)

@@ -1,5 +1,6 @@
 #include "data/shards/store.h"
 
+#include "core/os/mapping.h"
 #include "data/hdf5/hyperslab.h"
 #include "data/hdf5/virtual.h"
 #include "util/memory.h"
@@ -15,7 +16,8 @@ enum {
     MAX_BLOCK_BYTES = 128 << 20,
     MAX_HDF5_HANDLES = 256, /* each holds about half a megabyte of HDF5's caches */
     BLOCK_LOCKS = 64,
-    SHARD_PIXELS = -1, /* in place of a variable's number */
+    MOST_MAPPED_ROW_BYTES = 2048, /* beyond which a system call is a small part of the cost */
+    SHARD_PIXELS = -1,            /* in place of a variable's number */
 };
 
 /* A shard's pixels or one of its variables, open for reading as its storage calls for. */
@@ -25,6 +27,7 @@ struct handle {
     int descriptor;
     struct values *values;
     struct stamp stamp;
+    struct mapping mapping;
 };
 
 struct array_state {
@@ -46,6 +49,8 @@ struct store {
     int64_t file_allowance;
     _Atomic int64_t files_left, bytes_left;
     pthread_mutex_t block_locks[BLOCK_LOCKS]; /* so that no block is decompressed twice */
+    bool maps_small_rows;
+    struct decoded_cache *decoded;
 };
 
 int64_t store_block_rows(const struct shard *shard)
@@ -99,8 +104,25 @@ struct store *store_retain(struct store *store)
     return store;
 }
 
+void store_map_small_rows(struct store *store)
+{
+    store->maps_small_rows = true;
+}
+
+rondo_status store_cache_decoded(struct store *store, rondo_group *group, int64_t bytes)
+{
+    return decoded_cache_open(group, store->index.samples, bytes, &store->decoded);
+}
+
+struct decoded_cache *store_decoded_cache(const struct store *store)
+{
+    return store->decoded;
+}
+
 static void handle_close(struct handle *handle)
 {
+    if (handle)
+        mapping_close(handle->mapping);
     if (handle && handle->descriptor >= 0)
         close(handle->descriptor);
     if (handle && handle->values)
@@ -129,6 +151,7 @@ void store_release(struct store *store)
     }
     for (int i = 0; i < BLOCK_LOCKS; i++)
         pthread_mutex_destroy(&store->block_locks[i]);
+    decoded_cache_close(store->decoded);
     index_free(&store->index);
     free(store->states);
     free(store);
@@ -259,6 +282,9 @@ static rondo_status find_handle(struct store *store, struct store_reader *reader
     const int64_t cost = handle_cost(store, &array.storage);
     if (!allowance_spend(&store->files_left, cost))
         return RONDO_OK;
+    if (store->maps_small_rows && variable == SHARD_PIXELS && !shard->photos &&
+        array.storage.access == ACCESS_PLAIN && array.storage.row_bytes <= MOST_MAPPED_ROW_BYTES)
+        reader->handle->mapping = mapping_open(reader->handle->descriptor, array.stamp.bytes);
     if (atomic_compare_exchange_strong(&state->handle, &(struct handle *){NULL}, reader->handle))
         reader->handle = NULL;
     else
@@ -304,7 +330,7 @@ static rondo_status fill_slot(struct store *store, struct store_reader *reader,
 static rondo_status read_from_block(struct store *store, struct store_reader *reader,
                                     const struct shard *shard, int64_t row, const uint8_t **bytes)
 {
-    const int64_t block_rows = store_block_rows(shard), first = row - row % block_rows;
+    const int64_t block_rows = max64(1, store_block_rows(shard)), first = row - row % block_rows;
     const int64_t count = min64(block_rows, shard->samples - first);
     _Atomic(uint8_t *) *slot = &state_of(store, shard, SHARD_PIXELS)->blocks[row / block_rows];
     if (!*slot && reader->block != slot) {
@@ -341,8 +367,12 @@ rondo_status store_read(struct store *store, struct store_reader *reader, const 
     sample->bytes = room;
     const struct handle *handle = NULL;
     TRY(find_handle(store, reader, shard, SHARD_PIXELS, &handle));
-    const rondo_status status = io_read(handle->descriptor, shard->text[SHARD_PIXEL_FILE], room,
-                                        sample->count, storage->offset + start);
+    const int64_t offset = storage->offset + start;
+    const rondo_status status =
+        reader->shuffles && mapping_read(handle->mapping, room, sample->count, offset)
+            ? RONDO_OK
+            : io_read(handle->descriptor, shard->text[SHARD_PIXEL_FILE], room, sample->count,
+                      offset);
     TRY(check_now_or_later(reader, handle));
     return status;
 }

@@ -7,6 +7,7 @@
 #ifndef DATA_SHARDS_STORE_H
 #define DATA_SHARDS_STORE_H
 
+#include "data/image/cache.h"
 #include "data/shards/index.h"
 
 struct store;
@@ -16,6 +17,12 @@ struct handle;
 rondo_status store_create(struct index *index, int64_t cache_bytes, struct store **result);
 struct store *store_retain(struct store *store);
 void store_release(struct store *store); /* accepts NULL */
+
+/* Both come before any reading. The second is collective. */
+void store_map_small_rows(struct store *store);
+rondo_status store_cache_decoded(struct store *store, rondo_group *group, int64_t bytes);
+
+struct decoded_cache *store_decoded_cache(const struct store *store); /* or NULL */
 
 const struct index *store_index(const struct store *store);
 
@@ -33,6 +40,7 @@ struct store_reader {
     struct buffer box;           /* for callers, to hold a box until it is converted */
     struct variable sample_file; /* the latest, where each sample has a file */
     bool defers_checks;          /* its owner calls store_reader_check before using what it read */
+    bool shuffles;               /* it will come back to each page, so a mapping pays */
     const struct handle *unchecked[STORE_MOST_UNCHECKED];
     int unchecked_count;
 };

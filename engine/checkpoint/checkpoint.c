@@ -3,7 +3,7 @@
 #include "engine/checkpoint/checkpoint.h"
 
 #include "core/scoped.h"
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "data/preprocessing.h"
 #include "engine/checkpoint/checksum.h"
 #include "util/numeric.h"

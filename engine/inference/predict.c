@@ -1,8 +1,8 @@
 /* Predictions for a data set. In each round every rank computes one batch, and rank 0 reports them
  * in order. */
 #include "core/scoped.h"
-#include "data/hdf5/logits.h"
-#include "data/hdf5/predictions.h"
+#include "data/hdf5/output/logits.h"
+#include "data/hdf5/output/predictions.h"
 #include "engine/inference/predict_dense.h"
 #include "engine/inference/scan.h"
 #include "util/numeric.h"

@@ -26,6 +26,26 @@ int64_t prefetcher_device_bytes(const struct device *device, const rondo_dataset
            (targets_at(data, batch) + batch * target_bytes);
 }
 
+static rondo_status open_device_input(struct prefetcher *prefetcher)
+{
+    const struct prefetcher_options *own = &prefetcher->options;
+    const struct device_input_options options = {.device = own->device,
+                                                 .data = own->data,
+                                                 .loader = &own->loader,
+                                                 .batch = own->batch,
+                                                 .slots = PREFETCHER_SLOTS,
+                                                 .asked = own->input_device,
+                                                 .reproducible = own->reproducible,
+                                                 .mixes = own->mixing != NULL};
+    return own->loader.training ? device_input_open(&options, &prefetcher->on_device) : RONDO_OK;
+}
+
+/* Where a slot has its targets. Its images are elsewhere if the GPU transforms them. */
+static int64_t staged_targets_at(const struct prefetcher *prefetcher)
+{
+    return prefetcher->on_device ? 0 : prefetcher->targets_at;
+}
+
 rondo_status prefetcher_open(const struct prefetcher_options *options,
                              struct prefetcher *prefetcher)
 {
@@ -35,20 +55,22 @@ rondo_status prefetcher_open(const struct prefetcher_options *options,
         .sample_bytes = sample_bytes(options->data),
         .targets_at = targets_at(options->data, options->batch),
     };
-    const int64_t bytes = prefetcher->targets_at + options->batch * options->target_bytes;
-    for (int i = 0; i < PREFETCHER_SLOTS; i++) {
-        TRY(device->ops->allocate(device, MEMORY_STAGING, bytes,
-                                  (void **)&prefetcher->slots[i].memory));
-        TRY(device->ops->event_create(device, &prefetcher->slots[i].uploaded));
-    }
+    const int64_t targets = options->batch * options->target_bytes;
     for (int i = 0; uploads(device) && i < PREFETCHER_DEVICE_BUFFERS; i++) {
-        TRY(device->ops->allocate(device, MEMORY_DEVICE, bytes,
+        TRY(device->ops->allocate(device, MEMORY_DEVICE, prefetcher->targets_at + targets,
                                   (void **)&prefetcher->resident[i].memory));
         TRY(device->ops->event_create(device, &prefetcher->resident[i].consumed));
     }
     prefetcher->options.loader.threads = device->threads;
     prefetcher->options.loader.depth = PREFETCHER_SLOTS;
-    return loader_open(options->data, &prefetcher->options.loader, &prefetcher->loader);
+    TRY(loader_open(options->data, &prefetcher->options.loader, &prefetcher->loader));
+    TRY(open_device_input(prefetcher));
+    for (int i = 0; i < PREFETCHER_SLOTS; i++) {
+        TRY(device->ops->allocate(device, MEMORY_STAGING, staged_targets_at(prefetcher) + targets,
+                                  (void **)&prefetcher->slots[i].memory));
+        TRY(device->ops->event_create(device, &prefetcher->slots[i].uploaded));
+    }
+    return RONDO_OK;
 }
 
 /* Asks for as many batches as there is room for. */
@@ -65,7 +87,9 @@ static rondo_status request_ahead(struct prefetcher *prefetcher)
         TRY(buckets_await(options->buckets ? options->buckets : &alone,
                           prefetcher->slots[slot].uploaded));
         request.images = prefetcher->slots[slot].memory;
-        void *targets = prefetcher->slots[slot].memory + prefetcher->targets_at;
+        void *targets = prefetcher->slots[slot].memory + staged_targets_at(prefetcher);
+        if (prefetcher->on_device)
+            device_input_begin(prefetcher->on_device, (int)slot, &request);
         request.labels = options->dense ? NULL : targets;
         request.targets = options->dense && options->target_bytes > 0 ? targets : NULL;
         prefetcher->slots[slot].request = request;
@@ -78,7 +102,8 @@ static rondo_status upload(struct prefetcher *prefetcher, int64_t index, const c
 {
     struct device *device = prefetcher->options.device;
     const struct device_ops *ops = device->ops;
-    const int64_t slot = index % PREFETCHER_SLOTS, count = prefetcher->slots[slot].request.count;
+    const int64_t slot = index % PREFETCHER_SLOTS;
+    const struct loader_request *request = &prefetcher->slots[slot].request;
     const char *from = prefetcher->slots[slot].memory;
     char *to = prefetcher->resident[index % PREFETCHER_DEVICE_BUFFERS].memory;
     /* All work on the batch before is queued by now. */
@@ -87,9 +112,12 @@ static rondo_status upload(struct prefetcher *prefetcher, int64_t index, const c
                           STREAM_COMPUTE));
     TRY(ops->stream_wait(device, STREAM_UPLOAD,
                          prefetcher->resident[index % PREFETCHER_DEVICE_BUFFERS].consumed));
-    TRY(ops->copy(device, STREAM_UPLOAD, to, from, count * prefetcher->sample_bytes));
-    TRY(ops->copy(device, STREAM_UPLOAD, to + prefetcher->targets_at, from + prefetcher->targets_at,
-                  count * prefetcher->options.target_bytes));
+    TRY(prefetcher->on_device ? device_input_transform(prefetcher->on_device, request, to)
+                              : ops->copy(device, STREAM_UPLOAD, to, from,
+                                          request->count * prefetcher->sample_bytes));
+    TRY(ops->copy(device, STREAM_UPLOAD, to + prefetcher->targets_at,
+                  from + staged_targets_at(prefetcher),
+                  request->count * prefetcher->options.target_bytes));
     TRY(ops->event_record(device, prefetcher->slots[slot].uploaded, STREAM_UPLOAD));
     *memory = to;
     return ops->stream_wait(device, STREAM_COMPUTE, prefetcher->slots[slot].uploaded);
@@ -104,6 +132,8 @@ rondo_status prefetcher_next(struct prefetcher *prefetcher, struct batch *batch)
     const int64_t index = prefetcher->delivered++;
     TRY(status);
     const struct loader_request *request = &prefetcher->slots[index % PREFETCHER_SLOTS].request;
+    if (prefetcher->on_device)
+        TRY(device_input_decode(prefetcher->on_device, prefetcher->loader, request));
     if (prefetcher->options.write_targets)
         prefetcher->options.write_targets(prefetcher->options.user, request);
     if (prefetcher->options.mixing)
@@ -139,6 +169,7 @@ void prefetcher_close(struct prefetcher *prefetcher)
     if (!device)
         return;
     loader_close(prefetcher->loader);
+    device_input_close(prefetcher->on_device);
     for (int i = 0; i < PREFETCHER_SLOTS; i++) {
         device->ops->release(device, MEMORY_STAGING, prefetcher->slots[i].memory);
         device->ops->event_destroy(device, prefetcher->slots[i].uploaded);

@@ -2,12 +2,12 @@
  *
  * The loader's threads fill a ring of staging buffers. The CPU computes on those directly. A GPU
  * gets each batch on its upload stream, into one of two device buffers, while it computes on the
- * other. */
+ * other. It may also transform the batch on the way: see device_input.h. */
 #ifndef ENGINE_PROGRAM_PREFETCHER_H
 #define ENGINE_PROGRAM_PREFETCHER_H
 
 #include "comm/buckets.h"
-#include "data/loader/loader.h"
+#include "engine/program/device_input.h"
 #include "engine/program/program.h"
 
 #include <rondo/train.h>
@@ -33,11 +33,14 @@ struct prefetcher_options {
     void *user;
     const rondo_train_options *mixing; /* that ask for mixup or cutmix, or NULL */
     struct buckets *buckets; /* whose all-reduces an upload may have to wait behind; may be NULL */
+    rondo_input_device input_device; /* in training; otherwise the host does all */
+    bool reproducible;
 };
 
 struct prefetcher {
     struct prefetcher_options options;
     struct loader *loader;
+    struct device_input *on_device;   /* or NULL */
     int64_t sample_bytes, targets_at; /* a buffer holds the images, then the targets */
     struct {
         char *memory;

@@ -50,8 +50,8 @@ rondo_status previews_open(const struct input_reader *reader, struct previews *p
                         memcmp(&old->window, &next.window, sizeof next.window) == 0;
         if (repeated)
             continue;
-        previews->items[previews->count] = next;
-        TRY(ALLOCATE(&previews->items[previews->count++].pixels, region_pixels(next.window)));
+        TRY(ALLOCATE(&next.pixels, region_pixels(next.window)));
+        previews->items[previews->count++] = next;
     }
     return RONDO_OK;
 }

@@ -69,7 +69,8 @@ rondo_status rondo_loader_seek(rondo_loader *loader, int64_t steps)
                                            .threads = loader->context->device->threads,
                                            .depth = SLOTS,
                                            .mean = loader->mean,
-                                           .std = loader->std};
+                                           .std = loader->std,
+                                           .strengths = AUGMENT_STRENGTHS_OF(&loader->options)};
     loader_close(loader->reader);
     loader->reader = NULL;
     loader->requested = loader->delivered = 0;
@@ -164,8 +165,9 @@ static rondo_status prepare(rondo_loader *loader, const rondo_train_options *giv
     const rondo_dataset_info *data = rondo_dataset_describe(loader->data);
     rondo_train_options *options = &loader->options;
     TRY(options_adopt(options, given, "rondo_train_options"));
-    if (options->balance || options->augment & AUGMENT_MIXING)
-        return REFUSE("only rondo_trainer has `balance`, mixup and cutmix");
+    if (options->balance || options->augment & AUGMENT_MIXING ||
+        options->input_device == RONDO_INPUT_GPU)
+        return REFUSE("only rondo_trainer has `balance`, mixup and cutmix, and input on the GPU");
     TRY(batch_schedule_make(options, data, rondo_group_size(loader->context->group),
                             &loader->schedule));
     loader->most = options->micro_batch *

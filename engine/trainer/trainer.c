@@ -151,7 +151,8 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
                    .augment = options->augment & ~(unsigned)AUGMENT_MIXING,
                    .seed = options->seed,
                    .mean = trainer->model->info.mean,
-                   .std = trainer->model->info.std},
+                   .std = trainer->model->info.std,
+                   .strengths = AUGMENT_STRENGTHS_OF(options)},
         .batch = trainer->step.program_count * options->micro_batch,
         .target_bytes = trainer->loss.target_bytes,
         .next = next_request,
@@ -160,8 +161,11 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
         .user = trainer,
         .mixing = options->augment & AUGMENT_MIXING ? options : NULL,
         .buckets = &trainer->step.buckets,
+        .input_device = options->input_device,
+        .reproducible = options->reproducible,
     };
     TRY(prefetcher_open(&input, &trainer->prefetcher));
+    trainer->info.memory_bytes += device_input_bytes(trainer->prefetcher.on_device);
     return denominator_open(trainer);
 }
 

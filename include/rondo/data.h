@@ -34,14 +34,24 @@ enum {
     RONDO_AUGMENT_CROP = 1 << 0,         /* a random crop, after padding with 4 pixels */
     RONDO_AUGMENT_FLIP = 1 << 1,         /* left to right, half of the time */
     RONDO_AUGMENT_RESIZED_CROP = 1 << 2, /* 8% to 100% of the image, resized to the input */
-    RONDO_AUGMENT_ERASE = 1 << 3,        /* 2% to 33% of the input, half of the time */
+    RONDO_AUGMENT_ERASE = 1 << 3,        /* 2% to 33% of the input, by default half of the time */
     /* These two pair the samples of a micro-batch, so only a trainer applies them. */
     RONDO_AUGMENT_MIXUP = 1 << 4,
     RONDO_AUGMENT_CUTMIX = 1 << 5,
     RONDO_AUGMENT_VFLIP = 1 << 6, /* top to bottom, half of the time */
     RONDO_AUGMENT_ROT90 = 1 << 7, /* 0 to 3 quarter turns in the plane of height and width */
     RONDO_AUGMENT_ZFLIP = 1 << 8, /* a volume's first plane to its last, half of the time */
+    /* These two take grey or RGB images of 8 bits. */
+    RONDO_AUGMENT_COLOR_JITTER = 1 << 9, /* torchvision's ColorJitter */
+    RONDO_AUGMENT_TRIVIAL = 1 << 10,     /* its TrivialAugmentWide */
 };
+
+/* Where training samples are decoded and transformed. */
+typedef enum rondo_input_device {
+    RONDO_INPUT_AUTO = 0,
+    RONDO_INPUT_HOST = 1,
+    RONDO_INPUT_GPU = 2
+} rondo_input_device;
 
 /* The order of a stored array's axes. One channel needs no axis. */
 typedef enum rondo_layout {
@@ -124,7 +134,11 @@ typedef struct rondo_dataset_options {
     const float *mask_values; /* [mask_value_count]: what masks hold for each class; or NULL */
     int64_t mask_value_count;
     rondo_fill fill;
-    double fill_value; /* after scaling */
+    double fill_value;           /* after scaling */
+    int64_t decoded_cache_bytes; /* of decoded photos, which the ranks of a host share; 0: none */
+    /* The program calls rondo_recover_from_sigbus, so small samples may be read through a mapping.
+     */
+    bool handles_sigbus;
 } rondo_dataset_options;
 
 /* clang-format off */
@@ -155,9 +169,16 @@ typedef struct rondo_dataset_options {
     0,                   /* lead */          \
     NULL, 0,             /* mask_values */   \
     RONDO_FILL_AUTO,     /* fill */          \
-    0                    /* fill_value */    \
+    0,                   /* fill_value */    \
+    0,             /* decoded_cache_bytes */ \
+    false                /* handles_sigbus */\
 }
 /* clang-format on */
+
+/* For a handler of SIGBUS that was installed with SA_NODEFER. If this thread was reading a mapped
+ * file, which has been cut short or cannot be read, the call does not return, and the read ends in
+ * an ordinary error. */
+RONDO_API void rondo_recover_from_sigbus(void);
 
 /* Owned by its data set. Later versions may add fields at the end. */
 typedef struct rondo_dataset_info {
@@ -304,7 +325,9 @@ typedef struct rondo_draw_options {
     uint64_t seed;
     unsigned augment; /* RONDO_AUGMENT_ bits */
     bool shuffle;
-    int64_t threads; /* on each rank */
+    int64_t threads;                              /* on each rank */
+    double erase_probability, jitter, hue_jitter; /* as in rondo_train_options */
+    rondo_input_device input_device; /* GPU: time only what the host does for one; none is needed */
 } rondo_draw_options;
 
 /* clang-format off */
@@ -315,7 +338,11 @@ typedef struct rondo_draw_options {
     0,    /* seed */              \
     0,    /* augment */           \
     true, /* shuffle */           \
-    1     /* threads */           \
+    1,    /* threads */           \
+    0.5,  /* erase_probability */ \
+    0.4,  /* jitter */            \
+    0,    /* hue_jitter */        \
+    RONDO_INPUT_AUTO              \
 }
 /* clang-format on */
 
@@ -356,6 +383,7 @@ typedef struct rondo_pack_options {
      * those of its targets with commas between. NULL: inferred. */
     const char *name_column, *label_columns;
     const char *masks; /* a folder with a mask or field for each image of the input; may be NULL */
+    bool decoded;      /* store photos of 8 bits as pixels; a `max_side` of 0 then means 500 */
 } rondo_pack_options;
 
 /* clang-format off */
@@ -375,7 +403,8 @@ typedef struct rondo_pack_options {
     NULL,  /* user */             \
     NULL,  /* name_column */      \
     NULL,  /* label_columns */    \
-    NULL   /* masks */            \
+    NULL,  /* masks */            \
+    false  /* decoded */          \
 }
 /* clang-format on */
 

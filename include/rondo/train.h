@@ -68,6 +68,10 @@ typedef struct rondo_train_options {
     /* These two are for rondo_trainer_run, with validation data. */
     const char *best; /* the metric that chooses the best weights; NULL: the task's own; copied */
     int64_t patience; /* end the run after so many evaluations without better weights; 0: never */
+    double erase_probability;
+    double jitter;     /* colour jitter scales brightness, contrast and saturation by 1 +- this */
+    double hue_jitter; /* and turns the hue by up to this share of a circle */
+    rondo_input_device input_device;
 } rondo_train_options;
 
 /* clang-format off */
@@ -107,7 +111,11 @@ typedef struct rondo_train_options {
     0,                     /* ema */               \
     NULL,                  /* freeze */            \
     NULL,                  /* best */              \
-    0                      /* patience */          \
+    0,                     /* patience */          \
+    0.5,                   /* erase_probability */ \
+    0.4,                   /* jitter */            \
+    0,                     /* hue_jitter */        \
+    RONDO_INPUT_AUTO       /* input_device */      \
 }
 /* clang-format on */
 

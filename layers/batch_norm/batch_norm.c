@@ -44,6 +44,7 @@ static rondo_status describe(struct layer *layer)
     return RONDO_OK;
 }
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a part of an expression */
 #define IS_TYPE(name) next->type == &name##_layer ||
 
 /* Only a GPU has bf16, and only its kernels average. */

@@ -127,8 +127,10 @@ static void move_rows(const struct layer *layer, struct block rows, float *block
         const int64_t at = (rows.first_row + i) * layer_pitch(layer);
         if (activation)
             activation_run(activation, block, dy ? dy + at : NULL, dy ? block : y + at, run, false);
-        else
-            memcpy(dy ? block : y + at, dy ? dy + at : block, (size_t)run * sizeof *block);
+        else if (dy)
+            memcpy(block, dy + at, (size_t)run * sizeof *block);
+        else if (y)
+            memcpy(y + at, block, (size_t)run * sizeof *block);
     }
 }
 

@@ -82,7 +82,7 @@ SIMD_INLINE vec vec_log(vec x)
     UNROLLED
     for (int term = 9; term >= 1; term -= 2)
         series = series * z * z + 2.0F / (float)term;
-    return __builtin_convertvector(n, vec) * (float)M_LN2 + series * z + (x - x); /* keeps NaN */
+    return __builtin_convertvector(n, vec) * (float)M_LN2 + series * z + x * 0; /* keeps NaN */
 }
 
 SIMD_INLINE vec ones_where(ivec mask)

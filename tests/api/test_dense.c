@@ -163,10 +163,11 @@ START_TEST(a_small_ring_gives_the_same_blend)
     ck_ok(scan_open(model, data, 3, false, &scan));
     ck_ok(tiler_open(&scan, 0, &tiler));
     double totals[] = {(double)tiler.block_count, 0};
-    for (struct scanned next;; totals[1]++) {
+    for (struct scanned next;;) {
         ck_ok(tiler_next(&tiler, &next));
         if (next.sample < 0)
             break;
+        totals[1]++;
         const struct region box = dataset_tile(data, next.sample).input;
         for (int64_t i = 0; i < TILE; i++)
             check_logits(next.outputs + i * CLASSES, voxel_of(box.start, box.size, i));

@@ -118,7 +118,7 @@ START_TEST(crops_are_counted_alike_on_any_ranks_and_predicted_in_tiles)
         RONDO "predict --device cpu --weights whole/model.safetensors --data masks.h5";
     check_failure(shell("%s", predict), 2, "give --out");
     succeeds(shell("%s%s --out p.h5", on_ranks(2), predict));
-    float predicted[2 * 14 * 11];
+    float predicted[2 * 14 * 11] = {0};
     ck_ok(H5_SCOPE(read_floats("p.h5", "predictions", predicted)));
     double correct = 0, known = 0;
     for (int i = 0; i < COUNT_OF(predicted); i++) {

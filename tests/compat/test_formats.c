@@ -1,7 +1,7 @@
 /* Files that rondo 0.1.0 wrote, which every later version must open. Never make them again: a new
  * format gets a folder of its own. They are a packed shard, and a run on it that was stopped after
  * step 6; unbroken/ has the records of the same run left alone. */
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "engine/checkpoint/checksum.h"
 #include "tests/run/job.h"
 #include "util/file.h"

@@ -146,7 +146,7 @@ static rondo_status read_batches(struct loader *loader, int64_t number, int64_t 
             loader_submit(
                 loader, (struct loader_request){number, first, min64(batch, epoch->samples - first),
                                                 epoch->images + first * epoch->image_bytes,
-                                                epoch->labels + first, NULL});
+                                                epoch->labels + first, NULL, NULL});
     }
     return RONDO_OK;
 }

@@ -1,5 +1,8 @@
 #include "tests/data/pictures.h"
 
+#include "core/random.h"
+#include "data/image/encoded.h"
+
 #include <stdio.h>
 
 #include <jpeglib.h>
@@ -120,4 +123,40 @@ void write_picture(const char *path, enum picture_kind kind, int64_t height, int
     const struct bytes file = picture_file(kind, height, width);
     write_bytes(path, file.data, file.count);
     free(file.data);
+}
+
+static void write_noise(const char *path, int64_t height, int64_t width, struct random *random)
+{
+    struct image image = {{height, width, 3, RONDO_PIXEL_UINT8}, NULL};
+    ck_ok(allocate_zeroed(&image.pixels, image_bytes(image.shape), 1));
+    for (int64_t i = 0; i < image_values(image.shape); i++)
+        ((uint8_t *)image.pixels)[i] =
+            (uint8_t)(picture_value(JPEG_RGB, height, width, i) / 2 + random_below(random, 128));
+    char *file = NULL;
+    size_t bytes = 0;
+    FILE *out = open_memstream(&file, &bytes);
+    ck_ok(encode_image(image, UINT8_MAX, FILE_JPEG, out));
+    fclose(out);
+    write_bytes(path, file, (int64_t)bytes);
+    free(file);
+    free(image.pixels);
+}
+
+int64_t write_photo_folder(const char *folder)
+{
+    enum { NOISY = 12 };
+    struct random random = {1};
+    int64_t count = 0;
+    for (; count < NOISY; count++)
+        write_noise(test_path("%s/%d/noise-%02d.jpg", folder, (int)count % 2, (int)count),
+                    17 + count * count * 2, 20 + random_below(&random, 40 + count * 20), &random);
+    for (int kind = 0; kind < PICTURE_KINDS; kind++) {
+        if (kind == PNG_16_BITS || kind == PNG_GREY_ALPHA_16_BITS)
+            continue;
+        write_picture(
+            test_path("%s/1/picture-%02d.%s", folder, kind, kind < PNG_RGB ? "jpg" : "png"), kind,
+            90 + kind, 131 - kind);
+        count++;
+    }
+    return count;
 }

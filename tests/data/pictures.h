@@ -30,4 +30,7 @@ uint8_t picture_value(enum picture_kind kind, int64_t height, int64_t width, int
 struct bytes picture_file(enum picture_kind kind, int64_t height, int64_t width);
 void write_picture(const char *path, enum picture_kind kind, int64_t height, int64_t width);
 
+/* A class folder with a photo of each kind, and JPEGs of noise in many sizes. Returns how many. */
+int64_t write_photo_folder(const char *folder);
+
 #endif

@@ -4,6 +4,7 @@
 #include "tests/data/fixtures.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -53,6 +54,51 @@ START_TEST(a_file_that_changes_is_named_before_and_after_its_first_read)
         epoch_free(read_in_order(dataset));
     rewrite_in_place(pixels);
     expect_read_failure(dataset, strrchr(pixels, '/'), "was changed after rondo examined it");
+}
+END_TEST
+
+static void recover(int number)
+{
+    rondo_recover_from_sigbus();
+    abort();
+}
+
+static bool is_mapped(const char *path)
+{
+    FILE *maps = fopen("/proc/self/maps", "re");
+    char line[4096];
+    bool found = false;
+    while (fgets(line, sizeof line, maps))
+        found |= strstr(line, path) != NULL;
+    fclose(maps);
+    return found;
+}
+
+START_TEST(a_mapped_file_that_is_cut_short_is_named)
+{
+    enum { MANY = 200 };
+    const struct sigaction action = {.sa_handler = recover, .sa_flags = SA_NODEFER};
+    ck_assert_int_eq(sigaction(SIGBUS, &action, NULL), 0);
+    const char *path = test_path("mapped.h5");
+    write_numbered(path, 0, MANY);
+    rondo_dataset_options options = options_for(path);
+    rondo_dataset *plain = open_with(options);
+    options.handles_sigbus = true;
+    rondo_dataset *mapped = open_with(options);
+    const struct epoch wanted = read_epoch(plain, SHUFFLED(.threads = 2), 0, 16);
+    struct epoch got = read_epoch(mapped, SHUFFLED(.threads = 2), 0, 16);
+    ck_assert(epochs_equal(got, wanted));
+    ck_assert(is_mapped(path));
+    epoch_free(got);
+    epoch_free(wanted);
+    wait_for_all();
+    cut_file(path, MANY * (int64_t)IMAGE_VALUES);
+    wait_for_all();
+    ck_fails(try_epoch(mapped, SHUFFLED(.threads = 2), 1, 16, &got), RONDO_ERROR_INPUT,
+             "mapped.h5");
+    epoch_free(got);
+    rondo_dataset_close(plain);
+    rondo_dataset_close(mapped);
 }
 END_TEST
 
@@ -119,6 +165,7 @@ Suite *test_suite(void)
     tcase_add_loop_test(tests, a_file_that_changes_is_named_before_and_after_its_first_read, 0,
                         2 * PLACINGS);
     tcase_add_test(tests, a_change_is_found_among_many_open_shards);
+    tcase_add_test(tests, a_mapped_file_that_is_cut_short_is_named);
     tcase_add_test(tests, a_folder_that_another_pack_holds_is_left_alone);
     tcase_add_loop_test(tests, a_file_that_the_program_has_open_is_read, 0, PLACINGS);
     return suite;

@@ -90,7 +90,7 @@ START_TEST(ranks_together_see_each_sample_once)
                       begin = share_begin(batch, ranks, rank);
         const int64_t count = share_begin(batch, ranks, rank + 1) - begin;
         loader_submit(loader,
-                      (struct loader_request){3, first + begin, count, images, labels, NULL});
+                      (struct loader_request){3, first + begin, count, images, labels, NULL, NULL});
         ck_ok(loader_wait(loader));
         for (int64_t i = 0; i < count; i++) {
             ck_assert_int_eq(labels[i], image_number(images[i]) % 10);
@@ -139,12 +139,12 @@ START_TEST(odd_requests_are_answered)
         loader_submit(loader, (struct loader_request){0});
         ck_ok(loader_wait(loader));
     }
-    loader_submit(loader, (struct loader_request){0, 999999999999, 2, images, labels, NULL});
-    loader_submit(loader, (struct loader_request){0, 999999999998, 2, images, labels, NULL});
+    loader_submit(loader, (struct loader_request){0, 999999999999, 2, images, labels, NULL, NULL});
+    loader_submit(loader, (struct loader_request){0, 999999999998, 2, images, labels, NULL, NULL});
     ck_fails(loader_wait(loader), RONDO_ERROR_INPUT, "which has 1000000000000");
     ck_ok(loader_wait(loader));
     ck_assert(labels[1] >= 0 && labels[1] < 7 && memcmp(images[0], images[1], 9) != 0);
-    loader_submit(loader, (struct loader_request){0, 0, 3, images, labels, NULL});
+    loader_submit(loader, (struct loader_request){0, 0, 3, images, labels, NULL, NULL});
     loader_close(loader);
     rondo_dataset_close(dataset);
 }

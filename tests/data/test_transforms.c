@@ -74,14 +74,23 @@ START_TEST(evaluation_is_never_augmented)
 }
 END_TEST
 
+static void augment_image(struct image image, unsigned bits, const float *fill, double probability,
+                          struct random *random)
+{
+    struct augmentation drawn;
+    augmentation_draw(image.shape, bits, (struct augment_strengths){probability, 0, 0}, random,
+                      &drawn);
+    ck_ok(augmentation_apply(&drawn, image, fill, NULL, NULL));
+}
+
 START_TEST(an_image_smaller_than_the_padding_is_cropped)
 {
     int black = 0;
     for (uint64_t seed = 0; seed < 200; seed++) {
         float pixels[2] = {1, 1};
         struct random random = {seed};
-        augment_image((struct image){{1, 2, 1, RONDO_PIXEL_FLOAT}, pixels}, AUGMENT_KNOWN, NULL,
-                      NULL, &random);
+        augment_image((struct image){{1, 2, 1, RONDO_PIXEL_FLOAT}, pixels},
+                      AUGMENT_KNOWN & ~AUGMENT_EFFECTS, NULL, 0.5, &random);
         black += pixels[0] + pixels[1] == 0;
     }
     ck_assert(black > 170 && black < 200);
@@ -95,7 +104,7 @@ START_TEST(erasing_fills_one_rectangle_half_of_the_time)
         uint8_t pixels[40][50][2] = {0};
         struct random random = {seed};
         augment_image((struct image){{40, 50, 2, RONDO_PIXEL_UINT8}, pixels}, RONDO_AUGMENT_ERASE,
-                      (float[]){0.2F, 1}, NULL, &random);
+                      (float[]){0.2F, 1}, 0.5, &random);
         int64_t filled = 0, top = 40, bottom = 0, left = 50, right = 0;
         for (int i = 0; i < 2000; i++) {
             if (pixels[i / 50][i % 50][0] != 51 || pixels[i / 50][i % 50][1] != 255)

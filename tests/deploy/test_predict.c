@@ -1,6 +1,6 @@
 /* Prediction and evaluation on three ranks, against one process's logits for images in memory. */
 #include "data/dataset/sample.h"
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "tests/deploy/fixture.h"
 #include "util/memory.h"
 #include "util/numeric.h"

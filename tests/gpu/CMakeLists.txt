@@ -56,6 +56,16 @@ rondo_test_program(test_gpu_fashion test_fashion.c)
 target_link_libraries(test_gpu_fashion PRIVATE test_training_results)
 rondo_test(gpu.fashion RANKS 2 COMMAND test_gpu_fashion)
 
+get_property(has_jpeg GLOBAL PROPERTY RONDO_HAS_JPEG)
+get_property(has_png GLOBAL PROPERTY RONDO_HAS_PNG)
+if(has_jpeg AND has_png)
+    rondo_test_program(test_gpu_input test_input.c ../data/pictures.c ../cli/shell.c)
+    target_link_libraries(test_gpu_input PRIVATE test_data_fixtures)
+    add_dependencies(test_gpu_input rondo-sim)
+    rondo_test(gpu.input COMMAND test_gpu_input
+        ENVIRONMENT "RONDO=$<TARGET_FILE:rondo-sim>" "MPIEXEC=${MPIEXEC_EXECUTABLE}")
+endif()
+
 rondo_test_program(test_gpu_command test_command.c ../cli/shell.c)
 target_link_libraries(test_gpu_command PRIVATE test_patterns)
 add_dependencies(test_gpu_command rondo-sim)

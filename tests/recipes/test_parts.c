@@ -193,8 +193,9 @@ START_TEST(a_labels_weight_is_its_share_of_the_image)
             for (int i = 0; i < AREA; i++)
                 images[n][i] = (float)n;
         }
-        mix_request(&options, &data, sizeof *labels, 1,
-                    &(struct loader_request){round, 0, IMAGES, images, (int32_t *)labels, NULL});
+        mix_request(
+            &options, &data, sizeof *labels, 1,
+            &(struct loader_request){round, 0, IMAGES, images, (int32_t *)labels, NULL, NULL});
         cuts += mix_draw(&options, &data, round, 0).cut;
         for (int n = 0; n < IMAGES; n++) {
             double mean = 0;
@@ -228,7 +229,7 @@ START_TEST(cutmix_moves_a_field_with_its_volume)
         for (int i = 0; i < VOXELS; i++)
             volumes[1][i] = fields[1][i][0] = fields[1][i][1] = 1;
         mix_request(&options, &data, sizeof *fields, 1,
-                    &(struct loader_request){round, 0, 2, volumes, NULL, fields});
+                    &(struct loader_request){round, 0, 2, volumes, NULL, fields, NULL});
         for (int i = 0; i < VOXELS; i++) {
             ck_assert(fields[0][i][1] == volumes[0][i] && fields[1][i][0] == volumes[1][i]);
             moved += volumes[0][i];
@@ -253,7 +254,7 @@ START_TEST(mixup_blends_the_rows_that_are_known)
     options.micro_batch = 2;
     float images[] = {0, 1}, rows[2][2] = {{10, NAN}, {12, 7}};
     mix_request(&options, &data, sizeof *rows, 1,
-                &(struct loader_request){0, 0, 2, images, (int32_t *)rows, NULL});
+                &(struct loader_request){0, 0, 2, images, (int32_t *)rows, NULL, NULL});
     ck_assert(images[0] > 0.01 && isnan(rows[0][1]) && rows[1][1] == 7);
     for (int i = 0; i < 2; i++)
         ck_assert_double_eq_tol(rows[i][0], 10 + 2 * images[i], 1e-5);

@@ -56,6 +56,12 @@ set_target_properties(rondo_cuda_sim PROPERTIES
 rondo_add_qualifier(rondo_sim_qualify rondo_cuda_sim)
 add_dependencies(test_support rondo_cuda_sim)
 add_subdirectory(cudnn)
+get_property(has_jpeg GLOBAL PROPERTY RONDO_HAS_JPEG)
+if(has_jpeg)
+    find_package(JPEG)
+    target_sources(rondo_cuda_sim PRIVATE nvjpeg/nvjpeg.c)
+    target_link_libraries(rondo_cuda_sim PRIVATE JPEG::JPEG)
+endif()
 
 add_executable(rondo-sim)
 target_link_libraries(rondo-sim PRIVATE rondo_cli_objects rondo_serve rondo_internal)

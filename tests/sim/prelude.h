@@ -117,6 +117,8 @@ SIM_ATOMIC(atomicInc, old >= value ? 0 : old + 1)
 #define __popc(bits) __builtin_popcount(bits)
 #define __expf(value) expf(value)
 #define __logf(value) logf(value)
+#define __fadd_rn(a, b) ((float)(a) + (float)(b))
+#define __fmul_rn(a, b) ((float)(a) * (float)(b))
 #define __fdividef(a, b) ((float)(a) / (float)(b))
 #define rsqrtf(value) (1.0F / sqrtf(value))
 

@@ -39,8 +39,9 @@ const struct command bench_loader_command = {
     .usage = "--data PATH [--size N] [--augment LIST] [--samples N]",
     .description =
         "Reads batches as train does, and drops each once it is ready in memory. It cycles through "
-        "the data, decoding image files afresh each time. If the rate is below that of 'rondo "
-        "bench "
-        "step', training will wait for input.",
+        "the data, decoding image files afresh each time, unless --cache-decoded has them from a "
+        "first pass that is not timed. With --input-device gpu it times only the host's part, "
+        "decoding included, and needs no GPU. If the rate is below that of 'rondo bench step', "
+        "training will wait for input.",
     .run = run,
 };

@@ -144,7 +144,7 @@ static rondo_status survey_mask(struct survey *survey, int64_t sample, struct ma
     TRY(status);
     TRY(find_codes(mask, sample, own));
     TRY(check_edges(mask, own));
-#pragma omp critical(mask_survey)
+#pragma omp critical
     status = add_set(survey->codes, own, pairs->mask_root);
     return status;
 }
@@ -155,7 +155,7 @@ static void survey_on_thread(struct survey *survey)
     struct code_set own;
     for (int64_t sample; (sample = survey->next++) < survey->end;) {
         const rondo_status status = survey_mask(survey, sample, &mask, &own);
-#pragma omp critical(mask_survey)
+#pragma omp critical
         if (status != RONDO_OK && sample < survey->end) {
             survey->end = sample;
             survey->status = status;

@@ -5,6 +5,7 @@
 
 #include <math.h>
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a part of an expression */
 #define KIND_OF(name, ...) type == &name##_layer ? ACTIVATION_##name:
 
 /* -1 for a layer that is no activation. */

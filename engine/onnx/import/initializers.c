@@ -85,7 +85,7 @@ bool looks_folded(const struct import *im)
     json_t *role = NULL;
     json_object_foreach(im->roles, name, role) missing += strstr(name, "running_var") != NULL;
     for (size_t i = 0; i < graph->n_nodes; i++)
-        missing -= 2 * node_is(graph->nodes[i], "BatchNormalization");
+        missing -= node_is(graph->nodes[i], "BatchNormalization") ? 2 : 0;
     return missing > 0;
 }
 

@@ -364,7 +364,7 @@ END_TEST
 
 START_TEST(memory_does_not_grow_with_the_samples)
 {
-    enum { FEW = 100, TARGET_KIB = 64 * 64 * sizeof(float) / 1024 };
+    enum { FEW = 100, TARGET_KIB = sizeof(float) * 64 * 64 / 1024 };
     int64_t grown_kib[2];
     for (int64_t i = 0, samples = FEW; i < 2; i++, samples *= 10) {
         rondo_dataset_options options = options_for(test_path("many%d.h5", (int)i));

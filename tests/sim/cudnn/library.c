@@ -1,4 +1,4 @@
-/* Where a simulated host has cuDNN, and cuDNN's handle. */
+/* Where a simulated host has cuDNN and nvJPEG, and cuDNN's handle. */
 #include "tests/sim/cudnn/cudnn.h"
 
 #include <dlfcn.h>
@@ -24,10 +24,12 @@ void *__wrap_dlopen(const char *path, int flags);
 void *__wrap_dlopen(const char *path, int flags)
 {
     Dl_info module;
-    if (!path || !strstr(path, file_name))
+    const bool nvjpeg = path && strstr(path, "libnvjpeg.so");
+    if (!nvjpeg && (!path || !strstr(path, file_name)))
         return __real_dlopen(path, flags);
-    const bool found = is_installed_at(path) && dladdr(file_name, &module);
-    return __real_dlopen(found ? module.dli_fname : "/simulated/host/without/cudnn", flags);
+    const bool found = (nvjpeg ? sim_setting("NVJPEG", 1) != 0 : is_installed_at(path)) &&
+                       dladdr(file_name, &module);
+    return __real_dlopen(found ? module.dli_fname : "/simulated/host/without/it", flags);
 }
 
 size_t cudnnGetVersion(void)

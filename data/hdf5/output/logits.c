@@ -1,7 +1,7 @@
-#include "data/hdf5/logits.h"
+#include "data/hdf5/output/logits.h"
 
 #include "core/os/quota.h"
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "util/file.h"
 #include "util/memory.h"
 

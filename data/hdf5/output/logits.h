@@ -1,6 +1,6 @@
 /* A file of predictions: HDF5 with /logits, float32 [samples, classes]. */
-#ifndef DATA_HDF5_LOGITS_H
-#define DATA_HDF5_LOGITS_H
+#ifndef DATA_HDF5_OUTPUT_LOGITS_H
+#define DATA_HDF5_OUTPUT_LOGITS_H
 
 #include "util/status.h"
 

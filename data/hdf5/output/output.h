@@ -1,7 +1,7 @@
 /* HDF5 builds the file in memory, and rondo writes it: a full disk under HDF5 itself leaves a file
  * that cannot be closed, and a library that crashes at exit. */
-#ifndef DATA_HDF5_OUTPUT_H
-#define DATA_HDF5_OUTPUT_H
+#ifndef DATA_HDF5_OUTPUT_OUTPUT_H
+#define DATA_HDF5_OUTPUT_OUTPUT_H
 
 #include "data/hdf5/h5.h"
 #include "data/io.h"

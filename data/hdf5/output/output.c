@@ -1,4 +1,4 @@
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 
 #include "core/scoped.h"
 #include "util/file.h"

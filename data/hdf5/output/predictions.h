@@ -1,6 +1,6 @@
 /* The file that `rondo predict --out` writes. */
-#ifndef DATA_HDF5_PREDICTIONS_H
-#define DATA_HDF5_PREDICTIONS_H
+#ifndef DATA_HDF5_OUTPUT_PREDICTIONS_H
+#define DATA_HDF5_OUTPUT_PREDICTIONS_H
 
 #include "data/io.h"
 

@@ -1,6 +1,6 @@
-#include "data/hdf5/predictions.h"
+#include "data/hdf5/output/predictions.h"
 
-#include "data/hdf5/output.h"
+#include "data/hdf5/output/output.h"
 #include "util/file.h"
 #include "util/numeric.h"
 
