@@ -12,6 +12,14 @@ target_include_directories(rondo_settings
 target_compile_definitions(rondo_settings
     INTERFACE _GNU_SOURCE RONDO_VERSION="${PROJECT_VERSION}")
 
+# The kernels name AVX-512 BF16 and AMX in assembly, which needs binutils 2.36 or Clang 11.
+include(CheckCSourceCompiles)
+check_c_source_compiles([[int main(void) { __asm__("vdpbf16ps %zmm0, %zmm1, %zmm2"); __asm__("tilerelease"); }]]
+                        HAVE_BF16_INSTRUCTIONS)
+if(HAVE_BF16_INSTRUCTIONS)
+    target_compile_definitions(rondo_settings INTERFACE HAVE_BF16_INSTRUCTIONS)
+endif()
+
 # Functions in tables take their table's parameters whether they use them or not.
 set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla
              -Wformat=2 -Wno-format-nonliteral -Wno-unused-parameter)

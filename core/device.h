@@ -21,6 +21,9 @@ enum memory_kind {
     MEMORY_STAGING, /* host memory that copies reach without blocking: pinned, on a GPU */
 };
 
+/* How a CPU multiplies in convolutions. Sums and tensors are fp32 either way. */
+enum cpu_products { PRODUCTS_FP32, PRODUCTS_BF16, PRODUCTS_AMX /* bf16, on tiles */ };
+
 struct device_ops {
     /* Aligned to TENSOR_ALIGNMENT and not cleared. Fails with RONDO_ERROR_MEMORY when there is
      * none. */
@@ -75,6 +78,7 @@ struct device {
     rondo_device_kind kind;
     enum dtype activations; /* DTYPE_F32 or DTYPE_BF16 */
     bool tf32;              /* the factors of fp32 products may be rounded to TF32 */
+    enum cpu_products products;
     int threads;
     int ordinal;          /* a GPU's number among those visible */
     void *compute_stream; /* its cudaStream_t, for the caller's kernels; NULL on the CPU */

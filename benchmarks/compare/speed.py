@@ -86,6 +86,9 @@ def compare(name: str, options: argparse.Namespace, rendezvous: Path) -> None:
         work += flags(steps=options.steps, warmup_steps=1)
     rondo = [str(options.rondo), "bench", "step", "--json", *work]
     peer = [sys.executable, "-m", "benchmarks.peer.step", *work]
+    if options.bf16:
+        rondo += flags(precision="bf16")
+        peer.append("--bf16")
     second = Contender("rondo, 1 rank of 2 threads", [*mpirun(1, 2), *rondo, "--threads=2"])
     if case.exported:
         second = Contender("rondo, built in", [*mpirun(2), *rondo, "--threads=1"])
@@ -128,6 +131,7 @@ def main() -> None:
     parser.add_argument("--files", type=Path, default=Path("build/onnx"), help="kept between runs")
     parser.add_argument("--rounds", type=int, default=3, help="turns that each contender takes")
     parser.add_argument("--steps", type=int, help="time this many steps, after only one warm-up")
+    parser.add_argument("--bf16", action="store_true", help="both use mixed precision")
     add_rondo_option(parser)
     options = parser.parse_args()
     if unknown := set(options.models) - {*CASES, *IMPORTED}:

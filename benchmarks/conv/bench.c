@@ -2,9 +2,9 @@
  *
  *     conv_bench MODEL HxWxC BATCH [DEVICE [KERNEL]]
  *
- * DEVICE is an instruction set, "cpu", "cuda-bf16" or "cuda-fp32". The output is one line a shape,
- * for scripts that time a peer on the same shapes. Times are the best of several runs, on one
- * thread. cuDNN is the peer on a GPU, so it runs only as KERNEL. */
+ * DEVICE is an instruction set, "cpu", "cpu-bf16", "cuda-bf16" or "cuda-fp32". The output is one
+ * line a shape, for scripts that time a peer on the same shapes. Times are the best of several
+ * runs, on one thread. cuDNN is the peer on a GPU, so it runs only as KERNEL. */
 #include "benchmarks/conv/timing.h"
 #include "engine/context/isa.h"
 
@@ -34,7 +34,9 @@ static rondo_status open_device(const char *name, struct device **device)
     if (strncmp(name, "cuda", 4) == 0)
         return cuda_device_open(
             0, strstr(name, "fp32") ? RONDO_PRECISION_FP32 : RONDO_PRECISION_BF16, device);
-    return cpu_backend_open(strcmp(name, "cpu") == 0 ? cpu_backend_best() : name, device);
+    const bool bf16 = strcmp(name, "cpu-bf16") == 0;
+    const char *isa = bf16 || strcmp(name, "cpu") == 0 ? cpu_backend_best(bf16) : name;
+    return isa ? cpu_backend_open(isa, bf16, device) : REFUSE("this processor has no bf16");
 }
 
 static rondo_status run(int argc, char **argv, struct device **device)

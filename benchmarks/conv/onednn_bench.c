@@ -92,7 +92,7 @@ static rondo_status run(int argc, char **argv, struct device **device)
 {
     if (argc != 4)
         return FAIL(RONDO_ERROR_INPUT, "usage: onednn_bench MODEL HxWxC BATCH");
-    TRY(cpu_backend_open(cpu_backend_best(), device));
+    TRY(cpu_backend_open(cpu_backend_best(false), false, device));
     (*device)->threads = 1;
     omp_set_num_threads(1); /* oneDNN's */
     struct totals totals = {0};

@@ -74,7 +74,8 @@ static const rondo_choice transports[] = {{"auto", RONDO_TRANSPORT_AUTO},
                                           {"nccl", RONDO_TRANSPORT_NCCL},
                                           {0}};
 static const rondo_choice scalings[] = {{"weak", SCALE_WEAK}, {"strong", SCALE_STRONG}, {0}};
-static const rondo_choice instruction_sets[] = {{"avx512", 0}, {"avx2", 0}, {"portable", 0}, {0}};
+static const rondo_choice instruction_sets[] = {{"amx", 0},  {"avx512", 0},   {"avx2", 0},
+                                                {"neon", 0}, {"portable", 0}, {0}};
 static const rondo_choice dispatches[] = {
     {"finish-time", DISPATCH_FINISH_TIME}, {"round-robin", DISPATCH_ROUND_ROBIN}, {0}};
 static const rondo_choice progress_styles[] = {{"auto", PROGRESS_AUTO},
@@ -370,7 +371,7 @@ static const struct option_row own_rows[] = {
     {"device", NULL, "auto takes a GPU if there is one",
      FIELD(choice_value, context.device), COMPUTING | COMMAND_BENCH_ALLREDUCE,
      .limits.choices = devices, .per_rank = true},
-    {"precision", NULL, "of activations: bf16 is mixed precision; tf32 is fp32 on tensor cores",
+    {"precision", NULL, "bf16 is mixed precision, also on a CPU with AMX or AVX-512 BF16; tf32 is fp32 on tensor cores",
      FIELD(choice_value, context.precision), COMPUTING | COMMAND_BENCH_ALLREDUCE,
      .limits.choices = precisions,
      .default_text = "bf16 on a GPU that has it, else fp32"},
@@ -380,7 +381,7 @@ static const struct option_row own_rows[] = {
      .limits = {1, 4096}, .default_text = "its share of the cores that it may use", .per_rank = true},
     {"isa", NULL, "the CPU kernels' instruction set",
      FIELD(name_value, context.isa), COMPUTING, .limits.choices = instruction_sets,
-     .default_text = "the widest that runs", .per_rank = true},
+     .default_text = "the best that runs", .per_rank = true},
     {"kernel", "NAME", "use this convolution kernel wherever it applies; 'unfused' keeps batch norm apart",
      FIELD(text_value, context.kernel), MODELS, .default_text = "the fastest, by autotuning",
      .per_rank = true},

@@ -67,25 +67,33 @@ rondo_status context_available_bytes(const rondo_context *context, int64_t *byte
 
 static rondo_precision precision_of(const struct device *device)
 {
-    if (device->activations == DTYPE_BF16)
+    if (device->activations == DTYPE_BF16 || device->products != PRODUCTS_FP32)
         return RONDO_PRECISION_BF16;
     return device->tf32 ? RONDO_PRECISION_TF32 : RONDO_PRECISION_FP32;
 }
 
-static bool needs_gpu(rondo_precision precision)
+static const char *chosen_isa(const rondo_context_options *settings)
 {
-    return precision == RONDO_PRECISION_BF16 || precision == RONDO_PRECISION_TF32;
+    return settings->isa ? settings->isa
+                         : cpu_backend_best(settings->precision == RONDO_PRECISION_BF16);
+}
+
+static bool needs_gpu(const rondo_context_options *settings)
+{
+    return settings->precision == RONDO_PRECISION_TF32 || !chosen_isa(settings);
 }
 
 static rondo_status open_cpu(rondo_context *context)
 {
     const rondo_context_options *settings = &context->settings;
-    if (needs_gpu(settings->precision))
-        return FAIL(RONDO_ERROR_UNAVAILABLE, "--precision %s needs a GPU; the CPU computes in fp32",
-                    rondo_precision_name(settings->precision));
-    const char *isa = settings->isa ? settings->isa : cpu_backend_best();
-    snprintf(context->isa, sizeof context->isa, "%s", isa);
-    return cpu_backend_open(isa, &context->device);
+    const bool bf16 = settings->precision == RONDO_PRECISION_BF16;
+    if (needs_gpu(settings))
+        return FAIL(RONDO_ERROR_UNAVAILABLE,
+                    "--precision %s needs a GPU%s; this CPU computes in fp32",
+                    rondo_precision_name(settings->precision),
+                    bf16 ? ", or a CPU with AMX or AVX-512 BF16" : "");
+    snprintf(context->isa, sizeof context->isa, "%s", chosen_isa(settings));
+    return cpu_backend_open(context->isa, bf16, &context->device);
 }
 
 static rondo_status open_device(rondo_context *context)
@@ -103,7 +111,7 @@ static rondo_status open_device(rondo_context *context)
     context->device = NULL;
     if (settings->device == RONDO_DEVICE_CUDA)
         return FAIL(status, "--device cuda: %s", rondo_error_message());
-    if (needs_gpu(settings->precision))
+    if (needs_gpu(settings))
         return FAIL(status, "cannot use a GPU, which --precision %s needs: %s",
                     rondo_precision_name(settings->precision), rondo_error_message());
     if (status != RONDO_ERROR_UNAVAILABLE)
@@ -154,7 +162,7 @@ static rondo_status start(rondo_context *context, const rondo_context_options *o
 static const char *describe_device(const struct rank_info *rank_info)
 {
     if (rank_info->kind == RONDO_DEVICE_CPU)
-        return "only the CPU";
+        return rank_info->precision == RONDO_PRECISION_BF16 ? "the CPU in bf16" : "only the CPU";
     if (rank_info->precision == RONDO_PRECISION_BF16)
         return "a GPU in bf16";
     return rank_info->precision == RONDO_PRECISION_TF32 ? "a GPU in tf32" : "a GPU in fp32";

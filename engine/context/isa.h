@@ -4,9 +4,9 @@
 
 #include "core/device.h"
 
-/* The name of the widest set that this processor runs. */
-const char *cpu_backend_best(void);
+/* The name of the best set that this processor runs; NULL if none has bf16 in hardware. */
+const char *cpu_backend_best(bool bf16);
 
-rondo_status cpu_backend_open(const char *isa, struct device **device);
+rondo_status cpu_backend_open(const char *isa, bool bf16, struct device **device);
 
 #endif

@@ -20,7 +20,7 @@ typedef enum rondo_device_kind {
 typedef enum rondo_precision {
     RONDO_PRECISION_AUTO = 0, /* bf16 on a GPU that has it, else fp32 */
     RONDO_PRECISION_FP32 = 1,
-    RONDO_PRECISION_BF16 = 2,
+    RONDO_PRECISION_BF16 = 2, /* on a CPU with AMX or AVX-512 BF16: of the factors of products */
     RONDO_PRECISION_TF32 = 3, /* fp32, whose products a GPU may take on its tensor cores */
 } rondo_precision;
 
@@ -33,7 +33,8 @@ typedef struct rondo_context_options {
     rondo_precision precision;
     int threads;      /* 0: this rank's share of the cores that it may run on */
     bool cuda_graphs; /* replay compute from CUDA graphs */
-    const char *isa;  /* CPU kernels: "avx512", "avx2" or "portable"; NULL: the widest that runs */
+    const char
+        *isa; /* CPU kernels: "amx", "avx512", "avx2", "neon" or "portable"; NULL: the best */
     /* Use this convolution kernel wherever it applies. NULL: the fastest. "unfused": the fastest,
      * with no layer doing part of a batch norm's work. */
     const char *kernel;

@@ -13,3 +13,9 @@ target_link_libraries(kernel_checks PUBLIC test_support)
 rondo_test_program(test_kernels test_kernels.c)
 target_link_libraries(test_kernels PRIVATE kernel_checks)
 rondo_kernel_test(layers test_kernels)
+
+# bf16 on the CPU changes only the convolutions. The first two emulate its instructions.
+foreach(device portable-bf16 wide-amx avx512-bf16 amx-bf16)
+    rondo_test(layers.${device} ENVIRONMENT RONDO_TEST_DEVICE=${device} CK_FORK=no
+               CK_INCLUDE_TAGS=products COMMAND test_kernels)
+endforeach()

@@ -26,6 +26,7 @@ struct coverage coverage[MAX_ALGORITHMS];
 void open_device(void)
 {
     test_device = test_device_open();
+    operands_fit_bf16 = test_device->products != PRODUCTS_FP32;
 }
 
 void close_device(void)
@@ -90,8 +91,14 @@ static void check_close(const struct layer *layer, const char *what, const struc
     }
 }
 
+/* Operands are drawn so that a CPU's bf16 products are exact, but those that a norm makes are not.
+ */
+static bool behind_norm;
+
 static double bound_for(const struct operand *operand)
 {
+    if (behind_norm && test_device->products != PRODUCTS_FP32)
+        return BF16_BOUND;
     /* cuDNN gives the weights' gradient in the activations' type. */
     const bool by_cudnn = strcmp(test_device->forced_kernel, "cudnn") == 0;
     if ((by_cudnn ? test_device->activations : operand->type) == DTYPE_BF16)
@@ -248,8 +255,10 @@ static void check_pair(const struct pair *want, struct pair *got, bool exactly)
     const bool rounds_twice = conv && (conv->transposed || conv_unfolds(&got->consumer));
     for (int i = NORM_WEIGHT; rounds_twice && i <= NORM_BIAS; i++)
         got->of_norm.sums[i].type = test_device->activations;
+    behind_norm = true;
     check_results(&got->consumer, &got->of_consumer, &want->of_consumer, exactly);
     check_results(&got->norm, &got->of_norm, &want->of_norm, exactly);
+    behind_norm = false;
 }
 
 /* Returns false, having run nothing, if the forced algorithm does not apply to this case. */

@@ -9,6 +9,8 @@
 
 #include <stdlib.h>
 
+bool operands_fit_bf16;
+
 static bool is_real(enum dtype type)
 {
     return type == DTYPE_F32 || type == DTYPE_BF16;
@@ -65,7 +67,8 @@ static struct operand operand_normal(struct random *random, enum dtype type, int
     ck_ok(ALLOCATE(&operand.values, count));
     for (int64_t i = 0; i < count; i++) {
         const float value = (float)(mean + spread * random_normal(random));
-        operand.values[i] = type == DTYPE_BF16 ? bf16_to_float(bf16_from_float(value)) : value;
+        operand.values[i] =
+            type == DTYPE_BF16 || operands_fit_bf16 ? bf16_to_float(bf16_from_float(value)) : value;
     }
     return operand;
 }

@@ -48,4 +48,7 @@ void reference_run(const struct layer *layer, struct usage usage, bool backward,
 /* The fp32 batch statistics of a tensor with this many channels. Release its values with free. */
 struct operand operand_stats(const struct operand *tensor, int64_t channels);
 
+/* Set for a device that rounds fp32 operands to bf16. */
+extern bool operands_fit_bf16;
+
 #endif

@@ -76,11 +76,14 @@ Suite *test_suite(void)
     Suite *suite = suite_create("kernels");
     for (int i = 0; i < case_table_count; i++) {
         TCase *tests = test_case(suite, case_tables[i].name);
+        if (strcmp(case_tables[i].cases->type->kernels, "conv") == 0)
+            tcase_set_tags(tests, "products");
         tcase_add_unchecked_fixture(tests, open_device, close_device);
         tcase_add_loop_test(tests, kernels_match_the_reference, i, i + 1);
         tcase_add_loop_test(tests, a_nan_reaches_the_output, i, i + 1);
     }
     TCase *consumers = test_case(suite, consumer_table.name);
+    tcase_set_tags(consumers, "products");
     tcase_add_unchecked_fixture(consumers, open_device, close_device);
     tcase_add_test(consumers, consumers_do_the_jobs_of_the_norm_before_them);
     tcase_add_loop_test(consumers, a_nan_reaches_the_consumers_output, 0, consumer_table.count);

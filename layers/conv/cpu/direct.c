@@ -14,6 +14,17 @@ enum {
     SPLIT_PIXELS = 2048,
 };
 
+/* Depths are counted in places, each of which holds so many values. */
+static int64_t values_a_place(const struct patches *patches)
+{
+    return patches->products == PRODUCTS_FP32 ? 1 : 2;
+}
+
+static int64_t depth_of(const struct correlation *task)
+{
+    return ceil_div(filter_depth(&task->filter), values_a_place(&task->patches));
+}
+
 static int64_t filter_floats(const struct correlation *task)
 {
     return panels_floats(filter_depth(&task->filter), task->filter.outputs);
@@ -21,7 +32,16 @@ static int64_t filter_floats(const struct correlation *task)
 
 static void prepare_filter(const struct correlation *task, int threads, float *prepared)
 {
+    const int64_t depth = filter_depth(&task->filter), outputs = task->filter.outputs;
     filter_pack(&task->filter, threads, prepared);
+    if (task->patches.products == PRODUCTS_FP32)
+        return;
+    PARALLEL_FOR(threads)
+    for (int64_t first = 0; first < outputs; first += PANEL) {
+        float *panel = prepared + first / PANEL * panel_step(depth);
+        panels_pack_pairs((struct matrix){panel, depth, min64(PANEL, outputs - first), PANEL},
+                          panel, 0);
+    }
 }
 
 static int64_t row_blocks(const struct correlation *task)
@@ -40,9 +60,17 @@ static int64_t staged_floats(const struct patches *patches)
     return patches_staged_floats(patches, rows, patches->channels);
 }
 
+/* Any pairs follow the staged rows. */
+static int64_t thread_floats(const struct correlation *task)
+{
+    const int64_t rows = min64(BLOCK_ROWS, patches_rows(&task->patches));
+    return staged_floats(&task->patches) +
+           (task->patches.products == PRODUCTS_FP32 ? 0 : rows * spread_stride(depth_of(task)));
+}
+
 static int64_t correlate_scratch(const struct correlation *task, int threads)
 {
-    return threads * staged_floats(&task->patches);
+    return threads * thread_floats(task);
 }
 
 /* A block's rows of the patches and of the result. */
@@ -52,6 +80,19 @@ struct operands {
     bool far;            /* from the cache */
     int64_t a_at[BLOCK_ROWS], c_at[BLOCK_ROWS];
 };
+
+static void pair_operands(const struct correlation *task, int64_t rows, float *pairs,
+                          struct operands *found)
+{
+    found->pitch = spread_stride(depth_of(task));
+    for (int64_t row = 0; row < rows; row++) {
+        pair_along(found->a + found->a_at[row], filter_depth(&task->filter),
+                   pairs + row * found->pitch);
+        found->a_at[row] = row * found->pitch;
+    }
+    found->a = pairs;
+    found->span = rows;
+}
 
 static void find_operands(const struct correlation *task, struct block block, float *scratch,
                           struct operands *found)
@@ -69,7 +110,10 @@ static void find_operands(const struct correlation *task, struct block block, fl
             patches_stage(x, (struct block){block.first_row, block.rows, 0, x->channels, 0},
                           scratch, found->a_at);
     }
-    found->far = reads_in_place(x) || found->span * found->pitch > NEAR_FLOATS;
+    if (x->products != PRODUCTS_FP32)
+        pair_operands(task, block.rows, scratch + staged_floats(x), found);
+    found->far = (reads_in_place(x) && x->products == PRODUCTS_FP32) ||
+                 found->span * found->pitch > NEAR_FLOATS;
     for (int64_t row = 0; row < block.rows;) {
         const int64_t end = row + result_run(task, block.first_row + row, block.rows - row);
         for (int64_t at = result_offset(task, block.first_row + row); row < end;
@@ -80,14 +124,14 @@ static void find_operands(const struct correlation *task, struct block block, fl
 
 static int64_t depth_step(const struct correlation *task)
 {
-    return even_part(filter_depth(&task->filter), BLOCK_DEPTH, CACHE_LINE_FLOATS);
+    return even_part(depth_of(task), BLOCK_DEPTH, CACHE_LINE_FLOATS);
 }
 
 /* The part of the packed filter that follows depth [p, p + depth_step) of a block's outputs. */
 static struct lookahead filter_after(const struct correlation *task, const float *packed,
                                      struct block block, int64_t p)
 {
-    const int64_t depth = filter_depth(&task->filter), step = panel_step(depth);
+    const int64_t depth = depth_of(task), step = panel_step(filter_depth(&task->filter));
     p += depth_step(task);
     if (p >= depth) {
         p = 0;
@@ -114,14 +158,15 @@ static void multiply_block(const struct correlation *task, const float *packed,
                            const struct operands *operands, struct block block)
 {
     const struct patches *x = &task->patches;
-    const int64_t depth = filter_depth(&task->filter);
+    const int64_t depth = depth_of(task);
     struct gemm gemm = {
         .rows = block.rows,
         .columns = block.channels,
         .a_at = operands->a_at,
-        .b_panel = panel_step(depth),
+        .b_panel = panel_step(filter_depth(&task->filter)),
         .c = task->result + block.first_channel,
         .c_at = operands->c_at,
+        .products = x->products,
     };
     for (int64_t p = 0; p < depth; p += gemm.depth) {
         gemm.depth = min64(depth_step(task), depth - p);
@@ -167,15 +212,14 @@ static void correlate(const struct correlation *task, const float *packed, int t
         const int64_t index = item / parts, first = item % parts * width;
         const struct block block = {index * height, min64(height, rows - index * height), first,
                                     min64(width, outputs - first), outputs};
-        correlate_item(task, packed, block, index,
-                       thread_scratch(scratch, staged_floats(&task->patches)));
+        correlate_item(task, packed, block, index, thread_scratch(scratch, thread_floats(task)));
     }
 }
 
 /* A block of dw is summed transposed, as patches^T x dy, so that any number of channels fills the
  * vectors. These are the places in a thread's scratch, which starts with the sums. */
 struct gradient_layout {
-    int64_t sums_step, table, staged, dy, floats;
+    int64_t sums_step, table, staged, pairs, dy, floats;
 };
 
 static struct gradient_layout lay_out_gradient(const struct patches *x, int64_t channels,
@@ -185,7 +229,8 @@ static struct gradient_layout lay_out_gradient(const struct patches *x, int64_t 
     struct gradient_layout at = {.sums_step = spread_stride(outputs)};
     at.table = columns * at.sums_step;
     at.staged = at.table + table_floats(columns);
-    at.dy = at.staged + patches_staged_floats(x, GRADIENT_DEPTH, channels);
+    at.pairs = at.staged + patches_staged_floats(x, GRADIENT_DEPTH * values_a_place(x), channels);
+    at.dy = at.pairs + (x->products == PRODUCTS_FP32 ? 0 : GRADIENT_DEPTH * spread_stride(columns));
     at.floats = at.dy + panels_floats(GRADIENT_DEPTH, outputs);
     return at;
 }
@@ -204,38 +249,55 @@ static struct gradient_cut cut_gradient(const struct weight_gradient *task)
     return cut;
 }
 
+/* Pairs neighbouring pixels' staged rows, and makes `at` their table. */
+static void pair_pixels(const float *staged, int64_t *at, int64_t pixels, int64_t columns,
+                        float *pairs)
+{
+    for (int64_t i = 0; i < pixels; i += 2) {
+        const int64_t to = i / 2 * spread_stride(columns);
+        pair_rows(staged + at[i], i + 1 < pixels ? staged + at[i + 1] : NULL, columns, pairs + to);
+        at[i / 2] = to;
+    }
+}
+
 static void sum_gradient(const struct weight_gradient *task, struct gradient_item item,
                          float *scratch)
 {
     const struct patches *x = &task->patches;
     const struct gradient_layout at = lay_out_gradient(x, item.channels, item.outputs);
     const int64_t columns = patches_taps(x) * item.channels;
-    int64_t pixel_at[GRADIENT_DEPTH];
+    const bool paired = x->products != PRODUCTS_FP32;
+    int64_t pixel_at[2 * GRADIENT_DEPTH];
     struct gemm gemm = {
         .rows = columns,
         .columns = item.outputs,
-        .a = scratch + at.staged,
+        .a = scratch + (paired ? at.pairs : at.staged),
         .a_at = pixel_at,
         .a_transposed = true,
         .b = scratch + at.dy,
         .b_panel = panel_step(GRADIENT_DEPTH),
         .c = scratch,
         .c_at = table_of_steps(scratch + at.table, columns, at.sums_step),
+        .products = x->products,
     };
-    const int64_t step = even_part(item.end - item.begin, GRADIENT_DEPTH, 8);
+    const int64_t step = even_part(item.end - item.begin, GRADIENT_DEPTH * values_a_place(x), 8);
     for (int64_t pixel = item.begin; pixel < item.end; pixel += step) {
-        gemm.depth = min64(step, item.end - pixel);
+        const int64_t pixels = min64(step, item.end - pixel);
+        gemm.depth = ceil_div(pixels, values_a_place(x));
         gemm.accumulate = pixel > item.begin;
         const float *dy = task->dy + pixel * task->dy_stride + item.first_output;
-        struct block block = {pixel, gemm.depth, item.first_channel, item.channels, 0};
+        struct block block = {pixel, pixels, item.first_channel, item.channels, 0};
         patches_stage(x, block, scratch + at.staged, pixel_at);
-        panels_pack((struct matrix){dy, gemm.depth, item.outputs, task->dy_stride}, scratch + at.dy,
-                    gemm.b_panel);
-        block.first_row += gemm.depth;
+        if (paired)
+            pair_pixels(scratch + at.staged, pixel_at, pixels, columns, scratch + at.pairs);
+        (paired ? panels_pack_pairs
+                : panels_pack)((struct matrix){dy, pixels, item.outputs, task->dy_stride},
+                               scratch + at.dy, gemm.b_panel);
+        block.first_row += pixels;
         block.rows = min64(step, item.end - block.first_row);
         gemm.next[0] = patches_under(x, block);
-        gemm.next[1] = (struct lookahead){dy + gemm.depth * task->dy_stride, block.rows,
-                                          item.outputs, task->dy_stride};
+        gemm.next[1] = (struct lookahead){dy + pixels * task->dy_stride, block.rows, item.outputs,
+                                          task->dy_stride};
         gemm_run(&gemm);
     }
     for (int64_t tap = 0; tap < patches_taps(x); tap++) {

@@ -42,7 +42,7 @@ SIMD_INLINE void walk_to(struct walk *walk, const char *at)
 /* A constant in each copy of the functions that take it. */
 struct form {
     int rows, vectors;
-    bool transposed;
+    bool transposed, paired;
 };
 
 /* Depth p + step, where `b` is at p. `a` holds the rows' addresses, or if A is transposed, the
@@ -58,14 +58,15 @@ SIMD_INLINE void multiply_step(struct form form, const float *const *a, const in
     UNROLLED
     for (int64_t i = 0; i < form.rows; i++) {
         const float *from = form.transposed ? a[0] + (a_at + p)[step] + i : a[i] + p + step;
-        if (form.vectors == 1) {
+        if (form.vectors == 1 && !form.paired) {
             sums[i][0] = vec_add_multiple(sums[i][0], from, across[0]);
             continue;
         }
-        const vec down = vec_splat(*from);
+        const vec down = form.paired ? vec_splat_pair(from) : vec_splat(*from);
         UNROLLED
         for (int64_t j = 0; j < form.vectors; j++)
-            sums[i][j] = vec_add_product(sums[i][j], down, across[j]);
+            sums[i][j] = form.paired ? vec_add_pairs(sums[i][j], down, across[j])
+                                     : vec_add_product(sums[i][j], down, across[j]);
     }
 }
 
@@ -87,7 +88,8 @@ SIMD_INLINE void multiply_tile(struct form form, const struct gemm *g, int64_t r
     }
     const char *first = walks[0].at, *second = walks[1].at;
     int64_t p = 0;
-    for (; p <= depth - ROUND; p += ROUND, b += (int64_t)ROUND * PANEL) {
+    for (; (!form.paired || HAS_PAIRS) && p <= depth - ROUND;
+         p += ROUND, b += (int64_t)ROUND * PANEL) {
         __builtin_prefetch(first += walks[0].pace, 0, 2);
         __builtin_prefetch(second += walks[1].pace, 0, 2);
         UNROLLED
@@ -117,16 +119,18 @@ SIMD_INLINE void multiply_tile(struct form form, const struct gemm *g, int64_t r
 typedef void tile_function(const struct gemm *g, int64_t row, const float *b, float *c,
                            struct walk walks[2]);
 
-#define DEFINE_TILE(rows, vectors, transposed)                                             \
-    static void tile_##rows##x##vectors##_##transposed(                                    \
-        const struct gemm *g, int64_t row, const float *b, float *c, struct walk walks[2]) \
-    {                                                                                      \
-        if ((vectors) <= TILE_VECTORS)                                                     \
-            multiply_tile((struct form){rows, vectors, transposed}, g, row, b, c, walks);  \
+#define DEFINE_TILE(rows, vectors, way)                                                            \
+    static void tile_##rows##x##vectors##_##way(const struct gemm *g, int64_t row, const float *b, \
+                                                float *c, struct walk walks[2])                    \
+    {                                                                                              \
+        if ((vectors) <= TILE_VECTORS)                                                             \
+            multiply_tile((struct form){rows, vectors, (way) % 2, (way) / 2}, g, row, b, c,        \
+                          walks);                                                                  \
     }
-#define NAME_TILE(rows, vectors, transposed) \
-    [transposed][(rows)-1][(vectors)-1] = tile_##rows##x##vectors##_##transposed,
-#define EACH_WAY(DO, rows, vectors) DO(rows, vectors, 0) DO(rows, vectors, 1)
+#define NAME_TILE(rows, vectors, way) \
+    [way][(rows)-1][(vectors)-1] = tile_##rows##x##vectors##_##way,
+#define EACH_WAY(DO, rows, vectors) \
+    DO(rows, vectors, 0) DO(rows, vectors, 1) DO(rows, vectors, 2) DO(rows, vectors, 3)
 #define EACH_WIDTH(DO, rows) \
     EACH_WAY(DO, rows, 1) EACH_WAY(DO, rows, 2) EACH_WAY(DO, rows, 3) EACH_WAY(DO, rows, 4)
 #define EACH_TILE(DO) \
@@ -134,7 +138,13 @@ typedef void tile_function(const struct gemm *g, int64_t row, const float *b, fl
     EACH_WIDTH(DO, 2) EACH_WIDTH(DO, 3) EACH_WIDTH(DO, 4) EACH_WIDTH(DO, 5) EACH_WIDTH(DO, 6)
 
 EACH_TILE(DEFINE_TILE)
-static tile_function *const tiles[2][TILE_ROWS][4] = {EACH_TILE(NAME_TILE)};
+static tile_function *const tiles[4][TILE_ROWS][4] = {EACH_TILE(NAME_TILE)};
+
+/* By their count of vectors, less one. */
+static tile_function *const *tiles_of(const struct gemm *g, int64_t rows)
+{
+    return tiles[g->a_transposed + 2 * (g->products != PRODUCTS_FP32)][rows - 1];
+}
 
 /* A last, partial panel goes through `edge`, so that no tile has a partial store. */
 static void ragged_tile(const struct gemm *g, int64_t row, int64_t rows, const float *b, float *c,
@@ -148,7 +158,7 @@ static void ragged_tile(const struct gemm *g, int64_t row, int64_t rows, const f
     into_edge.a_at += g->a_transposed ? 0 : row;
     into_edge.c_at = table_of_steps(edge_at, TILE_ROWS, PANEL);
     into_edge.accumulate = false;
-    tiles[g->a_transposed][rows - 1][columns / LANES](&into_edge, 0, b, edge, walks);
+    tiles_of(g, rows)[columns / LANES](&into_edge, 0, b, edge, walks);
     for (int64_t i = 0; i < rows; i++) {
         for (int64_t j = 0; j < columns; j += LANES)
             vec_put_part(c + g->c_at[row + i] + j, columns - j, vec_load(edge + i * PANEL + j),
@@ -162,8 +172,8 @@ static void multiply_rows(const struct gemm *g, int64_t row, int64_t end, int64_
 {
     const int64_t rest = g->columns % PANEL, b_panel = g->b_panel;
     const float *whole_end = g->c + g->columns - rest;
+    tile_function *const *widths = row < end ? tiles_of(g, rows) : NULL;
     for (; row < end; row += rows) {
-        tile_function *const *widths = tiles[g->a_transposed][rows - 1];
         const float *b = g->b;
         float *c = g->c;
         for (; c < whole_end; b += b_panel, c += PANEL)
@@ -180,6 +190,10 @@ void gemm_run(const struct gemm *g)
 {
     if (g->rows == 0)
         return;
+    if (g->products == PRODUCTS_AMX) {
+        amx_gemm_run(g);
+        return;
+    }
     struct walk walks[] = {walk_begin(g, &g->next[0]), walk_begin(g, &g->next[1])};
     const int64_t down = ceil_div(g->rows, TILE_ROWS), rows = g->rows / down;
     const int64_t in_taller_tiles = g->rows % down * (rows + 1);

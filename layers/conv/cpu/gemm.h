@@ -2,10 +2,13 @@
 #ifndef LAYERS_CONV_CPU_GEMM_H
 #define LAYERS_CONV_CPU_GEMM_H
 
-#include "core/simd.h"
+#include "core/device.h"
+#include "layers/conv/cpu/pairs.h"
 #include "util/numeric.h"
 
 #define gemm_run PER_ISA(gemm_run)
+#define amx_gemm_run PER_ISA(amx_gemm_run)
+#define amx_agrees PER_ISA(amx_agrees)
 
 /* A tile of C stays in registers: 12 of the 16 that SSE and AVX2 have, or 24 of the 32 of AVX-512
  * and NEON. */
@@ -37,9 +40,16 @@ struct gemm {
     const int64_t *c_at;
     bool accumulate;
     struct lookahead next[2];
+    enum cpu_products products; /* but in fp32, A and B hold pairs, which the depth counts */
 };
 
 void gemm_run(const struct gemm *gemm);
+
+/* Its part for PRODUCTS_AMX, where the rows of a transposed A must be evenly spaced. */
+void amx_gemm_run(const struct gemm *gemm);
+
+/* Whether the tiles give a small product as the vectors do. */
+bool amx_agrees(void);
 
 /* A row length of at least `floats` whose multiples spread over the cache's sets: an odd number of
  * cache lines. */

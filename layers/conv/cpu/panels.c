@@ -17,6 +17,16 @@ void panels_pack(struct matrix from, float *to, int64_t step)
     }
 }
 
+void panels_pack_pairs(struct matrix from, float *to, int64_t step)
+{
+    for (int64_t i = 0; i < from.rows; i += 2, to += PANEL) {
+        const float *row = from.data + i * from.row_step;
+        for (int64_t j = 0; j < from.columns; j += PANEL)
+            pair_rows(row + j, i + 1 < from.rows ? row + from.row_step + j : NULL,
+                      min64(PANEL, from.columns - j), to + j / PANEL * step);
+    }
+}
+
 /* Every instruction set transposes four by four in eight shuffles. */
 typedef float quad __attribute__((vector_size(16), aligned(4)));
 

@@ -5,6 +5,7 @@
 #include "layers/conv/cpu/gemm.h"
 
 #define panels_pack PER_ISA(panels_pack)
+#define panels_pack_pairs PER_ISA(panels_pack_pairs)
 #define matrix_transpose PER_ISA(matrix_transpose)
 #define filter_pack PER_ISA(filter_pack)
 
@@ -26,6 +27,9 @@ static inline int64_t panels_floats(int64_t depth, int64_t columns)
 
 /* Copies a matrix into panels `step` apart, padded with zeros to whole vectors. */
 void panels_pack(struct matrix from, float *to, int64_t step);
+
+/* The same, with each two rows rounded to one of pairs. `to` may be `from`, if that is a panel. */
+void panels_pack_pairs(struct matrix from, float *to, int64_t step);
 
 /* Stores element (i, j) at to[j * to_step + i], or adds it there. */
 void matrix_transpose(struct matrix from, float *to, int64_t to_step, bool accumulate);

@@ -32,8 +32,9 @@ struct patches {
     int64_t grid[2];
     /* Tap t of pixel g is at g * step + origin + t * dilation. */
     int64_t taps[2], step[2], origin[2], dilation[2];
-    struct applied_norm norm; /* to apply to the source, but not to its padding */
-    bool staged_apart;        /* rows share nothing, and lie an odd number of cache lines apart */
+    struct applied_norm norm;   /* to apply to the source, but not to its padding */
+    bool staged_apart;          /* rows share nothing, and lie an odd number of cache lines apart */
+    enum cpu_products products; /* in which the direct algorithm multiplies them */
 };
 
 /* The window along the height (0) or the width (1). */

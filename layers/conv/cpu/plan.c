@@ -19,7 +19,8 @@ static bool winograd_applies(const struct conv_shape *shape)
 }
 
 /* The choice rests on the shape alone. Winograd needs tiles that are mostly inside the image, and
- * enough of them to pay for transforming the filter. */
+ * enough of them to pay for transforming the filter. Its transforms would magnify bf16's error, so
+ * it stays in fp32, where it still spares more than AVX-512 BF16 does, but less than AMX. */
 static bool takes_winograd(const struct conv_shape *shape, int64_t least_channels,
                            const char *forced)
 {
@@ -27,7 +28,8 @@ static bool takes_winograd(const struct conv_shape *shape, int64_t least_channel
         return false;
     const int64_t *grid = shape->input.grid, tiles = ceil_div(grid[0], 4) * ceil_div(grid[1], 4);
     const bool wins = grid[0] * grid[1] >= 8 * tiles && patches_rows(&shape->input) >= 192 &&
-                      shape->input.channels >= least_channels;
+                      shape->input.channels >= least_channels &&
+                      shape->input.products != PRODUCTS_AMX;
     return wins || strcmp(forced, winograd_algorithm.name) == 0;
 }
 

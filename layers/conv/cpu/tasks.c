@@ -46,7 +46,9 @@ static struct patches input_patches(const struct layer *layer, int64_t groups)
 
 struct conv_shape conv_shape_of(const struct layer *layer, int64_t groups)
 {
-    return (struct conv_shape){groups, input_patches(layer, groups), conv_y(layer).c / groups};
+    struct conv_shape shape = {groups, input_patches(layer, groups), conv_y(layer).c / groups};
+    shape.input.products = layer->device->products;
+    return shape;
 }
 
 struct correlation forward_task(const struct conv_shape *shape, int64_t batch)
@@ -134,7 +136,8 @@ struct class_task class_task(const struct conv_shape *shape, int64_t batch, int6
                          .channels = depth.window.taps * shape->outputs,
                          .plane_channels = shape->outputs,
                          .pixel_floats = shape->groups * shape->outputs,
-                         .step = {1, 1}},
+                         .step = {1, 1},
+                         .products = x->products},
         .task.filter = {.channels = depth.window.taps * shape->outputs,
                         .outputs = x->plane_channels,
                         .planes = depth.window.taps,
