@@ -29,8 +29,8 @@ function(rondo_add_cpu_kernels isa)
     target_compile_definitions(rondo_cpu_${isa} PRIVATE SIMD_ISA=${isa} SIMD_LANES=${arg_LANES})
     target_compile_options(rondo_cpu_${isa} PRIVATE
         -ffp-contract=fast -fno-math-errno ${arg_FLAGS}
-        # GCC would turn short copy loops into calls.
-        $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns>)
+        # GCC would turn short copy loops into calls, and on AArch64 hoist loads until a tile spills.
+        $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-distribute-patterns -fno-schedule-insns>)
     foreach(target IN LISTS arg_INTO)
         target_sources(${target} PRIVATE $<TARGET_OBJECTS:rondo_cpu_${isa}>)
     endforeach()

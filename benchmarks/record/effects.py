@@ -1,4 +1,4 @@
-"""Records tests/data/effects.json: what torchvision's TrivialAugmentWide and hue do to a picture."""
+"""Records tests/data/effects.json: what torchvision's colour operations do to a picture."""
 
 import json
 from pathlib import Path
@@ -20,13 +20,13 @@ def main() -> None:
     image[:, 0, 0] = 100
     bilinear = v2.InterpolationMode.BILINEAR
     augment = v2.TrivialAugmentWide(interpolation=bilinear)
-    space = augment._AUGMENTATION_SPACE  # noqa: SLF001
+    space = augment._AUGMENTATION_SPACE
     cases = []
     for operation, (name, (magnitudes, signed)) in enumerate(space.items()):
         table = magnitudes(31, HEIGHT, WIDTH)
         for level in (7, -11) if signed else (17,):
             magnitude = 0.0 if table is None else float(table[abs(level)]) * (level / abs(level))
-            result = augment._apply_image_or_video_transform(  # noqa: SLF001
+            result = augment._apply_image_or_video_transform(
                 image, name, magnitude, bilinear, {"others": None}
             )
             cases.append({"operation": operation, "level": level, "pixels": as_text(result)})

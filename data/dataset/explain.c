@@ -128,7 +128,9 @@ static void write_advice(FILE *out, const rondo_dataset *dataset,
         write_pack_command(out, dataset, options);
         fprintf(out, " --max-side %" PRId64, 2 * max64(info->height, info->width));
     } else if (index->shards[0].photos) {
-        fputs("decoding photos takes cores: if training waits for input, give each rank more", out);
+        fputs("decoding photos takes cores: if training waits for input, give each rank more, or "
+              "use --cache-decoded or pack --decoded",
+              out);
     } else if (!options->stage) {
         fputs("if training waits for a shared file system, give --stage DIR on a local disk", out);
     } else {

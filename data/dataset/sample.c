@@ -242,6 +242,12 @@ rondo_status sample_fetch(const rondo_dataset *dataset, struct sample_reader *re
     return RONDO_OK;
 }
 
+void sample_prefetch(const rondo_dataset *dataset, int64_t sample)
+{
+    if (dataset->store && !dataset->by_region)
+        store_prefetch(dataset->store, dataset->members ? dataset->members[sample] : sample);
+}
+
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
                          const struct transform *transform, void *pixels, int32_t *label)
 {

@@ -56,6 +56,9 @@ rondo_status sample_fetch(const rondo_dataset *dataset, struct sample_reader *re
 rondo_status sample_begin_photo(const rondo_dataset *dataset, struct sample_reader *reader,
                                 struct place place, struct image_shape *shape);
 
+/* Asks the processor for what reading a small sample will wait for. */
+void sample_prefetch(const rondo_dataset *dataset, int64_t sample);
+
 /* Fetches a sample, and transforms it on the host. */
 rondo_status sample_read(const rondo_dataset *dataset, struct sample_reader *reader, int64_t sample,
                          const struct transform *transform, void *pixels, int32_t *label);

@@ -14,7 +14,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { MAX_WORKERS = 64, SLICES_PER_WORKER = 4, MAX_SLICE = 256 };
+enum { MAX_WORKERS = 64, SLICES_PER_WORKER = 4, MAX_SLICE = 256, PREFETCHED = 4 };
 
 /* In standard deviations from the mean. */
 enum { FARTHEST_PADDING = 4, FARTHEST_VALUE = 1000000 };
@@ -76,8 +76,14 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
                                         options->training,
                                         options->strengths};
     const int64_t bytes = image_bytes(dataset_shape(loader->dataset));
-    for (int64_t i = begin; i < end; i++) {
-        const int64_t sample = loader_sample_at(loader, request->epoch, request->first + i);
+    int64_t ahead[PREFETCHED];
+    for (int64_t i = begin, found = begin; i < end; i++) {
+        for (; found < min64(end, i + PREFETCHED); found++) {
+            ahead[found % PREFETCHED] =
+                loader_sample_at(loader, request->epoch, request->first + found);
+            sample_prefetch(loader->dataset, ahead[found % PREFETCHED]);
+        }
+        const int64_t sample = ahead[i % PREFETCHED];
         int32_t label = dataset_label(loader->dataset, sample);
         if (request->images)
             TRY(sample_read(loader->dataset, reader, sample, &transform,

@@ -351,6 +351,16 @@ static rondo_status read_from_block(struct store *store, struct store_reader *re
     return RONDO_OK;
 }
 
+void store_prefetch(const struct store *store, int64_t sample)
+{
+    const struct shard *shard = index_find(&store->index, sample);
+    const struct handle *handle = state_of(store, shard, SHARD_PIXELS)->handle;
+    const int64_t row = sample - shard->first, bytes = shard->storage.row_bytes;
+    __builtin_prefetch(shard->labels + row);
+    for (int64_t at = 0; handle && handle->mapping.data && at < bytes + 63; at += 64)
+        __builtin_prefetch(handle->mapping.data + shard->storage.offset + row * bytes + at);
+}
+
 rondo_status store_read(struct store *store, struct store_reader *reader, const struct shard *shard,
                         int64_t row, void *room, struct stored_sample *sample)
 {

@@ -50,6 +50,9 @@ struct stored_sample {
     int64_t count;
 };
 
+/* Asks the processor for a sample's label, and for its row if that is mapped. */
+void store_prefetch(const struct store *store, int64_t sample);
+
 /* `room`, if not NULL, is memory that the sample may be read straight into. */
 rondo_status store_read(struct store *store, struct store_reader *reader, const struct shard *shard,
                         int64_t row, void *room, struct stored_sample *sample);

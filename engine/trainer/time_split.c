@@ -6,9 +6,10 @@
  * What the others spend there beyond that is their wait for it. */
 void split_add_step(rondo_time_split *split, const struct step_times *times, int ranks)
 {
-    double least_all_reduce = INFINITY;
+    float least = INFINITY; /* as a double, the loop crashes GCC 12's vectoriser on AArch64 */
     for (int rank = 0; rank < ranks; rank++)
-        least_all_reduce = fmin(least_all_reduce, times[rank].spent[SPENT_ON_ALL_REDUCE]);
+        least = fminf(least, times[rank].spent[SPENT_ON_ALL_REDUCE]);
+    const double least_all_reduce = least;
     for (int rank = 0; rank < ranks; rank++) {
         const float *spent = times[rank].spent;
         const double progress_overhead =

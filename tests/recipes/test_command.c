@@ -98,7 +98,8 @@ END_TEST
 
 START_TEST(each_example_config_trains)
 {
-    const char *names[] = {"cifar10-resnet20", "imagenet-resnet50", "imagenet-resnet50-lars"};
+    const char *names[] = {"cifar10-resnet20", "imagenet-resnet50", "imagenet-resnet50-lars",
+                           "imagenet-resnet50-v2"};
     succeeds(shell(TRAIN "--config \"$SOURCE\"/examples/%s.json --data train --size 8 --steps 2 "
                          "--out example-%d",
                    names[_i], _i));
@@ -110,7 +111,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("recipe commands");
     TCase *tests = shell_case(suite);
     tcase_add_test(tests, a_run_with_every_option_resumes_to_the_same_bits_on_other_ranks);
-    tcase_add_loop_test(tests, each_example_config_trains, 0, 3);
+    tcase_add_loop_test(tests, each_example_config_trains, 0, 4);
     tcase_add_test(tests, patience_is_counted_across_a_resume_and_finishes_the_run);
     tcase_add_test(tests, the_best_weights_follow_the_chosen_metric);
     tcase_add_loop_test(tests, what_cannot_take_effect_is_refused, 0, 4);

@@ -144,10 +144,10 @@ static struct lookahead filter_after(const struct correlation *task, const float
                               step};
 }
 
-/* What the epilogue will read beside the result. */
-static struct lookahead beside_result(const struct correlation *task, struct block block)
+/* A block of `other`, which the epilogue will read beside the result. */
+static struct lookahead beside_result(const struct correlation *task, const float *other,
+                                      struct block block)
 {
-    const float *other = epilogue_operand(&task->epilogue);
     if (!other || result_run(task, block.first_row, block.rows) < block.rows)
         return (struct lookahead){0};
     return (struct lookahead){other + result_offset(task, block.first_row) + block.first_channel,
@@ -179,8 +179,13 @@ static void multiply_block(const struct correlation *task, const float *packed,
         gemm.next[0] = operands->far ? (struct lookahead){gemm.a + lead * pitch, operands->span,
                                                           min64(gemm.depth, pitch), pitch}
                                      : patches_under(x, next_rows);
-        gemm.next[1] = depth * block.stride > NEAR_FLOATS ? filter_after(task, packed, block, p)
-                                                          : beside_result(task, block);
+        gemm.next[1] = depth * block.stride > NEAR_FLOATS
+                           ? filter_after(task, packed, block, p)
+                           : beside_result(task, epilogue_operand(&task->epilogue), block);
+        /* A residual's ReLU is read from its output, which is larger than a shallow source. */
+        const struct drelu *drelu = &task->epilogue.drelu;
+        if (task->epilogue.drelu_sums && drelu->post_ops.residual && depth < block.stride)
+            gemm.next[0] = beside_result(task, drelu->y, block);
         gemm_run(&gemm);
     }
 }
@@ -287,9 +292,15 @@ static void sum_gradient(const struct weight_gradient *task, struct gradient_ite
         gemm.accumulate = pixel > item.begin;
         const float *dy = task->dy + pixel * task->dy_stride + item.first_output;
         struct block block = {pixel, pixels, item.first_channel, item.channels, 0};
-        patches_stage(x, block, scratch + at.staged, pixel_at);
+        const float *rows = scratch + at.staged;
+        if (paired && reads_in_place(x)) { /* pairing is the copy */
+            rows = x->source + pixel * x->pixel_floats + item.first_channel;
+            table_of_steps(pixel_at, pixels, x->pixel_floats);
+        } else {
+            patches_stage(x, block, scratch + at.staged, pixel_at);
+        }
         if (paired)
-            pair_pixels(scratch + at.staged, pixel_at, pixels, columns, scratch + at.pairs);
+            pair_pixels(rows, pixel_at, pixels, columns, scratch + at.pairs);
         (paired ? panels_pack_pairs
                 : panels_pack)((struct matrix){dy, pixels, item.outputs, task->dy_stride},
                                scratch + at.dy, gemm.b_panel);

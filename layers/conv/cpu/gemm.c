@@ -12,7 +12,7 @@ struct walk {
     int64_t pace, rows_left, row_bytes, stride_bytes;
 };
 
-static struct walk walk_begin(const struct gemm *g, const struct lookahead *area)
+SIMD_INLINE struct walk walk_begin(const struct gemm *g, const struct lookahead *area)
 {
     const int64_t rounds = g->depth / ROUND, unit = sizeof(float);
     if (area->rows <= 0 || area->floats <= 0 || rounds == 0)
@@ -21,7 +21,7 @@ static struct walk walk_begin(const struct gemm *g, const struct lookahead *area
     const int64_t rows = one_run ? 1 : area->rows;
     const int64_t row_bytes = (one_run ? area->rows : 1) * area->floats * unit;
     const int64_t tiles = ceil_div(g->rows, TILE_ROWS) * ceil_div(g->columns, PANEL);
-    const int64_t pace = ceil_div(row_bytes, max64(1, tiles / rows) * rounds);
+    const int64_t pace = ceil_div(row_bytes, (rows == 1 ? tiles : max64(1, tiles / rows)) * rounds);
     const char *first = (const char *)area->data;
     return (struct walk){first,    first + row_bytes, min64(pace, CACHE_LINE_FLOATS * unit),
                          rows - 1, row_bytes,         area->stride * unit};
