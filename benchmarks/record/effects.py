@@ -21,7 +21,7 @@ def main() -> None:
     bilinear = v2.InterpolationMode.BILINEAR
     augment = v2.TrivialAugmentWide(interpolation=bilinear)
     space = augment._AUGMENTATION_SPACE
-    cases = []
+    cases: list[dict[str, object]] = []
     for operation, (name, (magnitudes, signed)) in enumerate(space.items()):
         table = magnitudes(31, HEIGHT, WIDTH)
         for level in (7, -11) if signed else (17,):
