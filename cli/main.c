@@ -1,6 +1,7 @@
 #include "cli/job/launch.h"
 #include "cli/job/session.h"
 #include "cli/job/stop.h"
+#include "cli/job/supervisor.h"
 #include "cli/options/arguments.h"
 #include "cli/options/help.h"
 #include "cli/options/options.h"
@@ -66,6 +67,9 @@ static rondo_status run(int argc, char **argv, struct settings *settings, struct
         stop_listen();
     if (status == RONDO_OK)
         status = settings_parse(command, argc - words, argv + words, settings);
+    if (command && command->bit != COMMAND_LAUNCH && !supervisor_greet())
+        return RONDO_OK;
+    settings->run.resume |= command && command->bit == COMMAND_TRAIN && supervisor_has_restarted();
     if (!command || !command->without_mpi)
         TRY(launch_start(command && status == RONDO_OK ? timeout_for_ranks(command, settings)
                                                        : INFINITY,
@@ -81,6 +85,7 @@ static rondo_status run(int argc, char **argv, struct settings *settings, struct
     if (settings->data.stage) /* one rank copies the data to its host, which may take any time */
         TRY(rondo_group_set_timeout(session->group, INFINITY));
     stop_catch_bus_errors();
+    supervisor_beat(rondo_group_rank(session->group), timeout_for_ranks(command, settings));
     TRY(command->run(session));
     return console_close();
 }
@@ -100,8 +105,10 @@ int main(int argc, char **argv)
     rondo_status status = run(argc, argv, &settings, &session);
     progress_stop();
     status = launch_settle(status);
+    const int launched_status = session.exit_status;
     if (!launch_is_broken(status))
         session_close(&session);
     settings_release(&settings);
-    return launch_end(status);
+    const int exit_status = launch_end(status);
+    return status == RONDO_OK ? launched_status : exit_status;
 }

@@ -177,6 +177,26 @@ static void write_notes(FILE *out, const struct result *result)
                result->name, quantity((double)history->damaged_lines, UNIT_COUNT).text);
 }
 
+static void write_restarts(FILE *out, const struct result *result)
+{
+    const json_t *status = result->history->status;
+    const json_t *latest = json_object_get(status, "latest_restarts");
+    if (json_array_size(latest) == 0)
+        return;
+    markup(out, "<h2>Restarts</h2>\n<p>%s: %s in all, which cost %s.</p>\n", result->name,
+           quantity(member_number(status, "restarts"), UNIT_COUNT).text,
+           quantity(member_number(status, "restart_seconds"), UNIT_SECONDS).text);
+    table_begin(out, (const char *[]){"reason", "resumed after step", "cost", NULL});
+    for (size_t i = 0; i < json_array_size(latest); i++) {
+        const json_t *restart = json_array_get(latest, i);
+        markup(out, "<tr><td>%s</td>", member_text(restart, "reason"));
+        table_number(out, member_number(restart, "step"), UNIT_COUNT);
+        table_number(out, member_number(restart, "seconds"), UNIT_SECONDS);
+        markup(out, "</tr>\n");
+    }
+    table_end(out);
+}
+
 static void write_best_epoch(FILE *out, const struct history *history)
 {
     const int metric = history->best_metric;
@@ -297,6 +317,8 @@ rondo_status write_runs(FILE *out, const struct result *results, int count)
     markup(out, "</div>\n");
     if (count == 1)
         TRY(write_examples(out, results->history->evaluation));
+    for (int i = 0; i < count; i++)
+        write_restarts(out, &results[i]);
     if (count == 1)
         page_facts(out, "Options", results->history->config);
     else

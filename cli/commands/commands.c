@@ -6,10 +6,23 @@
 #include <string.h>
 
 const struct command *const commands[] = {
-    &train_command,           &eval_command,         &predict_command,     &export_command,
-    &serve_command,           &pack_command,         &inspect_command,     &bench_step_command,
-    &bench_allreduce_command, &bench_loader_command, &bench_infer_command, &plan_command,
-    &doctor_command,          &scale_command,        &report_command,      NULL,
+    &train_command,
+    &launch_command,
+    &eval_command,
+    &predict_command,
+    &export_command,
+    &serve_command,
+    &pack_command,
+    &inspect_command,
+    &bench_step_command,
+    &bench_allreduce_command,
+    &bench_loader_command,
+    &bench_infer_command,
+    &plan_command,
+    &doctor_command,
+    &scale_command,
+    &report_command,
+    NULL,
 };
 
 /* Whether `word` is the first of a two-word name, as "bench" is. */

@@ -2,6 +2,7 @@
 #include "cli/job/launch.h"
 #include "cli/job/session.h"
 #include "cli/job/stop.h"
+#include "cli/job/supervisor.h"
 #include "cli/options/arguments.h"
 #include "util/clock.h"
 #include "util/memory.h"
@@ -121,6 +122,7 @@ static rondo_status run_steps(struct session *session, struct watcher *watcher)
     options.stalled = give_up;
     options.report = watch;
     options.user = watcher;
+    supervisor_adjust(&options);
     progress_start(watcher->steps);
     const rondo_status status = rondo_trainer_run(session->trainer, &options);
     free(config);

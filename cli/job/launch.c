@@ -2,6 +2,7 @@
 
 #include "cli/job/deadline.h"
 #include "cli/job/stop.h"
+#include "cli/job/supervisor.h"
 #include "cli/output/console.h"
 #include "cli/output/format.h"
 #include "util/clock.h"
@@ -15,8 +16,6 @@
 
 #include <rondo/context.h>
 #include <rondo/mpi.h>
-
-enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
 
 /* How long a rank that has failed waits for the others. */
 static const double patience_seconds = 4;
@@ -162,6 +161,11 @@ bool launch_is_broken(rondo_status status)
     return status == RONDO_ERROR_COMM || status == RONDO_ERROR_DEVICE;
 }
 
+bool launch_is_fault(rondo_status status)
+{
+    return launch_is_broken(status) || status == RONDO_ERROR_CORRUPT;
+}
+
 static int exit_status(rondo_status status)
 {
     if (status == RONDO_OK)
@@ -173,8 +177,9 @@ static int exit_status(rondo_status status)
     return bad_input ? EXIT_BAD_INPUT : EXIT_RUN_FAILED;
 }
 
-static void print_failure(bool with_place)
+static void print_failure(rondo_status status, bool with_place)
 {
+    supervisor_end(status, exit_status(status), rondo_error_message());
     if (!with_place) {
         fprintf(stderr, "rondo: error: %s\n", show_text(rondo_error_message()).text);
         return;
@@ -190,6 +195,7 @@ void launch_give_up(const char *message)
 {
     stop_by_force(grace_seconds, EXIT_RUN_FAILED);
     progress_stop();
+    supervisor_end(RONDO_ERROR_COMM, EXIT_RUN_FAILED, message);
     fprintf(stderr, "rondo: error: %s\n", message);
 }
 
@@ -218,7 +224,7 @@ static void abort_job(rondo_status status)
     MPI_Request request;
     MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, shutdown_comm, &request);
     if (!wait_until(&request, clock_seconds() + 0.5 * log2(rank + 1))) {
-        print_failure(true);
+        print_failure(status, true);
         for (int other = 0; other < ranks; other++) {
             if (other != rank)
                 MPI_Isend(NULL, 0, MPI_BYTE, other, 0, shutdown_comm, &request);
@@ -234,7 +240,7 @@ rondo_status launch_settle(rondo_status status)
     const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
     if (shutdown_comm == MPI_COMM_NULL) {
         if (failed)
-            print_failure(false);
+            print_failure(status, false);
         return status;
     }
     struct {
@@ -248,7 +254,7 @@ rondo_status launch_settle(rondo_status status)
     if (first.rank != INT_MAX)
         status = (rondo_status)first.status;
     if (first.rank == rank)
-        print_failure(rank != 0 || (ranks > 1 && launch_is_broken(status)));
+        print_failure(status, rank != 0 || (ranks > 1 && launch_is_broken(status)));
     MPI_Barrier(shutdown_comm); /* no rank may end the job before that is said */
     deadline_clear();
     return status;
@@ -256,6 +262,8 @@ rondo_status launch_settle(rondo_status status)
 
 int launch_end(rondo_status status)
 {
+    if (rank == 0 && (status == RONDO_OK || status == RONDO_INTERRUPTED))
+        supervisor_end(status, exit_status(status), "");
     if (ranks > 1 && launch_is_broken(status))
         abort_mpi(status);
     if (shutdown_comm != MPI_COMM_NULL) {

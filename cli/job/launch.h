@@ -4,6 +4,8 @@
 
 #include "util/status.h"
 
+enum { EXIT_RUN_FAILED = 1, EXIT_BAD_INPUT = 2, EXIT_STOPPED = 75 };
+
 /* The rank that a launcher claims for this process, or 0. Only for what does not start MPI, such as
  * --help; everything else asks MPI. */
 int launch_claimed_rank(void);
@@ -31,6 +33,9 @@ void launch_give_up(const char *message);
 
 /* Whether a failure may have left devices or collectives in a state where clean-up would hang. */
 bool launch_is_broken(rondo_status status);
+
+/* Whether it lies with the machines, so that a restart may cure it. */
+bool launch_is_fault(rondo_status status);
 
 /* Ends MPI, and returns the exit status. Print everything first: once a rank has exited with a
  * failure, mpirun kills the rest. */

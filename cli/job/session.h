@@ -23,6 +23,7 @@ struct session {
     rondo_trainer *trainer;
     struct recalled recalled;
     rondo_checkup *checkup;
+    int exit_status; /* of a command that succeeds, if it is to be another program's */
 };
 
 /* The data flags as the library's options. */

@@ -22,6 +22,7 @@ enum {
     COMMAND_BENCH_ALLREDUCE = 1 << 12,
     COMMAND_PLAN = 1 << 13,
     COMMAND_SCALE = 1 << 14,
+    COMMAND_LAUNCH = 1 << 15,
 };
 
 struct command {
@@ -45,7 +46,7 @@ extern const struct command pack_command, inspect_command, bench_loader_command;
 extern const struct command bench_infer_command, serve_command;
 extern const struct command bench_allreduce_command, plan_command;
 extern const struct command doctor_command, predict_command, export_command;
-extern const struct command scale_command, report_command;
+extern const struct command scale_command, report_command, launch_command;
 
 /* In the order of --help, ended by NULL. */
 extern const struct command *const commands[];

@@ -21,6 +21,7 @@ const struct settings default_settings = {
     .mistakes = 10,
     .untimed_steps = 3,
     .scale = {.modes = SCALE_WEAK | SCALE_STRONG, .repeats = 3, .job_timeout = 900},
+    .restart = {.most = 3, .most_idle = 10, .fewest_ranks = 1},
     .profile = RONDO_PROFILE_OPTIONS_INIT,
     .allreduce = {sizeof(rondo_allreduce_options), .seconds = 0.25, .timeout = 600},
     .max_bytes = 64 << 20,
@@ -118,6 +119,14 @@ static const struct option_row own_rows[] = {
      FIELD(switch_value, scale.slurm_scripts), COMMAND_SCALE},
     {"job-timeout", "SECONDS", "end a job that takes longer",
      FIELD(real_value, scale.job_timeout), COMMAND_SCALE, .limits = {0, 1e6, .above_min = true}},
+
+    {.help = "Restarting"},
+    {"max-restarts", "N", "give up after so many restarts in all",
+     FIELD(integer_value, restart.most), COMMAND_LAUNCH, .limits = {0, MANY}},
+    {"max-idle-restarts", "N", "give up after so many restarts in a row that reach no new checkpoint",
+     FIELD(integer_value, restart.most_idle), COMMAND_LAUNCH, .limits = {1, MANY}},
+    {"min-ranks", "N", "give up when the hosts that are left cannot run so many ranks",
+     FIELD(integer_value, restart.fewest_ranks), COMMAND_LAUNCH, .limits = {1, MANY}},
 
     {.help = "Data"},
     {"data", "PATH", "a folder, a file, FILE:/path, or FILE:/a,/b for several channels",

@@ -57,6 +57,11 @@ struct scale_settings {
     double job_timeout;
 };
 
+/* Of 'rondo launch'. */
+struct restart_settings {
+    int64_t most, most_idle, fewest_ranks;
+};
+
 #define NO_LABEL INT64_MIN /* --ignore-label was not given */
 
 struct settings {
@@ -93,6 +98,7 @@ struct settings {
     struct plan_settings plan;
     rondo_checkup_options checkup;
     struct scale_settings scale;
+    struct restart_settings restart;
     rondo_predict_options predict;
     struct load_settings load;
     struct serve_options serve;

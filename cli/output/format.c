@@ -118,3 +118,15 @@ int widest(int width, const char *text)
 {
     return (int)strlen(text) > width ? (int)strlen(text) : width;
 }
+
+json_t *json_from_bytes(const char *text)
+{
+    if (is_utf8(text))
+        return json_string_nocheck(text);
+    char *plain = strdup(text);
+    for (char *at = plain; at && *at; at++)
+        *at = (unsigned char)*at < 0x80 ? *at : '?';
+    json_t *string = json_string(plain);
+    free(plain);
+    return string;
+}

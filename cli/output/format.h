@@ -24,6 +24,9 @@ json_t *json_from_float(float value);
 /* A string, or null if the text is not UTF-8, as a file's name need not be. */
 json_t *json_from_text(const char *text);
 
+/* A JSON string of any bytes. Unless they are UTF-8, those beyond ASCII become question marks. */
+json_t *json_from_bytes(const char *text);
+
 /* json_dumps, without needless digits: 0.1 stays 0.1. Release it with free. */
 char *format_json(const json_t *value, size_t flags);
 

@@ -33,4 +33,10 @@ const struct collective_ops *context_transport(const rondo_context *context);
 /* Whether this rank speaks for all of them in the log. */
 bool context_is_root(const rondo_context *context);
 
+/* By their devices' names after the first word, which holds a GPU's number. */
+static inline bool same_kind_of_processor(const rondo_placement *a, const rondo_placement *b)
+{
+    return strcmp(a->device + strcspn(a->device, " "), b->device + strcspn(b->device, " ")) == 0;
+}
+
 #endif

@@ -2,6 +2,7 @@
 
 #include "core/scoped.h"
 #include "util/file.h"
+#include "util/json.h"
 #include "util/numeric.h"
 
 #include <jansson.h>
@@ -79,6 +80,35 @@ rondo_status run_folder_start_over(const struct run_folder *folder)
     if (exists(folder->best_path))
         TRY(file_set_aside(folder->best_path, "old"));
     return file_set_aside(folder->weights_path, "old");
+}
+
+rondo_status run_folder_note_restarts(struct run_folder *folder, const rondo_run_options *options,
+                                      int64_t step)
+{
+    enum { MOST_LISTED = 100 };
+    json_auto_t *before = json_load_file(folder->status_path, 0, NULL);
+    const json_int_t count =
+        json_integer_value(json_object_get(before, "restarts")) + options->restarts;
+    if (count <= 0)
+        return RONDO_OK;
+    json_t *listed = json_object_get(before, "latest_restarts");
+    json_auto_t *latest = json_is_array(listed) ? json_incref(listed) : json_array();
+    const double seconds = options->restarts > 0 ? rint(options->restart_seconds * 10) / 10 : 0;
+    if (options->restarts > 0)
+        json_array_append_new(latest,
+                              json_pack("{s:I, s:f, s:o*}", "step", (json_int_t)step, "seconds",
+                                        seconds, "reason", json_string(options->restart_reason)));
+    if (json_array_size(latest) > MOST_LISTED)
+        json_array_remove(latest, 0);
+    folder->restarts =
+        json_pack("{s:I, s:f, s:O}", "restarts", count, "restart_seconds",
+                  json_number_value(json_object_get(before, "restart_seconds")) + seconds,
+                  "latest_restarts", latest);
+    if (options->restarts <= 0)
+        return RONDO_OK;
+    rondo_log(RONDO_LOG_INFO, "the restart has cost %.1f s, with the steps to be done again",
+              seconds);
+    return run_folder_set_state(folder, "running", step, NULL);
 }
 
 /* Where the last whole record of a step up to `step` ends. Records come in the order of steps. */
@@ -234,6 +264,7 @@ rondo_status run_folder_set_state(const struct run_folder *folder, const char *s
     /* A reason that quotes a path which is not UTF-8 is left out, and the state still written. */
     json_auto_t *record = json_pack("{s:s, s:I, s:o*}", "state", state, "step", (json_int_t)step,
                                     "reason", json_string(reason));
+    json_object_update_new(record, json_deep_copy(folder->restarts));
     SCOPED char *line = NULL;
     TRY(to_line(record, folder->status_path, &line));
     return file_replace(folder->status_path, write_text, line);
@@ -245,6 +276,7 @@ void run_folder_close(struct run_folder *folder)
         fclose(folder->metrics);
     events_close(&folder->events);
     lease_release(&folder->lease);
+    json_decref(folder->restarts);
     free(folder->weights_path);
     free(folder->best_path);
     free(folder->average_path);

@@ -6,6 +6,7 @@
 #include "core/os/lease.h"
 #include "engine/run/events.h"
 
+#include <jansson.h>
 #include <stdio.h>
 
 #include <rondo/train.h>
@@ -18,6 +19,7 @@ struct run_folder {
     FILE *_Atomic metrics; /* NULL until the folder is open */
     struct events events;
     rondo_progress logged; /* at the last step record */
+    json_t *restarts;      /* the keys of status.json that tell of them; set as the folder opens */
 };
 
 /* Makes the folder and leases it, but changes nothing in it. Without `resume` it refuses one that
@@ -32,6 +34,10 @@ bool run_folder_ended_early(const struct run_folder *folder);
 
 /* For a folder with no checkpoint to go on from: keeps any weights in it from being replaced. */
 rondo_status run_folder_start_over(const struct run_folder *folder);
+
+/* Takes over the restarts that status.json lists, and adds any that led to this job. */
+rondo_status run_folder_note_restarts(struct run_folder *folder, const rondo_run_options *options,
+                                      int64_t step);
 
 /* Removes what a dead job left half written and what it logged after `step`, and writes config.json
  * unless `config_json` is NULL. */

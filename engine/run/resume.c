@@ -199,6 +199,7 @@ static rondo_status open_folder(struct run *run)
     const bool finished = run->record.out_of_patience || step == run->trainer->options.steps;
     TRY(checkpoints_set_aside(run->folder.path, run->saved_step));
     TRY(run_folder_open(&run->folder, finished ? NULL : run->options.config_json, step));
+    TRY(run_folder_note_restarts(&run->folder, &run->options, step));
     if (run->only_weights_left)
         return RONDO_OK;
     if (run->options.validation)

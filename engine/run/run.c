@@ -135,6 +135,7 @@ static rondo_status score_and_save(struct run *run)
     if (run->options.validation && ends_epoch(run, run->trainer->progress.step))
         TRY(evaluate(run));
     TRY(run_agree_on_stop(run));
+    TRY(run_compare_ranks(run));
     return save_together(run);
 }
 
@@ -193,8 +194,8 @@ static rondo_status adopt_options(struct run *run, const rondo_run_options *give
     if (!options->validation && (run->trainer->best || run->trainer->options.patience))
         return REFUSE("--%s needs validation data; give --val or --val-split",
                       run->trainer->best ? "best" : "patience");
-    run->saver = (struct saver){
-        .trainer = run->trainer, .folder = &run->folder, .keep = options->keep_checkpoints};
+    run->saver =
+        (struct saver){.trainer = run->trainer, .folder = &run->folder, .options = options};
     return watchdog_start(run);
 }
 
@@ -222,6 +223,8 @@ static rondo_status begin(struct run *run, const rondo_run_options *options)
     TRY(run_enter_folder(run));
     if (run->folder.metrics)
         live_report_start(&run->report, &run->folder);
+    if (run->folder.metrics && run->options.saved)
+        run->options.saved(run->trainer->progress.step, run->options.user);
     run->reported_step = run->trainer->progress.step;
     run->saved_at = clock_seconds();
     return RONDO_OK;
@@ -251,6 +254,15 @@ static rondo_status record_success(struct run *run)
                              reason, step, run->trainer->options.steps);
 }
 
+/* One rank's flipped bit can look like divergence, which a resume would not cure. */
+static rondo_status explain_divergence(const struct run *run)
+{
+    struct kept_error error;
+    error_keep(&error, RONDO_ERROR_DIVERGED);
+    const rondo_status status = run_compare_ranks(run);
+    return status == RONDO_ERROR_CORRUPT ? status : error_restore(&error);
+}
+
 /* A save that is under way is of a sound step, so it may finish. */
 static rondo_status record_failure(struct run *run, rondo_status status)
 {
@@ -277,6 +289,8 @@ rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *
     rondo_status status = begin(&run, options);
     if (status == RONDO_OK)
         status = take_steps(&run);
+    if (status == RONDO_ERROR_DIVERGED)
+        status = explain_divergence(&run);
     status = status == RONDO_OK ? record_success(&run) : record_failure(&run, status);
 
     trainer->stop_asked = false;

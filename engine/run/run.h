@@ -52,6 +52,10 @@ rondo_status run_enter_folder(struct run *run);
  * up from its weights, as if from its last checkpoint, and any other starts over. */
 rondo_status run_enter_without_checkpoint(struct run *run);
 
+/* checksum.c. Collective, with no step under way. Fails, naming the rank, if one's state differs.
+ */
+rondo_status run_compare_ranks(const struct run *run);
+
 /* best.c */
 
 const char *run_best_metric(const struct run *run);

@@ -37,7 +37,10 @@ static rondo_status write_files(const struct saver *saver)
         TRY(write_weights(saver, folder->best_path));
     if (saver->files & SAVE_CHECKPOINT) {
         TRY(run_folder_sync_records(folder));
-        TRY(checkpoints_add(folder->path, saver->trainer->model, &saver->snapshot, saver->keep));
+        TRY(checkpoints_add(folder->path, saver->trainer->model, &saver->snapshot,
+                            saver->options->keep_checkpoints));
+        if (saver->options->saved)
+            saver->options->saved(saver->snapshot.record.step, saver->options->user);
     }
     if (!(saver->files & SAVE_WEIGHTS))
         return RONDO_OK;

@@ -14,7 +14,7 @@ enum { SAVE_BEST = 1 << 0, SAVE_CHECKPOINT = 1 << 1, SAVE_WEIGHTS = 1 << 2 };
 struct saver {
     const rondo_trainer *trainer;
     struct run_folder *folder;
-    int64_t keep; /* checkpoints */
+    const rondo_run_options *options;
 
     struct snapshot snapshot; /* the thread's, while there is one */
     unsigned files;           /* SAVE_ bits */

@@ -26,17 +26,11 @@ rondo_status trainer_check_lone_values(const rondo_trainer *trainer)
     return RONDO_OK;
 }
 
-/* A device's name after its first word, which holds a GPU's number. */
-static const char *kind_of_processor(const rondo_placement *placement)
-{
-    return placement->device + strcspn(placement->device, " ");
-}
-
 static void warn_if_processors_differ(const rondo_context *context)
 {
     const rondo_placement *placements = context->placements;
     for (int rank = 1; rank < rondo_group_size(context->group); rank++) {
-        if (strcmp(kind_of_processor(&placements[rank]), kind_of_processor(placements)) == 0)
+        if (same_kind_of_processor(&placements[rank], placements))
             continue;
         rondo_log(RONDO_LOG_WARNING,
                   "rank 0 has %s and rank %d has %s, which may round differently, so "

@@ -32,6 +32,7 @@ typedef enum rondo_status {
     RONDO_ERROR_COMM = 6,        /* MPI or NCCL failed, or a rank stopped answering */
     RONDO_ERROR_DIVERGED = 7,    /* a loss, gradient or weight is not finite */
     RONDO_INTERRUPTED = 8,       /* a run was asked to stop early, and saved a checkpoint */
+    RONDO_ERROR_CORRUPT = 9,     /* ranks that must have the same weights do not */
 } rondo_status;
 
 /* The library's version, as "major.minor.patch". */

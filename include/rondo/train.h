@@ -200,6 +200,13 @@ typedef struct rondo_run_options {
     /* Called from another thread if this rank gets nowhere for the trainer's timeout. It cannot be
      * rescued, so have the process end, a moment later if status.json is to say why. */
     void (*stalled)(const char *message, void *user);
+    /* Called on rank 0 once the run is under way, and from another thread after each checkpoint. */
+    void (*saved)(int64_t step, void *user);
+    /* For status.json and the report, if this job follows a failure: how many restarts they do not
+     * count yet, the reason for the latest, and the time since the run last stood here. */
+    int64_t restarts;
+    const char *restart_reason;
+    double restart_seconds;
 } rondo_run_options;
 
 /* clang-format off */
@@ -218,7 +225,11 @@ typedef struct rondo_run_options {
     0,     /* stop_after */         \
     0,     /* max_seconds */        \
     NULL,  /* stop_reason */        \
-    NULL   /* stalled */            \
+    NULL,  /* stalled */            \
+    NULL,  /* saved */              \
+    0,     /* restarts */           \
+    NULL,  /* restart_reason */     \
+    0      /* restart_seconds */    \
 }
 /* clang-format on */
 

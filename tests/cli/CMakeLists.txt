@@ -2,11 +2,11 @@
 set(cli "${PROJECT_SOURCE_DIR}/cli")
 
 add_executable(uneven_failure uneven_failure.c ${cli}/job/launch.c ${cli}/job/deadline.c
-               ${cli}/job/stop.c ${cli}/output/console.c ${cli}/output/format.c)
+               ${cli}/job/stop.c ${cli}/job/supervisor.c ${cli}/output/console.c ${cli}/output/format.c)
 target_link_libraries(uneven_failure PRIVATE rondo_internal)
 
 set(survival_runs ALONE)
-foreach(name bad_input data launch recorded run_folder survival tasks usage)
+foreach(name bad_input data launch recorded restarts run_folder survival tasks usage)
     rondo_test_program(test_cli_${name} test_${name}.c shell.c)
     target_link_libraries(test_cli_${name} PRIVATE test_shards)
     add_dependencies(test_cli_${name} rondo_cli uneven_failure)

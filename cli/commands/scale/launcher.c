@@ -5,14 +5,13 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
 bool launcher_is_srun(const struct sweep *sweep)
 {
-    return strcmp(basename(sweep->settings.scale.launcher), "srun") == 0;
+    return program_is_srun(sweep->settings.scale.launcher);
 }
 
 static rondo_status split_arguments(const char *text, wordexp_t *words)
@@ -37,7 +36,7 @@ rondo_status launcher_prepare(struct sweep *sweep)
         scale->launcher = scale->slurm_scripts ? "srun" : "mpirun";
     if (strcmp(basename(scale->launcher), "sbatch") == 0)
         return REFUSE("--launcher takes mpirun or srun; for sbatch, pass --slurm-scripts");
-    if (getenv("OMPI_COMM_WORLD_SIZE") || getenv("MPI_LOCALNRANKS")) /* the latter is MPICH's */
+    if (is_under_mpirun())
         return REFUSE("'rondo scale' launches its own jobs, so start it without mpirun; "
                       "--hostfile and --launcher-args pass on what mpirun needs");
     if (scale->hostfile && launcher_is_srun(sweep))
@@ -49,15 +48,6 @@ rondo_status launcher_prepare(struct sweep *sweep)
                     strerror(errno));
     return scale->launcher_args ? split_arguments(scale->launcher_args, &sweep->launcher_words)
                                 : RONDO_OK;
-}
-
-RONDO_PRINTF(2) static void add(FILE *words, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    vfprintf(words, format, arguments);
-    va_end(arguments);
-    fputc('\0', words);
 }
 
 /* Whether one of the user's words has one of `parts`, which end with NULL. */
@@ -77,15 +67,15 @@ static void add_open_mpi_options(FILE *words, const struct sweep *sweep)
 {
     const struct scale_settings *scale = &sweep->settings.scale;
     if (scale->ranks_per_node && !user_says(sweep, FLAGS("-map-by"))) {
-        add(words, "--map-by");
-        add(words, "ppr:%" PRId64 ":node", scale->ranks_per_node);
+        add_word(words, "--map-by");
+        add_word(words, "ppr:%" PRId64 ":node", scale->ranks_per_node);
     }
     if (!user_says(sweep, FLAGS("-bind-to", "PE=", "pe=", "rankfile", "-cpu-"))) {
-        add(words, "--bind-to");
-        add(words, "none");
+        add_word(words, "--bind-to");
+        add_word(words, "none");
     }
     if (!user_says(sweep, FLAGS("oversubscribe", "OVERSUBSCRIBE")))
-        add(words, "--oversubscribe");
+        add_word(words, "--oversubscribe");
 }
 
 /* Hydra, the mpirun of MPICH and its relatives, neither binds ranks nor counts cores by itself. */
@@ -93,19 +83,19 @@ static void add_hydra_options(FILE *words, const struct sweep *sweep)
 {
     const int64_t per_node = sweep->settings.scale.ranks_per_node;
     if (per_node && !user_says(sweep, FLAGS("-ppn", "-perhost"))) {
-        add(words, "-ppn");
-        add(words, "%" PRId64, per_node);
+        add_word(words, "-ppn");
+        add_word(words, "%" PRId64, per_node);
     }
 }
 
 /* mpirun refuses an option that is given twice, so rondo's give way to the user's. */
 static void add_mpirun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
 {
-    add(words, "-np");
-    add(words, "%" PRId64, trial->ranks);
+    add_word(words, "-np");
+    add_word(words, "%" PRId64, trial->ranks);
     if (sweep->settings.scale.hostfile) {
-        add(words, launch_is_open_mpi() ? "--hostfile" : "-f");
-        add(words, "%s", sweep->settings.scale.hostfile);
+        add_word(words, launch_is_open_mpi() ? "--hostfile" : "-f");
+        add_word(words, "%s", sweep->settings.scale.hostfile);
     }
     if (launch_is_open_mpi())
         add_open_mpi_options(words, sweep);
@@ -130,8 +120,8 @@ void add_slurm_resources(FILE *out, const struct sweep *sweep, int64_t ranks, co
 static void add_srun_options(FILE *words, const struct sweep *sweep, const struct trial *trial)
 {
     add_slurm_resources(words, sweep, trial->ranks, "", '\0');
-    add(words, "--mpi=%s", launch_slurm_plugin());
-    add(words, "--kill-on-bad-exit");
+    add_word(words, "--mpi=%s", launch_slurm_plugin());
+    add_word(words, "--kill-on-bad-exit");
 }
 
 /* The flags of 'rondo bench step' that the sweep does not pass on as given. */
@@ -141,20 +131,20 @@ static const char *const own_flags[] = {"config",  "json",       "progress",
 static void add_benchmark(FILE *words, const struct sweep *sweep, const struct trial *trial)
 {
     const struct settings *settings = &sweep->settings;
-    add(words, "%s", sweep->program);
-    add(words, "bench");
-    add(words, "step");
+    add_word(words, "%s", sweep->program);
+    add_word(words, "bench");
+    add_word(words, "step");
     for (const struct option_row *option = NULL; option_next(&scale_command, &option);) {
         const char *value = json_string_value(json_object_get(settings->given, option->name));
         if (value && option_applies(option, &bench_step_command) &&
             !is_among(option->name, own_flags))
-            add(words, "--%s=%s", option->name, value);
+            add_word(words, "--%s=%s", option->name, value);
     }
-    add(words, "--threads=%d", settings->context.threads);
-    add(words, "--batch-size=%" PRId64, trial->batch_size);
-    add(words, "--progress=none");
-    add(words, "--profile");
-    add(words, "--json");
+    add_word(words, "--threads=%d", settings->context.threads);
+    add_word(words, "--batch-size=%" PRId64, trial->batch_size);
+    add_word(words, "--progress=none");
+    add_word(words, "--profile");
+    add_word(words, "--json");
 }
 
 rondo_status job_command(const struct sweep *sweep, const struct trial *trial, struct words *words)
@@ -163,41 +153,13 @@ rondo_status job_command(const struct sweep *sweep, const struct trial *trial, s
     FILE *out = open_memstream(&words->text, &words->size);
     if (!out)
         return OUT_OF_MEMORY();
-    add(out, "%s", sweep->settings.scale.launcher);
+    add_word(out, "%s", sweep->settings.scale.launcher);
     if (launcher_is_srun(sweep))
         add_srun_options(out, sweep, trial);
     else
         add_mpirun_options(out, sweep, trial);
     for (size_t i = 0; i < sweep->launcher_words.we_wordc; i++)
-        add(out, "%s", sweep->launcher_words.we_wordv[i]);
+        add_word(out, "%s", sweep->launcher_words.we_wordv[i]);
     add_benchmark(out, sweep, trial);
     return fclose(out) == 0 ? RONDO_OK : OUT_OF_MEMORY();
-}
-
-void write_quoted(FILE *out, const char *word)
-{
-    static const char plain[] =
-        "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789+,-./:=@_";
-    if (*word && !word[strspn(word, plain)]) {
-        fputs(word, out);
-        return;
-    }
-    fputc('\'', out);
-    for (; *word; word++) {
-        if (*word == '\'')
-            fputs("'\\''", out);
-        else
-            fputc(*word, out);
-    }
-    fputc('\'', out);
-}
-
-void write_command(FILE *out, const struct words *words)
-{
-    for (const char *word = words->text; word < words->text + words->size;
-         word += strlen(word) + 1) {
-        if (word > words->text)
-            fputc(' ', out);
-        write_quoted(out, word);
-    }
 }

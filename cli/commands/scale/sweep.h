@@ -3,6 +3,7 @@
 #ifndef CLI_COMMANDS_SCALE_SWEEP_H
 #define CLI_COMMANDS_SCALE_SWEEP_H
 
+#include "cli/job/launcher.h"
 #include "cli/job/session.h"
 #include "cli/options/command.h"
 #include "util/file.h"
@@ -48,9 +49,6 @@ bool path_exists(const char *path);
 /* Takes the reference. */
 rondo_status replace_with_json(const char *path, json_t *value);
 
-/* A JSON string of any bytes. Unless they are UTF-8, those beyond ASCII become question marks. */
-json_t *json_from_bytes(const char *text);
-
 /* folder.c. Makes and locks the folder, refuses options that differ from those that it was begun
  * with, and settles --threads. */
 rondo_status sweep_enter_folder(struct sweep *sweep, struct session *session);
@@ -62,20 +60,11 @@ rondo_status launcher_prepare(struct sweep *sweep);
 
 bool launcher_is_srun(const struct sweep *sweep);
 
-/* A job's command: words that each end with a null byte. Release `text` with free. */
-struct words {
-    char *text;
-    size_t size;
-};
 rondo_status job_command(const struct sweep *sweep, const struct trial *trial, struct words *words);
 
 /* The options that srun and sbatch share, each between `before` and `after`. */
 void add_slurm_resources(FILE *out, const struct sweep *sweep, int64_t ranks, const char *before,
                          char after);
-
-/* As a shell reads them back. */
-void write_quoted(FILE *out, const char *word);
-void write_command(FILE *out, const struct words *words);
 
 /* job.c. Runs a job to its end. One that fails or hangs leaves its files and is no error here. */
 rondo_status job_run(const struct sweep *sweep, const struct trial *trial, int64_t repeat);
