@@ -23,10 +23,10 @@ START_TEST(bad_input_divergence_and_a_full_disk_keep_their_statuses)
 {
     expect_no_restart(shell(LAUNCH JOB TRAIN "--data missing --out a"), 2, "missing");
     expect_no_restart(shell(LAUNCH JOB TRAIN "--data train --lr 1e30 --steps 9 --out b"), 1,
-                      "diverged");
-    succeeds(shell("mkdir c && ln -s /dev/full c/metrics.jsonl"));
-    expect_no_restart(shell(LAUNCH JOB TRAIN "--data train --steps 2 --resume --out c"), 1,
-                      "metrics.jsonl");
+                      "is not finite");
+    expect_no_restart(
+        shell(LAUNCH "-- sh -c 'ulimit -f 100; exec " TRAIN "--data train --steps 2 --out c'"), 1,
+        "File too large");
 }
 END_TEST
 

@@ -14,8 +14,8 @@ wire_hosts ''
 job=$!
 await 60 compgen -G 'run/checkpoints/step-*' >/dev/null
 grep -q beta run.log || fail "no rank is on beta"
-ip link set to-beta down
-await 90 grep -q '"restarts":1' run/status.json
+ip -n beta link set to-alpha down
+await 45 grep -q '"restarts":1' run/status.json
 grep -q '10.0.0.2, so it is left out' run.log || fail "beta was not left out"
 kill -TERM "$job"
 if wait "$job"; then fail "a stopped run reported success"; fi

@@ -2,6 +2,7 @@
 #include "engine/trainer/trainer.h"
 #include "tests/support/test.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 enum { FLIPPED_AT = 5, SAVED_AT = 3, STEPS = 9 };
@@ -74,6 +75,7 @@ START_TEST(a_flipped_bit_is_named_and_never_saved)
     ck_fails(train(folder, &flips[_i], &loss), RONDO_ERROR_CORRUPT, rank);
     ck_contains(rondo_error_message(),
                 rondo_group_size(test_group()) > 2 ? "the other ranks'" : "those of rank 1");
+    ck_ok(rondo_group_agree(test_group(), RONDO_OK)); /* rank 0 has finished writing */
     ck_assert_int_eq(access(test_path("flipped-%d/checkpoints/step-00000003.h5", _i), F_OK), 0);
     ck_assert_int_ne(access(test_path("flipped-%d/checkpoints/step-00000006.h5", _i), F_OK), 0);
     ck_ok(train(folder, NULL, &loss));

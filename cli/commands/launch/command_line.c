@@ -75,7 +75,7 @@ rondo_status job_host(struct job *job, const char *name, struct host **host)
     }
     TRY(GROW(&job->hosts, job->host_count));
     *host = &job->hosts[job->host_count++];
-    snprintf((*host)->name, sizeof(*host)->name, "%s", name);
+    snprintf((*host)->name, sizeof(*host)->name, "%.255s", name);
     return RONDO_OK;
 }
 
