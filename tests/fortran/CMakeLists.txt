@@ -27,6 +27,8 @@ target_link_libraries(test_fortran_programs PRIVATE test_shards)
 add_dependencies(test_fortran_programs fortran_predict fortran_write_surrogate)
 list(APPEND environment "RONDO=$<TARGET_FILE:rondo_cli>" "MPIEXEC=${MPIEXEC_EXECUTABLE}"
                         "PROGRAMS=$<TARGET_FILE_DIR:fortran_predict>")
+# Fortran starts MPI past the C wrapper that hides Open MPI's own leaks.
+list(APPEND environment ASAN_OPTIONS=detect_leaks=0)
 if(RONDO_MPI_F08)
     target_link_libraries(fortran_test_ranks PRIVATE MPI::MPI_Fortran)
     rondo_test(fortran.ranks RANKS 3 ENVIRONMENT ${environment} COMMAND fortran_test_ranks)
