@@ -302,8 +302,9 @@ static rondo_status split_and_count(rondo_dataset *dataset, struct request reque
                                     rondo_dataset **part)
 {
     TRY(rondo_group_agree(dataset->group, split_here(dataset, request, part)));
+    REQUIRE(*part);
     TRY(recount(dataset));
-    TRY(*part ? recount(*part) : RONDO_OK);
+    TRY(recount(*part));
     const rondo_task task = dataset->info.task;
     if (rondo_group_rank(dataset->group) == 0 && task != RONDO_TASK_REGRESS &&
         task != RONDO_TASK_FIELD)

@@ -12,7 +12,7 @@ enum { KEYS_A_PHOTO = 4 };
 
 /* Collective. Memory is taken as it is filled. Close it also after a failure. */
 rondo_status decoded_cache_open(rondo_group *group, int64_t photos, int64_t bytes,
-                                struct decoded_cache **cache);
+                                struct decoded_cache **result);
 
 /* Its pixels are NULL if the key has none yet. They may not be changed. */
 struct image decoded_cache_find(const struct decoded_cache *cache, int64_t key);

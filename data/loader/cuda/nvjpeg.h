@@ -33,7 +33,7 @@ struct nvjpeg_image {
 /* clang-format on */
 
 /* As in struct transform_kernels. */
-rondo_status nvjpeg_open(struct device *device, struct gpu_decoder **decoder, bool *in_hardware);
+rondo_status nvjpeg_open(struct device *device, struct gpu_decoder **result, bool *in_hardware);
 rondo_status nvjpeg_decode(struct gpu_decoder *decoder, const struct jpeg_job *jobs, int count,
                            uint8_t *decoded);
 void nvjpeg_close(struct gpu_decoder *decoder);
