@@ -23,6 +23,8 @@ set(test_environment
     OMPI_MCA_pml=ob1 OMPI_MCA_btl=^openib,ofi,uct,tcp OMPI_MCA_ess_singleton_isolated=1
     OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_odls_base_sigkill_timeout=0 OMP_WAIT_POLICY=passive
     "XDG_CACHE_HOME=${CMAKE_CURRENT_BINARY_DIR}/cache"
+    # GCC 12's leak checker guesses the bounds of a plug-in's thread-locals, and can crash on them.
+    ASAN_OPTIONS=intercept_tls_get_addr=0
     "LSAN_OPTIONS=suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.supp:print_suppressions=0")
 
 # rondo_test_program(<name> <source>...): a Check program whose sources define test_suite().
