@@ -6,10 +6,12 @@
  * AVX-512's steps do more, and eight of them would let Winograd's next images arrive too slowly. */
 enum { ROUND = LANES == 16 ? 4 : 8 };
 
-/* A walk through a lookahead, which advances by `pace` bytes in each round. */
+/* A walk through a lookahead, which advances by `pace` bytes in each round. Where a line a round
+ * is too few, as for a 1x1 layer of 256 channels to 64, each tile first asks for `surplus` bytes.
+ */
 struct walk {
     const char *at, *row_end;
-    int64_t pace, rows_left, row_bytes, stride_bytes;
+    int64_t pace, surplus, rows_left, row_bytes, stride_bytes;
 };
 
 SIMD_INLINE struct walk walk_begin(const struct gemm *g, const struct lookahead *area)
@@ -23,7 +25,8 @@ SIMD_INLINE struct walk walk_begin(const struct gemm *g, const struct lookahead 
     const int64_t tiles = ceil_div(g->rows, TILE_ROWS) * ceil_div(g->columns, PANEL);
     const int64_t pace = ceil_div(row_bytes, (rows == 1 ? tiles : max64(1, tiles / rows)) * rounds);
     const char *first = (const char *)area->data;
-    return (struct walk){first,    first + row_bytes, min64(pace, CACHE_LINE_FLOATS * unit),
+    const int64_t surplus = max64(0, min64(pace - LINE_BYTES, LINE_BYTES)) * rounds;
+    return (struct walk){first,    first + row_bytes, min64(pace, LINE_BYTES), surplus,
                          rows - 1, row_bytes,         area->stride * unit};
 }
 
@@ -35,8 +38,16 @@ SIMD_INLINE void walk_to(struct walk *walk, const char *at)
         walk->row_end += walk->stride_bytes;
         walk->at = walk->row_end - walk->row_bytes;
     } else {
-        walk->pace = 0;
+        walk->pace = walk->surplus = 0;
     }
+}
+
+SIMD_INLINE const char *walk_past_surplus(const struct walk *walk)
+{
+    const char *at = walk->at;
+    for (int64_t left = walk->surplus; left > 0; left -= LINE_BYTES)
+        __builtin_prefetch(at += LINE_BYTES, 0, 2);
+    return at;
 }
 
 /* A constant in each copy of the functions that take it. */
@@ -86,7 +97,7 @@ SIMD_INLINE void multiply_tile(struct form form, const struct gemm *g, int64_t r
                 __builtin_prefetch(c + c_at[i] + j * LANES, 1);
         }
     }
-    const char *first = walks[0].at, *second = walks[1].at;
+    const char *first = walk_past_surplus(&walks[0]), *second = walk_past_surplus(&walks[1]);
     int64_t p = 0;
     for (; (!form.paired || HAS_PAIRS) && p <= depth - ROUND;
          p += ROUND, b += (int64_t)ROUND * PANEL) {
@@ -192,6 +203,10 @@ void gemm_run(const struct gemm *g)
         return;
     if (g->products == PRODUCTS_AMX) {
         amx_gemm_run(g);
+        return;
+    }
+    if (gemm_is_narrow(g)) {
+        narrow_gemm_run(g);
         return;
     }
     struct walk walks[] = {walk_begin(g, &g->next[0]), walk_begin(g, &g->next[1])};

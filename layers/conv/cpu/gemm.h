@@ -7,12 +7,14 @@
 #include "util/numeric.h"
 
 #define gemm_run PER_ISA(gemm_run)
+#define narrow_gemm_run PER_ISA(narrow_gemm_run)
 #define amx_gemm_run PER_ISA(amx_gemm_run)
 #define amx_agrees PER_ISA(amx_agrees)
 
 /* A tile of C stays in registers: 12 of the 16 that SSE and AVX2 have, or 24 of the 32 of AVX-512
  * and NEON. */
 enum { TILE_ROWS = 6, TILE_VECTORS = VECTOR_REGISTERS / 8, PANEL = TILE_VECTORS * LANES };
+enum { LINE_BYTES = CACHE_LINE_FLOATS * sizeof(float) };
 
 /* Rows of memory that the caller will read next. The product asks for them at an even pace, so that
  * they arrive while it computes. */
@@ -44,6 +46,15 @@ struct gemm {
 };
 
 void gemm_run(const struct gemm *gemm);
+
+/* Its part for a layer of 16 channels, where those are one vector. */
+void narrow_gemm_run(const struct gemm *gemm);
+
+static inline bool gemm_is_narrow(const struct gemm *g)
+{
+    return LANES == 16 && g->columns == LANES && g->products == PRODUCTS_FP32 &&
+           (g->a_transposed ? g->rows : g->depth) == LANES;
+}
 
 /* Its part for PRODUCTS_AMX, where the rows of a transposed A must be evenly spaced. */
 void amx_gemm_run(const struct gemm *gemm);
