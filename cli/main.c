@@ -82,6 +82,8 @@ static rondo_status run(int argc, char **argv, struct settings *settings, struct
         return status;
     console_open(rondo_group_rank(session->group), settings->progress, settings->verbose);
     TRY(settings_check_same(command, settings, session->group));
+    if (settings->elastic && command->bit == COMMAND_TRAIN)
+        TRY(launch_set_elastic(session->group));
     if (settings->data.stage) /* one rank copies the data to its host, which may take any time */
         TRY(rondo_group_set_timeout(session->group, INFINITY));
     stop_catch_bus_errors();
@@ -105,10 +107,9 @@ int main(int argc, char **argv)
     rondo_status status = run(argc, argv, &settings, &session);
     progress_stop();
     status = launch_settle(status);
-    const int launched_status = session.exit_status;
     if (!launch_is_broken(status))
         session_close(&session);
     settings_release(&settings);
     const int exit_status = launch_end(status);
-    return status == RONDO_OK ? launched_status : exit_status;
+    return status == RONDO_OK ? session.exit_status : exit_status;
 }

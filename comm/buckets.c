@@ -37,7 +37,8 @@ rondo_status buckets_open(const struct collective_ops *transport, struct collect
                                 .timeout = options.timeout,
                                 .data = data,
                                 .wire = options.wire,
-                                .unrounded_from = floats - 1};
+                                .unrounded_from = floats - 1,
+                                .leaked = buckets->leaked};
     if (rondo_group_size(options.group) == 1)
         return RONDO_OK;
     buckets->cuts = cut_buckets(floats, options.bucket_floats);
@@ -201,7 +202,7 @@ rondo_status buckets_throttle(struct buckets *buckets, enum stream stream)
 void buckets_close(struct buckets *buckets)
 {
     if (buckets->collective)
-        buckets->leaked = buckets->collective->ops->close(buckets->collective, buckets->broken);
+        buckets->leaked |= buckets->collective->ops->close(buckets->collective, buckets->broken);
     buckets->collective = NULL;
     if (buckets->drained)
         buckets->device->ops->event_destroy(buckets->device, buckets->drained);

@@ -48,7 +48,8 @@ struct buckets {
     bool leaked; /* closed with `data` still in use, so that it must never be released */
 };
 
-/* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. */
+/* Collective. Of `options`, bucket_floats is the wish, and bucket_count is ignored. `buckets` is
+ * zeroed, or has been closed over the same data. */
 rondo_status buckets_open(const struct collective_ops *transport, struct collective_options options,
                           void *data, int64_t floats, struct buckets *buckets);
 

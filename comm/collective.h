@@ -57,6 +57,9 @@ struct collective_ops {
     /* `abandon`: all-reduces may be stuck, so do not wait for them or for other ranks. Returns
      * whether the summed memory may still be read, and so must never be released. */
     bool (*close)(struct collective *, bool abandon);
+    /* Optional. Drops what the device keeps for its group, which has shrunk. No collective of that
+     * device may be open. */
+    void (*forget_group)(struct device *);
 };
 
 /* Over MPI, through staging memory for a GPU. A GPU back end lists its own under "collective". */

@@ -1,7 +1,8 @@
 /* The communicator is a blocking one, since a non-blocking one starts a thread for every
  * all-reduce. Few of its calls wait for other ranks: those that make and end it, and an all-reduce
  * that is the first to need some connections. Those are made on a thread, which is left behind if
- * it does not return. */
+ * it does not return. That loses the GPU, so an elastic group, which must outlive a rank that dies
+ * in such a call, takes a non-blocking communicator, which NCCL can abort at any time. */
 #include "comm/cuda_communicator.h"
 
 #include "comm/nccl_settings.h"
@@ -122,6 +123,8 @@ static void leave_call_behind(struct communicator *self)
 static rondo_status call_with_deadline(struct communicator *self, nccl_call *call, double timeout,
                                        const char *doing)
 {
+    if (!self->config.blocking)
+        return complete(self, call(self), timeout, doing);
     TRY(begin_call(self, call));
     for (const double since = clock_seconds(); !call_has_returned(self);) {
         const rondo_status status = check_deadline(self, since, timeout, doing);
@@ -198,6 +201,15 @@ static void close_communicator(struct cuda_device *gpu)
     gpu->communicator = NULL;
 }
 
+void communicator_drop(struct device *device)
+{
+    struct cuda_device *gpu = cuda_device_of(device);
+    if (!gpu->communicator)
+        return;
+    communicator_abort(gpu->communicator);
+    close_communicator(gpu);
+}
+
 /* All that can fail on one rank alone, done before any rank starts to wait inside NCCL. */
 static rondo_status prepare(struct cuda_device *gpu, rondo_group *group, double timeout)
 {
@@ -208,7 +220,7 @@ static rondo_status prepare(struct cuda_device *gpu, rondo_group *group, double 
                                   .group = group,
                                   .timeout = timeout,
                                   .config = NCCL_CONFIG_INITIALIZER};
-    self->config.blocking = 1;
+    self->config.blocking = !group->elastic;
 #if NCCL_VERSION_CODE >= NCCL_VERSION(2, 17, 0)
     self->config.maxCTAs = nccl_most_blocks();
 #endif
@@ -232,10 +244,8 @@ static rondo_status make_communicator(struct cuda_device *gpu, rondo_group *grou
         return status;
     if (status == RONDO_OK)
         status = join(gpu->communicator);
-    if (status != RONDO_OK) {
-        communicator_abort(gpu->communicator);
-        close_communicator(gpu);
-    }
+    if (status != RONDO_OK)
+        communicator_drop(&gpu->base);
     return status;
 }
 

@@ -26,4 +26,8 @@ rondo_status communicator_check(struct communicator *self);
  * within a few seconds, the device is marked as stuck. */
 void communicator_abort(struct communicator *self);
 
+/* Aborts the device's communicator, if it has one, so that the next communicator_get makes another.
+ */
+void communicator_drop(struct device *device);
+
 #endif

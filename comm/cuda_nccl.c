@@ -145,4 +145,5 @@ const struct collective_ops nccl_collective = {
     .poll = poll_sums,
     .finish = finish,
     .close = close_nccl,
+    .forget_group = communicator_drop,
 };

@@ -79,51 +79,105 @@ static rondo_status gather(rondo_group *group, const void *mine, int64_t bytes, 
     return RONDO_OK;
 }
 
+static rondo_status all_reduce(rondo_group *group, double *values, int count,
+                               enum reduction reduction)
+{
+    struct mpi_group *self = (struct mpi_group *)group;
+    const int64_t bytes = count * (int64_t)sizeof *values;
+    if (count == 0)
+        return RONDO_OK;
+    TRY(begin_exchange(self, bytes));
+    memcpy(self->transit, values, (size_t)bytes);
+    MPI_Request request;
+    TRY(MPI_CALL(MPI_Iallreduce, MPI_IN_PLACE, self->transit, count, MPI_DOUBLE,
+                 reduction == REDUCE_SUM ? MPI_SUM : MPI_MIN, self->communicator, &request));
+    TRY(complete(group, &request));
+    memcpy(values, self->transit, (size_t)bytes);
+    return RONDO_OK;
+}
+
 static void close_group(rondo_group *group)
 {
     struct mpi_group *self = (struct mpi_group *)group;
     if (self->failure.status != RONDO_OK) /* MPI still holds parts of it */
         return;
+    if (group->elastic)
+        mpi_close_elastic(self);
     if (self->communicator != MPI_COMM_NULL)
         MPI_Comm_free(&self->communicator);
-    free(self->hosts);
+    free(self->members);
     free(self->transit);
     free(self);
 }
 
-static const struct group_ops mpi_ops = {broadcast, gather, mpi_keep_waiting, close_group};
+static const struct group_ops mpi_ops = {
+    .broadcast = broadcast,
+    .all_gather = gather,
+    .all_reduce = all_reduce,
+    .keep_waiting = mpi_keep_waiting,
+    .close = close_group,
+    .set_elastic = mpi_set_elastic,
+    .agree_on_flags = mpi_agree_on_flags,
+    .shrink = mpi_shrink,
+};
 
-static rondo_status learn_hosts(struct mpi_group *self)
+void mpi_place_rank(struct mpi_group *self)
 {
-    char name[MPI_MAX_PROCESSOR_NAME] = "";
-    int length = 0;
-    TRY(MPI_CALL(MPI_Get_processor_name, name, &length));
-    TRY(ALLOCATE(&self->hosts, self->base.size));
-    return MPI_CALL(MPI_Allgather, name, sizeof name, MPI_CHAR, self->hosts, sizeof name, MPI_CHAR,
-                    self->communicator);
+    rondo_group *group = &self->base;
+    MPI_Comm_rank(self->communicator, &group->rank);
+    MPI_Comm_size(self->communicator, &group->size);
+    group->local_rank = group->local_size = 0;
+    for (int rank = group->size - 1; rank >= 0; rank--) {
+        if (self->members[rank].host != self->members[group->rank].host)
+            continue;
+        group->host = rank;
+        group->local_rank += rank < group->rank;
+        group->local_size++;
+    }
 }
 
-static rondo_status find_place_on_host(rondo_group *group, MPI_Comm host)
+int mpi_name_absent(const struct mpi_group *self, const bool *present, struct short_text *names)
 {
-    TRY(MPI_CALL(MPI_Comm_rank, host, &group->local_rank));
-    TRY(MPI_CALL(MPI_Comm_size, host, &group->local_size));
-    return MPI_CALL(MPI_Allreduce, &group->rank, &group->host, 1, MPI_INT, MPI_MIN, host);
+    enum { MOST_NAMED = 4 };
+    int absent = 0;
+    for (int rank = 0; rank < self->base.size; rank++) {
+        if (!present[rank] && absent++ < MOST_NAMED)
+            text_append(names, "%srank %d on %.64s", names->text[0] ? ", " : "",
+                        self->members[rank].rank, self->members[rank].host_name);
+    }
+    if (absent > MOST_NAMED)
+        text_append(names, " and %d more", absent - MOST_NAMED);
+    return absent;
+}
+
+static rondo_status describe_member(MPI_Comm communicator, struct member *own)
+{
+    int length = 0;
+    MPI_Comm host;
+    TRY(MPI_CALL(MPI_Get_processor_name, own->host_name, &length));
+    TRY(MPI_CALL(MPI_Comm_rank, communicator, &own->rank));
+    TRY(MPI_CALL(MPI_Comm_split_type, communicator, MPI_COMM_TYPE_SHARED, own->rank, MPI_INFO_NULL,
+                 &host));
+    const rondo_status status =
+        MPI_CALL(MPI_Allreduce, &own->rank, &own->host, 1, MPI_INT, MPI_MIN, host);
+    MPI_Comm_free(&host);
+    return status;
 }
 
 /* Ranks come from MPI itself, never from a launcher's variables, so any launcher will do. */
 static rondo_status join(struct mpi_group *self, MPI_Comm parent)
 {
+    struct member own = {.process = process_own_id(), .handle = -1};
     TRY(MPI_CALL(MPI_Comm_dup, parent, &self->communicator));
+    self->control = self->communicator;
     TRY(MPI_CALL(MPI_Comm_set_errhandler, self->communicator, MPI_ERRORS_RETURN));
-    TRY(MPI_CALL(MPI_Comm_rank, self->communicator, &self->base.rank));
     TRY(MPI_CALL(MPI_Comm_size, self->communicator, &self->base.size));
-    TRY(learn_hosts(self));
-    MPI_Comm host;
-    TRY(MPI_CALL(MPI_Comm_split_type, self->communicator, MPI_COMM_TYPE_SHARED, self->base.rank,
-                 MPI_INFO_NULL, &host));
-    const rondo_status status = find_place_on_host(&self->base, host);
-    MPI_Comm_free(&host);
-    return status;
+    TRY(describe_member(self->communicator, &own));
+    TRY(ALLOCATE(&self->members, self->base.size));
+    TRY(MPI_CALL(MPI_Allgather, &own, sizeof own, MPI_BYTE, self->members, sizeof own, MPI_BYTE,
+                 self->communicator));
+    mpi_place_rank(self);
+    return RONDO_OK;
 }
 
 static bool mpi_is_running(void)

@@ -7,11 +7,8 @@
 #include "util/memory.h"
 
 #include <math.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
 
-enum { MOST_NAMED = 4 };
+static const double QUIET_SECONDS = 0.01;
 
 /* Straggler detection takes one such interval at the end of the timeout, and ending the job
  * another. */
@@ -20,59 +17,46 @@ static double listening_seconds(double timeout)
     return fmin(timeout / 8, 5);
 }
 
-static rondo_status say_present(struct mpi_group *self)
+void mpi_notify(const struct mpi_group *self, int rank, int tag)
 {
-    for (int rank = 0; rank < self->base.size; rank++) {
-        MPI_Request request;
-        if (rank == self->base.rank)
-            continue;
-        TRY(MPI_CALL(MPI_Isend, NULL, 0, MPI_BYTE, rank, PRESENT_TAG, self->communicator,
-                     &request));
-        TRY(MPI_CALL(MPI_Request_free, &request));
-    }
-    return RONDO_OK;
+    MPI_Request request;
+    if (MPI_Isend(NULL, 0, MPI_BYTE, rank, tag, self->control, &request) == MPI_SUCCESS)
+        MPI_Request_free(&request);
 }
 
-/* Sets *rank to one that has said it is present, or to -1. */
-static rondo_status hear(struct mpi_group *self, int *rank)
+/* A rank that has said it is present, or -1. */
+static int hear(struct mpi_group *self)
 {
     int heard = 0;
     MPI_Status status;
-    TRY(MPI_CALL(MPI_Iprobe, MPI_ANY_SOURCE, PRESENT_TAG, self->communicator, &heard, &status));
-    *rank = heard ? status.MPI_SOURCE : -1;
-    return RONDO_OK;
+    const int result = MPI_Iprobe(MPI_ANY_SOURCE, PRESENT_TAG, self->control, &heard, &status);
+    if (self->base.elastic)
+        mpi_count_dead(self); /* or every later probe would fail */
+    return result == MPI_SUCCESS && heard ? status.MPI_SOURCE : -1;
 }
 
-static rondo_status call_roll(struct mpi_group *self, double seconds, bool *present)
+static void call_roll(struct mpi_group *self, double seconds)
 {
-    present[self->base.rank] = true;
-    TRY(say_present(self));
-    for (const double end = clock_seconds() + seconds; clock_seconds() < end;) {
-        int rank = -1;
-        TRY(hear(self, &rank));
-        if (rank < 0) {
-            clock_sleep(0.001);
-            continue;
-        }
-        TRY(MPI_CALL(MPI_Recv, NULL, 0, MPI_BYTE, rank, PRESENT_TAG, self->communicator,
-                     MPI_STATUS_IGNORE));
-        present[rank] = true;
-    }
-    return RONDO_OK;
-}
-
-static rondo_status name_the_late(const struct mpi_group *self, const bool *present, double timeout)
-{
-    char names[MESSAGE_BYTES / 2] = "";
-    int late = 0;
+    self->present[self->base.rank] = true;
     for (int rank = 0; rank < self->base.size; rank++) {
-        if (!present[rank] && late++ < MOST_NAMED)
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%srank %d on %.128s",
-                     late > 1 ? ", " : "", rank, self->hosts[rank]);
+        if (rank != self->base.rank)
+            mpi_notify(self, rank, PRESENT_TAG);
     }
-    if (late > MOST_NAMED)
-        snprintf(names + strlen(names), sizeof names - strlen(names), " and %d more",
-                 late - MOST_NAMED);
+    for (const double end = clock_seconds() + seconds; clock_seconds() < end;) {
+        const int rank = hear(self);
+        heartbeat_tick(&self->base.waiting);
+        if (rank < 0)
+            clock_sleep(0.001);
+        else
+            self->present[rank] = MPI_Recv(NULL, 0, MPI_BYTE, rank, PRESENT_TAG, self->control,
+                                           MPI_STATUS_IGNORE) == MPI_SUCCESS;
+    }
+}
+
+static rondo_status name_the_late(const struct mpi_group *self, double timeout)
+{
+    struct short_text names = {""};
+    const int late = mpi_name_absent(self, self->present, &names);
     if (late == 0)
         return FAIL(RONDO_ERROR_COMM,
                     "every rank is waiting, but nothing arrived within --timeout %g s; a GPU is "
@@ -81,7 +65,7 @@ static rondo_status name_the_late(const struct mpi_group *self, const bool *pres
     return FAIL(RONDO_ERROR_COMM,
                 "%s did not answer within --timeout %g s: stalled, dead or cut off; check there, "
                 "or raise --timeout if it is only slow",
-                names, timeout);
+                names.text, timeout);
 }
 
 /* A gap between two turns of one wait means that the job was suspended, which is nobody's fault. */
@@ -99,17 +83,14 @@ rondo_status mpi_keep_waiting(rondo_group *group, double since, double timeout)
     struct mpi_group *self = (struct mpi_group *)group;
     const double listening = listening_seconds(timeout);
     const double waited = seconds_waited(self, since, timeout);
-    int caller = -1;
-    if (waited > listening / 8) /* short waits stay as cheap as they can be */
-        TRY(hear(self, &caller));
-    if (caller < 0 && waited < timeout - 2 * listening)
-        return RONDO_OK;
-    bool *present = NULL;
-    TRY(ALLOCATE(&present, group->size));
-    rondo_status status = call_roll(self, listening, present);
-    if (status == RONDO_OK)
-        status = name_the_late(self, present, timeout);
-    free(present);
-    error_keep(&self->failure, status);
-    return status;
+    if (self->present)
+        return error_restore(&self->failure);
+    /* Short waits stay as cheap as they can be. */
+    const bool called = waited > fmin(listening / 8, QUIET_SECONDS) && hear(self) >= 0;
+    if (!called && waited < timeout - 2 * listening)
+        return waited > QUIET_SECONDS ? mpi_check_survivors(self) : RONDO_OK;
+    TRY(ALLOCATE(&self->present, group->size));
+    call_roll(self, listening);
+    error_keep(&self->failure, name_the_late(self, timeout));
+    return error_restore(&self->failure);
 }

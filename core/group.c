@@ -1,6 +1,7 @@
 #include "core/group.h"
 
 #include "core/scoped.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <stdio.h>
@@ -83,39 +84,58 @@ rondo_status group_all_gather(rondo_group *group, const void *mine, int64_t byte
 
 rondo_status group_all_reduce(rondo_group *group, double *values, int count)
 {
-    SCOPED double *all = NULL;
-    TRY(group_all_gather(group, values, count * (int64_t)sizeof *values, (void **)&all));
-    for (int i = 0; i < count; i++) {
-        values[i] = 0;
-        for (int64_t rank = 0; rank < rondo_group_size(group); rank++)
-            values[i] += all[rank * count + i];
-    }
-    return RONDO_OK;
+    return group ? group->ops->all_reduce(group, values, count, REDUCE_SUM) : RONDO_OK;
+}
+
+rondo_status group_all_reduce_min(rondo_group *group, double *values, int count)
+{
+    return group ? group->ops->all_reduce(group, values, count, REDUCE_MIN) : RONDO_OK;
+}
+
+rondo_status rondo_group_set_elastic(rondo_group *group)
+{
+    if (!group)
+        return FAIL(RONDO_ERROR_UNAVAILABLE,
+                    "--elastic needs ranks to lose; start them with 'mpirun --with-ft ulfm', or "
+                    "have 'rondo launch' restart a lone process");
+    return group->elastic ? RONDO_OK : group->ops->set_elastic(group);
+}
+
+int rondo_group_silent_ranks(const rondo_group *group)
+{
+    return group ? group->silent_ranks : 0;
+}
+
+int group_agree_on_flags(rondo_group *group, int flags)
+{
+    return group->ops->agree_on_flags(group, flags);
+}
+
+rondo_status group_shrink(rondo_group *group)
+{
+    return group->ops->shrink(group);
 }
 
 rondo_status rondo_group_agree(rondo_group *group, rondo_status status)
 {
+    enum { STATUSES = 1 << 16 };
     /* After a transport's failure the other ranks may never answer. */
     if (rondo_group_size(group) == 1 || status == RONDO_ERROR_COMM)
         return status;
-    rondo_status *all = NULL;
-    TRY(group_all_gather(group, &status, sizeof status, (void **)&all));
-    int first = 0, failures = 0;
-    for (int rank = group->size - 1; rank >= 0; rank--) {
-        if (all[rank] != RONDO_OK) {
-            first = rank;
-            failures++;
-        }
-    }
-    const rondo_status agreed = all[first];
-    free(all);
-    if (agreed == RONDO_OK)
+    /* The first rank that failed, with its status; and whether all did. */
+    const bool failed = status != RONDO_OK;
+    double least[] = {failed ? (double)group->rank * STATUSES + (uint16_t)status : INFINITY,
+                      failed};
+    TRY(group_all_reduce_min(group, least, COUNT_OF(least)));
+    if (isinf(least[0]))
         return RONDO_OK;
+    const int first = (int)(least[0] / STATUSES);
+    const rondo_status agreed = (rondo_status)fmod(least[0], STATUSES);
 
     char message[MESSAGE_BYTES] = "";
     snprintf(message, sizeof message, "%s", rondo_error_message());
     TRY(group_broadcast(group, message, sizeof message, first));
-    if (first == 0 || failures == group->size)
+    if (first == 0 || least[1] > 0)
         return rondo_fail(agreed, "%s", message);
     return rondo_fail(agreed, "%s (on rank %d)", message, first);
 }

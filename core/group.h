@@ -6,12 +6,19 @@
 
 #include "core/heartbeat.h"
 #include "util/status.h"
+#include "util/text.h"
+
+enum reduction { REDUCE_SUM, REDUCE_MIN };
 
 struct group_ops {
     rondo_status (*broadcast)(rondo_group *group, void *data, int64_t bytes, int root);
     rondo_status (*all_gather)(rondo_group *group, const void *mine, int64_t bytes, void *all);
+    rondo_status (*all_reduce)(rondo_group *group, double *values, int count, enum reduction);
     rondo_status (*keep_waiting)(rondo_group *group, double since, double timeout);
     void (*close)(rondo_group *group);
+    rondo_status (*set_elastic)(rondo_group *group);
+    int (*agree_on_flags)(rondo_group *group, int flags);
+    rondo_status (*shrink)(rondo_group *group);
 };
 
 struct rondo_group {
@@ -21,6 +28,9 @@ struct rondo_group {
     int local_rank, local_size; /* among the ranks on this host */
     double timeout;             /* seconds that an exchange may wait; infinite at first */
     struct heartbeat waiting;   /* beats while this rank polls for the others */
+    bool elastic;
+    int silent_ranks;
+    struct short_text lost; /* the ranks that shrinking has dropped, until its reader empties it */
 };
 
 int group_host(const rondo_group *group);
@@ -44,7 +54,23 @@ rondo_status group_all_gather(rondo_group *group, const void *mine, int64_t byte
  * the first such `warning` of the others, unless it has one of its own. Then they are all empty. */
 rondo_status group_relay_warning(rondo_group *group, char *warning);
 
-/* Replaces each value with its sum over the ranks, taken in rank order. */
+/* Replaces each value with its sum over the ranks. The order of a sum is the transport's, so one
+ * that must not depend on the ranks needs whole numbers, or one term that is not 0. */
 rondo_status group_all_reduce(rondo_group *group, double *values, int count);
+
+/* The same with the least of the ranks' values. */
+rondo_status group_all_reduce_min(rondo_group *group, double *values, int count);
+
+/* The next two are for an elastic group, and work after its exchanges have begun to fail. */
+
+enum { GROUP_INTACT = 1, GROUP_LEAVING = 2 };
+
+/* The flags that every rank which is left has passed; none after a timeout. A rank without
+ * GROUP_INTACT first makes every exchange fail on all of them, so that they come here too. */
+int group_agree_on_flags(rondo_group *group, int flags);
+
+/* After that has found the group not intact. Drops the ranks that have died or fallen silent, and
+ * numbers the others afresh, in their order. Exchanges then work again. */
+rondo_status group_shrink(rondo_group *group);
 
 #endif

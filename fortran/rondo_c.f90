@@ -16,6 +16,7 @@ module rondo_c
         enumerator :: RONDO_ERROR_DIVERGED = 7
         enumerator :: RONDO_INTERRUPTED = 8
         enumerator :: RONDO_ERROR_CORRUPT = 9
+        enumerator :: RONDO_ERROR_LEFT_OUT = 10
 
         enumerator :: RONDO_LOG_DEBUG = 0
         enumerator :: RONDO_LOG_INFO = 1

@@ -1,5 +1,6 @@
 /* The section on training runs. One run gets a line for each measure, and several a line each. */
 #include "report/report.h"
+#include "util/numeric.h"
 
 #include <math.h>
 #include <string.h>
@@ -177,21 +178,30 @@ static void write_notes(FILE *out, const struct result *result)
                result->name, quantity((double)history->damaged_lines, UNIT_COUNT).text);
 }
 
-static void write_restarts(FILE *out, const struct result *result)
+/* A kind of failure that a run has outlived, with its keys in status.json. */
+struct failure_kind {
+    const char *title, *count, *seconds, *latest;
+};
+
+static const struct failure_kind failure_kinds[] = {
+    {"Restarts", "restarts", "restart_seconds", "latest_restarts"},
+    {"Lost ranks", "lost_ranks", "loss_seconds", "latest_losses"}};
+
+static void write_failures(FILE *out, const struct result *result, const struct failure_kind *kind)
 {
     const json_t *status = result->history->status;
-    const json_t *latest = json_object_get(status, "latest_restarts");
+    const json_t *latest = json_object_get(status, kind->latest);
     if (json_array_size(latest) == 0)
         return;
-    markup(out, "<h2>Restarts</h2>\n<p>%s: %s in all, which cost %s.</p>\n", result->name,
-           quantity(member_number(status, "restarts"), UNIT_COUNT).text,
-           quantity(member_number(status, "restart_seconds"), UNIT_SECONDS).text);
+    markup(out, "<h2>%s</h2>\n<p>%s: %s in all, which cost %s.</p>\n", kind->title, result->name,
+           quantity(member_number(status, kind->count), UNIT_COUNT).text,
+           quantity(member_number(status, kind->seconds), UNIT_SECONDS).text);
     table_begin(out, (const char *[]){"reason", "resumed after step", "cost", NULL});
     for (size_t i = 0; i < json_array_size(latest); i++) {
-        const json_t *restart = json_array_get(latest, i);
-        markup(out, "<tr><td>%s</td>", member_text(restart, "reason"));
-        table_number(out, member_number(restart, "step"), UNIT_COUNT);
-        table_number(out, member_number(restart, "seconds"), UNIT_SECONDS);
+        const json_t *failure = json_array_get(latest, i);
+        markup(out, "<tr><td>%s</td>", member_text(failure, "reason"));
+        table_number(out, member_number(failure, "step"), UNIT_COUNT);
+        table_number(out, member_number(failure, "seconds"), UNIT_SECONDS);
         markup(out, "</tr>\n");
     }
     table_end(out);
@@ -317,8 +327,10 @@ rondo_status write_runs(FILE *out, const struct result *results, int count)
     markup(out, "</div>\n");
     if (count == 1)
         TRY(write_examples(out, results->history->evaluation));
-    for (int i = 0; i < count; i++)
-        write_restarts(out, &results[i]);
+    for (int i = 0; i < count; i++) {
+        for (int kind = 0; kind < COUNT_OF(failure_kinds); kind++)
+            write_failures(out, &results[i], &failure_kinds[kind]);
+    }
     if (count == 1)
         page_facts(out, "Options", results->history->config);
     else

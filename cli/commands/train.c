@@ -19,13 +19,13 @@ static const double decay = 0.95;
 static const double starved_share = 0.1, starved_seconds = 20;
 
 struct watcher {
+    const struct session *session;
     const char *advice; /* on reading the data faster; NULL once given */
     int64_t steps, epochs;
     int64_t taken; /* steps, by this job */
     rondo_progress latest;
     double loss, images, seconds; /* decaying sums; the loss is weighted by images */
-    const rondo_model *model;
-    int64_t scored; /* samples of the latest evaluation */
+    int64_t scored;               /* samples of the latest evaluation */
 };
 
 static double input_wait_share(const rondo_progress *progress)
@@ -51,7 +51,7 @@ static void watch(const rondo_progress *progress, const rondo_scores *scores, vo
     if (scores) {
         watcher->scored = scores->samples;
         print_line("%s  step %" PRId64 "  validation %s", epoch.text, progress->step,
-                   format_metrics(watcher->model).text);
+                   format_metrics(watcher->session->model).text);
         return;
     }
     const double images = (double)(progress->images - watcher->latest.images);
@@ -107,6 +107,15 @@ static void give_up(const char *message, void *user)
     launch_give_up(message);
 }
 
+/* Whichever rank is 0 now speaks for the job. */
+static void follow_group(void *user)
+{
+    const struct session *session = ((const struct watcher *)user)->session;
+    const struct settings *settings = session->settings;
+    console_open(rondo_group_rank(session->group), settings->progress, settings->verbose);
+    supervisor_beat(rondo_group_rank(session->group), settings->train.timeout);
+}
+
 static rondo_status run_steps(struct session *session, struct watcher *watcher)
 {
     const struct settings settings = settings_in_force(session);
@@ -121,6 +130,7 @@ static rondo_status run_steps(struct session *session, struct watcher *watcher)
     options.stop_reason = stop_reason;
     options.stalled = give_up;
     options.report = watch;
+    options.shrunk = follow_group;
     options.user = watcher;
     supervisor_adjust(&options);
     progress_start(watcher->steps);
@@ -197,8 +207,8 @@ static rondo_status train(struct session *session)
     const rondo_trainer_info *trainer = rondo_trainer_describe(session->trainer);
     const int64_t steps = trainer->options->steps;
     const rondo_dataset_info *data = rondo_dataset_describe(session->data);
-    struct watcher watcher = {.advice = data->advice,
-                              .model = session->model,
+    struct watcher watcher = {.session = session,
+                              .advice = data->advice,
                               .steps = steps,
                               .epochs = (steps - 1) / trainer->steps_per_epoch + 1};
     const struct short_text crops = format_short(" in %s crops", format_count(data->samples).text);

@@ -10,6 +10,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
@@ -29,6 +30,12 @@ static const double least_mpi_seconds = 5;
 static int rank, ranks = 1;
 static double timeout = INFINITY;
 static const char *awaited; /* what the other ranks have yet to do */
+
+/* With --elastic: the group, and as it was when the command ended. */
+static const rondo_group *elastic_group;
+static struct {
+    bool has_shrunk, leads, has_silent;
+} survivors;
 
 /* Kept for ending the job, so that those messages cannot meet an unfinished collective. */
 static MPI_Comm shutdown_comm = MPI_COMM_NULL;
@@ -146,6 +153,14 @@ rondo_status launch_start(double timeout_seconds, rondo_group **group)
     return status;
 }
 
+rondo_status launch_set_elastic(rondo_group *group)
+{
+    TRY(rondo_group_set_elastic(group));
+    elastic_group = group;
+    MPI_Comm_set_errhandler(shutdown_comm, MPI_ERRORS_RETURN);
+    return RONDO_OK;
+}
+
 double launch_largest(double value)
 {
     if (ranks == 1)
@@ -179,7 +194,8 @@ static int exit_status(rondo_status status)
 
 static void print_failure(rondo_status status, bool with_place)
 {
-    supervisor_end(status, exit_status(status), rondo_error_message());
+    if (status != RONDO_ERROR_LEFT_OUT)
+        supervisor_end(status, exit_status(status), rondo_error_message());
     if (!with_place) {
         fprintf(stderr, "rondo: error: %s\n", show_text(rondo_error_message()).text);
         return;
@@ -195,7 +211,8 @@ void launch_give_up(const char *message)
 {
     stop_by_force(grace_seconds, EXIT_RUN_FAILED);
     progress_stop();
-    supervisor_end(RONDO_ERROR_COMM, EXIT_RUN_FAILED, message);
+    if (!elastic_group) /* whose other ranks may go on */
+        supervisor_end(RONDO_ERROR_COMM, EXIT_RUN_FAILED, message);
     fprintf(stderr, "rondo: error: %s\n", message);
 }
 
@@ -210,7 +227,8 @@ static bool wait_until(MPI_Request *request, double deadline)
 {
     for (;;) {
         int done = 0;
-        MPI_Test(request, &done, MPI_STATUS_IGNORE);
+        if (MPI_Test(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
+            return true; /* a rank of an elastic job has died */
         if (done || clock_seconds() > deadline)
             return done;
         clock_sleep(1e-3);
@@ -233,19 +251,32 @@ static void abort_job(rondo_status status)
     abort_mpi(status);
 }
 
+/* Under ULFM, a rank that dies by a signal is reported to the others at once, and leaves mpirun's
+ * status to them. One that exits is neither. */
+static void leave_elastic_job(rondo_status status)
+{
+    print_failure(status, true);
+    raise(SIGKILL);
+}
+
 rondo_status launch_settle(rondo_status status)
 {
+    if (status == RONDO_ERROR_LEFT_OUT)
+        leave_elastic_job(status);
     if (status == RONDO_ERROR_COMM && ranks > 1) /* some rank has been waited for already */
         abort_job(status);
     const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
-    if (shutdown_comm == MPI_COMM_NULL) {
-        if (failed)
+    survivors.has_shrunk = elastic_group && rondo_group_size(elastic_group) < ranks;
+    survivors.leads = survivors.has_shrunk ? rondo_group_rank(elastic_group) == 0 : rank == 0;
+    survivors.has_silent = rondo_group_silent_ranks(elastic_group) > 0;
+    if (shutdown_comm == MPI_COMM_NULL || survivors.has_shrunk) { /* the latter have agreed */
+        if (failed && survivors.leads)
             print_failure(status, false);
         return status;
     }
     struct {
         int rank, status;
-    } mine = {failed ? rank : INT_MAX, (int)status}, first = {0};
+    } mine = {failed ? rank : INT_MAX, (int)status}, first = mine;
     await_ranks("finished");
     MPI_Request request;
     MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, shutdown_comm, &request);
@@ -262,10 +293,14 @@ rondo_status launch_settle(rondo_status status)
 
 int launch_end(rondo_status status)
 {
-    if (rank == 0 && (status == RONDO_OK || status == RONDO_INTERRUPTED))
+    if (survivors.leads && (status == RONDO_OK || status == RONDO_INTERRUPTED))
         supervisor_end(status, exit_status(status), "");
     if (ranks > 1 && launch_is_broken(status))
         abort_mpi(status);
+    if (survivors.has_silent && survivors.leads) /* nothing else ends those */
+        abort_mpi(status);
+    if (survivors.has_shrunk) /* MPI_Finalize may wait for the lost */
+        _exit(exit_status(status));
     if (shutdown_comm != MPI_COMM_NULL) {
         await_ranks("finished");
         MPI_Comm_free(&shutdown_comm);

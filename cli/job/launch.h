@@ -21,6 +21,9 @@ const char *launch_slurm_plugin(void);
  * also if this fails or is never called. */
 rondo_status launch_start(double timeout_seconds, rondo_group **group);
 
+/* Collective. Makes the group elastic, and the job's end one that needs no lost rank. */
+rondo_status launch_set_elastic(rondo_group *group);
+
 /* Collective. The largest of the ranks' values. */
 double launch_largest(double value);
 

@@ -61,10 +61,12 @@ static void *keep_beating(void *unused)
 
 void supervisor_beat(int rank, double timeout)
 {
-    leads = orders && rank == 0;
+    if (leads || !orders || rank != 0)
+        return;
     job_timeout = timeout;
+    leads = true;
     pthread_t thread;
-    if (leads && pthread_create(&thread, NULL, keep_beating, NULL) == 0)
+    if (pthread_create(&thread, NULL, keep_beating, NULL) == 0)
         pthread_detach(thread);
 }
 

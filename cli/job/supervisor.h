@@ -20,7 +20,7 @@ bool supervisor_greet(void);
 
 bool supervisor_has_restarted(void);
 
-/* On rank 0, keeps saying that the job lives. */
+/* On rank 0, keeps saying that the job lives. Call it again when the rank changes. */
 void supervisor_beat(int rank, double timeout);
 
 /* Says that the job ends with this status and exit status. For any thread. */

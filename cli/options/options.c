@@ -344,6 +344,8 @@ static const struct option_row own_rows[] = {
      FIELD(integer_value, run.stop_after), COMMAND_TRAIN, .limits = {1, MANY}},
     {"max-time", "SECONDS", "stop, with a checkpoint, before this much time has passed",
      FIELD(real_value, run.max_seconds), COMMAND_TRAIN, .limits.above_min = true},
+    {"elastic", NULL, "go on without ranks that are lost; needs 'mpirun --with-ft ulfm'",
+     FIELD(switch_value, elastic), COMMAND_TRAIN},
 
     {.help = "Serving"},
     {"name", "NAME", "the model's name in URLs",

@@ -89,6 +89,7 @@ struct settings {
     rondo_train_options train;
     bool zero_init_residual;
     rondo_run_options run;
+    bool elastic;
     int64_t eval_batch;
     int64_t timed_steps, untimed_steps;
     bool profiles;

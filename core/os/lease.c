@@ -129,24 +129,36 @@ static rondo_status sign(struct lease *lease)
                                                                      : fail_to_write(lease);
 }
 
-rondo_status lease_take(const char *folder, double lease_seconds, struct lease *lease)
+/* `patience` is how long a doubtful owner is watched. */
+static rondo_status take(const char *folder, double lease_seconds, double patience,
+                         bool locks_decide, struct lease *lease)
 {
     *lease = (struct lease){.folder = folder};
     TRY(format_text(&lease->path, "%s/.claim", folder));
     bool busy = false;
-    TRY(open_and_lock(lease, lease_seconds, &busy));
+    TRY(open_and_lock(lease, patience, &busy));
     const struct text owner = read_text(lease->path);
     const bool local = was_locked_here(&owner);
-    if (busy && local)
+    if (busy && local && locks_decide)
         return refuse(lease);
     const bool doubtful = busy || (owner.text[0] && !(local && lease->locked));
     if (doubtful)
-        TRY(outwait(lease, &owner, lease_seconds));
+        TRY(outwait(lease, &owner, patience));
     TRY(sign(lease));
     if (doubtful || !lease->locked) /* of jobs that came this far together, the last to sign wins */
-        clock_sleep(lease_seconds / BEATS_A_LEASE);
+        clock_sleep(patience / BEATS_A_LEASE);
     return is_ours(lease) ? ticker_start(&lease->heart, lease_seconds / BEATS_A_LEASE, beat, lease)
                           : refuse(lease);
+}
+
+rondo_status lease_take(const char *folder, double lease_seconds, struct lease *lease)
+{
+    return take(folder, lease_seconds, lease_seconds, true, lease);
+}
+
+rondo_status lease_inherit(const char *folder, double lease_seconds, struct lease *lease)
+{
+    return take(folder, lease_seconds, 1.5 * lease_seconds / BEATS_A_LEASE, false, lease);
 }
 
 rondo_status lease_check(const struct lease *lease)

@@ -27,6 +27,10 @@ struct lease {
  * `lease_seconds`. `folder` must outlive the lease. Release it also after a failure. */
 rondo_status lease_take(const char *folder, double lease_seconds, struct lease *lease);
 
+/* For the heir of a rank that its own job has lost. A lock may outlive such a rank, so only its
+ * beats count, and it has lost the lease once it misses one. */
+rondo_status lease_inherit(const char *folder, double lease_seconds, struct lease *lease);
+
 /* Fails if another job has taken the folder over. For any thread. */
 rondo_status lease_check(const struct lease *lease);
 

@@ -37,8 +37,17 @@ struct snapshot {
  * taken again and again. */
 rondo_status snapshot_take(struct snapshot *snapshot, const struct updater *updater);
 
-/* Collective. Gives every rank's updater and parameters the content of rank 0's snapshot. The
- * others' snapshots serve as buffers, and get the record. */
+/* The same for the first array alone, which is all that a file of weights needs. */
+rondo_status snapshot_take_weights(struct snapshot *snapshot, const struct updater *updater);
+
+/* Collective. Gives every rank's snapshot the record, counters and arrays of the root's. */
+rondo_status snapshot_broadcast(struct snapshot *snapshot, const rondo_context *context,
+                                const struct updater *updater, int root);
+
+/* Gives the updater and its parameters those. */
+rondo_status snapshot_apply(const struct snapshot *snapshot, const struct updater *updater);
+
+/* Collective. Both in turn, from rank 0. */
 rondo_status snapshot_restore(struct snapshot *snapshot, const rondo_context *context,
                               const struct updater *updater);
 

@@ -251,6 +251,26 @@ static rondo_status choose_threads(rondo_context *context, const struct rank_inf
     return RONDO_OK;
 }
 
+static rondo_status gather_placements(rondo_context *context)
+{
+    rondo_placement *all = NULL;
+    TRY(group_all_gather(context->group, &context->placement, sizeof *all, (void **)&all));
+    free(context->placements);
+    context->placements = all;
+    return RONDO_OK;
+}
+
+rondo_status context_regroup(rondo_context *context)
+{
+    const struct collective_ops *transport = context_transport(context);
+    context->buckets.broken = true;
+    buckets_close(&context->buckets);
+    context->buckets.broken = false;
+    if (transport->forget_group)
+        transport->forget_group(context->device);
+    return gather_placements(context);
+}
+
 static rondo_status place_ranks(rondo_context *context)
 {
     const struct device *device = context->device;
@@ -267,15 +287,15 @@ static rondo_status place_ranks(rondo_context *context)
     mine.nccl_host = random_key(nccl_host ? nccl_host : "");
     memcpy(mine.uuid, device->uuid, sizeof mine.uuid);
     TRY(group_all_gather(context->group, &mine, sizeof mine, (void **)&infos));
-    rondo_placement placement = {.cores = CPU_COUNT(&mine.cores)};
+    rondo_placement *placement = &context->placement;
     TRY(compare_devices(context, infos));
-    TRY(context_agree(context, choose_threads(context, infos, &placement.oversubscribed)));
+    TRY(context_agree(context, choose_threads(context, infos, &placement->oversubscribed)));
 
-    placement.threads = device->threads;
-    gethostname(placement.host, sizeof placement.host - 1);
-    snprintf(placement.device, sizeof placement.device, "%s", device->name);
-    return group_all_gather(context->group, &placement, sizeof placement,
-                            (void **)&context->placements);
+    placement->cores = CPU_COUNT(&mine.cores);
+    placement->threads = device->threads;
+    gethostname(placement->host, sizeof placement->host - 1);
+    snprintf(placement->device, sizeof placement->device, "%s", device->name);
+    return gather_placements(context);
 }
 
 static void settle(rondo_context *context)

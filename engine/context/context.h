@@ -8,6 +8,7 @@ struct rondo_context {
     struct device *device;
     rondo_context_options settings;
     char isa[16];
+    rondo_placement placement;   /* this rank's */
     rondo_placement *placements; /* [ranks] */
     int device_sharers;          /* ranks on this rank's device, itself included */
     bool gpus_are_exclusive;     /* every rank has a whole GPU to itself, as NCCL needs */
@@ -29,6 +30,10 @@ rondo_status context_agree(const rondo_context *context, rondo_status status);
 
 /* What all-reduces gradients. */
 const struct collective_ops *context_transport(const rondo_context *context);
+
+/* After the group has shrunk, with every other all-reduce closed: forgets the old ranks' transport,
+ * and then, collectively, learns where the new ones run. They keep their threads and devices. */
+rondo_status context_regroup(rondo_context *context);
 
 /* Whether this rank speaks for all of them in the log. */
 bool context_is_root(const rondo_context *context);

@@ -26,7 +26,9 @@ bool run_note_scores(struct run *run)
     const rondo_metric score = scores_find(scores, run_best_metric(run));
     const double loss = scores->items[METRIC_LOSS].value;
     struct run_record *record = &run->record;
-    const bool better = is_better(record, score, loss);
+    /* An elastic run may score a step again. */
+    const bool better =
+        is_better(record, score, loss) || record->best_step == run->trainer->progress.step;
     if (better) {
         record->best_step = run->trainer->progress.step;
         record->best_score = score.value;

@@ -84,6 +84,14 @@ rondo_status checkpoints_find(const char *run_folder, bool warn, char **found)
     return RONDO_OK;
 }
 
+rondo_status checkpoints_newest(const char *run_folder, int64_t *step)
+{
+    SCOPED_BY(free_listing) struct listing listing = {0};
+    TRY(list(run_folder, &listing));
+    *step = listing.count > 0 ? step_of(listing.entries[0]) : -1;
+    return RONDO_OK;
+}
+
 rondo_status checkpoints_set_aside(const char *run_folder, int64_t step)
 {
     SCOPED_BY(free_listing) struct listing listing = {0};

@@ -9,6 +9,9 @@
  * with `warn` logs those that it skips. Release the path with free. */
 rondo_status checkpoints_find(const char *run_folder, bool warn, char **found);
 
+/* Sets *step to that of the newest checkpoint, going by its name, or to -1. */
+rondo_status checkpoints_newest(const char *run_folder, int64_t *step);
+
 /* Renames the checkpoints after `step`, which are damaged, so that they no longer count. */
 rondo_status checkpoints_set_aside(const char *run_folder, int64_t step);
 

@@ -20,6 +20,7 @@ void examples_close(struct examples *examples)
 {
     input_reader_close(&examples->reader);
     previews_close(&examples->previews);
+    *examples = (struct examples){0};
 }
 
 /* ---- Gathering */

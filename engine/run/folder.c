@@ -35,7 +35,7 @@ static rondo_status check_unused(const struct run_folder *folder)
     return RONDO_OK;
 }
 
-rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *folder)
+static rondo_status name_files(const char *path, struct run_folder *folder)
 {
     *folder = (struct run_folder){.path = path};
     TRY(format_text(&folder->weights_path, "%s/model.safetensors", path));
@@ -45,7 +45,21 @@ rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *
     TRY(format_text(&folder->status_path, "%s/status.json", path));
     TRY(format_text(&folder->config_path, "%s/config.json", path));
     TRY(format_text(&folder->checkpoints_path, "%s/checkpoints", path));
-    TRY(format_text(&folder->report_path, "%s/report.html", path));
+    return format_text(&folder->report_path, "%s/report.html", path);
+}
+
+rondo_status run_folder_inherit(const char *path, int64_t step, struct run_folder *folder)
+{
+    TRY(name_files(path, folder));
+    json_auto_t *status = json_load_file(folder->status_path, 0, NULL);
+    if (json_integer_value(json_object_get(status, "step")) > step)
+        return REFUSE("%s has gone on to a later step", path);
+    return lease_inherit(path, LEASE_SECONDS, &folder->lease);
+}
+
+rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *folder)
+{
+    TRY(name_files(path, folder));
     if (!resume)
         TRY(check_unused(folder));
     TRY(make_folders(path));
@@ -82,37 +96,8 @@ rondo_status run_folder_start_over(const struct run_folder *folder)
     return file_set_aside(folder->weights_path, "old");
 }
 
-rondo_status run_folder_note_restarts(struct run_folder *folder, const rondo_run_options *options,
-                                      int64_t step)
-{
-    enum { MOST_LISTED = 100 };
-    json_auto_t *before = json_load_file(folder->status_path, 0, NULL);
-    const json_int_t count =
-        json_integer_value(json_object_get(before, "restarts")) + options->restarts;
-    if (count <= 0)
-        return RONDO_OK;
-    json_t *listed = json_object_get(before, "latest_restarts");
-    json_auto_t *latest = json_is_array(listed) ? json_incref(listed) : json_array();
-    const double seconds = options->restarts > 0 ? rint(options->restart_seconds * 10) / 10 : 0;
-    if (options->restarts > 0)
-        json_array_append_new(latest,
-                              json_pack("{s:I, s:f, s:o*}", "step", (json_int_t)step, "seconds",
-                                        seconds, "reason", json_string(options->restart_reason)));
-    if (json_array_size(latest) > MOST_LISTED)
-        json_array_remove(latest, 0);
-    folder->restarts =
-        json_pack("{s:I, s:f, s:O}", "restarts", count, "restart_seconds",
-                  json_number_value(json_object_get(before, "restart_seconds")) + seconds,
-                  "latest_restarts", latest);
-    if (options->restarts <= 0)
-        return RONDO_OK;
-    rondo_log(RONDO_LOG_INFO, "the restart has cost %.1f s, with the steps to be done again",
-              seconds);
-    return run_folder_set_state(folder, "running", step, NULL);
-}
-
 /* Where the last whole record of a step up to `step` ends. Records come in the order of steps. */
-static off_t end_of_records(FILE *file, int64_t step)
+static off_t end_of_records(FILE *file, int64_t step, int64_t *last_step)
 {
     SCOPED char *line = NULL;
     size_t capacity = 0;
@@ -121,8 +106,10 @@ static off_t end_of_records(FILE *file, int64_t step)
         json_auto_t *record = json_loadb(line, (size_t)length, 0, NULL);
         const json_t *logged = json_object_get(record, "step");
         if (line[length - 1] == '\n' && json_is_integer(logged) &&
-            json_integer_value(logged) <= step)
+            json_integer_value(logged) <= step) {
             end = ftello(file);
+            *last_step = json_integer_value(logged);
+        }
     }
     return end;
 }
@@ -134,7 +121,7 @@ static rondo_status open_records(struct run_folder *folder, int64_t step)
         return FAIL_TO_WRITE(folder->metrics_path);
     folder->metrics = file;
     rewind(file);
-    const off_t end = end_of_records(file, step);
+    const off_t end = end_of_records(file, step, &folder->logged.step);
     if (ferror(file) || ftruncate(fileno(file), end) != 0 || fseeko(file, 0, SEEK_END) != 0)
         return FAIL_TO_WRITE(folder->metrics_path);
     return RONDO_OK;
@@ -245,6 +232,7 @@ rondo_status run_folder_log_scores(struct run_folder *folder, const rondo_progre
     json_auto_t *record =
         json_pack("{s:s, s:I, s:I, s:I}", "event", "eval", "step", (json_int_t)progress->step,
                   "epoch", (json_int_t)progress->epoch, "samples", (json_int_t)scores->samples);
+    folder->scored_step = progress->step;
     add_metrics(record, "", scores);
     add_metrics(record, "ema_", averaged);
     if (best)
@@ -264,7 +252,7 @@ rondo_status run_folder_set_state(const struct run_folder *folder, const char *s
     /* A reason that quotes a path which is not UTF-8 is left out, and the state still written. */
     json_auto_t *record = json_pack("{s:s, s:I, s:o*}", "state", state, "step", (json_int_t)step,
                                     "reason", json_string(reason));
-    json_object_update_new(record, json_deep_copy(folder->restarts));
+    json_object_update_new(record, json_deep_copy(folder->failures));
     SCOPED char *line = NULL;
     TRY(to_line(record, folder->status_path, &line));
     return file_replace(folder->status_path, write_text, line);
@@ -276,7 +264,7 @@ void run_folder_close(struct run_folder *folder)
         fclose(folder->metrics);
     events_close(&folder->events);
     lease_release(&folder->lease);
-    json_decref(folder->restarts);
+    json_decref(folder->failures);
     free(folder->weights_path);
     free(folder->best_path);
     free(folder->average_path);

@@ -19,12 +19,17 @@ struct run_folder {
     FILE *_Atomic metrics; /* NULL until the folder is open */
     struct events events;
     rondo_progress logged; /* at the last step record */
-    json_t *restarts;      /* the keys of status.json that tell of them; set as the folder opens */
+    int64_t scored_step;   /* of this job's last record of scores */
+    json_t *failures;      /* the keys of status.json that tell of them; see failures.h */
 };
 
 /* Makes the folder and leases it, but changes nothing in it. Without `resume` it refuses one that
  * holds a run. `path` must outlive the folder. Close it also after a failure. */
 rondo_status run_folder_lease(const char *path, bool resume, struct run_folder *folder);
+
+/* The same for a rank that becomes rank 0, since the one that held the lease is lost. Refuses
+ * a run that has gone on past this rank's `step` without it. */
+rondo_status run_folder_inherit(const char *path, int64_t step, struct run_folder *folder);
 
 /* The last step of a run that has finished and still has its weights, or else -1. */
 int64_t run_folder_finished_at(const struct run_folder *folder);
@@ -34,10 +39,6 @@ bool run_folder_ended_early(const struct run_folder *folder);
 
 /* For a folder with no checkpoint to go on from: keeps any weights in it from being replaced. */
 rondo_status run_folder_start_over(const struct run_folder *folder);
-
-/* Takes over the restarts that status.json lists, and adds any that led to this job. */
-rondo_status run_folder_note_restarts(struct run_folder *folder, const rondo_run_options *options,
-                                      int64_t step);
 
 /* Removes what a dead job left half written and what it logged after `step`, and writes config.json
  * unless `config_json` is NULL. */

@@ -2,6 +2,7 @@
 #include "core/random.h"
 #include "core/scoped.h"
 #include "engine/run/checkpoint_files.h"
+#include "engine/run/failures.h"
 #include "engine/run/run.h"
 
 #include <inttypes.h>
@@ -199,7 +200,8 @@ static rondo_status open_folder(struct run *run)
     const bool finished = run->record.out_of_patience || step == run->trainer->options.steps;
     TRY(checkpoints_set_aside(run->folder.path, run->saved_step));
     TRY(run_folder_open(&run->folder, finished ? NULL : run->options.config_json, step));
-    TRY(run_folder_note_restarts(&run->folder, &run->options, step));
+    failures_recall(&run->folder);
+    TRY(failures_note_restart(&run->folder, &run->options, step));
     if (run->only_weights_left)
         return RONDO_OK;
     if (run->options.validation)

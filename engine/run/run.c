@@ -15,17 +15,23 @@ static void note_write(struct run *run, rondo_status status)
         error_keep(&run->trainer->local_error, status);
 }
 
-static void report_step(struct run *run)
+void run_log_step(struct run *run, const rondo_progress *progress)
+{
+    if (progress->step == 1 || progress->step % run->options.log_every == 0 ||
+        progress->step == run->trainer->options.steps)
+        note_write(run,
+                   run_folder_log_step(&run->folder, progress, run->trainer->batch_schedule.ranks));
+}
+
+void run_report_step(struct run *run)
 {
     const rondo_progress *progress = &run->trainer->progress;
     if (progress->step == run->reported_step)
         return;
     run->reported_step = progress->step;
-    const bool due = progress->step == 1 || progress->step % run->options.log_every == 0 ||
-                     progress->step == run->trainer->options.steps;
-    if (due && run->folder.metrics)
-        note_write(run, run_folder_log_step(&run->folder, progress,
-                                            rondo_group_size(run->context->group)));
+    run->elastic.recent[progress->step % STEPS_IN_FLIGHT] = *progress;
+    if (run->folder.metrics)
+        run_log_step(run, progress);
     if (run->options.report)
         run->options.report(progress, NULL, run->options.user);
 }
@@ -91,7 +97,7 @@ static rondo_status evaluate(struct run *run)
     if (run->folder.metrics)
         save_examples(run);
     const char *best = run_note_scores(run) ? run_best_metric(run) : NULL;
-    if (run->folder.metrics)
+    if (run->folder.metrics && run->folder.scored_step < progress->step)
         note_write(run, run_folder_log_scores(&run->folder, progress, &model->scores,
                                               averages ? &averaged : NULL, best));
     if (run->options.report)
@@ -109,12 +115,14 @@ static rondo_status save(struct run *run)
     const int64_t step = progress->step;
     TRY(error_restore(&run->trainer->local_error)); /* a checkpoint vouches for the records */
     unsigned files = step > 0 && run->record.best_step == step ? SAVE_BEST : 0;
+    files |= run->owes_save ? SAVE_WEIGHTS : 0;
     if (step != run->saved_step &&
-        (checkpoint_is_due_at(run, step) || checkpoint_is_overdue(run))) {
+        (run->owes_save || checkpoint_is_due_at(run, step) || checkpoint_is_overdue(run))) {
         files |= SAVE_CHECKPOINT | SAVE_WEIGHTS;
         run->saved_step = step;
         run->saved_at = clock_seconds();
     }
+    run->owes_save = false;
     run->record.step = step;
     run->record.loss = progress->loss;
     if (files)
@@ -125,16 +133,21 @@ static rondo_status save(struct run *run)
 static rondo_status save_together(struct run *run)
 {
     watchdog_note(run, PHASE_SAVING, run->trainer->progress.step);
-    return context_agree(run->context, context_is_root(run->context) ? save(run) : RONDO_OK);
+    const rondo_status status = elastic_keep_best(run);
+    return context_agree(run->context,
+                         status == RONDO_OK && context_is_root(run->context) ? save(run) : status);
 }
 
 /* Scores come first: weights that overflow on the validation data are not worth saving, and a run
  * that resumes from here need not score them again. */
 static rondo_status score_and_save(struct run *run)
 {
-    if (run->options.validation && ends_epoch(run, run->trainer->progress.step))
+    const int64_t step = run->trainer->progress.step;
+    if (run->options.validation && ends_epoch(run, step) && run->scored_step < step)
         TRY(evaluate(run));
     TRY(run_agree_on_stop(run));
+    run->scored_step = step;
+    run->elastic.stood_at = clock_seconds();
     TRY(run_compare_ranks(run));
     return save_together(run);
 }
@@ -143,7 +156,7 @@ static rondo_status pause_run(struct run *run)
 {
     rondo_trainer *trainer = run->trainer;
     TRY(rondo_trainer_wait(trainer));
-    report_step(run);
+    run_report_step(run);
     trainer->stop_agreed = false;
     const rondo_status status = score_and_save(run);
     return status == RONDO_OK ? status
@@ -160,8 +173,10 @@ static rondo_status take_step(struct run *run)
     note_write(run, saver_poll(&run->saver));
     trainer->stop_asked = run_requests_stop(run) || checkpoint_is_overdue(run);
     TRY(rondo_trainer_step(trainer));
-    report_step(run);
-    run->step_seconds = fmax(0.9 * run->step_seconds, clock_seconds() - start);
+    run_report_step(run);
+    run->elastic.stood_at = clock_seconds();
+    run->elastic.fruitless = 0;
+    run->step_seconds = fmax(0.9 * run->step_seconds, run->elastic.stood_at - start);
     const bool pauses = trainer->stop_agreed || ends_epoch(run, trainer->started) ||
                         checkpoint_is_due_at(run, trainer->started);
     return pauses ? pause_run(run) : RONDO_OK;
@@ -172,6 +187,16 @@ static rondo_status take_steps(struct run *run)
     TRY(run_agree_on_stop(run));
     if (ends_job(run, run->trainer->started))
         return save_together(run);
+    while (!ends_job(run, run->trainer->started))
+        TRY(take_step(run));
+    return RONDO_OK;
+}
+
+/* The loss may have broken a pause, and a new rank 0 has files to write, so one comes first. */
+static rondo_status recover_and_take_steps(struct run *run)
+{
+    TRY(elastic_recover(run));
+    TRY(pause_run(run));
     while (!ends_job(run, run->trainer->started))
         TRY(take_step(run));
     return RONDO_OK;
@@ -208,25 +233,31 @@ static rondo_status check_ranks_agree(const struct run *run)
     return rondo_group_check_same(run->context->group, text);
 }
 
+rondo_status run_open_evaluation(struct run *run)
+{
+    rondo_model *model = run->trainer->model;
+    if (!run->options.validation)
+        return RONDO_OK;
+    TRY(evaluator_open(model, run->options.validation, 0, &run->evaluator));
+    return context_agree(run->context,
+                         examples_open(model, run->options.validation, &run->examples));
+}
+
 /* The folder comes last, so that a refused run leaves it free for the corrected one. */
 static rondo_status begin(struct run *run, const rondo_run_options *options)
 {
     TRY(context_agree(run->context, adopt_options(run, options)));
     TRY(check_ranks_agree(run));
     TRY(rondo_trainer_wait(run->trainer));
-    if (run->options.validation) {
-        rondo_model *model = run->trainer->model;
-        TRY(evaluator_open(model, run->options.validation, 0, &run->evaluator));
-        TRY(context_agree(run->context,
-                          examples_open(model, run->options.validation, &run->examples)));
-    }
+    TRY(elastic_begin(run));
+    TRY(run_open_evaluation(run));
     TRY(run_enter_folder(run));
     if (run->folder.metrics)
         live_report_start(&run->report, &run->folder);
     if (run->folder.metrics && run->options.saved)
         run->options.saved(run->trainer->progress.step, run->options.user);
-    run->reported_step = run->trainer->progress.step;
-    run->saved_at = clock_seconds();
+    run->reported_step = run->scored_step = run->trainer->progress.step;
+    run->saved_at = run->elastic.stood_at = clock_seconds();
     return RONDO_OK;
 }
 
@@ -263,6 +294,21 @@ static rondo_status explain_divergence(const struct run *run)
     return status == RONDO_ERROR_CORRUPT ? status : error_restore(&error);
 }
 
+static rondo_status conclude(struct run *run, rondo_status status)
+{
+    if (status == RONDO_ERROR_DIVERGED)
+        return explain_divergence(run);
+    return status == RONDO_OK ? record_success(run) : status;
+}
+
+static rondo_status run_to_end(struct run *run)
+{
+    rondo_status status = conclude(run, take_steps(run));
+    while (elastic_should_recover(run, &status))
+        status = conclude(run, recover_and_take_steps(run));
+    return status;
+}
+
 /* A save that is under way is of a sound step, so it may finish. */
 static rondo_status record_failure(struct run *run, rondo_status status)
 {
@@ -288,17 +334,17 @@ rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *
 
     rondo_status status = begin(&run, options);
     if (status == RONDO_OK)
-        status = take_steps(&run);
-    if (status == RONDO_ERROR_DIVERGED)
-        status = explain_divergence(&run);
-    status = status == RONDO_OK ? record_success(&run) : record_failure(&run, status);
+        status = run_to_end(&run);
+    if (status != RONDO_OK && status != RONDO_INTERRUPTED)
+        status = record_failure(&run, status);
 
     trainer->stop_asked = false;
-    trainer->step.buckets.broken |= status == RONDO_ERROR_COMM;
+    trainer->step.buckets.broken |= status == RONDO_ERROR_COMM || status == RONDO_ERROR_LEFT_OUT;
     step_abandon(&trainer->step); /* or closing would wait behind a stuck all-reduce */
     examples_close(&run.examples);
     evaluator_close(&run.evaluator);
     saver_close(&run.saver);
+    snapshot_free(&run.elastic.best);
     ticker_stop(&run.watchdog.ticker);
     live_report_finish(&run.report);
     run_folder_close(&run.folder);

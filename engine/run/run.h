@@ -6,7 +6,7 @@
 #include "engine/run/live_report.h"
 #include "engine/run/saver.h"
 
-enum run_phase { PHASE_STARTING, PHASE_STEP, PHASE_EVALUATING, PHASE_SAVING };
+enum run_phase { PHASE_STARTING, PHASE_STEP, PHASE_EVALUATING, PHASE_SAVING, PHASE_RECOVERING };
 
 struct watchdog {
     struct ticker ticker;
@@ -21,6 +21,16 @@ struct stop {
     char reason[64]; /* "" if it does not */
 };
 
+/* What every rank of an elastic group keeps, since any may have to take rank 0's place. */
+struct elastic {
+    rondo_progress recent[STEPS_IN_FLIGHT]; /* by step: those that rank 0 may not have logged */
+    struct snapshot best;                   /* only the weights; rank 0 may not have written them */
+    int noted_ranks;                        /* that were left at the last loss in status.json */
+    double stood_at, noticed_at; /* when the run last got on, and when it then failed; else 0 */
+    struct kept_error cause;     /* of that */
+    int fruitless;               /* recoveries in a row, with no rank lost and no step taken */
+};
+
 struct run {
     rondo_trainer *trainer;
     const rondo_context *context;
@@ -30,6 +40,8 @@ struct run {
     struct examples examples;
     struct watchdog watchdog;
     int64_t reported_step;
+    int64_t scored_step; /* the latest whose scores, if it has any, every rank has taken in */
+    struct elastic elastic;
 
     struct stop stop_request, stop; /* this rank's, and what the ranks have agreed on */
     double began_at, step_seconds, evaluation_seconds;
@@ -40,9 +52,35 @@ struct run {
     struct saver saver;
     int64_t saved_step; /* of the newest checkpoint, or -1 */
     double saved_at;
+    bool owes_save; /* since the rank 0 before may have died in one */
     bool warned_of_examples;
     bool only_weights_left; /* of a finished run, whose checkpoints are gone */
 };
+
+/* run.c */
+
+/* Logs and reports the latest finished step, unless that is done. */
+void run_report_step(struct run *run);
+
+/* Rank 0 alone. Adds a step to metrics.jsonl, if it is due there. */
+void run_log_step(struct run *run, const rondo_progress *progress);
+
+/* Collective. Opens the evaluator for these ranks, if there is data for it. */
+rondo_status run_open_evaluation(struct run *run);
+
+/* elastic.c. Without an elastic group, the first three do nothing. */
+
+rondo_status elastic_begin(struct run *run);
+
+/* Keeps the weights, if they are the best so far. */
+rondo_status elastic_keep_best(struct run *run);
+
+/* Collective, whatever has failed. Whether the ranks should recover, given how this one's work has
+ * ended. If not, they end with their statuses, which may have become RONDO_ERROR_LEFT_OUT. */
+bool elastic_should_recover(struct run *run, rondo_status *status);
+
+/* Collective over the ranks that are left. Brings them to the latest step that any has finished. */
+rondo_status elastic_recover(struct run *run);
 
 /* resume.c. Collective. Sets the record, leases the folder and, if it holds a checkpoint that
  * should be resumed, moves the trainer there. A refused run leaves the folder as it was. */

@@ -3,7 +3,6 @@
 #include "util/clock.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 /* Until a save has been timed: a slow shared disk. */
 static const double ASSUMED_BYTES_A_SECOND = 50e6;
@@ -72,12 +71,12 @@ bool run_requests_stop(struct run *run)
 
 rondo_status run_agree_on_stop(struct run *run)
 {
-    struct stop *requests = NULL;
-    run_requests_stop(run);
-    TRY(group_all_gather(run->context->group, &run->stop_request, sizeof run->stop_request,
-                         (void **)&requests));
-    for (int rank = 0; rank < rondo_group_size(run->context->group) && !run->stop.reason[0]; rank++)
-        run->stop = requests[rank];
-    free(requests);
+    rondo_group *group = run->context->group;
+    double first = run_requests_stop(run) ? (double)rondo_group_rank(group) : INFINITY;
+    TRY(group_all_reduce_min(group, &first, 1));
+    if (isinf(first))
+        return RONDO_OK;
+    TRY(group_broadcast(group, &run->stop_request, sizeof run->stop_request, (int)first));
+    run->stop = run->stop_request;
     return RONDO_OK;
 }

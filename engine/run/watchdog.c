@@ -16,7 +16,8 @@ static void raise_alarm(struct run *run)
     static const char *const phases[] = {[PHASE_STARTING] = "while starting after",
                                          [PHASE_STEP] = "in",
                                          [PHASE_EVALUATING] = "while evaluating after",
-                                         [PHASE_SAVING] = "while saving after"};
+                                         [PHASE_SAVING] = "while saving after",
+                                         [PHASE_RECOVERING] = "while recovering after"};
     const int rank = rondo_group_rank(run->context->group);
     const int64_t step = run->watchdog.step;
     const enum run_phase phase = run->watchdog.phase;
@@ -25,7 +26,7 @@ static void raise_alarm(struct run *run)
              "rank %d on %s stalled %s step %" PRId64
              " for --timeout %g s; check its disks and its device, or raise --timeout if it is "
              "only slow",
-             rank, run->context->placements[rank].host, phases[phase], step,
+             rank, run->context->placement.host, phases[phase], step,
              run->trainer->options.timeout);
     run->options.stalled(message, run->options.user);
     if (run->folder.metrics)

@@ -56,13 +56,27 @@ static rondo_status allocate_stats_table(struct step *step, int64_t rows)
                     : RONDO_OK;
 }
 
-rondo_status step_allocate(struct step *step, int64_t micro_batches)
+void step_adopt_programs(struct step *step)
 {
-    struct parameters *parameters = step->parameters;
     for (int64_t i = 0; i < step->program_count; i++) {
         step->programs[i].replays &= !step->options.sync_bn;
         step->programs[i].buckets = &step->buckets;
     }
+}
+
+void step_destroy_programs(struct step *step)
+{
+    for (int64_t i = 0; i < step->program_count; i++)
+        program_destroy(&step->programs[i]);
+    free(step->programs);
+    step->programs = NULL;
+    step->program_count = 0;
+}
+
+rondo_status step_allocate(struct step *step, int64_t micro_batches)
+{
+    struct parameters *parameters = step->parameters;
+    step_adopt_programs(step);
     TRY(ALLOCATE(&step->segment_ends, step->programs[0].pass_count));
     if (step->options.sync_bn)
         TRY(allocate_stats_table(step, micro_batches));
@@ -81,6 +95,7 @@ static void segment_backward(struct step *step)
 {
     const struct program *program = &step->programs[0];
     int64_t finished = 0;
+    step->segment_count = 0;
     for (int i = program->backward_begin; i < program->pass_count; i++) {
         const int64_t now = buckets_within(&step->buckets, program->passes[i].gradients_ready);
         if (!program->replays || now > finished || i + 1 == program->pass_count)
@@ -132,8 +147,7 @@ void step_close(struct step *step)
     struct device *device = step->context->device;
     step_abandon(step);
     device_drain(device);
-    for (int64_t i = 0; i < step->program_count; i++)
-        program_destroy(&step->programs[i]);
+    step_destroy_programs(step);
     buckets_close(&step->buckets);
     if (step->buckets.leaked) {
         step->parameters->gradients_leaked |= !step->options.reproducible;
@@ -143,6 +157,5 @@ void step_close(struct step *step)
     updater_close(&step->updater);
     fixed_point_close(&step->fixed);
     device->ops->release(device, MEMORY_DEVICE, step->stats_table);
-    free(step->programs);
     free(step->segment_ends);
 }

@@ -96,8 +96,12 @@ int64_t step_device_bytes(const struct step *step, rondo_optimizer rule);
 /* For a step of at most so many micro-batches on all ranks. */
 rondo_status step_allocate(struct step *step, int64_t micro_batches);
 
-/* Collective. */
+/* Collective. Also for a step whose buckets have been closed, once its group has shrunk. */
 rondo_status step_connect(struct step *step);
+
+/* The next two let the owner compile other programs, as sync_bn needs on fewer ranks. */
+void step_destroy_programs(struct step *step);
+void step_adopt_programs(struct step *step);
 
 /* After a failure: ends any all-reduce that is under way or stuck. */
 void step_abandon(struct step *step);

@@ -3,6 +3,10 @@
 #include "core/scoped.h"
 #include "util/numeric.h"
 
+#include <math.h>
+
+enum { CANCEL_FLOATS = TENSOR_ALIGNMENT / sizeof(float) }; /* the least that kernels take */
+
 int64_t updater_device_bytes(const struct parameters *parameters, rondo_optimizer rule, double ema)
 {
     return (int64_t)sizeof(float) *
@@ -155,6 +159,9 @@ static rondo_status check_gradients(const struct updater *updater,
     const struct parameters *parameters = updater->parameters;
     const int64_t begin =
         optimizer_takes_norms(options) ? parameters_trained_floats(parameters) : 0;
+    if (updater->cancelled)
+        TRY(updater->optimizer.kernels->check_finite(parameters->device, updater->cancelled,
+                                                     CANCEL_FLOATS, updater->found_inf));
     return updater->optimizer.kernels->check_finite(
         parameters->device, parameters->gradients + begin,
         parameters->region[PARAMETER_CONSTANT] - begin, updater->found_inf);
@@ -173,6 +180,32 @@ rondo_status updater_step(const struct updater *updater, const rondo_update_opti
     TRY(optimizer_step(&updater->optimizer, options, step, samples));
     TRY(move_statistics(updater, samples));
     return updater->average ? move_average(updater, step) : RONDO_OK;
+}
+
+rondo_status updater_allow_cancel(struct updater *updater)
+{
+    struct device *device = updater->parameters->device;
+    if (updater->cancelled)
+        return RONDO_OK;
+    TRY(device->ops->allocate(device, MEMORY_STAGING, TENSOR_ALIGNMENT,
+                              (void **)&updater->cancelled));
+    memset(updater->cancelled, 0, TENSOR_ALIGNMENT);
+    return RONDO_OK;
+}
+
+void updater_cancel(const struct updater *updater)
+{
+    if (updater->cancelled)
+        __atomic_store(updater->cancelled, &(float){NAN}, __ATOMIC_SEQ_CST);
+}
+
+rondo_status updater_unblock(const struct updater *updater)
+{
+    struct device *device = updater->parameters->device;
+    if (updater->cancelled)
+        *updater->cancelled = 0;
+    return device->ops->zero(device, STREAM_COMPUTE, updater->found_inf,
+                             sizeof *updater->found_inf);
 }
 
 /* Contents move, since CUDA graphs hold the addresses. The gradients, zero now, are scratch. */
@@ -197,6 +230,7 @@ void updater_close(struct updater *updater)
     struct device *device = updater->parameters->device;
     optimizer_close(&updater->optimizer);
     device->ops->release(device, MEMORY_DEVICE, updater->found_inf);
+    device->ops->release(device, MEMORY_STAGING, updater->cancelled);
     device->ops->release(device, MEMORY_DEVICE, updater->average);
     free(updater->ranges);
     *updater = (struct updater){0};

@@ -18,6 +18,7 @@ struct updater {
     struct parameters *parameters;
     struct optimizer optimizer;
     int32_t *found_inf; /* on the device: set from the first step that is not finite */
+    float *cancelled;   /* in staging memory, or NULL: see updater_cancel */
     float *average;     /* on the device: the EMA of the trained values and statistics, or NULL */
     double ema;
     struct tensor_range *ranges; /* of the trained values and the statistics */
@@ -56,6 +57,16 @@ int updater_state(const struct updater *updater, struct state_array arrays[MAX_S
  * zeroes all but the accumulators. The caller counts parameters->steps, having read `found_inf`. */
 rondo_status updater_step(const struct updater *updater, const rondo_update_options *options,
                           int64_t step, int64_t samples);
+
+/* Makes updater_cancel possible, at the cost of a small kernel in each update. */
+rondo_status updater_allow_cancel(struct updater *updater);
+
+/* Blocks, as a gradient that is not finite would, each queued update that has not begun. The device
+ * reads the request once for each, so an update happens wholly or not at all. */
+void updater_cancel(const struct updater *updater);
+
+/* With nothing queued: lets updates through again, after either cause. */
+rondo_status updater_unblock(const struct updater *updater);
 
 /* Exchanges the values with their moving average, between steps. */
 rondo_status updater_swap_average(struct updater *updater);

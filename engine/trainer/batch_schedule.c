@@ -12,8 +12,14 @@ static int64_t even_first(const struct batch_schedule *schedule, int64_t step, i
     return share_begin(batch_schedule_micro_batches(schedule, step), schedule->ranks, rank);
 }
 
-static rondo_status start_even(struct batch_schedule *schedule)
+rondo_status batch_schedule_share(struct batch_schedule *schedule, int ranks, bool balance)
 {
+    batch_schedule_destroy(schedule);
+    schedule->earlier_firsts = schedule->firsts = NULL;
+    schedule->rebalanced_at = 0;
+    schedule->ranks = ranks;
+    if (!balance || ranks == 1 || batch_schedule_micro_batches(schedule, 1) <= ranks)
+        return RONDO_OK;
     TRY(ALLOCATE(&schedule->earlier_firsts, schedule->ranks + 1));
     TRY(ALLOCATE(&schedule->firsts, schedule->ranks + 1));
     for (int rank = 0; rank <= schedule->ranks; rank++)
@@ -49,13 +55,11 @@ rondo_status batch_schedule_make(rondo_train_options *options, const rondo_datas
                                         .batch_size = options->batch_size,
                                         .micro_batch = options->micro_batch,
                                         .steps_per_epoch = per_epoch,
-                                        .steps = options->steps,
-                                        .ranks = ranks};
+                                        .steps = options->steps};
     for (int64_t i = 0; i < options->milestone_count; i++)
         schedule->milestones[i] = options->milestones[i];
     options->milestones = schedule->milestones;
-    const bool can_move = ranks > 1 && batch_schedule_micro_batches(schedule, 1) > ranks;
-    return options->balance && can_move ? start_even(schedule) : RONDO_OK;
+    return batch_schedule_share(schedule, ranks, options->balance);
 }
 
 void batch_schedule_destroy(struct batch_schedule *schedule)

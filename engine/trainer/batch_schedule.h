@@ -24,6 +24,9 @@ struct span {
 rondo_status batch_schedule_make(rondo_train_options *options, const rondo_dataset_info *data,
                                  int ranks, struct batch_schedule *schedule);
 
+/* Shares the steps evenly among so many ranks, from where `balance` may move them. */
+rondo_status batch_schedule_share(struct batch_schedule *schedule, int ranks, bool balance);
+
 void batch_schedule_destroy(struct batch_schedule *schedule);
 
 /* The global batch of a step, counted from 1. */

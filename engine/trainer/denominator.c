@@ -31,6 +31,7 @@ void denominator_close(struct denominator *denominator)
     free(denominator->counts);
     free(denominator->totals);
     free(denominator->targets);
+    *denominator = (struct denominator){0};
 }
 
 static char *slot_of(const rondo_trainer *trainer, int64_t request)

@@ -73,28 +73,45 @@ static rondo_status settle_times(rondo_trainer *trainer)
     return profile_write(trainer->profile);
 }
 
-static rondo_status finish_step(rondo_trainer *trainer)
+void trainer_count_step(rondo_trainer *trainer, double loss)
 {
     rondo_progress *progress = &trainer->progress;
-    const int64_t step = progress->step + 1;
-    const struct span batch = batch_schedule_step(&trainer->batch_schedule, step);
-    const struct in_flight_step *pending = trainer_pending(trainer, step);
-    const struct step_report *report = pending->report;
-    TRY(buckets_await(&trainer->step.buckets, pending->reported));
-    const double loss = report->accumulator[ACCUMULATOR_LOSS] / (double)batch.count,
-                 now = clock_seconds();
-    if (report->found_inf)
-        return stop_together(trainer, step, loss);
+    const struct span batch = batch_schedule_step(&trainer->batch_schedule, ++progress->step);
+    const double now = clock_seconds();
     trainer->model->parameters.steps++;
-    progress->step = step;
     progress->epoch = batch.epoch + 1;
     progress->loss = loss;
-    progress->lr = trainer_lr(trainer, step);
+    progress->lr = trainer_lr(trainer, progress->step);
     progress->images += batch.count;
     progress->seconds += now - trainer->busy_since;
-    trainer->stop_agreed |= pending->total->stop > 0;
     trainer->busy_since = now;
+}
+
+static double reported_loss(rondo_trainer *trainer, int64_t step)
+{
+    return trainer_pending(trainer, step)->report->accumulator[ACCUMULATOR_LOSS] /
+           (double)batch_schedule_step(&trainer->batch_schedule, step).count;
+}
+
+static rondo_status finish_step(rondo_trainer *trainer)
+{
+    const int64_t step = trainer->progress.step + 1;
+    const struct in_flight_step *pending = trainer_pending(trainer, step);
+    TRY(buckets_await(&trainer->step.buckets, pending->reported));
+    if (pending->report->found_inf)
+        return stop_together(trainer, step, reported_loss(trainer, step));
+    trainer_count_step(trainer, reported_loss(trainer, step));
+    trainer->stop_agreed |= pending->total->stop > 0;
     return read_times(trainer, step);
+}
+
+bool trainer_salvage_step(rondo_trainer *trainer)
+{
+    const int64_t step = trainer->progress.step + 1;
+    if (step > trainer->queued || trainer_pending(trainer, step)->report->found_inf)
+        return false;
+    trainer_count_step(trainer, reported_loss(trainer, step));
+    return true;
 }
 
 /* The first failure ends the run, and every later call repeats it. */

@@ -133,5 +133,7 @@ rondo_status trainer_queue_step(rondo_trainer *trainer)
     if (local.count > 0)
         trainer->info.bytes_moved_per_image =
             (double)(device->bytes_moved - bytes_before) / (double)local.count;
-    return download_report(trainer, pending);
+    TRY(download_report(trainer, pending));
+    trainer->queued = number;
+    return RONDO_OK;
 }

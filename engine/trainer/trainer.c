@@ -43,9 +43,7 @@ static rondo_status open_reports(rondo_trainer *trainer)
         TRY(open_pending(trainer, &trainer->pending[i]));
     TRY(ALLOCATE(&trainer->compute_seconds, trainer->batch_schedule.ranks));
     trainer->progress.compute_seconds = trainer->compute_seconds;
-    return trainer->batch_schedule.firsts
-               ? balance_open(&trainer->batch_schedule, &trainer->balance)
-               : RONDO_OK;
+    return RONDO_OK;
 }
 
 static rondo_status compile_programs(rondo_trainer *trainer, rondo_dataset *data)
@@ -133,19 +131,13 @@ static bool next_request(void *user, struct loader_request *request)
     return next.count > 0;
 }
 
-static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
+/* All that follows from this rank's share of a step. */
+static rondo_status open_share(rondo_trainer *trainer)
 {
     const rondo_train_options *options = &trainer->options;
-    if (trainer->model->parameters.region[PARAMETER_TRAINED + 1] == 0)
-        return REFUSE("the model has no parameter to train");
-    trainer->model->deterministic |= options->reproducible;
-    TRY(trainer->model->task->for_training(trainer->model, data, options, &trainer->loss));
-    TRY(parameters_freeze(&trainer->model->parameters, options->freeze));
-    TRY(open_step(trainer));
-    TRY(open_reports(trainer));
     const struct prefetcher_options input = {
         .device = trainer->device,
-        .data = data,
+        .data = trainer->data,
         .loader = {.training = true,
                    .shuffle = options->shuffle,
                    .augment = options->augment & ~(unsigned)AUGMENT_MIXING,
@@ -166,7 +158,62 @@ static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
     };
     TRY(prefetcher_open(&input, &trainer->prefetcher));
     trainer->info.memory_bytes += device_input_bytes(trainer->prefetcher.on_device);
+    if (trainer->batch_schedule.firsts)
+        TRY(balance_open(&trainer->batch_schedule, &trainer->balance));
     return denominator_open(trainer);
+}
+
+static void close_share(rondo_trainer *trainer)
+{
+    trainer->info.memory_bytes -= device_input_bytes(trainer->prefetcher.on_device);
+    prefetcher_close(&trainer->prefetcher);
+    denominator_close(&trainer->denominator);
+    balance_close(&trainer->balance);
+}
+
+static rondo_status prepare(rondo_trainer *trainer, rondo_dataset *data)
+{
+    const rondo_train_options *options = &trainer->options;
+    if (trainer->model->parameters.region[PARAMETER_TRAINED + 1] == 0)
+        return REFUSE("the model has no parameter to train");
+    trainer->model->deterministic |= options->reproducible;
+    TRY(trainer->model->task->for_training(trainer->model, data, options, &trainer->loss));
+    TRY(parameters_freeze(&trainer->model->parameters, options->freeze));
+    TRY(open_step(trainer));
+    TRY(open_reports(trainer));
+    return open_share(trainer);
+}
+
+static rondo_status connect_ranks(rondo_trainer *trainer)
+{
+    TRY(step_connect(&trainer->step));
+    trainer->info.transport = trainer->step.buckets.collective
+                                  ? context_transport(trainer->model->context)->name
+                                  : "none";
+    return RONDO_OK;
+}
+
+static rondo_status reopen_share(rondo_trainer *trainer)
+{
+    close_share(trainer);
+    TRY(batch_schedule_share(&trainer->batch_schedule,
+                             rondo_group_size(trainer->model->context->group),
+                             trainer->options.balance));
+    if (trainer->options.sync_bn) { /* which holds all of a rank's micro-batches at once */
+        step_destroy_programs(&trainer->step);
+        free(trainer->held);
+        trainer->held = NULL;
+        TRY(compile_programs(trainer, trainer->data));
+        step_adopt_programs(&trainer->step);
+    }
+    trainer->cursor = (struct batch_cursor){.step = trainer->started + 1};
+    return open_share(trainer);
+}
+
+rondo_status trainer_reshare(rondo_trainer *trainer)
+{
+    TRY(context_agree(trainer->model->context, reopen_share(trainer)));
+    return connect_ranks(trainer);
 }
 
 static rondo_status keep_text(const char **option, char **copy)
@@ -213,9 +260,7 @@ static rondo_status set_up(rondo_trainer *trainer, rondo_dataset *data,
     TRY(run_config_check_ranks(&trainer->options, trainer->batch_schedule.samples, context->group));
     TRY(model_accept_data(trainer->model, data));
     TRY(context_agree(context, prepare(trainer, data)));
-    TRY(step_connect(&trainer->step));
-    trainer->info.transport =
-        trainer->step.buckets.collective ? context_transport(context)->name : "none";
+    TRY(connect_ranks(trainer));
     if (context_is_root(context))
         trainer_advise(trainer);
     return RONDO_OK;
@@ -274,9 +319,7 @@ void rondo_trainer_destroy(rondo_trainer *trainer)
     device_drain(device);
     profile_destroy(trainer);
     step_close(&trainer->step);
-    prefetcher_close(&trainer->prefetcher);
-    denominator_close(&trainer->denominator);
-    balance_close(&trainer->balance);
+    close_share(trainer);
     batch_schedule_destroy(&trainer->batch_schedule);
     for (int i = 0; i < STEPS_IN_FLIGHT; i++)
         close_pending(device, &trainer->pending[i]);

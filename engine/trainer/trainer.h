@@ -63,6 +63,7 @@ struct rondo_trainer {
     double *compute_seconds;                        /* [ranks] */
 
     int64_t started; /* steps; progress.step of them have finished */
+    int64_t queued;  /* the latest step whose whole work the device was given */
     rondo_progress progress;
     bool stop_asked;  /* set at any time, on any rank; the next step to start carries it */
     bool stop_agreed; /* set on every rank, in the same call, once that step has finished */
@@ -93,6 +94,29 @@ rondo_update_options trainer_update_options(const rondo_trainer *trainer, int64_
 /* Makes a trainer that has taken no step go on after `step`. The caller restores the parameters,
  * their count of steps, and the states. Progress counts images and seconds from here. */
 rondo_status trainer_seek(rondo_trainer *trainer, int64_t step);
+
+/* ---- Going on after the group has lost ranks, in this order. */
+
+/* Before the group shrinks. No update that waits for an all-reduce will now be applied. An aborted
+ * NCCL kernel may pass wrong sums to other ranks, so all of them halt before any aborts. */
+void trainer_halt(rondo_trainer *trainer);
+
+/* After it has. Ends the all-reduces under way, and waits for the device. */
+rondo_status trainer_drain(rondo_trainer *trainer);
+
+/* Counts the next step as finished, and returns true, if its update was applied all the same. */
+bool trainer_salvage_step(rondo_trainer *trainer);
+
+/* Counts the next step as finished, with this loss. */
+void trainer_count_step(rondo_trainer *trainer, double loss);
+
+/* Forgets the failure, and all that unfinished steps have left behind. */
+rondo_status trainer_rewind(rondo_trainer *trainer);
+
+/* Collective. Shares the micro-batches among the ranks that are left, and connects those. */
+rondo_status trainer_reshare(rondo_trainer *trainer);
+
+/* ---- */
 
 /* Refuses, or warns of, micro-batches that give a batch norm one value a channel. */
 rondo_status trainer_check_lone_values(const rondo_trainer *trainer);

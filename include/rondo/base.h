@@ -33,6 +33,7 @@ typedef enum rondo_status {
     RONDO_ERROR_DIVERGED = 7,    /* a loss, gradient or weight is not finite */
     RONDO_INTERRUPTED = 8,       /* a run was asked to stop early, and saved a checkpoint */
     RONDO_ERROR_CORRUPT = 9,     /* ranks that must have the same weights do not */
+    RONDO_ERROR_LEFT_OUT = 10,   /* this rank has left an elastic run, with which others go on */
 } rondo_status;
 
 /* The library's version, as "major.minor.patch". */
@@ -69,6 +70,15 @@ RONDO_API int rondo_group_size(const rondo_group *group);
  * hosts, rather than wait longer than this for them. After that, end the job with MPI_Abort. A
  * group starts with INFINITY. */
 RONDO_API rondo_status rondo_group_set_timeout(rondo_group *group, double seconds);
+
+/* Collective. Lets rondo_trainer_run go on when ranks are lost. The group then shrinks, so its size
+ * and this rank's number can change in that call; see docs/how-to/resume.md. Fails with
+ * RONDO_ERROR_UNAVAILABLE unless MPI's fault tolerance (ULFM) is on. */
+RONDO_API rondo_status rondo_group_set_elastic(rondo_group *group);
+
+/* How many of the ranks that an elastic group has dropped were silent, and could not be killed.
+ * MPI_Finalize and the launcher would wait for those, so then end the job with MPI_Abort. */
+RONDO_API int rondo_group_silent_ranks(const rondo_group *group);
 
 /* Collective. Returns RONDO_OK if every rank passed it. Otherwise every rank gets the status and
  * message of the lowest rank that failed. */

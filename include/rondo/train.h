@@ -207,6 +207,9 @@ typedef struct rondo_run_options {
     int64_t restarts;
     const char *restart_reason;
     double restart_seconds;
+    /* Called on each rank that is left, as soon as an elastic group has shrunk. Another may be rank
+     * 0 now. */
+    void (*shrunk)(void *user);
 } rondo_run_options;
 
 /* clang-format off */
@@ -229,7 +232,8 @@ typedef struct rondo_run_options {
     NULL,  /* saved */              \
     0,     /* restarts */           \
     NULL,  /* restart_reason */     \
-    0      /* restart_seconds */    \
+    0,     /* restart_seconds */    \
+    NULL   /* shrunk */             \
 }
 /* clang-format on */
 
@@ -248,7 +252,8 @@ RONDO_API rondo_status rondo_run_preprocessing(const char *folder, rondo_group *
 /* Collective. Takes the remaining steps, while rank 0 keeps the run folder and its checkpoints; see
  * docs/how-to/resume.md. A resume needs a trainer that has taken no step. Returns
  * RONDO_INTERRUPTED, with everything saved, if `stop_reason` or `max_seconds` ended it early. A run
- * that `patience` ends is finished, and returns RONDO_OK. */
+ * that `patience` ends is finished, and returns RONDO_OK. With an elastic group, a rank that gets
+ * RONDO_ERROR_LEFT_OUT should raise SIGKILL: Open MPI tells the others of no other end. */
 RONDO_API rondo_status rondo_trainer_run(rondo_trainer *trainer, const rondo_run_options *options);
 
 /* Collective. */

@@ -30,6 +30,16 @@ need() {
     done
 }
 
+# Skips the script unless mpirun has fault tolerance. ULFM_PREFIX may name where Open MPI 5 is
+# installed, on which a build for Open MPI 4 runs too.
+use_ulfm() {
+    if [[ ${ULFM_PREFIX:-} ]]; then
+        export PATH=$ULFM_PREFIX/bin:$PATH LD_LIBRARY_PATH=$ULFM_PREFIX/lib
+    fi
+    [[ $(mpirun --version) =~ Open\ MPI\)\ ([5-9]|[1-9][0-9]) ]] ||
+        skip "--elastic needs Open MPI 5; name its prefix in ULFM_PREFIX"
+}
+
 # Starts the calling script again with its own network, host name, /run and processes. Nothing
 # outside can reach what it starts, and all of that ends with it.
 enter_namespaces() {

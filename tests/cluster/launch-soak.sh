@@ -56,7 +56,7 @@ wait "$job" || status=$?
 ((status == 75)) || fail "a signal ended it with status $status"
 if grep -E 'damaged|starts over|in use' soaked.log; then fail "a fault did harm"; fi
 
-[[ $(<soaked/status.json) =~ ^\{\"state\":\"stopped\",\"step\":([0-9]+).*\"restarts\":([0-9]+) ]] ||
+[[ $(<soaked/status.json) =~ ^\{\"state\":\"stopped\",\"step\":([0-9]+).*\"restarts\":([0-9]+),\"restart_seconds ]] ||
     fail "status.json has no stop and no restarts"
 last_step=${BASH_REMATCH[1]} restarts=${BASH_REMATCH[2]}
 ((restarts >= faults && restarts == $(count_in_log '^restart '))) || fail "$restarts restarts are recorded"

@@ -8,6 +8,7 @@
 
 #include <fcntl.h>
 #include <nccl.h>
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -33,7 +34,7 @@ struct ncclComm {
     struct member *members; /* [size], shared */
     int rank, size;
     ncclResult_t error;
-    bool blocking, in_progress, aborted, finalized;
+    bool blocking, connecting, in_progress, aborted, finalized;
     int64_t calls, calls_run, calls_with_threads;
     struct clock last_call;
     struct ncclComm *next_aborted;
@@ -128,31 +129,42 @@ static void log_start(const ncclConfig_t *config)
 #endif
 }
 
-static void meet_members(ncclComm_t comm, const ncclUniqueId *id)
+static void map_members(ncclComm_t comm, const ncclUniqueId *id)
 {
-    const int file = open(id->internal, O_RDWR | O_CLOEXEC);
-    if (file < 0)
+    if (strncmp(id->internal, "/proc/", strlen("/proc/")) != 0)
         sim_fault("this rank was not given the unique id of a NCCL communicator");
+    const int file = open(id->internal, O_RDWR | O_CLOEXEC);
+    if (file < 0) {
+        refuse(comm, ncclRemoteError, "the process that made the unique id has ended");
+        return;
+    }
     comm->members = mmap(NULL, (size_t)comm->size * sizeof *comm->members, PROT_READ | PROT_WRITE,
                          MAP_SHARED, file, 0);
     close(file);
     if (comm->members == MAP_FAILED)
         sim_fault("cannot map the memory that NCCL's ranks share");
-    struct member *members = comm->members, *own = &members[comm->rank];
+    struct member *own = &comm->members[comm->rank];
     const char *host = getenv("NCCL_HOSTID");
     snprintf(own->host, sizeof own->host, "%s", host ? host : "");
     own->gpu = sim_gpu_identity();
     own->joined = true;
-    for (int i = 0; i < comm->size; i++) {
-        while (!members[i].joined)
-            clock_sleep(1e-3);
+    comm->connecting = true;
+}
+
+static bool is_connecting(ncclComm_t comm)
+{
+    const struct member *members = comm->members;
+    for (int i = 0; comm->connecting && i < comm->size; i++) {
+        if (!members[i].joined)
+            return true;
         for (int j = 0; j < i; j++) {
             if (members[i].gpu == members[j].gpu && strcmp(members[i].host, members[j].host) == 0)
                 refuse(comm, ncclInvalidUsage, "Duplicate GPU detected");
         }
     }
-    if (sim_setting("MIG", 0))
+    if (comm->connecting && sim_setting("MIG", 0))
         refuse(comm, ncclInvalidUsage, "MIG slices are not supported");
+    return comm->connecting = false;
 }
 
 ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId commId, int rank,
@@ -169,7 +181,9 @@ ncclResult_t ncclCommInitRankConfig(ncclComm_t *comm, int nranks, ncclUniqueId c
         .rank = rank, .size = nranks, .blocking = forced ? *forced == '1' : config->blocking};
     if (logs(*comm))
         log_start(config);
-    meet_members(*comm, &commId);
+    map_members(*comm, &commId);
+    while ((*comm)->blocking && is_connecting(*comm))
+        clock_sleep(1e-3);
     return end_call(*comm);
 }
 
@@ -177,8 +191,8 @@ ncclResult_t ncclCommGetAsyncError(ncclComm_t comm, ncclResult_t *asyncError)
 {
     if (!comm || comm->aborted)
         sim_fault("a NCCL communicator is used after its end");
-    comm->in_progress = false;
-    *asyncError = comm->error;
+    comm->in_progress = is_connecting(comm);
+    *asyncError = comm->in_progress ? ncclInProgress : comm->error;
     return ncclSuccess;
 }
 
@@ -252,7 +266,7 @@ static bool run_all_reduce(void *arguments)
 {
     const struct all_reduce *sum = arguments;
     ncclComm_t comm = sum->comm;
-    if (comm->aborted)
+    if (comm->aborted) /* its result is left wrong: this rank's own part */
         return true;
     if (comm->calls_run < sum->call.number) {
         comm->calls_run++;
@@ -291,6 +305,9 @@ ncclResult_t ncclAllReduce(const void *sendbuff, void *recvbuff, size_t count,
     if (bytes_of(&call) > MOST_BYTES)
         sim_fault("an all-reduce of %zu bytes is too large to simulate", bytes_of(&call));
     hang_if_told("NCCL_CONNECT_HANGS");
+    static int64_t calls_ever;
+    if (++calls_ever == sim_setting("NCCL_DIES_AT", 0))
+        raise(SIGKILL);
     comm->calls_with_threads += !comm->blocking || gettid() != getpid();
     struct work *work = work_new("ncclAllReduce", run_all_reduce, sizeof(struct all_reduce));
     *(struct all_reduce *)work->arguments = (struct all_reduce){comm, call, sendbuff, recvbuff};
