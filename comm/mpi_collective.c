@@ -225,7 +225,7 @@ static rondo_status prepare(struct mpi_collective *self)
     }
     TRY(device->ops->event_create(device, &self->all_back));
     int threading = MPI_THREAD_SINGLE;
-    TRY(MPI_CALL(MPI_Query_thread, &threading));
+    TRY(CALL_MPI(MPI_Query_thread, &threading));
     return !self->stages && threading >= MPI_THREAD_SERIALIZED
                ? progress_thread_start(&self->progress_thread, take_turn, self)
                : RONDO_OK;

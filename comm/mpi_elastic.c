@@ -12,8 +12,7 @@
 #include <math.h>
 #include <unistd.h>
 
-/* Weak, so that one build runs on Open MPI 4, which lacks them, and on 5, which shares its ABI.
- * MPICH's header declares some of them too. */
+/* Weak, so that one build runs on Open MPI 4, which lacks them, and on 5, which shares its ABI. */
 // NOLINTBEGIN(readability-redundant-declaration)
 #define ULFM __attribute__((weak, visibility("default")))
 ULFM int MPIX_Comm_revoke(MPI_Comm comm);
@@ -23,6 +22,14 @@ ULFM int MPIX_Comm_agree(MPI_Comm comm, int *flag);
 ULFM int MPIX_Comm_iagree(MPI_Comm comm, int *flag, MPI_Request *request);
 ULFM int MPIX_Comm_shrink(MPI_Comm comm, MPI_Comm *newcomm);
 // NOLINTEND(readability-redundant-declaration)
+
+#ifdef OPEN_MPI
+
+static bool has_ulfm(void)
+{
+    return MPIX_Comm_revoke && MPIX_Comm_is_revoked && MPIX_Comm_ack_failed && MPIX_Comm_agree &&
+           MPIX_Comm_iagree && MPIX_Comm_shrink;
+}
 
 /* Unless this variable is set, Open MPI's calls above only pretend. */
 static bool fault_tolerance_is_on(void)
@@ -41,10 +48,23 @@ static bool fault_tolerance_is_on(void)
     return value != 0;
 }
 
+#else /* MPICH declares such calls too, but its launcher ends a job that loses a rank. */
+
+static bool has_ulfm(void)
+{
+    return false;
+}
+
+static bool fault_tolerance_is_on(void)
+{
+    return false;
+}
+
+#endif
+
 static rondo_status check_ulfm(void)
 {
-    if (!MPIX_Comm_revoke || !MPIX_Comm_is_revoked || !MPIX_Comm_ack_failed || !MPIX_Comm_agree ||
-        !MPIX_Comm_iagree || !MPIX_Comm_shrink)
+    if (!has_ulfm())
         return FAIL(RONDO_ERROR_UNAVAILABLE,
                     "--elastic needs the fault tolerance (ULFM) of Open MPI 5, which this MPI "
                     "lacks; 'rondo launch' restarts a job on any MPI");
@@ -60,7 +80,7 @@ rondo_status mpi_set_elastic(rondo_group *group)
     struct mpi_group *self = (struct mpi_group *)group;
     MPI_Comm control;
     TRY(rondo_group_agree(group, check_ulfm()));
-    TRY(MPI_CALL(MPI_Comm_dup, self->communicator, &control));
+    TRY(CALL_MPI(MPI_Comm_dup, self->communicator, &control));
     self->control = control;
     group->elastic = true;
     for (int rank = 0; rank < group->size; rank++) {
@@ -106,7 +126,7 @@ static rondo_status start_agreement(struct mpi_group *self, int flags)
 {
     TRY(ALLOCATE(&self->agreement, 1));
     self->agreement->flags = flags;
-    return MPI_CALL(MPIX_Comm_iagree, self->control, &self->agreement->flags,
+    return CALL_MPI(MPIX_Comm_iagree, self->control, &self->agreement->flags,
                     &self->agreement->request);
 }
 
@@ -137,8 +157,8 @@ int mpi_agree_on_flags(rondo_group *group, int flags)
 
 static rondo_status shrink(MPI_Comm *communicator)
 {
-    TRY(MPI_CALL(MPIX_Comm_shrink, *communicator, communicator));
-    return MPI_CALL(MPI_Comm_set_errhandler, *communicator, MPI_ERRORS_RETURN);
+    TRY(CALL_MPI(MPIX_Comm_shrink, *communicator, communicator));
+    return CALL_MPI(MPI_Comm_set_errhandler, *communicator, MPI_ERRORS_RETURN);
 }
 
 static rondo_status join_those_present(const struct mpi_group *self, MPI_Comm *joined)
@@ -151,13 +171,13 @@ static rondo_status join_those_present(const struct mpi_group *self, MPI_Comm *j
             ranks[count++] = rank;
     }
     MPI_Group all, present;
-    TRY(MPI_CALL(MPI_Comm_group, self->control, &all));
-    TRY(MPI_CALL(MPI_Group_incl, all, count, ranks, &present));
-    const rondo_status status = MPI_CALL(MPI_Comm_create_group, self->control, present, 0, joined);
+    TRY(CALL_MPI(MPI_Comm_group, self->control, &all));
+    TRY(CALL_MPI(MPI_Group_incl, all, count, ranks, &present));
+    const rondo_status status = CALL_MPI(MPI_Comm_create_group, self->control, present, 0, joined);
     MPI_Group_free(&present);
     MPI_Group_free(&all);
     TRY(status);
-    return MPI_CALL(MPI_Comm_set_errhandler, *joined, MPI_ERRORS_RETURN);
+    return CALL_MPI(MPI_Comm_set_errhandler, *joined, MPI_ERRORS_RETURN);
 }
 
 /* Which frees their GPUs and any lease, and lets the launcher end. */
@@ -233,8 +253,8 @@ static rondo_status keep_members(struct mpi_group *self, MPI_Comm control)
     SCOPED bool *kept = NULL;
     MPI_Group before, after;
     TRY(ALLOCATE(&kept, self->base.size));
-    TRY(MPI_CALL(MPI_Comm_group, self->control, &before));
-    TRY(MPI_CALL(MPI_Comm_group, control, &after));
+    TRY(CALL_MPI(MPI_Comm_group, self->control, &before));
+    TRY(CALL_MPI(MPI_Comm_group, control, &after));
     for (int rank = 0; rank < self->base.size; rank++) {
         int now = MPI_UNDEFINED;
         MPI_Group_translate_ranks(before, 1, &rank, after, &now);

@@ -37,7 +37,7 @@ static rondo_status complete(rondo_group *group, MPI_Request *request)
 {
     for (const double since = clock_seconds();;) {
         int done = 0;
-        TRY(MPI_CALL(MPI_Test, request, &done, MPI_STATUS_IGNORE));
+        TRY(CALL_MPI(MPI_Test, request, &done, MPI_STATUS_IGNORE));
         if (done)
             return RONDO_OK;
         TRY(group_keep_waiting(group, since, group->timeout));
@@ -53,7 +53,7 @@ static rondo_status broadcast(rondo_group *group, void *data, int64_t bytes, int
         if (group->rank == root)
             memcpy(self->transit, (char *)data + done, count);
         MPI_Request request;
-        TRY(MPI_CALL(MPI_Ibcast, self->transit, (int)count, MPI_BYTE, root, self->communicator,
+        TRY(CALL_MPI(MPI_Ibcast, self->transit, (int)count, MPI_BYTE, root, self->communicator,
                      &request));
         TRY(complete(group, &request));
         if (group->rank != root)
@@ -72,7 +72,7 @@ static rondo_status gather(rondo_group *group, const void *mine, int64_t bytes, 
     TRY(begin_exchange(self, bytes * group->size));
     memcpy(self->transit + bytes * group->rank, mine, (size_t)bytes);
     MPI_Request request;
-    TRY(MPI_CALL(MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, self->transit, (int)bytes, MPI_BYTE,
+    TRY(CALL_MPI(MPI_Iallgather, MPI_IN_PLACE, 0, MPI_BYTE, self->transit, (int)bytes, MPI_BYTE,
                  self->communicator, &request));
     TRY(complete(group, &request));
     memcpy(all, self->transit, (size_t)(bytes * group->size));
@@ -89,7 +89,7 @@ static rondo_status all_reduce(rondo_group *group, double *values, int count,
     TRY(begin_exchange(self, bytes));
     memcpy(self->transit, values, (size_t)bytes);
     MPI_Request request;
-    TRY(MPI_CALL(MPI_Iallreduce, MPI_IN_PLACE, self->transit, count, MPI_DOUBLE,
+    TRY(CALL_MPI(MPI_Iallreduce, MPI_IN_PLACE, self->transit, count, MPI_DOUBLE,
                  reduction == REDUCE_SUM ? MPI_SUM : MPI_MIN, self->communicator, &request));
     TRY(complete(group, &request));
     memcpy(values, self->transit, (size_t)bytes);
@@ -154,12 +154,12 @@ static rondo_status describe_member(MPI_Comm communicator, struct member *own)
 {
     int length = 0;
     MPI_Comm host;
-    TRY(MPI_CALL(MPI_Get_processor_name, own->host_name, &length));
-    TRY(MPI_CALL(MPI_Comm_rank, communicator, &own->rank));
-    TRY(MPI_CALL(MPI_Comm_split_type, communicator, MPI_COMM_TYPE_SHARED, own->rank, MPI_INFO_NULL,
+    TRY(CALL_MPI(MPI_Get_processor_name, own->host_name, &length));
+    TRY(CALL_MPI(MPI_Comm_rank, communicator, &own->rank));
+    TRY(CALL_MPI(MPI_Comm_split_type, communicator, MPI_COMM_TYPE_SHARED, own->rank, MPI_INFO_NULL,
                  &host));
     const rondo_status status =
-        MPI_CALL(MPI_Allreduce, &own->rank, &own->host, 1, MPI_INT, MPI_MIN, host);
+        CALL_MPI(MPI_Allreduce, &own->rank, &own->host, 1, MPI_INT, MPI_MIN, host);
     MPI_Comm_free(&host);
     return status;
 }
@@ -168,13 +168,13 @@ static rondo_status describe_member(MPI_Comm communicator, struct member *own)
 static rondo_status join(struct mpi_group *self, MPI_Comm parent)
 {
     struct member own = {.process = process_own_id(), .handle = -1};
-    TRY(MPI_CALL(MPI_Comm_dup, parent, &self->communicator));
+    TRY(CALL_MPI(MPI_Comm_dup, parent, &self->communicator));
     self->control = self->communicator;
-    TRY(MPI_CALL(MPI_Comm_set_errhandler, self->communicator, MPI_ERRORS_RETURN));
-    TRY(MPI_CALL(MPI_Comm_size, self->communicator, &self->base.size));
+    TRY(CALL_MPI(MPI_Comm_set_errhandler, self->communicator, MPI_ERRORS_RETURN));
+    TRY(CALL_MPI(MPI_Comm_size, self->communicator, &self->base.size));
     TRY(describe_member(self->communicator, &own));
     TRY(ALLOCATE(&self->members, self->base.size));
-    TRY(MPI_CALL(MPI_Allgather, &own, sizeof own, MPI_BYTE, self->members, sizeof own, MPI_BYTE,
+    TRY(CALL_MPI(MPI_Allgather, &own, sizeof own, MPI_BYTE, self->members, sizeof own, MPI_BYTE,
                  self->communicator));
     mpi_place_rank(self);
     return RONDO_OK;

@@ -72,6 +72,6 @@ rondo_status mpi_check_survivors(struct mpi_group *self);
 /* Turns the result of the MPI function named `call` into a status. */
 rondo_status mpi_check(int result, const char *call);
 
-#define MPI_CALL(function, ...) mpi_check(function(__VA_ARGS__), #function)
+#define CALL_MPI(function, ...) mpi_check(function(__VA_ARGS__), #function)
 
 #endif

@@ -1,6 +1,6 @@
 #include "comm/mpi_ring.h"
 
-#include "util/memory.h"
+#include "core/scoped.h"
 #include "util/numeric.h"
 
 #include <stdlib.h>
@@ -9,18 +9,38 @@
 /* Large enough to hide a message's cost, and small enough to be added while it is in the cache. */
 enum { SEGMENT_BYTES = 256 << 10 };
 
+/* Within a host, where a chunk has only as many pieces as that has ranks. */
+enum { LONGEST_MESSAGE_BYTES = 4 << 20 };
+
+static rondo_status find_topology(const struct mpi_group *group, struct topology *topology)
+{
+    const int ranks = group->base.size;
+    SCOPED int *hosts = NULL, *lowest = NULL; /* by the number that a host had at first */
+    TRY(ALLOCATE(&hosts, ranks));
+    TRY(ALLOCATE(&lowest, group->members[ranks - 1].rank + 1));
+    for (int rank = ranks - 1; rank >= 0; rank--)
+        lowest[group->members[rank].host] = rank;
+    for (int rank = 0; rank < ranks; rank++)
+        hosts[rank] = lowest[group->members[rank].host];
+    return topology_make(hosts, ranks, group->base.rank, topology);
+}
+
 rondo_status ring_open(rondo_group *group, int64_t most_arrays, int64_t most_bytes,
                        struct ring *ring)
 {
-    const int64_t even_share = round_up(ceil_div(most_bytes, group->size), TENSOR_ALIGNMENT);
-    *ring = (struct ring){.group = (struct mpi_group *)group,
-                          .segment_bytes = min64(SEGMENT_BYTES, even_share)};
-    ring->receive_buffers =
-        aligned_alloc(TENSOR_ALIGNMENT, (size_t)(RING_CHANNELS * ring->segment_bytes));
+    *ring = (struct ring){.group = (struct mpi_group *)group};
+    TRY(find_topology(ring->group, &ring->topology));
+    const int64_t local = ring->topology.local;
+    ring->chunk_bytes = min64((int64_t)SEGMENT_BYTES * group->size,
+                              local > 1 ? LONGEST_MESSAGE_BYTES * local : INT64_MAX);
+    const int64_t message =
+        route_message_bytes(&ring->topology, min64(ring->chunk_bytes, most_bytes));
+    const int64_t buffer_bytes = round_up(message + (int64_t)sizeof(int64_t), TENSOR_ALIGNMENT);
+    ring->receive_buffers = aligned_alloc(TENSOR_ALIGNMENT, (size_t)(RING_CHANNELS * buffer_bytes));
     if (!ring->receive_buffers)
         return FAIL(RONDO_ERROR_MEMORY, "out of memory for the all-reduce");
     for (int i = 0; i < RING_CHANNELS; i++)
-        ring->channels[i].receive_buffer = ring->receive_buffers + i * ring->segment_bytes;
+        ring->channels[i].receive_buffer = ring->receive_buffers + i * buffer_bytes;
     return ALLOCATE(&ring->arrays, most_arrays);
 }
 
@@ -29,51 +49,46 @@ void ring_add(struct ring *ring, void *data, int64_t count, enum dtype type)
     ring->arrays[ring->added++] = (struct ring_array){data, count, type, 0};
 }
 
-struct segment {
-    char *data;
-    int count;
-    MPI_Datatype type;
-};
-
-/* At hop h, a rank sends on the segment that it received at hop h - 1, beginning with its own. */
-static struct segment segment_sent(const struct ring *ring, const struct ring_channel *channel,
-                                   int hop)
+static char *data_of(const struct ring_channel *channel, struct transfer transfer)
 {
-    const int ranks = ring->group->base.size;
-    const int64_t index = (ring->group->base.rank + 2 * ranks - hop) % ranks;
-    const int64_t begin = channel->count * index / ranks,
-                  end = channel->count * (index + 1) / ranks;
     const struct ring_array *array = channel->array;
-    return (struct segment){array->data + (channel->first + begin) * dtype_bytes(array->type),
-                            (int)(end - begin), array->type == DTYPE_I64 ? MPI_INT64_T : MPI_FLOAT};
+    return array->data + (channel->first + transfer.first) * dtype_bytes(array->type);
+}
+
+static MPI_Datatype type_of(const struct ring_channel *channel)
+{
+    return channel->array->type == DTYPE_I64 ? MPI_INT64_T : MPI_FLOAT;
+}
+
+static int peer_of(struct transfer transfer)
+{
+    return transfer.peer < 0 ? MPI_PROC_NULL : transfer.peer;
 }
 
 static rondo_status begin_hop(const struct ring *ring, struct ring_channel *channel)
 {
-    const struct mpi_group *group = ring->group;
-    const int rank = group->base.rank, ranks = group->base.size;
+    MPI_Comm communicator = ring->group->communicator;
     const int tag = FIRST_RING_TAG + (int)(channel - ring->channels);
-    const struct segment out = segment_sent(ring, channel, channel->hop);
-    const struct segment in = segment_sent(ring, channel, channel->hop + 1);
+    channel->hop = route_hop(channel->route, channel->hops_done);
+    const struct transfer in = channel->hop.in, out = channel->hop.out;
     // NOLINTBEGIN(clang-analyzer-optin.mpi.MPI-Checker): advance_channel completes them
-    TRY(MPI_CALL(MPI_Irecv, channel->receive_buffer, in.count, in.type, (rank + ranks - 1) % ranks,
-                 tag, group->communicator, &channel->requests[0]));
-    return MPI_CALL(MPI_Isend, out.data, out.count, out.type, (rank + 1) % ranks, tag,
-                    group->communicator, &channel->requests[1]);
+    TRY(CALL_MPI(MPI_Irecv, channel->receive_buffer, (int)in.count, type_of(channel), peer_of(in),
+                 tag, communicator, &channel->requests[0]));
+    return CALL_MPI(MPI_Isend, data_of(channel, out), (int)out.count, type_of(channel),
+                    peer_of(out), tag, communicator, &channel->requests[1]);
     // NOLINTEND(clang-analyzer-optin.mpi.MPI-Checker)
 }
 
 static rondo_status end_hop(const struct ring *ring, struct ring_channel *channel)
 {
-    const int hops_a_round = ring->group->base.size - 1;
-    const struct segment in = segment_sent(ring, channel, ++channel->hop);
-    if (channel->hop <= hops_a_round)
-        TRY(MPI_CALL(MPI_Reduce_local, channel->receive_buffer, in.data, in.count, in.type,
-                     MPI_SUM));
+    const struct transfer in = channel->hop.in;
+    if (channel->hop.adds)
+        TRY(CALL_MPI(MPI_Reduce_local, channel->receive_buffer, data_of(channel, in), (int)in.count,
+                     type_of(channel), MPI_SUM));
     else
-        memcpy(in.data, channel->receive_buffer,
+        memcpy(data_of(channel, in), channel->receive_buffer,
                (size_t)(in.count * dtype_bytes(channel->array->type)));
-    if (channel->hop < 2 * hops_a_round)
+    if (++channel->hops_done < route_hop_count(channel->route))
         return begin_hop(ring, channel);
     channel->array->channels--;
     channel->array = NULL;
@@ -84,7 +99,7 @@ static rondo_status advance_channel(struct ring *ring, struct ring_channel *chan
 {
     int done = 0;
     if (channel->array)
-        TRY(MPI_CALL(MPI_Testall, 2, channel->requests, &done, MPI_STATUSES_IGNORE));
+        TRY(CALL_MPI(MPI_Testall, 2, channel->requests, &done, MPI_STATUSES_IGNORE));
     ring->hops += done != 0;
     return done ? end_hop(ring, channel) : RONDO_OK;
 }
@@ -95,15 +110,16 @@ static rondo_status assign_chunks(struct ring *ring)
     while (ring->assigned < ring->added && !ring->channels[ring->next_channel].array) {
         struct ring_array *array = &ring->arrays[ring->assigned];
         struct ring_channel *channel = &ring->channels[ring->next_channel];
-        const int64_t most =
-            ring->segment_bytes / dtype_bytes(array->type) * ring->group->base.size;
+        const int64_t value_bytes = dtype_bytes(array->type);
+        const int64_t count =
+            min64(ring->chunk_bytes / value_bytes, array->count - ring->values_assigned);
         channel->array = array;
         channel->first = ring->values_assigned;
-        channel->count = min64(most, array->count - channel->first);
-        channel->hop = 0;
+        channel->route = route_for(&ring->topology, count, value_bytes);
+        channel->hops_done = 0;
         array->channels++;
         ring->next_channel = (ring->next_channel + 1) % RING_CHANNELS;
-        ring->values_assigned += channel->count;
+        ring->values_assigned += count;
         if (ring->values_assigned == array->count) {
             ring->assigned++;
             ring->values_assigned = 0;
@@ -137,5 +153,6 @@ void ring_close(struct ring *ring)
 {
     free(ring->receive_buffers);
     free(ring->arrays);
+    free(ring->topology.order);
     *ring = (struct ring){0};
 }

@@ -2,10 +2,12 @@
  *
  * Open MPI's MPI_Iallreduce uses a tree when it sums in place or on fewer than four ranks, which
  * reaches half of a link's rate, and it allocates on each call. The ring sends the least that any
- * method can, 2 (ranks - 1) / ranks of the array, and keeps both directions of a link busy. */
+ * method can, 2 (ranks - 1) / ranks of the array, and keeps both directions of a link busy. hops.h
+ * says how it is laid over the hosts, and shortened for small arrays. */
 #ifndef COMM_MPI_RING_H
 #define COMM_MPI_RING_H
 
+#include "comm/hops.h"
 #include "comm/mpi_group.h"
 #include "core/tensor.h"
 
@@ -19,18 +21,21 @@ struct ring_array {
     int channels;    /* that are carrying chunks of it */
 };
 
-/* A chunk has one segment for each rank, and goes round twice: to be summed, then to be shared. */
+/* Carries one chunk of an array at a time, which has a segment for each rank. */
 struct ring_channel {
     struct ring_array *array; /* NULL while the channel is free */
-    int64_t first, count;     /* the chunk's values */
-    int hop;
+    int64_t first;            /* of the chunk's values */
+    struct route route;
+    struct hop hop; /* under way */
+    int hops_done;
     char *receive_buffer; /* MPI writes only here, since a receive may outlive the caller's array */
     MPI_Request requests[2];
 };
 
 struct ring {
     struct mpi_group *group;
-    int64_t segment_bytes;
+    struct topology topology;
+    int64_t chunk_bytes;
     char *receive_buffers; /* aligned as the arrays are, or the kernel's copy is several times
                               slower */
     struct ring_array *arrays;

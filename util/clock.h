@@ -20,7 +20,8 @@ static inline double clock_seconds(void)
 static inline void clock_sleep(double seconds)
 {
     const time_t whole = (time_t)seconds;
-    nanosleep(&(struct timespec){whole, (long)((seconds - (double)whole) * 1e9)}, NULL);
+    const struct timespec span = {whole, (long)((seconds - (double)whole) * 1e9)};
+    nanosleep(&span, NULL);
 }
 
 #endif

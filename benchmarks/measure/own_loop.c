@@ -54,12 +54,12 @@ static rondo_status open_bench(int64_t batch, struct bench *bench)
 
 static rondo_status read_communication(const struct bench *bench, double overhead, double *seconds)
 {
-    struct step_times own = {.progress_overhead = (float)overhead}, *all = NULL;
+    struct step_times own = {.progress_overhead = (float)overhead};
+    struct shared_times all;
     rondo_time_split split = {0};
     TRY(stopwatch_read(&bench->watch, own.spent));
-    TRY(group_all_gather(bench->group, &own, sizeof own, (void **)&all));
-    split_add_step(&split, all, rondo_group_size(bench->group));
-    free(all);
+    TRY(times_exchange(bench->group, own, 0, &all));
+    split_add_step(&split, &all, rondo_group_size(bench->group));
     *seconds = split.communication;
     return RONDO_OK;
 }

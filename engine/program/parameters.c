@@ -38,7 +38,7 @@ static rondo_status list_items(const rondo_graph *graph, struct parameters *para
     return RONDO_OK;
 }
 
-static void lay_out(struct parameters *parameters, int64_t ranks)
+static void lay_out(struct parameters *parameters)
 {
     int64_t offset = 0;
     for (enum parameter_role role = 0; role < PARAMETER_COUNTER; role++) {
@@ -51,8 +51,7 @@ static void lay_out(struct parameters *parameters, int64_t ranks)
         }
         if (role == PARAMETER_ACCUMULATOR) {
             parameters->status_flags = offset;
-            offset +=
-                round_up(STATUS_FLAG_ROW_FLOATS * (ranks + 1), TENSOR_ALIGNMENT / sizeof(float));
+            offset += STATUS_FLAG_FLOATS;
         }
         parameters->region[role + 1] = offset;
     }
@@ -64,7 +63,7 @@ rondo_status parameters_create(const rondo_context *context, const rondo_graph *
     struct device *device = context->device;
     *parameters = (struct parameters){.device = device};
     TRY(list_items(graph, parameters));
-    lay_out(parameters, rondo_group_size(context->group));
+    lay_out(parameters);
 
     /* The values, the gradients, and a third copy: the optimiser's, or the one that is being
      * loaded. */

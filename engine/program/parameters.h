@@ -10,8 +10,7 @@
 #include "engine/context/context.h"
 #include "engine/graph/graph.h"
 
-/* The status flags have a row for each rank, and one that all ranks share. */
-enum { STATUS_FLAG_ROW_FLOATS = 8 };
+enum { STATUS_FLAG_FLOATS = 512 }; /* a multiple of the alignment */
 
 struct parameter {
     char *name; /* such as "layer1.0.bn1.weight" */

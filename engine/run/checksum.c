@@ -87,6 +87,24 @@ static rondo_status judge(const rondo_context *context, const struct checksum *a
         own, places[own].host, whom.text);
 }
 
+/* Whether the least and the greatest of each half of a sum are the same over the ranks. */
+static rondo_status are_all_equal(rondo_group *group, const struct checksum *own, bool *equal)
+{
+    enum { HALVES = sizeof *own / sizeof(uint32_t) };
+    uint32_t halves[HALVES];
+    double least[2][HALVES];
+    memcpy(halves, own, sizeof halves);
+    for (int i = 0; i < HALVES; i++) {
+        least[0][i] = halves[i];
+        least[1][i] = -least[0][i];
+    }
+    TRY(group_all_reduce_min(group, (double *)least, 2 * HALVES));
+    *equal = true;
+    for (int i = 0; i < HALVES; i++)
+        *equal &= least[0][i] == -least[1][i];
+    return RONDO_OK;
+}
+
 rondo_status run_compare_ranks(const struct run *run)
 {
     const rondo_context *context = run->context;
@@ -95,6 +113,10 @@ rondo_status run_compare_ranks(const struct run *run)
     struct checksum own = {0};
     SCOPED struct checksum *all = NULL;
     TRY(context_agree(context, sum_state(run->trainer, &own)));
+    bool equal = false;
+    TRY(are_all_equal(context->group, &own, &equal));
+    if (equal)
+        return RONDO_OK;
     TRY(group_all_gather(context->group, &own, sizeof own, (void **)&all));
     return context_agree(context, judge(context, all));
 }

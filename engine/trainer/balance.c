@@ -76,9 +76,11 @@ void balance_note(struct balance *balance, const struct batch_schedule *schedule
     if (step < schedule->rebalanced_at || !(seconds > 0) || balance->noted[rank] == BALANCE_WINDOW)
         return;
     const int64_t samples = batch_schedule_local_batch(schedule, step, rank).count;
-    if (samples > 0)
-        balance->window[rank * BALANCE_WINDOW + balance->noted[rank]++] =
-            seconds / (double)samples * (double)schedule->micro_batch;
+    if (samples == 0)
+        return;
+    balance->window[rank * BALANCE_WINDOW + balance->noted[rank]++] =
+        seconds / (double)samples * (double)schedule->micro_batch;
+    balance->full += balance->noted[rank] == BALANCE_WINDOW;
 }
 
 static int compare_seconds(const void *a, const void *b)
@@ -124,10 +126,9 @@ void balance_decide(struct balance *balance, struct batch_schedule *schedule, in
 {
     const struct workload *work = &balance->work;
     const int ranks = work->ranks;
-    for (int rank = 0; rank < ranks; rank++) {
-        if (balance->noted[rank] < BALANCE_WINDOW)
-            return;
-    }
+    if (balance->full < ranks)
+        return;
+    balance->full = 0;
     for (int rank = 0; rank < ranks; rank++) {
         double *window = balance->window + (int64_t)rank * BALANCE_WINDOW;
         qsort(window, BALANCE_WINDOW, sizeof *window, compare_seconds);

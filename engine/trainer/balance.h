@@ -17,6 +17,7 @@ struct workload {
 struct balance {
     double *window;       /* [ranks][BALANCE_WINDOW] of costs */
     int *noted;           /* [ranks]: how much of that is filled */
+    int full;             /* ranks that have filled theirs */
     struct workload work; /* with the medians */
     double gap;           /* before the latest move; 0 once the gap after it has been logged */
 };

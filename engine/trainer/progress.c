@@ -5,7 +5,6 @@
 
 #include <inttypes.h>
 #include <math.h>
-#include <stdlib.h>
 
 static rondo_status stop_together(rondo_trainer *trainer, int64_t step, double loss)
 {
@@ -25,24 +24,27 @@ static rondo_status stop_together(rondo_trainer *trainer, int64_t step, double l
                 step);
 }
 
-/* Takes in every rank's times of a step, unless it has them already. */
-static void note_times(rondo_trainer *trainer, int64_t step, const struct step_times *times)
+/* Takes in the ranks' times of a step, unless it has them already. */
+static void note_times(rondo_trainer *trainer, int64_t step, const struct shared_times *times)
 {
+    const int ranks = trainer->batch_schedule.ranks;
     if (step <= trainer->split_until)
         return;
     trainer->split_until = step;
-    split_add_step(&trainer->progress.split, times, trainer->batch_schedule.ranks);
+    split_add_step(&trainer->progress.split, times, ranks);
     trainer->progress.input_wait_seconds = trainer->progress.split.input;
-    for (int rank = 0; rank < trainer->batch_schedule.ranks; rank++)
-        trainer->compute_seconds[rank] = times_until_all_reduce(&times[rank]);
+    for (int row = 0; row < times_row_count(ranks); row++)
+        trainer->compute_seconds[times_rank_in_row(ranks, step + STEPS_IN_FLIGHT, row)] =
+            times_until_all_reduce(&times->rows[row]);
 }
 
-static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_times *times)
+static void rebalance(rondo_trainer *trainer, int64_t step, const struct shared_times *times)
 {
     struct batch_schedule *batch_schedule = &trainer->batch_schedule;
-    for (int rank = 0; rank < batch_schedule->ranks; rank++)
-        balance_note(&trainer->balance, batch_schedule, step - STEPS_IN_FLIGHT, rank,
-                     times_until_all_reduce(&times[rank]));
+    for (int row = 0; row < times_row_count(batch_schedule->ranks); row++)
+        balance_note(&trainer->balance, batch_schedule, step - STEPS_IN_FLIGHT,
+                     times_rank_in_row(batch_schedule->ranks, step, row),
+                     times_until_all_reduce(&times->rows[row]));
     balance_decide(&trainer->balance, batch_schedule, step + STEPS_IN_FLIGHT - 1,
                    context_is_root(trainer->model->context));
 }
@@ -51,9 +53,9 @@ static void rebalance(rondo_trainer *trainer, int64_t step, const struct step_ti
 static rondo_status read_times(rondo_trainer *trainer, int64_t step)
 {
     struct in_flight_step *pending = trainer_pending(trainer, step);
-    note_times(trainer, step - STEPS_IN_FLIGHT, pending->total->times);
+    note_times(trainer, step - STEPS_IN_FLIGHT, &pending->total->times);
     if (trainer->batch_schedule.firsts)
-        rebalance(trainer, step, pending->total->times);
+        rebalance(trainer, step, &pending->total->times);
     pending->times.progress_overhead = pending->progress_overhead;
     TRY(stopwatch_read(&pending->watch, pending->times.spent));
     return pending->profiled ? profile_finish_step(trainer->profile, step) : RONDO_OK;
@@ -64,11 +66,10 @@ static rondo_status settle_times(rondo_trainer *trainer)
 {
     while (trainer->split_until < trainer->progress.step) {
         const int64_t step = trainer->split_until + 1;
-        struct step_times *times = NULL;
-        TRY(group_all_gather(trainer->model->context->group, &trainer_pending(trainer, step)->times,
-                             sizeof *times, (void **)&times));
-        note_times(trainer, step, times);
-        free(times);
+        struct shared_times times;
+        TRY(times_exchange(trainer->model->context->group, trainer_pending(trainer, step)->times,
+                           step + STEPS_IN_FLIGHT, &times));
+        note_times(trainer, step, &times);
     }
     return profile_write(trainer->profile);
 }

@@ -74,13 +74,13 @@ static float *device_flags(const rondo_trainer *trainer)
 
 static rondo_status set_status_flags(rondo_trainer *trainer, const struct in_flight_step *pending)
 {
-    const int64_t bytes = trainer_status_flag_bytes(trainer);
-    memset(pending->own, 0, (size_t)bytes);
+    *pending->own = (struct status_flags){0};
     pending->own->failure = trainer->local_error.status == RONDO_OK ? 0 : NAN;
     pending->own->stop = trainer->stop_asked;
-    pending->own->times[own_rank(trainer)] = pending->times;
+    times_add(&pending->own->times, pending->times, own_rank(trainer),
+              trainer->batch_schedule.ranks, trainer->started);
     return trainer->device->ops->copy(trainer->device, STREAM_COMPUTE, device_flags(trainer),
-                                      pending->own, bytes);
+                                      pending->own, sizeof *pending->own);
 }
 
 static rondo_status forward_and_backward(rondo_trainer *trainer, struct in_flight_step *pending,
@@ -105,7 +105,7 @@ static rondo_status download_report(rondo_trainer *trainer, const struct in_flig
     TRY(device->ops->copy(device, STREAM_COMPUTE, &report->found_inf,
                           trainer->step.updater.found_inf, sizeof report->found_inf));
     TRY(device->ops->copy(device, STREAM_COMPUTE, pending->total, device_flags(trainer),
-                          trainer_status_flag_bytes(trainer)));
+                          sizeof *pending->total));
     TRY(device->ops->zero(device, STREAM_COMPUTE, loss, sizeof report->accumulator));
     return device->ops->event_record(device, pending->reported, STREAM_COMPUTE);
 }

@@ -16,7 +16,7 @@
 static rondo_status open_pending(const rondo_trainer *trainer, struct in_flight_step *pending)
 {
     struct device *device = trainer->device;
-    const int64_t bytes = trainer_status_flag_bytes(trainer);
+    const int64_t bytes = sizeof(struct status_flags);
     pending->watch.device = device;
     TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&pending->own));
     TRY(device->ops->allocate(device, MEMORY_STAGING, bytes, (void **)&pending->total));

@@ -15,10 +15,9 @@
 struct status_flags {
     float failure; /* NaN from a rank that cannot go on, which blocks the update everywhere */
     float stop;    /* 1 from a rank that was asked to stop */
-    struct step_times times[]; /* [ranks], of the step that last had this one's slot */
+    struct shared_times times; /* of the step that last had this one's slot */
 };
-_Static_assert(sizeof(struct step_times) <= STATUS_FLAG_ROW_FLOATS * sizeof(float),
-               "widen the rows");
+_Static_assert(sizeof(struct status_flags) <= STATUS_FLAG_FLOATS * sizeof(float), "make room");
 
 /* What the device tells of a step, in staging memory. */
 struct step_report {
@@ -80,12 +79,6 @@ static inline double trainer_lr(const rondo_trainer *trainer, int64_t step)
 static inline struct in_flight_step *trainer_pending(rondo_trainer *trainer, int64_t step)
 {
     return &trainer->pending[step % STEPS_IN_FLIGHT];
-}
-
-static inline int64_t trainer_status_flag_bytes(const rondo_trainer *trainer)
-{
-    return (int64_t)(sizeof(struct status_flags) +
-                     (size_t)trainer->batch_schedule.ranks * sizeof(struct step_times));
 }
 
 /* The optimiser's options in a step. */

@@ -151,7 +151,7 @@ typedef struct rondo_progress {
     double seconds;            /* spent on those steps, without evaluation and saving */
     double input_wait_seconds; /* of those, how long the ranks waited for their data, on average */
     /* [ranks]: how long each took over its share of a recent step, without the wait for the others;
-     * 0 until that is known. */
+     * 0 until that is known. A step brings news of up to 64 ranks, in turn. */
     const double *compute_seconds;
     /* The ranks learn each other's times two steps late, so this and input_wait_seconds cover the
      * latest steps only after rondo_trainer_wait. */

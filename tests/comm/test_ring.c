@@ -1,6 +1,7 @@
 /* Buckets over MPI on the CPU, with the progress thread or, under RONDO_TEST_MPI_FUNNELED, by
  * polling. */
 #include "comm/buckets.h"
+#include "comm/mpi_group.h"
 #include "core/random.h"
 #include "tests/support/test.h"
 #include "util/clock.h"
@@ -50,8 +51,18 @@ static void check_sums(int64_t count, enum dtype wire)
     ck_assert_int_eq(right, count);
 }
 
+/* Deals the ranks to hosts in turn, so that their order is not the ring's. */
+static void pretend_hosts(void)
+{
+    const char *each = getenv("RANKS_A_HOST");
+    struct mpi_group *group = (struct mpi_group *)test_group();
+    for (int rank = 0; each && rank < group->base.size; rank++)
+        group->members[rank].host = rank % (group->base.size / (int)strtol(each, NULL, 10));
+}
+
 static void open_buckets(int64_t count, int64_t bucket_floats, enum dtype wire)
 {
+    pretend_hosts();
     ck_ok(cpu_device_open("test", NULL, &cpu));
     ck_ok(allocate_zeroed(&data, count, (size_t)dtype_bytes(wire)));
     const struct collective_options options = {cpu, test_group(), bucket_floats, .wire = wire,

@@ -29,8 +29,11 @@ START_TEST(the_last_rank_to_come_shows_the_cost_of_communication)
     const struct step_times times[] = {{{1, 16, 9, 2}, .progress_overhead = 1},
                                        {{3, 20, 3, 4}, .progress_overhead = 2}};
     rondo_time_split split = {0};
-    split_add_step(&split, times, 2);
-    split_add_step(&split, times, 2);
+    struct shared_times shared = {0};
+    for (int rank = 0; rank < 2; rank++)
+        times_add(&shared, times[rank], rank, 2, 7);
+    split_add_step(&split, &shared, 2);
+    split_add_step(&split, &shared, 2);
     ck_assert_int_eq(split.steps, 2);
     ck_assert_double_eq(split.compute, 2 * 16.5);
     ck_assert_double_eq(split.communication, 2 * 4.5);
@@ -38,6 +41,30 @@ START_TEST(the_last_rank_to_come_shows_the_cost_of_communication)
     ck_assert_double_eq(split.waiting, 2 * 3);
     ck_assert_double_eq(split.input, 2 * 2);
     ck_assert_double_eq(split.optimizer, 2 * 3);
+}
+END_TEST
+
+/* Rank 700 is a second late, and has its own row in only one of these steps. */
+START_TEST(a_straggler_among_a_thousand_is_seen_in_every_step)
+{
+    enum { RANKS = 1000, LATE = 700 };
+    double learnt[RANKS] = {0};
+    for (int64_t step = 1; step <= 16; step++) {
+        struct shared_times shared = {0};
+        rondo_time_split split = {0};
+        for (int rank = 0; rank < RANKS; rank++) {
+            const float late = rank == LATE;
+            times_add(&shared, (struct step_times){{0, 1 + late, 1.25F - late}, 0}, rank, RANKS,
+                      step);
+        }
+        split_add_step(&split, &shared, RANKS);
+        ck_assert_double_eq(split.communication, 0.25);
+        ck_assert_double_eq_tol(split.waiting, 0.999, 1e-9);
+        for (int row = 0; row < times_row_count(RANKS); row++)
+            learnt[times_rank_in_row(RANKS, step, row)] = times_until_all_reduce(&shared.rows[row]);
+    }
+    for (int rank = 0; rank < RANKS; rank++)
+        ck_assert_double_eq(learnt[rank], 1 + (rank == LATE));
 }
 END_TEST
 
@@ -224,6 +251,7 @@ Suite *test_suite(void)
     Suite *suite = suite_create("profile");
     TCase *tests = test_case(suite, "trainer");
     tcase_add_test(tests, the_last_rank_to_come_shows_the_cost_of_communication);
+    tcase_add_test(tests, a_straggler_among_a_thousand_is_seen_in_every_step);
     if (!on_gpu())
         tcase_add_loop_test(tests, a_slow_link_shows_as_exposed_communication, 0, 2);
     tcase_add_loop_test(tests, a_profile_changes_no_bit_and_traces_every_rank, 0, 2);

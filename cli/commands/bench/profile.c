@@ -3,12 +3,10 @@
 #include "cli/output/format.h"
 
 #include <math.h>
+#include <string.h>
 
 /* The link's bandwidth is measured at the size of the gradients, within these bounds. */
 enum { FEWEST_LINK_BYTES = 1 << 20, MOST_LINK_BYTES = 64 << 20 };
-
-/* Of that measurement's time. Where the hops seem to take more than the rest, that is noise. */
-static const double least_sending_share = 0.05;
 
 rondo_time_split split_mean(const rondo_time_split *before, const rondo_time_split *after)
 {
@@ -57,27 +55,40 @@ static rondo_status measure_what_fits(rondo_context *context, rondo_allreduce_op
     return rondo_measure_allreduce(context, &options, time);
 }
 
-/* A float for each rank spends nearly all its time on the ring's 2 (ranks - 1) hops. */
+/* See struct link. The first host's ranks stand for every host's. */
+static int64_t local_ranks(const struct session *session)
+{
+    const int ranks = rondo_group_size(session->group);
+    if (strcmp(rondo_trainer_describe(session->trainer)->transport, "MPI") != 0)
+        return 0;
+    int local = 1;
+    for (int rank = 1; rank < ranks; rank++)
+        local += strcmp(rondo_context_placement(session->context, rank)->host,
+                        rondo_context_placement(session->context, 0)->host) == 0;
+    return local < ranks && ranks % local == 0 ? local : 1;
+}
+
+/* A float for each rank spends nearly all its time on the hops. */
 static rondo_status measure_link(const struct session *session, struct machine_limits *limits)
 {
     const int ranks = rondo_group_size(session->group);
     rondo_allreduce_options options = RONDO_ALLREDUCE_OPTIONS_INIT;
-    rondo_allreduce_time time;
+    rondo_allreduce_time small, large;
     options.timeout = session->settings->train.timeout;
     options.bytes = ranks * (int64_t)sizeof(float);
-    TRY(rondo_measure_allreduce(session->context, &options, &time));
-    const double hops_seconds = time.seconds;
-    limits->latency_seconds = hops_seconds / (2 * (ranks - 1));
+    TRY(rondo_measure_allreduce(session->context, &options, &small));
 
     double bytes = 0;
     const rondo_bucket_time *bucket = NULL;
     for (int64_t i = 0; (bucket = rondo_trainer_bucket_time(session->trainer, i)); i++)
         bytes += (double)bucket->bytes;
     options.bytes = (int64_t)fmin(fmax(bytes, FEWEST_LINK_BYTES), MOST_LINK_BYTES);
-    TRY(measure_what_fits(session->context, options, &time));
-    limits->bus_gb_per_second = time.bus_gb_per_second;
-    const double sending = fmax(1 - hops_seconds / time.seconds, least_sending_share);
-    limits->bytes_per_second = 1e9 * time.bus_gb_per_second / sending;
+    TRY(measure_what_fits(session->context, options, &large));
+    limits->bus_gb_per_second = large.bus_gb_per_second;
+    const double measured_bytes =
+        1e9 * large.bus_gb_per_second * large.seconds / ring_factor(ranks);
+    limits->link =
+        link_from_times(ranks, local_ranks(session), small.seconds, large.seconds, measured_bytes);
     return RONDO_OK;
 }
 
@@ -149,7 +160,7 @@ void print_layer_table(const rondo_trainer *trainer, const struct machine_limits
                format_rate(limits->peak_gflops).text);
     if (limits->bus_gb_per_second > 0)
         print_line("all-reduce: bus bandwidth %.3g GB/s, latency %.1f us a hop",
-                   limits->bus_gb_per_second, 1e6 * limits->latency_seconds);
+                   limits->bus_gb_per_second, 1e6 * limits->link.latency_seconds);
 }
 
 static json_t *layer_to_json(const rondo_layer_time *layer)
@@ -185,9 +196,11 @@ rondo_status add_profile_to_json(const rondo_trainer *trainer, const struct mach
     failed |= json_object_set_new(result, "layers", layers);
     failed |= json_object_set_new(result, "buckets", buckets);
     if (limits->bus_gb_per_second > 0)
-        failed |= json_object_set_new(
-            result, "link",
-            json_pack("{sf sf sf}", "latency_seconds", limits->latency_seconds, "bus_gb_per_second",
-                      limits->bus_gb_per_second, "bytes_per_second", limits->bytes_per_second));
+        failed |= json_object_set_new(result, "link",
+                                      json_pack("{sf sf sf sI}", "latency_seconds",
+                                                limits->link.latency_seconds, "bus_gb_per_second",
+                                                limits->bus_gb_per_second, "bytes_per_second",
+                                                limits->link.bytes_per_second, "local_ranks",
+                                                (json_int_t)limits->link.local_ranks));
     return failed ? OUT_OF_MEMORY() : RONDO_OK;
 }

@@ -2,6 +2,7 @@
 #ifndef CLI_COMMANDS_BENCH_PROFILE_H
 #define CLI_COMMANDS_BENCH_PROFILE_H
 
+#include "cli/commands/ring.h"
 #include "cli/job/session.h"
 #include "util/text.h"
 
@@ -17,8 +18,9 @@ struct short_text format_split(const rondo_time_split *split);
 /* What --profile measures beside the trainer's own profile. */
 struct machine_limits {
     double peak_gflops;
-    /* Of the ring; 0 on one rank. The bus bandwidth bears the latency, and the last does not. */
-    double latency_seconds, bus_gb_per_second, bytes_per_second;
+    /* Of the all-reduce; 0 on one rank. The bus bandwidth bears the latency, unlike the link's. */
+    double bus_gb_per_second;
+    struct link link;
 };
 
 /* Collective, after the profiled steps. */

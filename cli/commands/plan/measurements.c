@@ -78,10 +78,11 @@ static rondo_status read_split(json_t *run, double step_seconds, rondo_time_spli
 
 static rondo_status read_link(json_t *run, struct link *link)
 {
-    TRY(unpack(run, "{s{sF sF}}", "link", "latency_seconds", &link->latency_seconds,
-               "bytes_per_second", &link->bytes_per_second));
-
-    return link->latency_seconds >= 0 && link->bytes_per_second > 0
+    json_int_t local_ranks = 0;
+    TRY(unpack(run, "{s{sF sF s?I}}", "link", "latency_seconds", &link->latency_seconds,
+               "bytes_per_second", &link->bytes_per_second, "local_ranks", &local_ranks));
+    link->local_ranks = local_ranks;
+    return local_ranks >= 0 && link->latency_seconds >= 0 && link->bytes_per_second > 0
                ? RONDO_OK
                : REFUSE("its link is out of range");
 }

@@ -45,7 +45,8 @@ static void add_overlap(json_t *point, const json_t *buckets)
 {
     const json_t *measured = json_object_get(point, "link");
     const struct link link = {number_in(measured, "latency_seconds"),
-                              number_in(measured, "bytes_per_second")};
+                              number_in(measured, "bytes_per_second"),
+                              json_integer_value(json_object_get(measured, "local_ranks"))};
     const int64_t ranks = json_integer_value(json_object_get(point, "ranks"));
     double seconds = 0;
     for (size_t i = 0; link.bytes_per_second > 0 && i < json_array_size(buckets); i++)
