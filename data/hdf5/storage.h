@@ -51,13 +51,19 @@ rondo_status storage_open(const struct catalog *catalog, const struct array *arr
 /* The files that one data set may keep open: a share of this process's limit. */
 int64_t storage_file_allowance(void);
 
-/* Takes `amount` from an allowance that threads share, unless less is left. */
-static inline bool allowance_spend(_Atomic int64_t *left, int64_t amount)
+/* Takes `amount` from an allowance that threads share, unless less is left. Returns what is left
+ * then, or -1. */
+static inline int64_t allowance_take(_Atomic int64_t *left, int64_t amount)
 {
     int64_t before = *left;
     while (before >= amount && !atomic_compare_exchange_weak(left, &before, before - amount))
         continue;
-    return before >= amount;
+    return before >= amount ? before - amount : -1;
+}
+
+static inline bool allowance_spend(_Atomic int64_t *left, int64_t amount)
+{
+    return allowance_take(left, amount) >= 0;
 }
 
 /* Decompressed chunks, which are kept until the allowance is spent. */

@@ -84,7 +84,7 @@ static rondo_status read_slice(const struct loader *loader, struct sample_reader
             sample_prefetch(loader->dataset, ahead[found % PREFETCHED]);
         }
         const int64_t sample = ahead[i % PREFETCHED];
-        int32_t label = dataset_label(loader->dataset, sample);
+        int32_t label = request->images ? 0 : dataset_label(loader->dataset, sample);
         if (request->images)
             TRY(sample_read(loader->dataset, reader, sample, &transform,
                             (uint8_t *)request->images + i * bytes, &label));

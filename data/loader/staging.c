@@ -86,16 +86,6 @@ static int64_t reserve(struct staging *staging, int64_t bytes)
     return atomic_fetch_add(&staging->used, bytes);
 }
 
-/* From the end of an area, or -1. */
-static int64_t take(_Atomic int64_t *left, int64_t bytes)
-{
-    for (int64_t before = *left; before >= bytes;) {
-        if (atomic_compare_exchange_weak(left, &before, before - bytes))
-            return before - bytes;
-    }
-    return -1;
-}
-
 struct work {
     struct staging *staging;
     struct transform_job *job;
@@ -147,8 +137,8 @@ static bool stage_jpeg(const struct work *work)
     struct staging *staging = work->staging;
     const struct image_decoder *decoder = &work->reader->decoder;
     const int64_t bytes = round_up(image_bytes(work->fetched.source.shape), DECODED_ALIGNMENT);
-    const int64_t place = take(&staging->decoded_left, bytes);
-    const int64_t file = place < 0 ? -1 : take(&staging->files_left, decoder->bytes);
+    const int64_t place = allowance_take(&staging->decoded_left, bytes);
+    const int64_t file = place < 0 ? -1 : allowance_take(&staging->files_left, decoder->bytes);
     if (file < 0 || !refer_to(work, SOURCE_DECODED, place))
         return false;
     memcpy(staging->files + file, decoder->file, (size_t)decoder->bytes);

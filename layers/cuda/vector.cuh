@@ -191,6 +191,12 @@ static DEVICE int64_t thread_item()
         return FOR_VEC(layer->output, pass)(layer, call);          \
     }
 
+/* The same for a loss, which takes single elements of its first input. */
+#define PASS_FOR_ELEMENT(pass)                                        \
+    [](const struct layer *layer, const struct layer_call *call) {    \
+        return FOR_ELEMENT(layer->inputs[0].type, pass)(layer, call); \
+    }
+
 /* C++17 has no designated initialisers. */
 static constexpr layer_kernels make_kernels(rondo_status (*prepare)(struct layer *),
                                             layer_pass *forward, layer_pass *backward)

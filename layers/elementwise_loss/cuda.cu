@@ -62,15 +62,5 @@ static rondo_status backward_as(const struct layer *layer, const struct layer_ca
                         call->accumulate[1]);
 }
 
-static rondo_status forward(const struct layer *layer, const struct layer_call *call)
-{
-    return FOR_ELEMENT(layer->inputs[0].type, forward_as)(layer, call);
-}
-
-static rondo_status backward(const struct layer *layer, const struct layer_call *call)
-{
-    return FOR_ELEMENT(layer->inputs[0].type, backward_as)(layer, call);
-}
-
 extern "C" const struct layer_kernels elementwise_loss_cuda =
-    make_kernels(cuda_check_counts, forward, backward);
+    make_kernels(cuda_check_counts, PASS_FOR_ELEMENT(forward_as), PASS_FOR_ELEMENT(backward_as));

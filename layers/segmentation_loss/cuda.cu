@@ -214,15 +214,5 @@ static rondo_status backward_as(const struct layer *layer, const struct layer_ca
                         call->accumulate[0]);
 }
 
-static rondo_status forward(const struct layer *layer, const struct layer_call *call)
-{
-    return FOR_ELEMENT(layer->inputs[0].type, forward_as)(layer, call);
-}
-
-static rondo_status backward(const struct layer *layer, const struct layer_call *call)
-{
-    return FOR_ELEMENT(layer->inputs[0].type, backward_as)(layer, call);
-}
-
 extern "C" const struct layer_kernels segmentation_loss_cuda =
-    make_kernels(prepare, forward, backward);
+    make_kernels(prepare, PASS_FOR_ELEMENT(forward_as), PASS_FOR_ELEMENT(backward_as));

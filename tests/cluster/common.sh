@@ -13,6 +13,7 @@ recipe=(--data train --val val --model resnet8 --device "${DEVICE:-cpu}" --threa
 
 skip() {
     echo "skipped: $*"
+    [[ -z ${NEVER_SKIP:-} ]] || exit 1
     exit 77
 }
 

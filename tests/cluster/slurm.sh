@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Starts a one-node Slurm of its own, and has examples/slurm-job.sh signalled, requeued and finished
-# there, under srun and under mpirun. Then runs rondo scale through srun and sbatch.
+# there, under srun and under mpirun. Then has rondo launch restart srun, and runs rondo scale
+# through srun and sbatch.
 # Needs root, and Debian's slurm-wlm, munge and libpmix-dev.
 set -euo pipefail
 # shellcheck source=tests/cluster/common.sh
@@ -84,6 +85,29 @@ survive() {
     echo "under $1, job $job was signalled, requeued and finished, with the bits of an unbroken run"
 }
 
+# restart NAME [salloc ARGUMENT...]: 'rondo launch' over srun, with a rank killed and then one stalled.
+restart() {
+    local job signal
+    rm -f pid.*
+    # shellcheck disable=SC2016 # for each rank to expand
+    "${@:2}" "$RONDO" launch -- srun --mpi=pmix -n 2 sh -c 'echo $$ >pid.$SLURM_PROCID; exec "$@"' - \
+        "$RONDO" train "${recipe[@]}" --steps $steps --timeout 4 --out "$1" </dev/null >"$1.log" 2>&1 &
+    job=$!
+    for signal in KILL STOP; do
+        await 60 has_ranks_in_training "$1"
+        kill "-$signal" "$(<pid.1)"
+        rm pid.*
+    done
+    wait "$job" || fail "rondo launch ended with status $?"
+    grep -q '"state":"done".*"restarts":2,' "$1/status.json" || fail "not done after 2 restarts"
+    check_same_bits "$1" unbroken
+    echo "$1: restarted srun after a kill and a stall, with the bits of an unbroken run"
+}
+
+has_ranks_in_training() {
+    [[ -s pid.1 && $1/metrics.jsonl -nt pid.1 ]]
+}
+
 # check_sweep FOLDER
 check_sweep() {
     [[ $(grep -cE '^(weak|strong),[12],1,.*,done,' "$1/scaling.csv") == 4 ]] ||
@@ -114,4 +138,6 @@ grep -v '^#SBATCH --gpus' "$project/examples/slurm-job.sh" >job.sh
     fail "the unbroken run failed"
 survive srun
 survive mpirun
+restart own-jobs
+restart allocated salloc --ntasks 2
 sweep
