@@ -32,9 +32,9 @@ static double timeout = INFINITY;
 static const char *awaited; /* what the other ranks have yet to do */
 
 /* With --elastic: the group, and as it was when the command ended. */
-static const rondo_group *elastic_group;
+static rondo_group *elastic_group;
 static struct {
-    bool has_shrunk, leads, has_silent;
+    bool has_shrunk, has_silent;
 } survivors;
 
 /* Kept for ending the job, so that those messages cannot meet an unfinished collective. */
@@ -207,6 +207,13 @@ static void print_failure(rondo_status status, bool with_place)
             show_text(rondo_error_message()).text);
 }
 
+/* Under ULFM, a rank that dies by a signal is reported to the others at once, and leaves mpirun's
+ * status to them. One that exits is neither. */
+static void leave_elastic_job(void)
+{
+    raise(SIGKILL);
+}
+
 void launch_give_up(const char *message)
 {
     stop_by_force(grace_seconds, EXIT_RUN_FAILED);
@@ -214,6 +221,8 @@ void launch_give_up(const char *message)
     if (!elastic_group) /* whose other ranks may go on */
         supervisor_end(RONDO_ERROR_COMM, EXIT_RUN_FAILED, message);
     fprintf(stderr, "rondo: error: %s\n", message);
+    if (rondo_group_rank(elastic_group) > 0) /* if all stall, rank 0 must give the job a status */
+        leave_elastic_job();
 }
 
 static void abort_mpi(rondo_status status)
@@ -223,12 +232,13 @@ static void abort_mpi(rondo_status status)
     _exit(exit_status(status)); /* MPICH's may return before its launcher has acted */
 }
 
-static bool wait_until(MPI_Request *request, double deadline)
+/* MPI fails a request only once a rank of an elastic job has died. */
+static bool wait_until(MPI_Request *request, double deadline, bool failure_counts)
 {
-    for (;;) {
+    for (bool failed = false;;) {
         int done = 0;
-        if (MPI_Test(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS)
-            return true; /* a rank of an elastic job has died */
+        failed = failed || MPI_Test(request, &done, MPI_STATUS_IGNORE) != MPI_SUCCESS;
+        done = failed ? failure_counts : done;
         if (done || clock_seconds() > deadline)
             return done;
         clock_sleep(1e-3);
@@ -241,7 +251,7 @@ static void abort_job(rondo_status status)
 {
     MPI_Request request;
     MPI_Irecv(NULL, 0, MPI_BYTE, MPI_ANY_SOURCE, 0, shutdown_comm, &request);
-    if (!wait_until(&request, clock_seconds() + 0.5 * log2(rank + 1))) {
+    if (!wait_until(&request, clock_seconds() + 0.5 * log2(rank + 1), false)) {
         print_failure(status, true);
         for (int other = 0; other < ranks; other++) {
             if (other != rank)
@@ -251,26 +261,34 @@ static void abort_job(rondo_status status)
     abort_mpi(status);
 }
 
-/* Under ULFM, a rank that dies by a signal is reported to the others at once, and leaves mpirun's
- * status to them. One that exits is neither. */
-static void leave_elastic_job(rondo_status status)
+/* The survivors have agreed on their status already. */
+static void settle_among_survivors(rondo_status status, bool failed)
 {
-    print_failure(status, true);
-    raise(SIGKILL);
+    survivors.has_shrunk = true;
+    survivors.has_silent = rondo_group_silent_ranks(elastic_group) > 0;
+    rank = rondo_group_rank(elastic_group);
+    if (rank == 0 && failed)
+        print_failure(status, false);
+    else if (rank == 0)
+        supervisor_end(status, exit_status(status), "");
+    rondo_group_agree(elastic_group, RONDO_OK); /* no rank may end the job before that is said */
 }
 
 rondo_status launch_settle(rondo_status status)
 {
-    if (status == RONDO_ERROR_LEFT_OUT)
-        leave_elastic_job(status);
+    if (status == RONDO_ERROR_LEFT_OUT) {
+        print_failure(status, true);
+        leave_elastic_job();
+    }
     if (status == RONDO_ERROR_COMM && ranks > 1) /* some rank has been waited for already */
         abort_job(status);
     const bool failed = status != RONDO_OK && status != RONDO_INTERRUPTED;
-    survivors.has_shrunk = elastic_group && rondo_group_size(elastic_group) < ranks;
-    survivors.leads = survivors.has_shrunk ? rondo_group_rank(elastic_group) == 0 : rank == 0;
-    survivors.has_silent = rondo_group_silent_ranks(elastic_group) > 0;
-    if (shutdown_comm == MPI_COMM_NULL || survivors.has_shrunk) { /* the latter have agreed */
-        if (failed && survivors.leads)
+    if (elastic_group && rondo_group_size(elastic_group) < ranks) {
+        settle_among_survivors(status, failed);
+        return status;
+    }
+    if (shutdown_comm == MPI_COMM_NULL) {
+        if (failed)
             print_failure(status, false);
         return status;
     }
@@ -280,7 +298,7 @@ rondo_status launch_settle(rondo_status status)
     await_ranks("finished");
     MPI_Request request;
     MPI_Iallreduce(&mine, &first, 1, MPI_2INT, MPI_MINLOC, shutdown_comm, &request);
-    if (!wait_until(&request, failed ? clock_seconds() + patience_seconds : INFINITY))
+    if (!wait_until(&request, failed ? clock_seconds() + patience_seconds : INFINITY, true))
         abort_job(status);
     if (first.rank != INT_MAX)
         status = (rondo_status)first.status;
@@ -293,11 +311,9 @@ rondo_status launch_settle(rondo_status status)
 
 int launch_end(rondo_status status)
 {
-    if (survivors.leads && (status == RONDO_OK || status == RONDO_INTERRUPTED))
+    if (rank == 0 && !survivors.has_shrunk && (status == RONDO_OK || status == RONDO_INTERRUPTED))
         supervisor_end(status, exit_status(status), "");
-    if (ranks > 1 && launch_is_broken(status))
-        abort_mpi(status);
-    if (survivors.has_silent && survivors.leads) /* nothing else ends those */
+    if ((ranks > 1 && launch_is_broken(status)) || (rank == 0 && survivors.has_silent))
         abort_mpi(status);
     if (survivors.has_shrunk) /* MPI_Finalize may wait for the lost */
         _exit(exit_status(status));

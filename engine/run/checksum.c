@@ -29,6 +29,8 @@ static rondo_status sum_state(const rondo_trainer *trainer, struct checksum *che
 {
     struct state_array arrays[MAX_STATE_ARRAYS];
     const int count = updater_state(&trainer->step.updater, arrays);
+    /* Not the constants, which a step sets for itself, and so a broken one on only some ranks. */
+    arrays[0].floats = updater_averaged_floats(&trainer->model->parameters);
     SCOPED uint32_t *piece = NULL;
     TRY(ALLOCATE(&piece, PIECE_FLOATS));
     for (const struct state_array *array = arrays; array < arrays + count; array++) {

@@ -54,6 +54,9 @@ START_TEST(what_cannot_work_is_refused)
     check_failure(shell(LAUNCH "-- no-such-launcher"), 2, "cannot start the launcher");
     check_failure(shell(LAUNCH "-- sbatch job.sh"), 2, "inside the script");
     check_failure(shell(LAUNCH "--min-ranks 3 -- mpirun -n 2 true"), 2, "more than the 2");
+    check_failure(shell(TRAIN "--data train --elastic --out e"), 2, "'rondo launch'");
+    expect_no_restart(shell(LAUNCH JOB TRAIN "--data train --elastic --out e"), 2,
+                      "'rondo launch'");
 }
 END_TEST
 

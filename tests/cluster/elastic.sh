@@ -16,7 +16,7 @@ start() {
     local plan ranks=()
     for plan in "${@:2}"; do
         [[ $plan == *=* ]] || plan=STRIKE=$plan
-        ranks+=(: -np 1 env "LD_PRELOAD=$strike" "STRIKE_AFTER=$1/${after:-checkpoints}" "$plan"
+        ranks+=(: -np 1 env "LD_PRELOAD=$strike" "STRIKE_AFTER=${after:-$1/checkpoints}" "$plan"
             "${train[@]}" "${flags[@]}" --elastic --out "$1")
     done
     "${mpirun[@]}" "${ranks[@]:1}" </dev/null >"$1.log" 2>&1
@@ -64,7 +64,7 @@ case_six_of_eight() {
 # Training has gone on when rank 0 dies before it has written the best weights, as its heir does.
 case_heirs() {
     use_flags plain
-    after=status.json run heirs 'best 1' 'best 1' 'file 12' -
+    after=heirs/status.json run heirs 'best 1' 'best 1' 'file 12' -
     check heirs 3
 }
 
@@ -74,7 +74,10 @@ case_random() {
     use_flags plain
     for ((round = 1; round <= ${RUNS:-20}; round++)); do
         plans=()
-        for ((i = 0; i < 8; i++)); do plans+=("any $((1 + RANDOM % (round % 2 ? 400 : 40)))"); done
+        for ((i = 0; i < 8; i++)); do
+            plans+=("any $((1 + RANDOM % (round % 2 ? 200 : 40)))")
+            ((RANDOM % 2)) || plans[i]+=' late'
+        done
         plans[RANDOM % 4]=- plans[4 + RANDOM % 4]=-
         run "random-$round" "${plans[@]}"
         check "random-$round" "$(grep -c '^struck in' "random-$round.log")"
@@ -122,16 +125,20 @@ case_recipes() {
 case_failures() {
     local status=0
     flags=(--lr 1e6 --warmup-steps "$steps" --schedule constant)
-    after=status.json start diverged 'agreement 3' - - || status=$?
+    after=diverged/status.json start diverged 'agreement 3' - - || status=$?
     ((status == 1)) || fail "divergence gave the status $status"
     grep -q 'lost rank 0' diverged.log || fail "no rank was lost"
     [[ $(grep -c 'error: .* is not finite' diverged.log) == 1 ]] || fail "the cause was not told once"
     grep -q '"state":"failed"' diverged/status.json || fail "status.json does not say so"
     status=0
+    after=. start early 'broadcast 12' - - || status=$?
+    ((status == 1)) || fail "a loss before the run gave the status $status"
+    grep -q 'rondo: error: ' early.log || fail "that job ended without a word"
+    status=0
     timeout 60 mpirun --oversubscribe -np 2 "${train[@]}" --elastic --out off >off.log 2>&1 || status=$?
     ((status == 2)) || fail "a job without fault tolerance gave the status $status"
     grep -q "give mpirun '--with-ft ulfm', or have 'rondo launch'" off.log || fail "no advice"
-    echo "failures: divergence and a job without fault tolerance end with their statuses"
+    echo "failures: divergence, an early loss and a job without fault tolerance end with their statuses"
 }
 
 # NCCL fails with no rank lost. Then one rank's GPU cannot abort its all-reduce, so it leaves.

@@ -1,8 +1,11 @@
 /* Preloaded into a rank, this strikes it at a chosen point of its run. STRIKE is "PLACE N WORD...":
  * the Nth time that the rank comes to the place, counted once the path in STRIKE_AFTER exists, it
- * is killed. The place "any" counts them all. Of the words, "stop" only freezes the rank, "wake"
- * thaws it later, "once" spares a resumed job, and "apart" hides it from the others, as a container
- * would. */
+ * is killed. The place "any" counts them all. The words are:
+ *
+ *     late    up to 10 ms later, wherever the rank is by then
+ *     stop    only freeze it; with "wake", for a few seconds
+ *     once    spare a resumed job
+ *     apart   hide the rank's process from the others, as a container would */
 #include <fcntl.h>
 #include <mpi.h>
 #include <signal.h>
@@ -12,11 +15,22 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <time.h>
 #include <unistd.h>
 
 #define INTERPOSE __attribute__((visibility("default")))
 
 enum { WAKE_SECONDS = 4 };
+
+static void kill_after(long microseconds)
+{
+    timer_t timer;
+    struct sigevent event = {.sigev_notify = SIGEV_SIGNAL, .sigev_signo = SIGKILL};
+    if (timer_create(CLOCK_MONOTONIC, &event, &timer) != 0 ||
+        timer_settime(timer, 0, &(struct itimerspec){.it_value.tv_nsec = 1000 * microseconds},
+                      NULL))
+        abort();
+}
 
 static void come_to(const char *place)
 {
@@ -34,6 +48,10 @@ static void come_to(const char *place)
     if (++times != strtol(plan + strcspn(plan, " "), NULL, 10))
         return;
     fprintf(stderr, "struck in %s\n", place);
+    if (strstr(plan, "late")) {
+        kill_after(1 + times * 7919 % 10000);
+        return;
+    }
     if (strstr(plan, "wake") && fork() == 0) {
         sleep(WAKE_SECONDS);
         _exit(kill(getppid(), SIGCONT));

@@ -9,7 +9,8 @@ enum { FLIPPED_AT = 5, SAVED_AT = 3, STEPS = 9 };
 
 static const struct flip {
     int rank, array, bit;
-} flips[] = {{1, 0, 12}, {0, 0, 20}, {1, 1, 22}, {1, 0, 30}};
+    bool at_end; /* of the array, which for the weights is past all that is saved */
+} flips[] = {{1, 0, 12, false}, {0, 0, 20, false}, {1, 1, 22, false}, {1, 0, 30, false}};
 
 struct job {
     rondo_context *context;
@@ -28,9 +29,11 @@ static void flip_bit(const rondo_progress *progress, const rondo_scores *scores,
     struct state_array arrays[MAX_STATE_ARRAYS];
     updater_state(&job->trainer->step.updater, arrays);
     uint32_t bits = 0;
-    memcpy(&bits, arrays[job->flip->array].values, sizeof bits);
+    const struct state_array *array = &arrays[job->flip->array];
+    float *value = array->values + (job->flip->at_end ? array->floats - 1 : 0);
+    memcpy(&bits, value, sizeof bits);
     bits ^= 1U << job->flip->bit;
-    memcpy(arrays[job->flip->array].values, &bits, sizeof bits);
+    memcpy(value, &bits, sizeof bits);
 }
 
 /* Gives the last loss, which depends on every step. */
@@ -84,10 +87,18 @@ START_TEST(a_flipped_bit_is_named_and_never_saved)
 }
 END_TEST
 
+START_TEST(what_is_never_saved_may_differ)
+{
+    double loss = 0;
+    ck_ok(train(test_path("constant"), &(struct flip){1, 0, 20, .at_end = true}, &loss));
+}
+END_TEST
+
 Suite *test_suite(void)
 {
     Suite *suite = suite_create("corruption");
-    tcase_add_loop_test(test_case(suite, "flips"), a_flipped_bit_is_named_and_never_saved, 0,
-                        COUNT_OF(flips));
+    TCase *tests = test_case(suite, "flips");
+    tcase_add_loop_test(tests, a_flipped_bit_is_named_and_never_saved, 0, COUNT_OF(flips));
+    tcase_add_test(tests, what_is_never_saved_may_differ);
     return suite;
 }
