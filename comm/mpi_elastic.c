@@ -275,12 +275,29 @@ static rondo_status keep_members(struct mpi_group *self, MPI_Comm control)
     return RONDO_OK;
 }
 
+/* The ranks of a host die together, but are reported one by one. Open MPI 5.0.11 crashes if it
+ * hears of a death during the last exchange of making a communicator, so wait for the news to end.
+ */
+static void await_last_death(struct mpi_group *self)
+{
+    static const double quiet_seconds = 0.1;
+    int dead = 0, flag = 0;
+    for (double since = clock_seconds(); clock_seconds() - since < quiet_seconds;
+         clock_sleep(1e-3)) {
+        MPI_Iprobe(self->base.rank, PRESENT_TAG, self->control, &flag, MPI_STATUS_IGNORE);
+        const int before = dead;
+        dead = mpi_count_dead(self);
+        since = dead > before ? clock_seconds() : since;
+    }
+}
+
 /* The old communicators and buffers stay, since MPI may still be working on abandoned requests.
  */
 rondo_status mpi_shrink(rondo_group *group)
 {
     struct mpi_group *self = (struct mpi_group *)group;
     MPI_Comm control = self->control, communicator;
+    await_last_death(self);
     TRY(self->present ? drop_the_absent(self, &control) : shrink(&control));
     TRY(duplicate_together(&control, &communicator));
     TRY(keep_members(self, control));

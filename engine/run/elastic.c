@@ -25,7 +25,9 @@ rondo_status elastic_begin(struct run *run)
 {
     if (!is_elastic(run))
         return RONDO_OK;
-    run->elastic.noted_ranks = rondo_group_size(run->context->group);
+    int64_t *count = &run->elastic.ranks_and_lost;
+    *count = run->context->group->size + failures_lost_ranks(&run->folder);
+    TRY(group_broadcast(run->context->group, count, sizeof *count, 0));
     return context_agree(run->context, updater_allow_cancel(&run->trainer->step.updater));
 }
 
@@ -113,12 +115,11 @@ static rondo_status send_state(struct run *run, int64_t step)
 /* What any rank has seen all ranks do, all have done. */
 static rondo_status catch_up(struct run *run)
 {
-    enum { EARLIEST, LATEST, SCORED, NOTED, FACTS };
+    enum { EARLIEST, LATEST, SCORED, FACTS };
     const double step = (double)run->trainer->progress.step;
-    double least[FACTS] = {step, -step, -(double)run->scored_step, run->elastic.noted_ranks};
+    double least[FACTS] = {step, -step, -(double)run->scored_step};
     TRY(group_all_reduce_min(run->context->group, least, FACTS));
     run->scored_step = (int64_t)-least[SCORED];
-    run->elastic.noted_ranks = (int)least[NOTED];
     return least[EARLIEST] < -least[LATEST] ? send_state(run, (int64_t)-least[LATEST]) : RONDO_OK;
 }
 
@@ -169,20 +170,19 @@ static rondo_status claim_folder(struct run *run)
 /* Rank 0 alone. */
 static rondo_status note_loss(struct run *run)
 {
-    struct elastic *elastic = &run->elastic;
+    const struct elastic *elastic = &run->elastic;
     const rondo_group *group = run->context->group;
     const double now = clock_seconds();
     const struct short_text lost = format_short("lost %s", group->lost.text);
     const struct rank_loss loss = {
         .step = run->trainer->progress.step,
-        .lost = elastic->noted_ranks - group->size,
+        .lost = elastic->ranks_and_lost - group->size,
         .left = group->size,
         .seconds = now - elastic->stood_at,
         .recovery_seconds = now - elastic->noticed_at,
         .reason = group->lost.text[0] ? lost.text : elastic->cause.message,
     };
     TRY(saver_wait(&run->saver));
-    elastic->noted_ranks = group->size;
     TRY(failures_note_loss(&run->folder, loss));
     batch_schedule_warn_if_uneven(&run->trainer->batch_schedule);
     return RONDO_OK;
@@ -202,7 +202,6 @@ rondo_status elastic_recover(struct run *run)
     TRY(trainer_reshare(run->trainer));
     TRY(run_open_evaluation(run));
     TRY(context_agree(context, context_is_root(context) ? note_loss(run) : RONDO_OK));
-    run->elastic.noted_ranks = context->group->size;
     run->elastic.noticed_at = 0;
     run->elastic.stood_at = clock_seconds();
     context->group->lost = (struct short_text){""};

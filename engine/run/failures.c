@@ -23,12 +23,22 @@ void failures_recall(struct run_folder *folder)
     }
 }
 
+static int64_t count_of(const struct run_folder *folder, const char *const keys[KEYS])
+{
+    return json_integer_value(json_object_get(folder->failures, keys[COUNT]));
+}
+
+int64_t failures_lost_ranks(const struct run_folder *folder)
+{
+    return count_of(folder, loss_keys);
+}
+
 static double to_hundredths(double seconds)
 {
     return rint(seconds * 100) / 100;
 }
 
-/* Takes the reference to `entry`, which has its "step" and "seconds". */
+/* Takes the reference to `entry`, which has its "step" and "seconds". `count` is the new total. */
 static rondo_status note(struct run_folder *folder, const char *const keys[KEYS], int64_t count,
                          json_t *entry)
 {
@@ -40,7 +50,6 @@ static rondo_status note(struct run_folder *folder, const char *const keys[KEYS]
     json_array_append_new(latest, entry);
     if (json_array_size(latest) > MOST_LISTED)
         json_array_remove(latest, 0);
-    count += json_integer_value(json_object_get(all, keys[COUNT]));
     json_object_set_new(all, keys[COUNT], json_integer(count));
     json_object_set_new(all, keys[SECONDS], json_real(to_hundredths(seconds)));
     json_object_set_new(all, keys[LATEST], latest);
@@ -54,7 +63,7 @@ rondo_status failures_note_restart(struct run_folder *folder, const rondo_run_op
         return RONDO_OK;
     rondo_log(RONDO_LOG_INFO, "the restart has cost %.1f s, with the steps to be done again",
               options->restart_seconds);
-    return note(folder, restart_keys, options->restarts,
+    return note(folder, restart_keys, count_of(folder, restart_keys) + options->restarts,
                 json_pack("{s:I, s:f, s:o*}", "step", (json_int_t)step, "seconds",
                           to_hundredths(options->restart_seconds), "reason",
                           json_string(options->restart_reason)));

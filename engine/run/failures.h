@@ -12,9 +12,12 @@ void failures_recall(struct run_folder *folder);
 rondo_status failures_note_restart(struct run_folder *folder, const rondo_run_options *options,
                                    int64_t step);
 
+int64_t failures_lost_ranks(const struct run_folder *folder);
+
 struct rank_loss {
     int64_t step; /* after which the run went on */
-    int lost, left;
+    int64_t lost; /* by the run so far */
+    int left;
     double seconds, recovery_seconds; /* since the run last got on, and since it was noticed */
     const char *reason;
 };

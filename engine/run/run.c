@@ -249,9 +249,9 @@ static rondo_status begin(struct run *run, const rondo_run_options *options)
     TRY(context_agree(run->context, adopt_options(run, options)));
     TRY(check_ranks_agree(run));
     TRY(rondo_trainer_wait(run->trainer));
-    TRY(elastic_begin(run));
     TRY(run_open_evaluation(run));
     TRY(run_enter_folder(run));
+    TRY(elastic_begin(run));
     if (run->folder.metrics)
         live_report_start(&run->report, &run->folder);
     if (run->folder.metrics && run->options.saved)

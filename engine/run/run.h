@@ -25,7 +25,7 @@ struct stop {
 struct elastic {
     rondo_progress recent[STEPS_IN_FLIGHT]; /* by step: those that rank 0 may not have logged */
     struct snapshot best;                   /* only the weights; rank 0 may not have written them */
-    int noted_ranks;                        /* that were left at the last loss in status.json */
+    int64_t ranks_and_lost;      /* the group's size, and all that the run has lost in any job */
     double stood_at, noticed_at; /* when the run last got on, and when it then failed; else 0 */
     struct kept_error cause;     /* of that */
     int fruitless;               /* recoveries in a row, with no rank lost and no step taken */
@@ -70,6 +70,7 @@ rondo_status run_open_evaluation(struct run *run);
 
 /* elastic.c. Without an elastic group, the first three do nothing. */
 
+/* Collective, once the folder is open. */
 rondo_status elastic_begin(struct run *run);
 
 /* Keeps the weights, if they are the best so far. */

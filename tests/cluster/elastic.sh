@@ -125,7 +125,7 @@ case_recipes() {
 case_failures() {
     local status=0
     flags=(--lr 1e6 --warmup-steps "$steps" --schedule constant)
-    after=diverged/status.json start diverged 'agreement 3' - - || status=$?
+    after=diverged/status.json start diverged 'agreement 4' - - || status=$?
     ((status == 1)) || fail "divergence gave the status $status"
     grep -q 'lost rank 0' diverged.log || fail "no rank was lost"
     [[ $(grep -c 'error: .* is not finite' diverged.log) == 1 ]] || fail "the cause was not told once"
