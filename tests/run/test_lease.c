@@ -94,6 +94,25 @@ START_TEST(a_frozen_job_that_lost_its_folder_finds_out)
 }
 END_TEST
 
+/* A frozen rank keeps its lock, for which another job would be refused. */
+START_TEST(an_heir_goes_by_the_beats_alone)
+{
+    const char *folder = new_folder("heir", _i);
+    const pid_t owner = start_owner(folder);
+    struct lease lease;
+    const rondo_status while_it_runs = lease_inherit(folder, 20 * LEASE, &lease);
+    lease_release(&lease);
+    int ending = 0;
+    ck_assert(kill(owner, SIGSTOP) == 0 && waitpid(owner, &ending, WUNTRACED) == owner);
+    const rondo_status while_frozen = lease_inherit(folder, LEASE, &lease);
+    kill(owner, while_frozen == RONDO_OK ? SIGCONT : SIGKILL);
+    ck_assert_int_eq(while_it_runs, RONDO_ERROR_INPUT);
+    ck_ok(while_frozen);
+    ck_assert(waitpid(owner, &ending, 0) == owner && ending == 0);
+    lease_release(&lease);
+}
+END_TEST
+
 /* Some file servers keep a dead host's lock until that host is back. */
 START_TEST(a_dead_hosts_lock_does_not_block)
 {
@@ -116,6 +135,7 @@ Suite *test_suite(void)
     TCase *tests = test_case(suite, "claim");
     tcase_add_loop_test(tests, a_live_job_keeps_its_folder_and_a_dead_one_does_not, 0, LOCK_KINDS);
     tcase_add_test(tests, a_frozen_job_that_lost_its_folder_finds_out);
+    tcase_add_loop_test(tests, an_heir_goes_by_the_beats_alone, 0, LOCK_KINDS);
     tcase_add_test(tests, a_dead_hosts_lock_does_not_block);
     return suite;
 }

@@ -97,6 +97,9 @@ static void look_for_blame(struct attempt *attempt, const char *line)
 {
     static const char *const forms[][2] = {
         {" on node ", "%255s%n"}, {"RUNNING AT ", "%255s%n"}, {"error: ", "%255[^:]: task%n"}};
+    if (strstr(line,
+               "HNP daemon")) /* that is mpirun itself, which has lost the one on the next line */
+        return;
     for (int i = 0; i < 3 && !attempt->blamed[0]; i++) {
         const char *at = strstr(line, forms[i][0]);
         int used = 0;
