@@ -38,6 +38,9 @@ struct site {
     struct reach reach[AXES];
     int64_t pixel_step[AXES], tap_step[AXES]; /* in floats of the input */
     int64_t kernel_height, kernel_width;
+    /* In bytes, from what a pass touches to what it will touch next. The processor does not foresee
+     * that across a window's rows. */
+    intptr_t ahead;
     struct applied_norm norm;
 };
 
@@ -52,11 +55,19 @@ static struct site site_of(const struct layer *layer, const struct layer_call *c
         .pixel_step = {in.h * in.w * in.c, in.w * in.c, in.c},
         .kernel_height = window->kernel[AXIS_HEIGHT],
         .kernel_width = window->kernel[AXIS_WIDTH],
+        .ahead = window->stride[AXIS_HEIGHT] * in.w * in.c * (intptr_t)sizeof(float),
         .norm = applied_norm_of(layer, call->norms[0].saved),
     };
     for (int axis = 0; axis < AXES; axis++)
         site.tap_step[axis] = site.pixel_step[axis] * window->dilation[axis];
     return site;
+}
+
+/* As a number, since it may lie past the tensor. */
+SIMD_INLINE void fetch_ahead(const float *at, intptr_t bytes)
+{
+    __builtin_prefetch((const void *)((uintptr_t)at + bytes), 0,
+                       2); // NOLINT(performance-no-int-to-ptr)
 }
 
 SIMD_INLINE int64_t offset_of(const struct site *site, int axis, int64_t tap)
@@ -90,6 +101,7 @@ SIMD_INLINE void max_step(const struct site *site, const float *sample, float *y
             const float *row = sample + offset_of(site, 0, t) + offset_of(site, 1, r) + c;
             for (int64_t s = columns.begin; s < columns.end; s++) {
                 vec x = vec_load_part(row + offset_of(site, 2, s), left);
+                fetch_ahead(row + offset_of(site, 2, s), site->ahead);
                 x = norm.channels ? norm_apply(map, norm.relu, x) : x;
                 const ivec wins = (x > best) | (x != x); // NOLINT(misc-redundant-expression): NaN
                 best = vec_select(wins, x, best);
@@ -168,7 +180,9 @@ SIMD_INLINE void spread_step(const struct site *site, int64_t first, const float
     for (int64_t s = columns.begin; s < columns.end; s++) {
         const vec part =
             winners ? vec_zero_where(winner != (int32_t)(first + s), gradient) : gradient;
-        vec_put_part(dx_row + offset_of(site, AXIS_WIDTH, s) + c, left, part, true);
+        float *to = dx_row + offset_of(site, AXIS_WIDTH, s) + c;
+        vec_put_part(to, left, part, true);
+        fetch_ahead(to, site->ahead);
     }
 }
 
@@ -178,6 +192,8 @@ static void spread_row(const struct layer *layer, const struct layer_call *call,
 {
     const struct shape out = layer->output;
     struct site site = site_of(layer, call, start.z, start.y);
+    if (layer->taken[0].epilogue) /* whose dReLU reads the norm's input under this row */
+        site.ahead = (intptr_t)call->norms[0].x - (intptr_t)call->input_gradients[0];
     int64_t at = pixel_index(out, start.n, start.z, start.y, 0) * out.c;
     for (int64_t q = 0; q < out.w; q++, at += out.c) {
         site.reach[AXIS_WIDTH] = reach_of(layer, AXIS_WIDTH, q);
