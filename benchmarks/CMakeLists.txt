@@ -10,6 +10,10 @@ add_executable(own_loop_bench EXCLUDE_FROM_ALL measure/own_loop.c)
 target_link_libraries(own_loop_bench PRIVATE rondo_internal)
 set_target_properties(own_loop_bench PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}")
 
+# benchmarks/simgrid/run builds this with smpicc. The target is for the linter, and for a real MPI.
+add_executable(simgrid_step EXCLUDE_FROM_ALL simgrid/step.c)
+target_link_libraries(simgrid_step PRIVATE rondo_internal)
+
 # oneDNN is this program's peer, and nothing else uses it. Version 3 has another interface.
 find_library(DNNL_LIBRARY dnnl)
 find_file(DNNL_VERSION_HEADER oneapi/dnnl/dnnl_version.h)

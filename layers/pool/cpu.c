@@ -66,8 +66,8 @@ static struct site site_of(const struct layer *layer, const struct layer_call *c
 /* As a number, since it may lie past the tensor. */
 SIMD_INLINE void fetch_ahead(const float *at, intptr_t bytes)
 {
-    __builtin_prefetch((const void *)((uintptr_t)at + bytes), 0,
-                       2); // NOLINT(performance-no-int-to-ptr)
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch((const void *)((uintptr_t)at + bytes), 0, 2);
 }
 
 SIMD_INLINE int64_t offset_of(const struct site *site, int axis, int64_t tap)

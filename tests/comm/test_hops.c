@@ -129,17 +129,17 @@ END_TEST
 START_TEST(a_small_array_takes_logarithmically_many_hops)
 {
     place_in_blocks(MOST_RANKS, 1);
-    ck_assert_int_eq(play(100, 4), 2 * 10);
+    ck_assert_int_eq(play(100, 4), 2L * 10);
     place_in_blocks(127, 8);
-    ck_assert_int_eq(play(100, 4), 2 * (7 + 1 + 6));
+    ck_assert_int_eq(play(100, 4), 2L * (7 + 1 + 6));
 }
 END_TEST
 
 START_TEST(a_value_crosses_the_network_once_a_host)
 {
     place_in_blocks(3, 8);
-    ck_assert_int_eq(play(240, 1 << 20), 2 * (7 + 2));
-    ck_assert_int_eq(values_between_hosts, 2 * (3 - 1) * 240);
+    ck_assert_int_eq(play(240, 1 << 20), 2L * (7 + 2));
+    ck_assert_int_eq(values_between_hosts, 2L * (3 - 1) * 240);
 }
 END_TEST
 
