@@ -43,13 +43,6 @@ static int host_count(const struct topology *topology)
     return topology->ranks / topology->local;
 }
 
-struct route route_for(const struct topology *topology, int64_t count, int64_t value_bytes)
-{
-    return (struct route){topology, count,
-                          !topology->never_halves &&
-                              is_halved(host_count(topology), count * value_bytes)};
-}
-
 int64_t route_message_bytes(const struct topology *topology, int64_t bytes)
 {
     if (topology->local > 1)
@@ -88,13 +81,14 @@ static int hops_of(struct level level)
     return level.size ? level.size - 1 : 1;
 }
 
-int route_hop_count(struct route route)
+struct route route_for(const struct topology *topology, int64_t count, int64_t value_bytes)
 {
+    struct route route = {.topology = topology, .count = count};
+    route.halves = !topology->never_halves && is_halved(host_count(topology), count * value_bytes);
     struct level levels[MOST_LEVELS];
-    int hops = 0;
     for (int i = list_levels(route, levels); i-- > 0;)
-        hops += 2 * hops_of(levels[i]);
-    return hops;
+        route.hops += 2 * hops_of(levels[i]);
+    return route;
 }
 
 /* A level's piece of a part, and its member, each counted from this rank's own. */
@@ -123,13 +117,12 @@ static struct hop fold_hop(const struct topology *topology, struct level level,
 struct hop route_hop(struct route route, int index)
 {
     const struct topology *topology = route.topology;
-    const int hops = route_hop_count(route);
-    const bool adds = index < hops / 2;
+    const bool adds = index < route.hops / 2;
     struct level levels[MOST_LEVELS] = {{0}};
     list_levels(route, levels);
     const struct level *level = levels;
     struct transfer part = {.count = route.count};
-    int step = adds ? index : hops - 1 - index;
+    int step = adds ? index : route.hops - 1 - index;
     for (; step >= hops_of(*level); step -= hops_of(*level++)) {
         if (level->size)
             part = piece_of(topology, *level, part, 1, 0);

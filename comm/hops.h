@@ -27,6 +27,7 @@ struct route {
     const struct topology *topology;
     int64_t count; /* of values */
     bool halves;
+    int hops; /* this rank's: at least two, if it is not alone */
 };
 
 struct route route_for(const struct topology *topology, int64_t count, int64_t value_bytes);
@@ -44,8 +45,6 @@ struct hop {
     bool adds; /* what comes in; otherwise that replaces the rank's own */
 };
 
-/* This rank's. They are at least two, if it is not alone. */
-int route_hop_count(struct route route);
 struct hop route_hop(struct route route, int index);
 
 #endif

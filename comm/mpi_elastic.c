@@ -48,7 +48,7 @@ static bool fault_tolerance_is_on(void)
     return value != 0;
 }
 
-#else /* MPICH declares such calls too, but its launcher ends a job that loses a rank. */
+#else /* MPICH declares such calls too, but recovery is written for Open MPI's. */
 
 static bool has_ulfm(void)
 {

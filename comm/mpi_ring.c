@@ -88,7 +88,7 @@ static rondo_status end_hop(const struct ring *ring, struct ring_channel *channe
     else
         memcpy(data_of(channel, in), channel->receive_buffer,
                (size_t)(in.count * dtype_bytes(channel->array->type)));
-    if (++channel->hops_done < route_hop_count(channel->route))
+    if (++channel->hops_done < channel->route.hops)
         return begin_hop(ring, channel);
     channel->array->channels--;
     channel->array = NULL;

@@ -2,7 +2,7 @@
 
 Short runs on two ranks take turns, in a rotating order, and each gives its median step. A step
 varies by more than these features cost, so the smallest network shows that cost best, in
-microseconds. It does not grow with the network.
+microseconds.
 """
 
 import argparse

@@ -182,14 +182,19 @@ static rondo_status take_step(struct run *run)
     return pauses ? pause_run(run) : RONDO_OK;
 }
 
+static rondo_status take_remaining_steps(struct run *run)
+{
+    while (!ends_job(run, run->trainer->started))
+        TRY(take_step(run));
+    return RONDO_OK;
+}
+
 static rondo_status take_steps(struct run *run)
 {
     TRY(run_agree_on_stop(run));
     if (ends_job(run, run->trainer->started))
         return save_together(run);
-    while (!ends_job(run, run->trainer->started))
-        TRY(take_step(run));
-    return RONDO_OK;
+    return take_remaining_steps(run);
 }
 
 /* The loss may have broken a pause, and a new rank 0 has files to write, so one comes first. */
@@ -197,9 +202,7 @@ static rondo_status recover_and_take_steps(struct run *run)
 {
     TRY(elastic_recover(run));
     TRY(pause_run(run));
-    while (!ends_job(run, run->trainer->started))
-        TRY(take_step(run));
-    return RONDO_OK;
+    return take_remaining_steps(run);
 }
 
 static rondo_status adopt_options(struct run *run, const rondo_run_options *given)

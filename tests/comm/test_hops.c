@@ -29,7 +29,7 @@ static uint64_t term(int rank, int64_t index)
 
 static bool is_done(const struct player *player)
 {
-    return player->hop == route_hop_count(player->route);
+    return player->hop == player->route.hops;
 }
 
 /* A message passes only while both ends are in its hop, as a large one does in MPI. */

@@ -72,7 +72,6 @@ static bool is_fault(const json_t *end)
 /* A rank that meets bad input makes the others lose it, which is not the cause. */
 static void note_end(struct attempt *attempt, json_t *record)
 {
-    attempt->ending = true;
     if (attempt->end && is_fault(record))
         return;
     json_decref(attempt->end);
@@ -88,7 +87,7 @@ static void take_record(struct attempt *attempt, const char *text)
         note_life(attempt, record);
     else if (member_is(record, "event", "end"))
         note_end(attempt, record);
-    if (!attempt->ending || member_is(record, "event", "end")) /* rank 0 may outlive the job */
+    if (!attempt->end || member_is(record, "event", "end")) /* rank 0 may outlive the job */
         attempt->silent_seconds = 0;
 }
 
@@ -97,8 +96,8 @@ static void look_for_blame(struct attempt *attempt, const char *line)
 {
     static const char *const forms[][2] = {
         {" on node ", "%255s%n"}, {"RUNNING AT ", "%255s%n"}, {"error: ", "%255[^:]: task%n"}};
-    if (strstr(line,
-               "HNP daemon")) /* that is mpirun itself, which has lost the one on the next line */
+    /* That is mpirun itself, which has lost the daemon on the next line. */
+    if (strstr(line, "HNP daemon"))
         return;
     for (int i = 0; i < 3 && !attempt->blamed[0]; i++) {
         const char *at = strstr(line, forms[i][0]);

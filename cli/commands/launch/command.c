@@ -35,7 +35,7 @@ static double linger_seconds(const struct attempt *attempt)
 /* Ranks that lose rank 0 end within their timeout, or a few seconds while MPI starts. */
 static double allowed_silence(const struct attempt *attempt)
 {
-    if (attempt->ending)
+    if (attempt->end)
         return linger_seconds(attempt);
     const bool may_be_queued =
         attempt->by_srun && !getenv("SLURM_JOB_ID") && json_object_size(attempt->hosts) == 0;
@@ -59,7 +59,7 @@ static void watch(struct attempt *attempt, const char *launcher)
         if (attempt->silent_seconds > allowed_silence(attempt)) {
             rondo_log(RONDO_LOG_WARNING, "%s still runs %.0f s after %s, so it is ended", launcher,
                       attempt->silent_seconds,
-                      attempt->ending                    ? "the ranks have ended"
+                      attempt->end                       ? "the ranks have ended"
                       : json_object_size(attempt->hosts) ? "the ranks were last heard"
                                                          : "its start, with no word from a rank");
             attempt_end(attempt);

@@ -237,7 +237,7 @@ static void add_other_options(FILE *out, const struct job *job)
     }
 }
 
-/* A script that hides the word "train" resumes all the same; see supervisor_adjust. */
+/* A script that hides the word "train" resumes all the same; see supervisor_has_restarted. */
 static void add_program(FILE *out, const struct job *job, int first, bool resumes)
 {
     for (int i = first; i < job->count; i++) {

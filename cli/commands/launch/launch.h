@@ -64,7 +64,6 @@ struct attempt {
 
     json_t *hosts; /* for each name that the launcher would know: its "ranks" and its "host" name */
     json_t *end;   /* the ranks' last word, or NULL */
-    bool ending;   /* since then */
     double timeout, silent_seconds;
     int64_t checkpoint;      /* the step of the newest, or -1 until the run is under way */
     double checkpoint_at;    /* when that last changed */
